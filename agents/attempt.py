@@ -1,0 +1,145 @@
+"""What a handler gets: one attempt at one node, and all that it may do while it runs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Protocol
+
+from pentabus.shared.catalog import Catalog, narrow
+from pentabus.shared.errors import PentabusError
+from pentabus.shared.messages import (
+    AddNodes,
+    Assignment,
+    CompareAndSet,
+    Note,
+    Outcome,
+    Reserve,
+    Scope,
+    Settle,
+    Started,
+    Usage,
+)
+from pentabus.shared.plan import Node
+from pentabus.shared.records import Snapshot
+from pentabus.shared.values import Json, JsonText, dump, load
+
+if TYPE_CHECKING:
+    from pentabus.agents.link import Link
+
+_LARGEST_RECORDED_INPUT = 64 * 1024
+
+
+class Handler(Protocol):
+    """A role's work. A replacement is a class that is built with the Settings and has `handle`.
+
+    An exception counts as `Failed`. The attempt is started before `handle` is called, unless the
+    class sets `starts_itself = True` and calls `attempt.start()` just before its effect.
+    """
+
+    async def handle(self, attempt: "Attempt") -> Outcome: ...
+
+
+class RevokedError(PentabusError):
+    """The attempt's token is void, or the Coordinator refused its request. It should end now."""
+
+
+@dataclass(slots=True)
+class Spending:
+    """What one model call used. Left alone, the whole reservation is charged as an estimate."""
+
+    used: Usage
+    pause: float = 0  # seconds for which the whole fleet should leave the model alone
+
+
+class Attempt:
+    def __init__(self, assignment: Assignment, link: "Link") -> None:
+        self.assignment = assignment
+        self.link = link
+        self.started = False
+        self.stopping = False  # a cancel, a replan or a lapsed lease is ending it
+        self.lingering: asyncio.Future[object] | None = None
+        self._notes = 0
+        self._spending: asyncio.Lock | None = None
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for every attempt at this node, and for no other node of any job."""
+        return f"{self.assignment.entry}/{self.assignment.path}"
+
+    async def start(
+        self, *, idempotent: bool = True, retry: int = 0, resolved: JsonText | None = None
+    ) -> None:
+        """Record the start. From here on, a lost attempt that is not idempotent is never rerun."""
+        if resolved is not None and len(resolved) > _LARGEST_RECORDED_INPUT:
+            resolved = None
+        await self.link.start(self, Started(self.assignment.token, idempotent, retry, resolved))
+
+    async def scope(self, names: Sequence[str] | None = None) -> dict[str, Json]:
+        """Load the values that the node's references and conditions read, or just `names`."""
+        assignment = self.assignment
+        inline, stored = assignment.values or {}, assignment.stored or {}
+        scope: dict[str, Json] = {}
+        wanted: dict[str, str] = {}
+        for name in (assignment.uses or ()) if names is None else names:
+            if name in inline:
+                scope[name] = load(inline[name])
+            elif name in stored:
+                wanted[name] = stored[name]
+            elif name == "vars":
+                scope[name] = await self.link.variables(assignment.job)
+            elif name == "job":
+                submitted = datetime.fromtimestamp(int(assignment.entry.split("-")[0]) / 1000, UTC)
+                scope[name] = {"id": assignment.job, "date": submitted.date().isoformat()}
+            elif name == "inputs":
+                scope[name] = {}
+        if wanted:
+            outputs = await self.link.outputs(assignment.job, list(wanted.values()))
+            scope.update(zip(wanted, map(load, outputs), strict=True))
+        return scope
+
+    async def snapshot(self) -> Snapshot:
+        return await self.link.snapshot(self.assignment.job)
+
+    async def catalog(self, snapshot: Snapshot) -> Catalog:
+        """The published tools that this job may use."""
+        own = {tool.name: tool for tool in snapshot.private.tools} if snapshot.private else {}
+        fleet = {} if snapshot.private and snapshot.private.everything else await self.link.catalog()
+        return narrow({**fleet, **own}, self.assignment.tools)
+
+    def emit(self, type: str, text: str | None = None, data: Json = None) -> None:
+        """Add an event to the job's stream. Call it on the worker's loop, after the start."""
+        self._notes += 1
+        payload = None if data is None else dump(data)
+        self.link.note(self, Note(self.assignment.token, self._notes, type, text, payload))
+
+    def linger(self, stopped: asyncio.Future[object]) -> None:
+        """Keep the lease, and so the locks, past the outcome: the tool runs until `stopped`."""
+        self.lingering = stopped
+
+    async def add_nodes(self, nodes: list[Node]) -> None:
+        """Start nodes of a plan that is still streaming. The final Expand lists them again."""
+        await asyncio.wrap_future(self.link.ask(self, AddNodes(nodes)))
+
+    def variable(self, scope: Scope, name: str) -> Future[JsonText | None]:
+        """Read a variable as committed. Any thread may block on the future, the loop's too."""
+        return self.link.variable(self.assignment.job, scope, name)
+
+    def compare_and_set(self, scope: Scope, name: str, expected: Json, value: Json) -> Future[bool]:
+        """Set a variable at once if it equals `expected`; a missing one equals None."""
+        return self.link.ask(self, CompareAndSet(scope, name, dump(expected), dump(value)))
+
+    @asynccontextmanager
+    async def spend(self, reserve: Reserve) -> AsyncIterator[Spending]:
+        """Wrap one model call: wait for room in the budget and the rate limits, then settle."""
+        self._spending = self._spending or asyncio.Lock()
+        async with self._spending:  # the Coordinator keeps one reservation per attempt
+            await asyncio.wrap_future(self.link.ask(self, reserve))
+            most = reserve.most
+            spending = Spending(Usage(most.prompt_tokens, most.completion_tokens, most.usd, True))
+            try:
+                yield spending
+            finally:
+                await asyncio.wrap_future(self.link.ask(self, Settle(spending.used, spending.pause)))

@@ -1,0 +1,105 @@
+"""Tools as the rest of the fleet knows them: published schemas, and calls checked against them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import TypeAlias
+
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.references import is_reference
+from pentabus.shared.values import Json, dump, kind_of, shorten
+
+_TYPES: dict[str, tuple[str, type | tuple[type, ...]]] = {
+    "string": ("text", str),
+    "integer": ("a whole number", (int, float)),
+    "number": ("a number", (int, float)),
+    "boolean": ("true or false", (bool, int, str)),
+    "array": ("a list", list),
+    "object": ("an object", dict),
+    "null": ("null", type(None)),
+}
+
+
+@dataclass(slots=True)
+class ToolSpec:
+    name: str
+    description: str = ""
+    parameters: dict[str, Json] = field(default_factory=dict)  # a JSON Schema of type object
+    returns: dict[str, Json] | None = None
+    idempotent: bool = False
+    read_only: bool = False
+    queue: str = "executor"
+    threaded: bool = False  # a plain `def`, which needs one of a worker's few threads
+
+
+Catalog: TypeAlias = Mapping[str, ToolSpec]
+
+
+def threads_of(queue: str) -> str:
+    """Name the queue of a queue's threaded tools. Apart, they never hold up the async ones."""
+    return f"{queue}:threads"
+
+
+def allows(patterns: Iterable[str] | None, name: str) -> bool:
+    return patterns is None or any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def narrow(catalog: Catalog, patterns: Iterable[str] | None) -> Catalog:
+    if patterns is None:
+        return catalog
+    return {name: tool for name, tool in catalog.items() if allows(patterns, name)}
+
+
+def unknown_tool(name: str, known: Iterable[str]) -> str:
+    return f'the tool "{shorten(name, 80)}" is unknown or not allowed{suggest(name, known)}'
+
+
+def check_call(
+    catalog: Catalog, action: str, arguments: dict[str, Json], retry: int | None = None
+) -> None:
+    """Refuse a call that cannot work whatever its references hold. The Executor checks the rest."""
+    tool = catalog.get(action)
+    if tool is None:
+        raise InputError(unknown_tool(action, catalog))
+    if retry and not tool.idempotent:
+        raise InputError(
+            f'retry is refused: "{action}" is not idempotent, '
+            "so a second attempt could repeat its effect"
+        )
+    properties = tool.parameters.get("properties", {})
+    for name, value in arguments.items():
+        if name in properties:
+            if not is_reference(value) and (wanted := _mismatch(value, properties[name])):
+                got = shorten(dump(value), 40) if isinstance(value, str) else kind_of(value)
+                raise InputError(f"input.{name} must be {wanted}, got {got}")
+        elif tool.parameters.get("additionalProperties") is False:
+            raise InputError(f'{action} has no argument "{name}"{suggest(name, properties)}')
+    for name in tool.parameters.get("required", ()):
+        if name not in arguments:
+            raise InputError(f"input.{name} is missing; {action} needs it")
+
+
+def _mismatch(value: Json, schema: Json) -> str | None:
+    """Say what `schema` wants if `value` is surely not that."""
+    if not isinstance(schema, dict):
+        return None
+    if options := schema.get("anyOf"):
+        wanted = [_mismatch(value, option) for option in options]
+        return None if None in wanted else " or ".join(filter(None, wanted))
+    open_text = isinstance(value, str) and "${{" in value
+    if "enum" in schema and not open_text:
+        return None if value in schema["enum"] else "one of " + dump(schema["enum"])
+    kind = schema.get("type")
+    if not isinstance(kind, str) or kind not in _TYPES or isinstance(value, _TYPES[kind][1]):
+        return None
+    if kind in ("integer", "number") and isinstance(value, str) and (open_text or _numeric(value)):
+        return None
+    return _TYPES[kind][0]
+
+
+def _numeric(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

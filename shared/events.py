@@ -1,0 +1,33 @@
+"""Events: the one vocabulary of the log, the live view, the SDK and the archive.
+
+job.submitted  job.waiting  job.stalled  job.resumed  job.archived
+job.done  job.failed  job.cancelled  job.escalated
+plan.added  plan.dropped
+node.started  node.progress  node.waiting  node.approved  node.rejected  node.answered
+node.retrying  node.done  node.failed  node.interrupted  node.skipped  node.cancelled
+lock.granted  lock.released  variable.set  model.used  text.delta
+fleet.status  fleet.notice
+"""
+
+from dataclasses import dataclass
+
+from pentabus.shared.values import Json
+
+ENDINGS = frozenset({"job.done", "job.failed", "job.cancelled", "job.escalated"})
+
+
+@dataclass(slots=True)
+class Event:
+    type: str
+    at: float  # seconds since the epoch, by Redis's clock
+    job: str | None = None
+    node: str | None = None
+    action: str | None = None
+    attempt: int | None = None
+    worker: str | None = None
+    seconds: float | None = None
+    size: int | None = None  # of the output, in bytes
+    text: str | None = None  # an error, a reason to wait, progress, or a model's words
+    preview: str | None = None  # the start of the input (node.started) or of the output
+    data: Json = None
+    id: str | None = None  # its place in the job's stream, from which a reader can resume

@@ -1,0 +1,194 @@
+"""Turn a list of nodes into a checked graph: who waits for whom, and what lies ahead of each."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from pentabus.shared import expressions, references
+from pentabus.shared.catalog import Catalog, check_call
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.plan import Node
+from pentabus.shared.values import Json
+
+if TYPE_CHECKING:
+    import networkx
+
+ALWAYS = frozenset({"inputs", "vars", "job"})
+PER_ITEM = frozenset({"item", "index"})
+
+
+@dataclass(slots=True)
+class Step:
+    """A node with its edges worked out."""
+
+    node: Node
+    uses: list[str]  # the ids and reserved names whose values it reads
+    after: list[str]  # the ids that must end first
+    rank: int = 1  # how many nodes lie on the longest path from here to the plan's end
+
+
+@dataclass(slots=True)
+class Reads:
+    """The names that a piece of a plan refers to."""
+
+    names: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
+    variables: list[str] = field(default_factory=list)  # NAME and fleet.NAME
+
+    def value(self, value: Json) -> "Reads":
+        for reference in references.find(value):
+            self.names[reference.name] = None
+            if reference.name == "vars":
+                depth = 2 if reference.steps[:1] == ("fleet",) else 1
+                self.variables.append(".".join(map(str, reference.steps[:depth])))
+        return self
+
+    def condition(self, expression: str | None) -> "Reads":
+        if expression is not None:
+            self.names.update(dict.fromkeys(expressions.names(expression)))
+            self.variables += expressions.variables(expression)
+        return self
+
+
+def check_plan(
+    nodes: Sequence[Node],
+    catalog: Catalog | None = None,
+    outer: Collection[str] = (),
+    finished: Collection[str] = (),
+) -> list[Step]:
+    """Return a plan's steps in the order listed, or raise an InputError that names the node.
+
+    `outer` holds names from around the plan, and `finished` those that it may use but not define
+    again. Without a catalog the tools and their arguments go unchecked.
+    """
+    ids: set[str] = set()
+    for node in nodes:
+        if node.id in ids:
+            raise InputError(f'two nodes have the id "{node.id}"')
+        if node.id in finished:
+            raise InputError(
+                f'node "{node.id}" has already finished: refer to its output, or use a new id'
+            )
+        ids.add(node.id)
+    known = ids.union(ALWAYS, outer, finished)
+    steps: dict[str, Step] = {}
+    readers: list[tuple[str, str]] = []
+    for node in nodes:
+        try:
+            steps[node.id], variables = _step(node, catalog, known)
+        except InputError as error:
+            raise InputError(f'node "{node.id}": {error}') from None
+        readers += [(node.id, variable) for variable in variables]
+    order = _order(steps)
+    if readers and _follow_savers(steps, readers):
+        order = _order(steps)
+    for step in reversed(order):
+        for name in step.after:
+            if (earlier := steps.get(name)) and earlier.rank <= step.rank:
+                earlier.rank = step.rank + 1
+    return list(steps.values())
+
+
+def check_names(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name in known:
+            continue
+        if name in PER_ITEM:
+            raise InputError(f'"{name}" has a value only inside for_each')
+        raise InputError(f'there is no node "{name}"{suggest(name, set(known) - ALWAYS)}')
+
+
+def critical_path(after: Mapping[str, Sequence[str]], seconds: Mapping[str, float]) -> list[str]:
+    """Return the chain of nodes that takes longest, given what each node waits for."""
+    import networkx
+
+    graph: networkx.DiGraph[str] = networkx.DiGraph()
+    for name, earlier in after.items():
+        # The tiny extra keeps nodes that took no time on the path.
+        graph.add_edges_from(((e, name) for e in ("", *earlier)), weight=seconds[name] + 1e-9)
+    return list(networkx.dag_longest_path(graph))[1:]
+
+
+def _step(node: Node, catalog: Catalog | None, known: set[str]) -> tuple[Step, list[str]]:
+    reads = _reads(node)
+    after = dict.fromkeys(node.depends_on)
+    check_names(reads.names, known)
+    check_names(after, known)
+    if node.plan:
+        around = known | PER_ITEM if node.for_each is not None else known
+        own = {inner.id for inner in node.plan}
+        for inner in check_plan(node.plan, catalog, around):
+            after.update({name: None for name in inner.after if name not in own})
+    elif catalog is not None and node.action is not None:
+        check_call(catalog, node.action, node.input, node.retry)
+    after.update(reads.names)
+    waits = [name for name in after if name not in ALWAYS and name not in PER_ITEM]
+    return Step(node, list(reads.names), waits), reads.variables
+
+
+def _reads(node: Node) -> Reads:
+    """Collect what a node and its nested plan read from outside themselves."""
+    reads = Reads().value(node.input).condition(node.when)
+    for lock in node.locks:
+        reads.value(lock.name)
+    if node.plan:
+        own = {inner.id for inner in node.plan}
+        for inner in map(_reads, node.plan):
+            reads.names.update({name: None for name in inner.names if name not in own})
+            reads.variables += inner.variables
+    if node.for_each is not None:
+        for name in PER_ITEM:
+            reads.names.pop(name, None)
+        reads.value(node.for_each)
+    return reads
+
+
+def _order(steps: dict[str, Step]) -> list[Step]:
+    """Put the steps in dependency order. Most plans are listed that way, and need no sorting."""
+    ahead = set(steps)
+    for name, step in steps.items():
+        if not ahead.isdisjoint(step.after):
+            break
+        ahead.remove(name)
+    else:
+        return list(steps.values())
+
+    import networkx
+
+    graph = _digraph(steps)
+    try:
+        return [steps[name] for name in networkx.topological_sort(graph)]
+    except networkx.NetworkXUnfeasible:
+        # Searching the whole graph for a cycle takes quadratic time; one tangle of it does not.
+        tangles = (t for t in networkx.strongly_connected_components(graph) if len(t) > 1)
+        tangle = next(tangles, None) or set(networkx.nodes_with_selfloops(graph))
+        first = next(name for name in steps if name in tangle)
+        cycle = [edge[0] for edge in networkx.find_cycle(graph.subgraph(tangle), first)]
+    raise InputError(f"the plan has a cycle: {' -> '.join([*cycle, cycle[0]])}")
+
+
+def _follow_savers(steps: dict[str, Step], readers: list[tuple[str, str]]) -> bool:
+    """Make a variable's readers wait for the nodes that save it, unless those wait for them."""
+    savers: dict[str | None, list[str]] = {}
+    for name, step in steps.items():
+        savers.setdefault(step.node.save_as, []).append(name)
+    edges = [(saver, reader) for reader, variable in readers for saver in savers.get(variable, ())]
+    if not edges:
+        return False
+
+    import networkx
+
+    graph = _digraph(steps)
+    for saver, reader in edges:
+        if not graph.has_edge(saver, reader) and not networkx.has_path(graph, reader, saver):
+            graph.add_edge(saver, reader)
+            steps[reader].after.append(saver)
+    return True
+
+
+def _digraph(steps: dict[str, Step]) -> "networkx.DiGraph[str]":
+    import networkx
+
+    graph: networkx.DiGraph[str] = networkx.DiGraph()
+    graph.add_nodes_from(steps)
+    graph.add_edges_from((e, name) for name, step in steps.items() for e in step.after if e in steps)
+    return graph

@@ -1,0 +1,88 @@
+"""Check a whole job: everything that can be known before any of it runs."""
+
+from pathlib import Path
+
+from pentabus.shared import references
+from pentabus.shared.catalog import Catalog, check_call, narrow
+from pentabus.shared.documents import read_document
+from pentabus.shared.errors import InputError
+from pentabus.shared.graph import ALWAYS, Reads, Step, check_names, check_plan
+from pentabus.shared.limits import Limits
+from pentabus.shared.plan import Job, Node
+from pentabus.shared.schema import validate
+from pentabus.shared.values import Json
+
+
+def read_job(path: Path, limits: Limits) -> Job:
+    document = read_document(path, limits)
+    try:
+        return parse_job(document, limits)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_job(document: Json, limits: Limits) -> Job:
+    """Build a job from its document. A bare list, or `{"nodes": [...]}`, is taken as its plan."""
+    if document is None:
+        document = {}
+    elif isinstance(document, list):
+        document = {"plan": document}
+    elif isinstance(document, dict) and list(document) == ["nodes"]:
+        document = {"plan": document["nodes"]}
+    plan = document.get("plan") if isinstance(document, dict) else None
+    if isinstance(plan, list) and len(plan) > limits.nodes:
+        raise InputError(limits.exceeded(f"the plan has {len(plan):,} nodes", "nodes"))
+    job = validate(Job, document)
+    if not job.plan and not (job.goal or "").strip():
+        raise InputError("a job needs a goal, a plan, or both")
+    if job.judge and not job.goal:
+        raise InputError("judge needs a goal to judge the result against")
+    return job
+
+
+def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[Step]:
+    """Return the steps of the job's plan, or raise an InputError that names the first fault."""
+    if _depth(job.plan) > limits.expansion_depth:
+        raise InputError(limits.exceeded("plans are nested too deeply", "expansion_depth"))
+    if catalog is not None:
+        catalog = narrow(catalog, job.tools)
+    steps = check_plan(job.plan, catalog)
+    known = ALWAYS.union(node.id for node in job.plan)
+    place = "output"
+    try:
+        check_names(Reads().value(job.output).names, known)
+        place = "locks"
+        references.resolve([lock.name for lock in job.locks], {"inputs": job.inputs})
+        for number, check in enumerate(job.checks):
+            place = f"checks[{number}]"
+            reads = Reads().value(check.input).condition(check.expect)
+            if job.plan:  # a Planner's ids are not known yet
+                check_names(reads.names, known | {"output"})
+            if catalog is not None and check.action is not None:
+                check_call(catalog, check.action, check.input)
+        for step in steps:
+            if "inputs" in step.uses and step.node.when is None:
+                place = f'node "{step.node.id}"'
+                for reference in references.find([step.node.input, step.node.for_each]):
+                    if reference.name == "inputs":
+                        reference.follow({"inputs": job.inputs})
+        if job.output_schema is not None:
+            place = "output_schema"
+            _check_schema(job.output_schema)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    return steps
+
+
+def _depth(plan: list[Node]) -> int:
+    nested = (n for n in plan if n.plan or n.for_each is not None)
+    return 1 + max((_depth(n.plan or []) for n in nested), default=0)
+
+
+def _check_schema(schema: dict[str, Json]) -> None:
+    import jsonschema
+
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise InputError(f"not a JSON Schema: {error.message}") from None

@@ -1,0 +1,48 @@
+"""Every Redis key, in one place. All of a namespace's keys share one hash tag."""
+
+
+class Keys:
+    def __init__(self, namespace: str) -> None:
+        self.prefix = prefix = f"pentabus:{{{namespace}}}:"
+        self.format = prefix + "format"  # string: the version of the stored data
+        self.inbox = prefix + "inbox"  # stream: jobs and commands, from anybody
+        self.reports = prefix + "reports"  # stream: batches of messages from workers
+        self.leader = prefix + "leader"  # hash: the leading Coordinator, its epoch and its lease
+        self.leases = prefix + "leases"  # sorted set: live tokens, by the end of their lease
+        self.workers = prefix + "workers"  # hash: worker -> WorkerInfo
+        self.worker_leases = prefix + "workers:leases"  # sorted set: workers, likewise
+        self.tools = prefix + "tools"  # hash: queue -> its ToolSpecs
+        self.live = prefix + "live"  # set: the jobs that a new leader must load
+        self.locks = prefix + "locks"  # hash: hold -> Hold
+        self.fleet = prefix + "fleet"  # hash: the last fencing number, and rate limits
+        self.variables = prefix + "vars"  # hash: the fleet's variables
+        self.feed = prefix + "feed"  # stream: the latest events of all jobs, an entry per commit
+        self.endings = prefix + "endings"  # stream: the ids of the jobs that ended last
+
+    def queue(self, name: str) -> str:
+        """Stream: Assignments, read through the consumer group `workers`."""
+        return f"{self.prefix}nodes:{name}"
+
+    def signals(self, worker: str) -> str:
+        """Stream: replies and stops for one worker."""
+        return f"{self.prefix}signals:{worker}"
+
+    def receipt(self, entry: str) -> str:
+        """Stream: the answer to an inbox entry that asked for one. It expires."""
+        return f"{self.prefix}receipt:{entry}"
+
+    def cache(self, digest: str) -> str:
+        """String: a read-only tool's result. It expires."""
+        return f"{self.prefix}cache:{digest}"
+
+    def job(self, id: str) -> str:
+        """Hash: the job and its nodes; `records` lists the fields."""
+        return f"{self.prefix}job:{id}"
+
+    def events(self, id: str) -> str:
+        """Stream: the job's events, each with a `type` and JSON `data`."""
+        return f"{self.prefix}job:{id}:events"
+
+    def result(self, id: str) -> str:
+        """String: once the job has ended, its result without the nodes."""
+        return f"{self.prefix}job:{id}:result"

@@ -1,0 +1,22 @@
+"""Limits on size and nesting. Each is a setting under `limits`, and a refusal names it."""
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from pentabus.shared.schema import Strict
+
+MIB = 1024 * 1024
+
+
+class Limits(Strict):
+    job_bytes: PositiveInt = 16 * MIB
+    nesting: int = Field(64, ge=8, le=150)  # pydantic reads JSON no deeper than 200
+    nodes: PositiveInt = 100_000
+    expansion_depth: PositiveInt = 16
+    output_bytes: PositiveInt = 32 * MIB
+    inbox_backlog: PositiveInt = 100_000
+    expression_seconds: PositiveFloat = 2
+    expression_bytes: PositiveInt = 1024 * MIB
+
+    def exceeded(self, what: str, setting: str) -> str:
+        """Word a refusal."""
+        return f"{what}: the limit is {getattr(self, setting):,} (setting limits.{setting})"

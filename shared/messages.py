@@ -1,0 +1,280 @@
+"""What crosses the bus between the Coordinator and the workers.
+
+The Coordinator publishes an Assignment. The worker answers with Started, then any number of Notes
+and Asks, and last a Report with one of the five outcomes. Every message carries the attempt's
+token. Users' values travel as JsonText, which neither the Coordinator nor Lua looks into.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Discriminator
+
+from pentabus.shared.catalog import ToolSpec
+from pentabus.shared.plan import Node
+from pentabus.shared.values import Json, JsonText, dump
+
+Role: TypeAlias = Literal["planner", "executor", "evaluator", "memory"]
+ROLES: tuple[Role, ...] = ("planner", "executor", "evaluator", "memory")
+Scope: TypeAlias = Literal["job", "fleet"]
+
+
+@dataclass(slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    usd: float = 0.0
+    estimated: bool = False  # some of it was not counted by the model's server
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.usd + other.usd,
+            self.estimated or other.estimated,
+        )
+
+
+@dataclass(slots=True)
+class Claim:
+    """One lock that a node or a job asks for."""
+
+    name: str
+    shared: bool = False
+    capacity: int | None = None  # holders at once; by default its `resources` setting, or one
+
+
+@dataclass(slots=True)
+class Write:
+    """A change to a variable, committed together with the node's Done."""
+
+    scope: Scope
+    name: str
+    op: Literal["set", "incr", "unset"]
+    value: JsonText = "null"
+
+
+# The five outcomes
+
+
+@dataclass(slots=True)
+class Done:
+    output: JsonText = "null"
+    writes: list[Write] | None = None
+    details: JsonText | None = None
+    kind: Literal["done"] = "done"
+
+    @classmethod
+    def of(cls, value: Json) -> "Done":
+        return cls(dump(value))
+
+
+@dataclass(slots=True)
+class Failed:
+    """The error is data: it goes, word for word, to whoever replans.
+
+    `rejected` is an Evaluator's verdict on the result, or a Planner's on its own half-sent plan.
+    `timeout` and `stopped` cut a call short, so its effect is unknown.
+    """
+
+    error: str
+    retryable: bool = False
+    cause: Literal["error", "rejected", "timeout", "stopped"] = "error"
+    kind: Literal["failed"] = "failed"
+
+
+@dataclass(slots=True)
+class Skipped:
+    reason: str
+    kind: Literal["skipped"] = "skipped"
+
+
+@dataclass(slots=True)
+class Expand:
+    """These nodes take my place, and my output is that of `result` (by default the last one).
+
+    A Planner's nodes join the plan that it is part of. With `items`, the node becomes one child
+    per item, and its output is the list of theirs.
+    """
+
+    nodes: list[Node] = field(default_factory=list)
+    result: str | None = None
+    items: list[JsonText] | None = None
+    kind: Literal["expand"] = "expand"
+
+
+@dataclass(slots=True)
+class Wait:
+    """Take me back, and send me out again when all of this is granted, with `input` frozen."""
+
+    locks: list[Claim] = field(default_factory=list)
+    approval: str | None = None  # why a person must approve
+    message: str | None = None  # a question that a person must answer
+    until: float | None = None  # seconds since the epoch, by Redis's clock
+    input: JsonText | None = None
+    kind: Literal["wait"] = "wait"
+
+
+Outcome: TypeAlias = Annotated[Done | Failed | Skipped | Expand | Wait, Discriminator("kind")]
+
+
+# What a running handler can ask of the Coordinator
+
+
+@dataclass(slots=True)
+class AddNodes:
+    """Start these nodes of a plan that is still streaming."""
+
+    nodes: list[Node]
+    kind: Literal["add"] = "add"
+
+
+@dataclass(slots=True)
+class CompareAndSet:
+    scope: Scope
+    name: str
+    expected: JsonText
+    value: JsonText
+    kind: Literal["swap"] = "swap"
+
+
+@dataclass(slots=True)
+class Reserve:
+    """Hold room for one model call. The reply comes once budget and rate limits have room."""
+
+    model: str  # its key under `models` in the settings
+    most: Usage  # the estimated prompt and the longest output
+    rpm: int | None = None
+    tpm: int | None = None
+    kind: Literal["reserve"] = "reserve"
+
+
+@dataclass(slots=True)
+class Settle:
+    """Replace the attempt's reservation with what the call really used."""
+
+    used: Usage
+    pause: float = 0  # seconds for which every worker should leave the model alone
+    kind: Literal["settle"] = "settle"
+
+
+Request: TypeAlias = Annotated[AddNodes | CompareAndSet | Reserve | Settle, Discriminator("kind")]
+
+
+# From the Coordinator to workers
+
+
+@dataclass(slots=True)
+class Assignment:
+    """One attempt at one node."""
+
+    token: str
+    job: str
+    entry: str  # the job's inbox entry, whose id is the time of submission
+    path: str
+    node: Node
+    role: Role = "executor"
+    number: int = 1
+    uses: list[str] | None = None  # the names that its references and its `when` read
+    values: dict[str, JsonText] | None = None  # those that are small enough to travel along
+    stored: dict[str, str] | None = None  # the others: name -> the path whose output it is
+    workspace: str | None = None
+    tools: list[str] | None = None  # the job's own allowlist
+    agent: str = "default"
+    frozen: JsonText | None = None  # the input as it stood when the node began to wait
+    locked: bool = False
+    fencing: int | None = None
+    approved: bool = False
+    answer: str | None = None
+    doubt: str | None = None  # why it needs approval, whatever the settings say
+    alone: bool = False  # it was lost with two workers, and may be what killed them
+
+
+@dataclass(slots=True)
+class Reply:
+    token: str
+    seq: int
+    ok: bool = True
+    error: str | None = None
+    kind: Literal["reply"] = "reply"
+
+
+@dataclass(slots=True)
+class Stop:
+    token: str
+    kind: Literal["stop"] = "stop"
+
+
+Signal: TypeAlias = Annotated[Reply | Stop, Discriminator("kind")]
+
+
+# From workers to the Coordinator
+
+
+@dataclass(slots=True)
+class Started:
+    token: str
+    idempotent: bool = True
+    retry: int = 0
+    input: JsonText | None = None  # as resolved, where that differs from the plan
+    kind: Literal["started"] = "started"
+
+
+@dataclass(slots=True)
+class Note:
+    """Something for the job's event stream: progress, or a piece of a model's text."""
+
+    token: str
+    seq: int
+    type: str
+    text: str | None = None
+    data: JsonText | None = None
+    kind: Literal["note"] = "note"
+
+
+@dataclass(slots=True)
+class Ask:
+    token: str
+    seq: int
+    request: Request
+    kind: Literal["ask"] = "ask"
+
+
+@dataclass(slots=True)
+class Report:
+    token: str
+    outcome: Outcome
+    lingers: bool = False  # the tool has not stopped yet; Lost follows when it has
+    kind: Literal["report"] = "report"
+
+
+@dataclass(slots=True)
+class Lost:
+    """The token is void: its lease lapsed, the Coordinator revoked it, or its worker gave it up."""
+
+    token: str
+    kind: Literal["lost"] = "lost"
+
+
+Message: TypeAlias = Annotated[Started | Note | Ask | Report | Lost, Discriminator("kind")]
+
+
+@dataclass(slots=True)
+class WorkerInfo:
+    name: str
+    roles: list[Role]
+    slots: dict[str, int]  # by queue; empty while it drains
+    private: bool = False  # it serves only the jobs of its own process
+
+
+@dataclass(slots=True)
+class Private:
+    """What the process that submits a job serves itself, on a queue of its own."""
+
+    queue: str
+    tools: list[ToolSpec] = field(default_factory=list)
+    everything: bool = False  # all of the job's nodes, not only calls of `tools`

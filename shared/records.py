@@ -1,0 +1,252 @@
+"""What Redis holds about a job: the fields of its hash, and the snapshot that readers get.
+
+    job          JobRecord, rewritten as the job moves on
+    spec         the Job as submitted, without its plan
+    private      Private, if the submitting process serves part of it
+    d:<path>     NodeDef, written once
+    s:<path>     NodeState; a node without one is pending
+    i:<path>     the node's input as resolved, where that differs from its plan
+    o:<path>     its output; `o:inputs` holds the job's inputs
+    x:<path>     its details
+    v:<name>     a variable of the job
+
+The job itself is the node with the empty path, and its plan's nodes are that node's children.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from pentabus.shared.messages import Claim, Private, Reply, Role, Usage, Wait
+from pentabus.shared.plan import Budget, Job, Node
+from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
+from pentabus.shared.values import Json, JsonText, load
+from pentabus.shared.wire import Codec
+
+FORMAT = 1
+ROOT = ""
+ARCHIVE = "archive#"
+# Why a node has no output. Only after `when` and `continued` do its dependants still run.
+Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
+
+
+@dataclass(slots=True)
+class JobRecord:
+    id: str
+    entry: str
+    submitted_at: float
+    budget: Budget | None = None
+    status: JobStatus = "running"
+    error: str | None = None
+    note: str | None = None
+    refused: bool = False
+    ended_at: float | None = None
+    archived: bool = False
+    usage: Usage | None = None
+    paused_at: float | None = None  # since when it has waited for a person
+    paused_seconds: float = 0
+    doubtful: list[str] | None = None  # tools of which a call has an unknown outcome
+    strays: list["AttemptRecord"] | None = None  # attempts that outlive their node
+    deferred: list[str] | None = None  # holds to release once the strays have stopped
+
+
+@dataclass(slots=True)
+class NodeDef:
+    path: str
+    node: Node
+    order: int  # its place among all the job's nodes
+    parent: str = ROOT
+    role: Role = "executor"
+    uses: list[str] | None = None
+    after: list[str] | None = None  # paths of the siblings that must end first
+    rank: int = 1
+    round: int = 0  # which of its parent's plans it belongs to
+    index: int | None = None  # set on the children of for_each, with `item`
+    item: JsonText | None = None
+    doubt: str | None = None
+
+
+@dataclass(slots=True)
+class AttemptRecord:
+    token: str
+    queue: str
+    worker: str | None = None  # set once it has started
+    idempotent: bool = True
+    retry: int = 0
+    hold: str | None = None  # the locks that a stray still has
+    last_note: int = 0
+    reply: Reply | None = None  # to its latest request, in case that comes again
+    reserved: Usage | None = None
+
+
+@dataclass(slots=True)
+class Group:
+    """The state of a node that has expanded."""
+
+    listed: bool = False  # its output is the list of its children's
+    result: str | None = None  # the path of the child whose output it takes
+    round: int = 0
+    closing: bool = False  # the round's output, checks and verdict have been added
+    replans: int = 0
+    reworks: int = 0
+    fault: str | None = None  # the first failure of this round
+    remedy: Literal["fail", "replan", "rework"] | None = None
+
+
+@dataclass(slots=True)
+class NodeState:
+    status: NodeStatus = "pending"
+    attempts: int = 0
+    started_at: float | None = None
+    ended_at: float | None = None
+    worker: str | None = None
+    error: str | None = None
+    reason: str | None = None
+    absence: Absence | None = None
+    retries: int = 0
+    losses: int = 0
+    attempt: AttemptRecord | None = None
+    group: Group | None = None
+    wait: Wait | None = None  # what it still waits for
+    expires_at: float | None = None  # of the approval
+    frozen: JsonText | None = None
+    approved: bool = False
+    answer: str | None = None
+    doubt: str | None = None
+    hold: str | None = None
+
+
+@dataclass(slots=True)
+class Hold:
+    """One request for locks, waiting or granted. It is kept apart from its job, which may end."""
+
+    id: str
+    job: str
+    path: str
+    claims: list[Claim]
+    place: tuple[int, int]  # in line: when its outermost holder arrived, then when it did
+    under: list[str] = field(default_factory=list)  # the holds of the nodes above it
+    fencing: int | None = None  # set once it is granted
+
+
+JOB_RECORD: Codec[JobRecord] = Codec(JobRecord)
+SPEC: Codec[Job] = Codec(Job)
+PRIVATE: Codec[Private] = Codec(Private)
+NODE_DEF: Codec[NodeDef] = Codec(NodeDef)
+NODE_STATE: Codec[NodeState] = Codec(NodeState)
+HOLD: Codec[Hold] = Codec(Hold)
+
+
+@dataclass(slots=True)
+class StoredNode:
+    definition: NodeDef
+    state: NodeState
+    input: JsonText | None = None
+    output: JsonText | None = None
+    details: JsonText | None = None
+
+    @property
+    def action(self) -> str:
+        return self.definition.node.action or "group"
+
+    @property
+    def arguments(self) -> Json:
+        """The input as resolved if that is known, and as planned if not."""
+        text = self.state.frozen or self.input
+        return self.definition.node.input if text is None else load(text)
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """A job at one moment."""
+
+    record: JobRecord
+    spec: Job
+    inputs: JsonText
+    private: Private | None
+    root: StoredNode | None  # none for a job that was refused
+    nodes: dict[str, StoredNode]  # by path, in the order they were added
+    variables: dict[str, JsonText]
+
+    @classmethod
+    def decode(cls, fields: dict[bytes, bytes]) -> "Snapshot":
+        kinds: dict[bytes, dict[str, bytes]] = {k: {} for k in b"d s i o x v".split()}
+        for name, value in fields.items():
+            if name[1:2] == b":":
+                kinds[name[:1]][name[2:].decode()] = value
+        definitions, states = kinds[b"d"], kinds[b"s"]
+        inputs, outputs, details, variables = (
+            {name: value.decode() for name, value in kinds[k].items()} for k in b"i o x v".split()
+        )
+        nodes = {
+            d.path: StoredNode(
+                d,
+                NODE_STATE.decode(states[d.path]) if d.path in states else NodeState(),
+                inputs.get(d.path),
+                outputs.get(d.path),
+                details.get(d.path),
+            )
+            for d in sorted(map(NODE_DEF.decode, definitions.values()), key=lambda d: d.order)
+        }
+        nodes.pop(ARCHIVE, None)
+        return cls(
+            JOB_RECORD.decode(fields[b"job"]),
+            SPEC.decode(fields[b"spec"]),
+            outputs.get("inputs", "{}"),
+            PRIVATE.decode(fields[b"private"]) if b"private" in fields else None,
+            nodes.pop(ROOT, None),
+            nodes,
+            variables,
+        )
+
+    def planned(self) -> dict[str, StoredNode]:
+        """The nodes of the job's own plans by id; of an id that was used again, the latest."""
+        return {
+            node.definition.node.id: node
+            for path, node in self.nodes.items()
+            if node.definition.parent == ROOT and "#" not in path
+        }
+
+    def result(self) -> Result:
+        result = summary(self.record, self.root.output if self.root else None)
+        for path, node in self.nodes.items():
+            state = node.state
+            result.nodes[path] = NodeResult(
+                action=node.action,
+                status=state.status,
+                input=node.arguments,
+                output=node.output and load(node.output),
+                error=state.error,
+                attempts=state.attempts,
+                started_at=state.started_at,
+                ended_at=state.ended_at,
+                worker=state.worker,
+                reason=state.reason,
+                details=node.details and load(node.details),
+                depends_on=node.definition.after or [],
+            )
+            if (wait := state.wait) and (reason := wait.message or wait.approval):
+                result.waiting.append(
+                    Waiting(
+                        node=path,
+                        action=node.action,
+                        input=node.arguments,
+                        needs="answer" if wait.message else "approval",
+                        reason=reason,
+                    )
+                )
+        return result
+
+
+def summary(record: JobRecord, output: JsonText | None = None) -> Result:
+    """A job's result without its nodes."""
+    return Result(
+        id=record.id,
+        status=record.status,
+        output=output and load(output),
+        error=record.error,
+        usage=record.usage or Usage(),
+        note=record.note,
+        refused=record.refused,
+        submitted_at=record.submitted_at,
+        ended_at=record.ended_at,
+    )

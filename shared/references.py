@@ -1,0 +1,110 @@
+"""References: `${{ stats.columns[0] }}` in a node's input.
+
+Only what a plan's author wrote is scanned. A value that is put in is never looked at again, so
+`${{ }}` in a tool's output, a model's text or a job's inputs stays text.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.values import Json, dump, kind_of, shorten
+
+_OPENING = re.compile(r"\$?\$\{\{")
+_STEP = r"""\.([\w-]+)|\[(-?[0-9]{1,18})\]|\["([^"]*)"\]|\['([^']*)'\]"""
+_PATH = re.compile(rf"\s*+(?P<path>(?P<name>[A-Za-z_]\w*+)(?P<steps>(?:{_STEP})*+))\s*+\}}\}}")
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    text: str
+    name: str
+    steps: tuple[str | int, ...]
+
+    def follow(self, scope: Mapping[str, Json]) -> Json:
+        if self.name not in scope:
+            raise InputError(f'{self}: "{self.name}" has no value here')
+        value, path = scope[self.name], self.name
+        for step in self.steps:
+            if isinstance(step, str) and isinstance(value, dict):
+                if step not in value:
+                    raise InputError(f'{self}: {path} has no key "{step}"{suggest(step, value)}')
+            elif isinstance(step, int) and isinstance(value, list):
+                if not -len(value) <= step < len(value):
+                    raise InputError(f"{self}: {path} has only {len(value)} items")
+            else:
+                wanted = "a list" if isinstance(step, int) else "an object"
+                raise InputError(f"{self}: {path} is {kind_of(value)}, not {wanted}")
+            value = value[step]  # type: ignore[index]
+            path += f"[{step}]" if isinstance(step, int) else f".{step}"
+        return value
+
+    def __str__(self) -> str:
+        return "${{ " + self.text + " }}"
+
+
+def split(text: str) -> tuple[str | Reference, ...]:
+    """Cut text into its literal pieces and its references."""
+    return _split_remembered(text) if len(text) < 1000 else _split(text)
+
+
+def _split(text: str) -> tuple[str | Reference, ...]:
+    pieces: list[str | Reference] = []
+    position = 0
+    while opening := _OPENING.search(text, position):
+        pieces.append(text[position : opening.start()])
+        if opening[0] == "$${{":
+            pieces.append("${{")
+            position = opening.end()
+            continue
+        found = _PATH.match(text, opening.end())
+        if not found:
+            raise InputError(
+                f"{shorten(text[opening.start() :], 60)!r} is not a reference. Write a path such "
+                "as ${{ node.key[0] }}; use the compute tool for an expression, "
+                "and $${{ for a literal ${{"
+            )
+        steps = tuple(
+            int(index) if index else key or double or single
+            for key, index, double, single in re.findall(_STEP, found["steps"])
+        )
+        pieces.append(Reference(found["path"], found["name"], steps))
+        position = found.end()
+    pieces.append(text[position:])
+    return tuple(piece for piece in pieces if piece != "")
+
+
+_split_remembered = lru_cache(maxsize=1024)(_split)
+
+
+def is_reference(value: Json) -> bool:
+    """Say whether a value is exactly one reference, and so takes the type of what it names."""
+    if not isinstance(value, str) or "${{" not in value:
+        return False
+    pieces = split(value)
+    return len(pieces) == 1 and isinstance(pieces[0], Reference)
+
+
+def find(value: Json) -> Iterator[Reference]:
+    if isinstance(value, str):
+        if "${{" in value:
+            yield from (piece for piece in split(value) if isinstance(piece, Reference))
+    elif isinstance(value, (dict, list)):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from find(child)
+
+
+def resolve(value: Json, scope: Mapping[str, Json]) -> Json:
+    """Return `value` with each reference replaced by what it names in `scope`."""
+    if isinstance(value, dict):
+        return {key: resolve(child, scope) for key, child in value.items()}
+    if isinstance(value, list):
+        return [resolve(child, scope) for child in value]
+    if not isinstance(value, str) or "${{" not in value:
+        return value
+    pieces = [p.follow(scope) if isinstance(p, Reference) else p for p in split(value)]
+    if len(pieces) == 1:
+        return pieces[0]
+    return "".join(piece if isinstance(piece, str) else dump(piece) for piece in pieces)

@@ -1,0 +1,65 @@
+"""A job's state as users see it."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pentabus.shared.messages import Usage
+from pentabus.shared.values import Json
+
+JobStatus: TypeAlias = Literal["running", "waiting", "done", "failed", "cancelled", "escalated"]
+NodeStatus: TypeAlias = Literal[
+    "pending", "running", "waiting", "done", "failed", "interrupted", "skipped", "cancelled"
+]
+
+
+class _Lazy(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class NodeResult(_Lazy):
+    action: str
+    status: NodeStatus
+    input: Json = None
+    output: Json = None
+    error: str | None = None
+    attempts: int = 0
+    started_at: float | None = None
+    ended_at: float | None = None
+    worker: str | None = None
+    reason: str | None = None  # why it waits, or was skipped
+    details: Json = None  # from ctx.details()
+    depends_on: list[str] = Field(default_factory=list)
+
+
+class Waiting(_Lazy):
+    """A node that waits for a person."""
+
+    node: str
+    action: str
+    input: Json
+    needs: Literal["approval", "answer"]
+    reason: str
+
+
+class Result(_Lazy):
+    id: str
+    status: JobStatus
+    output: Json = None
+    error: str | None = None
+    nodes: dict[str, NodeResult] = Field(default_factory=dict)
+    waiting: list[Waiting] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+    note: str | None = None  # what holds up a running job: a lock, or a missing worker
+    refused: bool = False  # it failed as bad input, before anything ran
+    submitted_at: float | None = None
+    ended_at: float | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("running", "waiting")
+
+    @property
+    def exit_code(self) -> int:
+        codes = {"failed": 2 if self.refused else 1, "cancelled": 1, "escalated": 3}
+        return codes.get(self.status, 0)

@@ -1,0 +1,227 @@
+"""Settings: `pentabus.yaml`, the environment and `.env`."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+)
+
+from pentabus.shared.documents import read_document
+from pentabus.shared.errors import InputError, SettingsError, suggest
+from pentabus.shared.limits import Limits
+from pentabus.shared.plan import Budget, Several
+from pentabus.shared.schema import Strict, validate
+from pentabus.shared.values import Json
+
+NO_MODEL = (
+    "no model is configured. For a local Ollama, type:\n"
+    "  export OPENAI_BASE_URL=http://localhost:11434/v1 PENTABUS_MODEL=qwen2.5:7b\n"
+    "For a hosted model, set PENTABUS_MODEL and OPENAI_API_KEY."
+)
+_PLACEHOLDER = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+
+class RedisSettings(Strict):
+    url: str | None = None  # none: the embedded server; "memory": one that writes nothing
+    namespace: str = Field("default", pattern=r"^[\w.-]{1,64}$", coerce_numbers_to_str=True)
+    lease_seconds: float = Field(10, ge=0.2)
+    retention_seconds: NonNegativeFloat = 3600
+
+
+class Price(Strict):
+    """US dollars per million tokens."""
+
+    input: NonNegativeFloat = 0
+    output: NonNegativeFloat = 0
+
+
+class ModelSettings(Strict):
+    name: str
+    base_url: str | None = None
+    api_key: str | None = Field(None, repr=False, coerce_numbers_to_str=True)
+    context_tokens: PositiveInt = 8192
+    rpm: PositiveInt | None = None
+    tpm: PositiveInt | None = None
+    price: Price | None = None
+
+
+class Host(Strict):
+    headers: dict[str, str] = Field(default_factory=dict, repr=False)
+
+
+class ToolboxSettings(Strict):
+    modules: Several[str] = Field(default_factory=list)
+    allow: Several[str] = Field(default_factory=lambda: ["*"])
+    timeout_seconds: PositiveFloat = 60
+    workspace: Path = Path()
+    hosts: dict[str, Host] = Field(default_factory=dict)
+    approvals: dict[str, bool | str] = Field(default_factory=dict)
+    approval_seconds: PositiveFloat | None = None  # then an unanswered approval counts as rejected
+
+
+class Temperature(Strict):
+    planning: NonNegativeFloat = 0.2
+    writing: NonNegativeFloat = 0.7
+
+
+class AgentSettings(Strict):
+    description: str = ""
+    prompt: Path | None = None
+    model: str = "default"
+    tools: Several[str] = Field(default_factory=lambda: ["*"])
+    strategy: Literal["plan"] = "plan"
+    max_steps: PositiveInt = 12
+    max_replans: NonNegativeInt = 3
+    temperature: Temperature = Field(default_factory=Temperature)
+
+
+class RoleSettings(Strict):
+    handler: str | None = None  # the import path of a replacement
+    concurrency: PositiveInt = 1000
+
+
+class WorkerSettings(Strict):
+    planner: RoleSettings = Field(default_factory=RoleSettings)
+    executor: RoleSettings = Field(default_factory=RoleSettings)
+    evaluator: RoleSettings = Field(default_factory=RoleSettings)
+    memory: RoleSettings = Field(default_factory=RoleSettings)
+    threads: PositiveInt = 32
+    drain_seconds: NonNegativeFloat = 60
+
+
+class BudgetSettings(Strict):
+    default: Budget = Field(default_factory=Budget)
+    max: Budget = Field(default_factory=Budget)
+
+
+class MemorySettings(Strict):
+    url: str | None = Field(None, repr=False)  # SQLAlchemy's; by default SQLite under .pentabus/
+
+
+class Settings(Strict):
+    redis: RedisSettings = Field(default_factory=RedisSettings)
+    models: dict[str, ModelSettings] = Field(default_factory=dict)
+    toolbox: ToolboxSettings = Field(default_factory=ToolboxSettings)
+    agents: dict[str, AgentSettings] = Field(default_factory=dict)
+    workers: WorkerSettings = Field(default_factory=WorkerSettings)
+    resources: dict[str, PositiveInt] = Field(default_factory=dict)
+    budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    memory: MemorySettings = Field(default_factory=MemorySettings)
+    limits: Limits = Field(default_factory=Limits)
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _file: Path | None = PrivateAttr(None)
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths and imports start: beside the settings file."""
+        return self._folder
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def state_folder(self) -> Path:
+        return self.folder / ".pentabus"
+
+    @property
+    def workspace(self) -> Path:
+        return (self.folder / self.toolbox.workspace.expanduser()).resolve()
+
+    def agent(self, name: str) -> AgentSettings:
+        if name in self.agents:
+            return self.agents[name]
+        if name == "default":
+            return AgentSettings()
+        raise InputError(f'there is no agent "{name}"{suggest(name, {"default", *self.agents})}')
+
+    def model(self, name: str) -> ModelSettings:
+        if name in self.models:
+            return self.models[name]
+        if not self.models:
+            raise SettingsError(NO_MODEL)
+        raise SettingsError(f'there is no model "{name}" in the settings{suggest(name, self.models)}')
+
+
+def load_settings(path: str | Path | None = None) -> Settings:
+    """Read a settings file, or a folder's `pentabus.yaml` if it has one; by default, this folder's.
+
+    The environment fills in what the file leaves out, and `.env` what the environment lacks.
+    """
+    given = Path(path or os.environ.get("PENTABUS_CONFIG") or ".").absolute()
+    folder = given if given.is_dir() else given.parent
+    names = (folder / "pentabus.yaml", folder / "pentabus.yml")
+    file = next(filter(Path.exists, names), None) if given.is_dir() else given
+    environment = _read_dotenv(folder / ".env") | {k: v for k, v in os.environ.items() if v}
+    try:
+        document = read_document(file, Limits()) if file else None
+    except InputError as error:
+        raise SettingsError(str(error)) from None
+    try:
+        settings = settings_from(_substitute(document or {}, environment), folder)
+    except InputError as error:
+        raise SettingsError(f"{file}: {error}") from None
+    _fill_from(environment, settings)
+    settings._file = file
+    return settings
+
+
+def settings_from(document: Json, folder: Path) -> Settings:
+    """Build settings from a document alone, with no file and no environment."""
+    if isinstance(document, dict):  # a section whose lines are all commented out reads as null
+        document = {key: section for key, section in document.items() if section is not None}
+    settings = validate(Settings, document)
+    settings._folder = folder
+    return settings
+
+
+def _read_dotenv(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    try:
+        return {k: v for k, v in dotenv_values(path, encoding="utf-8-sig").items() if v}
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def _substitute(value: Json, environment: Mapping[str, str]) -> Json:
+    """Fill in `${NAME}` and `${NAME:-default}`. `$${NAME}` stays as `${NAME}`."""
+
+    def fill(found: re.Match[str]) -> str:
+        escaped, name, default = found.groups()
+        if escaped:
+            return found[0][1:]
+        if name not in environment and default is None:
+            raise InputError(f"${{{name}}} is not set; export it, or put it in .env")
+        return environment.get(name, default)
+
+    if isinstance(value, dict):
+        return {key: _substitute(child, environment) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_substitute(child, environment) for child in value]
+    return _PLACEHOLDER.sub(fill, value) if isinstance(value, str) else value
+
+
+def _fill_from(environment: Mapping[str, str], settings: Settings) -> None:
+    settings.redis.url = settings.redis.url or environment.get("PENTABUS_REDIS_URL")
+    settings.memory.url = settings.memory.url or environment.get("PENTABUS_DATABASE_URL")
+    if name := environment.get("PENTABUS_MODEL"):
+        settings.models.setdefault("default", ModelSettings(name=name))
+    base_url = environment.get("OPENAI_BASE_URL")
+    for model in settings.models.values():
+        # The key goes only to the server that it was set for.
+        if not model.base_url or model.base_url == (base_url or "https://api.openai.com/v1"):
+            model.base_url = base_url
+            model.api_key = model.api_key or environment.get("OPENAI_API_KEY")

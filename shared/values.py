@@ -1,0 +1,51 @@
+"""Users' JSON values, and the opaque text in which they cross the bus."""
+
+from typing import Any, TypeAlias
+
+from pydantic_core import from_json, to_json
+
+Json: TypeAlias = Any
+JsonText: TypeAlias = str
+
+_KINDS = {
+    type(None): "null",
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    str: "text",
+    list: "a list",
+    dict: "an object",
+}
+
+
+def dump(value: Json) -> JsonText:
+    """Write a value or a pydantic model as JSON. NaN and infinity, which JSON lacks, give null."""
+    return to_json(value, inf_nan_mode="null").decode()
+
+
+def load(text: JsonText | bytes) -> Json:
+    return from_json(text)
+
+
+def kind_of(value: Json) -> str:
+    """Name a value's type as a message to a person would."""
+    return _KINDS.get(type(value), type(value).__name__)
+
+
+def nests_deeper(value: Json, limit: int) -> bool:
+    """Say whether lists and objects are nested more than `limit` deep."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limit):
+        if not level:
+            break
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list))
+        ]
+    return bool(level)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
