@@ -215,7 +215,15 @@ def _substitute(value: Json, environment: Mapping[str, str]) -> Json:
 
 
 def _fill_from(environment: Mapping[str, str], settings: Settings) -> None:
+    if settings.redis.url == "memory" and "PENTABUS_SUPERVISED" in environment:
+        settings.redis.url = None  # the supervisor has started that server, and passes its address
     settings.redis.url = settings.redis.url or environment.get("PENTABUS_REDIS_URL")
+    namespace = environment.get("PENTABUS_NAMESPACE")
+    if namespace and "namespace" not in settings.redis.model_fields_set:
+        try:
+            settings.redis.namespace = validate(RedisSettings, {"namespace": namespace}).namespace
+        except InputError as error:
+            raise SettingsError(f"PENTABUS_NAMESPACE: {error}") from None
     settings.memory.url = settings.memory.url or environment.get("PENTABUS_DATABASE_URL")
     if name := environment.get("PENTABUS_MODEL"):
         settings.models.setdefault("default", ModelSettings(name=name))
