@@ -52,6 +52,26 @@ class ModelSettings(Strict):
     rpm: PositiveInt | None = None
     tpm: PositiveInt | None = None
     price: Price | None = None
+    max_output_tokens: PositiveInt | None = None  # by default a quarter of the context, up to 8,192
+    timeout_seconds: PositiveFloat = 1800  # for a whole reply
+    first_token_seconds: PositiveFloat = 600
+    stall_seconds: PositiveFloat = 60  # between tokens; keep-alives do not count
+    retries: NonNegativeInt = 4
+    fallback: str | None = None  # another key of `models`, for when this one is down
+    server: Literal["openai", "deepseek", "qwen", "ollama", "other"] | None = None
+    structured_output: Literal["json_schema", "json_object", "plain"] | None = None
+    options: dict[str, Json] = Field(default_factory=dict)  # more fields for every request
+
+    _learnt: dict[str, Json] = PrivateAttr(default_factory=dict)
+
+    @property
+    def learnt(self) -> dict[str, Json]:
+        """What this process has found out about the server from its refusals."""
+        return self._learnt
+
+    @property
+    def output_tokens(self) -> int:
+        return self.max_output_tokens or max(1, min(self.context_tokens // 4, 8192))
 
 
 class Host(Strict):
