@@ -1,0 +1,124 @@
+"""One call of a tool: start it, wait for it under its timeout, and make an outcome of its end."""
+
+import asyncio
+import inspect
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import PydanticSerializationError
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.toolbox.context import Context
+from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.shared.errors import InputError, describe
+from pentabus.shared.limits import Limits
+from pentabus.shared.messages import Done, Failed
+from pentabus.shared.values import Json, JsonText, dump, load, nests_deeper, shorten
+
+_LONGEST_ERROR = 20_000
+_UNWIND_SECONDS = 0.1  # for a cancelled coroutine's `finally`, before it counts as still running
+
+
+def encode(value: Json, limits: Limits, what: str = "the output") -> JsonText:
+    """Write a value as JSON, or raise an InputError if it is not JSON or is past a limit."""
+    try:
+        text = dump(value)
+    except PydanticSerializationError as error:
+        if "depth exceeded" in str(error):
+            raise InputError(limits.exceeded(f"{what} nests too deeply", "nesting")) from None
+        raise InputError(f"{what} is not JSON: {error}") from None
+    if len(text) * 4 > limits.output_bytes and (size := len(text.encode())) > limits.output_bytes:
+        raise InputError(limits.exceeded(f"{what} has {size:,} bytes", "output_bytes"))
+    if len(text) > limits.nesting and text.count("[") + text.count("{") > limits.nesting:
+        with suppress(ValueError):  # too deep even to be read back
+            if not nests_deeper(load(text), limits.nesting):
+                return text
+        raise InputError(limits.exceeded(f"{what} nests too deeply", "nesting"))
+    return text
+
+
+@dataclass(slots=True)
+class Call:
+    tool: Tool
+    arguments: dict[str, Any]
+    context: Context | None
+    limits: Limits
+    secrets: Secrets
+
+    def in_thread(self) -> Done | Failed:
+        try:
+            output = self.tool.function(**self.arguments)
+            if inspect.iscoroutine(output):  # an `async def` behind a plain decorator
+                output = asyncio.run(output)
+            return self._done(output)
+        except BaseException as error:
+            return self._failed(error)
+
+    async def on_loop(self) -> Done | Failed:
+        try:
+            return self._done(await self.tool.function(**self.arguments))
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # a SystemExit that left its task would end the worker
+            return self._failed(error)
+
+    async def outcome(
+        self, running: asyncio.Future[Any], attempt: Attempt, seconds: float
+    ) -> Done | Failed:
+        """Wait for the call to end. One that cannot be ended is left to linger with its locks."""
+        clock = running.get_loop().time
+        deadline = clock() + seconds
+        try:
+            try:
+                await asyncio.wait((running,), timeout=seconds)
+            except asyncio.CancelledError:
+                if not attempt.stopping:
+                    raise
+                # What a stop cannot end may still have its effect, and then that is recorded.
+                self._cancel(running)
+                await asyncio.wait((running,), timeout=max(deadline - clock(), 0))
+                if running.cancelled():
+                    raise
+            if running.cancelled():
+                return Failed("the tool raised CancelledError", retryable=True)
+            if running.done():
+                return running.result()  # type: ignore[no-any-return]
+            if self._cancel(running):
+                await asyncio.wait((running,), timeout=_UNWIND_SECONDS)
+            return Failed(f"{self.tool.name} timed out after {seconds:g} s", True, "timeout")
+        except asyncio.CancelledError:
+            self._cancel(running)
+            raise
+        finally:
+            if not running.done():
+                attempt.linger(running)
+            if self.context:
+                self.context.close()
+
+    def _cancel(self, running: asyncio.Future[Any]) -> bool:
+        return not self.tool.spec.threaded and running.cancel()
+
+    def _done(self, output: Json) -> Done | Failed:
+        try:
+            done = Done(self._encode(output, "the output"))
+            if context := self.context:
+                done.writes = context.vars.writes or None
+                for write in done.writes or ():
+                    write.value = self._encode(load(write.value), f'the variable "{write.name}"')
+                if context.attached is not None:
+                    done.details = self._encode(context.attached, "the value of details()")
+        except InputError as error:
+            return Failed(self.secrets.text(describe(error)))
+        return done
+
+    def _encode(self, value: Json, what: str) -> JsonText:
+        return self.secrets.json(encode(value, self.limits, what))
+
+    def _failed(self, error: BaseException) -> Failed:
+        try:
+            text = describe(error)
+        except Exception:  # its own __str__ is broken
+            text = type(error).__name__
+        return Failed(shorten(self.secrets.text(text), _LONGEST_ERROR), retryable=True)

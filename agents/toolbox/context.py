@@ -1,0 +1,151 @@
+"""What a running tool can reach. Every method is a plain call, from the loop or any thread."""
+
+import asyncio
+import math
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.shared.errors import ToolError
+from pentabus.shared.messages import Scope, Write
+from pentabus.shared.plan import VARIABLE
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import Json, dump, kind_of, load, shorten
+
+_PROGRESS_SECONDS = 0.1
+
+
+class Variables:
+    """Shared variables. `set` and `incr` commit with the node's Done, so a retry counts once."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._lock = threading.Lock()
+        self._writes: dict[tuple[Scope, str], Write] = {}
+
+    @property
+    def writes(self) -> list[Write]:
+        return list(self._writes.values())
+
+    def get(self, name: str, default: Json = None, *, scope: Scope = "job") -> Json:
+        """Return the committed value, with this call's own changes applied."""
+        key = _key(scope, name)
+        own = self._writes.get(key)
+        if own and own.op == "set":
+            return load(own.value)
+        stored = self._attempt.variable(*key).result()
+        if own:
+            return _add(name, None if stored is None else load(stored), load(own.value))
+        return default if stored is None else load(stored)
+
+    def set(self, name: str, value: Json, *, scope: Scope = "job") -> None:
+        key = _key(scope, name)
+        with self._lock:
+            self._writes[key] = Write(*key, "set", dump(value))
+
+    def incr(self, name: str, by: float = 1, *, scope: Scope = "job") -> None:
+        """Add to a number; a missing one counts as 0. Parallel calls lose no increment."""
+        key = _key(scope, name)
+        if type(by) not in (int, float) or not math.isfinite(by):
+            raise ToolError(f'the variable "{name}" can only be increased by a finite number')
+        with self._lock:
+            own = self._writes.get(key) or Write(*key, "incr")
+            self._writes[key] = Write(*key, own.op, dump(_add(name, load(own.value), by)))
+
+    def compare_and_set(
+        self, name: str, expected: Json, value: Json, *, scope: Scope = "job"
+    ) -> bool:
+        """Set the variable at once if it equals `expected`; a missing one equals None."""
+        key = _key(scope, name)
+        if key in self._writes:
+            raise ToolError(
+                f'compare_and_set cannot follow set or incr of "{name}" in one call: '
+                "those commit only when the call ends"
+            )
+        return self._attempt.compare_and_set(*key, expected, value).result()
+
+
+def _key(scope: Scope, name: str) -> tuple[Scope, str]:
+    if scope not in ("job", "fleet"):
+        raise ToolError(f'a variable\'s scope is "job" or "fleet", not "{scope}"')
+    if not VARIABLE.fullmatch(name):
+        raise ToolError(
+            f'"{shorten(name, 80)}" is not a variable\'s name: use letters, digits and _'
+        )
+    return ("fleet", name.removeprefix("fleet.")) if "." in name else (scope, name)
+
+
+def _add(name: str, value: Json, by: float) -> Json:
+    if value is not None and type(value) not in (int, float):
+        raise ToolError(f'the variable "{name}" holds {kind_of(value)}, so it cannot be increased')
+    return (value or 0) + by
+
+
+class Context:
+    """Give a tool a parameter of this type to get one. The model never sees it."""
+
+    def __init__(
+        self, attempt: Attempt, settings: Settings, inputs: dict[str, Json], secrets: Secrets
+    ) -> None:
+        self.attempt = attempt
+        self.settings = settings
+        self.inputs = inputs
+        self.vars = Variables(attempt)
+        self.attached: Json = None
+        self._secrets = secrets
+        self._loop = asyncio.get_running_loop()
+        self._progress: tuple[str, Json] | None = None  # the latest report
+        self._sent: tuple[str, Json] | None = None
+        self._throttled = False
+        self._closed = False
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for every attempt at this node, and for no other node of any job."""
+        return self.attempt.idempotency_key
+
+    @property
+    def fencing(self) -> int | None:
+        """A number that rises with every grant of locks; None if the call holds none."""
+        return self.attempt.assignment.fencing
+
+    @property
+    def workspace(self) -> Path:
+        """The job's folder. It may not exist yet."""
+        return self.settings.workspace / (self.attempt.assignment.workspace or "")
+
+    def details(self, data: Json) -> None:
+        """Attach data for the application to the node's result. No model or reference sees it."""
+        self.attached = data
+
+    def progress(
+        self, text: str = "", done: float | None = None, total: float | None = None
+    ) -> None:
+        """Say how far the call is. Call it freely: ten reports a second go out, and the last."""
+        counts = None if done is None else {"done": done, "total": total}
+        self._progress = (str(text), counts)
+        if not self._throttled:
+            self._throttled = True
+            with suppress(RuntimeError):  # the worker has gone, and left this thread behind
+                self._loop.call_soon_threadsafe(self._tick)
+
+    def close(self) -> None:
+        """Send the last progress report, and no more. The Executor calls this."""
+        self._send()
+        self._closed = True
+
+    def _tick(self) -> None:
+        self._throttled = False  # first, so that a report made right now is not left waiting
+        if self._send():
+            self._throttled = True
+            self._loop.call_later(_PROGRESS_SECONDS, self._tick)
+
+    def _send(self) -> bool:
+        latest = self._progress
+        if self._closed or latest is None or latest is self._sent:
+            return False
+        self._sent = latest
+        self.attempt.emit("node.progress", shorten(self._secrets.text(latest[0]), 1000), latest[1])
+        return True

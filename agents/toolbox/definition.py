@@ -1,0 +1,146 @@
+"""A tool: a function, how it is called, and the options that govern its calls."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
+from typing import Any, Generic, TypedDict, Unpack, overload
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from typing_extensions import ParamSpec, TypeVar
+
+from pentabus.agents.toolbox.signature import Signature, read_signature
+from pentabus.shared import expressions
+from pentabus.shared.catalog import ToolSpec
+from pentabus.shared.errors import InputError, SettingsError, suggest
+from pentabus.shared.messages import ROLES, Claim
+from pentabus.shared.plan import Lock, Several
+from pentabus.shared.schema import Strict, validate
+from pentabus.shared.values import Json, dump
+
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any)
+
+_ARGUMENT = re.compile(r"\{([^{}]*)\}")
+
+
+class Options(Strict):
+    name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0,63}$")
+    description: str | None = None
+    returns: dict[str, Json] | None = None  # a JSON Schema, in place of the annotation's
+    idempotent: bool = False
+    read_only: bool = False
+    timeout: PositiveFloat | None = None
+    retry: NonNegativeInt = 0
+    locks: Several[Lock] = Field(default_factory=list)
+    approval: bool | str = False  # text is a CEL condition over the arguments
+    concurrency: PositiveInt | None = None
+    queue: str | None = Field(None, pattern=r"^[\w.-]{1,64}$")
+
+
+class Keywords(TypedDict, total=False):
+    """The options as `@tool` takes them."""
+
+    name: str
+    description: str
+    returns: dict[str, Json]
+    idempotent: bool
+    read_only: bool
+    timeout: float
+    retry: int
+    locks: str | Sequence[str | dict[str, str]]
+    approval: bool | str
+    concurrency: int
+    queue: str
+
+
+class Tool(Generic[P, R]):
+    """Calling it calls the function, with no checks, so tools can be tested and reused."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        signature: Signature | None = None,
+        /,
+        **options: Unpack[Keywords],
+    ) -> None:
+        name = options.get("name") or getattr(function, "__name__", type(function).__name__)
+        update_wrapper(self, function, updated=())
+        self.function = function
+        try:
+            for option in {"cache", "isolation"}.intersection(options):
+                raise InputError(f'the option "{option}" is not available in this version')
+            self.options = validate(Options, {**options, "name": name})
+            self.signature = signature or read_signature(function, name)
+            self.spec = self._publish()
+            self._check()
+        except InputError as error:
+            raise SettingsError(f'tool "{name}": {error}') from None
+        self.name = name
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"
+
+    def claims(self, arguments: dict[str, Any]) -> list[Claim]:
+        """Return the locks that a call with these validated arguments needs."""
+
+        def fill(found: re.Match[str]) -> str:
+            value = arguments.get(found[1], self.signature.defaults.get(found[1]))
+            return value if type(value) is str else dump(value).strip('"')
+
+        claims = [
+            Claim(_ARGUMENT.sub(fill, lock.name), lock.mode == "shared")
+            for lock in self.options.locks
+        ]
+        if self.options.concurrency:
+            claims.append(Claim(f"tool:{self.name}", capacity=self.options.concurrency))
+        return claims
+
+    def _publish(self) -> ToolSpec:
+        options, signature = self.options, self.signature
+        # An object with an `async def __call__` is as good as an `async def`.
+        callables = (self.function, type(self.function).__call__)
+        return ToolSpec(
+            options.name,
+            options.description or signature.description,
+            signature.parameters,
+            options.returns or signature.returns,
+            idempotent=options.idempotent or options.read_only,
+            read_only=options.read_only,
+            queue=options.queue or "executor",
+            threaded=not any(map(inspect.iscoroutinefunction, callables)),
+        )
+
+    def _check(self) -> None:
+        options, known = self.options, self.spec.parameters.get("properties", {})
+        if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
+            raise InputError("a tool returns one value; in place of yield, use ctx.progress()")
+        if options.retry and not self.spec.idempotent:
+            raise InputError(
+                "retry is refused: the tool is not idempotent, so a second attempt could repeat "
+                "its effect. Say idempotent=True if that is safe"
+            )
+        if options.queue != "executor" and options.queue in ROLES:
+            raise InputError(f'the queue "{options.queue}" belongs to a role; choose another name')
+        used = [name for lock in options.locks for name in _ARGUMENT.findall(lock.name)]
+        if isinstance(options.approval, str):
+            used += expressions.names(options.approval)
+        for name in used:
+            if name not in known:
+                raise InputError(f'it has no argument "{name}"{suggest(name, known)}')
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[Keywords]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[Keywords]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Keywords]) -> Any:
+    """Make a tool of a `def` or `async def`, with a schema from its signature and docstring."""
+    if function is None:
+        return partial(tool, **options)
+    if not callable(function):
+        raise SettingsError(f"@tool takes its options by name, as in @tool(name={function!r})")
+    return Tool(function.function if isinstance(function, Tool) else function, **options)
