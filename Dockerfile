@@ -1,0 +1,17 @@
+FROM python:3.11-slim
+
+ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
+
+COPY . /src
+RUN pip install --constraint /src/constraints.txt /src
+
+# Compose may run this as the host's user, whatever its number, so anybody can write /data.
+RUN useradd --uid 1000 --user-group --home-dir /tmp pentabus \
+    && install -d -o pentabus -g pentabus /workspace \
+    && install -d -m 1777 /data
+ENV HOME=/tmp
+USER 1000:1000
+WORKDIR /workspace
+
+ENTRYPOINT ["pentabus"]
+CMD ["--help"]
