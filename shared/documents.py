@@ -48,6 +48,16 @@ def parse_document(data: bytes, limits: Limits) -> Json:
     return value
 
 
+def dump_yaml(value: Json) -> str:
+    """Write YAML that `parse_document` reads back as the same value."""
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        yaml_implicit_resolvers = _yaml_loader().yaml_implicit_resolvers
+
+    return yaml.dump(value, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
 def _parse(text: str, limits: Limits) -> Json:
     if not text.lstrip().startswith(("{", "[")):
         return _parse_yaml(text, limits)

@@ -1,0 +1,3 @@
+from pentabus.cli import main
+
+main()

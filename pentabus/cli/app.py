@@ -1,0 +1,274 @@
+"""The commands and their options. Each imports what it needs when called, so `--help` is quick."""
+
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from pentabus.shared.settings import Settings
+
+app = typer.Typer(
+    help="Run jobs, written as plans or as goals, on a durable fleet of workers.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Config = Annotated[
+    Path | None,
+    Option("--config", "-c", help="A settings file, or a folder. [default: ./pentabus.yaml]"),
+]
+Target = Annotated[
+    str, Argument(metavar='FILE|FOLDER|"GOAL"', help="A job file, its folder, or a goal.")
+]
+Id = Annotated[str, Argument(metavar="ID", help="The job's id.")]
+AnyId = Annotated[str | None, Argument(metavar="ID", help="A job's id; without one, the fleet.")]
+NodePath = Annotated[str, Argument(metavar="NODE", help="The node that waits.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
+AsEvents = Annotated[bool, Option("--events", help="Print each event as a line of JSON.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Show the start of inputs and outputs.")]
+Inputs = Annotated[
+    list[str] | None, Option("--input", "-i", metavar="NAME=VALUE", help="Set one of the inputs.")
+]
+Tools = Annotated[str | None, Option(metavar="A,B", help="Allow only these tools.")]
+By = Annotated[str | None, Option(metavar="NAME", help="Who answers. [default: your login]")]
+
+
+def _execute(
+    command: Callable[["Settings"], Coroutine[Any, Any, int | None] | int],
+    config: Path | None,
+    target: str = "",
+) -> NoReturn:
+    from pentabus.cli.source import settings_for
+    from pentabus.cli.terminal import execute
+
+    execute(lambda: command(settings_for(target, config)))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pentabus {version('pentabus')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before(
+    context: typer.Context,
+    config: Config = None,
+    version: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    if config:
+        context.default_map = {context.invoked_subcommand or "": {"config": config}}
+
+
+@app.command()
+def run(
+    target: Target,
+    inputs: Inputs = None,
+    tools: Tools = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan; run no tool.")] = False,
+    save_plan: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the plan as a job file.")
+    ] = None,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+    verbose: Verbose = False,
+    config: Config = None,
+) -> None:
+    """Run one job, on the standing fleet or in this process."""
+
+    def command(settings: "Settings") -> Coroutine[Any, Any, int]:
+        from pentabus.cli.source import job_from
+
+        job = job_from(target, settings.limits, inputs or [], tools)
+        from pentabus.cli.run import Display, run
+
+        return run(settings, job, Display(as_json, as_events, verbose), dry_run, save_plan)
+
+    _execute(command, config, target)
+
+
+@app.command()
+def submit(
+    target: Target, inputs: Inputs = None, tools: Tools = None, config: Config = None
+) -> None:
+    """Hand a job to the fleet, and print its id."""
+    from pentabus.cli.commands import submit
+    from pentabus.cli.source import job_from
+
+    _execute(lambda s: submit(s, job_from(target, s.limits, inputs or [], tools)), config)
+
+
+@app.command()
+def wait(
+    id: Id,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", min=0, help="Then give up, with exit code 124.")
+    ] = None,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Wait for a job's end, and print its output."""
+    from pentabus.cli.commands import wait
+
+    _execute(lambda settings: wait(settings, id, as_json, timeout), config)
+
+
+@app.command()
+def status(id: AnyId = None, as_json: AsJson = False, config: Config = None) -> None:
+    """Show a job's nodes, or the fleet's jobs and workers."""
+    from pentabus.cli.commands import status
+
+    _execute(lambda settings: status(settings, id, as_json), config)
+
+
+@app.command()
+def watch(
+    id: AnyId = None, as_events: AsEvents = False, verbose: Verbose = False, config: Config = None
+) -> None:
+    """Follow a job, or the whole fleet."""
+    from pentabus.cli.commands import watch
+
+    _execute(lambda settings: watch(settings, id, as_events, verbose), config)
+
+
+@app.command()
+def cancel(id: Id, config: Config = None) -> None:
+    """Stop a job. Its finished nodes are kept."""
+    from pentabus.cli.commands import tell
+
+    _execute(lambda s: tell(s, id, lambda job: job.cancel(), f"job {id} cancelled"), config)
+
+
+@app.command()
+def resume(
+    id: Id,
+    budget: Annotated[
+        list[str] | None, Option(metavar="usd=30", help="A new tokens, usd, seconds or nodes.")
+    ] = None,
+    wait: Annotated[bool, Option("--wait", help="Follow it on a standing fleet too.")] = False,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+    verbose: Verbose = False,
+    config: Config = None,
+) -> None:
+    """Carry on a failed, cancelled or escalated job."""
+    from pentabus.cli.run import Display, resume
+
+    display = Display(as_json, as_events, verbose)
+    _execute(lambda settings: resume(settings, id, budget or [], wait, display), config)
+
+
+@app.command()
+def approve(id: Id, node: NodePath, by: By = None, config: Config = None) -> None:
+    """Let a waiting call run."""
+    from pentabus.cli.commands import tell
+    from pentabus.cli.prompts import whoami
+
+    said, who = f"{node} approved", by or whoami()
+    _execute(lambda s: tell(s, id, lambda job: job.approve(node, who), said), config)
+
+
+@app.command()
+def reject(
+    id: Id,
+    node: NodePath,
+    reason: Annotated[str | None, Option(metavar="TEXT", help="It goes to the Planner.")] = None,
+    by: By = None,
+    config: Config = None,
+) -> None:
+    """Refuse a waiting call."""
+    from pentabus.cli.commands import tell
+    from pentabus.cli.prompts import whoami
+
+    said, who = f"{node} rejected", by or whoami()
+    _execute(lambda s: tell(s, id, lambda job: job.reject(node, reason, who), said), config)
+
+
+@app.command()
+def answer(
+    id: Id,
+    node: NodePath,
+    text: Annotated[str, Argument(metavar="TEXT", help="The answer.")],
+    by: By = None,
+    config: Config = None,
+) -> None:
+    """Answer a node's question."""
+    from pentabus.cli.commands import tell
+    from pentabus.cli.prompts import whoami
+
+    said, who = f"{node} answered", by or whoami()
+    _execute(lambda s: tell(s, id, lambda job: job.answer(node, text, who), said), config)
+
+
+@app.command()
+def tools(
+    name: Annotated[str | None, Argument(metavar="NAME", help="Show this one in full.")] = None,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """List the tools that a job can call."""
+    from pentabus.cli.commands import tools
+
+    _execute(lambda settings: tools(settings, name, as_json), config)
+
+
+@app.command("vars", context_settings={"ignore_unknown_options": True})  # a value may be -1
+def variables(
+    words: Annotated[
+        list[str] | None, Argument(metavar="[get NAME | set NAME VALUE | unset NAME]")
+    ] = None,
+    job: Annotated[str | None, Option(metavar="ID", help="Read this job's instead.")] = None,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """List, read or change the fleet's variables."""
+    from pentabus.cli.commands import variables
+
+    _execute(lambda settings: variables(settings, words or [], job, as_json), config)
+
+
+@app.command()
+def up(
+    executors: Annotated[int, Option(metavar="N", min=1, help="Executor processes.")] = 1,
+    verbose: Verbose = False,
+    config: Config = None,
+) -> None:
+    """Start a whole fleet, and restart what dies."""
+    from pentabus.supervisor import supervise
+
+    _execute(lambda settings: supervise(settings, executors=executors, verbose=verbose), config)
+
+
+@app.command()
+def coordinator(verbose: Verbose = False, config: Config = None) -> None:
+    """Start one Coordinator. Its output is the dashboard log."""
+    from pentabus.cli.processes import coordinator
+
+    _execute(lambda settings: coordinator(settings, verbose), config)
+
+
+@app.command()
+def worker(
+    roles: Annotated[
+        list[str], Option("--role", metavar="ROLE", help="planner, executor, evaluator or memory.")
+    ],
+    concurrency: Annotated[int | None, Option(metavar="N", min=1, help="Nodes at once.")] = None,
+    queues: Annotated[
+        list[str] | None, Option("--queue", metavar="NAME", help="Serve the tools of this queue.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Start one worker."""
+    from pentabus.cli.processes import worker
+
+    _execute(lambda settings: worker(settings, roles, concurrency, queues or []), config)

@@ -1,0 +1,75 @@
+"""The commands that are the fleet: `coordinator` and `worker`."""
+
+import asyncio
+import gc
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from pentabus import embedded
+from pentabus.cli.terminal import on_interrupt, say
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.messages import ROLES
+from pentabus.shared.settings import Settings
+
+
+async def coordinator(settings: Settings, verbose: bool) -> None:
+    from pentabus.cli.log import Log
+    from pentabus.coordinator.process import Coordinator
+
+    with embedded.serve(settings):
+        process = Coordinator(settings, Log(sys.stdout, verbose).show)
+        _leave_with(process.stop)
+        gc.freeze()
+        say(f'coordinator ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")')
+        await process.run()
+
+
+async def worker(
+    settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
+) -> None:
+    from pentabus.agents.roles import build_worker
+
+    for name in names:
+        if name not in ROLES:
+            raise InputError(f'there is no role "{name}"{suggest(name, ROLES)}')
+    roles = [role for role in ROLES if role in names]
+    if queues and "executor" not in roles:
+        raise InputError("--queue names a queue of tools, so it needs --role executor")
+    with embedded.serve(settings):
+        process = build_worker(settings, roles, concurrency=concurrency, queues=queues)
+        _leave_with(process.drain)
+
+        async def announce() -> None:
+            await process.ready.wait()
+            gc.freeze()
+            namespace = settings.redis.namespace
+            say(f'{", ".join(roles)} ready (pid {os.getpid()}, namespace "{namespace}")')
+
+        announcing = asyncio.create_task(announce())
+        try:
+            await process.run()
+        finally:
+            announcing.cancel()
+
+
+def _leave_with(leave: Callable[[], None]) -> None:
+    """Call `leave` at a signal, or when the supervisor's end of our standard input closes."""
+    on_interrupt(leave)
+    if not os.environ.get("PENTABUS_SUPERVISED"):
+        return
+    loop = asyncio.get_running_loop()
+    lifeline = os.dup(0)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)  # a tool's child that reads its input must not wait on ours
+
+    def watch() -> None:
+        with suppress(OSError):
+            while os.read(lifeline, 4096):
+                pass
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(leave)
+
+    threading.Thread(target=watch, daemon=True).start()

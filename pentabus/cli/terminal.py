@@ -1,0 +1,110 @@
+"""The process's edges: text that is safe to show, pipes that may close, signals, and exit."""
+
+import asyncio
+import gc
+import logging
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, NoReturn, TextIO
+
+from pentabus.shared.errors import InputError, PentabusError
+
+# Control characters, line separators, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def one_line(text: str) -> str:
+    """Spell out whatever could move the cursor, recolour the screen or forge a line of the log."""
+    return text if text.isprintable() else _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def paragraphs(text: str) -> str:
+    """The same, but keep line breaks and tabs."""
+    return "\n".join(
+        "\t".join(map(one_line, line.split("\t"))) for line in re.split(r"\r?\n", text)
+    )
+
+
+def safe_json(text: str) -> str:
+    """Escape what compact JSON may hold raw but a terminal would obey. The value is the same."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def write(stream: TextIO, text: str) -> bool:
+    """Write a line and flush it. If the reader has gone, drop this and all later output."""
+    try:
+        stream.write(text + "\n")
+        stream.flush()
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        return False
+    return True
+
+
+def say(text: str) -> None:
+    write(sys.stdout, paragraphs(text))
+
+
+def warn(text: str) -> None:
+    write(sys.stderr, f"pentabus: {paragraphs(text)}")
+
+
+def reserve_stdout() -> TextIO:
+    """Return standard output, and send whatever else writes there to standard error."""
+    sys.stdout.flush()
+    reserved = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    return reserved
+
+
+def on_interrupt(action: Callable[[], object]) -> None:
+    """Call `action` on the running loop at SIGTERM or Ctrl-C. A second signal exits at once."""
+    loop = asyncio.get_running_loop()
+
+    # Plain handlers, not the loop's: the second signal must work while a tool blocks the loop.
+    def first(*_: object) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, second)
+        with suppress(RuntimeError):  # the loop has closed: we are leaving already
+            loop.call_soon_threadsafe(action)
+
+    def second(number: int, _: object) -> None:
+        if os.isatty(2):
+            os.write(2, b"\x1b[?25h\n")  # the live view hides the cursor
+        os._exit(128 + number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, first)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(self.format(record))
+
+
+def execute(command: Callable[[], Coroutine[Any, Any, int | None] | int]) -> NoReturn:
+    """Run a command and exit with its code. Our own errors are one message, not a traceback."""
+    import uvloop
+
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    log = logging.getLogger("pentabus")
+    log.addHandler(_Warnings())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    gc.set_threshold(50_000, 20, 100)  # imports and messages allocate much, and few cycles
+    try:
+        work = command()
+        code = work if isinstance(work, int) else uvloop.run(work)
+    except PentabusError as error:
+        warn(str(error))
+        code = 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        code = 130
+    gc.freeze()  # a last collection would only delay the exit
+    sys.exit(code)

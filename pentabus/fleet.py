@@ -1,0 +1,156 @@
+"""Find a fleet to run jobs on: the one that stands in the namespace, or else a fleet of one.
+
+A fleet of one is a Coordinator and a private worker inside this process. It uses the ordinary
+namespace, so variables, locks and results are shared with every other run, and of several such
+Coordinators one leads while the others stand by.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pentabus import embedded
+from pentabus.blocking import Portal
+from pentabus.client import AsyncClient, AsyncJob
+from pentabus.shared.catalog import Catalog
+from pentabus.shared.errors import PentabusError, describe
+from pentabus.shared.jobs import check_job
+from pentabus.shared.messages import ROLES, Private
+from pentabus.shared.plan import Job
+from pentabus.shared.result import Result
+from pentabus.shared.settings import Settings
+
+if TYPE_CHECKING:
+    from pentabus.agents.worker import Worker
+
+Tools = Sequence[Callable[..., Any]]
+_PARTING_SECONDS = 10
+_log = logging.getLogger("pentabus")
+
+
+@dataclass
+class Fleet:
+    settings: Settings
+    client: AsyncClient
+    private: Private | None  # what this process serves itself
+
+    @property
+    def own(self) -> bool:
+        """Whether every node of our jobs runs in this process."""
+        return self.private is not None and self.private.everything
+
+    async def catalog(self) -> Catalog | None:
+        """The tools that our jobs can call; none if the fleet has yet to publish them."""
+        mine = {tool.name: tool for tool in self.private.tools} if self.private else {}
+        if self.own:
+            return mine
+        published = await self.client.tools()
+        return {**published, **mine} if published else None
+
+    async def check(self, job: Job) -> None:
+        """Raise whatever can be known to be wrong before the job runs."""
+        check_job(job, self.settings.limits, await self.catalog())
+        if self.own:
+            agent = self.settings.agent(job.agent)
+            if job.judged or not job.plan:
+                self.settings.model(agent.model)
+
+    async def submit(self, job: Job, *, dry_run: bool = False) -> AsyncJob:
+        await self.check(job)
+        return await self.client.submit(job, private=self.private, dry_run=dry_run)
+
+    async def finish(self, job: AsyncJob) -> Result:
+        """Wait for the job's end and, if archiving it falls to this process, for that too."""
+        result = await job.wait()
+        if self.own and not await job.archived(_PARTING_SECONDS):
+            _log.warning("job %s has ended, but is not in the archive yet", job.id)
+        return result
+
+    async def abandon(self, job: AsyncJob) -> None:
+        """Cancel a job that nobody will wait for, and see it end."""
+        with suppress(PentabusError, TimeoutError):  # it has ended already, or Redis has gone
+            async with asyncio.timeout(_PARTING_SECONDS):
+                await job.cancel()
+                await self.finish(job)
+
+
+@asynccontextmanager
+async def open_fleet(
+    settings: Settings, tools: Tools = (), *, alone: bool = False
+) -> AsyncIterator[Fleet]:
+    """`tools` are served from this process in any case; with `alone`, so is everything else."""
+    async with AsyncExitStack() as stack:
+        served = await stack.enter_async_context(_serving(settings))
+        client = await stack.enter_async_context(AsyncClient(served.url, settings=settings))
+        standing = await client.standing()
+        worker = None
+        if alone or tools or not standing:
+            from pentabus.agents.roles import build_worker
+
+            if alone or not standing:
+                worker = build_worker(settings, ROLES, tools=tools, private="everything")
+            else:
+                worker = build_worker(settings, ["executor"], tools=tools, private="tools")
+        if not standing:
+            await stack.enter_async_context(coordinating(settings))
+        if worker:
+            await stack.enter_async_context(_working(worker))
+        yield Fleet(settings, client, worker.private if worker else None)
+
+
+@asynccontextmanager
+async def coordinating(settings: Settings) -> AsyncIterator[None]:
+    """Run a Coordinator on a thread of its own: a tool may block our loop while it asks it."""
+    from pentabus.coordinator.process import Coordinator
+
+    async def start() -> tuple[Coordinator, Future[None]]:
+        coordinator = Coordinator(settings, standing=False)
+        loop = asyncio.get_running_loop()
+        return coordinator, asyncio.run_coroutine_threadsafe(coordinator.run(), loop)
+
+    with closing(Portal()) as portal:
+        coordinator, running = portal.call(start())
+        try:
+            yield
+        finally:
+            coordinator.stop()
+            await asyncio.wrap_future(running)
+
+
+@asynccontextmanager
+async def _working(worker: "Worker") -> AsyncIterator[None]:
+    running = asyncio.create_task(worker.run())
+    ready = asyncio.create_task(worker.ready.wait())
+    try:
+        await asyncio.wait([running, ready], return_when=asyncio.FIRST_COMPLETED)
+        if running.done():
+            running.result()
+        yield
+    finally:
+        ready.cancel()
+        worker.stop()
+        await running
+
+
+@asynccontextmanager
+async def _serving(settings: Settings) -> AsyncIterator[embedded.Served]:
+    """Use the embedded server, and stand in for the supervisor that would restart it."""
+
+    async def keep(served: embedded.Served) -> None:
+        while True:
+            await asyncio.sleep(1)
+            try:
+                served.ensure()
+            except (PentabusError, OSError) as error:
+                _log.warning("%s", describe(error))
+
+    with embedded.serve(settings) as served:
+        keeping = asyncio.create_task(keep(served))
+        try:
+            yield served
+        finally:
+            keeping.cancel()
