@@ -235,8 +235,6 @@ def _substitute(value: Json, environment: Mapping[str, str]) -> Json:
 
 
 def _fill_from(environment: Mapping[str, str], settings: Settings) -> None:
-    if settings.redis.url == "memory" and "PENTABUS_SUPERVISED" in environment:
-        settings.redis.url = None  # the supervisor has started that server, and passes its address
     settings.redis.url = settings.redis.url or environment.get("PENTABUS_REDIS_URL")
     namespace = environment.get("PENTABUS_NAMESPACE")
     if namespace and "namespace" not in settings.redis.model_fields_set:
