@@ -1,0 +1,1 @@
+"""Calls to any server that speaks the OpenAI chat protocol."""

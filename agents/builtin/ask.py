@@ -1,0 +1,22 @@
+"""`ask`: one question to a model, as a tool."""
+
+from pydantic import PositiveInt
+
+from pentabus.agents.toolbox import Context, tool
+from pentabus.shared.values import Json
+
+_DAY = 24 * 3600  # the model's own deadlines bound the call, and it may wait for a rate limit
+
+
+@tool(read_only=True, timeout=_DAY)
+async def ask(
+    prompt: str,
+    ctx: Context,
+    schema: dict[str, Json] | None = None,
+    model: str | None = None,
+    max_tokens: PositiveInt | None = None,
+) -> Json:
+    """Ask a language model, which sees only the prompt. Gives text, or JSON that fits `schema`."""
+    from pentabus.agents.models.question import answer
+
+    return await answer(ctx.attempt, ctx.settings, prompt, schema, model, max_tokens)

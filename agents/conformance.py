@@ -1,0 +1,42 @@
+"""Check a value against a JSON Schema that a user or a model wrote."""
+
+from pentabus.shared.errors import InputError
+from pentabus.shared.values import Json, shorten
+
+
+def check_schema(schema: dict[str, Json]) -> None:
+    import jsonschema
+
+    try:
+        _validator(schema).check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise InputError(f"the schema is not a JSON Schema: {error.message}") from None
+
+
+def misfit(value: Json, schema: dict[str, Json]) -> str | None:
+    """Say where and how `value` does not fit, if it does not. A broken schema raises."""
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    # Without a registry of its own, a validator fetches any URL that a `$ref` names.
+    validator = _validator(schema)(schema, registry=Registry())
+    try:
+        fault = best_match(validator.iter_errors(value))
+    except Unresolvable as error:
+        raise InputError(f'the schema refers to "{error.ref}", which is not inside it') from None
+    except RecursionError:
+        raise InputError("the schema refers to itself without end") from None
+    if fault is None:
+        return None
+    # A message opens with the whole value, and the complaint comes after it.
+    shown = repr(fault.instance)
+    message = shorten(fault.message.replace(shown, shorten(shown, 200), 1), 1000)
+    return f"at {fault.json_path}: {message}" if fault.absolute_path else message
+
+
+def _validator(schema: dict[str, Json]) -> Json:
+    from jsonschema.validators import Draft202012Validator, validator_for
+
+    named = schema if isinstance(schema.get("$schema"), str) else {}
+    return validator_for(named, Draft202012Validator)

@@ -1,0 +1,77 @@
+"""Ask a model whether a job reached its goal, and read its verdict in whatever form it comes."""
+
+import re
+from contextlib import suppress
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.models.client import Call, complete_as
+from pentabus.agents.models.history import history
+from pentabus.agents.models.text import Message, clip, json_values, prompt_file
+from pentabus.shared.errors import InputError
+from pentabus.shared.records import Snapshot
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import Json, dump
+
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "reason": {"type": "string", "maxLength": 400},
+        "verdict": {"type": "string", "enum": ["accept", "reject"]},
+    },
+    "required": ["reason", "verdict"],
+    "additionalProperties": False,
+}
+_YES = "accept(ed|able)?|approved?|pass(e[ds])?|yes|true|ok|success(ful)?|satisfied|achieved|met"
+_NO = "reject(ed)?|fail(s|ed|ure)?|no|not|false|rework|revise|retry|escalate"
+_VERDICT_KEY = re.compile(f"(is_|goal_)?({_YES}|done|complete|correct|valid)|verdict|decision")
+_WEAK_KEYS = ("result", "status", "answer", "outcome")
+_REASON_KEY = re.compile("reason|feedback|explanation|critique|comment|issues|why|message")
+_WORD = re.compile(rf"\W*(?:verdict\W+)?(?:(?P<yes>{_YES})|{_NO})\b", re.IGNORECASE)
+
+
+async def judge(
+    attempt: Attempt, settings: Settings, snapshot: Snapshot, output: Json
+) -> tuple[bool, str]:
+    """Return whether the work is accepted, and why."""
+    agent = settings.agent(attempt.assignment.agent)
+    model = settings.model(agent.model)
+    room = model.context_tokens - model.output_tokens
+    nodes = [node for node in snapshot.planned().values() if node.state.absence != "dropped"]
+    inputs = "" if snapshot.inputs == "{}" else f"Inputs: {clip(snapshot.inputs, room // 16)}\n"
+    case = (
+        f"Goal: {snapshot.spec.goal}\n{inputs}"
+        f"Calls:\n{history(nodes, room // 6)}\n"
+        f"Result: {clip(dump(output), room // 3)}"
+    )
+    messages: list[Message] = [
+        {"role": "system", "content": prompt_file("judge.md")},
+        {"role": "user", "content": case},
+    ]
+    call = Call(agent.model, messages, 0, _SCHEMA)
+    return await complete_as(attempt, settings, call, "verdict", read_verdict)
+
+
+def read_verdict(text: str) -> tuple[bool, str]:
+    with suppress(InputError):
+        for value in json_values(text):
+            fields = value if isinstance(value, dict) else {"verdict": value}
+            fields = {key.lower(): field for key, field in fields.items()}
+            keys = [key for key in fields if _VERDICT_KEY.fullmatch(key)]
+            keys = keys or [key for key in _WEAK_KEYS if key in fields]
+            if votes := {_vote(fields[key]) for key in keys} - {None}:
+                reasons = [v for key, v in fields.items() if _REASON_KEY.search(key) and v]
+                reason = "; ".join(r if isinstance(r, str) else dump(r) for r in reasons)
+                return False not in votes, reason or "it gave no reason"
+    lines = text.strip().splitlines()
+    if lines and not lines[0].startswith(("{", "[", "```")):
+        for line in (lines[-1] if "verdict" in lines[-1].lower() else "", lines[0], lines[-1]):
+            if (vote := _vote(line)) is not None:
+                return vote, text.strip()
+    raise InputError('it must be JSON of the form {"reason": "...", "verdict": "accept"|"reject"}')
+
+
+def _vote(value: Json) -> bool | None:
+    if isinstance(value, bool):
+        return value
+    found = _WORD.match(value) if isinstance(value, str) else None
+    return bool(found["yes"]) if found else None

@@ -1,0 +1,135 @@
+"""Text on its way to and from a model: prompt files, token counts, and JSON amid prose."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Literal, NoReturn, TypedDict
+
+from pentabus.shared.errors import InputError
+from pentabus.shared.values import Json, dump
+
+# Tokenizers differ, so this errs high: a token for each digit, sign, or four letters.
+_TOKEN = re.compile(r" ?[A-Za-z]{1,4}| ?\S|\s{1,4}")
+_LONGEST_TOKEN = 5
+_OPENING = re.compile(r"[\[{]")
+_MOST_FALSE_STARTS = 1000
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@cache
+def prompt_file(name: str) -> str:
+    return (Path(__file__).parent.parent / "prompts" / name).read_text("utf-8").strip()
+
+
+def count_tokens(text: str) -> int:
+    return _TOKEN.subn("", text)[1]
+
+
+def prompt_tokens(messages: Sequence[Message]) -> int:
+    return 32 + sum(8 + count_tokens(message["content"]) for message in messages)
+
+
+def clip(text: str, tokens: int) -> str:
+    """Keep about `tokens` of a text, from its start and its end, and say what is left out."""
+    window = max(tokens, 1) * _LONGEST_TOKEN + 1
+    head = _TOKEN.findall(text[:window])
+    if len(head) <= max(tokens, 1):
+        return text
+    kept = max(tokens - 20, 0) // 4
+    start = "".join(head[: 3 * kept])
+    end = "".join(_TOKEN.findall(text[-window:])[-kept:]) if kept else ""
+    short = f"{start}[{len(text) - len(start) - len(end):,} characters not shown]{end}"
+    return min(short, text, key=len)
+
+
+def share(texts: Sequence[str], tokens: int) -> list[str]:
+    """Clip texts to `tokens` in all. What a short one does not need goes to the longer ones."""
+    clipped = list(texts)
+    for done, place in enumerate(sorted(range(len(texts)), key=lambda i: len(texts[i]))):
+        clipped[place] = clip(texts[place], tokens // (len(texts) - done))
+        tokens -= count_tokens(clipped[place])
+    return clipped
+
+
+def json_values(text: str) -> Iterator[Json]:
+    """Yield the JSON in a reply: all of it, or else each outermost list and object in it.
+
+    Having yielded all, raise an InputError that says what is broken, if something is.
+    """
+    decoder = json.JSONDecoder(strict=False, parse_constant=_refuse_constant)
+    bare = re.sub(r"\A```(json)?|```\Z", "", text.strip())
+    try:
+        whole = decoder.decode(bare)
+    except (ValueError, RecursionError):
+        pass
+    else:
+        yield _writable(whole)
+        return
+    position, faults = 0, list[json.JSONDecodeError]()
+    while (opening := _OPENING.search(text, position)) and len(faults) < _MOST_FALSE_STARTS:
+        try:
+            value, position = decoder.raw_decode(text, opening.start())
+        except json.JSONDecodeError as error:
+            position = max(error.pos, opening.end())
+            if text[opening.end() : position + 1].lstrip()[:1] in ('"', "{", "'"):
+                # This was meant as JSON. What follows is its remains, not values of their own.
+                faults = [error]
+                break
+            faults.append(error)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"the JSON cannot be read: {error}") from None
+        else:
+            yield _writable(value)
+    if faults:
+        fault = faults[0]
+        raise InputError(f"broken JSON at line {fault.lineno}, column {fault.colno}: {fault.msg}")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _writable(value: Json) -> Json:
+    try:
+        dump(value)
+    except ValueError as error:  # half of a surrogate pair, or too deep
+        raise InputError(f"the JSON cannot be read: {error}") from None
+    return value
+
+
+class ThoughtFilter:
+    """Drop the `<think>...</think>` with which some models open a reply, as it streams."""
+
+    def __init__(self) -> None:
+        self._state: Literal["opening", "thinking", "closed", "speaking"] = "opening"
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        text, self._held = self._held + piece, ""
+        if self._state == "opening":
+            if text.lstrip().startswith("<think>"):
+                self._state = "thinking"
+            elif "<think>".startswith(text.lstrip()):
+                self._held = text
+                return ""
+            else:
+                self._state = "speaking"
+        if self._state == "thinking":
+            thought, closed, text = text.partition("</think>")
+            if not closed:
+                self._held = thought[-len("</think>") :]
+                return ""
+            self._state = "closed"
+        if self._state == "closed" and (text := text.lstrip()):
+            self._state = "speaking"
+        return text
+
+    def finish(self) -> str:
+        """Return what was held back in case it opened a thought."""
+        return self._held if self._state == "opening" else ""

@@ -1,0 +1,143 @@
+"""A plan as the model writes it: nodes that can start early, then the checked whole."""
+
+from collections.abc import Mapping, Sequence
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.models.client import Listener
+from pentabus.agents.models.text import json_values
+from pentabus.agents.planner.stream import NodeStream
+from pentabus.shared import references
+from pentabus.shared.catalog import Catalog
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.graph import ALWAYS, check_plan
+from pentabus.shared.limits import Limits
+from pentabus.shared.messages import Expand
+from pentabus.shared.plan import Node
+from pentabus.shared.records import Snapshot
+from pentabus.shared.schema import Strict, validate
+from pentabus.shared.values import Json, dump, load, nests_deeper
+
+_MOST_EARLY_NODES = 200  # each costs a round trip, and a check against those before it
+
+
+class _Plan(Strict):
+    nodes: list[Node]
+
+
+class Draft(Listener):
+    def __init__(
+        self, attempt: Attempt, catalog: Catalog, snapshot: Snapshot, limits: Limits
+    ) -> None:
+        self.added: dict[str, Node] = {}
+        self._attempt = attempt
+        self._catalog = catalog
+        self._limits = limits
+        self._output = snapshot.spec.output
+        self._inputs = load(snapshot.inputs)
+        self._finished = {
+            name: node.definition.node
+            for name, node in snapshot.planned().items()
+            if node.state.status == "done"
+        }
+        self._stream = NodeStream()
+
+    async def hear(self, text: str) -> None:
+        if self._stream.ended or len(self.added) >= _MOST_EARLY_NODES:
+            return
+        objects = self._stream.feed(text)
+        if self._stream.ended:  # the whole plan is here, and can still go back for repair
+            return
+        ready = []
+        for node in filter(None, map(self._early, objects[:_MOST_EARLY_NODES])):
+            self.added[node.id] = node
+            ready.append(node)
+        if ready:
+            await self._attempt.add_nodes(ready)
+
+    def restart(self) -> bool:
+        self._stream = NodeStream()
+        return not self.added
+
+    def read(self, text: str) -> Expand:
+        """Turn a whole reply into the nodes to run, or raise an InputError with its first fault."""
+        listed = self._nodes(_find_plan(text))
+        if not listed:
+            raise InputError("it has no nodes")
+        nodes = [node for node in listed if node != self._finished.get(node.id)]
+        check_plan(nodes, self._catalog, finished=self._finished)
+        by_id = self._finished | {node.id: node for node in nodes}
+        for node in nodes:
+            self._check_references(node, by_id)
+        for reference in references.find(self._output):
+            if reference.name not in by_id and reference.name not in ALWAYS:
+                raise InputError(
+                    f'the output is {reference}, so it needs a node "{reference.name}"'
+                )
+        if changed := [name for name, node in self.added.items() if by_id.get(name) != node]:
+            raise InputError(f'node "{changed[0]}" was started, and is not in the final plan')
+        return Expand(nodes, listed[-1].id)
+
+    def _nodes(self, values: Sequence[Json]) -> list[Node]:
+        limits = self._limits
+        if len(values) > limits.nodes:
+            raise InputError(limits.exceeded(f"it has {len(values):,} nodes", "nodes"))
+        if nests_deeper(values, limits.nesting):
+            raise InputError(limits.exceeded("it nests too deeply", "nesting"))
+        # Servers that enforce a schema strictly write null for each field that is left out.
+        values = [
+            {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
+            for value in values
+        ]
+        return validate(_Plan, {"nodes": values}).nodes
+
+    def _early(self, value: Json) -> Node | None:
+        """Return the node if running it can do no harm, whatever the rest of the plan says."""
+        known = self._finished | self.added
+        try:
+            [node] = self._nodes([load(dump(value))])
+            [step] = check_plan([node], self._catalog, finished=known)
+            self._check_references(node, known)
+        except (InputError, ValueError):
+            return None
+        if node.action is None or node.save_as or node.approval or "vars" in step.uses:
+            return None
+        return node if self._catalog[node.action].read_only else None
+
+    def _check_references(self, node: Node, nodes: Mapping[str, Node]) -> None:
+        """Refuse a key that surely will not be there: a repair is cheaper than a replan."""
+        for reference in references.find([node.input, node.for_each]):
+            if reference.name == "inputs" and node.when is None:
+                try:
+                    reference.follow({"inputs": self._inputs})
+                except InputError as error:
+                    raise InputError(f'node "{node.id}": {error}') from None
+            source = nodes.get(reference.name)
+            if not reference.steps or not source or source.for_each is not None:
+                continue
+            tool = self._catalog.get(source.action or "")
+            returns = (tool and tool.returns) or {}
+            key, keys = reference.steps[0], returns.get("properties", {})
+            closed = keys and not returns.get("additionalProperties")
+            if returns.get("type") in ("string", "number", "integer", "boolean"):
+                fault = f"a {returns['type']}, with no parts; write ${{{{ {source.id} }}}}"
+            elif closed and key not in keys:
+                fault = f'no key "{key}"{suggest(str(key), keys)}'
+            else:
+                continue
+            raise InputError(f'node "{node.id}": {reference}: {source.action} returns {fault}')
+
+
+def _find_plan(text: str) -> list[Json]:
+    """Return the first JSON in a reply that is meant as a list of nodes."""
+    empty = False
+    for value in json_values(text):
+        if isinstance(value, dict):
+            lone = "id" in value and ("action" in value or "plan" in value)
+            value = [value] if lone else value.get("nodes", value.get("plan"))
+        if isinstance(value, list):
+            if any(isinstance(node, dict) and node.keys() & {"id", "action"} for node in value):
+                return value
+            empty = empty or not value
+    if empty:
+        return []
+    raise InputError('it must be JSON of the form {"nodes": [{"id", "action", "input"}, ...]}')
