@@ -97,6 +97,13 @@ def _parse_yaml(text: str, limits: Limits) -> Json:
         hint = ""
         if "\t" in "".join(line):
             hint = "; indent with spaces, not tabs"
+        elif "".join(line).startswith("```"):
+            hint = "; remove the ``` lines around the document"
+        elif odd := re.search(r"(?m)(?:^ *|[:-])\xa0", text):
+            number = text.count("\n", 0, odd.start()) + 1
+            hint = f"; line {number} has a no-break space where a plain one belongs"
+        elif re.match(r"\s*(//|/\*)", text):
+            hint = "; JSON takes no comments, and YAML's start with #"
         elif "${{" in "".join(line):
             hint = '; put quotes around text that holds a reference: "${{ ... }}"'
         raise InputError(f"broken YAML{where}: {error.problem}{hint}") from None
