@@ -10,14 +10,14 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pentabus import embedded
 from pentabus.blocking import Portal
 from pentabus.client import AsyncClient, AsyncJob
 from pentabus.shared.catalog import Catalog
-from pentabus.shared.errors import PentabusError, describe
+from pentabus.shared.errors import InputError, PentabusError, describe
 from pentabus.shared.jobs import check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
@@ -37,6 +37,7 @@ class Fleet:
     settings: Settings
     client: AsyncClient
     private: Private | None  # what this process serves itself
+    unfinished: dict[str, AsyncJob] = field(default_factory=dict)  # jobs that need this process
 
     @property
     def own(self) -> bool:
@@ -61,20 +62,25 @@ class Fleet:
 
     async def submit(self, job: Job, *, dry_run: bool = False) -> AsyncJob:
         await self.check(job)
-        return await self.client.submit(job, private=self.private, dry_run=dry_run)
+        handle = await self.client.submit(job, private=self.private, dry_run=dry_run)
+        if self.private:
+            self.unfinished[handle.id] = handle
+        return handle
 
     async def finish(self, job: AsyncJob) -> Result:
         """Wait for the job's end and, if archiving it falls to this process, for that too."""
         result = await job.wait()
         if self.own and not await job.archived(_PARTING_SECONDS):
             _log.warning("job %s has ended, but is not in the archive yet", job.id)
+        self.unfinished.pop(job.id, None)
         return result
 
     async def abandon(self, job: AsyncJob) -> None:
         """Cancel a job that nobody will wait for, and see it end."""
-        with suppress(PentabusError, TimeoutError):  # it has ended already, or Redis has gone
+        with suppress(PentabusError, TimeoutError):  # Redis has gone
             async with asyncio.timeout(_PARTING_SECONDS):
-                await job.cancel()
+                with suppress(InputError):  # it has ended already
+                    await job.cancel()
                 await self.finish(job)
 
 
@@ -99,7 +105,11 @@ async def open_fleet(
             await stack.enter_async_context(coordinating(settings))
         if worker:
             await stack.enter_async_context(_working(worker))
-        yield Fleet(settings, client, worker.private if worker else None)
+        fleet = Fleet(settings, client, worker.private if worker else None)
+        try:
+            yield fleet
+        finally:
+            await asyncio.gather(*map(fleet.abandon, fleet.unfinished.values()))
 
 
 @asynccontextmanager

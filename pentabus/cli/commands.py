@@ -166,7 +166,7 @@ async def tools(settings: Settings, name: str | None, as_json: bool) -> None:
 def _local_tools(settings: Settings) -> Catalog:
     from pentabus.agents.toolbox import Toolbox
 
-    return Toolbox(settings).catalog
+    return {spec.name: spec for spec in Toolbox(settings).specs()}
 
 
 def _signature(tool: ToolSpec) -> str:

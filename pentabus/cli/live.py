@@ -107,7 +107,11 @@ class Board:
         return Group(head, *lines)
 
     def _row(
-        self, path: str, action: str | None, parent: str | None = None, after: list[str] | None = None
+        self,
+        path: str,
+        action: str | None,
+        parent: str | None = None,
+        after: list[str] | None = None,
     ) -> _Row:
         if path not in self.rows:
             above = self.rows[parent].place if parent in self.rows else ()
@@ -170,7 +174,6 @@ class LiveView:
             self._start()
 
     def _start(self) -> None:
-        # Rich would lift a tool's prints above the graph, but onto our stream, whichever it is.
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._live.start()
 

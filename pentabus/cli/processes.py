@@ -40,7 +40,10 @@ async def worker(
         raise InputError("--queue names a queue of tools, so it needs --role executor")
     with embedded.serve(settings):
         process = build_worker(settings, roles, concurrency=concurrency, queues=queues)
-        _leave_with(process.drain)
+
+        def drain() -> None:
+            process.drain()
+            say(f"{', '.join(roles)} draining (pid {os.getpid()})")
 
         async def announce() -> None:
             await process.ready.wait()
@@ -48,6 +51,7 @@ async def worker(
             namespace = settings.redis.namespace
             say(f'{", ".join(roles)} ready (pid {os.getpid()}, namespace "{namespace}")')
 
+        _leave_with(drain)
         announcing = asyncio.create_task(announce())
         try:
             await process.run()

@@ -1,0 +1,154 @@
+"""`Agent`: run goals and jobs from Python, with your own functions as tools."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    nullcontext,
+)
+from pathlib import Path
+from typing import Protocol, Self
+
+from pentabus.blocking import Portal
+from pentabus.client import AsyncClient, AsyncJob
+from pentabus.fleet import Fleet, Tools, open_fleet
+from pentabus.shared.errors import InputError
+from pentabus.shared.events import ENDINGS, Event
+from pentabus.shared.jobs import parse_job, read_job
+from pentabus.shared.plan import Job
+from pentabus.shared.result import Result
+from pentabus.shared.schema import validate
+from pentabus.shared.settings import ModelSettings, load_settings
+from pentabus.shared.values import Json, dump, kind_of, load
+
+Task = str | Mapping[str, Json] | list[Json] | Job | Path  # a goal, a job, a plan or a job file
+
+
+class HasSettings(Protocol):
+    """A model that brings its own settings, as `pentabus.testing.ScriptedModel` does."""
+
+    @property
+    def settings(self) -> Mapping[str, Json]: ...
+
+
+class Agent:
+    """Runs jobs on the fleet that serves the namespace, or else on one inside this process.
+
+    Its `tools` always run in this process. With a `model` of its own, so does everything else.
+    Each call starts and stops what it needs; `with` and `async with` keep that running between
+    calls. Keywords given with a task are fields of the job, such as `inputs` or `budget`.
+    """
+
+    def __init__(
+        self,
+        tools: Tools = (),
+        *,
+        settings_path: str | Path | None = None,
+        model: HasSettings | ModelSettings | Mapping[str, Json] | None = None,
+    ) -> None:
+        self.settings = load_settings(settings_path)
+        if model is not None:
+            given = getattr(model, "settings", model)
+            self.settings.models["default"] = validate(ModelSettings, given, "model")
+        self._tools = list(tools)
+        self._alone = model is not None
+        self._stack = AsyncExitStack()
+        self._fleet: Fleet | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None  # the one that `_fleet` lives on
+        self._portal: Portal | None = None
+
+    @property
+    def client(self) -> AsyncClient:
+        """Inside `async with`: the client, for approvals, answers and cancels."""
+        if self._fleet is None:
+            raise InputError("an Agent has a client only inside `async with`")
+        return self._fleet.client
+
+    async def arun(self, task: Task, **fields: Json) -> Result:
+        """Run a job to its end. Bad input raises InputError; a failure is in the result."""
+        async with self._submitted(task, fields) as (fleet, job):
+            try:
+                return await fleet.finish(job)
+            except asyncio.CancelledError:
+                await fleet.abandon(job)
+                raise
+
+    async def astream(self, task: Task, **fields: Json) -> AsyncIterator[Event]:
+        """Run a job and yield its events. The one that ends it has the result as its `data`."""
+        async with self._submitted(task, fields) as (fleet, job):
+            async for event in job.events():
+                if event.type in ENDINGS:
+                    event.data = (await fleet.finish(job)).model_dump(mode="json")
+                yield event
+
+    def run(self, task: Task, **fields: Json) -> Result:
+        with self._blocking() as portal:
+            return portal.call(self.arun(task, **fields))
+
+    def stream(self, task: Task, **fields: Json) -> Iterator[Event]:
+        with self._blocking() as portal:
+            yield from portal.iterate(self.astream(task, **fields))
+
+    async def __aenter__(self) -> Self:
+        if self._fleet is not None:
+            raise InputError("this Agent is open already")
+        self._fleet = await self._stack.enter_async_context(self._open())
+        self._loop = asyncio.get_running_loop()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._fleet = self._loop = None
+        await self._stack.aclose()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            portal = stack.enter_context(closing(Portal()))
+            portal.call(self.__aenter__())
+            stack.pop_all()
+        self._portal = portal
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if portal := self._portal:
+            self._portal = None
+            with closing(portal):
+                portal.call(self.__aexit__())
+
+    def _blocking(self) -> AbstractContextManager[Portal]:
+        """A loop on another thread, so that blocking calls work inside a running loop too."""
+        return nullcontext(self._portal) if self._portal else closing(Portal())
+
+    def _open(self) -> AbstractAsyncContextManager[Fleet]:
+        settings = self.settings.model_copy(deep=True)  # the fleet writes its URL into them
+        return open_fleet(settings, self._tools, alone=self._alone)
+
+    @asynccontextmanager
+    async def _submitted(
+        self, task: Task, fields: dict[str, Json]
+    ) -> AsyncIterator[tuple[Fleet, AsyncJob]]:
+        job = self._job(task, fields)
+        kept = self._fleet if self._loop is asyncio.get_running_loop() else None
+        async with nullcontext(kept) if kept else self._open() as fleet:
+            yield fleet, await fleet.submit(job)
+
+    def _job(self, task: Task, fields: dict[str, Json]) -> Job:
+        limits = self.settings.limits
+        if isinstance(task, str):
+            task = {"goal": task}
+        elif isinstance(task, list):
+            task = {"plan": task}
+        elif isinstance(task, Path):
+            task = read_job(task, limits)
+        if isinstance(task, Job):
+            task = task.model_dump(exclude_unset=True)
+        if not isinstance(task, Mapping):
+            raise InputError(f"expected a goal, a job, a plan or a Path, got {kind_of(task)}")
+        try:
+            return parse_job(load(dump({**task, **fields})), limits)
+        except ValueError as error:
+            raise InputError(f"the job holds a value that is not JSON: {error}") from None

@@ -1,0 +1,9 @@
+# The job of job.yaml as a goal: a model writes the plan and judges the result.
+goal: >-
+  Work out the revenue in sales.csv for each region and for each product,
+  and write the figures to report.md.
+locks: [sales-report]
+checks:
+  - action: read_file
+    input: {path: report.md}
+    expect: '["north", "south", "east", "west", "coffee", "tea", "cocoa"].all(n, output.contains(n))'
