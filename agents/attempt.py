@@ -6,28 +6,29 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from pentabus.agents.keeper import VOID, Keeper, Requests, RevokedError
+from pentabus.agents.link import Link
 from pentabus.shared.catalog import Catalog, narrow
-from pentabus.shared.errors import PentabusError
 from pentabus.shared.messages import (
     AddNodes,
     Assignment,
     CompareAndSet,
     Note,
     Outcome,
+    Request,
     Reserve,
     Scope,
     Settle,
     Started,
     Usage,
 )
-from pentabus.shared.plan import Node
+from pentabus.shared.plan import Budget, Node
 from pentabus.shared.records import Snapshot
 from pentabus.shared.values import Json, JsonText, dump, load
 
-if TYPE_CHECKING:
-    from pentabus.agents.link import Link
+__all__ = ["Attempt", "Handler", "RevokedError", "Spending"]
 
 _LARGEST_RECORDED_INPUT = 64 * 1024
 
@@ -42,10 +43,6 @@ class Handler(Protocol):
     async def handle(self, attempt: "Attempt") -> Outcome: ...
 
 
-class RevokedError(PentabusError):
-    """The attempt's token is void, or the Coordinator refused its request. It should end now."""
-
-
 @dataclass(slots=True)
 class Spending:
     """What one model call used. Left alone, the whole reservation is charged as an estimate."""
@@ -55,12 +52,14 @@ class Spending:
 
 
 class Attempt:
-    def __init__(self, assignment: Assignment, link: "Link") -> None:
+    def __init__(self, assignment: Assignment, link: Link, keeper: Keeper) -> None:
         self.assignment = assignment
         self.link = link
         self.started = False
         self.stopping = False  # a cancel, a replan or a lapsed lease is ending it
         self.lingering: asyncio.Future[object] | None = None
+        self._keeper = keeper
+        self._requests = Requests()
         self._notes = 0
         self._spending: asyncio.Lock | None = None
 
@@ -75,7 +74,9 @@ class Attempt:
         """Record the start. From here on, a lost attempt that is not idempotent is never rerun."""
         if resolved is not None and len(resolved) > _LARGEST_RECORDED_INPUT:
             resolved = None
-        await self.link.start(self, Started(self.assignment.token, idempotent, retry, resolved))
+        if not await self.link.start(Started(self.assignment.token, idempotent, retry, resolved)):
+            raise RevokedError(VOID)
+        self.started = True
 
     async def scope(self, names: Sequence[str] | None = None) -> dict[str, Json]:
         """Load the values that the node's references and conditions read, or just `names`."""
@@ -103,17 +104,23 @@ class Attempt:
     async def snapshot(self) -> Snapshot:
         return await self.link.snapshot(self.assignment.job)
 
+    async def budget(self) -> Budget | None:
+        record = await self.link.record(self.assignment.job)
+        return record.budget if record else None
+
     async def catalog(self, snapshot: Snapshot) -> Catalog:
         """The published tools that this job may use."""
         own = {tool.name: tool for tool in snapshot.private.tools} if snapshot.private else {}
-        fleet = {} if snapshot.private and snapshot.private.everything else await self.link.catalog()
+        fleet = (
+            {} if snapshot.private and snapshot.private.everything else await self.link.catalog()
+        )
         return narrow({**fleet, **own}, self.assignment.tools)
 
     def emit(self, type: str, text: str | None = None, data: Json = None) -> None:
         """Add an event to the job's stream. Call it on the worker's loop, after the start."""
         self._notes += 1
         payload = None if data is None else dump(data)
-        self.link.note(self, Note(self.assignment.token, self._notes, type, text, payload))
+        self.link.send(Note(self.assignment.token, self._notes, type, text, payload))
 
     def linger(self, stopped: asyncio.Future[object]) -> None:
         """Keep the lease, and so the locks, past the outcome: the tool runs until `stopped`."""
@@ -121,25 +128,30 @@ class Attempt:
 
     async def add_nodes(self, nodes: list[Node]) -> None:
         """Start nodes of a plan that is still streaming. The final Expand lists them again."""
-        await asyncio.wrap_future(self.link.ask(self, AddNodes(nodes)))
+        await asyncio.wrap_future(self._ask(AddNodes(nodes)))
 
     def variable(self, scope: Scope, name: str) -> Future[JsonText | None]:
         """Read a variable as committed. Any thread may block on the future, the loop's too."""
-        return self.link.variable(self.assignment.job, scope, name)
+        keys = self.link.redis.keys
+        key = keys.variables if scope == "fleet" else keys.job_variables(self.assignment.job)
+        return self._keeper.field(key, name)
 
     def compare_and_set(self, scope: Scope, name: str, expected: Json, value: Json) -> Future[bool]:
         """Set a variable at once if it equals `expected`; a missing one equals None."""
-        return self.link.ask(self, CompareAndSet(scope, name, dump(expected), dump(value)))
+        return self._ask(CompareAndSet(scope, name, dump(expected), dump(value)))
 
     @asynccontextmanager
     async def spend(self, reserve: Reserve) -> AsyncIterator[Spending]:
         """Wrap one model call: wait for room in the budget and the rate limits, then settle."""
         self._spending = self._spending or asyncio.Lock()
         async with self._spending:  # the Coordinator keeps one reservation per attempt
-            await asyncio.wrap_future(self.link.ask(self, reserve))
+            await asyncio.wrap_future(self._ask(reserve))
             most = reserve.most
             spending = Spending(Usage(most.prompt_tokens, most.completion_tokens, most.usd, True))
             try:
                 yield spending
             finally:
-                await asyncio.wrap_future(self.link.ask(self, Settle(spending.used, spending.pause)))
+                await asyncio.wrap_future(self._ask(Settle(spending.used, spending.pause)))
+
+    def _ask(self, request: Request) -> Future[bool]:
+        return self._keeper.ask(self.assignment.token, self._requests, request)

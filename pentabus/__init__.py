@@ -1,0 +1,46 @@
+"""Pentabus: a durable multi-agent runtime on Redis streams."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pentabus.agent import Agent
+    from pentabus.agents.toolbox import Context, tool
+    from pentabus.blocking import Client, Job
+    from pentabus.client import AsyncClient, AsyncJob
+    from pentabus.shared.errors import InputError, PentabusError, ToolError
+    from pentabus.shared.events import Event
+    from pentabus.shared.result import Result
+
+__all__ = [
+    "Agent",
+    "AsyncClient",
+    "AsyncJob",
+    "Client",
+    "Context",
+    "Event",
+    "InputError",
+    "Job",
+    "PentabusError",
+    "Result",
+    "ToolError",
+    "tool",
+]
+
+# Imported at first use, so that the command line starts quickly.
+_HOMES = {
+    "agent": ("Agent",),
+    "agents.toolbox": ("Context", "tool"),
+    "blocking": ("Client", "Job"),
+    "client": ("AsyncClient", "AsyncJob"),
+    "shared.errors": ("InputError", "PentabusError", "ToolError"),
+    "shared.events": ("Event",),
+    "shared.result": ("Result",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"pentabus.{home}"), name)
+    raise AttributeError(f"module 'pentabus' has no attribute {name!r}")

@@ -2,7 +2,7 @@
 
 job.submitted  job.waiting  job.stalled  job.resumed  job.archived
 job.done  job.failed  job.cancelled  job.escalated
-plan.added  plan.dropped
+plan.added
 node.started  node.progress  node.waiting  node.approved  node.rejected  node.answered
 node.retrying  node.done  node.failed  node.interrupted  node.skipped  node.cancelled
 lock.granted  lock.released  variable.set  model.used  text.delta
@@ -12,6 +12,7 @@ fleet.status  fleet.notice
 from dataclasses import dataclass
 
 from pentabus.shared.values import Json
+from pentabus.shared.wire import Codec
 
 ENDINGS = frozenset({"job.done", "job.failed", "job.cancelled", "job.escalated"})
 
@@ -31,3 +32,7 @@ class Event:
     preview: str | None = None  # the start of the input (node.started) or of the output
     data: Json = None
     id: str | None = None  # its place in the job's stream, from which a reader can resume
+
+
+EVENT: Codec[Event] = Codec(Event)
+EVENTS: Codec[list[Event]] = Codec(list[Event])

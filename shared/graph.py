@@ -1,6 +1,6 @@
 """Turn a list of nodes into a checked graph: who waits for whom, and what lies ahead of each."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -25,6 +25,22 @@ class Step:
     uses: list[str]  # the ids and reserved names whose values it reads
     after: list[str]  # the ids that must end first
     rank: int = 1  # how many nodes lie on the longest path from here to the plan's end
+
+
+class Names(Collection[str]):
+    """Several sets of names as one, without copying them: plans nest, and may be large."""
+
+    def __init__(self, *layers: Collection[str]) -> None:
+        self._layers = layers
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._layers[0] or any(name in layer for layer in self._layers)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for layer in self._layers for name in layer)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._layers))
 
 
 @dataclass(slots=True)
@@ -69,7 +85,7 @@ def check_plan(
                 f'node "{node.id}" has already finished: refer to its output, or use a new id'
             )
         ids.add(node.id)
-    known = ids.union(ALWAYS, outer, finished)
+    known = Names(ids, ALWAYS, outer, finished)
     steps: dict[str, Step] = {}
     readers: list[tuple[str, str]] = []
     for node in nodes:
@@ -108,13 +124,13 @@ def critical_path(after: Mapping[str, Sequence[str]], seconds: Mapping[str, floa
     return list(networkx.dag_longest_path(graph))[1:]
 
 
-def _step(node: Node, catalog: Catalog | None, known: set[str]) -> tuple[Step, list[str]]:
-    reads = _reads(node)
+def _step(node: Node, catalog: Catalog | None, known: Names) -> tuple[Step, list[str]]:
+    reads = reads_of(node)
     after = dict.fromkeys(node.depends_on)
     check_names(reads.names, known)
     check_names(after, known)
     if node.plan:
-        around = known | PER_ITEM if node.for_each is not None else known
+        around = Names(known, PER_ITEM) if node.for_each is not None else known
         own = {inner.id for inner in node.plan}
         for inner in check_plan(node.plan, catalog, around):
             after.update({name: None for name in inner.after if name not in own})
@@ -125,14 +141,14 @@ def _step(node: Node, catalog: Catalog | None, known: set[str]) -> tuple[Step, l
     return Step(node, list(reads.names), waits), reads.variables
 
 
-def _reads(node: Node) -> Reads:
+def reads_of(node: Node) -> Reads:
     """Collect what a node and its nested plan read from outside themselves."""
     reads = Reads().value(node.input).condition(node.when)
     for lock in node.locks:
         reads.value(lock.name)
     if node.plan:
         own = {inner.id for inner in node.plan}
-        for inner in map(_reads, node.plan):
+        for inner in map(reads_of, node.plan):
             reads.names.update({name: None for name in inner.names if name not in own})
             reads.variables += inner.variables
     if node.for_each is not None:
@@ -190,5 +206,7 @@ def _digraph(steps: dict[str, Step]) -> "networkx.DiGraph[str]":
 
     graph: networkx.DiGraph[str] = networkx.DiGraph()
     graph.add_nodes_from(steps)
-    graph.add_edges_from((e, name) for name, step in steps.items() for e in step.after if e in steps)
+    graph.add_edges_from(
+        (e, name) for name, step in steps.items() for e in step.after if e in steps
+    )
     return graph

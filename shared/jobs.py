@@ -1,5 +1,6 @@
 """Check a whole job: everything that can be known before any of it runs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from pentabus.shared import references
@@ -10,7 +11,7 @@ from pentabus.shared.graph import ALWAYS, Reads, Step, check_names, check_plan
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Job, Node
 from pentabus.shared.schema import validate
-from pentabus.shared.values import Json
+from pentabus.shared.values import Json, JsonText, dump
 
 
 def read_job(path: Path, limits: Limits) -> Job:
@@ -19,6 +20,20 @@ def read_job(path: Path, limits: Limits) -> Job:
         return parse_job(document, limits)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def take_job(job: Job | Mapping[str, Json], limits: Limits) -> tuple[Job, JsonText]:
+    """Take a job from a program, and return it with the document to send."""
+    if isinstance(job, Job):
+        text = job.model_dump_json(exclude_defaults=True)
+    else:
+        try:
+            text = dump(dict(job))
+        except ValueError as error:
+            raise InputError(f"the job is not JSON: {error}") from None
+    if len(text) > limits.job_bytes:
+        raise InputError(limits.exceeded("the job has too many bytes", "job_bytes"))
+    return job if isinstance(job, Job) else parse_job(dict(job), limits), text
 
 
 def parse_job(document: Json, limits: Limits) -> Job:

@@ -39,6 +39,10 @@ class Keys:
         """Hash: the job and its nodes; `records` lists the fields."""
         return f"{self.prefix}job:{id}"
 
+    def job_variables(self, id: str) -> str:
+        """Hash: the job's variables."""
+        return f"{self.prefix}job:{id}:vars"
+
     def events(self, id: str) -> str:
         """Stream: the job's events, each with a `type` and JSON `data`."""
         return f"{self.prefix}job:{id}:events"
@@ -46,3 +50,6 @@ class Keys:
     def result(self, id: str) -> str:
         """String: once the job has ended, its result without the nodes."""
         return f"{self.prefix}job:{id}:result"
+
+    def of_job(self, id: str) -> list[str]:
+        return [self.job(id), self.events(id), self.result(id), self.job_variables(id)]

@@ -9,7 +9,7 @@ MIB = 1024 * 1024
 
 class Limits(Strict):
     job_bytes: PositiveInt = 16 * MIB
-    nesting: int = Field(64, ge=8, le=150)  # pydantic reads JSON no deeper than 200
+    nesting: int = Field(default=64, ge=8, le=150)  # pydantic reads JSON no deeper than 200
     nodes: PositiveInt = 100_000
     expansion_depth: PositiveInt = 16
     output_bytes: PositiveInt = 32 * MIB

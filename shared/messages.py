@@ -13,6 +13,7 @@ from pydantic import Discriminator
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, JsonText, dump
+from pentabus.shared.wire import Codec
 
 Role: TypeAlias = Literal["planner", "executor", "evaluator", "memory"]
 ROLES: tuple[Role, ...] = ("planner", "executor", "evaluator", "memory")
@@ -120,6 +121,7 @@ class Wait:
 
 
 Outcome: TypeAlias = Annotated[Done | Failed | Skipped | Expand | Wait, Discriminator("kind")]
+OUTCOMES = (Done, Failed, Skipped, Expand, Wait)
 
 
 # What a running handler can ask of the Coordinator
@@ -278,3 +280,11 @@ class Private:
     queue: str
     tools: list[ToolSpec] = field(default_factory=list)
     everything: bool = False  # all of the job's nodes, not only calls of `tools`
+
+
+ASSIGNMENT: Codec[Assignment] = Codec(Assignment)
+MESSAGE: Codec[Message] = Codec(Message, tagged=True)
+MESSAGES: Codec[list[Message]] = Codec(list[Message])
+SIGNAL: Codec[Signal] = Codec(Signal, tagged=True)
+WORKER: Codec[WorkerInfo] = Codec(WorkerInfo)
+TOOLS: Codec[list[ToolSpec]] = Codec(list[ToolSpec])

@@ -69,7 +69,7 @@ class Node(Strict):
     when: Condition | None = None
     for_each: Json = None
     concurrency: PositiveInt | None = None
-    plan: list["Node"] | None = Field(None, min_length=1)
+    plan: list["Node"] | None = Field(default=None, min_length=1)
     locks: Several[Lock] = Field(default_factory=list)
     save_as: str | None = None
     approval: bool = False
@@ -124,7 +124,7 @@ class Budget(Strict):
 
 
 class Job(Strict):
-    id: str | None = Field(None, coerce_numbers_to_str=True)
+    id: str | None = Field(default=None, coerce_numbers_to_str=True)
     goal: str | None = None
     agent: str = "default"
     inputs: Arguments = Field(default_factory=dict)

@@ -8,7 +8,6 @@
     i:<path>     the node's input as resolved, where that differs from its plan
     o:<path>     its output; `o:inputs` holds the job's inputs
     x:<path>     its details
-    v:<name>     a variable of the job
 
 The job itself is the node with the empty path, and its plan's nodes are that node's children.
 """
@@ -24,9 +23,9 @@ from pentabus.shared.wire import Codec
 
 FORMAT = 1
 ROOT = ""
-ARCHIVE = "archive#"
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
+Remedy: TypeAlias = Literal["fail", "replan", "rework"]
 
 
 @dataclass(slots=True)
@@ -41,12 +40,14 @@ class JobRecord:
     refused: bool = False
     ended_at: float | None = None
     archived: bool = False
+    dry_run: bool = False
+    checked: bool = False  # its calls were checked against published tools
     usage: Usage | None = None
     paused_at: float | None = None  # since when it has waited for a person
     paused_seconds: float = 0
     doubtful: list[str] | None = None  # tools of which a call has an unknown outcome
     strays: list["AttemptRecord"] | None = None  # attempts that outlive their node
-    deferred: list[str] | None = None  # holds to release once the strays have stopped
+    deferred: dict[str, list[str]] | None = None  # holds to release once these tokens have ended
 
 
 @dataclass(slots=True)
@@ -62,7 +63,14 @@ class NodeDef:
     round: int = 0  # which of its parent's plans it belongs to
     index: int | None = None  # set on the children of for_each, with `item`
     item: JsonText | None = None
-    doubt: str | None = None
+    doubtful: list[str] | None = None  # the job's doubtful tools when a Planner added it
+
+
+@dataclass(slots=True)
+class Reservation:
+    model: str
+    most: Usage
+    second: int  # when it was counted against the model's rate limits
 
 
 @dataclass(slots=True)
@@ -75,7 +83,7 @@ class AttemptRecord:
     hold: str | None = None  # the locks that a stray still has
     last_note: int = 0
     reply: Reply | None = None  # to its latest request, in case that comes again
-    reserved: Usage | None = None
+    reserved: Reservation | None = None
 
 
 @dataclass(slots=True)
@@ -89,7 +97,9 @@ class Group:
     replans: int = 0
     reworks: int = 0
     fault: str | None = None  # the first failure of this round
-    remedy: Literal["fail", "replan", "rework"] | None = None
+    remedy: Remedy | None = None
+    halted: bool = False  # its unstarted children are dropped
+    locks: list[Claim] | None = None  # to take again after a resume
 
 
 @dataclass(slots=True)
@@ -111,6 +121,7 @@ class NodeState:
     frozen: JsonText | None = None
     approved: bool = False
     answer: str | None = None
+    decided_by: str | None = None
     doubt: str | None = None
     hold: str | None = None
 
@@ -168,14 +179,14 @@ class Snapshot:
     variables: dict[str, JsonText]
 
     @classmethod
-    def decode(cls, fields: dict[bytes, bytes]) -> "Snapshot":
-        kinds: dict[bytes, dict[str, bytes]] = {k: {} for k in b"d s i o x v".split()}
+    def decode(cls, fields: dict[bytes, bytes], variables: dict[bytes, bytes]) -> "Snapshot":
+        kinds: dict[bytes, dict[str, bytes]] = {k: {} for k in b"d s i o x".split()}
         for name, value in fields.items():
             if name[1:2] == b":":
                 kinds[name[:1]][name[2:].decode()] = value
         definitions, states = kinds[b"d"], kinds[b"s"]
-        inputs, outputs, details, variables = (
-            {name: value.decode() for name, value in kinds[k].items()} for k in b"i o x v".split()
+        inputs, outputs, details = (
+            {name: value.decode() for name, value in kinds[k].items()} for k in b"i o x".split()
         )
         nodes = {
             d.path: StoredNode(
@@ -187,7 +198,6 @@ class Snapshot:
             )
             for d in sorted(map(NODE_DEF.decode, definitions.values()), key=lambda d: d.order)
         }
-        nodes.pop(ARCHIVE, None)
         return cls(
             JOB_RECORD.decode(fields[b"job"]),
             SPEC.decode(fields[b"spec"]),
@@ -195,7 +205,7 @@ class Snapshot:
             PRIVATE.decode(fields[b"private"]) if b"private" in fields else None,
             nodes.pop(ROOT, None),
             nodes,
-            variables,
+            {name.decode(): value.decode() for name, value in variables.items()},
         )
 
     def planned(self) -> dict[str, StoredNode]:
@@ -221,6 +231,7 @@ class Snapshot:
                 ended_at=state.ended_at,
                 worker=state.worker,
                 reason=state.reason,
+                decided_by=state.decided_by,
                 details=node.details and load(node.details),
                 depends_on=node.definition.after or [],
             )

@@ -37,7 +37,7 @@ class Reference:
             else:
                 wanted = "a list" if isinstance(step, int) else "an object"
                 raise InputError(f"{self}: {path} is {kind_of(value)}, not {wanted}")
-            value = value[step]  # type: ignore[index]
+            value = value[step]
             path += f"[{step}]" if isinstance(step, int) else f".{step}"
         return value
 

@@ -28,6 +28,7 @@ class NodeResult(_Lazy):
     ended_at: float | None = None
     worker: str | None = None
     reason: str | None = None  # why it waits, or was skipped
+    decided_by: str | None = None  # who approved, rejected or answered it
     details: Json = None  # from ctx.details()
     depends_on: list[str] = Field(default_factory=list)
 

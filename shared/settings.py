@@ -32,8 +32,8 @@ _PLACEHOLDER = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 class RedisSettings(Strict):
     url: str | None = None  # none: the embedded server; "memory": one that writes nothing
-    namespace: str = Field("default", pattern=r"^[\w.-]{1,64}$", coerce_numbers_to_str=True)
-    lease_seconds: float = Field(10, ge=0.2)
+    namespace: str = Field(default="default", pattern=r"^[\w.-]{1,64}$", coerce_numbers_to_str=True)
+    lease_seconds: float = Field(default=10, ge=0.2)
     retention_seconds: NonNegativeFloat = 3600
 
 
@@ -47,7 +47,7 @@ class Price(Strict):
 class ModelSettings(Strict):
     name: str
     base_url: str | None = None
-    api_key: str | None = Field(None, repr=False, coerce_numbers_to_str=True)
+    api_key: str | None = Field(default=None, repr=False, coerce_numbers_to_str=True)
     context_tokens: PositiveInt = 8192
     rpm: PositiveInt | None = None
     tpm: PositiveInt | None = None
@@ -124,7 +124,9 @@ class BudgetSettings(Strict):
 
 
 class MemorySettings(Strict):
-    url: str | None = Field(None, repr=False)  # SQLAlchemy's; by default SQLite under .pentabus/
+    url: str | None = Field(
+        default=None, repr=False
+    )  # SQLAlchemy's; by default SQLite under .pentabus/
 
 
 class Settings(Strict):
@@ -170,7 +172,9 @@ class Settings(Strict):
             return self.models[name]
         if not self.models:
             raise SettingsError(NO_MODEL)
-        raise SettingsError(f'there is no model "{name}" in the settings{suggest(name, self.models)}')
+        raise SettingsError(
+            f'there is no model "{name}" in the settings{suggest(name, self.models)}'
+        )
 
 
 def load_settings(path: str | Path | None = None) -> Settings:

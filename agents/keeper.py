@@ -1,0 +1,115 @@
+"""The side of a worker that must go on while a tool blocks its loop.
+
+On a thread of its own it renews leases, listens for signals and carries requests, so a tool may
+block on the answer to one.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from pentabus.shared.connection import Connection
+from pentabus.shared.errors import PentabusError
+from pentabus.shared.messages import MESSAGE, SIGNAL, Ask, Reply, Request, Stop
+from pentabus.shared.portal import Portal
+from pentabus.shared.settings import RedisSettings
+from pentabus.shared.values import JsonText
+
+VOID = "the attempt has ended, or its lease has lapsed"
+
+
+class RevokedError(PentabusError):
+    """The attempt's token is void, or the Coordinator refused its request. It should end now."""
+
+
+@dataclass(slots=True)
+class Requests:
+    """One attempt's requests. They go one at a time, so only the latest reply is kept."""
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    sent: int = 0
+
+
+class Keeper:
+    def __init__(
+        self,
+        settings: RedisSettings,
+        worker: str,
+        held: Collection[str],
+        on_stop: Callable[[str], object],
+        on_forgotten: Callable[[], object],
+    ) -> None:
+        self._redis = Connection(settings, quiet=True)
+        self._worker = worker
+        self._held = held
+        self._on_stop = on_stop
+        self._on_forgotten = on_forgotten
+        self._replies: dict[tuple[str, int], asyncio.Future[Reply]] = {}
+        self._portal = Portal("pentabus-keeper")
+        self._duties: list[Future[None]] = []
+
+    def start(self) -> None:
+        self._duties = [self._portal.submit(duty) for duty in (self._renew(), self._listen())]
+
+    def ask(self, token: str, requests: Requests, request: Request) -> Future[bool]:
+        return self._portal.submit(self._ask(token, requests, request))
+
+    def field(self, key: str, name: str) -> Future[JsonText | None]:
+        return self._portal.submit(self._field(key, name))
+
+    def close(self) -> None:
+        for duty in self._duties:
+            duty.cancel()
+        self._portal.close(self._redis.close())
+
+    async def _renew(self) -> None:
+        redis = self._redis
+        keys = [redis.keys.leases, redis.keys.worker_leases]
+        while True:
+            await asyncio.sleep(redis.lease / 4)
+            arguments = [self._worker, round(redis.lease * 1000), *list(self._held)]
+            listed, void = await redis.persist(redis.script, "renew", keys, arguments)
+            for token in void:
+                self._on_stop(token.decode())
+            if not listed:
+                self._on_forgotten()
+
+    async def _listen(self) -> None:
+        redis = self._redis
+        key = redis.keys.signals(self._worker)
+        last = b"0"
+        while True:
+            streams = await redis.persist(redis.read, {key: last}, 256, redis.lease)
+            for last, fields in streams.get(key, ()):  # noqa: B007
+                signal = SIGNAL.decode(fields[b"signal"])
+                if isinstance(signal, Stop):
+                    self._on_stop(signal.token)
+                elif waiting := self._replies.pop((signal.token, signal.seq), None):
+                    waiting.set_result(signal)
+            if streams:
+                await redis.persist(redis.call, "XTRIM", key, "MINID", last)
+
+    async def _ask(self, token: str, requests: Requests, request: Request) -> bool:
+        redis = self._redis
+        keys = [redis.keys.leases, redis.keys.reports]
+        async with requests.turn:
+            requests.sent += 1
+            ask = Ask(token, requests.sent, request)
+            arguments = [self._worker, token, 0, MESSAGE.encode(ask)]
+            answer = self._replies[token, ask.seq] = asyncio.get_running_loop().create_future()
+            try:
+                while not answer.done():  # a new leader does not know who was waiting
+                    if await redis.persist(redis.script, "report", keys, arguments) != [1]:
+                        raise RevokedError(VOID)
+                    await asyncio.wait([answer], timeout=redis.lease / 2)
+            finally:
+                self._replies.pop((token, ask.seq), None)
+        reply: Reply = answer.result()
+        if reply.error:
+            raise RevokedError(reply.error)
+        return reply.ok
+
+    async def _field(self, key: str, name: str) -> JsonText | None:
+        value: bytes | None = await self._redis.persist(self._redis.call, "HGET", key, name)
+        return None if value is None else value.decode()

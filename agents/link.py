@@ -1,0 +1,162 @@
+"""A worker's side of the bus. Every call is safe to repeat, and is repeated through an outage."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from pentabus.agents.batcher import Batcher
+from pentabus.shared import bus
+from pentabus.shared.bus import GROUP
+from pentabus.shared.catalog import Catalog, ToolSpec
+from pentabus.shared.connection import Connection, Word, log
+from pentabus.shared.errors import BusError, UnknownJobError
+from pentabus.shared.messages import (
+    ASSIGNMENT,
+    MESSAGE,
+    TOOLS,
+    WORKER,
+    Assignment,
+    Message,
+    Started,
+    WorkerInfo,
+)
+from pentabus.shared.records import JOB_RECORD, JobRecord, Snapshot
+from pentabus.shared.settings import RedisSettings
+from pentabus.shared.values import Json, load
+
+_Field: TypeAlias = tuple[str, str]  # a job and a path
+
+
+class Link:
+    def __init__(
+        self, settings: RedisSettings, info: WorkerInfo, tools: Sequence[ToolSpec]
+    ) -> None:
+        self.redis = Connection(settings)
+        self.info = info
+        self._tools = tools
+        self._lease = round(settings.lease_seconds * 1000)
+        self._read_to: dict[str, bytes] = {}  # by queue; the next report trims what was read
+        self._starts = Batcher(self._send_starts)
+        self._reports = Batcher(self._send_reports)
+        self._outputs = Batcher(self._fetch_outputs)
+
+    async def announce(self) -> None:
+        """Publish the worker's slots and tools, and make sure that its queues have their group."""
+        by_queue: dict[str, list[ToolSpec]] = {}
+        if "executor" in self.info.roles and not self.info.private:
+            by_queue["executor"] = []
+            for tool in self._tools:
+                by_queue.setdefault(tool.queue, []).append(tool)
+        pairs = [word for queue, tools in by_queue.items() for word in (queue, TOOLS.encode(tools))]
+        await self.redis.persist(self._roster, WORKER.encode(self.info), pairs)
+
+    async def leave(self, queues: Sequence[str]) -> None:
+        """Take the worker off the roster, and delete the keys that only it used."""
+        keys = self.redis.keys
+        await self._roster(b"", [])
+        own = [keys.queue(queue) for queue in queues if self.info.private]
+        await self.redis.call("DEL", keys.signals(self.info.name), *own)
+
+    async def close(self) -> None:
+        for batcher in (self._starts, self._reports, self._outputs):
+            batcher.close()
+        await self.redis.close()
+
+    async def read(self, queue: str, count: int, block: float) -> list[Assignment]:
+        entries = await self.redis.persist(self._read, self.redis.keys.queue(queue), count, block)
+        assignments = []
+        for entry, fields in entries:
+            try:
+                assignments.append(ASSIGNMENT.decode(fields[b"node"]))
+            except (KeyError, ValueError):
+                log.warning("entry %s of queue %s is no assignment; skipped", entry.decode(), queue)
+        return assignments
+
+    def start(self, started: Started) -> asyncio.Future[int]:
+        """Record a start. The future says whether the token was still good."""
+        text = MESSAGE.encode(started)
+        return self._starts.add((started.token, text), len(text))
+
+    def send(self, message: Message, *, final: bool = False) -> asyncio.Future[int]:
+        text = MESSAGE.encode(message)
+        return self._reports.add((message.token, int(final), text), len(text))
+
+    async def outputs(self, job: str, paths: list[str]) -> list[bytes]:
+        return await asyncio.gather(*(self._outputs.add((job, path)) for path in paths))
+
+    async def variables(self, job: str) -> dict[str, Json]:
+        """The value of `vars`: the job's variables, and the fleet's under `fleet`."""
+        own, fleet = [
+            await self.redis.persist(bus.read_variables, self.redis, j) for j in (job, None)
+        ]
+        scope = {name: load(value) for name, value in own.items()}
+        return scope | {"fleet": {name: load(value) for name, value in fleet.items()}}
+
+    async def snapshot(self, job: str) -> Snapshot:
+        [snapshot] = await self.redis.persist(bus.read_snapshots, self.redis, [job])
+        if snapshot is None:
+            raise UnknownJobError(f'Redis no longer holds the job "{job}"')
+        return snapshot
+
+    async def record(self, job: str) -> JobRecord | None:
+        text = await self.redis.persist(self.redis.call, "HGET", self.redis.keys.job(job), "job")
+        return JOB_RECORD.decode(text) if text else None
+
+    async def catalog(self) -> Catalog:
+        return await self.redis.persist(bus.read_catalog, self.redis) or {}
+
+    async def _roster(self, info: bytes, tools: list[Word]) -> None:
+        keys = self.redis.keys
+        queues = map(keys.queue, self.info.slots)
+        await self.redis.script(
+            "announce",
+            [keys.workers, keys.worker_leases, keys.reports, keys.tools, *queues],
+            [self.info.name, info, self._lease, *tools],
+        )
+
+    async def _read(
+        self, key: str, count: int, block: float
+    ) -> list[tuple[bytes, dict[bytes, bytes]]]:
+        # Leases, not the group's pending list, track who holds what: hence NOACK, and one name.
+        words = ("GROUP", GROUP, "any", "COUNT", count, "BLOCK", round(block * 1000), "NOACK")
+        try:
+            streams = await self.redis.call("XREADGROUP", *words, "STREAMS", key, ">", block=block)
+        except BusError as error:
+            if "NOGROUP" not in str(error) and "UNBLOCKED the stream" not in str(error):
+                raise
+            if self.info.slots:
+                await self.announce()
+            return []
+        entries: list[tuple[bytes, dict[bytes, bytes]]] = streams[0][1] if streams else []
+        if entries:
+            milliseconds, number = entries[-1][0].split(b"-")
+            self._read_to[key] = b"%s-%d" % (milliseconds, int(number) + 1)
+        return entries
+
+    async def _send_starts(self, starts: list[tuple[str, bytes]]) -> list[int]:
+        redis = self.redis
+        arguments = [self.info.name, self._lease, *(word for start in starts for word in start)]
+        keys = [redis.keys.leases, redis.keys.reports]
+        verdicts: list[int] = await redis.persist(redis.script, "start", keys, arguments)
+        return verdicts
+
+    async def _send_reports(self, messages: list[tuple[str, int, bytes]]) -> list[int]:
+        redis = self.redis
+        read_to, self._read_to = self._read_to, {}
+        keys = [redis.keys.leases, redis.keys.reports, *read_to]
+        arguments = [self.info.name, *read_to.values(), *(w for sent in messages for w in sent)]
+        verdicts: list[int] = await redis.persist(redis.script, "report", keys, arguments)
+        return verdicts
+
+    async def _fetch_outputs(self, fields: list[_Field]) -> list[bytes]:
+        redis = self.redis
+        by_job: dict[str, list[str]] = {}
+        for job, path in dict.fromkeys(fields):
+            by_job.setdefault(job, []).append(path)
+        found: dict[_Field, bytes] = {}
+        for job, paths in by_job.items():
+            names = (f"o:{path}" for path in paths)
+            outputs = await redis.persist(redis.call, "HMGET", redis.keys.job(job), *names)
+            # One is missing only if Redis lost the job, and then the attempt cannot start either.
+            found |= {(job, p): output or b"null" for p, output in zip(paths, outputs, strict=True)}
+        return [found[field] for field in fields]

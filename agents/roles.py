@@ -1,0 +1,81 @@
+"""Put a worker together: its handlers, its tools and the queues that it serves."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any, Literal
+
+from pentabus.agents.attempt import Handler
+from pentabus.agents.toolbox import Tool, Toolbox, import_object
+from pentabus.agents.worker import Worker
+from pentabus.shared.bus import process_name
+from pentabus.shared.catalog import ToolSpec, threads_of
+from pentabus.shared.errors import SettingsError
+from pentabus.shared.messages import Private, Role, WorkerInfo
+from pentabus.shared.settings import RoleSettings, Settings
+
+
+def build_worker(
+    settings: Settings,
+    roles: Sequence[Role],
+    *,
+    concurrency: int | None = None,
+    queues: Sequence[str] = (),
+    tools: Sequence[Tool | Callable[..., Any]] = (),
+    private: Literal["tools", "everything"] | None = None,
+) -> Worker:
+    """Build a worker for `roles`. An Executor serves `queues` ("*": all) besides its own.
+
+    A private worker serves only the jobs that are submitted with its `private`: either their calls
+    of `tools`, or everything.
+    """
+    name = process_name(roles[0] if len(roles) == 1 else "worker")
+    toolbox = (
+        Toolbox(settings, tools, only_extra=private == "tools") if "executor" in roles else None
+    )
+    specs = toolbox.specs() if toolbox else []
+
+    def handler_for(role: Role) -> Handler:
+        return _build_handler(settings, role, toolbox)
+
+    slots: dict[str, int] = {}
+    for role in roles:
+        width = concurrency or _settings_of(settings, role).concurrency
+        served = _tool_queues(queues, specs) if role == "executor" else [role]
+        for queue in [name] if private else served:
+            slots[queue] = max(width, slots.get(queue, 0))
+            if role == "executor":
+                slots[threads_of(queue)] = min(width, settings.workers.threads)
+
+    # A private worker often needs only its Executor; any other should fail now if it is to fail.
+    handlers = {} if private else {role: handler_for(role) for role in roles}
+    return Worker(
+        settings,
+        WorkerInfo(name, list(roles), slots, private is not None),
+        lambda role: handlers.get(role) or handler_for(role),
+        tools=specs,
+        private=Private(name, specs, private == "everything") if private else None,
+        concurrency=concurrency,
+    )
+
+
+def _settings_of(settings: Settings, role: Role) -> RoleSettings:
+    chosen: RoleSettings = getattr(settings.workers, role)
+    return chosen
+
+
+def _tool_queues(asked: Sequence[str], specs: list[ToolSpec]) -> list[str]:
+    named = [spec.queue for spec in specs] if "*" in asked else asked
+    return list(dict.fromkeys(["executor", *named]))
+
+
+def _build_handler(settings: Settings, role: Role, toolbox: Toolbox | None) -> Handler:
+    if path := _settings_of(settings, role).handler:
+        build = import_object(path, settings)
+        if not isinstance(build, type) or not hasattr(build, "handle"):
+            raise SettingsError(
+                f'workers.{role}.handler: "{path}" must be a class with `async def handle(attempt)`'
+            )
+    else:
+        build = getattr(import_module(f"pentabus.agents.{role}"), role.title())
+    handler: Handler = build(settings, toolbox) if role == "executor" else build(settings)
+    return handler

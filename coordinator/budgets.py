@@ -1,0 +1,88 @@
+"""Budgets. A model call reserves the most that it can use, and settles what it did use."""
+
+from pentabus.coordinator import flow
+from pentabus.coordinator.model import Job, Node
+from pentabus.coordinator.rates import RATE, Rate
+from pentabus.coordinator.state import State
+from pentabus.shared.errors import InputError
+from pentabus.shared.messages import Reserve, Usage
+from pentabus.shared.plan import Budget
+from pentabus.shared.records import AttemptRecord, Reservation
+from pentabus.shared.settings import BudgetSettings
+
+_ROUNDING = 1e-9
+
+
+def allowed(
+    settings: BudgetSettings, asked: Budget | None, base: Budget | None = None
+) -> Budget | None:
+    """Fill in what a job's budget leaves out, and refuse one that asks for more than the most."""
+    if not (asked or base or settings.model_fields_set):
+        return None
+    most = settings.max.model_dump(exclude_none=True)
+    own = asked.model_dump(exclude_none=True) if asked else {}
+    for name, amount in own.items():
+        if amount > most.get(name, amount):
+            raise InputError(f"budget.{name} may be at most {most[name]:g} (setting budget.max)")
+    amounts = most | (base or settings.default).model_dump(exclude_none=True) | own
+    return Budget(**{name: min(amount, most.get(name, amount)) for name, amount in amounts.items()})
+
+
+def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) -> bool:
+    """Make the reservation if there is room now. If there never will be, the job escalates."""
+    job = node.job
+    needed = (job.record.usage or Usage()) + request.most
+    if spent := _exceeded(job, needed):
+        flow.finish(state, job, "escalated", spent)
+        return False
+    rate = state.rates.setdefault(request.model, Rate())
+    if _exceeded(job, needed + job.reserved) or not rate.has_room(request, state.now):
+        return False
+    attempt.reserved = Reservation(request.model, request.most, int(state.now))
+    job.reserved += request.most
+    if request.rpm or request.tpm:
+        rate.count(int(state.now), 1, request.most.tokens)
+        _store(state, request.model)
+    return True
+
+
+def settle(
+    state: State, node: Node, attempt: AttemptRecord, used: Usage | None, pause: float = 0
+) -> None:
+    """Charge a call. One whose use is unknown is charged in full, as an estimate."""
+    if (reservation := attempt.reserved) is None:
+        return
+    job, most = node.job, reservation.most
+    used = used or Usage(most.prompt_tokens, most.completion_tokens, most.usd, estimated=True)
+    attempt.reserved = None
+    job.reserved += Usage(-most.prompt_tokens, -most.completion_tokens, -most.usd)
+    job.record.usage = (job.record.usage or Usage()) + used
+    state.spent += used
+    state.touch_job(job)
+    rate = state.rates.setdefault(reservation.model, Rate())
+    rate.count(reservation.second, 0, used.tokens - most.tokens)
+    if pause:
+        rate.paused_until = max(rate.paused_until, state.now + pause)
+        state.wake(job.root, rate.paused_until)
+    if pause or rate.sent:
+        _store(state, reservation.model)
+    state.tell("model.used", node, worker=attempt.worker, text=reservation.model, data=used)
+
+
+def _store(state: State, model: str) -> None:
+    state.out.fleet[f"rate:{model}"] = RATE.encode(state.rates[model]).decode()
+
+
+def _exceeded(job: Job, usage: Usage) -> str | None:
+    budget, used = job.record.budget or Budget(), job.record.usage or Usage()
+    if budget.tokens is not None and usage.tokens > budget.tokens:
+        return (
+            f"the budget of {budget.tokens:,} tokens has no room for a model call of up to "
+            f"{usage.tokens - used.tokens:,}, with {used.tokens:,} spent"
+        )
+    if budget.usd is not None and usage.usd > budget.usd + _ROUNDING:
+        return (
+            f"the budget of ${budget.usd:g} has no room for a model call of up to "
+            f"${usage.usd - used.usd:.4f}, with ${used.usd:.4f} spent"
+        )
+    return None

@@ -1,0 +1,165 @@
+"""What the inbox's commands do. One that cannot be carried out raises, and changes nothing."""
+
+from pentabus.coordinator import budgets, dispatch, flow, growth, rounds, variables
+from pentabus.coordinator.inbox import Cancel, Command, Decide, Refuse, Resume, SetVariable, Submit
+from pentabus.coordinator.model import Job, Node, relink
+from pentabus.coordinator.state import State
+from pentabus.shared import references
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.jobs import check_job
+from pentabus.shared.messages import Claim, Wait
+from pentabus.shared.plan import Job as JobSpec
+from pentabus.shared.plan import Node as NodeSpec
+from pentabus.shared.records import ROOT, Group, JobRecord, NodeDef, NodeState
+from pentabus.shared.values import dump, shorten
+
+_WHOLE_JOB = NodeSpec(id="_job", action="job")
+
+
+def carry_out(state: State, entry: str, command: Command) -> None:
+    if isinstance(command, SetVariable):
+        variables.write(state, None, [command.write])
+        return
+    job = state.jobs.get(command.job)
+    if isinstance(command, Submit | Refuse):
+        if job is None or job.record.refused:
+            _admit(state, entry, command)
+        elif isinstance(command, Refuse):
+            raise InputError(command.error)
+        else:
+            _repeat(state, job, command)
+    elif job is None:
+        raise InputError(f'there is no job "{shorten(command.job, 80)}" in Redis')
+    elif isinstance(command, Cancel):
+        if not job.ended:
+            flow.finish(state, job, "cancelled", f"cancelled by {command.by or 'request'}")
+    elif isinstance(command, Resume):
+        _resume(state, job, command)
+    else:
+        _decide(state, job, command)
+
+
+def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
+    submit = command if isinstance(command, Submit) else Submit(command.job, JobSpec())
+    spec, limits = submit.spec, state.settings.limits
+    record = JobRecord(command.job, entry, state.now, dry_run=submit.dry_run)
+    kept = spec.model_copy(update={"plan": [], "inputs": {}})
+    job = state.jobs[record.id] = Job(record, kept, dump(spec.inputs), submit.private)
+    root = job.nodes[ROOT] = Node(job, NodeDef(ROOT, _WHOLE_JOB, 0), NodeState(group=Group()))
+    state.unfinished += 1
+    state.out.admitted.append(job)
+    state.out.added.append(root)
+    state.touch(root)
+    state.touch_job(job)
+    state.tell("job.submitted", job, text=spec.goal and shorten(spec.goal, flow.PREVIEW))
+    try:
+        if isinstance(command, Refuse):
+            raise InputError(command.error)
+        if state.unfinished > limits.inbox_backlog:
+            raise InputError(limits.exceeded("too many jobs are unfinished", "inbox_backlog"))
+        record.budget = budgets.allowed(state.settings.budget, spec.budget)
+        catalog = growth.catalog_of(state, job)
+        steps = check_job(spec, limits, catalog)
+    except InputError as error:
+        record.refused = True
+        flow.finish(state, job, "failed", str(error))
+        return
+    record.checked = catalog is not None
+    if spec.locks and not submit.dry_run:
+        names = references.resolve([lock.name for lock in spec.locks], {"inputs": spec.inputs})
+        modes = [lock.mode == "shared" for lock in spec.locks]
+        root.group.locks = [Claim(str(n), shared) for n, shared in zip(names, modes, strict=True)]
+        root.state.wait = Wait(root.group.locks)
+    if steps:
+        growth.add_plan(state, root, steps, None)
+        root.group.result = steps[-1].node.id
+    else:
+        rounds.ask_planner(state, job)
+    state.agenda.append(root)
+
+
+def _repeat(state: State, job: Job, submit: Submit) -> None:
+    """The same id is the same job. If the process that served it is gone, this one takes over."""
+    state.tell("fleet.notice", None, text=f'the job "{job.id}" was submitted again; it runs once')
+    served = job.private and state.queues[job.private.queue].slots
+    if submit.private and not served and not job.ended:
+        job.serve_from(submit.private)
+        state.out.resumed.append(job)
+        dispatch.reroute(state, job)
+
+
+def _resume(state: State, job: Job, command: Resume) -> None:
+    record = job.record
+    if record.refused:
+        raise InputError(f'the job "{job.id}" was refused; correct it and submit it again')
+    if record.ended_at is None or record.status == "done":
+        raise InputError(
+            f'the job "{job.id}" is {record.status}; '
+            "only a failed, cancelled or escalated one can be resumed"
+        )
+    record.budget = budgets.allowed(state.settings.budget, command.budget, record.budget)
+    record.paused_seconds += state.now - record.ended_at
+    record.status, record.error, record.ended_at, record.archived = "running", None, None, False
+    dispatch.forget_archiver(state, job)
+    job.serve_from(command.private or job.private)
+    _reopen(state, job.root)
+    relink(job)
+    state.unfinished += 1
+    state.out.resumed.append(job)
+    state.touch_job(job)
+    state.tell("job.resumed", job)
+    state.agenda.append(job.root)
+
+
+def _reopen(state: State, node: Node) -> None:
+    """Make a node pending again, and with it whatever is unfinished in its current round."""
+    own = node.state
+    own.status = "running" if own.attempt and own.attempt.worker else "pending"
+    own.error = own.reason = own.absence = own.ended_at = node.output = None
+    own.retries = own.losses = 0
+    state.touch(node)
+    if (group := own.group) is None:
+        return
+    own.wait = Wait(group.locks) if group.locks else None
+    current = [child for child in node.family.children if child.definition.round == group.round]
+    group.replans = group.reworks = 0
+    unplanned = any(c.definition.role == "planner" and c.blocks for c in current)
+    if group.remedy == "rework":  # the same result would only be rejected again
+        return
+    if unplanned and len(current) > 1:  # half a plan cannot be finished; a Planner makes another
+        group.remedy, group.fault = "replan", group.fault or "the plan was cut short"
+        return
+    group.fault, group.remedy, group.halted = None, None, False
+    for child in current:
+        if child.blocks:
+            _reopen(state, child)
+
+
+def _decide(state: State, job: Job, decision: Decide) -> None:
+    asking = (
+        [path for path, node in job.nodes.items() if flow.asks_person(node)] if job.asking else []
+    )
+    if decision.node not in asking:
+        others = suggest(decision.node, asking) or "; none of the job's nodes does"
+        raise InputError(f'node "{shorten(decision.node, 80)}" does not wait for a person{others}')
+    node = job.nodes[decision.node]
+    wait, by = node.state.wait or Wait(), decision.by or "an operator"
+    needed = "answer" if wait.message is not None else "approve"
+    if decision.verdict not in (needed, "reject"):
+        raise InputError(f'node "{node.path}" takes `{needed}` or `reject`')
+    if decision.verdict == "answer" and decision.text is None:
+        raise InputError("an answer needs its text")
+    past = {"approve": "approved", "reject": "rejected", "answer": "answered"}[decision.verdict]
+    node.state.decided_by = by
+    state.tell(f"node.{past}", node, text=decision.text, data={"by": by})
+    if decision.verdict == "reject":
+        flow.fail(
+            state, node, f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
+        )
+        return
+    flow.stop_waiting(state, node)
+    if decision.verdict == "answer":
+        wait.message, node.state.answer = None, decision.text
+    else:
+        wait.approval, node.state.approved = None, True
+    state.agenda.append(node)

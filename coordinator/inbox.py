@@ -1,0 +1,133 @@
+"""Read an inbox entry. Whatever it holds becomes a command or a refusal."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from pentabus.shared.documents import parse_document
+from pentabus.shared.errors import InputError, describe
+from pentabus.shared.jobs import parse_job
+from pentabus.shared.limits import Limits
+from pentabus.shared.messages import Private, Write
+from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
+from pentabus.shared.records import PRIVATE
+from pentabus.shared.schema import validate
+from pentabus.shared.values import Json, dump, shorten
+
+Verdict: TypeAlias = Literal["approve", "reject", "answer"]
+_VERDICTS: tuple[Verdict, ...] = ("approve", "reject", "answer")
+_LONGEST_TEXT = 1024 * 1024
+
+
+@dataclass(slots=True)
+class Submit:
+    job: str
+    spec: Job
+    private: Private | None = None
+    dry_run: bool = False
+
+
+@dataclass(slots=True)
+class Refuse:
+    """A job that cannot be accepted. It ends as failed, so that its sender finds the reason."""
+
+    job: str
+    error: str
+
+
+@dataclass(slots=True)
+class Cancel:
+    job: str
+    by: str | None = None
+
+
+@dataclass(slots=True)
+class Resume:
+    job: str
+    budget: Budget | None = None
+    private: Private | None = None
+
+
+@dataclass(slots=True)
+class Decide:
+    job: str
+    node: str
+    verdict: Verdict
+    text: str | None = None
+    by: str | None = None
+
+
+@dataclass(slots=True)
+class SetVariable:
+    write: Write
+    job: str = ""
+
+
+Command: TypeAlias = Submit | Refuse | Cancel | Resume | Decide | SetVariable
+
+
+def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Command:
+    document: Json = None
+    try:
+        if b"job" in fields:
+            document = parse_document(fields[b"job"], limits)
+        elif b"goal" in fields:
+            document = {"goal": _text(fields, "goal")}
+        else:
+            return _parse_command(fields, limits)
+        spec = parse_job(document, limits)
+        return Submit(spec.id or entry, spec, _private(fields), b"dry_run" in fields)
+    except (InputError, ValueError) as error:
+        return Refuse(_claimed_id(document, fields) or entry, shorten(describe(error), 2000))
+
+
+def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
+    by = _text(fields, "by")
+    if job := _text(fields, "cancel"):
+        return Cancel(job, by)
+    if job := _text(fields, "resume"):
+        asked = parse_document(fields.get(b"budget", b"{}"), limits)
+        return Resume(job, validate(Budget, asked, "budget") if asked else None, _private(fields))
+    for verdict in _VERDICTS:
+        if job := _text(fields, verdict):
+            text = _text(fields, "text" if verdict == "answer" else "reason")
+            return Decide(job, _text(fields, "node") or "", verdict, text, by)
+    if name := _text(fields, "unset"):
+        return SetVariable(Write("fleet", name.removeprefix("fleet."), "unset"))
+    if name := _text(fields, "set"):
+        if not VARIABLE.fullmatch(name):
+            raise InputError(
+                f'"{shorten(name, 80)}" is no variable name: use letters, digits and _'
+            )
+        value = dump(parse_document(fields.get(b"value", b""), limits))
+        return SetVariable(Write("fleet", name.removeprefix("fleet."), "set", value))
+    raise InputError(
+        "an inbox entry needs one of the fields job, goal, cancel, resume, approve, reject, "
+        "answer, set or unset"
+    )
+
+
+def _text(fields: dict[bytes, bytes], name: str) -> str | None:
+    if (value := fields.get(name.encode())) is None:
+        return None
+    if len(value) > _LONGEST_TEXT:
+        raise InputError(f"the field {name} is longer than {_LONGEST_TEXT:,} bytes")
+    try:
+        return value.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"the field {name} is not UTF-8 text") from None
+
+
+def _private(fields: dict[bytes, bytes]) -> Private | None:
+    return PRIVATE.decode(fields[b"private"]) if b"private" in fields else None
+
+
+def _claimed_id(document: Json, fields: dict[bytes, bytes]) -> str | None:
+    """The id under which the sender of a bad job will look for its result."""
+    if isinstance(document, dict):
+        id = document.get("id")
+    elif opening := re.match(rb'\s*\{\s*"id"\s*:\s*"([\w.@=+-]+)"', fields.get(b"job", b"")):
+        id = opening[1].decode()
+    else:
+        id = fields.get(b"id", b"").decode(errors="replace")
+    return str(id) if type(id) in (str, int) and JOB_ID.fullmatch(str(id)) else None

@@ -1,0 +1,166 @@
+"""Jobs and nodes in the scheduler: their stored records, and links worked out from those."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from pentabus.shared.catalog import ToolSpec
+from pentabus.shared.messages import Private, Usage
+from pentabus.shared.plan import Job as JobSpec
+from pentabus.shared.records import ROOT, Group, JobRecord, NodeDef, NodeState
+from pentabus.shared.values import JsonText
+
+ENDED = frozenset({"done", "failed", "interrupted", "skipped", "cancelled"})
+
+
+class Job:
+    def __init__(
+        self, record: JobRecord, spec: JobSpec, inputs: JsonText, private: Private | None
+    ) -> None:
+        self.id = record.id
+        self.record = record
+        self.spec = spec  # without its plan and its inputs
+        self.inputs = inputs
+        self.nodes: dict[str, Node] = {}
+        self.variables: dict[str, JsonText] = {}
+        self.attempts = 0  # published, and not yet ended
+        self.planned = 0  # nodes that count against the budget
+        self.asking = 0  # nodes that wait for a person
+        self.reserved = Usage()
+        self.archiver: Node | None = None
+        self.serve_from(private)
+
+    def serve_from(self, private: Private | None) -> None:
+        self.private = private
+        self.tools: dict[str, ToolSpec] = {t.name: t for t in private.tools} if private else {}
+
+    @property
+    def root(self) -> "Node":
+        return self.nodes[ROOT]
+
+    @property
+    def ended(self) -> bool:
+        return self.record.ended_at is not None
+
+
+class Family:
+    """The children of a node that has expanded."""
+
+    __slots__ = ("admitted", "backlog", "children", "names", "open")
+
+    def __init__(self) -> None:
+        self.children: list[Node] = []
+        self.names: dict[str, Node] = {}  # by id; of an id that was used again, the latest
+        self.open = 0  # children that have not ended
+        self.admitted: set[Node] = set()  # those that count against `concurrency`
+        self.backlog: deque[Node] = deque()  # those that it holds back
+
+
+class Node:
+    __slots__ = (
+        "_family",
+        "definition",
+        "dependants",
+        "job",
+        "output",
+        "parent",
+        "path",
+        "queue",
+        "spec",
+        "state",
+        "unmet",
+    )
+
+    def __init__(self, job: Job, definition: NodeDef, state: NodeState) -> None:
+        self.job = job
+        self.definition = definition
+        self.path = definition.path
+        self.spec = definition.node
+        self.state = state
+        self.parent = None if self.path == ROOT else job.nodes[definition.parent]
+        self.output: JsonText | None = None
+        self.unmet = 0  # dependencies that have not ended
+        self.dependants: list[Node] = []
+        self.queue: str | None = None  # where it is ready and waits to be published
+        self._family: Family | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.job.id}/{self.path} {self.state.status}>"
+
+    @property
+    def ended(self) -> bool:
+        return self.state.status in ENDED
+
+    @property
+    def family(self) -> Family:
+        if self._family is None:
+            self._family = Family()
+        return self._family
+
+    @property
+    def group(self) -> Group:
+        if self.state.group is None:
+            raise RuntimeError(f"{self} has not expanded")
+        return self.state.group
+
+    @property
+    def internal(self) -> bool:
+        """The runtime added it (`plan#1`, `evaluate#1`), and no plan did."""
+        return "#" in self.path
+
+    @property
+    def blocks(self) -> bool:
+        """It ended in a way that keeps its dependants from running."""
+        return self.state.status != "done" and self.state.absence not in ("when", "continued")
+
+    def lineage(self) -> Iterator["Node"]:
+        """The node, its parent, and so on up to the job."""
+        node: Node | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def subtree(self) -> Iterator["Node"]:
+        yield self
+        for child in self._family.children if self._family else ():
+            yield from child.subtree()
+
+    def lookup(self, name: str) -> "Node | None":
+        """Find the node that a name means here: a sibling, or else one further out."""
+        scope = self.parent
+        while scope:
+            if found := scope.family.names.get(name):
+                return found
+            scope = scope.parent
+        if name == "output" and (result := self.job.root.group.result):
+            return self.job.nodes[result]
+        return None
+
+
+def link(nodes: list[Node]) -> None:
+    """Tie new nodes, already in their job's table, to their parents and dependencies."""
+    for node in nodes:
+        if node.parent is None:
+            continue
+        family, state = node.parent.family, node.state
+        family.children.append(node)
+        if not node.internal:
+            node.job.planned += 1
+            if node.definition.index is None:
+                family.names[node.spec.id] = node
+        if node.ended:
+            continue
+        family.open += 1
+        if node.definition.index is not None and (state.attempt or state.status != "pending"):
+            family.admitted.add(node)
+        for path in node.definition.after or ():
+            if not (earlier := node.job.nodes[path]).ended:
+                earlier.dependants.append(node)
+                node.unmet += 1
+
+
+def relink(job: Job) -> None:
+    """Work out all of a job's links again from its records."""
+    job.planned = 0
+    for node in job.nodes.values():
+        node.unmet, node.dependants, node._family = 0, [], None
+    link(list(job.nodes.values()))

@@ -1,0 +1,203 @@
+"""The Coordinator's process: stand by, take the lead, then read, decide and commit in batches."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from pentabus.coordinator.inbox import Command, Refuse, Resume, Submit, parse_entry
+from pentabus.coordinator.scheduler import Scheduler
+from pentabus.coordinator.store import DeposedError, Store
+from pentabus.coordinator.writes import commands_for, spread
+from pentabus.shared.bus import PRIVATE_LEADER, process_name, read_catalog
+from pentabus.shared.connection import Connection, Entry, log
+from pentabus.shared.errors import BusError, describe
+from pentabus.shared.events import Event
+from pentabus.shared.messages import MESSAGES, Failed, Message, Report
+from pentabus.shared.settings import Settings
+
+_STATUS_SECONDS = 5  # between the log's periodic lines, while their figures change
+_QUIET_STATUS_SECONDS = 60
+_JOBS_PER_LOAD = 100
+
+
+class _PoisonError(Exception):
+    """A message broke the scheduler, whose state can no longer be trusted."""
+
+
+class Coordinator:
+    def __init__(
+        self,
+        settings: Settings,
+        on_events: Callable[[list[Event]], None] | None = None,
+        *,
+        standing: bool = True,
+    ) -> None:
+        self.name = process_name("coordinator" if standing else PRIVATE_LEADER + "coordinator")
+        self._settings = settings
+        self._on_events = on_events or (lambda events: None)
+        self._standing = standing
+        self._store = Store(Connection(settings.redis), self.name)
+        self._tick = min(settings.redis.lease_seconds / 8, 1)
+        self._poison: dict[str, str] = {}  # inbox entries and tokens that broke the scheduler
+        self._stopped = threading.Event()
+        self._interrupt: Callable[[], object] = lambda: None
+
+    def stop(self) -> None:
+        """Resign and make `run` return. Any thread may call it."""
+        self._stopped.set()
+        with suppress(RuntimeError):  # its loop has closed
+            self._interrupt()
+
+    async def run(self) -> None:
+        loop, store = asyncio.get_running_loop(), self._store
+        serving = asyncio.create_task(self._serve())
+        self._interrupt = lambda: loop.call_soon_threadsafe(serving.cancel)
+        try:
+            if not self._stopped.is_set():
+                await serving
+        except asyncio.CancelledError:
+            if not self._stopped.is_set():
+                raise
+        finally:
+            serving.cancel()
+            with suppress(BusError, TimeoutError):
+                async with asyncio.timeout(1):
+                    await store.resign()
+            await store.redis.close()
+
+    async def _serve(self) -> None:
+        store, redis = self._store, self._store.redis
+        await redis.persist(redis.check)
+        for risk in await redis.risks():
+            if self._standing:
+                log.warning(risk)
+        while True:
+            if not await store.lead():
+                self._say(f"{self.name} stands by: another Coordinator leads")
+                while not await store.lead():
+                    await asyncio.sleep(min(self._tick / 2, 0.2))
+            try:
+                await self._lead(await self._rebuild())
+            except DeposedError:
+                log.warning(
+                    "Redis does not hold this Coordinator's last commit: another one has taken "
+                    "over, or Redis has lost data. Going on from what Redis holds"
+                )
+            except _PoisonError:
+                log.exception("a message broke the scheduler; it alone fails")
+
+    async def _rebuild(self) -> Scheduler:
+        store = self._store
+        scheduler = Scheduler(self._settings, store.epoch)
+        scheduler.restore_fleet(*await store.fleet())
+        ids, snapshots = await store.live_jobs(), []
+        for start in range(0, len(ids), _JOBS_PER_LOAD):
+            snapshots += await store.snapshots(ids[start : start + _JOBS_PER_LOAD])
+            await store.sweep()  # a long load must not cost the lead
+        snapshots.sort(key=lambda snapshot: snapshot.record.submitted_at)
+        for snapshot in snapshots:
+            scheduler.restore_job(snapshot)
+        await self._survey(scheduler)
+        self._say(f"{self.name} leads, with {scheduler.state.unfinished} unfinished jobs")
+        return scheduler
+
+    async def _lead(self, scheduler: Scheduler) -> None:
+        store, keys = self._store, self._store.keys
+        swept, told, figures = store.now, store.now - _STATUS_SECONDS + self._tick, None
+        inbox: list[Entry] = []
+        reports: list[Entry] = []
+        while True:
+            if not swept <= store.now < swept + self._tick:
+                scheduler.set_workers(await store.sweep())
+                scheduler.review(swept := store.now)
+                if swept >= told + _STATUS_SECONDS:
+                    latest = scheduler.status()
+                    if latest != figures or swept >= told + _QUIET_STATUS_SECONDS:
+                        told, figures = swept, latest
+                        scheduler.state.tell("fleet.status", None, data=figures)
+
+            effects = scheduler.flush(store.now)
+            await store.commit(
+                [
+                    *commands_for(effects, keys, self._settings.redis, store.now),
+                    *spread("XDEL", keys.inbox, [id for id, _ in inbox]),
+                    *spread("XDEL", keys.reports, [id for id, _ in reports]),
+                ],
+                effects.revoked,
+            )
+            if effects.events:
+                self._on_events(effects.events)
+
+            due = min(swept + self._tick, scheduler.next_timer() or swept + self._tick)
+            inbox, reports = await store.read(due - store.now)
+            inbox = await self._take_in(scheduler, inbox, reports)
+
+    async def _take_in(
+        self, scheduler: Scheduler, inbox: list[Entry], reports: list[Entry]
+    ) -> list[Entry]:
+        """Pass a batch through the scheduler, and return the inbox entries that were used."""
+        store, state = self._store, scheduler.state
+        commands = self._parse(inbox)
+        newcomer = any(isinstance(c, Submit | Resume) and c.private for c in commands.values())
+        if newcomer or any(b"roster" in fields for _, fields in reports):
+            await self._survey(scheduler)
+        # A job that has left memory may still be in Redis, and then its id is taken.
+        named = {command.job for entry, command in commands.items() if command.job != entry}
+        absent = [job for job in named if job and job not in state.jobs]
+        retired = {s.record.id: s for s in await store.snapshots(absent)} if absent else {}
+
+        suspect = ""
+        try:
+            for (_, fields), (suspect, command) in zip(inbox, commands.items(), strict=False):
+                job, receipt = retired.get(command.job), b"receipt" in fields
+                scheduler.command(suspect, command, store.now, retired=job, receipt=receipt)
+            for id, fields in reports:
+                worker, at, messages = _decode(id, fields)
+                for message in messages:
+                    suspect = message.token
+                    if self._poison and (error := self._poison.pop(suspect, None)):
+                        message = Report(suspect, Failed(error))
+                    scheduler.receive(worker, message, at)
+        except Exception as error:
+            self._poison[suspect] = f"the Coordinator could not handle it: {describe(error)}"
+            raise _PoisonError from error
+        return inbox[: len(commands)]
+
+    def _parse(self, inbox: list[Entry]) -> dict[str, Command]:
+        """Parse entries, up to one that would start a job which this batch has named already."""
+        commands: dict[str, Command] = {}
+        jobs = set()
+        for id, fields in inbox:
+            entry = id.decode()
+            if error := self._poison.pop(entry, None):
+                command: Command = Refuse(entry, error)
+            else:
+                command = parse_entry(entry, fields, self._settings.limits)
+            if command.job in jobs and isinstance(command, Submit | Refuse | Resume):
+                break
+            jobs.add(command.job)
+            commands[entry] = command
+        return commands
+
+    async def _survey(self, scheduler: Scheduler) -> None:
+        redis = self._store.redis
+        scheduler.set_catalog(await redis.persist(read_catalog, redis))
+        scheduler.set_workers(await self._store.sweep())
+
+    def _say(self, text: str) -> None:
+        if self._standing:
+            self._on_events([Event("fleet.notice", self._store.now, text=text)])
+
+
+def _decode(id: bytes, fields: dict[bytes, bytes]) -> tuple[str, float, list[Message]]:
+    try:
+        return (
+            fields[b"worker"].decode(),
+            float(fields[b"at"]),
+            MESSAGES.decode(fields[b"messages"]),
+        )
+    except (KeyError, ValueError):
+        if b"roster" not in fields:
+            log.warning("entry %s of the reports is not from a worker; skipped", id.decode())
+        return "", 0, []

@@ -1,0 +1,107 @@
+"""The leader's side of the bus: its lease, its reads, and its commits."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pentabus.coordinator.writes import Command
+from pentabus.shared.bus import read_snapshots, read_variables
+from pentabus.shared.connection import Connection, Entry, Word, log
+from pentabus.shared.messages import WORKER, WorkerInfo
+from pentabus.shared.records import FORMAT, HOLD, Hold, Snapshot
+from pentabus.shared.values import JsonText
+
+_LARGEST_READ = 128
+
+
+class DeposedError(Exception):
+    """Redis does not hold what this leader last wrote: another one leads, or data was lost."""
+
+
+class Store:
+    def __init__(self, redis: Connection, name: str) -> None:
+        self.redis = redis
+        self.keys = redis.keys
+        self.epoch = 0
+        self._name = name
+        self._seq = 0
+        self._lease = round(redis.lease * 1000)
+        # Shorter than a lease, so that a standby has noticed and taken over within one.
+        self._term = round(self._lease * 0.7)
+        self._offset = 0.0
+
+    @property
+    def now(self) -> float:
+        """Redis's time: its last word on that, plus what has passed since."""
+        return round(self._offset + time.monotonic(), 6)
+
+    async def lead(self) -> bool:
+        keys = [self.keys.leader, self.keys.format]
+        epoch, stamp = await self._script("lead", keys, [self._name, self._term, FORMAT])
+        self.epoch, self._seq = int(epoch), 0
+        self._set_clock(stamp)
+        return self.epoch > 0
+
+    async def resign(self) -> None:
+        await self.redis.script("resign", [self.keys.leader], [self._name])
+
+    async def sweep(self) -> list[WorkerInfo]:
+        """Renew the leader's lease, void lapsed attempts, and return the live workers."""
+        keys = self.keys
+        stamp, workers = await self._script(
+            "sweep",
+            [keys.leader, keys.leases, keys.reports, keys.workers, keys.worker_leases],
+            [self.epoch, self._seq, self._term, self._lease],
+        )
+        self._set_clock(stamp)
+        return [WORKER.decode(worker) for worker in sorted(workers)]
+
+    async def read(self, block: float) -> tuple[list[Entry], list[Entry]]:
+        """Return inbox and report entries, from the start: a commit deletes what it used."""
+        inbox, reports = self.keys.inbox, self.keys.reports
+        found = await self.redis.persist(
+            self.redis.read, {inbox: 0, reports: 0}, _LARGEST_READ, block
+        )
+        return found.get(inbox, []), found.get(reports, [])
+
+    async def commit(self, commands: Iterable[Command], revoked: list[str]) -> None:
+        arguments: list[Word] = [self.epoch, self._seq + 1, len(revoked), *revoked]
+        empty = len(arguments)
+        for command in commands:
+            arguments.append(len(command))
+            arguments += command
+        if len(arguments) == empty and not revoked:
+            return
+        keys = [self.keys.leader, self.keys.leases, self.keys.reports]
+        stamp, *errors = await self._script("commit", keys, arguments)
+        self._seq += 1
+        self._set_clock(stamp)
+        for error in errors:
+            log.error("a write was lost: %s", error.decode(errors="replace"))
+
+    async def live_jobs(self) -> list[str]:
+        ids = await self.redis.persist(self.redis.call, "SMEMBERS", self.keys.live)
+        return [id.decode() for id in ids]
+
+    async def snapshots(self, jobs: Sequence[str]) -> list[Snapshot]:
+        return list(filter(None, await self.redis.persist(read_snapshots, self.redis, jobs)))
+
+    async def fleet(self) -> tuple[list[Hold], dict[str, JsonText], dict[str, str]]:
+        """Return the holds, the fleet's variables, and its fencing number and rates."""
+        redis = self.redis
+        holds = await redis.persist(redis.call, "HVALS", self.keys.locks)
+        fleet = await redis.persist(redis.call, "HGETALL", self.keys.fleet)
+        return (
+            [HOLD.decode(hold) for hold in holds],
+            await redis.persist(read_variables, redis),
+            {name.decode(): value.decode() for name, value in fleet.items()},
+        )
+
+    async def _script(self, name: str, keys: list[str], arguments: list[Word]) -> Any:
+        reply = await self.redis.persist(self.redis.script, name, keys, arguments)
+        if reply is None:
+            raise DeposedError
+        return reply
+
+    def _set_clock(self, stamp: bytes) -> None:
+        self._offset = float(stamp) - time.monotonic()

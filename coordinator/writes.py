@@ -1,0 +1,112 @@
+"""Turn a batch's effects into the Redis commands of its commit."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from pentabus.coordinator.effects import Effects
+from pentabus.coordinator.model import Job
+from pentabus.shared.events import EVENT
+from pentabus.shared.keys import Keys
+from pentabus.shared.messages import ASSIGNMENT, SIGNAL
+from pentabus.shared.records import HOLD, JOB_RECORD, NODE_DEF, NODE_STATE, PRIVATE, SPEC, summary
+from pentabus.shared.settings import RedisSettings
+
+Word: TypeAlias = bytes | str | int | float
+Command: TypeAlias = Sequence[Word]
+
+_MOST_WORDS = 2000  # Lua's unpack overflows on long lists
+_FEED_COMMITS = 300
+_ENDINGS = 1000
+_BRIEF_MS = 60_000  # how long the feed, receipts and signals outlast their last entry
+
+
+def commands_for(
+    effects: Effects, keys: Keys, settings: RedisSettings, now: float
+) -> Iterator[Command]:
+    lease = settings.lease_seconds * 1000
+    for job in effects.admitted:
+        yield "DEL", *keys.of_job(job.id)  # a refused job may have had this id
+    for job in effects.resumed:
+        yield "DEL", keys.result(job.id)
+        yield from (("PERSIST", key) for key in keys.of_job(job.id))
+    yield from spread("SADD", keys.live, [job.id for job in effects.admitted + effects.resumed])
+    yield from _jobs(effects, keys)
+    yield from _fleet(effects, keys)
+    yield from _events(effects, keys)
+
+    for queue in effects.stale:
+        yield "XTRIM", keys.queue(queue), "MINID", max(0, int(now * 1000 - lease))
+    deadline = int(now * 1000 + lease)
+    yield from spread(
+        "ZADD", keys.leases, [w for _, a in effects.published for w in (deadline, a.token)]
+    )
+    for queue, assignment in effects.published:
+        yield "XADD", keys.queue(queue), "*", "node", ASSIGNMENT.encode(assignment)
+    for worker, signal in effects.signals:
+        yield "XADD", keys.signals(worker), "*", "signal", SIGNAL.encode(signal)
+    for worker in {worker for worker, _ in effects.signals}:
+        yield "PEXPIRE", keys.signals(worker), int(lease) + _BRIEF_MS
+    for entry, id, error in effects.receipts:
+        yield "XADD", keys.receipt(entry), "*", "job", id, *(("error", error) if error else ())
+        yield "PEXPIRE", keys.receipt(entry), _BRIEF_MS
+
+    for job in effects.ended:
+        if job.ended:  # and not resumed in the same batch
+            yield "SET", keys.result(job.id), _result(job)
+            yield "XADD", keys.endings, "MAXLEN", "~", _ENDINGS, "*", "job", job.id
+    retention = max(1, int(settings.retention_seconds * 1000))
+    for job in effects.retired:
+        yield "SREM", keys.live, job.id
+        yield from (("PEXPIRE", key, retention) for key in keys.of_job(job.id))
+
+
+def spread(command: str, key: str, words: Sequence[Word]) -> Iterator[Command]:
+    for start in range(0, len(words), _MOST_WORDS):
+        yield command, key, *words[start : start + _MOST_WORDS]
+
+
+def _jobs(effects: Effects, keys: Keys) -> Iterator[Command]:
+    fields: defaultdict[Job, list[Word]] = defaultdict(list)
+    for job in effects.admitted:
+        fields[job] += "spec", SPEC.encode(job.spec), "o:inputs", job.inputs
+    for job in effects.admitted + effects.resumed:
+        if job.private:
+            fields[job] += "private", PRIVATE.encode(job.private)
+    for job in effects.jobs:
+        fields[job] += "job", JOB_RECORD.encode(job.record)
+    for node in effects.added:
+        fields[node.job] += "d:" + node.path, NODE_DEF.encode(node.definition)
+    for node in effects.changed:
+        if node.definition.role != "memory":
+            fields[node.job] += "s:" + node.path, NODE_STATE.encode(node.state)
+    for job, name, value in effects.values:
+        fields[job] += name, value
+    for job, words in fields.items():
+        yield from spread("HSET", keys.job(job.id), words)
+
+
+def _fleet(effects: Effects, keys: Keys) -> Iterator[Command]:
+    for (job, name), value in effects.variables.items():
+        key = keys.job_variables(job.id) if job else keys.variables
+        yield ("HDEL", key, name) if value is None else ("HSET", key, name, value)
+    for id, hold in effects.holds.items():
+        yield ("HSET", keys.locks, id, HOLD.encode(hold)) if hold else ("HDEL", keys.locks, id)
+    for name, value in effects.fleet.items():
+        yield "HSET", keys.fleet, name, value
+
+
+def _events(effects: Effects, keys: Keys) -> Iterator[Command]:
+    texts = list(map(EVENT.encode, effects.events))
+    for event, text in zip(effects.events, texts, strict=True):
+        if event.job is not None:
+            yield "XADD", keys.events(event.job), "*", "type", event.type, "data", text
+    if texts:
+        yield "XADD", keys.feed, "MAXLEN", _FEED_COMMITS, "*", "events", b"[%s]" % b",".join(texts)
+        yield "PEXPIRE", keys.feed, _BRIEF_MS
+
+
+def _result(job: Job) -> str:
+    """The result without its nodes. The output is put in as the text that it is."""
+    text = summary(job.record).model_dump_json(exclude={"nodes"})
+    return text.replace('"output":null', f'"output":{job.root.output}', 1)

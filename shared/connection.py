@@ -1,0 +1,204 @@
+"""One namespace's line to Redis: calls with deadlines, scripts, and carrying on through outages."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any, TypeAlias, TypeVar
+from urllib.parse import urlsplit
+
+from redis import exceptions
+from redis.asyncio import Redis, RedisCluster, Sentinel
+from redis.asyncio.connection import parse_url
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from pentabus.shared.errors import BusError, SettingsError, describe
+from pentabus.shared.keys import Keys
+from pentabus.shared.records import FORMAT
+from pentabus.shared.settings import RedisSettings
+
+log = logging.getLogger("pentabus")
+T = TypeVar("T")
+Word: TypeAlias = bytes | str | int | float
+Entry: TypeAlias = tuple[bytes, dict[bytes, bytes]]
+
+_FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
+
+
+class Connection:
+    """Belongs to the event loop that first uses it."""
+
+    def __init__(self, settings: RedisSettings, *, quiet: bool = False) -> None:
+        self.settings = settings
+        self.keys = Keys(settings.namespace)
+        self.lease = settings.lease_seconds
+        self._url = settings.url or ""
+        self._client = _open(self._url)
+        self._patience = max(self.lease / 2, 5)
+        self._quiet = quiet
+        self._troubled = 0  # calls that are being retried now
+        self._said: set[str] = set()
+
+    @property
+    def address(self) -> str:
+        """The URL without its secrets."""
+        parts = urlsplit(self._url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    async def call(self, *words: Word, block: float = 0) -> Any:
+        """Send one command once. After a BusError nobody knows whether it was applied."""
+        client = self._client
+        try:
+            async with asyncio.timeout(self._patience + block):
+                return await client.execute_command(*words)
+        except exceptions.MovedError:  # the URL names one node of a Cluster
+            if client is self._client:
+                self._client = _open(self._url.replace("://", "+cluster://", 1))
+                await client.aclose()
+            return await self.call(*words, block=block)
+        except _FAULTS as error:
+            cause = "no answer in time" if type(error) is TimeoutError else describe(error)
+            raise BusError(f"Redis at {self.address}: {cause}") from error
+
+    async def script(self, name: str, keys: Sequence[str], arguments: Sequence[Word] = ()) -> Any:
+        source, digest = _script(name)
+        try:
+            return await self.call("EVALSHA", digest, len(keys), *keys, *arguments)
+        except BusError as error:
+            if not isinstance(error.__cause__, exceptions.NoScriptError):
+                raise
+        return await self.call("EVAL", source, len(keys), *keys, *arguments)
+
+    async def read(
+        self, after: dict[str, Word], count: int, block: float
+    ) -> dict[str, list[Entry]]:
+        """Read streams past the given ids, waiting up to `block` seconds if they have nothing."""
+        waiting = ("BLOCK", max(1, round(block * 1000))) if block > 0 else ()
+        streams = await self.call(
+            "XREAD", "COUNT", count, *waiting, "STREAMS", *after, *after.values(), block=block
+        )
+        return {key.decode(): entries for key, entries in streams or ()}
+
+    async def persist(self, call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """Repeat a call that is safe to repeat until Redis takes it. An outage is told once."""
+        try:
+            return await call(*arguments)
+        except BusError as error:
+            self._tell(error)
+        self._troubled += 1
+        try:
+            pause = 0.01
+            while True:
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, self.lease / 10, 1)
+                try:
+                    result = await call(*arguments)
+                except BusError as error:
+                    self._tell(error)
+                    continue
+                if self._troubled == 1 and self._said:
+                    self._said.clear()
+                    log.warning("Redis at %s works again", self.address)
+                return result
+        finally:
+            self._troubled -= 1
+
+    async def check(self) -> None:
+        """Refuse a server that turns us away, or that holds data of a newer format."""
+        try:
+            stored = await self.call("GET", self.keys.format)
+        except BusError as error:
+            denials = (exceptions.AuthenticationError, exceptions.NoPermissionError)
+            if isinstance(error.__cause__, denials):
+                raise SettingsError(f"{error}; check the user and password in its URL") from None
+            raise
+        if stored is not None and not (stored.isdigit() and int(stored) <= FORMAT):
+            raise SettingsError(
+                f"Redis at {self.address} holds data of format {stored.decode(errors='replace')}, "
+                f"and this version reads up to {FORMAT}; upgrade Pentabus"
+            )
+
+    async def risks(self) -> list[str]:
+        """Name the server's settings that can lose jobs. A server that is too old is refused."""
+        try:
+            info = await self.call("INFO")
+        except BusError:  # an ACL may forbid it, and fakeredis lacks it
+            return []
+        version = str(info.get("redis_version", "7"))
+        if int(version.split(".")[0]) < 7:
+            raise SettingsError(f"Redis {version} is too old: use Redis 7 or later, or Valkey")
+        risks = []
+        if info.get("aof_enabled") == 0:
+            risks.append(
+                "Redis has no append-only file, so a restart loses jobs: set appendonly yes"
+            )
+        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            risks.append(f"Redis may evict jobs ({policy}): set maxmemory-policy noeviction")
+        return risks
+
+    async def close(self) -> None:
+        await self._client.aclose()
+        finder = getattr(getattr(self._client, "connection_pool", None), "sentinel_manager", None)
+        for sentinel in finder.sentinels if finder else ():
+            await sentinel.aclose()
+
+    def _tell(self, error: BusError) -> None:
+        # Resets, refusals, silence and loading are all one outage; a refused write is another.
+        refused = isinstance(error.__cause__, exceptions.ResponseError)
+        kind = type(error.__cause__).__name__ if refused else "away"
+        if kind not in self._said and not self._quiet:
+            self._said.add(kind)
+            log.warning("%s; trying again until it works", str(error).rstrip("."))
+
+
+@cache
+def _script(name: str) -> tuple[bytes, str]:
+    folder = files("pentabus.shared") / "lua"
+    source = (folder / "prelude.lua").read_bytes() + (folder / f"{name}.lua").read_bytes()
+    return source, sha1(source, usedforsecurity=False).hexdigest()
+
+
+def _open(url: str) -> Any:
+    """Make the client for a URL. It never sends a command twice, and has no timeouts of its own.
+
+    redis-py's socket timeout would cut blocking reads short, and can swallow a cancellation.
+    """
+    scheme, _, rest = url.partition("://")
+    scheme, _, topology = scheme.partition("+")
+    options: dict[str, Any] = {
+        "protocol": 2,
+        "socket_timeout": None,
+        "max_connections": 10_000,
+        "retry": Retry(NoBackoff(), 0),
+    }
+    try:
+        if topology == "sentinel":
+            return _open_sentinel(scheme, rest, options)
+        if topology == "cluster":
+            return RedisCluster.from_url(f"{scheme}://{rest}", **options)
+        return Redis.from_url(url, **options)
+    except (ValueError, exceptions.RedisClusterException) as error:
+        raise SettingsError(
+            f"the Redis URL is not valid ({error}). Write redis://HOST:PORT, rediss://HOST:PORT, "
+            "unix:///PATH, redis+sentinel://HOST:PORT,HOST:PORT/SERVICE or redis+cluster://HOST:PORT"
+        ) from None
+
+
+def _open_sentinel(scheme: str, rest: str, options: dict[str, Any]) -> Any:
+    parts = urlsplit(f"{scheme}://{rest}")
+    login, at, hosts = parts.netloc.rpartition("@")
+    service, _, db = parts.path.strip("/").partition("/")
+    given: dict[str, Any] = dict(parse_url(f"{scheme}://{login}{at}master/{db}?{parts.query}"))
+    del given["host"]
+    given["ssl"] = given.pop("connection_class", None) is not None
+    asking = {k: v for k, v in given.items() if k.startswith("ssl")}
+    asking |= {key: given.pop(f"sentinel_{key}", None) for key in ("username", "password")}
+    addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    finder = Sentinel(
+        [(address.hostname or "localhost", address.port or 26379) for address in addresses],
+        sentinel_kwargs={**options, **asking, "socket_timeout": 1, "socket_connect_timeout": 1},
+    )
+    return finder.master_for(service or "mymaster", **options, **given)

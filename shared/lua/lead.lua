@@ -1,0 +1,14 @@
+-- Become the leading Coordinator, unless another one's lease is still running.
+--
+-- KEYS     leader, format
+-- ARGV     name, lease in ms, format version
+-- Returns  {the new epoch or 0, time}
+local holder = redis.call('HMGET', KEYS[1], 'name', 'until', 'epoch')
+if holder[1] and holder[1] ~= ARGV[1] and tonumber(holder[2]) > now then
+  return {0, stamp}
+end
+-- The clock keeps epochs, and so tokens, rising even if Redis came back empty.
+local epoch = whole(math.max(tonumber(holder[3] or 0) + 1, now))
+redis.call('HSET', KEYS[1], 'name', ARGV[1], 'epoch', epoch, 'seq', 0, 'until', whole(now + ARGV[2]))
+redis.call('SET', KEYS[2], ARGV[3], 'NX')
+return {epoch, stamp}

@@ -1,0 +1,18 @@
+-- Extend the leases of a worker and of the attempts that it holds.
+--
+-- KEYS     leases, worker leases
+-- ARGV     worker, lease in ms, then tokens
+-- Returns  {1 if the worker is still on the roster, the tokens that are void}
+local worker, deadline = ARGV[1], whole(now + ARGV[2])
+
+local function extend(key, member)
+  return redis.call('ZSCORE', key, member) and redis.call('ZADD', key, deadline, member)
+end
+
+local void = {}
+for i = 3, #ARGV do
+  if not (extend(KEYS[1], started(ARGV[i], worker)) or extend(KEYS[1], ARGV[i])) then
+    void[#void + 1] = ARGV[i]
+  end
+end
+return {extend(KEYS[2], worker) and 1 or 0, void}

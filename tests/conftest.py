@@ -1,0 +1,71 @@
+import asyncio
+import secrets
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from pentabus.agents.roles import build_worker
+from pentabus.client import AsyncClient
+from pentabus.coordinator.process import Coordinator
+from pentabus.shared.messages import ROLES
+from pentabus.shared.portal import Portal
+from pentabus.shared.settings import settings_from
+from tests.support.processes import ROOT, Processes
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    with tempfile.TemporaryDirectory() as folder, Processes(Path(folder)) as processes:
+        yield processes.redis("--appendonly", "yes").url
+
+
+@pytest.fixture
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public test data is not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def configure(redis_url, tmp_path):
+    """Make settings with a namespace and a folder of this test's own."""
+    own = {"url": redis_url, "namespace": f"test-{secrets.token_hex(4)}"}
+
+    def configure(**sections):
+        return settings_from(sections | {"redis": own | sections.get("redis", {})}, tmp_path)
+
+    return configure
+
+
+@pytest.fixture
+async def fleet(configure):
+    """Start a Coordinator and a worker in this process, and return a client of theirs."""
+    started = []
+
+    async def fleet(tools=(), roles=ROLES, **sections):
+        settings = configure(**sections)
+        coordinator, portal = Coordinator(settings), Portal()
+        worker = build_worker(settings, roles, tools=tools, queues=["*"])
+        leading = asyncio.wrap_future(portal.submit(coordinator.run()))
+        working = asyncio.create_task(worker.run())
+        client = AsyncClient(settings=settings)
+        started.append((coordinator, portal, worker, leading, working, client))
+        await worker.ready.wait()
+        while not await client.leader():
+            await asyncio.sleep(0.005)
+        return client
+
+    yield fleet
+    for coordinator, portal, worker, leading, working, client in started:
+        worker.stop()
+        await working
+        coordinator.stop()
+        await leading
+        portal.close()
+        await client.close()
