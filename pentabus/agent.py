@@ -4,23 +4,24 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import (
     AbstractAsyncContextManager,
-    AbstractContextManager,
     AsyncExitStack,
     ExitStack,
     asynccontextmanager,
     closing,
+    contextmanager,
     nullcontext,
 )
+from copy import copy
 from pathlib import Path
 from typing import Protocol, Self
 
-from pentabus.blocking import Portal
 from pentabus.client import AsyncClient, AsyncJob
 from pentabus.fleet import Fleet, Tools, open_fleet
 from pentabus.shared.errors import InputError
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.jobs import parse_job, read_job
 from pentabus.shared.plan import Job
+from pentabus.shared.portal import Portal
 from pentabus.shared.result import Result
 from pentabus.shared.schema import validate
 from pentabus.shared.settings import ModelSettings, load_settings
@@ -87,12 +88,12 @@ class Agent:
                 yield event
 
     def run(self, task: Task, **fields: Json) -> Result:
-        with self._blocking() as portal:
-            return portal.call(self.arun(task, **fields))
+        with self._blocking() as (agent, portal):
+            return portal.call(agent.arun(task, **fields))
 
     def stream(self, task: Task, **fields: Json) -> Iterator[Event]:
-        with self._blocking() as portal:
-            yield from portal.iterate(self.astream(task, **fields))
+        with self._blocking() as (agent, portal):
+            yield from portal.iterate(agent.astream(task, **fields))
 
     async def __aenter__(self) -> Self:
         if self._fleet is not None:
@@ -119,9 +120,18 @@ class Agent:
             with closing(portal):
                 portal.call(self.__aexit__())
 
-    def _blocking(self) -> AbstractContextManager[Portal]:
-        """A loop on another thread, so that blocking calls work inside a running loop too."""
-        return nullcontext(self._portal) if self._portal else closing(Portal())
+    @contextmanager
+    def _blocking(self) -> Iterator[tuple["Agent", Portal]]:
+        """Give an Agent that is open on another thread's loop; ours may be running already.
+
+        For a bare call it is a copy, so that calls from several threads share nothing.
+        """
+        agent = copy(self)
+        if agent._portal is None:
+            agent._fleet, agent._stack = None, AsyncExitStack()
+        with nullcontext() if agent._portal else agent:
+            assert agent._portal
+            yield agent, agent._portal
 
     def _open(self) -> AbstractAsyncContextManager[Fleet]:
         settings = self.settings.model_copy(deep=True)  # the fleet writes its URL into them

@@ -8,19 +8,18 @@ Coordinators one leads while the others stand by.
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pentabus import embedded
-from pentabus.blocking import Portal
 from pentabus.client import AsyncClient, AsyncJob
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import InputError, PentabusError, describe
 from pentabus.shared.jobs import check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
+from pentabus.shared.portal import Portal
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 
@@ -117,13 +116,9 @@ async def coordinating(settings: Settings) -> AsyncIterator[None]:
     """Run a Coordinator on a thread of its own: a tool may block our loop while it asks it."""
     from pentabus.coordinator.process import Coordinator
 
-    async def start() -> tuple[Coordinator, Future[None]]:
-        coordinator = Coordinator(settings, standing=False)
-        loop = asyncio.get_running_loop()
-        return coordinator, asyncio.run_coroutine_threadsafe(coordinator.run(), loop)
-
+    coordinator = Coordinator(settings, standing=False)
     with closing(Portal()) as portal:
-        coordinator, running = portal.call(start())
+        running = portal.submit(coordinator.run())
         try:
             yield
         finally:

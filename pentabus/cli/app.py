@@ -172,10 +172,8 @@ def resume(
 def approve(id: Id, node: NodePath, by: By = None, config: Config = None) -> None:
     """Let a waiting call run."""
     from pentabus.cli.commands import tell
-    from pentabus.cli.prompts import whoami
 
-    said, who = f"{node} approved", by or whoami()
-    _execute(lambda s: tell(s, id, lambda job: job.approve(node, who), said), config)
+    _execute(lambda s: tell(s, id, lambda job: job.approve(node, by), f"{node} approved"), config)
 
 
 @app.command()
@@ -188,10 +186,10 @@ def reject(
 ) -> None:
     """Refuse a waiting call."""
     from pentabus.cli.commands import tell
-    from pentabus.cli.prompts import whoami
 
-    said, who = f"{node} rejected", by or whoami()
-    _execute(lambda s: tell(s, id, lambda job: job.reject(node, reason, who), said), config)
+    _execute(
+        lambda s: tell(s, id, lambda job: job.reject(node, reason, by), f"{node} rejected"), config
+    )
 
 
 @app.command()
@@ -204,10 +202,10 @@ def answer(
 ) -> None:
     """Answer a node's question."""
     from pentabus.cli.commands import tell
-    from pentabus.cli.prompts import whoami
 
-    said, who = f"{node} answered", by or whoami()
-    _execute(lambda s: tell(s, id, lambda job: job.answer(node, text, who), said), config)
+    _execute(
+        lambda s: tell(s, id, lambda job: job.answer(node, text, by), f"{node} answered"), config
+    )
 
 
 @app.command()

@@ -46,7 +46,7 @@ async def find_fleet(settings: Settings) -> bool:
 
 @asynccontextmanager
 async def _connect(settings: Settings, *, commands: bool = False) -> AsyncIterator[AsyncClient]:
-    """With `commands`, run a Coordinator to carry them out if no fleet stands."""
+    """With `commands`, run a Coordinator to carry them out if none leads."""
     if not await find_fleet(settings):
         raise BusError(
             f"no fleet runs in {settings.folder} or at {embedded.locate(settings)}; start one with "
@@ -55,7 +55,7 @@ async def _connect(settings: Settings, *, commands: bool = False) -> AsyncIterat
     async with AsyncExitStack() as stack:
         served = stack.enter_context(embedded.serve(settings, quiet=True))
         client = await stack.enter_async_context(AsyncClient(served.url, settings=settings))
-        if commands and not await client.standing():
+        if commands and not await client.leader():
             await stack.enter_async_context(coordinating(settings))
         yield client
 
@@ -70,7 +70,7 @@ async def submit(settings: Settings, job: Job) -> None:
             raise BusError(f"{_NO_FLEET}, or use `pentabus run`: this bus would not keep the job")
         check_job(job, settings.limits, (standing and await client.tools()) or None)
         say((await client.submit(job)).id)
-        if not standing:
+        if not await client.leader():
             warn(f"the job is queued, but {_NO_FLEET}")
 
 
@@ -79,7 +79,7 @@ async def wait(settings: Settings, id: str, as_json: bool, timeout: float | None
         job = client.job(id)
         result = await job.status()
         if not result.ended:
-            if not await client.workers():
+            if not await client.leader():
                 warn(f"waiting, but {_NO_FLEET}")
             try:
                 result = await job.wait(timeout)
@@ -99,8 +99,6 @@ async def status(settings: Settings, id: str | None, as_json: bool) -> int:
             await _overview(client, as_json)
             return 0
         result = await client.job(id).status()
-        if not result.ended and not result.note and not await client.workers():
-            result.note = _NO_FLEET
     (report.write_json if as_json else report.show_status)(result)
     return result.exit_code
 
@@ -123,7 +121,7 @@ async def _overview(client: AsyncClient, as_json: bool) -> None:
 async def watch(settings: Settings, id: str | None, as_events: bool, verbose: bool) -> int:
     async with _connect(settings) as client:
         ended = id is not None and (await client.job(id).status()).ended
-        if not ended and not await client.workers():
+        if not ended and not await client.leader():
             warn(f"watching, but {_NO_FLEET}")
         async with open_view(None if as_events else sys.stdout, verbose) as view:
             async for event in client.watch() if id is None else client.job(id).events():

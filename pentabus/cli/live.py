@@ -17,6 +17,7 @@ from rich.text import Text
 
 from pentabus.cli.log import duration, fleet_status, line, size
 from pentabus.cli.terminal import one_line
+from pentabus.cli.views import View
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.values import shorten
 
@@ -127,9 +128,7 @@ class Board:
         row.remark = event.text or ("" if event.size is None else size(event.size))
 
 
-class LiveView:
-    closed = False
-
+class LiveView(View):
     def __init__(self, stream: TextIO, verbose: bool) -> None:
         self._console = Console(file=stream, highlight=False, markup=False, emoji=False)
         self._verbose = verbose

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TextIO
 
 from pentabus.cli.terminal import one_line, write
+from pentabus.cli.views import View
 from pentabus.shared.events import Event
 from pentabus.shared.values import Json, shorten
 
@@ -13,11 +14,10 @@ _LONGEST_TEXT = 1000
 _MOST_NAMES = 8
 
 
-class Log:
+class Log(View):
     def __init__(self, stream: TextIO, verbose: bool = False) -> None:
         self._stream = stream
         self._verbose = verbose
-        self.closed = False  # its reader has gone
 
     def show(self, events: Iterable[Event]) -> None:
         """Write a batch with one system call: the Coordinator waits for this."""

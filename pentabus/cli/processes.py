@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from pentabus import embedded
 from pentabus.cli.terminal import on_interrupt, say
@@ -66,7 +67,7 @@ def _leave_with(leave: Callable[[], None]) -> None:
         return
     loop = asyncio.get_running_loop()
     lifeline = os.dup(0)
-    with open(os.devnull) as nothing:
+    with Path(os.devnull).open() as nothing:
         os.dup2(nothing.fileno(), 0)  # a tool's child that reads its input must not wait on ours
 
     def watch() -> None:

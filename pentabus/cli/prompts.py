@@ -1,7 +1,6 @@
 """Ask the person at the terminal for a job's approvals and answers."""
 
 import asyncio
-import getpass
 import os
 import select
 import sys
@@ -18,13 +17,6 @@ from pentabus.shared.events import Event
 from pentabus.shared.result import Waiting
 
 _SETTLED = ("node.approved", "node.rejected", "node.answered", "node.failed", "node.cancelled")
-
-
-def whoami() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return f"uid {os.getuid()}"
 
 
 class Prompts:
@@ -70,9 +62,8 @@ class Prompts:
                 await (self._approval if waiting.needs == "approval" else self._question)(waiting)
         if waiting.node in self._open:
             verb, text = ("approve", "") if waiting.needs == "approval" else ("answer", " TEXT")
-            warn(
-                f"to go on, type in this folder: pentabus {verb} {self._job.id} '{waiting.node}'{text}"
-            )
+            command = f"pentabus {verb} {self._job.id} '{waiting.node}'{text}"
+            warn(f"to go on, type in this folder: {command}")
         self._open.discard(waiting.node)
 
     async def _approval(self, waiting: Waiting) -> None:
@@ -83,15 +74,15 @@ class Prompts:
         while reply not in ("y", "yes", "n", "no"):
             reply = (await self._read(node, "Run this call? [y/n] ")).strip().lower()
         if reply.startswith("y"):
-            await self._job.approve(node, by=whoami())
+            await self._job.approve(node)
         else:
             reason = await self._read(node, "Why not? (optional) ")
-            await self._job.reject(node, reason or None, by=whoami())
+            await self._job.reject(node, reason or None)
         self._open.discard(node)
 
     async def _question(self, waiting: Waiting) -> None:
         write(sys.stderr, f"\n{one_line(waiting.node)} asks: {paragraphs(waiting.reason)}")
-        await self._job.answer(waiting.node, await self._read(waiting.node, "> "), by=whoami())
+        await self._job.answer(waiting.node, await self._read(waiting.node, "> "))
         self._open.discard(waiting.node)
 
     async def _read(self, node: str, prompt: str) -> str:

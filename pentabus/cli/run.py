@@ -52,9 +52,7 @@ async def run(
         if dry_run and plan:
             await fleet.check(job.model_copy(update={"judge": False}))
         else:
-            # A rehearsal must not use up the id of the real run.
-            submitted = job.model_copy(update={"id": None}) if dry_run else job
-            handle = await fleet.submit(submitted, dry_run=dry_run)
+            handle = await fleet.submit(job, dry_run=dry_run)
             result = await _follow(fleet, handle, display)
             if (dry_run or save_plan) and not result.refused:
                 plan = await handle.plan()

@@ -1,5 +1,7 @@
 """Turn what the user typed after `run` or `submit` into settings and a job."""
 
+# ruff: noqa: PTH - Path's methods raise on a goal that is too long to be a file's name
+
 import json
 import os
 import re
@@ -69,7 +71,6 @@ def _read(target: str, limits: Limits) -> Job:
         return parse_job(
             parse_document(sys.stdin.buffer.read(limits.job_bytes + 1), limits), limits
         )
-    # os.path, because Path's methods raise on a goal too long to be a file's name
     if os.path.isdir(target):
         return read_job(_job_file(Path(target)), limits)
     if os.path.exists(target):

@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 from pentabus.shared.errors import InputError, PentabusError
@@ -40,7 +41,7 @@ def write(stream: TextIO, text: str) -> bool:
         stream.write(text + "\n")
         stream.flush()
     except OSError:
-        with open(os.devnull, "w") as nowhere:
+        with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
         return False
     return True

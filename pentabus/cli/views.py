@@ -1,38 +1,31 @@
 """Choose how events are shown: a live graph on a terminal, and plain lines anywhere else."""
 
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
-from typing import Protocol, TextIO
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from typing import TextIO
 
-from pentabus.cli.log import Log
 from pentabus.shared.events import Event
 
 
-class View(Protocol):
-    closed: bool
+class View:
+    """Shows nothing."""
 
-    def show(self, events: Iterable[Event]) -> None: ...
+    closed = False  # its reader has gone
+
+    def show(self, events: Iterable[Event]) -> None:
+        pass
 
     def paused(self) -> AbstractContextManager[None]:
         """Leave the terminal to a prompt."""
+        return nullcontext()
 
 
-class _Lines(Log):
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        yield
-
-
-@asynccontextmanager
-async def open_view(stream: TextIO | None, verbose: bool) -> AsyncIterator[View]:
-    if stream is None:
-        with open(os.devnull, "w") as nowhere:
-            yield _Lines(nowhere)
-    elif stream.isatty() and os.environ.get("TERM") != "dumb":
+def open_view(stream: TextIO | None, verbose: bool) -> AbstractAsyncContextManager[View]:
+    if stream and stream.isatty() and os.environ.get("TERM") != "dumb":
         from pentabus.cli.live import LiveView
 
-        async with LiveView(stream, verbose) as view:
-            yield view
-    else:
-        yield _Lines(stream, verbose)
+        return LiveView(stream, verbose)
+    from pentabus.cli.log import Log
+
+    return nullcontext(Log(stream, verbose) if stream else View())
