@@ -87,7 +87,7 @@ read_receipt() {
     ask XREAD BLOCK 2000 STREAMS "${prefix}receipt:$entry" 0
     [ -n "$reply" ] || return 1
     fields=${reply#*"${newline}job$newline"} && id=${fields%%"$newline"*}
-    case $fields in "$id${newline}error$newline"*) refusal=${fields#"$id${newline}error$newline"} ;; esac
+    case $fields in *"$newline"*) refusal=${fields#*"${newline}error$newline"} ;; esac
 }
 
 # The id that an entry still in the inbox will get, or nothing where only a YAML parser could tell.
@@ -117,6 +117,12 @@ else
   end
 end
 return type(id) == "string" and #id <= 200 and id:match("^[%w_\128-\255][%w_.@=+\128-\255-]*$") or ARGV[1]
+'
+
+why_refused='
+local text = redis.call("GET", KEYS[1])
+local result = text and text:find("\"refused\":true", 1, true) and cjson.decode(text)
+return result and result.refused and result.error or false
 '
 
 wait='' field='' what='' count=0
@@ -173,9 +179,13 @@ until read_receipt; do
     told=yes
 done
 
+# A broken job under an id that is taken has no result: the one under that id is another job's.
+[ -z "$refusal" ] || fail 2 "$refusal"
+
 if [ -z "$wait" ]; then
     printf '%s\n' "$id"
-    [ -z "$refusal" ] || fail 2 "$refusal"
+    ask EVAL "$why_refused" 1 "${prefix}job:$id:result"
+    [ -z "$reply" ] || fail 2 "$reply"
     exit 0
 fi
 

@@ -209,3 +209,37 @@ def test_a_deleted_database_is_made_again(archive, tmp_path):
     shutil.rmtree(tmp_path / ".pentabus")
     archive.save([job("after")])
     assert query(tmp_path, "select job_id from jobs") == [("after",)]
+
+
+async def test_the_archive_gives_what_redis_gave_also_after_a_resume(fleet):
+    calls = []
+
+    def flaky(value: dict) -> dict:
+        """Fail the first time."""
+        calls.append(value)
+        if len(calls) == 1:
+            raise ValueError("not\0yet")
+        return value
+
+    client = await fleet(tools=[flaky])
+    double = {"action": "compute", "input": {"expression": "n * 2", "values": {"n": "${{ item }}"}}}
+    plan = [
+        {"id": "each", "for_each": [1, 2], **double},
+        {"id": "never", "action": "flaky", "input": {"value": {}}, "when": "false"},
+        {
+            "id": "last",
+            "action": "flaky",
+            "input": {"value": "${{ inputs }}"},
+            "depends_on": "each",
+        },
+    ]
+    submitted = await client.submit({"inputs": AWKWARD, "plan": plan})
+    with closing(Archive(client.settings)) as archive:
+        failed = await submitted.wait()
+        assert await submitted.archived()
+        assert (failed.status, archive.result(submitted.id)) == ("failed", failed)
+        await submitted.resume()
+        done = await submitted.wait()
+        assert await submitted.archived()
+        assert (done.output, archive.result(submitted.id)) == (AWKWARD, done)
+        assert [result.status for result in archive.recent(5)] == ["done"]
