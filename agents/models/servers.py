@@ -51,8 +51,8 @@ ABOUT_ONE_SCHEMA = re.compile("invalid (json )?schema|grammar", re.IGNORECASE)
 
 def dialect_of(model: ModelSettings) -> Dialect:
     url = model.base_url or OPENAI_URL
-    found = (name for name, known in SERVERS.items() if re.search(known.address or "", url))
-    dialect = SERVERS[model.server or next(found)]
+    found = (known for known in SERVERS.values() if re.search(known.address or "", url))
+    dialect = SERVERS[model.server] if model.server else next(found)
     dialect = replace(dialect, structure=model.structured_output or dialect.structure)
     return replace(dialect, **model.learnt)
 

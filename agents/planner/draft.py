@@ -9,7 +9,7 @@ from pentabus.agents.planner.stream import NodeStream
 from pentabus.shared import references
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.graph import ALWAYS, check_plan
+from pentabus.shared.graph import check_plan
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
@@ -32,7 +32,6 @@ class Draft(Listener):
         self._attempt = attempt
         self._catalog = catalog
         self._limits = limits
-        self._output = snapshot.spec.output
         self._inputs = load(snapshot.inputs)
         self._finished = {
             name: node.definition.node
@@ -68,11 +67,6 @@ class Draft(Listener):
         by_id = self._finished | {node.id: node for node in nodes}
         for node in nodes:
             self._check_references(node, by_id)
-        for reference in references.find(self._output):
-            if reference.name not in by_id and reference.name not in ALWAYS:
-                raise InputError(
-                    f'the output is {reference}, so it needs a node "{reference.name}"'
-                )
         if changed := [name for name, node in self.added.items() if by_id.get(name) != node]:
             raise InputError(f'node "{changed[0]}" was started, and is not in the final plan')
         return Expand(nodes, listed[-1].id)

@@ -23,15 +23,15 @@ def plan_schema(catalog: Catalog) -> dict[str, Json]:
 
 def _node(actions: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
     fields = {
-        "id": _ID,
         "action": {"type": "string", "enum": actions},
         "input": arguments,
+        "id": _ID,  # last: a small model that names a node first picks the tool to suit the name
         "for_each": {"anyOf": [_REFERENCE, {"type": "array", "items": _anything()}]},
         "depends_on": {"type": "array", "items": _TEXT},
         "when": _TEXT,
         "on_failure": {"type": "string", "enum": ["continue"]},
     }
-    return _closed(fields, ["id", "action", "input"])
+    return _closed(fields, ["action", "input", "id"])
 
 
 def _arguments(tool: ToolSpec) -> dict[str, Json]:

@@ -1,6 +1,5 @@
 """The messages of a planning request. What is the same for all jobs comes first, to be cached."""
 
-import json
 from collections.abc import Mapping
 
 from pentabus.agents.models.history import history
@@ -79,7 +78,8 @@ def _examples(catalog: Catalog) -> list[Message]:
     messages: list[Message] = []
     for example in usable if len(usable) > 1 else [invented, *usable]:
         messages.append({"role": "user", "content": example["request"]})
-        messages.append({"role": "assistant", "content": json.dumps({"nodes": example["nodes"]})})
+        # No spaces: under Ollama's repeat penalty they become tokens that corrupt the next value.
+        messages.append({"role": "assistant", "content": dump({"nodes": example["nodes"]})})
     return messages
 
 

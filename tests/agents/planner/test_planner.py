@@ -1,0 +1,191 @@
+"""The Planner in a real fleet, with a scripted model."""
+
+import json
+import threading
+
+import pytest
+
+from pentabus.agents.models.text import prompt_tokens
+from pentabus.agents.toolbox import tool
+from pentabus.shared.errors import ToolError
+from pentabus.testing import HttpError, ScriptedModel, Stream
+
+
+class Shop:
+    """Tools that note their calls."""
+
+    def __init__(self):
+        self.calls = []
+        self.looked = threading.Event()
+
+        @tool(read_only=True, returns={"type": "object", "properties": {"eur": {}}})
+        async def price(name: str) -> dict:
+            """Look up a price."""
+            self.calls.append("price")
+            self.looked.set()
+            return {"eur": len(name)}
+
+        @tool
+        async def order(eur: int) -> int:
+            """Place an order."""
+            self.calls.append("order")
+            if eur > 100:
+                raise ToolError("too dear: ${{ limit }} is 100")
+            return eur
+
+        self.tools = [price, order]
+
+
+PRICE = {"id": "look", "action": "price", "input": {"name": "tea"}}
+ORDER = {"id": "buy", "action": "order", "input": {"eur": "${{ look.eur }}"}}
+GOAL = {"goal": "Buy tea", "judge": False}
+
+
+def whole(plan):
+    """A reply that arrives at once, so that no node starts early."""
+    return Stream([plan if isinstance(plan, str) else json.dumps(plan)])
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+@pytest.fixture
+def run(fleet, shop):
+    async def run(model, job=GOAL, options=None, **sections):
+        models = {"default": model.settings | (options or {})}
+        client = await fleet(tools=shop.tools, models=models, **sections)
+        return await (await client.submit(job)).wait(30)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        [PRICE, ORDER],
+        {"nodes": [PRICE | {"when": None, "retry": 1, "timeout": 5, "locks": ["a"]}, ORDER]},
+        f"Steps [1] and [2]:\n```json\n{json.dumps([PRICE, ORDER], indent=2)}\n```\nDone!",
+        f"<think>{json.dumps([PRICE | {'id': 'draft'}])}</think>{json.dumps([PRICE, ORDER])}",
+    ],
+    ids=["array", "object", "prose", "thought"],
+)
+async def test_a_goal_is_planned_in_one_request(run, shop, reply):
+    with ScriptedModel([reply]) as model:
+        result = await run(model)
+    assert (result.status, result.output, shop.calls) == ("done", 3, ["price", "order"])
+    assert result.usage.prompt_tokens == model.prompt_tokens
+    assert "price(name: string) -> {eur?: any}: Look up a price." in model.requests[0].text
+    assert model.requests[0].body["temperature"] == 0.2
+
+
+@pytest.mark.parametrize(
+    ("bad", "fault"),
+    [
+        ([PRICE | {"action": "prize"}], 'did you mean "price"'),
+        ([PRICE | {"input": {}}], 'node "look": input.name is missing'),
+        ([PRICE | {"depends_on": ["buy"]}, ORDER], "look -> buy -> look"),
+        ([PRICE, ORDER | {"input": {"eur": "${{ look.euro }}"}}], 'no key "euro"'),
+        ([PRICE | {"input": {"name": "${{ inputs.name }}"}}], 'inputs has no key "name"'),
+        ([], "no nodes"),
+        ('[{"id": "look" "action"', "broken JSON at line 1, column 16"),
+        ("I would rather not", "must be JSON"),
+    ],
+)
+async def test_an_invalid_plan_goes_back_with_its_fault(run, shop, bad, fault):
+    with ScriptedModel([whole(bad), [PRICE, ORDER]]) as model:
+        result = await run(model)
+    assert (result.status, shop.calls) == ("done", ["price", "order"])
+    assert fault in model.requests[1].last
+
+
+async def test_repairs_are_bounded(run):
+    with ScriptedModel(["no"] * 3) as model:
+        result = await run(model)
+    assert result.status == "failed"
+    assert "no valid plan in 3 tries" in result.error
+
+
+async def test_a_plan_cut_off_by_the_output_limit_names_the_setting(run):
+    with ScriptedModel([Stream(['[{"id": "lo'], end="length")] * 3) as model:
+        result = await run(model)
+    assert "models.default.max_output_tokens" in result.error
+
+
+async def test_a_read_only_node_runs_while_the_plan_streams(run, shop):
+    pieces = ["[" + json.dumps(PRICE), shop.looked, "," + json.dumps(ORDER), "]"]
+    with ScriptedModel([Stream(pieces)]) as model:
+        result = await run(model)
+    assert (result.output, shop.calls) == (3, ["price", "order"])
+
+
+async def test_a_node_with_an_effect_waits_for_the_whole_plan(run, shop):
+    half = Stream(["[" + json.dumps(ORDER | {"input": {"eur": 1}}) + ","], end="cut")
+    with ScriptedModel([half, [PRICE]]) as model:
+        result = await run(model)
+    assert (result.status, shop.calls) == ("done", ["price"])
+
+
+@pytest.mark.parametrize(("rest", "end"), [("", "stall"), ("", "cut"), (',{"id": 1}]', "stop")])
+async def test_half_a_plan_becomes_a_replan_and_no_node_runs_twice(run, shop, rest, end):
+    half = Stream(["[" + json.dumps(PRICE), shop.looked, rest], end=end)
+    with ScriptedModel([half, [PRICE, ORDER]]) as model:
+        result = await run(model, options={"stall_seconds": 1.5})
+    assert (result.status, result.output, shop.calls) == ("done", 3, ["price", "order"])
+    assert 'returned {"eur":3}' in model.requests[1].last
+
+
+async def test_a_replan_gets_the_error_word_for_word_and_keeps_what_finished(run, shop):
+    dear = ORDER | {"input": {"eur": 500}, "depends_on": ["look"]}
+    redefined = whole([PRICE | {"input": {"name": "coffee"}}])
+    with ScriptedModel([[PRICE, dear], redefined, [PRICE, ORDER]]) as model:
+        result = await run(model)
+    assert (result.output, shop.calls) == (3, ["price", "order", "order"])
+    assert "too dear: ${{ limit }} is 100" in model.requests[1].last
+    assert '"look" has already finished' in model.requests[2].last
+    assert model.requests[0].messages[:-1] == model.requests[1].messages[:-1]
+
+
+async def test_large_outputs_and_inputs_are_clipped_to_the_context(run):
+    big = {"id": "big", "action": "template", "input": {"text": "{{ '1234 ' * 50000 }}"}}
+    dear = ORDER | {"input": {"eur": 500}, "depends_on": ["big"]}
+    job = GOAL | {"plan": [big, dear], "inputs": {"rows": list(range(9000))}}
+    with ScriptedModel([whole("no " * 9000), [PRICE]]) as model:
+        result = await run(model, job, {"context_tokens": 4096})
+    assert result.status == "done"
+    for request in model.requests:
+        assert "too dear" in request.text
+        assert prompt_tokens(request.messages) + request.body["max_tokens"] <= 4096
+
+
+async def test_the_agent_sets_tools_prompt_and_temperature(run, tmp_path):
+    (tmp_path / "own.md").write_text("\ufeffBe thrifty.")
+    agent = {"tools": ["price"], "prompt": "own.md", "temperature": {"planning": 0}}
+    with ScriptedModel([whole([PRICE, ORDER]), [PRICE]]) as model:
+        await run(model, agents={"default": agent})
+    first, second = model.requests
+    assert "\nBe thrifty." in first.text
+    assert "order" not in json.dumps(first.body)
+    assert first.body["temperature"] == 0
+    assert '"order" is unknown or not allowed' in second.last
+
+
+async def test_a_model_that_is_down_fails_the_job_with_its_words(run):
+    with ScriptedModel([HttpError(404, "no such model")]) as model:
+        result = await run(model)
+    assert result.status == "failed"
+    assert "no such model" in result.error
+
+
+async def test_a_usd_budget_is_refused_without_a_price(run):
+    with ScriptedModel() as model:
+        result = await run(model, GOAL | {"budget": {"usd": 1}})
+    assert result.status == "failed"
+    assert "price" in result.error
+
+
+async def test_a_goal_with_no_model_gets_the_line_to_type(fleet):
+    client = await fleet()
+    result = await (await client.submit("Buy tea")).wait(30)
+    assert "export OPENAI_BASE_URL=" in result.error

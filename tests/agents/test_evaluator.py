@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import pytest
+
+from pentabus.testing import ScriptedModel
+
+
+def computing(expression, id="sum"):
+    return {"id": id, "action": "compute", "input": {"expression": expression}}
+
+
+async def outcome(client, **job):
+    return await (await client.submit({"plan": [computing("2 + 3")], **job})).wait(30)
+
+
+async def test_checks_see_the_output_inputs_variables_job_and_nodes(fleet):
+    checks = [
+        "output == 5 && sum == 5",
+        "inputs.least < vars.total && job.id == 'j'",
+        {
+            "action": "compute",
+            "input": {"expression": "${{ output }} * 2"},
+            "expect": "output == 10",
+        },
+    ]
+    plan = [computing("2 + 3") | {"save_as": "total"}]
+    job = {"id": "j", "plan": plan, "inputs": {"least": 1}, "output_schema": {"type": "integer"}}
+    result = await outcome(await fleet(), checks=checks, **job)
+    assert (result.status, result.output) == ("done", 5)
+
+
+async def test_every_failed_check_is_named_with_what_it_saw(fleet):
+    checks = [
+        "output > 100",
+        "output < 100",
+        "output + 1",
+        "output.rows > 0",
+        {"action": "compute", "input": {"expression": "7"}, "expect": "output == 0"},
+        {"action": "read_file", "input": {"path": "absent.txt"}},
+    ]
+    result = await outcome(await fleet(), checks=checks, output_schema={"type": "string"})
+    assert result.status != "done"
+    for words in (
+        "5 is not of type 'string'",
+        "`output > 100` failed; output was 5",
+        "`output + 1` gave a number, not true or false",
+        "`output.rows > 0` could not be evaluated",
+        "failed; output was 7",
+        'there is no "absent.txt"',
+    ):
+        assert words in result.error
+    assert "output < 100" not in result.error
+
+
+async def test_a_schema_cannot_fetch_a_reference(fleet, tmp_path):
+    (tmp_path / "any.json").write_text("{}")
+    result = await outcome(await fleet(), output_schema={"$ref": (tmp_path / "any.json").as_uri()})
+    assert "which is not inside it" in result.error
+
+
+async def test_a_failed_check_goes_to_the_planner_and_the_judge_comes_last(fleet):
+    with ScriptedModel([[computing("200", "more")], "Yes."]) as model:
+        client = await fleet(models={"default": model.settings})
+        result = await outcome(client, goal="Find a big number", checks=["output > 100"])
+    assert (result.status, result.output) == ("done", 200)
+    assert "`output > 100` failed; output was 5" in model.requests[0].last
+    assert "Goal: Find a big number" in model.requests[1].last
+    assert 'more: compute {"expression":"200"} returned 200' in model.requests[1].last
+
+
+async def test_rejections_are_reworked_and_then_escalated(fleet):
+    no = {"verdict": "reject", "reason": "too small"}
+    with ScriptedModel([no, [computing("6", "more")], no]) as model:
+        client = await fleet(models={"default": model.settings})
+        result = await outcome(client, goal="Find a big number", max_reworks=1)
+    assert result.status == "escalated"
+    assert "too small" in result.error
+    assert "too small" in model.requests[1].last
+
+
+@pytest.mark.parametrize(("last", "accepted"), [({"accept": True}, True), ("Hmm", False)])
+async def test_an_unreadable_verdict_is_asked_for_again(fleet, last, accepted):
+    with ScriptedModel(["Hmm", "Hmm", last]) as model:
+        client = await fleet(models={"default": model.settings})
+        result = await outcome(client, goal="Add")
+    assert (result.status == "done") is accepted
+
+
+def test_checks_alone_load_no_model_code():
+    code = (
+        "import sys, pentabus.agents.evaluator, pentabus.agents.builtin.ask;"
+        "print([m for m in sys.modules if m == 'openai' or '.agents.models' in m])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
