@@ -94,7 +94,7 @@ class Context:
         self.inputs = inputs
         self.vars = Variables(attempt)
         self.attached: Json = None
-        self._secrets = secrets
+        self.secrets = secrets
         self._loop = asyncio.get_running_loop()
         self._progress: tuple[str, Json] | None = None  # the latest report
         self._sent: tuple[str, Json] | None = None
@@ -147,5 +147,5 @@ class Context:
         if self._closed or latest is None or latest is self._sent:
             return False
         self._sent = latest
-        self.attempt.emit("node.progress", shorten(self._secrets.text(latest[0]), 1000), latest[1])
+        self.attempt.emit("node.progress", shorten(self.secrets.text(latest[0]), 1000), latest[1])
         return True

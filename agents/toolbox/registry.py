@@ -12,7 +12,7 @@ from pentabus.shared.catalog import ToolSpec, allows
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.settings import Settings
 
-_BUILT_IN = ("compute",)  # modules of agents.builtin
+_BUILT_IN = ("ask", "compute", "files", "csv_stats", "read_url")  # modules of agents.builtin
 
 
 class Toolbox:

@@ -1,0 +1,148 @@
+"""The file tools' only way to the disk: paths kept in the workspace, whole and locked writes."""
+
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pentabus.agents.toolbox import Context
+from pentabus.shared.errors import ToolError, suggest
+from pentabus.shared.limits import MIB
+from pentabus.shared.values import shorten
+
+MAX_FILE_BYTES = 64 * MIB
+
+
+class Workspace:
+    def __init__(self, ctx: Context) -> None:
+        settings = self._settings = ctx.settings
+        self.root = _real(ctx.workspace)
+        if not self.root.is_relative_to(settings.workspace):
+            raise ToolError("the job's workspace is a link that leads out of the configured one")
+        names = (".env", ".pentabus", "pentabus.yaml", "pentabus.yml", settings.file or ".env")
+        self._private = [_real(settings.folder / name) for name in names]
+
+    def locate(self, path: str, *, writing: bool = False) -> Path:
+        """Return where a path really leads, or refuse it."""
+        if "\0" in path or len(path) > 4096:
+            raise ToolError(f"{shorten(path, 80)!r} is not a valid path")
+        real = _real(self.root / path)
+        if not real.is_relative_to(self.root):
+            raise ToolError(f'"{path}" is outside the workspace; give a path inside it')
+        if self.is_private(real):
+            raise ToolError(f'"{path}" holds settings or state, which tools may not touch')
+        if writing and self._is_code(real):
+            raise ToolError(f'"{path}" holds code that would be run, which tools may not change')
+        return real
+
+    def is_private(self, real: Path) -> bool:
+        parts = {part.lower() for part in real.relative_to(self._settings.workspace).parts}
+        return bool(parts & {".pentabus", ".env"}) or any(_under(real, p) for p in self._private)
+
+    def _is_code(self, real: Path) -> bool:
+        for module in self._settings.toolbox.modules:
+            stem = self._settings.folder / module.removesuffix(".py").replace(".", "/").lstrip("/")
+            if _under(real, _real(stem)) or _under(real, _real(stem.with_suffix(".py"))):
+                return True
+        return ".git" in map(str.lower, real.relative_to(self._settings.workspace).parts)
+
+    def name(self, real: Path) -> str:
+        """Return the path as a plan would give it."""
+        return os.fsencode(real.relative_to(self.root)).decode(errors="replace")
+
+    def read(self, path: str) -> str:
+        """Return a file's text, in any line ending. Writes are whole, so it takes no lock."""
+        real = self.locate(path)
+        with self.explained(path, real):
+            status = real.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise ToolError(f'"{path}" is not a file' + "; list it with ls" * real.is_dir())
+            if status.st_size > MAX_FILE_BYTES:
+                raise ToolError(
+                    f'"{path}" has {status.st_size:,} bytes: the limit is {MAX_FILE_BYTES:,}'
+                )
+            try:
+                return real.read_text("utf-8-sig")
+            except UnicodeDecodeError:
+                raise ToolError(f'"{path}" is not UTF-8 text; save it as UTF-8') from None
+
+    @contextmanager
+    def locked(self, path: str) -> Iterator[Path]:
+        """Hold a file against every other tool on this host that would write it."""
+        import hashlib
+
+        from filelock import FileLock
+
+        real = self.locate(path, writing=True)
+        with self.explained(path, real):
+            if real == self.root or path.endswith("/") or (real.exists() and not real.is_file()):
+                raise ToolError(f'"{path}" is not a file; give a file\'s name')
+            real.parent.mkdir(parents=True, exist_ok=True)
+            digest = hashlib.sha256(os.fsencode(real.name.lower())).hexdigest()[:16]
+            lock = real.with_name(f".pentabus-{digest}.lock")
+            with FileLock(lock):
+                try:
+                    yield real
+                finally:
+                    lock.unlink(missing_ok=True)  # a waiter sees that, and locks a new one
+
+    @contextmanager
+    def explained(self, path: str, real: Path) -> Iterator[None]:
+        """Word the system's errors with the plan's path, not the host's."""
+        try:
+            yield
+        except FileNotFoundError:
+            beside = real.parent.iterdir() if real != self.root and real.parent.is_dir() else ()
+            known = (
+                self.name(p)
+                for p in beside
+                if not p.name.startswith(".") and not self.is_private(p)
+            )
+            raise ToolError(f'there is no "{path}"{suggest(self.name(real), known)}') from None
+        except OSError as error:
+            raise ToolError(f'"{shorten(path, 200)}": {error.strerror}') from None
+
+
+def replace(real: Path, text: str) -> int:
+    """Put text in a locked file's place, whole or not at all, and return its size in bytes.
+
+    A file that exists keeps its line endings, its byte-order mark and its permissions.
+    """
+    exists = real.exists()
+    if exists:
+        with real.open("rb") as file:
+            first = file.readline(MIB)
+        if first.endswith(b"\n") or b"\r" in first:
+            ending = "\r\n" if first.endswith(b"\r\n") else "\n" if first.endswith(b"\n") else "\r"
+            text = text.replace("\r\n", "\n").replace("\n", ending)
+        if first.startswith("\ufeff".encode()):
+            text = "\ufeff" + text.removeprefix("\ufeff")
+    data = text.encode()
+    draft = real.with_name(f".pentabus-{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as out:
+            if exists:
+                shutil.copymode(real, draft)
+            out.write(data)
+            out.flush()
+            os.fsync(out.fileno())
+        draft.replace(real)
+    finally:
+        draft.unlink(missing_ok=True)
+    return len(data)
+
+
+def _real(path: Path) -> Path:
+    """Follow links. A loop of them stops realpath half way, which could hide a later link."""
+    real = os.path.realpath(path)
+    if os.path.realpath(real) != real:
+        raise ToolError(f'"{path.name}" lies behind a loop of links')
+    return Path(real)
+
+
+def _under(path: Path, folder: Path) -> bool:
+    """Compare without letter case, as some file systems do."""
+    return f"{path}/".lower().startswith(f"{folder}/".lower())
