@@ -105,7 +105,7 @@ def _measured(expression: str) -> list[str]:
 
 def _keys(tokens: list[str], at: int) -> list[str]:
     """Return the keys of the `.key` and `["key"]` steps that start at a token."""
-    keys = []
+    keys: list[str] = []
     while True:
         opening, key, following = tokens[at : at + 3]
         if opening == "." and following != "(":

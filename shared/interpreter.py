@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
 from types import ModuleType
+from typing import Any
 
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.tokens import is_text, tokenize
@@ -25,7 +26,7 @@ if sys.modules["cel.cli"] is _stand_in:
 logging.getLogger("cel").setLevel(logging.CRITICAL)  # it logs the errors that it also raises
 
 # The native size() counts a string's bytes, where CEL's specification counts its characters.
-_FUNCTIONS = {**STDLIB_FUNCTIONS, "len": len, "abs": abs, "round": round}
+_FUNCTIONS: dict[str, Any] = {**STDLIB_FUNCTIONS, "len": len, "abs": abs, "round": round}
 _ARITHMETIC = ("+", "-", "*", "/")
 _SPELLINGS = {"and": "&&", "or": "||", "not": "!", "=": "==", "if": "test ? a : b"}
 

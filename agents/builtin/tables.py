@@ -133,7 +133,7 @@ def _find_header(rows: list[Row]) -> int:
         if size >= usual or (size == usual - 1 and not row.cells[0]):  # an unnamed index column
             return at
         names_below = len(below) >= usual and not any(map(is_number, below))
-        numbers_later = any(map(is_number, sample[-1].cells))
+        numbers_later = any(is_number(cell) for later in sample[at + 2 :] for cell in later.cells)
         if not (
             size * 2 <= usual or row.cells[0].startswith("#") or (names_below and numbers_later)
         ):
