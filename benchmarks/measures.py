@@ -1,0 +1,154 @@
+"""Measures of Pentabus alone, each on fresh processes. To add one, list it in MEASURES."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from statistics import median
+from time import perf_counter
+from typing import NamedTuple, TypeAlias
+
+from benchmarks import graphs
+from benchmarks.graphs import Graph
+from benchmarks.processes import PATIENCE, BenchmarkError
+from benchmarks.systems import Run
+from benchmarks.systems.pentabus import MEMBERS, Fleet, job_for, start
+from benchmarks.targets import Verdict, ratio
+from benchmarks.timing import number, time_once, verify, warm_up
+from benchmarks.workloads import PENTABUS, Sizes, Workload, many
+
+Measure: TypeAlias = Callable[[Sizes, int], AsyncIterator[Verdict]]
+
+_MIB = 1024 * 1024
+_NOISE = 1.25  # two runs of the same thing can differ by this much
+
+
+class _Cost(NamedTuple):
+    seconds: float
+    coordinator_mib: float
+    redis_mib: float
+
+
+async def wide(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    small = await _cost(graphs.fan(sizes.small_graph - 2), repeats)
+    large = await _cost(graphs.fan(sizes.large_graph - 2), repeats)
+    for verdict in _growth("wide", sizes, small, large):
+        yield verdict
+
+
+async def deep(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    small = await _cost(graphs.chain(sizes.small_graph), repeats)
+    large = await _cost(graphs.chain(sizes.large_graph), 1)  # the longest run of all, by far
+    for verdict in _growth("deep (the larger run once)", sizes, small, large):
+        yield verdict
+
+
+async def behind(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    """Time a small job that is submitted the moment a huge one is in the inbox."""
+    huge = Workload("huge", graphs.fan(sizes.large_graph - 2))
+    small = Workload("small", graphs.chain(3))
+    times = []
+    async with _warm_fleet() as fleet:
+        for _ in range(repeats):
+            started = perf_counter()
+            ahead = await fleet.client.submit(job_for(huge.graph))
+            times.append(await time_once(fleet, small))
+            outputs = await fleet.settle([await ahead.wait(PATIENCE)])
+            verify(huge, Run(perf_counter() - started, outputs))
+    measure = f"a 3-node job behind one of {sizes.large_graph:,}"
+    yield Verdict(measure, f"slowest run {number(max(times))} s", median(times), "at most", 1, " s")
+
+
+async def waiting(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    """Run `many` before and after a crowd of jobs has come to wait for approval."""
+    workload, crowd = many(sizes), f"{sizes.waiting_jobs:,} jobs waiting"
+    async with _warm_fleet() as fleet:
+        alone = median([await time_once(fleet, workload) for _ in range(repeats)])
+        await _park(fleet, sizes.waiting_jobs)
+        held = await fleet.client.redis.call("ZCARD", fleet.client.redis.keys.leases)
+        crowded = median([await time_once(fleet, workload) for _ in range(repeats)])
+    yield Verdict(f"{crowd}: worker slots held", "leases in Redis", held, "at most", 0, "")
+    yield ratio(f"{crowd}: many, against none waiting", crowded, alone, "s", "at most", _NOISE)
+
+
+async def rest(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    """Watch a fleet that has done a little work, and now has none."""
+    async with _warm_fleet() as fleet:
+
+        def cpu_seconds(*names: str) -> float:
+            return sum(sum(fleet.processes[name].cpu_times()[:2]) for name in names)
+
+        started, ours, redis = perf_counter(), cpu_seconds(*MEMBERS), cpu_seconds("redis")
+        await asyncio.sleep(sizes.idle_seconds)
+        percent = 100 / (perf_counter() - started)
+        ours, redis = cpu_seconds(*MEMBERS) - ours, cpu_seconds("redis") - redis
+        memory = {name: _resident(fleet, name) for name in ("coordinator", "executor")}
+    for name, mib in memory.items():
+        yield Verdict(
+            f"at rest: the {name.title()}'s memory", "resident", mib, "at most", 70, " MiB"
+        )
+    figures = f"{len(MEMBERS)} processes; Redis adds {number(redis * percent)}%"
+    yield Verdict("at rest: the fleet's share of a core", figures, ours * percent, "under", 2, "%")
+
+
+MEASURES: Mapping[str, Measure] = {
+    "wide": wide,
+    "deep": deep,
+    "behind": behind,
+    "waiting": waiting,
+    "rest": rest,
+}
+
+
+@asynccontextmanager
+async def _warm_fleet() -> AsyncIterator[Fleet]:
+    async with start() as fleet:
+        await warm_up(fleet, PENTABUS)
+        yield fleet
+
+
+def _growth(shape: str, sizes: Sizes, small: _Cost, large: _Cost) -> list[Verdict]:
+    measure = f"{sizes.large_graph:,} nodes against {sizes.small_graph:,}, {shape}"
+    parts = (("time", "s"), ("the Coordinator's growth", "MiB"), ("Redis's growth", "MiB"))
+    return [
+        ratio(f"{measure}: {part}", ours, base, unit, "at most", 12)
+        for (part, unit), ours, base in zip(parts, large, small, strict=True)
+    ]
+
+
+async def _cost(graph: Graph, repeats: int) -> _Cost:
+    costs = [await _cost_once(graph) for _ in range(repeats)]
+    return _Cost(*map(median, zip(*costs, strict=True)))
+
+
+async def _cost_once(graph: Graph) -> _Cost:
+    """Run one job, and see how far memory peaks above where it stood, up to the job's archiving."""
+    async with _warm_fleet() as fleet:
+        redis = await _redis_memory(fleet, "used_memory")
+        samples = [_resident(fleet, "coordinator")]
+        running = asyncio.create_task(time_once(fleet, Workload("growth", graph)))
+        while not running.done():
+            await asyncio.wait([running], timeout=0.05)
+            samples.append(_resident(fleet, "coordinator"))
+        peak = await _redis_memory(fleet, "used_memory_peak")
+        return _Cost(running.result(), max(samples) - samples[0], peak - redis)
+
+
+async def _park(fleet: Fleet, count: int) -> None:
+    """Submit jobs that need approval, and return once every one of them waits for it."""
+    document = job_for(graphs.chain(1), approval=True)
+    jobs = [await fleet.client.submit(document) for _ in range(count)]
+    async with asyncio.timeout(PATIENCE):
+        for job in jobs:
+            while (record := await job.record()) is None or record.status == "running":
+                await asyncio.sleep(0.05)
+            if record.status != "waiting":
+                raise BenchmarkError(f"a job that should wait is {record.status}: {record.error}")
+
+
+def _resident(fleet: Fleet, name: str) -> float:
+    return fleet.processes[name].memory_info().rss / _MIB
+
+
+async def _redis_memory(fleet: Fleet, field: str) -> float:
+    info = await fleet.client.redis.call("INFO", "memory")
+    return int(info[field]) / _MIB

@@ -1,0 +1,19 @@
+"""The nodes that Pentabus runs. Neither is idempotent, so every start is recorded first."""
+
+import asyncio
+
+from pentabus import tool
+
+
+@tool
+async def step(name: str, seconds: float = 0) -> dict[str, str]:
+    """Sleep, if asked to, and return the node's name."""
+    if seconds:
+        await asyncio.sleep(seconds)
+    return {"node": name}
+
+
+@tool
+def plain_step(name: str) -> dict[str, str]:
+    """Return the node's name, from a thread."""
+    return {"node": name}
