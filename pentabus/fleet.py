@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any
 from pentabus import embedded
 from pentabus.client import AsyncClient, AsyncJob
 from pentabus.shared.catalog import Catalog
-from pentabus.shared.errors import InputError, PentabusError, describe
+from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.jobs import check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
 from pentabus.shared.portal import Portal
+from pentabus.shared.records import PRIVATE
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 Tools = Sequence[Callable[..., Any]]
 _PARTING_SECONDS = 10
+_STUCK_SECONDS = 3
 _log = logging.getLogger("pentabus")
 
 
@@ -36,7 +38,8 @@ class Fleet:
     settings: Settings
     client: AsyncClient
     private: Private | None  # what this process serves itself
-    unfinished: dict[str, AsyncJob] = field(default_factory=dict)  # jobs that need this process
+    unfinished: set[str] = field(default_factory=set)  # the jobs that need this process
+    _unclaimed: dict[str, Job] = field(default_factory=dict)  # those that may be another's still
 
     @property
     def own(self) -> bool:
@@ -63,15 +66,19 @@ class Fleet:
         await self.check(job)
         handle = await self.client.submit(job, private=self.private, dry_run=dry_run)
         if self.private:
-            self.unfinished[handle.id] = handle
+            self.unfinished.add(handle.id)
+            if job.id and not dry_run:
+                self._unclaimed[job.id] = job
         return handle
 
     async def finish(self, job: AsyncJob) -> Result:
         """Wait for the job's end and, if archiving it falls to this process, for that too."""
         result = await job.wait()
-        if self.own and not await job.archived(_PARTING_SECONDS):
+        # Archiving waits for every tool to stop, and one that was given up on may never do so.
+        stuck = any(node.status in ("cancelled", "failed") for node in result.nodes.values())
+        if self.own and not await job.archived(_STUCK_SECONDS if stuck else _PARTING_SECONDS):
             _log.warning("job %s has ended, but is not in the archive yet", job.id)
-        self.unfinished.pop(job.id, None)
+        self.unfinished.discard(job.id)
         return result
 
     async def abandon(self, job: AsyncJob) -> None:
@@ -82,6 +89,20 @@ class Fleet:
                     await job.cancel()
                 await self.finish(job)
 
+    async def adopt(self) -> None:
+        """Take over the jobs that a killed process had submitted under the same ids as ours.
+
+        Submitting did that already, unless the process's lease had not yet run out.
+        """
+        redis = self.client.redis
+        for id in list(self._unclaimed):
+            stored = await redis.call("HGET", redis.keys.job(id), "private")
+            served_by = PRIVATE.decode(stored).queue if stored else None
+            if id not in self.unfinished or (self.private and served_by == self.private.queue):
+                del self._unclaimed[id]
+            elif served_by and all(w.name != served_by for w in await self.client.workers()):
+                await self.client.submit(self._unclaimed[id], private=self.private)
+
 
 @asynccontextmanager
 async def open_fleet(
@@ -89,7 +110,7 @@ async def open_fleet(
 ) -> AsyncIterator[Fleet]:
     """`tools` are served from this process in any case; with `alone`, so is everything else."""
     async with AsyncExitStack() as stack:
-        served = await stack.enter_async_context(_serving(settings))
+        served = stack.enter_context(embedded.serve(settings))
         client = await stack.enter_async_context(AsyncClient(served.url, settings=settings))
         standing = await client.standing()
         worker = None
@@ -105,10 +126,12 @@ async def open_fleet(
         if worker:
             await stack.enter_async_context(_working(worker))
         fleet = Fleet(settings, client, worker.private if worker else None)
+        tending = asyncio.create_task(_tend(fleet, served))
         try:
             yield fleet
         finally:
-            await asyncio.gather(*map(fleet.abandon, fleet.unfinished.values()))
+            tending.cancel()
+            await asyncio.gather(*(fleet.abandon(client.job(id)) for id in fleet.unfinished))
 
 
 @asynccontextmanager
@@ -141,21 +164,10 @@ async def _working(worker: "Worker") -> AsyncIterator[None]:
         await running
 
 
-@asynccontextmanager
-async def _serving(settings: Settings) -> AsyncIterator[embedded.Served]:
-    """Use the embedded server, and stand in for the supervisor that would restart it."""
-
-    async def keep(served: embedded.Served) -> None:
-        while True:
-            await asyncio.sleep(1)
-            try:
-                served.ensure()
-            except (PentabusError, OSError) as error:
-                _log.warning("%s", describe(error))
-
-    with embedded.serve(settings) as served:
-        keeping = asyncio.create_task(keep(served))
-        try:
-            yield served
-        finally:
-            keeping.cancel()
+async def _tend(fleet: Fleet, served: embedded.Served) -> None:
+    """Do what a supervisor would, as no other may be there."""
+    while True:
+        await asyncio.sleep(1)
+        with suppress(PentabusError, OSError):  # the Coordinator reports trouble with Redis
+            served.ensure()
+            await fleet.adopt()

@@ -1,6 +1,7 @@
 """The live graph: each job's nodes and progress, redrawn in place on a terminal."""
 
 import asyncio
+import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -173,7 +174,9 @@ class LiveView(View):
             self._start()
 
     def _start(self) -> None:
-        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._live = Live(
+            console=self._console, auto_refresh=False, transient=True, redirect_stderr=os.isatty(2)
+        )
         self._live.start()
 
     def _stop(self) -> None:

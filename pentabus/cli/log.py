@@ -12,6 +12,7 @@ from pentabus.shared.values import Json, shorten
 
 _LONGEST_TEXT = 1000
 _MOST_NAMES = 8
+_DECISIONS = ("node.approved", "node.rejected", "node.answered")
 
 
 class Log(View):
@@ -39,6 +40,8 @@ def line(event: Event, verbose: bool = False) -> str:
         text += f" attempt {event.attempt}"
     if event.worker:
         text += f" on {event.worker}"
+    if event.data and event.type in _DECISIONS:
+        text += f" by {event.data['by']}"
     if event.seconds is not None:
         text += f" in {duration(event.seconds)}"
     if event.size is not None:

@@ -36,7 +36,9 @@ def show_ending(result: Result) -> None:
     if result.refused:
         warn(result.error or "the job was refused")
     elif result.status != "done":
-        warn(f"job {result.id} {result.status}{f': {result.error}' if result.error else ''}")
+        why = result.error or result.status
+        lead = "" if why.startswith(result.status) else f"{result.status}: "
+        warn(f"job {result.id} {lead}{why}")
 
 
 def show_status(result: Result) -> None:

@@ -1,6 +1,7 @@
 """Turn what the user typed after `run` or `submit` into settings and a job."""
 
-# ruff: noqa: PTH - Path's methods raise on a goal that is too long to be a file's name
+# Path's methods raise on a goal that is too long to be a file's name, so this uses os.path.
+# ruff: noqa: PTH112, PTH113, PTH110, PTH118
 
 import json
 import os

@@ -1,0 +1,173 @@
+import json
+import os
+import pty
+import select
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from pentabus.embedded import NOT_DURABLE
+from pentabus.shared.settings import NO_MODEL
+from pentabus.testing import ScriptedModel
+from tests.front.commandline import node, until
+
+VALUES = [[], {}, None, 1234567890123456789, "中文 \x1b[0m\x9b"]
+
+
+def reach(cli, name):
+    until((cli.folder / f"{name}.reached").exists)
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-Pm", "pentabus", "--help"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split()[-1] for line in ran.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"pydantic", "redis", "rich", "asyncio", "openai"}
+
+
+@pytest.mark.parametrize("redis_installed", [True, False])
+def test_json_is_the_result_alone_with_values_untouched(cli, redis_installed):
+    if not redis_installed:
+        cli.environment["PATH"] = ""
+    job = {"id": "j", "plan": [node("loud", "noisy"), node("last", value=VALUES)]}
+    ran = cli("run", cli.write("job.json", job), "--json")
+    assert json.loads(ran.stdout)["output"] == VALUES
+    assert "from Python" in ran.stderr and "from below" in ran.stderr
+    assert ran.stderr.count(NOT_DURABLE) == (not redis_installed)
+    assert not (cli.folder / ".pentabus/redis.url").exists()
+    assert cli.json("status", "j")["nodes"]["last"]["output"] == VALUES
+
+
+def test_a_pipe_gets_plain_lines_and_then_the_output(cli):
+    job = {"id": "j", "inputs": {"n": 1}, "plan": [node("a", value="${{ inputs.n }}\x1b[2J")]}
+    cli.write("job.json", job)
+    out = cli("run", ".", "--input", "n=5").stdout
+    assert "node.done        j a (echo) on " in out
+    assert out.endswith("\n5\\x1b[2J\n")
+
+
+def test_events_are_json_lines_and_a_failure_exits_with_1(cli):
+    ran = cli("run", cli.write("job.json", [node("a", "fail", message="no")]), "--events", code=1)
+    types = [json.loads(line)["type"] for line in ran.stdout.splitlines()]
+    assert (types[0], types[-1]) == ("job.submitted", "job.failed")
+    assert "ValueError: no" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ([node("a", value="${{ b }}"), node("b", value="${{ a }}")], "a cycle: a -> b -> a"),
+        ([node("a"), node("a")], 'two nodes have the id "a"'),
+        ([node("stats"), node("b", value="${{ stat }}")], 'no node "stat"; did you mean "stats"'),
+        ([node("first", "gate", name="g"), node("a", "ecko")], 'did you mean "echo"'),
+        ([node("a", valeu=1)], 'no argument "valeu"; did you mean "value"'),
+        ([node("a", "fail", message=[])], "input.message must be text, got a list"),
+        ('{"plan": [}', "job: broken JSON at line 1"),
+        ("plan:\n\t- id: a", "job: broken YAML at line 2"),
+        ({"goal": "Say hello"}, NO_MODEL),
+    ],
+)
+def test_a_bad_job_gets_one_message_before_anything_runs(cli, content, message):
+    ran = cli("run", cli.write("job", content), code=2)
+    assert message in ran.stderr
+    assert ran.stderr.count("pentabus:") == 1
+    assert ran.stdout == ""
+
+
+@pytest.mark.parametrize("command", ["-c bad.yaml run job", "run job --config bad.yaml"])
+def test_an_unknown_setting_is_named_with_its_file(cli, command):
+    cli.write("bad.yaml", "redis: {namspace: x}")
+    error = cli(*command.split(), code=2).stderr
+    assert 'bad.yaml: unknown key "redis.namspace"; did you mean "namespace"?' in error
+
+
+@pytest.mark.parametrize("redis_installed", [True, False])
+def test_a_run_carries_on_when_the_one_that_led_leaves(cli, redis_installed):
+    if not redis_installed:
+        cli.environment["PATH"] = ""
+    runs = {}
+    for name in ("first", "second"):
+        plan = [node("n", "count"), node("g", "gate", name=name) | {"depends_on": "n"}]
+        plan.append(node("calls", value="${{ vars.fleet.calls }}") | {"depends_on": "g"})
+        runs[name] = cli.start("run", cli.write(f"{name}.json", plan), "--json")
+        reach(cli, name)
+    for name, run in runs.items():
+        cli.write(name, "")
+        assert json.loads(run.communicate()[0])["output"] == 2
+    assert not (cli.folder / ".pentabus/redis.url").exists()
+
+
+def test_ctrl_c_cancels_and_resume_keeps_what_had_finished(cli):
+    plan = [node("n", "count"), node("g", "gate", name="g") | {"depends_on": "n"}]
+    run = cli.start("run", cli.write("job.json", {"id": "j", "plan": plan}), process_group=0)
+    reach(cli, "g")
+    os.killpg(run.pid, signal.SIGINT)
+    assert "job j cancelled" in run.communicate()[1]
+    assert run.returncode == 1
+    cli.write("g", "")
+    assert cli.json("resume", "j")["output"] == "g"
+    assert cli.json("vars") == {"calls": 1}
+
+
+def test_a_killed_run_is_finished_by_the_same_command(cli):
+    cli.settings(redis={"lease_seconds": 1})
+    plan = [node("n", "count"), node("g", "gate", name="g") | {"depends_on": "n"}]
+    run = cli.start("run", cli.write("job.json", {"id": "j", "plan": plan}))
+    reach(cli, "g")
+    run.kill()
+    cli.write("g", "")
+    result = cli.json("run", "job.json")
+    assert (result["output"], result["nodes"]["n"]["attempts"]) == ("g", 1)
+
+
+def test_a_dry_run_shows_the_critical_path_and_calls_nothing(cli):
+    plan = [node("a", "noisy"), node("b"), node("c", value="${{ a }}")]
+    ran = cli("run", cli.write("job.json", plan), "--dry-run")
+    assert ran.stdout.endswith("critical path: a -> c\n")
+    assert "from Python" not in ran.stdout + ran.stderr
+
+
+def test_a_goals_plan_is_saved_and_runs_again_with_no_model(cli):
+    with ScriptedModel([[node("a", "noisy"), node("b", value="${{ a }}")]]) as model:
+        cli.settings(models={"default": model.settings})
+        ran = cli("run", "Make some noise", "--dry-run", "--save-plan", "saved.yaml")
+    assert "critical path: a -> b" in ran.stdout
+    assert "from Python" not in ran.stdout + ran.stderr
+    cli.settings()
+    assert cli.json("run", "saved.yaml")["output"] == "quiet"
+
+
+def test_memory_and_no_archive_leave_the_disk_alone(cli):
+    cli.settings(redis={"url": "memory"})
+    cli.write("job.json", {"plan": [node("a", value=1)], "archive": False})
+    assert cli.json("run", "job.json")["output"] == 1
+    assert not (cli.folder / ".pentabus").exists()
+
+
+@pytest.mark.parametrize(("typed", "code"), [(["y"], 0), (["maybe", "n", "too dear"], 1)])
+def test_a_terminal_shows_the_exact_call_and_asks(cli, typed, code):
+    plan = [node("sum", value=120), node("pay", value="EUR ${{ sum }}") | {"approval": True}]
+    ours, theirs = pty.openpty()
+    cli.environment["TERM"] = "xterm"
+    cli.write("job.json", {"id": "j", "plan": plan})
+    run = cli.start("run", "job.json", stdin=theirs, stdout=theirs, stderr=theirs)
+    screen = bytearray()
+
+    def shown(text):
+        while select.select([ours], [], [], 0)[0]:
+            screen.extend(os.read(ours, 65536))
+        return text()
+
+    for asked, reply in enumerate(typed):
+        until(lambda n=asked: shown(lambda: screen.count(b"[y/n] ") + screen.count(b"Why not") > n))
+        assert b'"value": "EUR 120"' in screen
+        os.write(ours, reply.encode() + b"\n")
+    until(lambda: shown(lambda: run.poll() is not None))
+    os.close(ours)
+    os.close(theirs)
+    pay = cli.json("status", "j", code=code)["nodes"]["pay"]
+    assert run.returncode == code
+    assert "too dear" in pay["error"] if code else pay["output"] == "EUR 120"

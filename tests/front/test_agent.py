@@ -1,0 +1,145 @@
+import asyncio
+import re
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import aclosing, closing
+from pathlib import Path
+
+import pytest
+
+from pentabus import Agent, Context
+from pentabus.shared.errors import InputError, SettingsError
+from pentabus.testing import ScriptedModel
+from tests.front.commandline import CommandLine, node
+
+
+@pytest.fixture
+def agent(configure):
+    def build(*tools, **options):
+        settings = configure()
+        path = settings.folder / "pentabus.yaml"
+        path.write_text(settings.model_dump_json(include={"redis"}))
+        return Agent(tools, settings_path=path, **options)
+
+    return build
+
+
+def double(n: int) -> int:
+    """Double a number."""
+    return 2 * n
+
+
+def test_a_closure_is_a_tool_for_a_goal(agent):
+    accounts = {"Ada": 12}
+
+    def balance(name: str) -> int:
+        """Return an account's balance."""
+        return accounts[name]
+
+    with ScriptedModel([[node("b", "balance", name="Ada")]]) as model:
+        result = agent(balance, model=model).run("What is Ada's balance?", judge=False)
+    assert (result.status, result.output) == ("done", 12)
+
+
+async def test_the_blocking_calls_work_inside_a_running_loop(agent):
+    plan = [node("d", "double", n="${{ inputs.n }}")]
+    with agent(double) as opened:
+        assert opened.run(plan, inputs={"n": 1}).output == 2
+        *events, last = opened.stream(plan, inputs={"n": 2})
+    assert "node.done" in [event.type for event in events]
+    assert (last.type, last.data["output"]) == ("job.done", 4)
+
+
+async def test_an_open_agent_runs_many_jobs_with_tools_on_the_callers_loop(agent):
+    everybody = asyncio.Barrier(20)
+
+    async def meet(n: int) -> int:
+        """Wait for the others."""
+        await everybody.wait()
+        return n
+
+    async with agent(meet) as opened:
+        results = await asyncio.gather(*(opened.arun([node("m", "meet", n=n)]) for n in range(20)))
+    assert [result.output for result in results] == list(range(20))
+
+
+async def test_a_tool_may_block_the_loop_while_it_asks_the_coordinator(agent):
+    async def claim(ctx: Context) -> bool:
+        """Claim a variable."""
+        return ctx.vars.compare_and_set("owner", None, "me")
+
+    assert (await agent(claim).arun([node("c", "claim")])).output is True
+
+
+async def test_on_a_standing_fleet_only_its_own_tools_run_here(agent, fleet):
+    def remote() -> int:
+        """Live in the fleet."""
+        return 21
+
+    await fleet(tools=[remote])
+    result = await agent(double).arun([node("r", "remote"), node("d", "double", n="${{ r }}")])
+    assert result.output == 42
+    assert result.nodes["r"].worker != result.nodes["d"].worker
+
+
+async def test_a_reader_may_leave_an_open_agent_and_the_job_goes_on(agent):
+    async with agent(double) as opened:
+        plan = [node("d", "double", n=4) | {"approval": True}]
+        async with aclosing(opened.astream(plan, id="j")) as events:
+            await anext(event async for event in events if event.type == "node.waiting")
+        await opened.client.job("j").approve("d")
+        assert (await opened.client.job("j").wait()).output == 8
+
+
+def test_leaving_a_stream_leaves_no_job_and_no_coordinator_behind(agent):
+    before = set(threading.enumerate())
+    one = agent(double)
+    for event in one.stream([node("d", "double", n=4) | {"approval": True}], id="j"):
+        if event.type == "node.waiting":
+            break
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+    assert one.run([node("d", "double", n=4)], id="j").status == "cancelled"
+
+
+def test_ctrl_c_in_a_script_cancels_the_job_and_stops_the_server(tmp_path):
+    script = """
+import time
+from pentabus import Agent
+def nap() -> None:
+    "Sleep."
+    print("asleep", flush=True)
+    time.sleep(100)
+try:
+    Agent([nap]).run([{"id": "n", "action": "nap"}], id="j")
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "asleep\n"
+        process.send_signal(signal.SIGINT)
+        assert process.stdout.read() == "interrupted\n"
+    assert not (tmp_path / ".pentabus/redis.url").exists()
+    with closing(CommandLine(tmp_path)) as cli:
+        assert cli.json("status", "j", code=1)["status"] == "cancelled"
+
+
+def test_bad_input_raises_before_anything_runs(agent, monkeypatch):
+    monkeypatch.delenv("PENTABUS_MODEL", raising=False)
+    with agent(double) as opened:
+        with pytest.raises(InputError, match='did you mean "double"'):
+            opened.run([node("d", "duoble", n=1)])
+        with pytest.raises(InputError, match="not JSON"):
+            opened.run("Count", inputs={"what": object()})
+        with pytest.raises(SettingsError, match="no model is configured"):
+            opened.run("Count")
+
+
+def test_the_manuals_examples_run(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == 3
+    subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, check=True)
