@@ -1,0 +1,63 @@
+"""Tools that put each start and end in the ledger, count themselves, and return their call's id."""
+
+import asyncio
+import os
+import secrets
+import time
+from contextlib import contextmanager
+
+from pentabus import Context, tool
+from tests.chaos.ledger import Ledger
+
+
+@contextmanager
+def recorded(ctx, *, idempotent, holds=None, saw=None):
+    ledger, id, assignment = Ledger(ctx.workspace), secrets.token_hex(8), ctx.attempt.assignment
+    ledger.write(
+        "start",
+        id=id,
+        job=assignment.job,
+        node=assignment.path,
+        pid=os.getpid(),
+        idempotent=idempotent,
+        key=ctx.idempotency_key,
+        fencing=ctx.fencing,
+        holds=holds or {},
+        saw=saw,
+    )
+    ctx.vars.incr("calls")
+    ctx.vars.incr("calls", scope="fleet")
+    try:
+        yield id
+    finally:
+        ledger.write("end", id=id)
+
+
+@tool(idempotent=True)
+async def step(
+    ctx: Context, seconds: float = 0, holds: dict | None = None, saw: str | None = None
+) -> str:
+    """Take some time. It may run again."""
+    with recorded(ctx, idempotent=True, holds=holds, saw=saw) as id:
+        await asyncio.sleep(seconds)
+        return id
+
+
+@tool
+def effect(
+    ctx: Context, seconds: float = 0, holds: dict | None = None, saw: str | None = None
+) -> str:
+    """Take some time, on a thread that nothing can stop. It must never start twice."""
+    with recorded(ctx, idempotent=False, holds=holds, saw=saw) as id:
+        time.sleep(seconds)
+        return id
+
+
+@tool(idempotent=True, locks=["tally"])
+def tally(ctx: Context) -> str:
+    """Add one by reading and then writing, which only a lock makes safe."""
+    with recorded(ctx, idempotent=True, holds={"tally": 1}) as id:
+        value = ctx.vars.get("tally", 0, scope="fleet")
+        time.sleep(0.02)
+        ctx.vars.set("tally", value + 1, scope="fleet")
+        return id

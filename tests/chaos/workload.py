@@ -1,0 +1,72 @@
+"""The mix of jobs. A node's `holds` tells the ledger which locks it was promised."""
+
+from dataclasses import dataclass
+
+RESOURCES = {"pool": 3}
+
+
+@dataclass
+class Order:
+    job: dict
+    calls: int  # how many results it has when it is done
+    cancel: bool
+
+
+def make_order(random, id):
+    shape = random.choice([_fan, _chain, _each, _locked, _locked, _under_job_lock, _tallies])
+    job, calls = shape(random)
+    return Order({"id": id, **job}, calls, random.random() < 0.06)
+
+
+def _node(random, id, locks=(), *, holds=None, after=None, longest=0.4):
+    given = {"seconds": round(random.uniform(0, longest), 3), "holds": dict(holds or {})}
+    for lock in locks:
+        shared = lock["mode"] == "shared"
+        given["holds"][lock["name"]] = "shared" if shared else RESOURCES.get(lock["name"], 1)
+    if after:
+        given["saw"] = f"${{{{ {after} }}}}"
+    action = "effect" if random.random() < 0.3 else "step"
+    return {"id": id, "action": action, "input": given, "locks": list(locks)}
+
+
+def _lock(name, shared=False):
+    return {"name": name, "mode": "shared" if shared else "exclusive"}
+
+
+def _fan(random):
+    leaves = [_node(random, f"n{i}") for i in range(random.randint(3, 12))]
+    join = _node(random, "join") | {"depends_on": [leaf["id"] for leaf in leaves]}
+    return {"plan": [*leaves, join]}, len(leaves) + 1
+
+
+def _chain(random, **options):
+    length = random.randint(3, 6)
+    plan = [_node(random, f"n{i}", after=i and f"n{i - 1}", **options) for i in range(length)]
+    return {"plan": plan}, length
+
+
+def _each(random):
+    items = list(range(random.randint(2, 8)))
+    locks = [_lock("pool")] if random.random() < 0.5 else []
+    node = _node(random, "each", locks, longest=0.15)
+    node |= {"for_each": "${{ inputs.items }}", "concurrency": 4}
+    return {"inputs": {"items": items}, "plan": [node]}, len(items)
+
+
+def _locked(random):
+    plan = []
+    for i in range(3):
+        names = random.sample("abcdef", random.choice([1, 1, 2]))
+        locks = [_lock(name, shared=random.random() < 0.4) for name in names]
+        plan.append(_node(random, f"n{i}", locks, longest=0.15))
+    return {"plan": plan}, len(plan)
+
+
+def _under_job_lock(random):
+    name = random.choice(["repo1", "repo2"])
+    job, calls = _chain(random, holds={name: 1}, longest=0.1)
+    return job | {"locks": [name]}, calls
+
+
+def _tallies(random):
+    return {"plan": [{"id": f"tally{i}", "action": "tally"} for i in range(3)]}, 3
