@@ -79,7 +79,7 @@ def execute(expression: str, values: dict[str, Json]) -> Json:
 
 def _run(expression: str, values: dict[str, Json], decimals: bool) -> object:
     program, calls = _program(expression, decimals)
-    return program.execute(cel.Context(values, _FUNCTIONS if calls else None))
+    return program.execute(cel.Context(values, _FUNCTIONS | _collectors() if calls else None))
 
 
 @lru_cache(maxsize=1024)
@@ -91,7 +91,49 @@ def _program(expression: str, decimals: bool) -> tuple[cel.Program, bool]:
             tokens[at] = "len"
         elif decimals and token.isdigit() and (before in _ARITHMETIC or after in _ARITHMETIC):
             tokens[at] += ".0"
-    return cel.compile(" ".join(tokens)), "(" in tokens
+    calls = "(" in tokens
+    for at in reversed(range(1, len(tokens))):
+        if tokens[at - 1] == "." and tokens[at] in ("map", "filter") and tokens[at + 1] == "(":
+            _make_linear(tokens, at)
+    return cel.compile(" ".join(tokens)), calls
+
+
+def _make_linear(tokens: list[str], at: int) -> None:
+    """Rewrite a map or a filter as an `all` that hands each result to `_collectors`.
+
+    The native ones copy their whole result at every step: 4,000 rows take ten seconds.
+    """
+    arguments, depth, end = [""], 1, at + 2
+    while depth := depth + (tokens[end] in ("(", "[", "{")) - (tokens[end] in (")", "]", "}")):
+        if depth == 1 and tokens[end] == ",":
+            arguments.append("")
+        else:
+            arguments[-1] += f" {tokens[end]}"
+        end += 1
+    match tokens[at], arguments:
+        case "map", [name, value]:
+            step = f"keep_({at}, {value})"
+        case "map", [name, test, value]:
+            step = f"({test}) ? keep_({at}, {value}) : true"
+        case "filter", [name, test]:
+            step = f"({test}) ? keep_({at}, {name}) : true"
+        case _:
+            return
+    tokens[at : end + 1] = [f"begin_({at}).all({name}, {step}).end_({at})"]
+
+
+def _collectors() -> dict[str, Any]:
+    kept: dict[int, list[object]] = {}  # by the macro's place in the expression
+
+    def begin(items: object, at: int) -> object:
+        kept[at] = []
+        return sorted(items, key=str) if isinstance(items, dict) else items
+
+    def keep(at: int, value: object) -> bool:
+        kept[at].append(value)
+        return True
+
+    return {"begin_": begin, "keep_": keep, "end_": lambda _, at: kept[at]}
 
 
 def _decimals(value: Json) -> Json:

@@ -56,6 +56,10 @@ def test_a_broken_expression_is_refused_with_the_cause(expression, message):
         ("counts[1] * price", 3.0),
         ("[min(counts), max(counts), sum(counts)]", [1, 3, 6]),
         ("counts.filter(n, n > 5)", []),
+        ("counts.map(n, n > 1, counts.filter(m, m < n).map(m, [n, m][1]))", [[1], [1, 2]]),
+        ("{'b': 1, 'a': 2}.map(key, key)", ["a", "b"]),
+        ("[null, {}].map(x, x).filter(x, x == null)", [None]),
+        ("[0, 1].map(d, counts.map(n, n / d) == counts || d == 0)", [True, True]),
         ("has(row.x) ? row.x : null", None),
         ("round(2.0 / 3.0, 2)", 0.67),
         ("timestamp('2024-01-31T00:00:00Z') + duration('24h')", "2024-02-01T00:00:00+00:00"),
@@ -66,6 +70,12 @@ def test_a_broken_expression_is_refused_with_the_cause(expression, message):
 async def test_an_expression_gives_its_value(expression, value):
     scope = {"id": 1234567890123456789, "price": 1.5, "counts": [1, 2, 3], "row": {}}
     assert await expressions.evaluate(expression, scope, Limits()) == value
+
+
+async def test_a_long_list_is_filtered_and_mapped_within_the_default_limits():
+    rows = [{"n": n} for n in range(20_000)]
+    expression = "sum(rows.filter(r, r.n > 5).map(r, r.n))"
+    assert await expressions.evaluate(expression, {"rows": rows}, Limits()) == sum(range(6, 20_000))
 
 
 async def test_objects_keep_the_order_of_their_keys():
@@ -82,6 +92,10 @@ async def test_objects_keep_the_order_of_their_keys():
         ("stats.row", 'no key "row"; did you mean "rows"'),
         ("stat.rows", '"stat" has no value; did you mean "stats"'),
         ("[stats].map(s, s.rows / 0)", "division by zero"),
+        ("[0, 1].map(n, 1 / n)", "division by zero"),
+        ("[{}, stats].filter(s, s.rows > 0)", 'no key "rows"'),
+        ("[1].filter(n, n)", "wrong type"),
+        ("stats.rows.map(n, n)", "wrong type"),
         ("'a' + stats.rows", "string \\+ int"),
         ("1.0 / 0.0", "not a number in JSON"),
     ],
