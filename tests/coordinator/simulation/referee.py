@@ -1,0 +1,120 @@
+"""The guarantees, checked from what workers do and what is committed."""
+
+from collections import Counter, defaultdict
+from itertools import combinations
+
+from pentabus.coordinator.model import ENDED
+from pentabus.shared.events import ENDINGS
+from pentabus.shared.keys import Keys
+from pentabus.shared.records import JOB_RECORD, NODE_STATE
+from tests.coordinator.simulation.jobs import CATALOG, RESOURCES
+
+KEYS = Keys("sim")
+
+
+class Referee:
+    def __init__(self, world):
+        self.world = world
+        self.events = Counter()
+        self.starts, self.approvals = Counter(), Counter()
+        self.done, self.ended = set(), set()
+        self.refused = set()  # calls that failed with a known outcome; a resume may repeat them
+        self.resumed = set()
+        self.claims = {}  # by token: what a started tool, and each group around it, has locked
+        self.fencing = 0
+        self.calls = 0
+
+    def check_start(self, attempt):
+        assignment = attempt.assignment
+        key = (assignment.job, assignment.path)
+        if assignment.role == "memory":
+            return
+        assert key not in self.done, "a finished node ran again"
+        self.starts[key] += key not in self.refused or assignment.job not in self.resumed
+        self.refused.discard(key)
+        if assignment.node.action == "pay":
+            assert self.starts[key] <= 1 + self.approvals[key], "an effect started twice"
+        assert self.approvals[key] or not assignment.node.approval, "it ran without approval"
+
+        snapshot = self.world.snapshot(assignment.job)
+        claims, path = [], assignment.path
+        while path:
+            node = snapshot.nodes[path].definition
+            for earlier in node.after or ():
+                assert snapshot.nodes[earlier].state.status in ENDED, "it ran before a dependency"
+            if node.node.for_each is None:
+                claims += [
+                    (lock.name, (assignment.job, path), lock.mode) for lock in node.node.locks
+                ]
+            path = node.parent
+        claims += [(lock.name, (assignment.job, ""), lock.mode) for lock in snapshot.spec.locks]
+        self.claims[assignment.token] = claims
+
+    def check_step(self):
+        """No two running tools are under conflicting holders of one lock."""
+        running = defaultdict(list)
+        for token in self.claims.keys() & self.world.attempts.keys():
+            holders = defaultdict(dict)
+            for name, holder, mode in self.claims[token]:
+                if holders[name].get(holder) != "exclusive":
+                    holders[name][holder] = mode
+            for name, own in holders.items():
+                running[name].append(own)
+        for name, tools in running.items():
+            if name in RESOURCES:
+                outermost = {list(own)[-1] for own in tools}
+                assert len(outermost) <= RESOURCES[name], "a lock has too many holders"
+                continue
+            for one, other in combinations(tools, 2):
+                mine = [mode for holder, mode in one.items() if holder not in other]
+                theirs = [mode for holder, mode in other.items() if holder not in one]
+                clash = mine and theirs and "exclusive" in mine + theirs
+                assert not clash, "a lock has too many holders"
+
+    def check_commit(self, effects):
+        for event in effects.events:
+            key = (event.job, event.node)
+            self.events[event.type] += 1
+            if event.type == "node.done":
+                assert key not in self.done, "two results were committed"
+                assert event.preview != '"late"', "a void attempt committed"
+                self.done.add(key)
+                self.calls += event.action in CATALOG and event.worker is not None
+            elif event.type == "node.approved":
+                self.approvals[key] += 1
+            elif event.type == "lock.granted":
+                assert event.data["fencing"] > self.fencing, "a fencing number did not rise"
+                self.fencing = event.data["fencing"]
+            elif event.type in ENDINGS:
+                assert event.job not in self.ended, "a job ended twice"
+                self.ended.add(event.job)
+            elif event.type == "job.resumed":
+                self.ended.remove(event.job)
+                self.resumed.add(event.job)
+            if event.type in ("plan.added", "lock.granted"):
+                assert event.job not in self.ended, "an ended job went on"
+        for _, assignment in effects.published:
+            going_on = assignment.job in self.ended and assignment.token not in effects.revoked
+            assert assignment.role == "memory" or not going_on, "an ended job went on"
+
+        hashes = self.world.hashes
+        assert int(hashes[KEYS.variables].get(b"calls", 0)) == self.calls, "the counter is off"
+        for job in self.world.scheduler.state.jobs.values():
+            stored = hashes[KEYS.job(job.id)]
+            assert stored[b"job"] == JOB_RECORD.encode(job.record), "a change was not stored"
+            for path, node in job.nodes.items():
+                text = stored.get(f"s:{path}".encode(), b"{}")
+                assert text == NODE_STATE.encode(node.state), "a change was not stored"
+            if job.record.budget and job.record.usage:
+                assert job.record.usage.tokens <= job.record.budget.tokens, "a budget was overspent"
+
+    def check_end(self):
+        world, state = self.world, self.world.scheduler.state
+        assert not world.live and self.ended == set(world.ids), "a job is stuck"
+        assert not world.hashes[KEYS.locks] and not state.locks.held(), "a lock leaked"
+        assert not (state.jobs or state.attempts or state.strays or state.unfinished)
+        assert not any(q.depth or q.unclaimed or q.running for q in state.queues.values())
+        for id in world.ids:
+            result = world.snapshot(id).result()
+            assert all(node.status in ENDED for node in result.nodes.values()), "a node is stuck"
+            assert result.ended and not result.waiting

@@ -1,0 +1,77 @@
+import os
+from collections import Counter
+
+import pytest
+
+from pentabus.coordinator import attempts, budgets, flow
+from pentabus.coordinator.locks import LockTable
+from tests.coordinator.simulation.world import World
+
+SEEDS = int(os.environ.get("PENTABUS_SIMULATION_SEEDS", "40"))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_the_guarantees_hold_after_every_step(seed):
+    World(seed).run()
+
+
+def test_the_simulation_reaches_every_kind_of_trouble():
+    seen = Counter()
+    for seed in range(8):
+        world = World(seed)
+        world.run()
+        seen += world.referee.events
+    kinds = "done failed cancelled escalated resumed waiting archived".split()
+    assert {f"job.{kind}" for kind in kinds} <= set(seen)
+    assert {"node.interrupted", "node.retrying", "node.rejected", "lock.granted"} <= set(seen)
+
+
+def trust_any_token(patch):
+    receive, seen = attempts.receive, {}
+
+    def gullible(state, worker, message):
+        node = seen.setdefault((state, message.token), state.attempts.get(message.token))
+        if node and node.state.attempt and message.kind == "report":
+            message.token = node.state.attempt.token
+        receive(state, worker, message)
+
+    patch.setattr(attempts, "receive", gullible)
+
+
+def rerun_what_is_not_idempotent(patch):
+    start = attempts._start
+
+    def forgetful(state, node, attempt, worker, started):
+        started.idempotent = True
+        start(state, node, attempt, worker, started)
+
+    patch.setattr(attempts, "_start", forgetful)
+
+
+def ignore_holders(patch):
+    patch.setattr(LockTable, "_has_room", lambda *_: True)
+
+
+def keep_locks(patch):
+    patch.setattr(flow.holds, "attempt_ended", lambda *_: None)
+
+
+def ignore_budgets(patch):
+    patch.setattr(budgets, "_exceeded", lambda *_: None)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "complaint"),
+    [
+        (trust_any_token, "a void attempt committed"),
+        (rerun_what_is_not_idempotent, "an effect started twice"),
+        (ignore_holders, "a lock has too many holders"),
+        (keep_locks, "a job is stuck|a lock leaked"),
+        (ignore_budgets, "a budget was overspent"),
+    ],
+)
+def test_a_broken_rule_is_caught(monkeypatch, sabotage, complaint):
+    sabotage(monkeypatch)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(40):
+            World(seed).run()

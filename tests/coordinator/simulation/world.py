@@ -1,0 +1,268 @@
+"""A seeded world around the pure scheduler: a bus in memory, workers, operators and faults.
+
+The bus keeps only what the scheduler's own commands write, so a new leader knows no more than it
+would from Redis. It is harsher than Redis: it repeats messages, and it delivers those of attempts
+whose tokens are void.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from random import Random
+
+from pentabus.coordinator.inbox import parse_entry
+from pentabus.coordinator.scheduler import Scheduler
+from pentabus.coordinator.writes import commands_for
+from pentabus.shared import messages as m
+from pentabus.shared.keys import Keys
+from pentabus.shared.plan import Node
+from pentabus.shared.records import HOLD, Snapshot
+from pentabus.shared.settings import settings_from
+from pentabus.shared.values import dump
+from tests.coordinator.simulation.jobs import CATALOG, RESOURCES, random_job, random_plan
+from tests.coordinator.simulation.referee import Referee
+
+KEYS = Keys("sim")
+WORKERS = [m.WorkerInfo(name, list(m.ROLES), dict.fromkeys(m.ROLES, 3)) for name in ("w1", "w2")]
+CALL = m.Usage(60, 40)
+
+
+@dataclass(eq=False)
+class Attempt:
+    assignment: m.Assignment
+    worker: str
+    started: bool = False
+    stopping: bool = False
+    lingering: bool = False
+    asked: int = 0
+    waiting: m.Ask | None = None
+    reply: m.Reply | None = None
+    plan: list = field(default_factory=list)
+
+
+class World:
+    def __init__(self, seed, jobs=12):
+        self.random = Random(seed)
+        self.settings = settings_from({"resources": RESOURCES}, None)
+        self.now = 1000.0
+        self.hashes, self.live = defaultdict(dict), set()
+        self.inbox, self.reports, self.history = [], [], []
+        self.attempts = {}  # by token, while the token is good
+        self.void = []  # attempts that have lost their token, and may not know
+        self.unsent = [random_job(self.random, f"j{number}") for number in range(jobs)]
+        self.ids, self.serial = [], 0
+        self.referee = Referee(self)
+        self.take_over()
+
+    def run(self):
+        actions = [self.work] * 12 + [self.coordinate] * 6 + [self.submit, self.decide]
+        faults = [self.lose, self.repeat, self.wake_late, self.crash, self.interfere]
+        for _ in range(600):
+            self.random.choice(faults if self.random.random() < 0.1 else actions)()
+            self.referee.check_step()
+        for _ in range(20_000):
+            if not (self.live or self.inbox or self.unsent):
+                break
+            self.random.choice(actions)()
+            self.referee.check_step()
+        self.referee.check_end()
+
+    def snapshot(self, id):
+        fields = self.hashes[KEYS.job(id)]
+        return Snapshot.decode(fields, self.hashes[KEYS.job_variables(id)]) if fields else None
+
+    # The Coordinator
+
+    def take_over(self):
+        self.serial += 1
+        self.scheduler = scheduler = Scheduler(self.settings, self.serial)
+        variables, fleet = (
+            {name.decode(): value.decode() for name, value in self.hashes[key].items()}
+            for key in (KEYS.variables, KEYS.fleet)
+        )
+        scheduler.restore_fleet(
+            map(HOLD.decode, self.hashes[KEYS.locks].values()), variables, fleet
+        )
+        for id in sorted(self.live):
+            scheduler.restore_job(self.snapshot(id))
+        scheduler.set_catalog(CATALOG)
+        scheduler.set_workers(WORKERS)
+
+    def decide_batch(self):
+        self.now += self.random.random() / 10
+        inbox, reports = self.inbox[:1], self.reports[: self.random.randint(1, 8)]
+        for entry, fields in inbox:
+            command = parse_entry(entry, fields, self.settings.limits)
+            retired = None if command.job in self.live else self.snapshot(command.job)
+            self.scheduler.command(entry, command, self.now, retired=retired)
+        for worker, text in reports:
+            self.scheduler.receive(worker, m.MESSAGE.decode(text), self.now)
+        if self.random.random() < 0.3:
+            self.scheduler.review(self.now)
+        return self.scheduler.flush(self.now), len(inbox), len(reports)
+
+    def crash(self):
+        self.decide_batch()
+        self.take_over()
+
+    def coordinate(self):
+        effects, commands, reports = self.decide_batch()
+        del self.inbox[:commands], self.reports[:reports]
+        for command, key, *words in commands_for(effects, KEYS, self.settings.redis, self.now):
+            self.write(command, key, words)
+        for token in effects.revoked:
+            if (attempt := self.attempts.get(token)) and not attempt.started:
+                self.expire(attempt)
+        self.referee.check_commit(effects)
+
+    def write(self, command, key, words):
+        raw = [word if isinstance(word, bytes) else str(word).encode() for word in words]
+        if command == "HSET":
+            self.hashes[key].update(zip(raw[::2], raw[1::2], strict=True))
+        elif command == "HDEL":
+            self.hashes[key].pop(raw[0], None)
+        elif command == "SADD":
+            self.live.update(words)
+        elif command == "SREM":
+            self.live.difference_update(words)
+        elif command == "XADD" and words[1] == "node":
+            assignment = m.ASSIGNMENT.decode(words[2])
+            worker = self.random.choice(WORKERS).name
+            self.attempts[assignment.token] = Attempt(assignment, worker)
+        elif command == "XADD" and words[1] == "signal":
+            signal = m.SIGNAL.decode(words[2])
+            if (attempt := self.attempts.get(signal.token)) is None:
+                return
+            if isinstance(signal, m.Stop):
+                attempt.stopping = True
+            elif attempt.waiting and attempt.waiting.seq == signal.seq:
+                attempt.waiting, attempt.reply = None, signal
+
+    # Workers
+
+    def send(self, attempt, message):
+        self.reports.append((attempt.worker, m.MESSAGE.encode(message)))
+        self.history.append(self.reports[-1])
+
+    def report(self, attempt, outcome):
+        del self.attempts[attempt.assignment.token]
+        self.send(attempt, m.Report(attempt.assignment.token, outcome))
+
+    def ask(self, attempt, request):
+        attempt.asked += 1
+        attempt.waiting = m.Ask(attempt.assignment.token, attempt.asked, request)
+        self.send(attempt, attempt.waiting)
+
+    def work(self):
+        if not self.attempts:
+            return
+        attempt = self.random.choice(list(self.attempts.values()))
+        if attempt.lingering:
+            self.expire(attempt)
+        elif not attempt.started:
+            self.begin(attempt)
+        elif attempt.stopping and self.random.random() < 0.7:
+            self.report(attempt, m.Failed("stopped", cause="stopped"))
+        elif attempt.waiting:
+            self.send(attempt, attempt.waiting)
+        elif attempt.reply and attempt.reply.error:
+            self.report(attempt, m.Failed(attempt.reply.error))
+        else:
+            getattr(self, f"as_{attempt.assignment.role}")(attempt)
+
+    def begin(self, attempt):
+        assignment = attempt.assignment
+        node = assignment.node
+        approval = not assignment.approved and (assignment.doubt or node.approval) and "ask"
+        claims = [m.Claim(lock.name, lock.mode == "shared") for lock in node.locks]
+        if node.for_each is not None:
+            self.report(attempt, m.Expand(items=[dump(item) for item in node.for_each]))
+        elif assignment.role == "executor" and self.random.random() < 0.04:
+            self.report(attempt, m.Skipped("when is false"))
+        elif approval or (claims and not assignment.locked):
+            self.report(attempt, m.Wait(claims, approval or None, input="{}"))
+        elif node.plan:
+            self.report(attempt, m.Expand(node.plan))
+        else:
+            attempt.started = True
+            self.referee.check_start(attempt)
+            self.send(attempt, m.Started(assignment.token, node.action != "pay", node.retry or 0))
+
+    def as_executor(self, attempt):
+        token, luck = attempt.assignment.token, self.random.random()
+        if attempt.assignment.node.action == "think" and attempt.asked < 2:
+            self.ask(attempt, m.Settle(m.Usage(50, 9)) if attempt.asked else m.Reserve("m", CALL))
+        elif luck < 0.08:
+            self.referee.refused.add((attempt.assignment.job, attempt.assignment.path))
+            self.report(attempt, m.Failed("it broke", retryable=True))
+        elif luck < 0.12:
+            attempt.lingering = True
+            self.send(attempt, m.Report(token, m.Failed("too slow", True, "timeout"), lingers=True))
+        else:
+            self.report(attempt, m.Done(dump(token), [m.Write("fleet", "calls", "incr", "1")]))
+
+    def as_planner(self, attempt):
+        if not attempt.plan:
+            plan = random_plan(self.random, f"p{attempt.assignment.token}_")
+            attempt.plan = [Node.model_validate(node) for node in plan]
+            early = [
+                n for n in attempt.plan if n.action == "read" and not (n.depends_on or n.input)
+            ]
+            if early:
+                self.ask(attempt, m.AddNodes(early))
+        elif self.random.random() < 0.1:
+            self.report(attempt, m.Failed("the stream died", cause="rejected"))
+        else:
+            self.report(attempt, m.Expand(attempt.plan))
+
+    def as_evaluator(self, attempt):
+        rejected = self.random.random() < 0.3
+        self.report(attempt, m.Failed("not good", cause="rejected") if rejected else m.Done())
+
+    def as_memory(self, attempt):
+        self.report(attempt, m.Failed("disk full") if self.random.random() < 0.05 else m.Done())
+
+    # Operators
+
+    def command(self, **fields):
+        self.serial += 1
+        self.inbox.append((f"{self.serial}-0", {k.encode(): v.encode() for k, v in fields.items()}))
+
+    def submit(self):
+        if self.unsent:
+            job = self.unsent.pop()
+            self.ids.append(job["id"])
+            for _ in range(self.random.choice([1, 1, 2])):
+                self.command(job=dump(job))
+
+    def decide(self):
+        if self.live and not self.inbox:
+            id = self.random.choice(sorted(self.live))
+            for waiting in self.snapshot(id).result().waiting:
+                verdict = "approve" if self.random.random() < 0.8 else "reject"
+                self.command(**{verdict: id, "node": waiting.node})
+
+    def interfere(self):
+        if self.ids:
+            id = self.random.choice(self.ids)
+            for command in self.random.choice([["cancel"], ["resume"], ["cancel", "resume"]]):
+                self.command(**{command: id})
+
+    # Faults
+
+    def expire(self, attempt):
+        del self.attempts[attempt.assignment.token]
+        self.void.append(attempt)
+        self.reports.append(("", m.MESSAGE.encode(m.Lost(attempt.assignment.token))))
+
+    def lose(self):
+        if self.attempts:
+            self.expire(self.random.choice(list(self.attempts.values())))
+
+    def repeat(self):
+        if self.history:
+            self.reports.append(self.random.choice(self.history[-30:]))
+
+    def wake_late(self):
+        for attempt in self.void[-3:]:
+            late = m.Done('"late"', [m.Write("fleet", "calls", "incr", "1000")])
+            self.send(attempt, m.Report(attempt.assignment.token, late))
