@@ -1,11 +1,13 @@
 """One HTTP request to a model, under our own deadlines. Only this module imports the SDK."""
 
 import asyncio
+import ssl
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from functools import cache
 
 import httpx2
 import openai
@@ -86,7 +88,8 @@ async def exchange(
                 rest = (usage.total_tokens or 0) - usage.prompt_tokens
                 counted = usage.prompt_tokens, max(usage.completion_tokens or 0, rest)
             for choice in (chunk.choices or [])[:1]:
-                finish = choice.finish_reason or ("stop" if choice.message else finish)
+                whole = choice.message and not choice.delta
+                finish = choice.finish_reason or ("stop" if whole else finish)
                 words = choice.delta or choice.message or _Words()
                 finish = "content_filter" if words.refusal else finish
                 thought = words.reasoning or words.reasoning_content or words.refusal or ""
@@ -113,6 +116,7 @@ async def _chunks(model: ModelSettings, body: dict[str, Json]) -> AsyncGenerator
         api_key=(model.api_key or "").strip() or "none",
         max_retries=0,
         timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+        http_client=openai.DefaultAsyncHttpxClient(verify=_certificates()),
     )
     answered = False
     try:
@@ -149,6 +153,12 @@ async def _chunks(model: ModelSettings, body: dict[str, Json]) -> AsyncGenerator
         if not answered:
             raise Fault("cannot be called; check base_url and api_key", "down", False) from None
         raise Fault("sent something that is not a chat completion", "passing") from None
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading them is most of what a new client costs."""
+    return httpx2.create_ssl_context()
 
 
 def _checked(data: Json, whole: bool) -> _Chunk:

@@ -21,8 +21,8 @@ _SCHEMA = {
     "required": ["reason", "verdict"],
     "additionalProperties": False,
 }
-_YES = "accept(ed|able)?|approved?|pass(e[ds])?|yes|true|ok|success(ful)?|satisfied|achieved|met"
-_NO = "reject(ed)?|fail(s|ed|ure)?|no|not|false|rework|revise|retry|escalate"
+_YES = "accept(ed|able)?|approved?|pass(e[ds])?|yes|true|ok$|success(ful)?|satisfied|achieved|met"
+_NO = r"reject(ed)?|fail(s|ed|ure)?|no(?! +\w)|not|false|rework|revise|retry|escalate"
 _VERDICT_KEY = re.compile(f"(is_|goal_)?({_YES}|done|complete|correct|valid)|verdict|decision")
 _WEAK_KEYS = ("result", "status", "answer", "outcome")
 _REASON_KEY = re.compile("reason|feedback|explanation|critique|comment|issues|why|message")

@@ -59,7 +59,9 @@ def dialect_of(model: ModelSettings) -> Dialect:
 
 def lesson(refusal: str, dialect: Dialect, structured: bool) -> dict[str, Json]:
     """Return what to change in `dialect` after a refused request; nothing if nothing is left."""
-    for pattern, field, value in _LESSONS:
+    # A refusal may quote the whole request, and so mention parameters that it has no quarrel with.
+    named = structured and ABOUT_STRUCTURE.search(refusal)
+    for pattern, field, value in () if named else _LESSONS:
         if getattr(dialect, field) != value and re.match(pattern, refusal, re.I | re.S):
             return {field: value}
     if structured:  # servers word this refusal in too many ways to list

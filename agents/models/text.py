@@ -76,12 +76,13 @@ def json_values(text: str) -> Iterator[Json]:
         try:
             value, position = decoder.raw_decode(text, opening.start())
         except json.JSONDecodeError as error:
-            position = max(error.pos, opening.end())
+            position = min(max(error.pos, opening.end()), len(text))
             if text[opening.end() : position + 1].lstrip()[:1] in ('"', "{", "'"):
-                # This was meant as JSON. What follows is its remains, not values of their own.
-                faults = [error]
-                break
-            faults.append(error)
+                # This was meant as JSON. Up to a code fence, what follows is its remains.
+                position = (text + "\n```").index("\n```", position)
+                faults.insert(0, error)
+            else:
+                faults.append(error)
         except (ValueError, RecursionError) as error:
             raise InputError(f"the JSON cannot be read: {error}") from None
         else:

@@ -81,7 +81,7 @@ async def test_usage_is_estimated_when_the_server_gives_none():
 
 
 async def test_structured_output_steps_down_and_is_remembered():
-    refusal = HttpError(400, "This response_format type is unavailable now")
+    refusal = HttpError(400, "response_format is unavailable, in {'temperature': 0.3}")
     ledger = Ledger()
     with ScriptedModel([refusal, refusal, {}, {}]) as model:
         settings = configured(model, retries=0)

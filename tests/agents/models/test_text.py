@@ -19,6 +19,7 @@ seeded = settings(derandomize=True, database=None, deadline=None)
             '{"a": "two\nlines", "n": 1234567890123456789}',
             [{"a": "two\nlines", "n": 1234567890123456789}],
         ),
+        ('As {"a": [...]} [note]:\n```json\n{"a": []}\n```', [{"a": []}]),
         ("no JSON", []),
     ],
 )
@@ -82,7 +83,9 @@ def test_verdicts_are_read_in_any_sensible_form(reply, accepted):
     assert read_verdict(reply)[0] is accepted
 
 
-@pytest.mark.parametrize("reply", ["", "Perhaps", "Nothing", '{"reason": "yes"}', '{"accept": fal'])
+@pytest.mark.parametrize(
+    "reply", ["", "OK, let me see", "No faults found", '{"reason": "yes"}', '{"accept": fal']
+)
 def test_a_reply_with_no_verdict_accepts_nothing(reply):
     with pytest.raises(InputError):
         read_verdict(reply)
