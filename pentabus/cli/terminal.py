@@ -84,8 +84,15 @@ def on_interrupt(action: Callable[[], object]) -> None:
 
 
 class _Warnings(logging.Handler):
+    """Says a thing once, though each connection of the process reports the same trouble."""
+
+    _last = ("", 0.0)
+
     def emit(self, record: logging.LogRecord) -> None:
-        warn(self.format(record))
+        text = self.format(record)
+        if text != self._last[0] or record.created > self._last[1] + 5:
+            self._last = text, record.created
+            warn(text)
 
 
 def execute(command: Callable[[], Coroutine[Any, Any, int | None] | int]) -> NoReturn:

@@ -1,10 +1,10 @@
 import json
 import os
 import pty
-import select
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -14,6 +14,21 @@ from pentabus.testing import ScriptedModel
 from tests.front.commandline import node, until
 
 VALUES = [[], {}, None, 1234567890123456789, "中文 \x1b[0m\x9b"]
+ASKING_EXECUTOR = """
+from pentabus.shared.messages import Done, Wait
+
+class Executor:
+    starts_itself = True
+
+    def __init__(self, *arguments):
+        pass
+
+    async def handle(self, attempt):
+        if attempt.assignment.answer is None:
+            return Wait(message="Which colour?")
+        await attempt.start()
+        return Done.of(attempt.assignment.answer)
+"""
 
 
 def reach(cli, name):
@@ -147,27 +162,63 @@ def test_memory_and_no_archive_leave_the_disk_alone(cli):
     assert not (cli.folder / ".pentabus").exists()
 
 
-@pytest.mark.parametrize(("typed", "code"), [(["y"], 0), (["maybe", "n", "too dear"], 1)])
-def test_a_terminal_shows_the_exact_call_and_asks(cli, typed, code):
+class Terminal:
+    """`pentabus run` on a pseudo-terminal."""
+
+    def __init__(self, cli, job):
+        self.screen = ""
+        self._ours, theirs = pty.openpty()
+        cli.environment["TERM"] = "xterm"
+        self._run = cli.start("run", job, stdin=theirs, stdout=theirs, stderr=theirs)
+        os.close(theirs)
+
+    def reply(self, prompt, text):
+        asked = self.screen.count(prompt)
+        while self.screen.count(prompt) == asked:
+            self.screen += os.read(self._ours, 65536).decode(errors="replace")
+        os.write(self._ours, text.encode() + b"\n")
+
+    def exit_code(self):
+        with suppress(OSError):
+            while os.read(self._ours, 65536):
+                pass
+        os.close(self._ours)
+        return self._run.wait()
+
+
+def payment(cli):
     plan = [node("sum", value=120), node("pay", value="EUR ${{ sum }}") | {"approval": True}]
-    ours, theirs = pty.openpty()
-    cli.environment["TERM"] = "xterm"
-    cli.write("job.json", {"id": "j", "plan": plan})
-    run = cli.start("run", "job.json", stdin=theirs, stdout=theirs, stderr=theirs)
-    screen = bytearray()
+    return Terminal(cli, cli.write("job.json", {"id": "j", "plan": plan}))
 
-    def shown(text):
-        while select.select([ours], [], [], 0)[0]:
-            screen.extend(os.read(ours, 65536))
-        return text()
 
-    for asked, reply in enumerate(typed):
-        until(lambda n=asked: shown(lambda: screen.count(b"[y/n] ") + screen.count(b"Why not") > n))
-        assert b'"value": "EUR 120"' in screen
-        os.write(ours, reply.encode() + b"\n")
-    until(lambda: shown(lambda: run.poll() is not None))
-    os.close(ours)
-    os.close(theirs)
-    pay = cli.json("status", "j", code=code)["nodes"]["pay"]
-    assert run.returncode == code
-    assert "too dear" in pay["error"] if code else pay["output"] == "EUR 120"
+def test_a_terminal_shows_the_exact_call_and_asks(cli):
+    terminal = payment(cli)
+    terminal.reply("[y/n] ", "maybe")
+    assert '"value": "EUR 120"' in terminal.screen
+    terminal.reply("[y/n] ", "y")
+    assert terminal.exit_code() == 0
+
+
+def test_a_rejection_at_the_terminal_keeps_its_reason(cli):
+    terminal = payment(cli)
+    terminal.reply("[y/n] ", "n")
+    terminal.reply("(optional) ", "too dear")
+    assert terminal.exit_code() == 1
+    assert "too dear" in cli.json("status", "j", code=1)["nodes"]["pay"]["error"]
+
+
+def test_a_prompt_goes_away_when_it_is_answered_from_elsewhere(cli):
+    terminal = payment(cli)
+    terminal.reply("[y/n] ", "")
+    cli("approve", "j", "pay")
+    assert terminal.exit_code() == 0
+
+
+def test_a_question_is_asked_at_the_terminal(cli):
+    cli.write("asking.py", ASKING_EXECUTOR)
+    cli.settings(workers={"executor": {"handler": "asking.Executor"}})
+    terminal = Terminal(cli, cli.write("job.json", {"id": "j", "plan": [node("colour")]}))
+    terminal.reply("> ", "蓝色")
+    assert "colour asks: Which colour?" in terminal.screen
+    assert terminal.exit_code() == 0
+    assert cli.json("status", "j")["output"] == "蓝色"
