@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
+from pentabus.agents import builtin
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.imports import import_module
 from pentabus.shared.catalog import ToolSpec, allows
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.settings import Settings
-
-_BUILT_IN = ("ask", "compute", "files", "csv_stats", "read_url")  # modules of agents.builtin
 
 
 class Toolbox:
@@ -31,7 +30,7 @@ class Toolbox:
         built_in: list[Tool] = []
         configured: list[Tool] = []
         if not only_extra:
-            for name in _BUILT_IN:
+            for name in builtin.MODULES:
                 built_in += _tools_of(importlib.import_module(f"pentabus.agents.builtin.{name}"))
             for name in settings.toolbox.modules:
                 if not (found := list(_tools_in(name, settings))):
