@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -56,10 +56,14 @@ class Processes:
 
     def expect(self, name: str, text: str) -> None:
         """Wait until a process has printed the text."""
+        self.wait_until(lambda: text in self._output(name), f"{name} did not start")
+
+    def wait_until(self, condition: Callable[[], bool], fault: str) -> None:
         deadline = time.monotonic() + PATIENCE
-        while text not in self._output(name):
-            if self._started[name].poll() is not None or time.monotonic() > deadline:
-                raise BenchmarkError(f"{name} did not start")
+        while not condition():
+            dead = [name for name, process in self._started.items() if process.poll() is not None]
+            if dead or time.monotonic() > deadline:
+                raise BenchmarkError(f"{', '.join(dead)} exited" if dead else fault)
             time.sleep(0.02)
 
     def last_words(self) -> str:
