@@ -5,7 +5,7 @@ from typing import Any
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.toolbox import Context, Tool, Toolbox
-from pentabus.agents.toolbox.calls import Call, encode
+from pentabus.agents.toolbox.calls import Call, Ending, encode
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.toolbox.threads import Threads
 from pentabus.shared import expressions
@@ -124,7 +124,7 @@ class Executor:
 
     async def _call(
         self, attempt: Attempt, tool: Tool, arguments: dict[str, Any], given: dict[str, Json]
-    ) -> Done | Failed:
+    ) -> Ending:
         node, options, idempotent = attempt.assignment.node, tool.options, tool.spec.idempotent
         retry = 0 if not idempotent else options.retry if node.retry is None else node.retry
         seconds = node.timeout or options.timeout or self._settings.toolbox.timeout_seconds
@@ -135,7 +135,7 @@ class Executor:
             scope = {} if tool in self._toolbox.built_in else await attempt.scope(("inputs",))
             context = Context(attempt, self._settings, scope.get("inputs", {}), self._secrets)
             arguments[tool.signature.context] = context
-        call = Call(tool, arguments, context, self._limits, self._secrets)
+        call = Call(tool, given, arguments, context, self._limits, self._secrets)
         if not tool.spec.threaded:
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
             return await call.outcome(asyncio.create_task(call.on_loop()), attempt, seconds)

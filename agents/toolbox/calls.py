@@ -3,8 +3,8 @@
 import asyncio
 import inspect
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 from pydantic_core import PydanticSerializationError
 
@@ -12,13 +12,23 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.toolbox.context import Context
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
-from pentabus.shared.errors import InputError, describe
+from pentabus.shared.errors import InputError, PentabusError, describe
 from pentabus.shared.limits import Limits
-from pentabus.shared.messages import Done, Failed
+from pentabus.shared.messages import Done, Failed, Wait
 from pentabus.shared.values import Json, JsonText, dump, load, nests_deeper, shorten
 
 _LONGEST_ERROR = 20_000
 _UNWIND_SECONDS = 0.1  # for a cancelled coroutine's `finally`, before it counts as still running
+
+Ending: TypeAlias = Done | Failed | Wait
+
+
+class WaitingError(PentabusError):
+    """An idempotent tool raises this to be called again, with the same input, after the wait."""
+
+    def __init__(self, wait: Wait) -> None:
+        super().__init__("only an idempotent tool can wait, because it is then called again")
+        self.wait = wait
 
 
 def encode(value: Json, limits: Limits, what: str = "the output") -> JsonText:
@@ -42,12 +52,13 @@ def encode(value: Json, limits: Limits, what: str = "the output") -> JsonText:
 @dataclass(slots=True)
 class Call:
     tool: Tool
-    arguments: dict[str, Any]
+    given: dict[str, Json]
+    arguments: dict[str, Any]  # `given`, validated
     context: Context | None
     limits: Limits
     secrets: Secrets
 
-    def in_thread(self) -> Done | Failed:
+    def in_thread(self) -> Ending:
         try:
             output = self.tool.function(**self.arguments)
             if inspect.iscoroutine(output):  # an `async def` behind a plain decorator
@@ -56,7 +67,7 @@ class Call:
         except BaseException as error:
             return self._failed(error)
 
-    async def on_loop(self) -> Done | Failed:
+    async def on_loop(self) -> Ending:
         try:
             return self._done(await self.tool.function(**self.arguments))
         except (asyncio.CancelledError, GeneratorExit):
@@ -66,7 +77,7 @@ class Call:
 
     async def outcome(
         self, running: asyncio.Future[Any], attempt: Attempt, seconds: float
-    ) -> Done | Failed:
+    ) -> Ending:
         """Wait for the call to end. One that cannot be ended is left to linger with its locks."""
         clock = running.get_loop().time
         deadline = clock() + seconds
@@ -116,7 +127,11 @@ class Call:
     def _encode(self, value: Json, what: str) -> JsonText:
         return self.secrets.json(encode(value, self.limits, what))
 
-    def _failed(self, error: BaseException) -> Failed:
+    def _failed(self, error: BaseException) -> Failed | Wait:
+        if isinstance(error, WaitingError) and self.tool.spec.idempotent:
+            texts = (error.wait.message, error.wait.approval)
+            message, approval = (text and self.secrets.text(text) for text in texts)
+            return replace(error.wait, message=message, approval=approval, input=dump(self.given))
         try:
             text = describe(error)
         except Exception:  # its own __str__ is broken

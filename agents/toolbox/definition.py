@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
-from typing import Any, Generic, TypedDict, Unpack, overload
+from typing import Any, Generic, Literal, TypedDict, Unpack, overload
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from typing_extensions import ParamSpec, TypeVar
@@ -36,6 +36,8 @@ class Options(Strict):
     approval: bool | str = False  # text is a CEL condition over the arguments
     concurrency: PositiveInt | None = None
     queue: str | None = Field(None, pattern=r"^[\w.-]{1,64}$")
+    cache: PositiveFloat | None = None  # seconds
+    isolation: Literal["process"] | None = None
 
 
 class Keywords(TypedDict, total=False):
@@ -52,6 +54,8 @@ class Keywords(TypedDict, total=False):
     approval: bool | str
     concurrency: int
     queue: str
+    cache: float
+    isolation: Literal["process"]
 
 
 class Tool(Generic[P, R]):
@@ -68,8 +72,6 @@ class Tool(Generic[P, R]):
         update_wrapper(self, function, updated=())
         self.function = function
         try:
-            for option in {"cache", "isolation"}.intersection(options):
-                raise InputError(f'the option "{option}" is not available in this version')
             self.options = validate(Options, {**options, "name": name})
             self.signature = signature or read_signature(function, name)
             self.spec = self._publish()
@@ -122,6 +124,11 @@ class Tool(Generic[P, R]):
             raise InputError(
                 "retry is refused: the tool is not idempotent, so a second attempt could repeat "
                 "its effect. Say idempotent=True if that is safe"
+            )
+        if options.cache and not options.read_only:
+            raise InputError(
+                "cache is refused: the tool is not read-only, so a cached result would skip "
+                "its effect. Say read_only=True if it has none"
             )
         if options.queue != "executor" and options.queue in ROLES:
             raise InputError(f'the queue "{options.queue}" belongs to a role; choose another name')

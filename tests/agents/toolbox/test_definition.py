@@ -49,8 +49,8 @@ def test_one_function_can_be_two_tools():
     ("options", "message"),
     [
         ({"retry": 2}, "retry is refused: the tool is not idempotent"),
-        ({"cache": 60}, '"cache" is not available'),
-        ({"isolation": "process"}, '"isolation" is not available'),
+        ({"cache": 60}, "cache is refused: the tool is not read-only"),
+        ({"isolation": "thread"}, "isolation.*process"),
         ({"timeot": 1}, 'did you mean "timeout"'),
         ({"locks": ["account:{nmae}"]}, 'no argument "nmae"; did you mean "name"'),
         ({"approval": "amount > 1"}, 'no argument "amount"'),
