@@ -9,14 +9,14 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from pentabus.shared.connection import Connection
+from pentabus.shared.connection import Connection, log
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.messages import MESSAGE, SIGNAL, Ask, Reply, Request, Stop
 from pentabus.shared.portal import Portal
-from pentabus.shared.settings import RedisSettings
 from pentabus.shared.values import JsonText
 
 VOID = "the attempt has ended, or its lease has lapsed"
+_BLOCK_SECONDS = 2  # a connection that has gone silent is noticed only when its read is due
 
 
 class RevokedError(PentabusError):
@@ -34,13 +34,13 @@ class Requests:
 class Keeper:
     def __init__(
         self,
-        settings: RedisSettings,
+        beside: Connection,
         worker: str,
         held: Collection[str],
         on_stop: Callable[[str], object],
         on_forgotten: Callable[[], object],
     ) -> None:
-        self._redis = Connection(settings, quiet=True)
+        self._redis = Connection(beside.settings, beside.outage)
         self._worker = worker
         self._held = held
         self._on_stop = on_stop
@@ -80,9 +80,13 @@ class Keeper:
         key = redis.keys.signals(self._worker)
         last = b"0"
         while True:
-            streams = await redis.persist(redis.read, {key: last}, 256, redis.lease)
-            for last, fields in streams.get(key, ()):  # noqa: B007
-                signal = SIGNAL.decode(fields[b"signal"])
+            streams = await redis.persist(redis.read, {key: last}, 256, _BLOCK_SECONDS)
+            for last, fields in streams.get(key, ()):
+                try:
+                    signal = SIGNAL.decode(fields[b"signal"])
+                except (KeyError, ValueError):
+                    log.warning("entry %s of %s is no signal; skipped", last.decode(), key)
+                    continue
                 if isinstance(signal, Stop):
                     self._on_stop(signal.token)
                 elif waiting := self._replies.pop((signal.token, signal.seq), None):

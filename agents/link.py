@@ -1,6 +1,8 @@
 """A worker's side of the bus. Every call is safe to repeat, and is repeated through an outage."""
 
 import asyncio
+import math
+import time
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -36,6 +38,7 @@ class Link:
         self._tools = tools
         self._lease = round(settings.lease_seconds * 1000)
         self._read_to: dict[str, bytes] = {}  # by queue; the next report trims what was read
+        self._rejoined = -math.inf
         self._starts = Batcher(self._send_starts)
         self._reports = Batcher(self._send_reports)
         self._outputs = Batcher(self._fetch_outputs)
@@ -49,6 +52,14 @@ class Link:
                 by_queue.setdefault(tool.queue, []).append(tool)
         pairs = [word for queue, tools in by_queue.items() for word in (queue, TOOLS.encode(tools))]
         await self.redis.persist(self._roster, WORKER.encode(self.info), pairs)
+
+    async def rejoin(self) -> None:
+        """Announce the worker again. Each queue's reader and the Keeper may all find the need."""
+        if time.monotonic() > self._rejoined + self.redis.lease:
+            text = "Redis has forgotten %s or its queues (a long pause, or lost data); rejoining"
+            log.warning(text, self.info.name)
+        self._rejoined = time.monotonic()
+        await self.announce()
 
     async def leave(self, queues: Sequence[str]) -> None:
         """Take the worker off the roster, and delete the keys that only it used."""
@@ -125,7 +136,7 @@ class Link:
             if "NOGROUP" not in str(error) and "UNBLOCKED the stream" not in str(error):
                 raise
             if self.info.slots:
-                await self.announce()
+                await self.rejoin()
             return []
         entries: list[tuple[bytes, dict[bytes, bytes]]] = streams[0][1] if streams else []
         if entries:

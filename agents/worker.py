@@ -9,7 +9,6 @@ from pentabus.agents.gate import Gate
 from pentabus.agents.keeper import Keeper
 from pentabus.agents.link import Link
 from pentabus.shared.catalog import ToolSpec
-from pentabus.shared.connection import log
 from pentabus.shared.errors import BusError, describe
 from pentabus.shared.messages import (
     OUTCOMES,
@@ -70,7 +69,7 @@ class Worker:
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         self._keeper = Keeper(
-            self._settings.redis,
+            self._link.redis,
             self.name,
             self._held,
             on_stop=lambda token: loop.call_soon_threadsafe(self._interrupt, token),
@@ -110,10 +109,7 @@ class Worker:
 
     async def _rejoin(self) -> None:
         while await self._forgotten.wait():
-            log.warning(
-                "%s was off the roster (a long pause, or Redis lost it); rejoining", self.name
-            )
-            await self._link.announce()
+            await self._link.rejoin()
             self._forgotten.clear()
 
     async def _read(self, queue: str) -> None:

@@ -93,6 +93,7 @@ class AsyncClient:
     async def jobs(self) -> list[Result]:
         """The jobs that Redis holds, oldest first and without their nodes."""
         redis, keys = self.redis, self.redis.keys
+        await self.check()
         ids = {id.decode() for id in await redis.call("SMEMBERS", keys.live)}
         ids.update(
             f[b"job"].decode() for _, f in await redis.call("XRANGE", keys.endings, "-", "+")

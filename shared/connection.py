@@ -17,6 +17,7 @@ from redis.backoff import NoBackoff
 
 from pentabus.shared.errors import BusError, SettingsError, describe
 from pentabus.shared.keys import Keys
+from pentabus.shared.outage import Outage
 from pentabus.shared.records import FORMAT
 from pentabus.shared.settings import RedisSettings
 
@@ -26,21 +27,20 @@ Word: TypeAlias = bytes | str | int | float
 Entry: TypeAlias = tuple[bytes, dict[bytes, bytes]]
 
 _FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
+_DENIALS = (exceptions.AuthenticationError, exceptions.NoPermissionError)
 
 
 class Connection:
     """Belongs to the event loop that first uses it."""
 
-    def __init__(self, settings: RedisSettings, *, quiet: bool = False) -> None:
+    def __init__(self, settings: RedisSettings, outage: Outage | None = None) -> None:
         self.settings = settings
         self.keys = Keys(settings.namespace)
         self.lease = settings.lease_seconds
         self._url = settings.url or ""
         self._client = _open(self._url)
         self._patience = max(self.lease / 2, 5)
-        self._quiet = quiet
-        self._troubled = 0  # calls that are being retried now
-        self._said: set[str] = set()
+        self.outage = outage or Outage(self.address)
 
     @property
     def address(self) -> str:
@@ -61,6 +61,8 @@ class Connection:
             return await self.call(*words, block=block)
         except _FAULTS as error:
             cause = "no answer in time" if type(error) is TimeoutError else describe(error)
+            if isinstance(error, _DENIALS):
+                cause = f"{str(error).rstrip('.')}; check the user and password in its URL"
             raise BusError(f"Redis at {self.address}: {cause}") from error
 
     async def script(self, name: str, keys: Sequence[str], arguments: Sequence[Word] = ()) -> Any:
@@ -87,33 +89,25 @@ class Connection:
         try:
             return await call(*arguments)
         except BusError as error:
-            self._tell(error)
-        self._troubled += 1
-        try:
-            pause = 0.01
+            fault = error
+        pause = 0.01
+        with self.outage.retrying():
             while True:
+                self.outage.tell(fault)
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, self.lease / 10, 1)
                 try:
-                    result = await call(*arguments)
+                    return await call(*arguments)
                 except BusError as error:
-                    self._tell(error)
-                    continue
-                if self._troubled == 1 and self._said:
-                    self._said.clear()
-                    log.warning("Redis at %s works again", self.address)
-                return result
-        finally:
-            self._troubled -= 1
+                    fault = error
 
     async def check(self) -> None:
         """Refuse a server that turns us away, or that holds data of a newer format."""
         try:
             stored = await self.call("GET", self.keys.format)
         except BusError as error:
-            denials = (exceptions.AuthenticationError, exceptions.NoPermissionError)
-            if isinstance(error.__cause__, denials):
-                raise SettingsError(f"{error}; check the user and password in its URL") from None
+            if isinstance(error.__cause__, _DENIALS):
+                raise SettingsError(str(error)) from None
             raise
         if stored is not None and not (stored.isdigit() and int(stored) <= FORMAT):
             raise SettingsError(
@@ -140,18 +134,11 @@ class Connection:
         return risks
 
     async def close(self) -> None:
+        self.outage.close()
         await self._client.aclose()
         finder = getattr(getattr(self._client, "connection_pool", None), "sentinel_manager", None)
         for sentinel in finder.sentinels if finder else ():
             await sentinel.aclose()
-
-    def _tell(self, error: BusError) -> None:
-        # Resets, refusals, silence and loading are all one outage; a refused write is another.
-        refused = isinstance(error.__cause__, exceptions.ResponseError)
-        kind = type(error.__cause__).__name__ if refused else "away"
-        if kind not in self._said and not self._quiet:
-            self._said.add(kind)
-            log.warning("%s; trying again until it works", str(error).rstrip("."))
 
 
 @cache
