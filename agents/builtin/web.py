@@ -9,7 +9,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TypeAlias
@@ -19,7 +19,7 @@ import httpx2
 from pentabus.shared.errors import ToolError, describe
 from pentabus.shared.limits import MIB
 from pentabus.shared.settings import Host
-from pentabus.shared.values import shorten
+from pentabus.shared.values import Json, dump, shorten
 
 MAX_BYTES = 5 * MIB  # after decompression
 MAX_REDIRECTS = 10
@@ -27,6 +27,7 @@ MAX_REDIRECTS = 10
 Resolver: TypeAlias = Callable[[str], Awaitable[list[str]]]
 
 _TIMEOUT = httpx2.Timeout(None, connect=10)  # the tool's own timeout bounds the whole
+_FRAMING = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
 
 
 @dataclass(slots=True)
@@ -37,6 +38,11 @@ class Page:
     charset: str | None
     body: bytes
     cut: bool
+    headers: dict[str, str] = field(default_factory=dict)  # with names in lower case
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(self.charset or "utf-8", errors="replace").removeprefix("\ufeff")
 
 
 async def look_up(host: str) -> list[str]:
@@ -87,43 +93,82 @@ async def checked_addresses(
     return addresses
 
 
-async def fetch(address: str, hosts: Mapping[str, Host], resolver: Resolver = look_up) -> Page:
-    """GET a URL, checking each redirect afresh. A named host's headers go to that host alone."""
+async def fetch(
+    address: str,
+    hosts: Mapping[str, Host],
+    resolver: Resolver | None = None,
+    *,
+    method: str = "GET",
+    headers: Mapping[str, str] | None = None,
+    query: Mapping[str, Json] | None = None,
+    body: Json = None,
+) -> Page:
+    """Make a request, checking each redirect afresh. Any status is a Page.
+
+    `query` is added to the address's own. A `body` of text or bytes goes as it is, and any other as
+    JSON. A named host's headers go to that host alone, and win over `headers`. `headers` and `body`
+    never leave the first origin: only a GET or a HEAD follows a redirect to another, without them.
+    """
     try:
-        url = httpx2.URL(address.strip())
+        url, method = httpx2.URL(address.strip()), method.upper()
+        if query := {name: value for name, value in (query or {}).items() if value is not None}:
+            added = str(httpx2.QueryParams(query)).encode()
+            url = url.copy_with(query=b"&".join(filter(None, (url.query, added))))
+        given = httpx2.Headers(headers)
+        for name in filter(given.__contains__, _FRAMING):
+            raise ToolError(f'the header "{name}" is set by the connection; leave it out')
+        if not isinstance(body, str | bytes | None):
+            body = dump(body)
+            given.setdefault("Content-Type", "application/json")
         was_secure = False
         for _ in range(MAX_REDIRECTS + 1):
-            addresses = await checked_addresses(url, hosts, resolver)
+            addresses = await checked_addresses(url, hosts, resolver or look_up)
             host = named(url, hosts)
-            downgraded = was_secure and url.scheme == "http"
-            answer = await _get(url, addresses, host.headers if host and not downgraded else {})
-            if isinstance(answer, Page):
-                return answer
+            own = host.headers if host and not (was_secure and url.scheme == "http") else {}
+            if "authorization" in map(str.lower, own):
+                url = url.copy_with(userinfo=b"")  # a password in the address would replace it
+            sent = httpx2.Headers({"Host": url.netloc.decode(), "User-Agent": "Pentabus"})
+            sent.update(given)
+            sent.update(own)
+            page = await _send(method, url, addresses, sent, body)
+            if page.status not in (301, 302, 303, 307, 308) or "location" not in page.headers:
+                return page
             was_secure |= url.scheme == "https"
-            url = url.join(answer)
+            former, url = url, url.join(page.headers["location"])
+            if (url.scheme, url.netloc) != (former.scheme, former.netloc):
+                if method not in ("GET", "HEAD"):
+                    return page
+                given, body = httpx2.Headers(), None
+            elif (page.status == 303 and method != "HEAD") or (
+                page.status < 303 and method == "POST"
+            ):
+                method, body = "GET", None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise ToolError(f"cannot fetch {shorten(address, 200)}: {describe(error)}") from None
     raise ToolError(f"{shorten(address, 200)} redirects more than {MAX_REDIRECTS} times")
 
 
-async def _get(url: httpx2.URL, addresses: list[str], own: Mapping[str, str]) -> Page | str:
-    """Return the page, or where it redirects to. A host's addresses are tried in turn."""
-    headers = httpx2.Headers({"Host": url.netloc.decode(), "User-Agent": "Pentabus"})
-    headers.update(own)
+async def _send(
+    method: str,
+    url: httpx2.URL,
+    addresses: list[str],
+    headers: httpx2.Headers,
+    content: str | bytes | None,
+) -> Page:
+    """Try a host's addresses in turn until one connects, so that nothing is sent twice."""
     extensions = {"sni_hostname": url.raw_host.decode()}  # the certificate must fit the name
     # A client of its own: one that was shared would reuse connections and cookies by address.
     client = httpx2.AsyncClient(
         verify=await asyncio.to_thread(_tls), trust_env=False, timeout=_TIMEOUT
     )
+    pinned = url.copy_with(host=addresses[0])
     try:
         async with (
             client,
             client.stream(
-                "GET", url.copy_with(host=addresses[0]), headers=headers, extensions=extensions
+                method, pinned, headers=headers, content=content, extensions=extensions
             ) as response,
         ):
-            if response.has_redirect_location:
-                return response.headers["location"]
             body = bytearray()
             async for chunk in response.aiter_bytes():
                 body += chunk
@@ -132,11 +177,13 @@ async def _get(url: httpx2.URL, addresses: list[str], own: Mapping[str, str]) ->
     except (httpx2.ConnectError, httpx2.ConnectTimeout):
         if len(addresses) == 1:
             raise
-        return await _get(url, addresses[1:], own)
+        return await _send(method, url, addresses[1:], headers, content)
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     charset = response.charset_encoding and response.encoding
-    kept = bytes(body[:MAX_BYTES])
-    return Page(str(url), response.status_code, media_type, charset, kept, len(body) > MAX_BYTES)
+    kept, cut = bytes(body[:MAX_BYTES]), len(body) > MAX_BYTES
+    return Page(
+        str(url), response.status_code, media_type, charset, kept, cut, dict(response.headers)
+    )
 
 
 @cache

@@ -1,6 +1,7 @@
 """Every name here resolves through a fake resolver, and every connection goes to our own server."""
 
 import gzip
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -20,10 +21,15 @@ PAGE = f"""<html><body><nav><a href="/">Home</a> <a href="/shop">Shop</a></nav>
 class Site(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.seen.append((self.headers["Host"].split(":")[0], self.headers["Authorization"]))
+        content = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
+        sent = {name.lower(): self.headers.get_all(name) for name in self.headers}
+        mirror = {"method": self.command, "path": self.path, "headers": sent, "body": content}
         path, _, target = self.path.partition("?")
         status, headers, body = {
             "/": (200, {"Content-Type": "text/html; charset=latin-1"}, PAGE.encode("latin-1")),
             "/go": (302, {"Location": target or "/go"}, b""),
+            "/again": (307, {"Location": target}, b""),
+            "/mirror": (200, {"Content-Type": "application/json"}, json.dumps(mirror).encode()),
             "/echo": (200, {}, str(self.headers["Authorization"]).encode()),
             "/huge": (200, {"Content-Encoding": "gzip"}, self.server.huge),
             "/image": (200, {"Content-Type": "image/png"}, b"x"),
@@ -33,6 +39,8 @@ class Site(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         self.wfile.write(body)
+
+    do_POST = do_PUT = do_GET
 
     def log_message(self, *_): ...
 
@@ -105,3 +113,38 @@ async def test_read_url_gives_the_main_text_within_bounds(site, tmp_path):
     assert huge == "xxx\n[cut: 3 of 5,242,880 characters]"
     assert "image/png" in await bench.error("read_url", url=f"{url}/image")
     assert "HTTP status 404" in await bench.error("read_url", url=f"{url}/absent")
+
+
+async def test_a_request_carries_its_parts_and_cannot_replace_a_hosts_headers(site):
+    hosts = {"a.test": Host(headers={"Authorization": "key"})}
+    url = f"http://me:mine@a.test:{site.server_port}/mirror?a=%2F"
+    parts = {"query": {"a": ["x&y", True], "b": None}, "body": {"é": 1}}
+    headers = {"authorization": "mine", "X-Own": "1"}
+    resolver = resolving_to("127.0.0.1")
+    got = json.loads(
+        (await web.fetch(url, hosts, resolver, method="put", headers=headers, **parts)).text
+    )
+    assert (got["method"], got["body"]) == ("PUT", '{"é":1}')
+    assert got["path"] == "/mirror?a=%2F&a=x%26y&a=true"
+    wanted = {"authorization": ["key"], "x-own": ["1"], "content-type": ["application/json"]}
+    assert wanted.items() <= got["headers"].items()
+    for bad in ({"Host": "b.test"}, {"X": "1\r\nY: 2"}):
+        with pytest.raises(ToolError, match="header"):
+            await web.fetch(url, hosts, resolver, headers=bad)
+    assert len(site.seen) == 1
+
+
+async def test_headers_and_a_body_never_follow_a_redirect_to_another_origin(site):
+    hosts = {"a.test": Host(), "b.test": Host()}
+    a, b = (f"http://{name}.test:{site.server_port}" for name in "ab")
+
+    async def send(method, path):
+        parts = {"method": method, "headers": {"X-Own": "1"}, "body": "text"}
+        page = await web.fetch(a + path, hosts, resolving_to("127.0.0.1"), **parts)
+        got = page.body and json.loads(page.text)
+        return (got["method"], got["body"], "x-own" in got["headers"]) if got else page.status
+
+    assert await send("POST", "/again?/mirror") == ("POST", "text", True)
+    assert await send("POST", "/go?/mirror") == ("GET", "", True)
+    assert await send("POST", f"/again?{b}/mirror") == 307
+    assert await send("GET", f"/again?{b}/mirror") == ("GET", "", False)
