@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Collection
 from pathlib import Path
@@ -98,4 +100,7 @@ async def main(options: Namespace) -> None:
 if __name__ == "__main__":
     for variable in [name for name in os.environ if name.startswith(_FOREIGN)]:
         del os.environ[variable]
+    # Unlike asyncio's handler, this one interrupts a peer's blocking client, and so cleans up.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda number, frame: sys.exit(128 + number))
     uvloop.run(main(parse_options()))

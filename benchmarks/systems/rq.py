@@ -14,7 +14,7 @@ from rq.job import Job
 from rq.queue import EnqueueData
 
 from benchmarks.graphs import Graph
-from benchmarks.processes import PATIENCE, fresh_processes
+from benchmarks.processes import PATIENCE, BenchmarkError, fresh_processes
 from benchmarks.systems import Run
 from benchmarks.workloads import Workload
 
@@ -33,11 +33,34 @@ class Workers:
         batches = [_prepare(workload.graph, uuid4().hex) for _ in range(workload.jobs)]
         started = perf_counter()
         for batch in batches:
-            self.queue.enqueue_many(batch)
+            self._submit(batch)
         for batch in batches:
-            self._job(batch[-1]).latest_result(timeout=PATIENCE)
+            self._wait(self._job(batch[-1]), started + PATIENCE)
         seconds = perf_counter() - started
-        return Run(seconds, [self._job(node).return_value() for batch in batches for node in batch])
+        jobs = [self._job(node) for batch in batches for node in batch]
+        return Run(seconds, [result.return_value for job in jobs for result in job.results()])
+
+    def _submit(self, batch: list[EnqueueData]) -> None:
+        # The first nodes go last, so that workers do not contend with the rest's registration.
+        roots = [
+            self.queue.create_job(node.func, node.args, job_id=node.job_id)
+            for node in batch
+            if not node.depends_on
+        ]
+        for root in roots:
+            root.save()
+        self.queue.enqueue_many(node for node in batch if node.depends_on)
+        for root in roots:
+            self.queue.enqueue_job(root)
+
+    def _wait(self, job: Job, deadline: float) -> None:
+        while job.latest_result() is None:
+            if perf_counter() > deadline:
+                raise BenchmarkError("an RQ job never ended")
+            time.sleep(0.02)
+            # When two workers release dependants at once, RQ leaves some for its maintenance pass,
+            # minutes away. Making that part of the pass here spares it the stall.
+            self.queue.ready_job_registry.cleanup()
 
     def _job(self, node: EnqueueData) -> Job:
         return Job(node.job_id, connection=self.queue.connection)
