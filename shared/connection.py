@@ -50,10 +50,18 @@ class Connection:
 
     async def call(self, *words: Word, block: float = 0) -> Any:
         """Send one command once. After a BusError nobody knows whether it was applied."""
-        client = self._client
+        client, loop = self._client, asyncio.get_running_loop()
         try:
-            async with asyncio.timeout(self._patience + block):
-                return await client.execute_command(*words)
+            async with asyncio.timeout(None) as deadline:
+                # The last second counts from when the loop runs again: if a tool blocked it, or
+                # the process was frozen, the answer is there and Redis is not to blame.
+                timer = loop.call_later(
+                    self._patience + block - 1, lambda: deadline.reschedule(loop.time() + 1)
+                )
+                try:
+                    return await client.execute_command(*words)
+                finally:
+                    timer.cancel()
         except exceptions.MovedError:  # the URL names one node of a Cluster
             if client is self._client:
                 self._client = _open(self._url.replace("://", "+cluster://", 1))
