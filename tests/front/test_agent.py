@@ -13,6 +13,7 @@ from pentabus import Agent, Context
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.testing import ScriptedModel
 from tests.front.commandline import CommandLine, node
+from tests.support.processes import require
 
 
 @pytest.fixture
@@ -105,6 +106,7 @@ def test_leaving_a_stream_leaves_no_job_and_no_coordinator_behind(agent):
 
 
 def test_ctrl_c_in_a_script_cancels_the_job_and_stops_the_server(tmp_path):
+    require("redis-server")
     script = """
 import time
 from pentabus import Agent

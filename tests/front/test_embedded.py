@@ -12,6 +12,7 @@ from pentabus import embedded
 from pentabus.shared.errors import BusError, SettingsError
 from pentabus.shared.settings import settings_from
 from tests.front.commandline import until
+from tests.support.processes import require
 
 USER = """
 import sys
@@ -61,6 +62,7 @@ def test_a_configured_url_is_used_as_it_is(tmp_path, redis_url):
 
 
 def test_data_outlives_the_server(tmp_path):
+    require("redis-server")
     settings = settings_from({}, tmp_path)
     with embedded.serve(settings) as url:
         assert settings.redis.url == url
@@ -114,6 +116,7 @@ def test_any_folder_name_will_do(tmp_path, name):
 
 
 def test_a_server_that_cannot_start_gives_its_own_reason(tmp_path):
+    require("redis-server")
     with serve(tmp_path) as url:
         connect(url).set("a", "b")
     next((tmp_path / ".pentabus").rglob("*.incr.aof")).write_text("*rubbish\n")

@@ -4,6 +4,7 @@ import redis
 
 from pentabus.shared.keys import Keys
 from tests.front.commandline import node, until
+from tests.support.processes import require
 
 
 def read_until(process, text):
@@ -74,6 +75,7 @@ def test_supervised_processes_leave_when_their_input_closes(cli):
 
 
 def test_a_stopped_folder_still_takes_commands(cli):
+    require("redis-server")
     assert "pentabus up" in cli("status", code=1).stderr
     assert "echo(value?)  [read-only]" in cli("tools").stdout
     assert not (cli.folder / ".pentabus").exists()

@@ -12,6 +12,7 @@ from pentabus.embedded import NOT_DURABLE
 from pentabus.shared.settings import NO_MODEL
 from pentabus.testing import ScriptedModel
 from tests.front.commandline import node, until
+from tests.support.processes import require
 
 VALUES = [[], {}, None, 1234567890123456789, "中文 \x1b[0m\x9b"]
 ASKING_EXECUTOR = """
@@ -45,6 +46,7 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize("redis_installed", [True, False])
 def test_json_is_the_result_alone_with_values_untouched(cli, redis_installed):
+    require("redis-server")
     if not redis_installed:
         cli.environment["PATH"] = ""
     job = {"id": "j", "plan": [node("loud", "noisy"), node("last", value=VALUES)]}
@@ -86,6 +88,7 @@ def test_events_are_json_lines_and_a_failure_exits_with_1(cli):
     ],
 )
 def test_a_bad_job_gets_one_message_before_anything_runs(cli, content, message):
+    require("redis-server")
     ran = cli("run", cli.write("job", content), code=2)
     assert message in ran.stderr
     assert ran.stderr.count("pentabus:") == 1
@@ -116,6 +119,7 @@ def test_a_run_carries_on_when_the_one_that_led_leaves(cli, redis_installed):
 
 
 def test_ctrl_c_cancels_and_resume_keeps_what_had_finished(cli):
+    require("redis-server")
     plan = [node("n", "count"), node("g", "gate", name="g") | {"depends_on": "n"}]
     run = cli.start("run", cli.write("job.json", {"id": "j", "plan": plan}), process_group=0)
     reach(cli, "g")
