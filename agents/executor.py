@@ -11,6 +11,7 @@ from pentabus.agents.toolbox.threads import Threads
 from pentabus.shared import expressions
 from pentabus.shared.catalog import allows, unknown_tool
 from pentabus.shared.errors import InputError, describe
+from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
 from pentabus.shared.references import resolve
@@ -44,9 +45,9 @@ class Executor:
         scope = await attempt.scope() if assignment.uses else {}
         if assignment.path.startswith("output#"):
             await attempt.start()
-            return Done(encode(resolve(node.input["value"], scope), self._limits))
+            return Done(encode(resolve(node.input["value"], scope, self._limits), self._limits))
         if node.for_each is not None:
-            items = resolve(node.for_each, scope)
+            items = resolve(node.for_each, scope, self._limits)
             if not isinstance(items, list):
                 raise InputError(
                     f"for_each must be a list, but {node.for_each} is {kind_of(items)}"
@@ -56,7 +57,7 @@ class Executor:
         if assignment.frozen is not None:
             given = load(assignment.frozen)
         elif node.when is None or await self._holds(node.when, scope):
-            given = resolve(node.input, scope)
+            given = resolve(node.input, scope, self._limits)
         else:
             return Skipped(f"when is false: {node.when}")
 
@@ -152,7 +153,7 @@ def _claims(
         return []
     claims = tool.claims(arguments) if tool else []
     for lock in node.locks:
-        name = resolve(lock.name, scope)
+        name = resolve(lock.name, scope, Limits())
         if type(name) not in (str, int) or name == "":
             raise InputError(f"a lock's name must be text, but {lock.name} is {dump(name)[:40]}")
         claims.append(Claim(str(name), lock.mode == "shared"))

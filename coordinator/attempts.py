@@ -1,6 +1,6 @@
 """What workers' messages do. One with an unknown token is late or repeated, and does nothing."""
 
-from pentabus.coordinator import budgets, flow, growth, holds, variables
+from pentabus.coordinator import budgets, endings, growth, holds, variables
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.errors import InputError
@@ -80,10 +80,10 @@ def _start(state: State, node: Node, attempt: AttemptRecord, worker: str, starte
     state.touch(node)
     if started.input is not None:
         state.out.values.append((job, f"i:{node.path}", started.input))
-    preview = shorten(started.input or own.frozen or dump(node.spec.input), flow.PREVIEW)
+    preview = shorten(started.input or own.frozen or dump(node.spec.input), endings.PREVIEW)
     state.tell("node.started", node, attempt=own.attempts, worker=worker, preview=preview)
     if node.ended:  # it started just before a cancel was committed
-        flow.signal_stop(state, node)
+        endings.signal_stop(state, node)
     else:
         own.status = "running"
 
@@ -121,14 +121,14 @@ def _apply(state: State, node: Node, attempt: AttemptRecord, outcome: Outcome) -
         if node.definition.role == "planner" and not node.ended:
             job.root.group.result = node.path  # it answered without a plan
             state.touch(job.root)
-        flow.succeed(state, node, outcome.output, outcome.writes)
+        endings.succeed(state, node, outcome.output, outcome.writes)
         holds.release(state, node)
     elif isinstance(outcome, Failed):
         _fail(state, node, attempt, outcome)
     elif node.ended:
         holds.release(state, node)
     elif isinstance(outcome, Skipped):
-        flow.skip(state, node, "when", outcome.reason)
+        endings.skip(state, node, "when", outcome.reason)
     elif isinstance(outcome, Expand):
         _expand(state, node, outcome)
     else:
@@ -162,7 +162,7 @@ def _fail(state: State, node: Node, attempt: AttemptRecord, failure: Failed) -> 
             remedy = again if failure.cause == "rejected" else "fail"
             if role == "planner" and node.job.root.group.halted:
                 remedy = "replan"
-        flow.fail(state, node, failure.error, remedy=remedy)
+        endings.fail(state, node, failure.error, remedy=remedy)
 
 
 def _lose(state: State, node: Node, attempt: AttemptRecord) -> None:
@@ -179,12 +179,16 @@ def _lose(state: State, node: Node, attempt: AttemptRecord) -> None:
     own.losses += 1
     gone = f"its worker {attempt.worker} was lost"
     if not attempt.idempotent:
-        flow.fail(state, node, f"{gone} during the call, whose outcome is unknown", "interrupted")
+        endings.fail(
+            state, node, f"{gone} during the call, whose outcome is unknown", "interrupted"
+        )
     elif own.losses >= _MOST_LOSSES:
         error = f"it kills its worker: {own.losses} were lost under it, the last while it ran alone"
-        flow.fail(state, node, error, remedy=None if node.definition.role == "executor" else "fail")
+        endings.fail(
+            state, node, error, remedy=None if node.definition.role == "executor" else "fail"
+        )
     elif node.definition.role == "planner" and job.root.family.children[-1] is not node:
-        flow.fail(state, node, f"{gone} while the plan was streaming", remedy="replan")
+        endings.fail(state, node, f"{gone} while the plan was streaming", remedy="replan")
     else:
         state.tell("node.retrying", node, attempt=own.attempts, worker=own.worker, text=gone)
         _requeue(state, node)
@@ -212,7 +216,7 @@ def _expand(state: State, node: Node, expansion: Expand) -> None:
         else:
             growth.expand_into_plan(state, node, expansion.nodes, expansion.result)
     except InputError as error:
-        flow.fail(state, node, str(error))
+        endings.fail(state, node, str(error))
         return
     finally:
         state.agenda.appendleft(root)  # the budget of nodes is checked before any of them starts
@@ -226,7 +230,7 @@ def _expand(state: State, node: Node, expansion: Expand) -> None:
 def _planned(state: State, planner: Node, plan: Expand) -> None:
     root = planner.job.root
     if root.group.halted:
-        flow.skip(state, planner, "dropped", "dropped, because a node of its plan has failed")
+        endings.skip(state, planner, "dropped", "dropped, because a node of its plan has failed")
         return
     result = plan.result or (plan.nodes[-1].id if plan.nodes else "")
     if result not in root.family.names and all(node.id != result for node in plan.nodes):
@@ -234,7 +238,7 @@ def _planned(state: State, planner: Node, plan: Expand) -> None:
     growth.add_planned(state, planner, plan.nodes)
     root.group.result = root.family.names[result].path
     state.touch(root)
-    flow.succeed(state, planner, dump([n.model_dump(exclude_defaults=True) for n in plan.nodes]))
+    endings.succeed(state, planner, dump([n.model_dump(exclude_defaults=True) for n in plan.nodes]))
 
 
 def _archived(state: State, job: Job, archiver: Node, outcome: Outcome) -> None:

@@ -1,6 +1,6 @@
 """Budgets. A model call reserves the most that it can use, and settles what it did use."""
 
-from pentabus.coordinator import flow
+from pentabus.coordinator import endings
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.rates import RATE, Rate
 from pentabus.coordinator.state import State
@@ -33,7 +33,7 @@ def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) 
     job = node.job
     needed = (job.record.usage or Usage()) + request.most
     if spent := _exceeded(job, needed):
-        flow.finish(state, job, "escalated", spent)
+        endings.finish(state, job, "escalated", spent)
         return False
     rate = state.rates.setdefault(request.model, Rate())
     if _exceeded(job, needed + job.reserved) or not rate.has_room(request, state.now):

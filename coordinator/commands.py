@@ -1,13 +1,12 @@
 """What the inbox's commands do. One that cannot be carried out raises, and changes nothing."""
 
-from pentabus.coordinator import budgets, dispatch, flow, growth, rounds, variables
+from pentabus.coordinator import budgets, dispatch, endings, growth, rounds, variables, waits
 from pentabus.coordinator.inbox import Cancel, Command, Decide, Refuse, Resume, SetVariable, Submit
 from pentabus.coordinator.model import Job, Node, relink
 from pentabus.coordinator.state import State
-from pentabus.shared import references
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.jobs import check_job
-from pentabus.shared.messages import Claim, Wait
+from pentabus.shared.jobs import check_job, job_claims
+from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Job as JobSpec
 from pentabus.shared.plan import Node as NodeSpec
 from pentabus.shared.records import ROOT, Group, JobRecord, NodeDef, NodeState
@@ -32,7 +31,7 @@ def carry_out(state: State, entry: str, command: Command) -> None:
         raise InputError(f'there is no job "{shorten(command.job, 80)}" in Redis')
     elif isinstance(command, Cancel):
         if not job.ended:
-            flow.finish(state, job, "cancelled", f"cancelled by {command.by or 'request'}")
+            endings.finish(state, job, "cancelled", f"cancelled by {command.by or 'request'}")
     elif isinstance(command, Resume):
         _resume(state, job, command)
     else:
@@ -51,7 +50,7 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
     state.out.added.append(root)
     state.touch(root)
     state.touch_job(job)
-    state.tell("job.submitted", job, text=spec.goal and shorten(spec.goal, flow.PREVIEW))
+    state.tell("job.submitted", job, text=spec.goal and shorten(spec.goal, endings.PREVIEW))
     try:
         if isinstance(command, Refuse):
             raise InputError(command.error)
@@ -62,13 +61,11 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
         steps = check_job(spec, limits, catalog)
     except InputError as error:
         record.refused = True
-        flow.finish(state, job, "failed", str(error))
+        endings.finish(state, job, "failed", str(error))
         return
     record.checked = catalog is not None
     if spec.locks and not submit.dry_run:
-        names = references.resolve([lock.name for lock in spec.locks], {"inputs": spec.inputs})
-        modes = [lock.mode == "shared" for lock in spec.locks]
-        root.group.locks = [Claim(str(n), shared) for n, shared in zip(names, modes, strict=True)]
+        root.group.locks = job_claims(spec, limits)
         root.state.wait = Wait(root.group.locks)
     if steps:
         growth.add_plan(state, root, steps, None)
@@ -137,7 +134,7 @@ def _reopen(state: State, node: Node) -> None:
 
 def _decide(state: State, job: Job, decision: Decide) -> None:
     asking = (
-        [path for path, node in job.nodes.items() if flow.asks_person(node)] if job.asking else []
+        [path for path, node in job.nodes.items() if node.state.asks_person] if job.asking else []
     )
     if decision.node not in asking:
         others = suggest(decision.node, asking) or "; none of the job's nodes does"
@@ -153,11 +150,11 @@ def _decide(state: State, job: Job, decision: Decide) -> None:
     node.state.decided_by = by
     state.tell(f"node.{past}", node, text=decision.text, data={"by": by})
     if decision.verdict == "reject":
-        flow.fail(
+        endings.fail(
             state, node, f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
         )
         return
-    flow.stop_waiting(state, node)
+    waits.end(state, node)
     if decision.verdict == "answer":
         wait.message, node.state.answer = None, decision.text
     else:

@@ -25,6 +25,7 @@ class Effects:
     published: list[tuple[str, Assignment]] = field(default_factory=list)
     revoked: list[str] = field(default_factory=list)  # tokens, unless they have started
     stale: set[str] = field(default_factory=set)  # queues that hold entries with lapsed tokens
+    deserted: set[str] = field(default_factory=set)  # private queues whose worker is gone
     signals: list[tuple[str, Signal]] = field(default_factory=list)
     receipts: list[tuple[str, str, str | None]] = field(default_factory=list)  # entry, job, error
     events: list[Event] = field(default_factory=list)

@@ -77,7 +77,7 @@ def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Comma
             return _parse_command(fields, limits)
         spec = parse_job(document, limits)
         return Submit(spec.id or entry, spec, _private(fields), b"dry_run" in fields)
-    except (InputError, ValueError) as error:
+    except Exception as error:  # whatever an entry sets off, it must fail that entry alone
         return Refuse(_claimed_id(document, fields) or entry, shorten(describe(error), 2000))
 
 

@@ -79,7 +79,11 @@ class LockTable:
         self._nested.pop(id, None)
         for claim in hold.claims:
             lock = self._locks[claim.name]
-            if lock.holders.pop(id, None) is None:
+            if hold.fencing is not None:
+                del lock.holders[id]
+            elif lock.line[-1] is hold:  # a cancel empties a long line from its end
+                lock.line.pop()
+            else:
                 lock.line.remove(hold)
             if not lock.holders and not lock.line:
                 del self._locks[claim.name]

@@ -112,6 +112,11 @@ class Node:
         """It ended in a way that keeps its dependants from running."""
         return self.state.status != "done" and self.state.absence not in ("when", "continued")
 
+    @property
+    def result(self) -> JsonText:
+        """The output of the child that stands for this group."""
+        return (self.group.result and self.job.nodes[self.group.result].output) or "null"
+
     def lineage(self) -> Iterator["Node"]:
         """The node, its parent, and so on up to the job."""
         node: Node | None = self

@@ -126,6 +126,8 @@ class Coordinator:
                 ],
                 effects.revoked,
             )
+            if inbox or reports:
+                self._poison.clear()
             if effects.events:
                 self._on_events(effects.events)
 
@@ -156,7 +158,7 @@ class Coordinator:
                 worker, at, messages = _decode(id, fields)
                 for message in messages:
                     suspect = message.token
-                    if self._poison and (error := self._poison.pop(suspect, None)):
+                    if self._poison and (error := self._poison.get(suspect)):
                         message = Report(suspect, Failed(error))
                     scheduler.receive(worker, message, at)
         except Exception as error:
@@ -170,7 +172,7 @@ class Coordinator:
         jobs = set()
         for id, fields in inbox:
             entry = id.decode()
-            if error := self._poison.pop(entry, None):
+            if error := self._poison.get(entry):
                 command: Command = Refuse(entry, error)
             else:
                 command = parse_entry(entry, fields, self._settings.limits)

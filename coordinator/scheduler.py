@@ -1,7 +1,7 @@
 """The pure scheduler: messages and the time go in, effects come out. It does no I/O.
 
 inbox entry  --> commands --+                +--> holds, locks
-                            +--> flow -------+--> growth, rounds
+                            +--> flow -------+--> waits, endings, growth, rounds
 worker's message > attempts +   (transitions) +--> dispatch, queues --> Effects
 """
 
@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Iterable
 from heapq import heappop
 
-from pentabus.coordinator import attempts, commands, dispatch, flow, holds
+from pentabus.coordinator import attempts, commands, dispatch, endings, flow, holds, waits
 from pentabus.coordinator.effects import Effects
 from pentabus.coordinator.inbox import Command
 from pentabus.coordinator.locks import shown
 from pentabus.coordinator.model import Job, Node, relink
 from pentabus.coordinator.rates import RATE
 from pentabus.coordinator.state import State
-from pentabus.shared.catalog import Catalog
+from pentabus.shared.catalog import Catalog, threads_of
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import ROLES, Message, WorkerInfo
 from pentabus.shared.records import ROOT, Hold, Snapshot
@@ -53,7 +53,7 @@ class Scheduler:
         for stored in filter(None, (snapshot.root, *snapshot.nodes.values())):
             node = job.nodes[stored.definition.path] = Node(job, stored.definition, stored.state)
             node.output = stored.output if node.state.status == "done" else None
-            job.asking += flow.asks_person(node)
+            job.asking += node.state.asks_person
             if attempt := node.state.attempt:
                 job.attempts += 1
                 state.attempts[attempt.token] = node
@@ -110,6 +110,8 @@ class Scheduler:
             return
         moved = {w.name for w in workers if w.private and w.slots}
         moved ^= {w.name for w in state.workers if w.private and w.slots}
+        gone = {w.name for w in state.workers if w.private} - {w.name for w in workers}
+        state.out.deserted.update(gone, map(threads_of, gone))
         state.workers = workers
         for queue in state.queues.values():
             queue.slots = {}
@@ -137,9 +139,9 @@ class Scheduler:
                 for job in queue.jobs():
                     stalled[job] = None
                     if job not in state.stalled:
-                        flow.note(state, job, _no_worker(name.removesuffix(":threads")))
+                        waits.note(state, job, waits.no_worker(name.removesuffix(":threads")))
         for job in state.stalled.keys() - stalled.keys():
-            flow.note(state, job, None)
+            waits.note(state, job, None)
         state.stalled = stalled
 
     def flush(self, now: float) -> Effects:
@@ -193,13 +195,5 @@ class Scheduler:
             for hold in cycle
         ]
         victim = self.state.jobs[cycle[0].job].nodes[cycle[0].path]
-        flow.fail(self.state, victim, f"a cycle of waits for locks: {' -> '.join(steps)}")
+        endings.fail(self.state, victim, f"a cycle of waits for locks: {' -> '.join(steps)}")
         self._work()
-
-
-def _no_worker(queue: str) -> str:
-    if queue in ROLES:
-        return flow.NO_WORKER.format(role=queue, option="")
-    return flow.NO_WORKER.format(role="executor", option=f" --queue {queue}").replace(
-        "is running", f'serves the queue "{queue}"'
-    )

@@ -35,6 +35,8 @@ def commands_for(
     yield from _fleet(effects, keys)
     yield from _events(effects, keys)
 
+    for queue in effects.deserted:
+        yield "DEL", keys.queue(queue)
     for queue in effects.stale:
         yield "XTRIM", keys.queue(queue), "MINID", max(0, int(now * 1000 - lease))
     deadline = int(now * 1000 + lease)

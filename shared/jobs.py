@@ -9,6 +9,7 @@ from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError
 from pentabus.shared.graph import ALWAYS, Reads, Step, check_names, check_plan
 from pentabus.shared.limits import Limits
+from pentabus.shared.messages import Claim
 from pentabus.shared.plan import Job, Node
 from pentabus.shared.schema import validate
 from pentabus.shared.values import Json, JsonText, dump
@@ -67,7 +68,7 @@ def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[
     try:
         check_names(Reads().value(job.output).names, known)
         place = "locks"
-        references.resolve([lock.name for lock in job.locks], {"inputs": job.inputs})
+        job_claims(job, limits)
         for number, check in enumerate(job.checks):
             place = f"checks[{number}]"
             reads = Reads().value(check.input).condition(check.expect)
@@ -87,6 +88,15 @@ def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     return steps
+
+
+def job_claims(job: Job, limits: Limits) -> list[Claim]:
+    """The locks of a whole job. Their names may refer to its inputs."""
+    scope = {"inputs": job.inputs}
+    return [
+        Claim(str(references.resolve(lock.name, scope, limits)), lock.mode == "shared")
+        for lock in job.locks
+    ]
 
 
 def _depth(plan: list[Node]) -> int:

@@ -25,6 +25,7 @@ FORMAT = 1
 ROOT = ""
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
+Need: TypeAlias = Literal["time", "answer", "approval", "locks"]
 Remedy: TypeAlias = Literal["fail", "replan", "rework"]
 
 
@@ -117,6 +118,7 @@ class NodeState:
     attempt: AttemptRecord | None = None
     group: Group | None = None
     wait: Wait | None = None  # what it still waits for
+    needs: Need | None = None  # the first of that
     expires_at: float | None = None  # of the approval
     frozen: JsonText | None = None
     approved: bool = False
@@ -125,8 +127,12 @@ class NodeState:
     doubt: str | None = None
     hold: str | None = None
 
+    @property
+    def asks_person(self) -> bool:
+        return self.needs in ("answer", "approval")
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, eq=False)
 class Hold:
     """One request for locks, waiting or granted. It is kept apart from its job, which may end."""
 
@@ -235,14 +241,14 @@ class Snapshot:
                 details=node.details and load(node.details),
                 depends_on=node.definition.after or [],
             )
-            if (wait := state.wait) and (reason := wait.message or wait.approval):
+            if state.asks_person and (wait := state.wait):
                 result.waiting.append(
                     Waiting(
                         node=path,
                         action=node.action,
                         input=node.arguments,
-                        needs="answer" if wait.message else "approval",
-                        reason=reason,
+                        needs="answer" if state.needs == "answer" else "approval",
+                        reason=wait.message or wait.approval or "",
                     )
                 )
         return result

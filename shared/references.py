@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.limits import Limits
 from pentabus.shared.values import Json, dump, kind_of, shorten
 
 _OPENING = re.compile(r"\$?\$\{\{")
@@ -96,15 +97,37 @@ def find(value: Json) -> Iterator[Reference]:
             yield from find(child)
 
 
-def resolve(value: Json, scope: Mapping[str, Json]) -> Json:
+def resolve(value: Json, scope: Mapping[str, Json], limits: Limits) -> Json:
     """Return `value` with each reference replaced by what it names in `scope`."""
-    if isinstance(value, dict):
-        return {key: resolve(child, scope) for key, child in value.items()}
-    if isinstance(value, list):
-        return [resolve(child, scope) for child in value]
-    if not isinstance(value, str) or "${{" not in value:
-        return value
-    pieces = [p.follow(scope) if isinstance(p, Reference) else p for p in split(value)]
-    if len(pieces) == 1:
-        return pieces[0]
-    return "".join(piece if isinstance(piece, str) else dump(piece) for piece in pieces)
+    room = limits.output_bytes
+    texts: dict[Reference, str] = {}
+    seen: set[Reference] = set()
+
+    def written(piece: str | Reference) -> str:
+        nonlocal room
+        if isinstance(piece, str):
+            return piece
+        if piece not in texts:
+            found = piece.follow(scope)
+            texts[piece] = found if isinstance(found, str) else dump(found)
+        room -= len(texts[piece])
+        if room < 0:
+            raise InputError(limits.exceeded("the references add too many bytes", "output_bytes"))
+        return texts[piece]
+
+    def walk(value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: walk(child) for key, child in value.items()}
+        if isinstance(value, list):
+            return [walk(child) for child in value]
+        if not isinstance(value, str) or "${{" not in value:
+            return value
+        pieces = split(value)
+        if len(pieces) > 1 or isinstance(only := pieces[0], str):
+            return "".join(map(written, pieces))
+        if only in seen:  # a repeat costs nothing here, but all of its size once it is written
+            written(only)
+        seen.add(only)
+        return only.follow(scope)
+
+    return walk(value)

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from pentabus.coordinator import attempts, budgets, flow
+from pentabus.coordinator import attempts, budgets, holds
 from pentabus.coordinator.locks import LockTable
 from tests.coordinator.simulation.world import World
 
@@ -21,7 +21,7 @@ def test_the_simulation_reaches_every_kind_of_trouble():
         world = World(seed)
         world.run()
         seen += world.referee.events
-    kinds = "done failed cancelled escalated resumed waiting archived".split()
+    kinds = ["done", "failed", "cancelled", "escalated", "resumed", "waiting", "archived"]
     assert {f"job.{kind}" for kind in kinds} <= set(seen)
     assert {"node.interrupted", "node.retrying", "node.rejected", "lock.granted"} <= set(seen)
 
@@ -53,7 +53,7 @@ def ignore_holders(patch):
 
 
 def keep_locks(patch):
-    patch.setattr(flow.holds, "attempt_ended", lambda *_: None)
+    patch.setattr(holds, "attempt_ended", lambda *_: None)
 
 
 def ignore_budgets(patch):
