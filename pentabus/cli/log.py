@@ -48,6 +48,9 @@ def line(event: Event, verbose: bool = False) -> str:
         text += f", {size(event.size)}"
     if event.type == "fleet.status":
         text += f" {fleet_status(event.data)}"
+    elif event.type == "model.used":
+        read, written = (event.data.get(f"{part}_tokens", 0) for part in ("prompt", "completion"))
+        text += f": {event.text}, {read:,} tokens in, {written:,} out"
     elif event.text:
         text += f"{': ' if event.job else ' '}{shorten(event.text, _LONGEST_TEXT)}"
     elif event.type == "plan.added" and event.data:

@@ -154,6 +154,7 @@ def test_a_goals_plan_is_saved_and_runs_again_with_no_model(cli):
         cli.settings(models={"default": model.settings})
         ran = cli("run", "Make some noise", "--dry-run", "--save-plan", "saved.yaml")
     assert "critical path: a -> b" in ran.stdout
+    assert f"{model.prompt_tokens:,} tokens in, {model.completion_tokens} out" in ran.stdout
     assert "from Python" not in ran.stdout + ran.stderr
     cli.settings()
     assert cli.json("run", "saved.yaml")["output"] == "quiet"
