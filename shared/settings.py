@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import (
     Field,
@@ -13,6 +13,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     PrivateAttr,
+    model_validator,
 )
 
 from pentabus.shared.documents import read_document
@@ -27,6 +28,7 @@ NO_MODEL = (
     "  export OPENAI_BASE_URL=http://localhost:11434/v1 PENTABUS_MODEL=qwen2.5:7b\n"
     "For a hosted model, set PENTABUS_MODEL and OPENAI_API_KEY."
 )
+TOOL_FILES = (".yaml", ".yml", ".json")  # in tools/, beside the settings file
 _PLACEHOLDER = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
@@ -78,12 +80,26 @@ class Host(Strict):
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
 
 
+class SearchSettings(Strict):
+    provider: Literal["searxng", "brave"] = "searxng"
+    url: str | None = Field(default=None, pattern=r"^https?://[^\s@?#]+$")
+    api_key: str = Field(default="", repr=False)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        needed = "api_key" if self.provider == "brave" else "url"
+        if not getattr(self, needed):
+            raise ValueError(f"{self.provider} needs its {needed}")
+        return self
+
+
 class ToolboxSettings(Strict):
     modules: Several[str] = Field(default_factory=list)
     allow: Several[str] = Field(default_factory=lambda: ["*"])
     timeout_seconds: PositiveFloat = 60
     workspace: Path = Path()
     hosts: dict[str, Host] = Field(default_factory=dict)
+    search: SearchSettings | None = None
     approvals: dict[str, bool | str] = Field(default_factory=dict)
     approval_seconds: PositiveFloat | None = None  # then an unanswered approval counts as rejected
 
@@ -133,6 +149,7 @@ class Settings(Strict):
     redis: RedisSettings = Field(default_factory=RedisSettings)
     models: dict[str, ModelSettings] = Field(default_factory=dict)
     toolbox: ToolboxSettings = Field(default_factory=ToolboxSettings)
+    tools: Several[dict[str, Json]] = Field(default_factory=list, repr=False)  # see agents/sources
     agents: dict[str, AgentSettings] = Field(default_factory=dict)
     workers: WorkerSettings = Field(default_factory=WorkerSettings)
     resources: dict[str, PositiveInt] = Field(default_factory=dict)
@@ -159,6 +176,22 @@ class Settings(Strict):
     @property
     def workspace(self) -> Path:
         return (self.folder / self.toolbox.workspace.expanduser()).resolve()
+
+    def code(self) -> list[str]:
+        """List the modules, handlers and commands that these settings would run."""
+        named = [*self.toolbox.modules, *(role.handler for role in self._roles())]
+        named += map(_code_of, self.tools)
+        return [*filter(None, named), *(["bash"] if "bash" in self.toolbox.allow else [])]
+
+    def drop_code(self) -> None:
+        self.toolbox.modules = []
+        self.toolbox.allow = [name for name in self.toolbox.allow if name != "bash"]
+        self.tools = [entry for entry in self.tools if not _code_of(entry)]
+        for role in self._roles():
+            role.handler = None
+
+    def _roles(self) -> list[RoleSettings]:
+        return [value for _, value in self.workers if isinstance(value, RoleSettings)]
 
     def agent(self, name: str) -> AgentSettings:
         if name in self.agents:
@@ -195,6 +228,10 @@ def load_settings(path: str | Path | None = None) -> Settings:
         settings = settings_from(_substitute(document or {}, environment), folder)
     except InputError as error:
         raise SettingsError(f"{file}: {error}") from None
+    if file:
+        for tool_file in sorted(folder.glob("tools/[!._]*")):
+            if tool_file.suffix.lower() in TOOL_FILES:
+                settings.tools += _read_tools(tool_file, environment)
     _fill_from(environment, settings)
     settings._file = file
     return settings
@@ -207,6 +244,30 @@ def settings_from(document: Json, folder: Path) -> Settings:
     settings = validate(Settings, document)
     settings._folder = folder
     return settings
+
+
+def _code_of(entry: dict[str, Json]) -> str:
+    """Return the handler or the command of an entry of `tools`, if it has one."""
+    named = entry.get("handler") or entry.get("mcp") or ""
+    text = " ".join(map(str, named)) if isinstance(named, list) else str(named)
+    return "" if "handler" not in entry and text.startswith(("http://", "https://")) else text
+
+
+def _read_tools(file: Path, environment: Mapping[str, str]) -> list[dict[str, Json]]:
+    """Read one entry of `tools`, a list of them, or such a list under `tools`."""
+    try:
+        document = read_document(file, Limits())
+    except InputError as error:
+        raise SettingsError(str(error)) from None
+    if isinstance(document, dict):
+        if "paths" in document or "components" in document:
+            return []  # an OpenAPI document offers nothing until an entry names it
+        document = document["tools"] if list(document) == ["tools"] else document
+    try:
+        entries = validate(Settings, {"tools": _substitute(document or [], environment)}).tools
+    except InputError as error:
+        raise SettingsError(f"{file}: {error}") from None
+    return [entry | {"origin": f"tools/{file.name}"} for entry in entries]
 
 
 def _read_dotenv(path: Path) -> dict[str, str]:
