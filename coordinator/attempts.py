@@ -168,8 +168,7 @@ def _fail(state: State, node: Node, attempt: AttemptRecord, failure: Failed) -> 
 def _lose(state: State, node: Node, attempt: AttemptRecord) -> None:
     own, job = node.state, node.job
     _doubt(state, node, attempt)
-    if attempt.worker is None:
-        state.out.stale.add(attempt.queue)
+    state.out.stale.add(attempt.queue)
     if node.ended or node is job.archiver:
         holds.release(state, node)
         return
