@@ -5,6 +5,7 @@ import asyncio
 import logging
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -33,6 +34,7 @@ def main():
         help="fixes the jobs and the kinds and order of the faults, but not their timing",
     )
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # leave no process behind
     logging.getLogger("pentabus").setLevel(logging.ERROR)  # the driver's own outages
     folder, began = Path(tempfile.mkdtemp(prefix="pentabus-chaos-")), time.monotonic()
     print(f"seed {options.seed}, lease {options.lease:g} s", flush=True)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from tests.chaos.ledger import Call
 
@@ -27,8 +28,9 @@ class Evidence:
     freezes: list = field(default_factory=list)  # pid, from, until
     lease: float = 1
 
-    def __post_init__(self):
-        self.committed = {id for job in self.jobs.values() for id in job.outputs.values()}
+    @cached_property
+    def committed(self):
+        return {id for job in self.jobs.values() for id in job.outputs.values()}
 
     def lapsed(self, call):
         """Say whether its worker was frozen long enough to lose the lease, and had no result.

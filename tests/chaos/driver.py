@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pentabus.client import AsyncClient
-from pentabus.shared.errors import InputError, UnknownJobError
+from pentabus.shared.errors import InputError
 from pentabus.shared.events import EVENT
 from tests.chaos.audit import Evidence, JobFacts, audit, by_node, crowds
 from tests.chaos.rig import DURABLE, drop_connections
@@ -86,7 +86,7 @@ class Driver:
                 self.faults["Sentinel failover"] += 1
                 await self._submit(jobs, pause=0.02)
             evidence = await self._gather()
-        losses = _set_apart(evidence, self.accepted, since, killed + self.lease / 4)
+        losses = set_apart(evidence, self.accepted, since, killed + self.lease / 4)
         phase = self._judge(evidence)
         phase.losses = {"bytes that the replica never got": lost, **losses}
         return phase
@@ -193,10 +193,9 @@ class Driver:
 
     async def _facts(self, id):
         client, order = self.client, self.orders[id]
-        try:
-            result = await client.job(id).status()
-        except UnknownJobError:
+        if await client.job(id).record() is None:  # the archive may have what Redis lost
             return JobFacts("missing", order.calls)
+        result = await client.job(id).status()
         facts = JobFacts(result.status, order.calls, order.cancel)
         for path, node in result.nodes.items():
             if node.status == "done" and isinstance(node.output, str):
@@ -231,7 +230,7 @@ class Driver:
         return Phase(figures, audit(evidence) | {"processes that crashed": crashes})
 
 
-def _set_apart(evidence, accepted, since, until):
+def set_apart(evidence, accepted, since, until):
     """Take what Redis acknowledged and then forgot out of the evidence, and count it."""
     vanished = [
         id
@@ -248,7 +247,7 @@ def _set_apart(evidence, accepted, since, until):
         "accepted jobs lost": len(vanished),
         "calls forgotten": forgotten,
         **{
-            f"{name} for that reason": len(before[name]) - len(after[name])
+            name: len(before[name]) - len(after[name])
             for name in ("effects started twice", "locks held by two")
         },
     }

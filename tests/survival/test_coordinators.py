@@ -1,0 +1,77 @@
+"""The leading Coordinator is killed or frozen."""
+
+import pytest
+
+from pentabus.coordinator.store import DeposedError, Store
+from pentabus.shared.connection import Connection
+from tests.support.processes import PATIENCE, until
+
+PLAN = [
+    {"id": "first", "action": "effect"},
+    {"id": "held", "action": "held_effect", "depends_on": ["first"], "locks": ["door"]},
+    {"id": "last", "action": "effect", "depends_on": ["held"], "locks": ["door"]},
+]
+
+
+@pytest.fixture
+def pair(rig, redis_url):
+    """The leader and the standby."""
+    rig.connect(redis_url)
+    *pair, _ = rig.up("coordinator", "coordinator", "executor")
+    for coordinator in pair:
+        coordinator.expect("leads")
+    return sorted(pair, key=lambda coordinator: "stands by" in coordinator.output)
+
+
+def assert_ran_once(rig, job):
+    assert job.wait(PATIENCE).status == "done"
+    first, held, last = rig.ledger.calls()
+    assert [first.node, held.node, last.node] == ["first", "held", "last"]
+    assert held.fencing < last.fencing
+    assert [e.node for e in job.events() if e.type == "node.done"] == ["first", "held", "last"]
+    assert rig.client.variables(job.id) == {"calls": 3}
+    until(lambda: not rig.leftovers())
+
+
+def test_a_standby_takes_over_from_a_killed_leader(rig, pair):
+    leader, standby = pair
+    job = rig.job(*PLAN)
+    rig.started(2)
+    rig.kill(leader)
+    standby.expect("leads, with 1 unfinished")
+    rig.let_go()
+    assert_ran_once(rig, job)
+
+
+def test_a_standby_takes_over_from_a_frozen_leader_which_wakes_to_stand_by(rig, pair):
+    leader, standby = pair
+    job = rig.job(*PLAN)
+    rig.started(2)
+    rig.freeze(leader)
+    rig.let_go()  # the report may well reach the frozen leader's socket
+    standby.expect("leads, with 1 unfinished")
+    job.wait(PATIENCE)
+    rig.thaw(leader)
+
+    leader.expect("stands by")
+    assert leader.output.count("another one has taken over") == 1
+    assert "job.done" not in leader.output
+    assert_ran_once(rig, job)
+
+
+async def test_a_deposed_leader_cannot_commit_and_a_repeated_commit_counts_once(configure):
+    redis = Connection(configure(redis={"lease_seconds": 0.2}).redis)
+    old, new, key = Store(redis, "old"), Store(redis, "new"), redis.keys.prefix + "count"
+    assert await old.lead()
+    while not await new.lead():
+        pass
+
+    with pytest.raises(DeposedError):
+        await old.commit([("INCRBY", key, 100)], [])
+    with pytest.raises(DeposedError):
+        await old.sweep()
+    await new.commit([("INCRBY", key, 1)], [])
+    new._seq -= 1  # as if the reply had been lost
+    await new.commit([("INCRBY", key, 1)], [])
+    assert await redis.call("GET", key) == b"1"
+    await redis.close()
