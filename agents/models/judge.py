@@ -6,11 +6,11 @@ from contextlib import suppress
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.client import Call, complete_as
 from pentabus.agents.models.history import history
-from pentabus.agents.models.text import Message, clip, json_values, prompt_file
+from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
 from pentabus.shared.errors import InputError
 from pentabus.shared.records import Snapshot
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import Json, dump
+from pentabus.shared.values import Json, dump, load
 
 _SCHEMA = {
     "type": "object",
@@ -39,12 +39,13 @@ async def judge(
     nodes = [node for node in snapshot.planned().values() if node.state.absence != "dropped"]
     inputs = "" if snapshot.inputs == "{}" else f"Inputs: {clip(snapshot.inputs, room // 16)}\n"
     case = (
-        f"Goal: {snapshot.spec.goal}\n{inputs}"
-        f"Calls:\n{history(nodes, room // 6)}\n"
-        f"Result: {clip(dump(output), room // 3)}"
+        f"{inputs}Calls:\n{history(nodes, room // 10)}\n"
+        f"Result: {clip(dump(output), room // 3)}\n"
+        f"Goal: {snapshot.spec.goal}"
     )
     messages: list[Message] = [
         {"role": "system", "content": prompt_file("judge.md")},
+        *turns(load(prompt_file("verdicts.json"))),
         {"role": "user", "content": case},
     ]
     call = Call(agent.model, messages, 0, _SCHEMA)

@@ -27,6 +27,16 @@ def prompt_file(name: str) -> str:
     return (Path(__file__).parent.parent / "prompts" / name).read_text("utf-8").strip()
 
 
+def turns(examples: Sequence[Json]) -> list[Message]:
+    """Put worked examples as earlier turns. A small model follows those, and little else."""
+    messages: list[Message] = []
+    for example in examples:
+        messages.append({"role": "user", "content": example["request"]})
+        # No spaces: under Ollama's repeat penalty they become tokens that corrupt the next value.
+        messages.append({"role": "assistant", "content": dump(example["reply"])})
+    return messages
+
+
 def count_tokens(text: str) -> int:
     return _TOKEN.subn("", text)[1]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pentabus.agents.models.history import history
-from pentabus.agents.models.text import Message, clip, prompt_file, prompt_tokens, share
+from pentabus.agents.models.text import Message, clip, prompt_file, prompt_tokens, share, turns
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.records import Snapshot
@@ -72,15 +72,10 @@ def _own_prompt(settings: Settings, agent: AgentSettings) -> str:
 
 
 def _examples(catalog: Catalog) -> list[Message]:
-    """Worked examples as earlier turns. A small model copies them, so their tools must exist."""
-    *built_in, invented = load(prompt_file("examples.json"))
-    usable = [e for e in built_in if all(node["action"] in catalog for node in e["nodes"])]
-    messages: list[Message] = []
-    for example in usable if len(usable) > 1 else [invented, *usable]:
-        messages.append({"role": "user", "content": example["request"]})
-        # No spaces: under Ollama's repeat penalty they become tokens that corrupt the next value.
-        messages.append({"role": "assistant", "content": dump({"nodes": example["nodes"]})})
-    return messages
+    """A small model copies the examples, so it gets those whose tools it has."""
+    *built_in, invented = load(prompt_file("plans.json"))
+    usable = [e for e in built_in if all(n["action"] in catalog for n in e["reply"]["nodes"])]
+    return turns(usable if len(usable) > 1 else [invented, *usable])
 
 
 def _describe(tool: ToolSpec, brief: bool) -> str:
