@@ -1,3 +1,15 @@
 """The built-in tools. A worker imports them all, so each loads its libraries at its first call."""
 
-MODULES = ("ask", "compute", "files", "csv_stats", "read_url")  # those that hold tools
+MODULES = (
+    "ask",
+    "compute",
+    "files",
+    "csv_stats",
+    "read_url",
+    "edit_file",
+    "search_files",
+    "http_request",
+    "read_feed",
+    "search_web",
+    "ask_human",
+)  # those that hold tools

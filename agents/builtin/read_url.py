@@ -1,7 +1,6 @@
 """The `read_url` tool: the main text of a web page."""
 
 import asyncio
-import re
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -14,16 +13,13 @@ from pentabus.shared.values import shorten
 if TYPE_CHECKING:
     from pentabus.agents.builtin.web import Page
 
-_TEXT = re.compile(r"text/.*|.*(json|xml|yaml|javascript)|")
-
 
 @tool(read_only=True)
 async def read_url(url: str, max_characters: PositiveInt = 100_000, *, ctx: Context) -> str:
     """Read the main text of a web page, without its navigation."""
     web = await asyncio.to_thread(import_module, "pentabus.agents.builtin.web")
     page: Page = await web.fetch(url, ctx.settings.toolbox.hosts)
-    if page.status >= 300:
-        raise ToolError(f"{shorten(page.url, 200)} answered with HTTP status {page.status}")
+    page.require_success()
     # Before the cut, which could leave half of a secret that would then not be recognised.
     text = ctx.secrets.text(await asyncio.to_thread(_text, page))
     if len(text) > max_characters:
@@ -32,9 +28,9 @@ async def read_url(url: str, max_characters: PositiveInt = 100_000, *, ctx: Cont
 
 
 def _text(page: "Page") -> str:
-    if not _TEXT.fullmatch(page.media_type):
+    if not page.is_text:
         raise ToolError(f"{shorten(page.url, 200)} is {page.media_type}, not a page or text")
-    text = page.body.decode(page.charset or "utf-8", errors="replace").removeprefix("\ufeff")
+    text = page.text
     if "html" not in (page.media_type or text[:200].lower()):
         return text
 

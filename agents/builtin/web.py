@@ -6,6 +6,7 @@ Import this module off the event loop; its libraries are slow to load.
 """
 
 import asyncio
+import re
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
@@ -16,7 +17,7 @@ from typing import TypeAlias
 
 import httpx2
 
-from pentabus.shared.errors import ToolError, describe
+from pentabus.shared.errors import ToolError, UnknownOutcomeError, describe
 from pentabus.shared.limits import MIB
 from pentabus.shared.settings import Host
 from pentabus.shared.values import Json, dump, shorten
@@ -43,6 +44,14 @@ class Page:
     @property
     def text(self) -> str:
         return self.body.decode(self.charset or "utf-8", errors="replace").removeprefix("\ufeff")
+
+    @property
+    def is_text(self) -> bool:
+        return bool(re.fullmatch(r"text/.*|.*(json|xml|yaml|javascript)|", self.media_type))
+
+    def require_success(self) -> None:
+        if self.status >= 300:
+            raise ToolError(f"{shorten(self.url, 200)} answered with HTTP status {self.status}")
 
 
 async def look_up(host: str) -> list[str]:
@@ -144,7 +153,9 @@ async def fetch(
             ):
                 method, body = "GET", None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-        raise ToolError(f"cannot fetch {shorten(address, 200)}: {describe(error)}") from None
+        lost = isinstance(error, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError)
+        kind = UnknownOutcomeError if lost else ToolError
+        raise kind(f"cannot fetch {shorten(address, 200)}: {describe(error)}") from None
     raise ToolError(f"{shorten(address, 200)} redirects more than {MAX_REDIRECTS} times")
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pentabus.agents.toolbox import Context
+from pentabus.agents.toolbox.imports import defines_tools
 from pentabus.shared.errors import ToolError, suggest
 from pentabus.shared.limits import MIB
 from pentabus.shared.values import shorten
@@ -43,29 +44,36 @@ class Workspace:
         return bool(parts & {".pentabus", ".env"}) or any(_under(real, p) for p in self._private)
 
     def _is_code(self, real: Path) -> bool:
-        for module in self._settings.toolbox.modules:
-            stem = self._settings.folder / module.removesuffix(".py").replace(".", "/").lstrip("/")
-            if _under(real, _real(stem)) or _under(real, _real(stem.with_suffix(".py"))):
-                return True
+        if defines_tools(self._settings, real):
+            return True
         return ".git" in map(str.lower, real.relative_to(self._settings.workspace).parts)
 
     def name(self, real: Path) -> str:
         """Return the path as a plan would give it."""
         return os.fsencode(real.relative_to(self.root)).decode(errors="replace")
 
-    def read(self, path: str) -> str:
-        """Return a file's text, in any line ending. Writes are whole, so it takes no lock."""
+    def file(self, path: str) -> Path:
+        """Return a file that may be read, and is small enough."""
         real = self.locate(path)
         with self.explained(path, real):
             status = real.stat()
-            if not stat.S_ISREG(status.st_mode):
-                raise ToolError(f'"{path}" is not a file' + "; list it with ls" * real.is_dir())
-            if status.st_size > MAX_FILE_BYTES:
-                raise ToolError(
-                    f'"{path}" has {status.st_size:,} bytes: the limit is {MAX_FILE_BYTES:,}'
-                )
+        if not stat.S_ISREG(status.st_mode):
+            raise ToolError(f'"{path}" is not a file' + "; list it with ls" * real.is_dir())
+        if status.st_size > MAX_FILE_BYTES:
+            raise ToolError(
+                f'"{path}" has {status.st_size:,} bytes: the limit is {MAX_FILE_BYTES:,}'
+            )
+        return real
+
+    def read(self, path: str, *, exact: bool = False) -> str:
+        """Return a file's text; if `exact`, with its own line endings and byte-order mark.
+
+        Writes are whole, so it takes no lock.
+        """
+        real = self.file(path)
+        with self.explained(path, real):
             try:
-                return real.read_text("utf-8-sig")
+                return real.read_bytes().decode() if exact else real.read_text("utf-8-sig")
             except UnicodeDecodeError:
                 raise ToolError(f'"{path}" is not UTF-8 text; save it as UTF-8') from None
 
@@ -107,12 +115,8 @@ class Workspace:
 
 
 def replace(real: Path, text: str) -> int:
-    """Put text in a locked file's place, whole or not at all, and return its size in bytes.
-
-    A file that exists keeps its line endings, its byte-order mark and its permissions.
-    """
-    exists = real.exists()
-    if exists:
+    """Write a locked file, and return its size. It keeps its line endings and byte-order mark."""
+    if real.exists():
         with real.open("rb") as file:
             first = file.readline(MIB)
         if first.endswith(b"\n") or b"\r" in first:
@@ -120,11 +124,15 @@ def replace(real: Path, text: str) -> int:
             text = text.replace("\r\n", "\n").replace("\n", ending)
         if first.startswith("\ufeff".encode()):
             text = "\ufeff" + text.removeprefix("\ufeff")
-    data = text.encode()
+    return swap(real, text.encode())
+
+
+def swap(real: Path, data: bytes) -> int:
+    """Put data in a locked file's place, whole or not at all, with the file's permissions."""
     draft = real.with_name(f".pentabus-{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as out:
-            if exists:
+            if real.exists():
                 shutil.copymode(real, draft)
             out.write(data)
             out.flush()
