@@ -1,11 +1,12 @@
 """The Executor: resolve a node's input, check it, get what the call needs, and call the tool."""
 
 import asyncio
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.toolbox import Context, Tool, Toolbox
-from pentabus.agents.toolbox.calls import Call, Ending, encode
+from pentabus.agents.isolation import Order
+from pentabus.agents.toolbox import Context, Tool, Toolbox, cache
+from pentabus.agents.toolbox.calls import Call, encode
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.toolbox.threads import Threads
 from pentabus.shared import expressions
@@ -18,6 +19,9 @@ from pentabus.shared.references import resolve
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, kind_of, load
 
+if TYPE_CHECKING:
+    from pentabus.agents.isolation.caller import Caller
+
 
 class Executor:
     starts_itself = True
@@ -28,10 +32,14 @@ class Executor:
         self._toolbox = toolbox
         self._secrets = Secrets(settings)
         self._threads = Threads(settings.workers.threads)
+        self._caller: Caller | None = None
         self._agents_tools: dict[str, dict[str, Tool]] = {}
 
     async def close(self) -> None:
         self._threads.close()
+        if self._caller:
+            await self._caller.close()
+        await self._toolbox.close()
 
     async def handle(self, attempt: Attempt) -> Outcome:
         try:
@@ -67,11 +75,22 @@ class Executor:
             None if assignment.approved else await self._approval(assignment, tool, arguments)
         )
         claims = [] if assignment.locked else _claims(node, scope, tool, arguments)
+        entry = None
+        if tool and tool.options.cache:
+            entry = cache.Entry(attempt, tool, given, arguments)
+            if not approval and (hit := await entry.get()):
+                await attempt.start(resolved=None if given == node.input else dump(given))
+                return hit
+            # After an approval it looks again before it asks for any lock.
+            claims = [] if approval or assignment.locked else [*claims, entry.claim]
         if approval or claims:
             return Wait(claims, approval, input=encode(given, self._limits, "the input"))
         if tool is None:
             return Expand([self._inherit(inner, node) for inner in node.plan or ()])
-        return await self._call(attempt, tool, arguments, given)
+        outcome = await self._call(attempt, tool, arguments, given)
+        if entry and isinstance(outcome, Done):
+            await entry.put(outcome)
+        return outcome
 
     async def _holds(self, condition: str, scope: dict[str, Json]) -> bool:
         try:
@@ -125,16 +144,23 @@ class Executor:
 
     async def _call(
         self, attempt: Attempt, tool: Tool, arguments: dict[str, Any], given: dict[str, Json]
-    ) -> Ending:
+    ) -> Outcome:
         node, options, idempotent = attempt.assignment.node, tool.options, tool.spec.idempotent
         retry = 0 if not idempotent else options.retry if node.retry is None else node.retry
         seconds = node.timeout or options.timeout or self._settings.toolbox.timeout_seconds
         resolved = None if given == node.input else dump(given)
-        context = None
+        context, inputs = None, {}
+        # The inputs may be large and far away, and no built-in tool reads them.
+        if tool.signature.context and tool not in self._toolbox.built_in:
+            inputs = (await attempt.scope(("inputs",)))["inputs"]
+        if options.isolation:
+            started = attempt.start_message(idempotent, retry, resolved)
+            order = Order(
+                attempt.link.info.name, attempt.assignment, started, given, inputs, seconds
+            )
+            return await self._isolation().call(attempt, tool.spec.queue, order)
         if tool.signature.context:
-            # The inputs may be large and far away, and no built-in tool reads them.
-            scope = {} if tool in self._toolbox.built_in else await attempt.scope(("inputs",))
-            context = Context(attempt, self._settings, scope.get("inputs", {}), self._secrets)
+            context = Context(attempt, self._settings, inputs, self._secrets)
             arguments[tool.signature.context] = context
         call = Call(tool, given, arguments, context, self._limits, self._secrets)
         if not tool.spec.threaded:
@@ -143,6 +169,13 @@ class Executor:
         async with self._threads.slots:  # until the start, a lost attempt costs nothing
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
             return await call.outcome(self._threads.run(call.in_thread), attempt, seconds)
+
+    def _isolation(self) -> "Caller":
+        if self._caller is None:
+            from pentabus.agents.isolation.caller import Caller
+
+            self._caller = Caller(self._settings, self._toolbox)
+        return self._caller
 
 
 def _claims(

@@ -26,6 +26,7 @@ from pentabus.shared.result import Result
 from pentabus.shared.schema import validate
 from pentabus.shared.settings import ModelSettings, load_settings
 from pentabus.shared.values import Json, dump, kind_of, load
+from pentabus.trust import settle
 
 Task = str | Mapping[str, Json] | list[Json] | Job | Path  # a goal, a job, a plan or a job file
 
@@ -53,6 +54,7 @@ class Agent:
         model: HasSettings | ModelSettings | Mapping[str, Json] | None = None,
     ) -> None:
         self.settings = load_settings(settings_path)
+        settle(self.settings)
         if model is not None:
             given = getattr(model, "settings", model)
             self.settings.models["default"] = validate(ModelSettings, given, "model")

@@ -20,6 +20,10 @@ class ToolError(PentabusError):
     """A tool refused or could not do its work. The message goes word for word to the Planner."""
 
 
+class UnknownOutcomeError(ToolError):
+    """A call was sent and its answer lost. As after a timeout, doing it again takes a person."""
+
+
 class ModelError(PentabusError):
     """A model could not be reached, or gave no usable reply."""
 

@@ -93,6 +93,12 @@ class SearchSettings(Strict):
         return self
 
 
+class BashSettings(Strict):
+    network: bool = False
+    require_sandbox: bool = False
+    read: Several[Path] = Field(default_factory=list)  # more that the sandbox shows, read-only
+
+
 class ToolboxSettings(Strict):
     modules: Several[str] = Field(default_factory=list)
     allow: Several[str] = Field(default_factory=lambda: ["*"])
@@ -100,6 +106,7 @@ class ToolboxSettings(Strict):
     workspace: Path = Path()
     hosts: dict[str, Host] = Field(default_factory=dict)
     search: SearchSettings | None = None
+    bash: BashSettings = Field(default_factory=BashSettings)
     approvals: dict[str, bool | str] = Field(default_factory=dict)
     approval_seconds: PositiveFloat | None = None  # then an unanswered approval counts as rejected
 
@@ -131,6 +138,7 @@ class WorkerSettings(Strict):
     evaluator: RoleSettings = Field(default_factory=RoleSettings)
     memory: RoleSettings = Field(default_factory=RoleSettings)
     threads: PositiveInt = 32
+    processes: PositiveInt = 4  # isolated calls at once
     drain_seconds: NonNegativeFloat = 60
 
 
@@ -177,16 +185,19 @@ class Settings(Strict):
     def workspace(self) -> Path:
         return (self.folder / self.toolbox.workspace.expanduser()).resolve()
 
+    def imports(self) -> list[str]:
+        named = [*self.toolbox.modules, *(role.handler for role in self._roles())]
+        return [str(name) for name in named + [e.get("handler") for e in self.tools] if name]
+
     def code(self) -> list[str]:
         """List the modules, handlers and commands that these settings would run."""
-        named = [*self.toolbox.modules, *(role.handler for role in self._roles())]
-        named += map(_code_of, self.tools)
-        return [*filter(None, named), *(["bash"] if "bash" in self.toolbox.allow else [])]
+        shell = ["bash"] if "bash" in self.toolbox.allow else []
+        return [*self.imports(), *filter(None, map(_command_of, self.tools)), *shell]
 
     def drop_code(self) -> None:
         self.toolbox.modules = []
         self.toolbox.allow = [name for name in self.toolbox.allow if name != "bash"]
-        self.tools = [entry for entry in self.tools if not _code_of(entry)]
+        self.tools = [e for e in self.tools if not (e.get("handler") or _command_of(e))]
         for role in self._roles():
             role.handler = None
 
@@ -246,11 +257,10 @@ def settings_from(document: Json, folder: Path) -> Settings:
     return settings
 
 
-def _code_of(entry: dict[str, Json]) -> str:
-    """Return the handler or the command of an entry of `tools`, if it has one."""
-    named = entry.get("handler") or entry.get("mcp") or ""
+def _command_of(entry: dict[str, Json]) -> str:
+    named = entry.get("mcp") or ""
     text = " ".join(map(str, named)) if isinstance(named, list) else str(named)
-    return "" if "handler" not in entry and text.startswith(("http://", "https://")) else text
+    return "" if text.startswith(("http://", "https://")) else text
 
 
 def _read_tools(file: Path, environment: Mapping[str, str]) -> list[dict[str, Json]]:

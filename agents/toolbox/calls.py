@@ -12,7 +12,7 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.toolbox.context import Context
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
-from pentabus.shared.errors import InputError, PentabusError, describe
+from pentabus.shared.errors import InputError, PentabusError, UnknownOutcomeError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Done, Failed, Wait
 from pentabus.shared.values import Json, JsonText, dump, load, nests_deeper, shorten
@@ -136,4 +136,5 @@ class Call:
             text = describe(error)
         except Exception:  # its own __str__ is broken
             text = type(error).__name__
-        return Failed(shorten(self.secrets.text(text), _LONGEST_ERROR), retryable=True)
+        text = shorten(self.secrets.text(text), _LONGEST_ERROR)
+        return Failed(text, True, "timeout" if isinstance(error, UnknownOutcomeError) else "error")

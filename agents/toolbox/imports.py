@@ -1,6 +1,7 @@
 """Import the code that the settings name, relative to their folder."""
 
 import importlib
+import os
 import sys
 import traceback
 from functools import reduce
@@ -11,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from pentabus.shared.errors import SettingsError, describe, suggest
-from pentabus.shared.settings import Settings
+from pentabus.shared.settings import TOOL_FILES, Settings
 
 
 def import_object(path: str, settings: Settings) -> Any:
@@ -19,7 +20,7 @@ def import_object(path: str, settings: Settings) -> Any:
     name, _, attributes = path.rpartition(":" if ":" in path else ".")
     if not name or not attributes:
         raise SettingsError(f'"{path}" is not an import path; write module.name or module:name')
-    module = import_module(name, settings)
+    module = import_module(name, settings.folder)
     try:
         return reduce(getattr, attributes.split("."), module)
     except AttributeError:
@@ -27,10 +28,10 @@ def import_object(path: str, settings: Settings) -> Any:
         raise SettingsError(f'the module "{name}" has no "{attributes}"{known}') from None
 
 
-def import_module(path: str, settings: Settings) -> ModuleType:
-    """Import `tools.weather` or `tools/weather.py`, from the settings' folder or as installed."""
+def import_module(path: str, base: Path) -> ModuleType:
+    """Import `tools.weather` or `tools/weather.py`, from the folder `base` or as installed."""
     name = path.removeprefix("./").removesuffix(".py").strip("/").replace("/", ".")
-    folder = str(settings.folder)
+    folder = str(base)
     if folder not in sys.path:
         sys.path.append(folder)  # last, so that a user's csv.py cannot replace a library
     importlib.invalidate_caches()
@@ -39,12 +40,47 @@ def import_module(path: str, settings: Settings) -> ModuleType:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            known = suggest(name, (file.stem for file in settings.folder.glob("*.py")))
+            known = suggest(name, (file.stem for file in base.glob("*.py")))
             raise SettingsError(f'there is no module "{path}" in {folder}{known}') from None
         frames = traceback.extract_tb(error.__traceback__)
         own = [f for f in frames if f.name == "<module>" and f.filename.startswith(folder)]
         where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
         raise SettingsError(f'cannot import "{path}"{where}: {describe(error)}') from error
+
+
+def defines_tools(settings: Settings, real: Path) -> bool:
+    """Say whether a file is, or would become, part of the code or the tools that are loaded."""
+
+    def spelt(path: Path) -> str:  # some file systems ignore letter case
+        return f"{os.path.realpath(settings.folder / path)}/".lower()
+
+    beside = settings.file and spelt(real.parent) == spelt(Path("tools"))
+    if beside and real.suffix.lower() in TOOL_FILES:
+        return True
+    return any(spelt(real).startswith(spelt(file)) for file in code_paths(settings))
+
+
+def code_paths(settings: Settings) -> list[Path]:
+    """List the files and folders, from the settings' own, that their tools may be loaded from."""
+    words = " ".join(settings.code()).split()  # a command's script is among them
+    words += [entry["openapi"] for entry in settings.tools if entry.get("openapi")]
+    files = [Path(word) for word in words if (settings.folder / word[:255]).is_file()]
+    for name in settings.imports():
+        stem = Path(name.removesuffix(".py").replace(".", "/").replace(":", "/").lstrip("/"))
+        files += [stem, *(Path(f"{module}.py") for module in (stem, *stem.parents))]
+        files += [package / "__init__.py" for package in stem.parents[:-1]]
+    return any(spelt(real).startswith(spelt(file)) for file in code_paths(settings))
+
+
+def code_paths(settings: Settings) -> list[Path]:
+    """List the files and folders, from the settings' own, that their tools may be loaded from."""
+    files = [Path(entry["openapi"]) for entry in settings.tools if entry.get("openapi")]
+    for first, *arguments in filter(None, map(str.split, settings.code())):
+        files += [Path(w) for w in (first, *arguments) if (settings.folder / w[:255]).is_file()]
+        stem = Path(first.removesuffix(".py").replace(".", "/").replace(":", "/").lstrip("/"))
+        files += [stem, *(Path(f"{module}.py") for module in (stem, *stem.parents))]
+        files += [package / "__init__.py" for package in stem.parents[:-1]]
+    return files
 
 
 def _prefer_folder(name: str, folder: str) -> None:

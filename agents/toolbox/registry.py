@@ -1,21 +1,29 @@
 """The tools that one worker serves."""
 
 import importlib
+import logging
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import entry_points
+from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pentabus.agents import builtin
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.imports import import_module
 from pentabus.shared.catalog import ToolSpec, allows
-from pentabus.shared.errors import SettingsError
+from pentabus.shared.errors import SettingsError, describe
 from pentabus.shared.settings import Settings
+
+if TYPE_CHECKING:
+    from pentabus.agents.sources.mcp import Server
+
+_log = logging.getLogger("pentabus")
 
 
 class Toolbox:
-    """The built-in tools, those of `toolbox.modules` and `extra`, as far as `toolbox.allow` goes.
+    """Built-in tools, installed ones, the settings' and `extra`, as far as `toolbox.allow` goes.
 
     A tool of a later source replaces one of the same name from an earlier source.
     """
@@ -28,35 +36,75 @@ class Toolbox:
         only_extra: bool = False,
     ) -> None:
         built_in: list[Tool] = []
+        installed: list[Tool] = []
         configured: list[Tool] = []
+        self._servers: list[Server] = []
         if not only_extra:
             for name in builtin.MODULES:
                 built_in += _tools_of(importlib.import_module(f"pentabus.agents.builtin.{name}"))
+            installed += _installed()
+            if not settings.toolbox.search:
+                built_in = [tool for tool in built_in if tool.name != "search_web"]
+            if "bash" not in settings.toolbox.allow:  # no pattern turns it on
+                built_in = [tool for tool in built_in if tool.name != "bash"]
             for name in settings.toolbox.modules:
-                if not (found := list(_tools_in(name, settings))):
-                    raise SettingsError(f'the module "{name}" has no function marked with @tool')
-                configured += found
+                configured += _module_tools(name, settings.folder)
+            if settings.tools:
+                from pentabus.agents.sources.declared import declared_tools
+
+                configured += declared_tools(settings, self._servers)
         given = [item if isinstance(item, Tool) else Tool(item) for item in extra]
-        tools = _by_name(built_in) | _by_name(configured) | _by_name(given)
+        tools = _by_name(built_in) | _by_name(installed) | _by_name(configured) | _by_name(given)
         self.tools = {k: tool for k, tool in tools.items() if allows(settings.toolbox.allow, k)}
-        self.built_in = frozenset(built_in)
+        self.built_in, self.given, self.only_extra = frozenset(built_in), given, only_extra
 
     def specs(self) -> list[ToolSpec]:
         return [tool.spec for tool in self.tools.values()]
+
+    async def close(self) -> None:
+        for server in self._servers:
+            await server.close()
+
+
+def extension_tools(files: Sequence[Path]) -> list[Tool]:
+    """Load the tools of Python files that may lie anywhere."""
+    for file in files:
+        if not file.is_file() or file.suffix != ".py" or "." in file.stem:
+            raise SettingsError(f"the extension {file} must be an existing file named NAME.py")
+    return [tool for file in files for tool in _module_tools(file.name, file.absolute().parent)]
+
+
+def _installed() -> Iterator[Tool]:
+    """An entry point names a tool or a module of them. A broken package stops nothing else."""
+    for entry in entry_points(group="pentabus.tools"):
+        try:
+            found = entry.load()
+            if isinstance(found, ModuleType):
+                yield from _tools_of(found)
+            else:
+                yield found if isinstance(found, Tool) else Tool(found)
+        except Exception as error:
+            _log.warning('the tools of "%s" are left out: %s', entry.value, describe(error))
+
+
+def _module_tools(name: str, folder: Path) -> list[Tool]:
+    if not (found := list(_tools_in(name, folder))):
+        raise SettingsError(f'the module "{name}" has no function marked with @tool')
+    return found
 
 
 def _tools_of(module: ModuleType) -> list[Tool]:
     return [value for value in vars(module).values() if isinstance(value, Tool)]
 
 
-def _tools_in(name: str, settings: Settings) -> Iterator[Tool]:
+def _tools_in(name: str, folder: Path) -> Iterator[Tool]:
     """Find a module's tools. A package that offers none itself stands for its modules."""
-    module = import_module(name, settings)
+    module = import_module(name, folder)
     own = _tools_of(module)
     yield from own
     for inner in pkgutil.iter_modules([] if own else getattr(module, "__path__", [])):
         if not inner.name.startswith("_"):
-            yield from _tools_in(f"{module.__name__}.{inner.name}", settings)
+            yield from _tools_in(f"{module.__name__}.{inner.name}", folder)
 
 
 def _by_name(tools: list[Tool]) -> dict[str, Tool]:
@@ -65,6 +113,6 @@ def _by_name(tools: list[Tool]) -> dict[str, Tool]:
         if (first := named.setdefault(tool.name, tool)) is not tool:
             raise SettingsError(
                 f'two tools are named "{tool.name}", in {first.__module__} and {tool.__module__}; '
-                "give one another name with @tool(name=...)"
+                "give one another name, or its source a prefix"
             )
     return named

@@ -1,20 +1,37 @@
 """Keep the settings' secrets out of what tools give back."""
 
+import html
+import json
+import re
+from base64 import b64decode
+from contextlib import suppress
+from urllib.parse import quote, quote_plus
+
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump, load
 
 _SHORTEST = 8  # a stand-in key such as "none" is no secret, and a common word
 _PUBLIC_HEADERS = ("accept", "content-type", "user-agent")
+_SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|credential|auth")
 
 
 class Secrets:
     def __init__(self, settings: Settings) -> None:
         found = {model.api_key or "" for model in settings.models.values()}
+        if settings.toolbox.search:
+            found.add(settings.toolbox.search.api_key)
         for host in settings.toolbox.hosts.values():
             for name, value in host.headers.items():
                 if not name.lower().startswith(_PUBLIC_HEADERS):
                     found |= {value, value.strip().rpartition(" ")[2]}  # and without "Bearer "
-        self._plain = sorted((s for s in found if len(s) >= _SHORTEST), key=len, reverse=True)
+                    if value.startswith("Basic "):
+                        with suppress(ValueError):
+                            found.add(b64decode(value[6:]).decode().partition(":")[2])
+        for entry in settings.tools:
+            if isinstance(env := entry.get("env"), dict):
+                found |= {str(value) for name, value in env.items() if _SECRET_NAME.search(name)}
+        spelt = {form for secret in found if len(secret) >= _SHORTEST for form in _echoes(secret)}
+        self._plain = sorted(spelt, key=len, reverse=True)
         self._escaped = [dump(secret)[1:-1] for secret in self._plain]
 
     def text(self, text: str) -> str:
@@ -34,3 +51,10 @@ class Secrets:
         if isinstance(value, list):
             return [self._value(child) for child in value]
         return self.text(value) if isinstance(value, str) else value
+
+
+def _echoes(secret: str) -> set[str]:
+    """Spell a secret as a service may repeat it: in a URL, a page, or JSON that is read as text."""
+    escaped = json.dumps(secret)[1:-1]
+    in_urls = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
+    return {secret, html.escape(secret), escaped, escaped.replace("/", "\\/"), *in_urls}

@@ -77,15 +77,17 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
         try:
             return adapter.validator.validate_python(arguments)  # type: ignore[no-any-return]
         except ValidationError as error:
-            # The check of plans words the common faults best, but would read text as references.
-            inert = {
-                k: v.replace("${{", "{{") if type(v) is str else v for k, v in arguments.items()
-            }
-            check_call({name: spec}, name, inert)
+            word_fault(spec, arguments)
             raise InputError(explain(error, Strict, arguments, "input")) from None
 
     returns = _returns(signature.return_annotation)
     return Signature(" ".join(description.split()), parameters, bind, returns, defaults, context)
+
+
+def word_fault(spec: ToolSpec, arguments: dict[str, Json]) -> None:
+    """Raise a common fault as the check of plans words it. That would read text as references."""
+    inert = {k: v.replace("${{", "{{") if type(v) is str else v for k, v in arguments.items()}
+    check_call({spec.name: spec}, spec.name, inert)
 
 
 def _returns(shape: Any) -> dict[str, Json] | None:

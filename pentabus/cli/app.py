@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs when called, so `--help` is quick."""
 
+import os
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
@@ -37,6 +38,17 @@ Inputs = Annotated[
 ]
 Tools = Annotated[str | None, Option(metavar="A,B", help="Allow only these tools.")]
 By = Annotated[str | None, Option(metavar="NAME", help="Who answers. [default: your login]")]
+Trust = Annotated[
+    bool | None,
+    Option("--trust/--no-trust", help="Run, or leave out, the code that the settings name."),
+]
+
+
+def _trusted(settings: "Settings", answer: bool | None) -> "Settings":
+    from pentabus.trust import settle
+
+    os.environ["PENTABUS_TRUST"] = "yes" if settle(settings, answer) else "no"  # for our children
+    return settings
 
 
 def _execute(
@@ -82,6 +94,11 @@ def run(
     as_json: AsJson = False,
     as_events: AsEvents = False,
     verbose: Verbose = False,
+    extensions: Annotated[
+        list[Path] | None,
+        Option("--extension", "-e", metavar="FILE", help="Add a Python file's tools to this run."),
+    ] = None,
+    trust: Trust = None,
     config: Config = None,
 ) -> None:
     """Run one job, on the standing fleet or in this process."""
@@ -92,7 +109,8 @@ def run(
         job = job_from(target, settings.limits, inputs or [], tools)
         from pentabus.cli.run import Display, run
 
-        return run(settings, job, Display(as_json, as_events, verbose), dry_run, save_plan)
+        display = Display(as_json, as_events, verbose)
+        return run(_trusted(settings, trust), job, display, dry_run, save_plan, extensions or [])
 
     _execute(command, config, target)
 
@@ -159,13 +177,14 @@ def resume(
     as_json: AsJson = False,
     as_events: AsEvents = False,
     verbose: Verbose = False,
+    trust: Trust = None,
     config: Config = None,
 ) -> None:
     """Carry on a failed, cancelled or escalated job."""
     from pentabus.cli.run import Display, resume
 
     display = Display(as_json, as_events, verbose)
-    _execute(lambda settings: resume(settings, id, budget or [], wait, display), config)
+    _execute(lambda s: resume(_trusted(s, trust), id, budget or [], wait, display), config)
 
 
 @app.command()
@@ -212,12 +231,13 @@ def answer(
 def tools(
     name: Annotated[str | None, Argument(metavar="NAME", help="Show this one in full.")] = None,
     as_json: AsJson = False,
+    trust: Trust = None,
     config: Config = None,
 ) -> None:
     """List the tools that a job can call."""
     from pentabus.cli.commands import tools
 
-    _execute(lambda settings: tools(settings, name, as_json), config)
+    _execute(lambda s: tools(_trusted(s, trust), name, as_json), config)
 
 
 @app.command("vars", context_settings={"ignore_unknown_options": True})  # a value may be -1
@@ -239,12 +259,13 @@ def variables(
 def up(
     executors: Annotated[int, Option(metavar="N", min=1, help="Executor processes.")] = 1,
     verbose: Verbose = False,
+    trust: Trust = None,
     config: Config = None,
 ) -> None:
     """Start a whole fleet, and restart what dies."""
     from pentabus.supervisor import supervise
 
-    _execute(lambda settings: supervise(settings, executors=executors, verbose=verbose), config)
+    _execute(lambda s: supervise(_trusted(s, trust), executors=executors, verbose=verbose), config)
 
 
 @app.command()
@@ -258,15 +279,18 @@ def coordinator(verbose: Verbose = False, config: Config = None) -> None:
 @app.command()
 def worker(
     roles: Annotated[
-        list[str], Option("--role", metavar="ROLE", help="planner, executor, evaluator or memory.")
+        list[str],
+        Option("--role", metavar="ROLE", help="planner, executor, evaluator, memory or isolated."),
     ],
     concurrency: Annotated[int | None, Option(metavar="N", min=1, help="Nodes at once.")] = None,
     queues: Annotated[
         list[str] | None, Option("--queue", metavar="NAME", help="Serve the tools of this queue.")
     ] = None,
+    trust: Trust = None,
     config: Config = None,
 ) -> None:
     """Start one worker."""
-    from pentabus.cli.processes import worker
+    from pentabus.cli.processes import isolated, worker
 
-    _execute(lambda settings: worker(settings, roles, concurrency, queues or []), config)
+    start = isolated if "isolated" in roles else worker
+    _execute(lambda s: start(_trusted(s, trust), roles, concurrency, queues or []), config)

@@ -42,11 +42,21 @@ class Display:
 
 
 async def run(
-    settings: Settings, job: Job, display: Display, dry_run: bool, save_plan: Path | None
+    settings: Settings,
+    job: Job,
+    display: Display,
+    dry_run: bool,
+    save_plan: Path | None,
+    extensions: list[Path],
 ) -> int:
     if save_plan and (save_plan.is_dir() or not save_plan.parent.is_dir()):
         raise InputError(f"--save-plan: {save_plan} is not a file in a folder that exists")
-    async with open_fleet(settings) as fleet:
+    tools = []
+    if extensions:
+        from pentabus.agents.toolbox.registry import extension_tools
+
+        tools = extension_tools(extensions)
+    async with open_fleet(settings, tools) as fleet:
         await _check_tools(fleet, job)
         result, plan = None, job.plan
         if dry_run and plan:

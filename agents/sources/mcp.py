@@ -1,0 +1,199 @@
+"""An MCP server's tools, over stdio or streamable HTTP.
+
+The tools are listed at start-up over a connection that then closes. Calls open a lasting one, so a
+worker that never calls a server keeps no process for it.
+"""
+
+import asyncio
+import logging
+import os
+import shlex
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pentabus.agents.sources.parameters import signature_of
+from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.shared.errors import InputError, ToolError, UnknownOutcomeError, describe
+from pentabus.shared.portal import Portal
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import Json, dump, load, shorten
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import CallToolResult
+
+_START_SECONDS = 120  # npx and uvx may have to download the server first
+_log = logging.getLogger("pentabus")
+
+
+class Server:
+    def __init__(self, words: list[str], env: dict[str, str], settings: Settings) -> None:
+        self._url = words[0] if words[0].startswith(("http://", "https://")) else None
+        try:
+            self._command = shlex.split(words[0]) if len(words) == 1 and not self._url else words
+            self._name = f'the MCP server "{self._command[0].partition("?")[0]}"'
+        except (ValueError, IndexError):
+            raise InputError("mcp must be a URL or a command, with its quotes closed") from None
+        self._env = env
+        self._settings = settings
+        self._secrets = Secrets(settings)
+        self._said: deque[str] = deque(maxlen=5)  # the end of its standard error
+        self._holder: asyncio.Task[None] | None = None
+
+    def offers(self, trust_hints: bool) -> dict[str, Callable[[dict[str, Json]], Tool]]:
+        try:
+            import_module("mcp")
+        except ImportError:
+            raise InputError("MCP servers need the extra: pip install 'pentabus[mcp]'") from None
+        # The SDK logs what a server sent, secrets and all. Whatever matters is also raised.
+        logging.getLogger("mcp").addHandler(logging.NullHandler())
+        with closing(Portal()) as portal:
+            try:
+                listed = load(self._secrets.json(dump(portal.call(self._list()))))
+            except ToolError as error:
+                raise InputError(str(error)) from None
+        return {entry["name"]: partial(self._tool, entry, trust_hints) for entry in listed}
+
+    async def close(self) -> None:
+        if holder := self._holder:
+            self._hang_up()
+            await asyncio.wait([holder])
+
+    def _tool(self, entry: Json, trust_hints: bool, options: dict[str, Json]) -> Tool:
+        async def call(**arguments: Json) -> Json:
+            return await self._call(entry["name"], arguments)
+
+        signature = signature_of(options["name"], entry["input_schema"], entry["description"] or "")
+        signature.returns = entry["output_schema"]
+        hints = (trust_hints and options.get("idempotent", True) and entry["annotations"]) or {}
+        hinted = {key: hints.get(f"{key}_hint") is True for key in ("read_only", "idempotent")}
+        return Tool(call, signature, **(hinted | options))
+
+    async def _list(self) -> list[Json]:
+        from mcp import MCPError
+
+        listed: list[Json] = []
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                client, cursor = await self._client(), None
+                while True:
+                    page = await client.list_tools(cursor=cursor)
+                    listed += [entry.model_dump(by_alias=False) for entry in page.tools]
+                    if not (cursor := page.next_cursor):
+                        return listed
+        except (MCPError, TimeoutError, ValueError) as error:
+            raise ToolError(f"{self._name} did not list its tools: {describe(error)}") from None
+        finally:
+            await self.close()
+
+    async def _call(self, name: str, arguments: dict[str, Json]) -> Json:
+        from mcp.shared.exceptions import ConnectionClosedError
+
+        client = await self._client()
+        try:
+            result = await client.call_tool(name, arguments)
+        except ConnectionClosedError:
+            raise UnknownOutcomeError(f"{self._name} went away during the call") from None
+        return _output(result)
+
+    async def _client(self) -> "Client":
+        """Return a client whose server has just answered, since a call is never sent twice."""
+        from mcp import MCPError
+        from mcp.types import METHOD_NOT_FOUND
+
+        if (holder := self._holder) and not holder.done():
+            client = await self._connected()
+            try:
+                await client.session.send_ping()
+                return client
+            except MCPError as error:
+                if error.code == METHOD_NOT_FOUND:  # the newest protocol has no ping
+                    return client
+            if self._holder is holder:
+                self._hang_up()
+        if self._holder is None or self._holder.done():
+            self._opened: asyncio.Future[Client | str] = asyncio.Future()
+            self._closing = asyncio.Event()
+            self._holder = asyncio.create_task(self._hold(self._opened, self._closing))
+        return await self._connected()
+
+    async def _connected(self) -> "Client":
+        opened = await asyncio.shield(self._opened)
+        if isinstance(opened, str):
+            raise ToolError(f"cannot connect to {self._name}: {opened}")
+        return opened
+
+    def _hang_up(self) -> None:
+        if self._holder and not self._opened.done():
+            self._holder.cancel()
+        self._closing.set()
+        self._holder = None
+
+    async def _hold(self, opened: "asyncio.Future[Client | str]", closing: asyncio.Event) -> None:
+        """Keep one connection: the SDK wants it closed by the task that opened it."""
+        reason = "it was closed"
+        try:
+            async with AsyncExitStack() as stack, asyncio.timeout(_START_SECONDS) as limit:
+                opened.set_result(await self._open(stack))
+                limit.reschedule(None)
+                await closing.wait()
+        except Exception as error:
+            cause: BaseException = error
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+            reason = "\n".join([describe(cause), *self._said])
+        finally:
+            if not opened.done():
+                opened.set_result(reason)
+
+    async def _open(self, stack: AsyncExitStack) -> "Client":
+        import httpx2
+        from mcp import Client, StdioServerParameters
+        from mcp.client.stdio import stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        from pentabus.agents.builtin.web import named
+
+        if self._url:
+            host = named(httpx2.URL(self._url), self._settings.toolbox.hosts)
+            timeout = httpx2.Timeout(None, connect=10)  # a tool's own timeout bounds its call
+            headers = host.headers if host else {}
+            http = httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False)
+            await stack.enter_async_context(http)
+            link = streamable_http_client(
+                self._url, http_client=http, keep_open_on_network_error=True
+            )
+            return await stack.enter_async_context(Client(link))
+        command, *args = self._command
+        program = StdioServerParameters(
+            command=command, args=args, env=self._env, cwd=self._settings.folder
+        )
+        reading, writing = os.pipe()
+        threading.Thread(target=self._relay, args=(reading,), daemon=True).start()
+        with os.fdopen(writing, "w") as errors:
+            return await stack.enter_async_context(Client(stdio_client(program, errors)))
+
+    def _relay(self, pipe: int) -> None:
+        with os.fdopen(pipe, errors="replace") as lines:
+            for line in lines:
+                self._said.append(shorten(self._secrets.text(line.rstrip()), 500))
+                _log.debug("%s: %s", self._name, self._said[-1])
+
+
+def _output(result: "CallToolResult") -> Json:
+    parts = (getattr(part, "resource", part) for part in result.content)
+    text = "\n".join(getattr(part, "text", "[left out: not text]") for part in parts)
+    if result.is_error:
+        raise ToolError(text or "the tool failed, and gave no reason")
+    if result.structured_content is not None:
+        return result.structured_content
+    if text.startswith(("{", "[")):
+        with suppress(ValueError):
+            return load(text)
+    return text
