@@ -48,8 +48,8 @@ async def fleet(configure):
     """Start a Coordinator and a worker in this process, and return a client of theirs."""
     started = []
 
-    async def fleet(tools=(), roles=ROLES, **sections):
-        settings = configure(**sections)
+    async def fleet(tools=(), roles=ROLES, declared=(), **sections):
+        settings = configure(tools=list(declared), **sections)
         coordinator, portal = Coordinator(settings), Portal()
         worker = build_worker(settings, roles, tools=tools, queues=["*"])
         leading = asyncio.wrap_future(portal.submit(coordinator.run()))
