@@ -2,7 +2,6 @@
 
 import io
 from base64 import b64decode
-from datetime import datetime
 from xml.sax import SAXParseException
 
 import feedparser  # type: ignore[import-untyped]
@@ -47,5 +46,5 @@ def _date(entry: Json) -> str | None:
         if kind in entry and (parts := entry.get(f"{kind}_parsed")):
             # Hugo dates an undated page in the year 0001, which feedparser reads as 2001.
             year = 1 if " 0001 " in entry[kind] else parts.tm_year
-            return datetime(year, *parts[1:5], min(parts.tm_sec, 59)).isoformat() + "Z"
+            return "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z".format(year, *parts[1:6])
     return None

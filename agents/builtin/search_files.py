@@ -23,7 +23,7 @@ MAX_MATCHES = 200
 MAX_VISITED = 200_000
 
 _PASSED_OVER = re.compile(r"\.(git|hg|svn|venv|tox|\w+_cache)|node_modules|__pycache__")
-_BATCH_BYTES = 2 * MIB  # each batch has the time of one expression
+_BATCH_BYTES = 2 * MIB  # this much text has the time of one expression
 
 
 class Found(TypedDict):
@@ -57,15 +57,16 @@ async def grep(pattern: str, path: str = ".", glob: str = "*", *, ctx: Context) 
     """Find the lines that match a regular expression, in a file or all files of a folder."""
     matches: list[Match] = []
     large: list[str] = []
-    files = _walk(Workspace(ctx), path, glob)
+    files, limits = _walk(Workspace(ctx), path, glob), ctx.settings.limits
     while len(matches) <= MAX_MATCHES:
-        batch = await asyncio.to_thread(_batch, files, large)
+        batch, size = await asyncio.to_thread(_batch, files, large)
+        seconds = limits.expression_seconds * max(1, size // _BATCH_BYTES)
         # Only a process can be stopped in the middle of a runaway pattern.
         matches += await confined.call(
             "pentabus.agents.builtin.matching:search",
             pattern,
             dump({"files": batch, "most": MAX_MATCHES + 1 - len(matches)}),
-            ctx.settings.limits,
+            limits.model_copy(update={"expression_seconds": seconds}),
             "the pattern",
         )
         if not batch:
@@ -81,7 +82,9 @@ async def grep(pattern: str, path: str = ".", glob: str = "*", *, ctx: Context) 
     )
 
 
-def _batch(files: Iterator[tuple[str, Path]], large: list[str]) -> list[tuple[str, str]]:
+def _batch(
+    files: Iterator[tuple[str, Path]], large: list[str]
+) -> tuple[list[tuple[str, str]], int]:
     """Take the next files for the child. A path's bytes need not be text, so they go in hex."""
     batch, total = [], 0
     for name, real in files:
@@ -95,7 +98,7 @@ def _batch(files: Iterator[tuple[str, Path]], large: list[str]) -> list[tuple[st
         batch.append((name, os.fsencode(real).hex()))
         if (total := total + size + 1000) > _BATCH_BYTES:  # opening a file takes time too
             break
-    return batch
+    return batch, total
 
 
 def _walk(workspace: Workspace, path: str, pattern: str) -> Iterator[tuple[str, Path]]:

@@ -63,7 +63,7 @@ async def search_web(
         results = reply.get("web", {}).get("results", []) if brave else reply["results"]
         if not results and (down := reply.get("unresponsive_engines")):
             raise ToolError(f"no results, and these engines failed: {shorten(dump(down), 300)}")
-        return [
+        hits: list[Hit] = [
             {
                 "title": clean(result.get("title")),
                 "url": result["url"],
@@ -71,7 +71,8 @@ async def search_web(
             }
             for result in results
             if 0 < len(result.get("url") or "") <= 2000
-        ][:count]
+        ]
+        return hits[:count]
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ToolError(
             f"the reply is not {search.provider}'s JSON; check toolbox.search"

@@ -1,8 +1,11 @@
 """The file tools' only way to the disk: paths kept in the workspace, whole and locked writes."""
 
 import os
+import re
 import shutil
 import stat
+import sys
+import sysconfig
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +18,8 @@ from pentabus.shared.limits import MIB
 from pentabus.shared.values import shorten
 
 MAX_FILE_BYTES = 64 * MIB
+
+_PYTHON = re.compile(r".*\.(pyc?|so|pth)|entry_points\.txt", re.IGNORECASE | re.DOTALL)
 
 
 class Workspace:
@@ -35,7 +40,7 @@ class Workspace:
             raise ToolError(f'"{path}" is outside the workspace; give a path inside it')
         if self.is_private(real):
             raise ToolError(f'"{path}" holds settings or state, which tools may not touch')
-        if writing and self._is_code(real):
+        if writing and self.is_code(real):
             raise ToolError(f'"{path}" holds code that would be run, which tools may not change')
         return real
 
@@ -43,10 +48,20 @@ class Workspace:
         parts = {part.lower() for part in real.relative_to(self._settings.workspace).parts}
         return bool(parts & {".pentabus", ".env"}) or any(_under(real, p) for p in self._private)
 
-    def _is_code(self, real: Path) -> bool:
-        if defines_tools(self._settings, real):
+    def is_code(self, real: Path) -> bool:
+        settings = self._settings
+        places = ["tools", sysconfig.get_path("purelib"), sysconfig.get_path("scripts")]
+        places += [str(agent.prompt) for agent in settings.agents.values() if agent.prompt]
+        if any(_under(real, _real(settings.folder / place)) for place in places):
             return True
-        return ".git" in map(str.lower, real.relative_to(self._settings.workspace).parts)
+        if _PYTHON.fullmatch(real.name):
+            # Naming any code puts the folder on Python's path, where a library may try any name.
+            folder = _real(settings.folder)
+            shared = _under(folder, settings.workspace) and _under(real, folder)
+            if (shared and set(settings.code()) - {"bash"}) or _is_imported(real):
+                return True
+        in_git = ".git" in map(str.lower, real.relative_to(settings.workspace).parts)
+        return in_git or defines_tools(settings, real)
 
     def name(self, real: Path) -> str:
         """Return the path as a plan would give it."""
@@ -141,6 +156,13 @@ def swap(real: Path, data: bytes) -> int:
     finally:
         draft.unlink(missing_ok=True)
     return len(data)
+
+
+def _is_imported(real: Path) -> bool:
+    files = (
+        str(getattr(module, "__dict__", {}).get("__file__")) for module in [*sys.modules.values()]
+    )
+    return any(_under(real, _real(Path(f))) for f in files if f.lower().endswith(real.name.lower()))
 
 
 def _real(path: Path) -> Path:

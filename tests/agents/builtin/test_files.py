@@ -1,5 +1,6 @@
 import asyncio
 import os
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -67,10 +68,27 @@ async def test_a_job_stays_in_its_own_folder(bench, folder):
     assert "leads out" in (await write("a.txt", "up")).error
 
 
-@pytest.mark.parametrize("path", ["kit.py", "kit/new.py", ".git/hooks/pre-commit"])
-async def test_code_that_would_be_run_cannot_be_written(bench, path):
-    bench.settings.toolbox.modules = ["kit"]
+@pytest.mark.parametrize(
+    "path",
+    ["kit.py", "kit/new.txt", "helper.py", "__pycache__/kit.pyc", "a.dist-info/entry_points.txt",
+     ".git/hooks/pre-commit", "tools/new.yaml", "Tools/deep/a.txt", "api.json", "prompt.md"],
+)  # fmt: skip
+async def test_what_would_be_loaded_cannot_be_written(folder, path):
+    bench = Bench(folder, agents={"default": {"prompt": "prompt.md"}})
+    bench.settings.toolbox.modules, bench.settings.tools = ["kit"], [{"openapi": "api.json"}]
     assert "may not change" in await bench.error("write_file", path=path, content="x")
+    assert "may not change" in await bench.error("edit_file", path=path, old="x", new="y")
+    assert not any(folder.iterdir())
+
+
+async def test_python_can_be_written_where_nothing_would_load_it(bench, folder, monkeypatch):
+    await bench.output("write_file", path="app.py", content="x")
+    monkeypatch.setitem(sys.modules, "app", SimpleNamespace(__file__=str(folder / "app.py")))
+    assert "may not change" in await bench.error("write_file", path="app.py", content="y")
+    apart = Bench(folder, toolbox={"workspace": "repo"})
+    apart.settings.toolbox.modules = ["kit"]
+    for path in ("kit.py", "tools/a.yaml"):
+        await apart.output("write_file", path=path, content="x")
 
 
 async def test_a_rewrite_keeps_line_endings_mark_and_mode(bench, folder):
