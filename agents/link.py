@@ -6,10 +6,10 @@ import time
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from pentabus.agents.batcher import Batcher
 from pentabus.shared import bus
+from pentabus.shared.batcher import Batcher
 from pentabus.shared.bus import GROUP
-from pentabus.shared.catalog import Catalog, ToolSpec
+from pentabus.shared.catalog import ISOLATED, Catalog, ToolSpec
 from pentabus.shared.connection import Connection, Word, log
 from pentabus.shared.errors import BusError, UnknownJobError
 from pentabus.shared.messages import (
@@ -22,7 +22,7 @@ from pentabus.shared.messages import (
     Started,
     WorkerInfo,
 )
-from pentabus.shared.records import JOB_RECORD, JobRecord, Snapshot
+from pentabus.shared.records import JobRecord, Snapshot
 from pentabus.shared.settings import RedisSettings
 from pentabus.shared.values import Json, load
 
@@ -42,6 +42,9 @@ class Link:
         self._starts = Batcher(self._send_starts)
         self._reports = Batcher(self._send_reports)
         self._outputs = Batcher(self._fetch_outputs)
+        self._snapshots: Batcher[str, Snapshot | None] = Batcher(
+            lambda jobs: self.redis.persist(bus.read_snapshots, self.redis, jobs)
+        )
 
     async def announce(self) -> None:
         """Publish the worker's slots and tools, and make sure that its queues have their group."""
@@ -49,7 +52,8 @@ class Link:
         if "executor" in self.info.roles and not self.info.private:
             by_queue["executor"] = []
             for tool in self._tools:
-                by_queue.setdefault(tool.queue, []).append(tool)
+                listed = "executor" if tool.queue == ISOLATED else tool.queue  # so it can go again
+                by_queue.setdefault(listed, []).append(tool)
         pairs = [word for queue, tools in by_queue.items() for word in (queue, TOOLS.encode(tools))]
         await self.redis.persist(self._roster, WORKER.encode(self.info), pairs)
 
@@ -69,7 +73,7 @@ class Link:
         await self.redis.call("DEL", keys.signals(self.info.name), *own)
 
     async def close(self) -> None:
-        for batcher in (self._starts, self._reports, self._outputs):
+        for batcher in (self._starts, self._reports, self._outputs, self._snapshots):
             batcher.close()
         await self.redis.close()
 
@@ -104,14 +108,13 @@ class Link:
         return scope | {"fleet": {name: load(value) for name, value in fleet.items()}}
 
     async def snapshot(self, job: str) -> Snapshot:
-        [snapshot] = await self.redis.persist(bus.read_snapshots, self.redis, [job])
+        snapshot = await self._snapshots.add(job)
         if snapshot is None:
             raise UnknownJobError(f'Redis no longer holds the job "{job}"')
         return snapshot
 
     async def record(self, job: str) -> JobRecord | None:
-        text = await self.redis.persist(self.redis.call, "HGET", self.redis.keys.job(job), "job")
-        return JOB_RECORD.decode(text) if text else None
+        return (await self.redis.persist(bus.read_records, self.redis, [job]))[0]
 
     async def catalog(self) -> Catalog:
         return await self.redis.persist(bus.read_catalog, self.redis) or {}

@@ -33,6 +33,7 @@ class Refuse:
 
     job: str
     error: str
+    was_job: bool = True  # and not a command, whose sender looks at the receipt instead
 
 
 @dataclass(slots=True)
@@ -78,7 +79,8 @@ def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Comma
         spec = parse_job(document, limits)
         return Submit(spec.id or entry, spec, _private(fields), b"dry_run" in fields)
     except Exception as error:  # whatever an entry sets off, it must fail that entry alone
-        return Refuse(_claimed_id(document, fields) or entry, shorten(describe(error), 2000))
+        reason, was_job = shorten(describe(error), 2000), b"job" in fields or b"goal" in fields
+        return Refuse(_claimed_id(document, fields) or entry, reason, was_job)
 
 
 def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:

@@ -11,7 +11,7 @@ from heapq import heappop
 
 from pentabus.coordinator import attempts, commands, dispatch, endings, flow, holds, waits
 from pentabus.coordinator.effects import Effects
-from pentabus.coordinator.inbox import Command
+from pentabus.coordinator.inbox import Command, Refuse
 from pentabus.coordinator.locks import shown
 from pentabus.coordinator.model import Job, Node, relink
 from pentabus.coordinator.rates import RATE
@@ -79,7 +79,8 @@ class Scheduler:
         receipt: bool = False,
     ) -> None:
         """Carry out an inbox entry. `retired` is its job, if that is in Redis but not in memory."""
-        state, error = self.state, None
+        state = self.state
+        error = command.error if isinstance(command, Refuse) and not command.was_job else None
         state.now = now
         recalled = retired and command.job not in state.jobs and self._load(retired)
         try:

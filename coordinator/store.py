@@ -1,8 +1,10 @@
 """The leader's side of the bus: its lease, its reads, and its commits."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
+
+from pydantic_core import to_json
 
 from pentabus.coordinator.writes import Command
 from pentabus.shared.bus import read_snapshots, read_variables
@@ -64,14 +66,10 @@ class Store:
         )
         return found.get(inbox, []), found.get(reports, [])
 
-    async def commit(self, commands: Iterable[Command], revoked: list[str]) -> None:
-        arguments: list[Word] = [self.epoch, self._seq + 1, len(revoked), *revoked]
-        empty = len(arguments)
-        for command in commands:
-            arguments.append(len(command))
-            arguments += command
-        if len(arguments) == empty and not revoked:
+    async def commit(self, commands: list[Command], revoked: list[str]) -> None:
+        if not commands and not revoked:
             return
+        arguments: list[Word] = [self.epoch, self._seq + 1, to_json(commands), *revoked]
         keys = [self.keys.leader, self.keys.leases, self.keys.reports]
         stamp, *errors = await self._script("commit", keys, arguments)
         self._seq += 1

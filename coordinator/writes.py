@@ -12,13 +12,13 @@ from pentabus.shared.messages import ASSIGNMENT, SIGNAL
 from pentabus.shared.records import HOLD, JOB_RECORD, NODE_DEF, NODE_STATE, PRIVATE, SPEC, summary
 from pentabus.shared.settings import RedisSettings
 
-Word: TypeAlias = bytes | str | int | float
+Word: TypeAlias = bytes | str
 Command: TypeAlias = Sequence[Word]
 
 _MOST_WORDS = 2000  # Lua's unpack overflows on long lists
-_FEED_COMMITS = 300
-_ENDINGS = 1000
-_BRIEF_MS = 60_000  # how long the feed, receipts and signals outlast their last entry
+_FEED_COMMITS = "300"
+_ENDINGS = "1000"
+_BRIEF_MS = "60000"  # how long the feed, receipts and signals outlast their last entry
 
 
 def commands_for(
@@ -38,8 +38,8 @@ def commands_for(
     for queue in effects.deserted:
         yield "DEL", keys.queue(queue)
     for queue in effects.stale:
-        yield "XTRIM", keys.queue(queue), "MINID", max(0, int(now * 1000 - lease))
-    deadline = int(now * 1000 + lease)
+        yield "XTRIM", keys.queue(queue), "MINID", str(max(0, int(now * 1000 - lease)))
+    deadline = str(int(now * 1000 + lease))
     yield from spread(
         "ZADD", keys.leases, [w for _, a in effects.published for w in (deadline, a.token)]
     )
@@ -48,7 +48,7 @@ def commands_for(
     for worker, signal in effects.signals:
         yield "XADD", keys.signals(worker), "*", "signal", SIGNAL.encode(signal)
     for worker in {worker for worker, _ in effects.signals}:
-        yield "PEXPIRE", keys.signals(worker), int(lease) + _BRIEF_MS
+        yield "PEXPIRE", keys.signals(worker), _BRIEF_MS
     for entry, id, error in effects.receipts:
         yield "XADD", keys.receipt(entry), "*", "job", id, *(("error", error) if error else ())
         yield "PEXPIRE", keys.receipt(entry), _BRIEF_MS
@@ -57,7 +57,7 @@ def commands_for(
         if job.ended:  # and not resumed in the same batch
             yield "SET", keys.result(job.id), _result(job)
             yield "XADD", keys.endings, "MAXLEN", "~", _ENDINGS, "*", "job", job.id
-    retention = max(1, int(settings.retention_seconds * 1000))
+    retention = str(max(1, int(settings.retention_seconds * 1000)))
     for job in effects.retired:
         yield "SREM", keys.live, job.id
         yield from (("PEXPIRE", key, retention) for key in keys.of_job(job.id))

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from getpass import getuser
 from pathlib import Path
 from typing import Self, TypeAlias
@@ -10,6 +11,7 @@ from typing import Self, TypeAlias
 from pentabus.coordinator.inbox import Refuse, Submit, parse_entry
 from pentabus.endings import Endings
 from pentabus.shared import bus
+from pentabus.shared.batcher import Batcher
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.connection import Connection, Word
 from pentabus.shared.errors import BusError, InputError, UnknownJobError
@@ -18,7 +20,7 @@ from pentabus.shared.jobs import check_job, read_job, take_job
 from pentabus.shared.messages import Private, WorkerInfo
 from pentabus.shared.plan import JOB_ID, Node
 from pentabus.shared.plan import Job as JobSpec
-from pentabus.shared.records import JOB_RECORD, PRIVATE, JobRecord, Snapshot, summary
+from pentabus.shared.records import PRIVATE, JobRecord, Snapshot, summary
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings, load_settings
 from pentabus.shared.values import Json, dump, load
@@ -50,6 +52,9 @@ class AsyncClient:
         )
         self.settings = self.settings.model_copy(update={"redis": self.redis.settings})
         self.endings = Endings(self.redis)
+        self.records = Batcher(partial(bus.read_records, self.redis))
+        self.snapshots = Batcher(partial(bus.read_snapshots, self.redis))
+        self._submissions = Batcher(self._send)
         self._checked = False
 
     async def __aenter__(self) -> Self:
@@ -59,6 +64,8 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
+        for batcher in (self.records, self.snapshots, self._submissions):
+            batcher.close()
         await self.endings.close()
         await self.redis.close()
 
@@ -78,9 +85,7 @@ class AsyncClient:
         fields += ("dry_run", 1) if dry_run else ()
         await self.check()
         named = keys.of_job(spec.id) if spec.id else []
-        entry = await self.redis.script(
-            "submit", [keys.inbox, *named], [limits.inbox_backlog, *fields]
-        )
+        entry = await self._submissions.add([len(fields), *fields, len(named), *named], len(text))
         if entry is None:
             raise BusError(limits.exceeded("the inbox holds too many entries", "inbox_backlog"))
         return AsyncJob(self, spec.id or entry.decode(), just_sent=True)
@@ -98,7 +103,7 @@ class AsyncClient:
         ids.update(
             f[b"job"].decode() for _, f in await redis.call("XRANGE", keys.endings, "-", "+")
         )
-        records = filter(None, [await AsyncJob(self, id).record() for id in ids])
+        records = filter(None, await asyncio.gather(*map(self.records.add, ids)))
         return [summary(record) for record in sorted(records, key=lambda r: r.submitted_at)]
 
     async def watch(self) -> AsyncIterator[Event]:
@@ -126,7 +131,8 @@ class AsyncClient:
         """Say whether a fleet that stands by itself serves the namespace."""
         await self.check()
         serving = any(not worker.private and worker.slots for worker in await self.workers())
-        return serving and await self.leader() is not None
+        leader = await self.leader() if serving else None
+        return leader is not None and not leader.startswith(bus.PRIVATE_LEADER)
 
     async def variables(self, job: str | None = None) -> dict[str, Json]:
         """The fleet's variables, or a job's."""
@@ -158,6 +164,13 @@ class AsyncClient:
         if not self._checked:
             await self.redis.check()
             self._checked = True
+
+    async def _send(self, jobs: list[list[Word]]) -> list[bytes | None]:
+        arguments = [self.settings.limits.inbox_backlog, *(word for job in jobs for word in job)]
+        entries: list[bytes | None] = await self.redis.script(
+            "submit", [self.redis.keys.inbox], arguments
+        )
+        return entries
 
 
 class AsyncJob:
@@ -269,11 +282,10 @@ class AsyncJob:
         await self._client.command(answer=self.id, node=node, text=text, by=by or _user())
 
     async def record(self) -> JobRecord | None:
-        text = await self._redis.call("HGET", self._redis.keys.job(self.id), "job")
-        return JOB_RECORD.decode(text) if text else None
+        return await self._client.records.add(self.id)
 
     async def _snapshot(self) -> Snapshot | None:
-        return (await bus.read_snapshots(self._redis, [self.id]))[0]
+        return await self._client.snapshots.add(self.id)
 
     async def _over(self) -> bool:
         record = await self.record()
@@ -301,7 +313,9 @@ class AsyncJob:
     def _archived_result(self) -> Result:
         from pentabus.agents.archive import Archive
 
-        if (result := Archive(self._client.settings).result(self.id)) is None:
+        with closing(Archive(self._client.settings)) as archive:
+            result = archive.result(self.id)
+        if result is None:
             raise UnknownJobError(f'there is no job "{self.id}", in Redis or in the archive')
         return result
 

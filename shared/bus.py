@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.connection import Connection
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
-from pentabus.shared.records import Snapshot
+from pentabus.shared.records import JOB_RECORD, JobRecord, Snapshot
 from pentabus.shared.values import JsonText
 
 GROUP = "workers"
@@ -46,6 +46,11 @@ async def read_snapshots(redis: Connection, jobs: Sequence[str]) -> list[Snapsho
         Snapshot.decode(fields, variables) if b"job" in fields else None
         for fields, variables in zip(hashes[::2], hashes[1::2], strict=True)
     ]
+
+
+async def read_records(redis: Connection, jobs: Sequence[str]) -> list[JobRecord | None]:
+    texts = await redis.script("records", [redis.keys.job(job) for job in jobs])
+    return [JOB_RECORD.decode(text) if text else None for text in texts]
 
 
 async def read_variables(redis: Connection, job: str | None = None) -> dict[str, JsonText]:

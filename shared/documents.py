@@ -91,6 +91,8 @@ def _parse_yaml(text: str, limits: Limits) -> Json:
         _measure_yaml(text, limits)
         return yaml.load(text, _yaml_loader())
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # the scanner looks ahead, and has its own limit
+            raise RecursionError from None
         mark = error.problem_mark
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         line = text.splitlines()[mark.line : mark.line + 1] if mark else []

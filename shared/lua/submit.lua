@@ -1,14 +1,21 @@
--- Add a job to the inbox, unless its backlog is full.
+-- Add jobs to the inbox, as far as its backlog allows.
 --
--- KEYS     inbox, and for a job with an id its hash, events and result
--- ARGV     the backlog's limit, then the entry's fields
--- Returns  the entry's id, or false
-if redis.call('XLEN', KEYS[1]) >= tonumber(ARGV[1]) then
-  return false
+-- KEYS     inbox
+-- ARGV     the backlog's limit, then for each job: the number of the entry's words, those words,
+--          the number of the job's keys (none if it has no id), and those keys, its hash first
+-- Returns  for each job its entry's id, or false
+local room = tonumber(ARGV[1]) - redis.call('XLEN', KEYS[1])
+local entries, at = {}, 2
+while at <= #ARGV do
+  local keys = at + tonumber(ARGV[at]) + 1
+  local last = keys + tonumber(ARGV[keys])
+  local entry = #entries < room and redis.call('XADD', KEYS[1], '*', unpack(ARGV, at + 1, keys - 1))
+  -- A refused job leaves its id free. Its result goes now, or it would be taken for this job's.
+  local record = entry and last > keys and redis.call('HGET', ARGV[keys + 1], 'job')
+  if record and string.find(record, '"refused":true', 1, true) then
+    redis.call('DEL', unpack(ARGV, keys + 1, last))
+  end
+  entries[#entries + 1] = entry
+  at = last + 1
 end
-local entry = redis.call('XADD', KEYS[1], '*', unpack(ARGV, 2))
--- A refused job leaves its id free. Its result goes now, or a reader would take it for this job's.
-if KEYS[2] and string.find(redis.call('HGET', KEYS[2], 'job') or '', '"refused":true', 1, true) then
-  redis.call('DEL', KEYS[2], KEYS[3], KEYS[4])
-end
-return entry
+return entries

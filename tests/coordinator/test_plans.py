@@ -5,25 +5,8 @@ import json
 
 import pytest
 
-from pentabus import InputError, ToolError, tool
-
-
-@tool(read_only=True)
-async def echo(value: object = None) -> object:
-    """Return the value."""
-    return value
-
-
-@tool(read_only=True)
-async def boom(unless: bool = False) -> str:
-    """Fail."""
-    if unless:
-        return "fine"
-    raise ToolError("it broke")
-
-
-def say(id, value=None, **fields):
-    return {"id": id, "action": "echo", "input": {"value": value}, **fields}
+from pentabus import InputError
+from tests.support.tools import boom, echo, first, say, statuses
 
 
 @pytest.fixture
@@ -33,10 +16,6 @@ def run(fleet):
         return await (await client.submit({"plan": list(plan), **job})).wait()
 
     return run
-
-
-def statuses(result):
-    return {path: node.status for path, node in result.nodes.items()}
 
 
 @pytest.mark.parametrize(
@@ -171,9 +150,9 @@ async def test_a_check_can_call_a_tool_with_the_output(run):
 
 async def test_the_same_id_is_the_same_job_even_after_it_has_left_memory(fleet):
     client = await fleet([echo])
-    first = await client.submit({"id": "once", "plan": [say("a", 1)]})
-    await first.wait()
-    await first.archived()
+    original = await client.submit({"id": "once", "plan": [say("a", 1)]})
+    await original.wait()
+    await original.archived()
     second = await client.submit({"id": "once", "plan": [say("a", 2)]})
     await client.set_variable("after_it", 1)
     assert (await second.wait()).output == 1
@@ -240,7 +219,7 @@ async def test_a_reader_resumes_after_the_last_event_it_saw(fleet):
 async def test_a_job_says_which_worker_it_lacks_and_goes_on_when_one_comes(fleet):
     client = await fleet([echo], roles=["executor"], redis={"lease_seconds": 1})
     job = await client.submit({"plan": [say("a", 1)], "checks": "output == 1"})
-    stalled = await anext(event async for event in job.events() if event.type == "job.stalled")
+    stalled = await first(job, "job.stalled")
     assert "pentabus worker --role evaluator" in stalled.text
     assert (await job.status()).note == stalled.text
     await fleet(roles=["evaluator"])
@@ -252,7 +231,7 @@ async def test_a_job_that_comes_before_any_tools_waits_for_them(fleet):
     good, bad = [
         await client.submit({"plan": [{"id": "a", "action": name}]}) for name in ("echo", "ehco")
     ]
-    await anext(event async for event in bad.events() if event.type == "job.stalled")
+    await first(bad, "job.stalled")
     await fleet([echo], roles=["executor"])
     assert ((await good.wait()).exit_code, (await bad.wait()).exit_code) == (0, 2)
 

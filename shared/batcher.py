@@ -43,7 +43,14 @@ class Batcher(Generic[T, R]):
                     items.append(item)
                     futures.append(future)
                     size += item_size
-                for future, result in zip(futures, await self._send(items), strict=True):
+                try:
+                    results = await self._send(items)
+                except Exception as error:
+                    for future in futures:
+                        if not future.done():
+                            future.set_exception(error)
+                    continue
+                for future, result in zip(futures, results, strict=True):
                     if not future.done():
                         future.set_result(result)
         finally:

@@ -1,0 +1,112 @@
+"""Replans and reworks, with Planners that follow a script in place of a model."""
+
+import sys
+
+import pytest
+
+from tests.support.tools import Doors, boom, echo, first, say, statuses
+
+PLANNER = """
+from pentabus.shared.messages import Expand
+from pentabus.shared.plan import Node
+
+plans, asked = [], []
+
+class Planner:
+    def __init__(self, settings):
+        pass
+
+    async def handle(self, attempt):
+        asked.append(attempt.assignment.node.input)
+        return Expand([Node.model_validate(node) for node in plans.pop(0)])
+"""
+
+
+@pytest.fixture
+def submit(fleet, tmp_path):
+    module = f"planner_{tmp_path.name}"
+    (tmp_path / f"{module}.py").write_text(PLANNER)
+
+    async def submit(*plans, tools=(), settings=(), allow=None, **job):
+        workers = {"planner": {"handler": f"{module}.Planner"}}
+        client = await fleet([echo, boom, *tools], workers=workers, **dict(settings))
+        script = sys.modules[module]
+        script.plans += plans
+        return await client.submit(
+            {"goal": "reach it", "judge": False, "tools": allow, **job}
+        ), script.asked
+
+    return submit
+
+
+async def test_a_replan_gets_the_error_keeps_finished_nodes_and_drops_unstarted_ones(submit):
+    written = [say("a", 1), {"id": "b", "action": "boom", "depends_on": "a"}, say("c", "${{ b }}")]
+    job, asked = await submit([say("b", "${{ a }}+")], plan=written)
+    result = await job.wait()
+    assert asked == [
+        {"goal": "reach it", "cause": "failed", "feedback": 'node "b" (boom): it broke'}
+    ]
+    assert (result.output, result.nodes["a"].attempts) == ("1+", 1)
+    assert statuses(result) == {
+        "a": "done",
+        "b": "failed",
+        "c": "skipped",
+        "plan#2": "done",
+        "b~2": "done",
+    }
+    assert [node.id for node in await job.plan()] == ["a", "b"]
+
+
+async def test_a_replan_may_not_redefine_a_finished_node(submit):
+    written = [say("a", 1), {"id": "b", "action": "boom", "depends_on": "a"}]
+    job, asked = await submit([say("a", 2)], [say("c", "${{ a }}")], plan=written)
+    assert (await job.wait()).output == 1
+    assert 'node "a" has already finished' in asked[1]["feedback"]
+
+
+async def test_replans_are_bounded(submit):
+    plans = [[{"id": "a", "action": "boom"}]] * 2
+    job, asked = await submit(*plans, settings={"agents": {"default": {"max_replans": 1}}})
+    result = await job.wait()
+    assert (result.status, len(asked)) == ("escalated", 2)
+    assert result.error.endswith('(max_replans): node "a~2" (boom): it broke')
+
+
+async def test_a_rejected_result_is_reworked_until_max_reworks(submit):
+    plans = [say("a", 1)], [say("b", 2)], [say("c", 300)]
+    job, asked = await submit(*plans, checks="output > 100", max_reworks=1)
+    result = await job.wait()
+    assert (result.status, result.output, asked[1]["cause"]) == ("escalated", 2, "rejected")
+    assert "output > 100" in asked[1]["feedback"]
+    await job.resume()
+    assert (await job.wait()).output == 300
+
+
+async def test_a_rejections_reason_goes_to_the_planner(submit):
+    job, asked = await submit([say("a", approval=True)], [say("b", "cheaper")])
+    await first(job, "node.waiting")
+    await job.reject("a", "too dear", by="ops")
+    assert (await job.wait()).output == "cheaper"
+    assert asked[1]["feedback"].endswith("rejected by ops: too dear")
+
+
+async def test_after_a_timeout_a_planners_call_of_that_tool_needs_approval_under_any_name(submit):
+    doors = Doors(timeout=0.05)
+    again = {"id": "each", "action": "hold", "for_each": ["y"], "input": {"name": "${{ item }}"}}
+    written = [{"id": "pay", "action": "hold", "input": {"name": "x"}}]
+    job, _ = await submit([again], plan=written, tools=[doors.tool])
+    assert (await first(job, "node.waiting")).node == "each[0]"
+    assert doors.entered == ["x"]
+
+
+async def test_a_plan_cannot_widen_the_jobs_allowlist(submit):
+    nested = {"id": "a", "plan": [{"id": "b", "action": "boom"}]}
+    job, asked = await submit([nested], [say("c")], allow="echo")
+    assert "a" not in (await job.wait()).nodes
+    assert '"boom" is unknown or not allowed' in asked[1]["feedback"]
+
+
+async def test_a_job_cannot_widen_the_operators_allowlist(submit):
+    written = [{"id": "a", "action": "boom"}]
+    job, _ = await submit(plan=written, allow="boom", settings={"toolbox": {"allow": "echo"}})
+    assert '"boom" is unknown or not allowed' in (await job.wait()).error

@@ -1,0 +1,64 @@
+"""Small tools, and ways to write and watch plans that call them."""
+
+import asyncio
+
+from pentabus import ToolError, tool
+
+
+@tool(read_only=True)
+async def echo(value: object = None) -> object:
+    """Return the value."""
+    return value
+
+
+@tool(read_only=True)
+async def boom(unless: bool = False) -> str:
+    """Fail."""
+    if unless:
+        return "fine"
+    raise ToolError("it broke")
+
+
+class Doors:
+    """A tool whose calls stay inside until the test lets them out."""
+
+    def __init__(self, **options):
+        self.entered = []
+        self._arrivals = asyncio.Queue()
+        self._open = {}
+
+        async def hold(name: str) -> str:
+            self.entered.append(name)
+            self._arrivals.put_nowait(name)
+            await self._door(name).wait()
+            return name
+
+        self.tool = tool(hold, **options)
+
+    def _door(self, name):
+        return self._open.setdefault(name, asyncio.Event())
+
+    async def arrival(self):
+        return await self._arrivals.get()
+
+    def open(self, *names):
+        for name in names:
+            self._door(name).set()
+
+
+def say(id, value=None, **fields):
+    return {"id": id, "action": "echo", "input": {"value": value}, **fields}
+
+
+def hold(id, **fields):
+    return {"id": id, "action": "hold", "input": {"name": id}, **fields}
+
+
+def statuses(result):
+    return {path: node.status for path, node in result.nodes.items()}
+
+
+async def first(job, type, node=None):
+    """Wait for a job's first event of a type."""
+    events = job.events()
+    return await anext(e async for e in events if e.type == type and node in (None, e.node))
