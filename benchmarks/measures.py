@@ -18,6 +18,7 @@ from benchmarks.workloads import PENTABUS, Sizes, Workload, many
 
 Measure: TypeAlias = Callable[[Sizes, int], AsyncIterator[Verdict]]
 
+_CALLS = 20
 _MIB = 1024 * 1024
 _NOISE = 1.25  # two runs of the same thing can differ by this much
 
@@ -90,12 +91,34 @@ async def rest(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
     yield Verdict("at rest: the fleet's share of a core", figures, ours * percent, "under", 2, "%")
 
 
+async def isolated(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    """Time a chain of `def` calls in threads, and the same chain with `isolation: process`."""
+    workload, each = Workload("isolated", graphs.chain(_CALLS)), []
+    async with _warm_fleet() as fleet:
+        fleet.processes.python("isolated", "pentabus", "worker", "--role", "isolated")
+        fleet.processes.expect("isolated", "ready (pid")
+        for action in ("plain_step", "isolated_step"):
+            times = []
+            for _ in range(1 + repeats):  # the first only warms up
+                started = perf_counter()
+                result = await fleet.complete(job_for(workload.graph, action))
+                times.append(perf_counter() - started)
+                verify(workload, Run(times[-1], await fleet.settle([result])))
+            each.append(median(times[1:]) * 1000 / _CALLS)
+    plain, apart = each
+    figures = f"{number(apart)} against {number(plain)} ms"
+    yield Verdict(
+        "an isolated call, over a plain one", figures, apart - plain, "at most", 100, " ms"
+    )
+
+
 MEASURES: Mapping[str, Measure] = {
     "wide": wide,
     "deep": deep,
     "behind": behind,
     "waiting": waiting,
     "rest": rest,
+    "isolated": isolated,
 }
 
 

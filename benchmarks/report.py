@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.targets import Verdict
 from benchmarks.timing import Timing, number
-from benchmarks.workloads import CELERY, DURABLE, IN_MEMORY, PENTABUS, RQ, SYSTEMS
+from benchmarks.workloads import CELERY, DURABLE, IN_MEMORY, PENTABUS, RQ, SYSTEMS, WORKLOADS
 
 _PACKAGES = {
     PENTABUS: ["pentabus", "redis", "uvloop"],
@@ -26,7 +26,7 @@ _PACKAGES = {
 def comparison(timings: Sequence[Timing]) -> str:
     systems = list(dict.fromkeys(timing.system for timing in timings))
     rows: dict[tuple[str, str], dict[str, str]] = {}
-    for timing in timings:
+    for timing in sorted(timings, key=lambda timing: WORKLOADS.index(timing.workload.name)):
         workload = timing.workload
         cell = number(timing.figure) + (f" ({workload.note})" if workload.note else "")
         rows.setdefault((workload.label, workload.unit), {})[timing.system] = cell

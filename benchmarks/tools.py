@@ -13,6 +13,12 @@ async def step(name: str, seconds: float = 0) -> dict[str, str]:
     return {"node": name}
 
 
+@tool(isolation="process")
+def isolated_step(name: str) -> dict[str, str]:
+    """Return the node's name, from a process of its own."""
+    return {"node": name}
+
+
 @tool
 def plain_step(name: str) -> dict[str, str]:
     """Return the node's name, from a thread."""

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from time import perf_counter
 from uuid import uuid4
 
-from celery import Celery, Signature, chain, group
+from celery import Celery, Signature, chain, group  # type: ignore[import-untyped]
 
 from benchmarks.graphs import Graph, Node
 from benchmarks.processes import PATIENCE, fresh_processes
@@ -27,7 +27,7 @@ app = Celery("benchmark")
 app.conf.update(worker_disable_rate_limits=True, worker_enable_remote_control=False)
 
 
-@app.task
+@app.task  # type: ignore[untyped-decorator]
 def step(name: str, seconds: float) -> dict[str, str]:
     if seconds:
         time.sleep(seconds)
@@ -40,7 +40,7 @@ class Canvas:
         canvases = [_canvas(workload.graph, job) for job in jobs]
         started = perf_counter()
         for result in [canvas.apply_async() for canvas in canvases]:
-            result.get(timeout=PATIENCE)
+            result.get(timeout=PATIENCE, interval=0.01)  # by default a group may sleep for 0.5 s
         seconds = perf_counter() - started
         ids = [f"{job}-{node.name}" for job in jobs for node in workload.graph.nodes]
         return Run(seconds, [app.backend.get_task_meta(id)["result"] for id in ids])
@@ -69,5 +69,10 @@ async def start() -> AsyncIterator[Canvas]:
             processes.python(queue, "celery", *celery, "worker", "--queues", queue, *pool, *quiet)
         for queue in _POOLS:
             processes.expect(queue, "[queues]")
-        with app:
+        try:
             yield Canvas()
+        finally:
+            # A result unsubscribes when it is collected, and would retry for ever with Redis gone.
+            app.backend.result_consumer.stop()
+            app.backend.result_consumer._pubsub = None
+            app.close()
