@@ -9,15 +9,15 @@ from importlib.resources import files
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
+import redis.asyncio
 from redis import exceptions
-from redis.asyncio import Redis, RedisCluster, Sentinel
 from redis.asyncio.connection import parse_url
-from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from pentabus.shared.errors import BusError, SettingsError, describe
 from pentabus.shared.keys import Keys
 from pentabus.shared.outage import Outage
+from pentabus.shared.primary import primary_of
 from pentabus.shared.records import FORMAT
 from pentabus.shared.settings import RedisSettings
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 Word: TypeAlias = bytes | str | int | float
 Entry: TypeAlias = tuple[bytes, dict[bytes, bytes]]
 
-_FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
+FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 _DENIALS = (exceptions.AuthenticationError, exceptions.NoPermissionError)
 
 
@@ -38,7 +38,7 @@ class Connection:
         self.keys = Keys(settings.namespace)
         self.lease = settings.lease_seconds
         self._url = settings.url or ""
-        self._client = _open(self._url)
+        self._primary = primary_of(open_client(self._url), self.keys.format)
         self._patience = max(self.lease / 2, 5)
         self.outage = outage or Outage(self.address)
 
@@ -50,7 +50,7 @@ class Connection:
 
     async def call(self, *words: Word, block: float = 0) -> Any:
         """Send one command once. After a BusError nobody knows whether it was applied."""
-        client, loop = self._client, asyncio.get_running_loop()
+        primary, loop = self._primary, asyncio.get_running_loop()
         try:
             async with asyncio.timeout(None) as deadline:
                 # The last second counts from when the loop runs again: if a tool blocked it, or
@@ -59,22 +59,26 @@ class Connection:
                     self._patience + block - 1, lambda: deadline.reschedule(loop.time() + 1)
                 )
                 try:
-                    return await client.execute_command(*words)
+                    return await primary.send(words)
                 finally:
                     timer.cancel()
         except exceptions.MovedError:  # the URL names one node of a Cluster
-            if client is self._client:
-                self._client = _open(self._url.replace("://", "+cluster://", 1))
-                await client.aclose()
+            if primary is self._primary:
+                cluster = open_client(self._url.replace("://", "+cluster://", 1))
+                self._primary = primary_of(cluster, self.keys.format)
+                await primary.close()
             return await self.call(*words, block=block)
-        except _FAULTS as error:
-            cause = "no answer in time" if type(error) is TimeoutError else describe(error)
-            if isinstance(error, _DENIALS):
+        except FAULTS as error:
+            cause = describe(error)
+            if type(error) is TimeoutError:
+                cause = "no answer in time"
+                await primary.doubt()
+            elif isinstance(error, _DENIALS):
                 cause = f"{str(error).rstrip('.')}; check the user and password in its URL"
             raise BusError(f"Redis at {self.address}: {cause}") from error
 
     async def script(self, name: str, keys: Sequence[str], arguments: Sequence[Word] = ()) -> Any:
-        source, digest = _script(name)
+        source, digest = read_script(name)
         try:
             return await self.call("EVALSHA", digest, len(keys), *keys, *arguments)
         except BusError as error:
@@ -143,38 +147,36 @@ class Connection:
 
     async def close(self) -> None:
         self.outage.close()
-        await self._client.aclose()
-        finder = getattr(getattr(self._client, "connection_pool", None), "sentinel_manager", None)
-        for sentinel in finder.sentinels if finder else ():
-            await sentinel.aclose()
+        await self._primary.close()
 
 
 @cache
-def _script(name: str) -> tuple[bytes, str]:
+def read_script(name: str) -> tuple[bytes, str]:
     folder = files("pentabus.shared") / "lua"
     source = (folder / "prelude.lua").read_bytes() + (folder / f"{name}.lua").read_bytes()
     return source, sha1(source, usedforsecurity=False).hexdigest()
 
 
-def _open(url: str) -> Any:
+def open_client(url: str, *, blocking: bool = False) -> Any:
     """Make the client for a URL. It never sends a command twice, and has no timeouts of its own.
 
     redis-py's socket timeout would cut blocking reads short, and can swallow a cancellation.
     """
+    library: Any = redis if blocking else redis.asyncio
     scheme, _, rest = url.partition("://")
     scheme, _, topology = scheme.partition("+")
     options: dict[str, Any] = {
         "protocol": 2,
         "socket_timeout": None,
         "max_connections": 10_000,
-        "retry": Retry(NoBackoff(), 0),
+        "retry": library.retry.Retry(NoBackoff(), 0),
     }
     try:
         if topology == "sentinel":
-            return _open_sentinel(scheme, rest, options)
+            return _open_sentinel(library, scheme, rest, options)
         if topology == "cluster":
-            return RedisCluster.from_url(f"{scheme}://{rest}", **options)
-        return Redis.from_url(url, **options)
+            return library.RedisCluster.from_url(f"{scheme}://{rest}", **options)
+        return library.Redis.from_url(url, **options)
     except (ValueError, exceptions.RedisClusterException) as error:
         raise SettingsError(
             f"the Redis URL is not valid ({error}). Write redis://HOST:PORT, rediss://HOST:PORT, "
@@ -182,7 +184,7 @@ def _open(url: str) -> Any:
         ) from None
 
 
-def _open_sentinel(scheme: str, rest: str, options: dict[str, Any]) -> Any:
+def _open_sentinel(library: Any, scheme: str, rest: str, options: dict[str, Any]) -> Any:
     parts = urlsplit(f"{scheme}://{rest}")
     login, at, hosts = parts.netloc.rpartition("@")
     service, _, db = parts.path.strip("/").partition("/")
@@ -192,7 +194,7 @@ def _open_sentinel(scheme: str, rest: str, options: dict[str, Any]) -> Any:
     asking = {k: v for k, v in given.items() if k.startswith("ssl")}
     asking |= {key: given.pop(f"sentinel_{key}", None) for key in ("username", "password")}
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    finder = Sentinel(
+    finder = library.Sentinel(
         [(address.hostname or "localhost", address.port or 26379) for address in addresses],
         sentinel_kwargs={**options, **asking, "socket_timeout": 1, "socket_connect_timeout": 1},
     )

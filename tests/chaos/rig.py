@@ -74,6 +74,8 @@ class Rig(Processes):
         sentinel = self.spawn(require("redis-server"), config, "--sentinel")
         sentinel.expect(r"\+slave")
         sentinel.url = f"redis+sentinel://127.0.0.1:{port}/bus"
+        sentinel.admin = Redis(host="127.0.0.1", port=port, protocol=2)
+        until(lambda: sentinel.admin.sentinel_slaves("bus")[0]["master-link-status"] == "ok")
         return primary, replica, sentinel
 
 

@@ -69,6 +69,19 @@ async def test_a_job_runs_on_through_a_sentinel_failover(rig, serve):
     assert replica.admin.exists(client.redis.keys.result(job.id))
 
 
+async def test_the_fleet_leaves_a_healthy_primary_that_sentinel_has_replaced(rig, serve):
+    primary, replica, sentinel = rig.sentinel()
+    client = await serve(sentinel.url)
+    sentinel.admin.sentinel_failover("bus")
+    await asyncio.to_thread(sentinel.expect, "switch-master")
+    await asyncio.sleep(0.3)  # Sentinel's last answer is relied on for less than this
+
+    job = await client.submit(JOB)
+    assert not primary.admin.exists(client.redis.keys.inbox)
+    await finish(rig, client, job)
+    assert replica.admin.exists(client.redis.keys.result(job.id))
+
+
 async def test_namespaces_spread_over_the_masters_of_a_cluster(rig, serve, caplog):
     options = ("--cluster-enabled", "yes", *DURABLE)
     buses = [free_port(), free_port()]
@@ -87,8 +100,9 @@ async def test_namespaces_spread_over_the_masters_of_a_cluster(rig, serve, caplo
     assert caplog.messages == []
 
 
-@pytest.mark.parametrize("promote", [False, True], ids=["restarted", "replaced"])
-async def test_a_job_runs_on_when_the_master_that_the_url_names_is_killed(rig, serve, promote):
+@pytest.mark.parametrize("fate", ["restarted", "killed", "frozen"])
+async def test_a_job_outlives_the_master_that_a_clusters_url_names(rig, serve, fate):
+    promote = fate != "restarted"
     options = ("--cluster-enabled", "yes", *DURABLE)
     options += ("--repl-diskless-sync-delay", 0, "--repl-ping-replica-period", 1)
     buses = [free_port(), free_port()]
@@ -108,7 +122,7 @@ async def test_a_job_runs_on_when_the_master_that_the_url_names_is_killed(rig, s
         offset = master.admin.info("replication")["master_repl_offset"]
         until(lambda: replica.admin.info("replication")["master_repl_offset"] >= offset)
 
-    rig.kill(master)
+    (rig.freeze if fate == "frozen" else rig.kill)(master)
     if promote:
         replica.admin.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
     else:

@@ -1,0 +1,87 @@
+"""Reach the primary that serves a namespace now.
+
+redis-py looks for a new primary only when a connection breaks. One that was replaced while it was
+well, or that hangs, breaks none.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from redis.asyncio import RedisCluster, SentinelConnectionPool
+from redis.exceptions import RedisClusterException, RedisError
+
+_TRUST_SECONDS = 0.25  # how long Sentinel's answer is relied on
+_ASK_SECONDS = 0.1  # how long a command waits for a fresh one
+_SURVEY_SECONDS = 2
+
+
+class Server:
+    """A single server: there is no other to look for."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    async def send(self, words: Sequence[Any]) -> Any:
+        return await self._client.execute_command(*words)
+
+    async def doubt(self) -> None:
+        """A command got no answer in time."""
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+
+class _Watched(Server):
+    """After a planned failover the old primary takes writes for ten seconds, and drops them."""
+
+    _asked = -math.inf
+    _asking: asyncio.Task[None] | None = None
+
+    async def send(self, words: Sequence[Any]) -> Any:
+        idle = self._asking is None or self._asking.done()
+        if idle and time.monotonic() > self._asked + _TRUST_SECONDS:
+            self._asking = asyncio.create_task(self._ask())
+            await asyncio.wait([self._asking], timeout=_ASK_SECONDS)
+        return await super().send(words)
+
+    async def close(self) -> None:
+        if self._asking:
+            self._asking.cancel()
+        await super().close()
+        for sentinel in self._client.connection_pool.sentinel_manager.sentinels:
+            await sentinel.aclose()
+
+    async def _ask(self) -> None:
+        with suppress(RedisError, OSError):  # the primary may be well without its Sentinels
+            await self._client.connection_pool.get_master_address()  # drops stale connections
+        self._asked = time.monotonic()
+
+
+class _Shard(Server):
+    """Naming the node saves asking another one, before each read, where a command's keys are."""
+
+    def __init__(self, client: Any, key: str) -> None:
+        super().__init__(client)
+        self._key = key
+
+    async def send(self, words: Sequence[Any]) -> Any:
+        client = await self._client.initialize()
+        node = client.get_node_from_key(self._key)
+        return await client.execute_command(*words, target_nodes=node)
+
+    async def doubt(self) -> None:
+        with suppress(RedisError, RedisClusterException, OSError):
+            async with asyncio.timeout(_SURVEY_SECONDS):
+                silent = self._client.get_node_from_key(self._key).name
+                await self._client.nodes_manager.initialize(last_failed_node_name=silent)
+
+
+def primary_of(client: Any, key: str) -> Server:
+    if isinstance(client, RedisCluster):
+        return _Shard(client, key)
+    watched = isinstance(client.connection_pool, SentinelConnectionPool)
+    return _Watched(client) if watched else Server(client)
