@@ -180,4 +180,6 @@ def _wind_up(state: State, job: Job) -> None:
             state.queues[dispatch.queue_of(state, job.archiver)].push(job.archiver)
     elif not record.strays:
         del state.jobs[job.id]
+        state.stalled.pop(job, None)
+        waits.note(state, job, None)
         state.out.retired.append(job)

@@ -163,9 +163,19 @@ def link(nodes: list[Node]) -> None:
                 node.unmet += 1
 
 
-def relink(job: Job) -> None:
-    """Work out all of a job's links again from its records."""
+def unlink(job: Job) -> None:
     job.planned = 0
     for node in job.nodes.values():
         node.unmet, node.dependants, node._family = 0, [], None
+
+
+def relink(job: Job) -> None:
+    """Work out all of a job's links again from its records."""
+    unlink(job)
     link(list(job.nodes.values()))
+
+
+def dissolve(job: Job) -> None:
+    """Break a retired job's reference cycles, so that its outputs are freed now."""
+    unlink(job)
+    job.nodes, job.archiver = {}, None

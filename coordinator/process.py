@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from pentabus.coordinator.inbox import Command, Refuse, Resume, Submit, parse_entry
+from pentabus.coordinator.model import dissolve
 from pentabus.coordinator.scheduler import Scheduler
 from pentabus.coordinator.store import DeposedError, Store
 from pentabus.coordinator.writes import commands_for, spread
@@ -126,6 +127,8 @@ class Coordinator:
                 ],
                 effects.revoked,
             )
+            for job in effects.retired:
+                dissolve(job)
             if inbox or reports:
                 self._poison.clear()
             if effects.events:
