@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import signal
 import time
 from collections import Counter
 from contextlib import suppress
@@ -81,12 +82,13 @@ class Driver:
                 self.under_load += await self._load(patience=0.1)
                 offset = primary.admin.info("replication")["master_repl_offset"]
                 self.rig.kill(primary)
-                killed = time.monotonic()
                 lost = offset - replica.admin.info("replication")["master_repl_offset"]
                 self.faults["Sentinel failover"] += 1
+                await _until(lambda: replica.admin.info("replication")["role"] == "master")
+                promoted = time.monotonic()
                 await self._submit(jobs, pause=0.02)
             evidence = await self._gather()
-        losses = set_apart(evidence, self.accepted, since, killed + self.lease / 4)
+        losses = set_apart(evidence, self.accepted, since, promoted)
         phase = self._judge(evidence)
         phase.losses = {"bytes that the replica never got": lost, **losses}
         return phase
@@ -225,6 +227,7 @@ class Driver:
             "overlaps at a lock": sum(1 for _ in crowds(evidence)),
         }
         crashed = [p for p in self.fleet if p.poll() is not None]
+        crashed += [p for p in self.ended if p.returncode != -signal.SIGKILL]
         crashed += [p for p in self.fleet + self.ended if "Traceback" in p.output]
         crashes = [f"{' '.join(p.args[4:])}: {p.output[-2000:]}" for p in dict.fromkeys(crashed)]
         return Phase(figures, audit(evidence) | {"processes that crashed": crashes})
