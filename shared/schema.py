@@ -58,6 +58,8 @@ def _complaint(fault: ErrorDetails) -> str:
     shown = shorten(dump(got), 40) if isinstance(got, str | int | float) else kind_of(got)
     if kind in _EXPECTED and problem in ("type", "parsing", "from_float"):
         return f"must be {_EXPECTED[kind]}, got {shown}"
+    if fault["type"] == "string_pattern_mismatch":
+        return f"must match {fault['ctx']['pattern']}, got {shown}"
     return f"{fault['msg'].replace('Input should', 'must')}, got {shown}"
 
 
