@@ -1,5 +1,7 @@
 """Budgets. A model call reserves the most that it can use, and settles what it did use."""
 
+from dataclasses import asdict
+
 from pentabus.coordinator import endings
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.rates import RATE, Rate
@@ -66,7 +68,7 @@ def settle(
         state.wake(job.root, rate.paused_until)
     if pause or rate.sent:
         _store(state, reservation.model)
-    state.tell("model.used", node, worker=attempt.worker, text=reservation.model, data=used)
+    state.tell("model.used", node, worker=attempt.worker, text=reservation.model, data=asdict(used))
 
 
 def _store(state: State, model: str) -> None:
