@@ -28,7 +28,6 @@ NO_MODEL = (
     "  export OPENAI_BASE_URL=http://localhost:11434/v1 PENTABUS_MODEL=qwen2.5:7b\n"
     "For a hosted model, set PENTABUS_MODEL and OPENAI_API_KEY."
 )
-TOOL_FILES = (".yaml", ".yml", ".json")  # in tools/, beside the settings file
 _PLACEHOLDER = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
@@ -241,7 +240,7 @@ def load_settings(path: str | Path | None = None) -> Settings:
         raise SettingsError(f"{file}: {error}") from None
     if file:
         for tool_file in sorted(folder.glob("tools/[!._]*")):
-            if tool_file.suffix.lower() in TOOL_FILES:
+            if tool_file.suffix.lower() in (".yaml", ".yml", ".json"):
                 settings.tools += _read_tools(tool_file, environment)
     _fill_from(environment, settings)
     settings._file = file
@@ -272,7 +271,7 @@ def _read_tools(file: Path, environment: Mapping[str, str]) -> list[dict[str, Js
     if isinstance(document, dict):
         if "paths" in document or "components" in document:
             return []  # an OpenAPI document offers nothing until an entry names it
-        document = document["tools"] if list(document) == ["tools"] else document
+        document = document["tools"] if list(document) == ["tools"] else [document]
     try:
         entries = validate(Settings, {"tools": _substitute(document or [], environment)}).tools
     except InputError as error:

@@ -73,7 +73,8 @@ class Server:
         signature.returns = entry["output_schema"]
         hints = (trust_hints and options.get("idempotent", True) and entry["annotations"]) or {}
         hinted = {key: hints.get(f"{key}_hint") is True for key in ("read_only", "idempotent")}
-        return Tool(call, signature, **(hinted | options))
+        options = hinted | options
+        return Tool(call, signature, **options)
 
     async def _list(self) -> list[Json]:
         from mcp import MCPError

@@ -139,7 +139,7 @@ class Service:
         return ({}, []) if "oneOf" in schema or "anyOf" in schema else (fields, needs)
 
     def _returns(self, responses: dict[str, Json]) -> dict[str, Json] | None:
-        success = next((value for status, value in responses.items() if status[0] == "2"), {})
+        success: Json = next((value for status, value in responses.items() if status[0] == "2"), {})
         content = self._follow(success).get("content") or {}
         defs: dict[str, Json] = {}
         written = content.get(_json_type(content), {}).get("schema", {})

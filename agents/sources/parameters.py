@@ -15,7 +15,8 @@ from pentabus.shared.values import Json, kind_of
 CONTEXT = "$context"  # the keyword that takes the Context, where any name may be an argument's
 
 _KEYWORDS = {*Draft202012Validator.VALIDATORS, "description", "default", "title", "examples"}
-_SCALARS = {"integer": int, "number": int | FiniteFloat, "boolean": bool}
+_SCALARS: dict[str, Json] = {"integer": int, "number": int | FiniteFloat, "boolean": bool}
+_TYPES = (*_SCALARS, "string", "array", "object", "null")
 
 
 def schema_of(parameters: dict[str, Json]) -> dict[str, Json]:
@@ -31,6 +32,12 @@ def schema_of(parameters: dict[str, Json]) -> dict[str, Json]:
         for key in field.keys() - _KEYWORDS:
             raise InputError(f'unknown key "parameters.{name}.{key}"{suggest(key, _KEYWORDS)}')
         properties[name] = field = dict(field)
+        if isinstance(kind := field.get("type"), str):
+            field["type"] = kind.lower()
+            if kind.lower() not in _TYPES:
+                raise InputError(f'parameters.{name}: "{kind}" is no type{suggest(kind, _TYPES)}')
+        if "default" in field:
+            field["default"] = _coerce(field["default"], field)  # `${ENV}` gives text
         if not isinstance(field.get("required", []), list):
             needed = _coerce(field.pop("required"), {"type": "boolean"})
             if not isinstance(needed, bool):
@@ -45,19 +52,11 @@ def signature_of(name: str, schema: dict[str, Json], description: str = "") -> S
     fields = {k: v for k, v in schema.get("properties", {}).items() if isinstance(v, dict)}
 
     def bind(given: dict[str, Json]) -> dict[str, Json]:
-        arguments = {
-            key: _coerce(value, fields.get(key, {}))
-            for key, value in given.items()
-            # Models write null for an argument that they mean to leave out.
-            if value is not None or key not in fields or not misfit_null(key)
-        }
+        arguments = {key: _coerce(value, fields.get(key, {})) for key, value in given.items()}
         if fault := misfit(arguments, schema):
             word_fault(spec, arguments)
             raise InputError(f"input does not fit: {fault}")
         return arguments
-
-    def misfit_null(key: str) -> str | None:
-        return misfit(None, {"$defs": schema.get("$defs", {}), **fields[key]})
 
     defaults = {key: field["default"] for key, field in fields.items() if "default" in field}
     return Signature(description, schema, bind, defaults=defaults)

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from pentabus.shared.errors import SettingsError, describe, suggest
-from pentabus.shared.settings import TOOL_FILES, Settings
+from pentabus.shared.settings import Settings
 
 
 def import_object(path: str, settings: Settings) -> Any:
@@ -54,9 +54,6 @@ def defines_tools(settings: Settings, real: Path) -> bool:
     def spelt(path: Path) -> str:  # some file systems ignore letter case
         return f"{os.path.realpath(settings.folder / path)}/".lower()
 
-    beside = settings.file and spelt(real.parent) == spelt(Path("tools"))
-    if beside and real.suffix.lower() in TOOL_FILES:
-        return True
     return any(spelt(real).startswith(spelt(file)) for file in code_paths(settings))
 
 
@@ -67,17 +64,6 @@ def code_paths(settings: Settings) -> list[Path]:
     files = [Path(word) for word in words if (settings.folder / word[:255]).is_file()]
     for name in settings.imports():
         stem = Path(name.removesuffix(".py").replace(".", "/").replace(":", "/").lstrip("/"))
-        files += [stem, *(Path(f"{module}.py") for module in (stem, *stem.parents))]
-        files += [package / "__init__.py" for package in stem.parents[:-1]]
-    return any(spelt(real).startswith(spelt(file)) for file in code_paths(settings))
-
-
-def code_paths(settings: Settings) -> list[Path]:
-    """List the files and folders, from the settings' own, that their tools may be loaded from."""
-    files = [Path(entry["openapi"]) for entry in settings.tools if entry.get("openapi")]
-    for first, *arguments in filter(None, map(str.split, settings.code())):
-        files += [Path(w) for w in (first, *arguments) if (settings.folder / w[:255]).is_file()]
-        stem = Path(first.removesuffix(".py").replace(".", "/").replace(":", "/").lstrip("/"))
         files += [stem, *(Path(f"{module}.py") for module in (stem, *stem.parents))]
         files += [package / "__init__.py" for package in stem.parents[:-1]]
     return files

@@ -1,0 +1,121 @@
+import json
+
+import pytest
+
+from pentabus.agents.toolbox import Toolbox
+from pentabus.shared.errors import SettingsError
+from pentabus.shared.settings import settings_from
+
+
+def ref(name):
+    return {"$ref": f"parts.json#/components/schemas/{name}"}
+
+
+def body(schema, kind="application/json"):
+    return {"requestBody": {"required": True, "content": {kind: {"schema": schema}}}}
+
+
+def parameter(name, place, kind="string", **more):
+    return {"name": name, "in": place, "schema": {"type": kind}, **more}
+
+
+PET = {
+    "id": {"type": "integer", "readOnly": True},
+    "name": {"type": "string"},
+    "age": {"type": "integer", "minimum": 0, "exclusiveMinimum": True, "default": 1},
+    "note": {"type": "string", "nullable": True},
+    "parent": {"$ref": "#/components/schemas/Pet"},
+}
+SCHEMAS = {"Pet": {"type": "object", "required": ["id", "name"], "properties": PET}}
+PARTS = {"components": {"schemas": SCHEMAS | {"Loop": ref("Loop")}}}
+SEARCH = [
+    parameter("tags", "query", "array", explode=False),
+    parameter("filter", "query", "object"),
+    parameter("X-Trace", "header"),
+    parameter("Authorization", "header", required=True),
+]
+API = {
+    "openapi": "3.0.3",
+    "servers": [{"url": "/{v}", "variables": {"v": {"default": "v1"}}}],
+    "paths": {
+        "/pets": {
+            "get": {"operationId": "pets/list", "parameters": SEARCH},
+            "post": {"operationId": "add", **body(ref("Pet"), "application/x-www-form-urlencoded")},
+            "put": {"operationId": "all", **body({"type": "array", "items": ref("Pet")})},
+        },
+        "/pets/{pet-name}": {
+            "parameters": [parameter("pet-name", "path")],
+            "patch": {"operationId": "change", **body({"allOf": [ref("Pet")]})},
+            "put": {"operationId": "photo", **body({}, "image/png")},
+            "post": {"operationId": "loop", **body(ref("Loop"))},
+            "delete": {},
+        },
+    },
+}
+
+
+def load(folder, document=API, **entry):
+    (folder / "api.json").write_text(json.dumps(document))
+    (folder / "parts.json").write_text(json.dumps(PARTS))
+    entry = {"openapi": "api.json", "base_url": "https://example.com", "prefix": "x_"} | entry
+    document = {"tools": [entry], "toolbox": {"allow": "x_*"}}
+    return Toolbox(settings_from(document, folder)).tools
+
+
+async def test_a_service_is_called_from_its_own_document(fleet, call, service):
+    documents = {"GET /api.json": API, "GET /parts.json": PARTS}
+    service.answer = lambda seen: (200, "application/json", documents.get(seen.line, {}))
+    entry = {"openapi": f"{service.url}/api.json"}
+    client = await fleet(declared=[entry], toolbox=service.toolbox)
+    service.seen.clear()
+    await call(client, "pets_list", tags=["a", "b"], filter={"age": 2}, X_Trace="t")
+    await call(client, "add", name="a&b")
+    await call(client, "all", body=[{"name": "a"}])
+    await call(client, "change", pet_name="a b", name="c", note=None, parent={"name": "d"})
+    assert [(seen.line, seen.body) for seen in service.seen] == [
+        ("GET /v1/pets?tags=a%2Cb&filter%5Bage%5D=2", ""),
+        ("POST /v1/pets", "name=a%26b"),
+        ("PUT /v1/pets", '[{"name":"a"}]'),
+        ("PATCH /v1/pets/a%20b", '{"name":"c","note":null,"parent":{"name":"d"}}'),
+    ]
+    assert service.seen[0].headers["X-Trace"] == "t"
+    wrong = await call(
+        client, "add", name="a", parent={"name": "b", "parent": {"name": "c", "age": 0}}
+    )
+    assert "$.parent.parent.age" in wrong.error
+
+
+def test_only_get_is_read_only_and_what_cannot_be_served_is_told(tmp_path, caplog):
+    tools = load(tmp_path, options={"a*": {"approval": True}})
+    assert set(tools) == {"x_pets_list", "x_add", "x_all", "x_change", "x_delete_pets_pet_name"}
+    assert [name for name, tool in tools.items() if tool.spec.idempotent] == ["x_pets_list"]
+    assert [name for name, tool in tools.items() if tool.options.approval] == ["x_add", "x_all"]
+    assert '"photo" is left out: its body is image/png' in caplog.text
+    assert set(load(tmp_path, only=["pets/*", "add"])) == {"x_pets_list", "x_add"}
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"only": "ad"}, 'no tool "ad"; did you mean "add"'),
+        ({"options": {"chang": {"approval": True}}}, 'did you mean "change"'),
+        ({"options": {"add": {"retry": 1}}}, "retry is refused"),
+        ({"only": "loop"}, "leads to itself"),
+        ({"base_url": None}, "give a base_url"),
+        ({"openapi": "absent.yaml"}, "No such file"),
+        ({"document": {"swagger": "2.0"}}, "not an OpenAPI 3 document"),
+        ({"document": {"openapi": "3.1.0", "paths": {"/a": {"get": 1}}}}, "malformed"),
+    ],
+)
+def test_a_wrong_source_says_why(tmp_path, entry, message):
+    with pytest.raises(SettingsError, match=message):
+        load(tmp_path, **entry)
+
+
+def test_a_served_document_cannot_refer_to_a_file(tmp_path, service):
+    paths = {"/a": {"$ref": (tmp_path / "api.json").as_uri() + "#/paths/~1pets"}}
+    service.answer = lambda _: (200, "application/json", API | {"paths": paths})
+    document = {"tools": [{"openapi": service.url}], "toolbox": service.toolbox}
+    (tmp_path / "api.json").write_text(json.dumps(API))
+    with pytest.raises(SettingsError, match="not an http"):
+        Toolbox(settings_from(document, tmp_path))
