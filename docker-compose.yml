@@ -59,6 +59,12 @@ services:
   executor:
     <<: *worker
     command: [worker, --role, executor, --queue, "*"]
+    depends_on:
+      isolated: {condition: service_started}
+
+  isolated:  # RQ's workers, for bash and other tools with `isolation: process`
+    <<: *worker
+    command: [worker, --role, isolated, --queue, "*"]
 
   evaluator:
     <<: *worker

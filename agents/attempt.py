@@ -72,11 +72,14 @@ class Attempt:
         self, *, idempotent: bool = True, retry: int = 0, resolved: JsonText | None = None
     ) -> None:
         """Record the start. From here on, a lost attempt that is not idempotent is never rerun."""
-        if resolved is not None and len(resolved) > _LARGEST_RECORDED_INPUT:
-            resolved = None
-        if not await self.link.start(Started(self.assignment.token, idempotent, retry, resolved)):
+        if not await self.link.start(self.start_message(idempotent, retry, resolved)):
             raise RevokedError(VOID)
         self.started = True
+
+    def start_message(self, idempotent: bool, retry: int, resolved: JsonText | None) -> Started:
+        if resolved is not None and len(resolved) > _LARGEST_RECORDED_INPUT:
+            resolved = None
+        return Started(self.assignment.token, idempotent, retry, resolved)
 
     async def scope(self, names: Sequence[str] | None = None) -> dict[str, Json]:
         """Load the values that the node's references and conditions read, or just `names`."""

@@ -5,10 +5,11 @@ from importlib import import_module
 from typing import Any, Literal
 
 from pentabus.agents.attempt import Handler
+from pentabus.agents.isolation import import_paths
 from pentabus.agents.toolbox import Tool, Toolbox, import_object
 from pentabus.agents.worker import Worker
 from pentabus.shared.bus import process_name
-from pentabus.shared.catalog import ToolSpec, threads_of
+from pentabus.shared.catalog import ISOLATED, ToolSpec, threads_of
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Private, Role, WorkerInfo
 from pentabus.shared.settings import RoleSettings, Settings
@@ -33,6 +34,7 @@ def build_worker(
         Toolbox(settings, tools, only_extra=private == "tools") if "executor" in roles else None
     )
     specs = toolbox.specs() if toolbox else []
+    import_paths(toolbox.given if toolbox else ())  # an isolated closure is refused now
 
     def handler_for(role: Role) -> Handler:
         return _build_handler(settings, role, toolbox)
@@ -64,8 +66,8 @@ def _settings_of(settings: Settings, role: Role) -> RoleSettings:
 
 
 def _tool_queues(asked: Sequence[str], specs: list[ToolSpec]) -> list[str]:
-    named = [spec.queue for spec in specs] if "*" in asked else asked
-    return list(dict.fromkeys(["executor", *named]))
+    named = [spec.queue for spec in specs if "*" in asked or spec.queue == ISOLATED]
+    return list(dict.fromkeys(["executor", *named, *(queue for queue in asked if queue != "*")]))
 
 
 def _build_handler(settings: Settings, role: Role, toolbox: Toolbox | None) -> Handler:

@@ -67,7 +67,9 @@ def supervise(
 ) -> int:
     """Run the fleet until a signal, or until a child refuses the settings. Return the exit code."""
     coordinator = Child("coordinator", ["coordinator", *(["--verbose"] if verbose else [])])
-    workers = _workers(executors, queues)
+    served = [word for queue in queues for word in ("--queue", queue)]
+    workers = _workers(executors, served)
+    last = [Child("isolated", ["worker", "--role", "isolated", *served]), coordinator]
     with _caught_signals() as signals, embedded.serve(settings) as server:
         environment = os.environ | {
             "PENTABUS_REDIS_URL": str(settings.redis.url),
@@ -78,19 +80,18 @@ def supervise(
         try:
             while not signals:
                 server.ensure()
-                if not all(_keep_alive(child, environment) for child in (coordinator, *workers)):
+                if not all(_keep_alive(child, environment) for child in (*last, *workers)):
                     return _BAD_SETTINGS
                 time.sleep(_POLL_SECONDS)
             _say("draining; press Ctrl-C again to stop at once")
         finally:
-            # The Coordinator goes last: it has to commit what the workers finish.
+            # These go last: they have to run and commit what the workers finish.
             _stop(workers, settings.workers.drain_seconds + _EXIT_SECONDS, signals)
-            _stop([coordinator], _EXIT_SECONDS, signals)
+            _stop(last, _EXIT_SECONDS, signals)
     return 128 + signals[1] if len(signals) > 1 else 0
 
 
-def _workers(executors: int, queues: Sequence[str]) -> list[Child]:
-    served = [word for queue in queues for word in ("--queue", queue)]
+def _workers(executors: int, served: Sequence[str]) -> list[Child]:
     return [
         *(Child(role, ["worker", "--role", role]) for role in ROLES if role != "executor"),
         *(

@@ -9,6 +9,7 @@ from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.references import is_reference
 from pentabus.shared.values import Json, dump, kind_of, shorten
 
+ISOLATED = "isolated"  # the queue of isolated tools, which must not hold up the others
 _TYPES: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "string": ("text", str),
     "integer": ("a whole number", (int, float)),

@@ -18,6 +18,7 @@ class Keys:
         self.variables = prefix + "vars"  # hash: the fleet's variables
         self.feed = prefix + "feed"  # stream: the latest events of all jobs, an entry per commit
         self.endings = prefix + "endings"  # stream: the ids of the jobs that ended last
+        self.rq = prefix + "rq"  # under this, RQ keeps its own keys
 
     def queue(self, name: str) -> str:
         """Stream: Assignments, read through the consumer group `workers`."""
@@ -34,6 +35,22 @@ class Keys:
     def cache(self, digest: str) -> str:
         """String: a read-only tool's result. It expires."""
         return f"{self.prefix}cache:{digest}"
+
+    def rq_queue(self, name: str) -> str:
+        """List: the tokens of isolated calls that wait for an RQ worker."""
+        return f"{self.rq}:queue:{name}"
+
+    def rq_served(self, queue: str) -> str:
+        """String: there for as long as an RQ worker serves the queue."""
+        return f"{self.rq}:served:{queue}"
+
+    def rq_job(self, token: str) -> str:
+        """Hash: an isolated call as an RQ job, with its `owner` and whether it must `stop`."""
+        return f"{self.rq}:job:{token}"
+
+    def call(self, token: str) -> str:
+        """Stream: an isolated call's messages to its Executor."""
+        return f"{self.rq}:call:{token}"
 
     def job(self, id: str) -> str:
         """Hash: the job and its nodes; `records` lists the fields."""

@@ -12,4 +12,5 @@ MODULES = (
     "read_feed",
     "search_web",
     "ask_human",
+    "bash",
 )  # those that hold tools

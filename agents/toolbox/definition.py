@@ -11,7 +11,7 @@ from typing_extensions import ParamSpec, TypeVar
 
 from pentabus.agents.toolbox.signature import Signature, read_signature
 from pentabus.shared import expressions
-from pentabus.shared.catalog import ToolSpec
+from pentabus.shared.catalog import ISOLATED, ToolSpec
 from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.messages import ROLES, Claim
 from pentabus.shared.plan import Lock, Several
@@ -112,8 +112,8 @@ class Tool(Generic[P, R]):
             options.returns or signature.returns,
             idempotent=options.idempotent or options.read_only,
             read_only=options.read_only,
-            queue=options.queue or "executor",
-            threaded=not any(map(inspect.iscoroutinefunction, callables)),
+            queue=options.queue or (ISOLATED if options.isolation else "executor"),
+            threaded=not (options.isolation or any(map(inspect.iscoroutinefunction, callables))),
         )
 
     def _check(self) -> None:
@@ -125,6 +125,8 @@ class Tool(Generic[P, R]):
                 "retry is refused: the tool is not idempotent, so a second attempt could repeat "
                 "its effect. Say idempotent=True if that is safe"
             )
+        if options.queue == ISOLATED:
+            raise InputError(f'the queue "{ISOLATED}" is taken; say isolation="process" instead')
         if options.cache and not options.read_only:
             raise InputError(
                 "cache is refused: the tool is not read-only, so a cached result would skip "

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pentabus import embedded
 from pentabus.cli.terminal import on_interrupt, say
+from pentabus.shared.catalog import ISOLATED
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import ROLES
 from pentabus.shared.settings import Settings
@@ -35,7 +36,7 @@ async def worker(
 
     for name in names:
         if name not in ROLES:
-            raise InputError(f'there is no role "{name}"{suggest(name, ROLES)}')
+            raise InputError(f'there is no role "{name}"{suggest(name, (*ROLES, ISOLATED))}')
     roles = [role for role in ROLES if role in names]
     if queues and "executor" not in roles:
         raise InputError("--queue names a queue of tools, so it needs --role executor")
@@ -58,6 +59,20 @@ async def worker(
             await process.run()
         finally:
             announcing.cancel()
+
+
+def isolated(
+    settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
+) -> int:
+    from pentabus.agents.isolation.pool import serve
+
+    if set(names) != {ISOLATED}:
+        raise InputError(f"--role {ISOLATED} forks, so it shares its process with no other role")
+    ready = f'{ISOLATED} ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")'
+    lifeline = bool(os.environ.get("PENTABUS_SUPERVISED"))
+    with embedded.serve(settings):
+        serve(settings, queues, size=concurrency, lifeline=lifeline, on_ready=lambda: say(ready))
+    return 0
 
 
 def _leave_with(leave: Callable[[], None]) -> None:

@@ -38,7 +38,7 @@ def processes(tmp_path):
         (tmp_path / "go").touch()
 
 
-def pids(up, count=5):
+def pids(up, count=6):
     return [int(pid) for _, pid in up.expect(READY, count)]
 
 
@@ -57,10 +57,10 @@ def start_holding(processes):
 
 def test_what_dies_is_started_again(processes, tmp_path):
     up = processes.start("up", "--executors", "2")
-    for pid in [*pids(up, 6), redis_pid(tmp_path)]:
+    for pid in [*pids(up, 7), redis_pid(tmp_path)]:
         os.kill(pid, signal.SIGKILL)
     up.expect("executor 2 was killed by signal 9")
-    everything = [*pids(up, 12), redis_pid(tmp_path)]
+    everything = [*pids(up, 14), redis_pid(tmp_path)]
     assert json.loads(processes.submit("--wait", "-", input=SUM).stdout)["output"] == 3
     with closing(Archive(settings_from({}, tmp_path))) as archive:
         assert until(lambda: archive.result("sum")).nodes["a"].output == 3
@@ -73,7 +73,8 @@ def test_ctrl_c_lets_a_running_tool_finish(processes, tmp_path):
     up, everything = start_holding(processes)
     os.killpg(up.pid, signal.SIGINT)
     up.expect("draining")
-    idle = [int(pid) for name, pid in up.expect(READY) if name not in ("executor", "coordinator")]
+    needed = ("executor", "isolated", "coordinator")
+    idle = [int(pid) for name, pid in up.expect(READY) if name not in needed]
     until(lambda: not any(map(alive, idle)))
     (tmp_path / "go").touch()
     assert up.exit_code() == 0

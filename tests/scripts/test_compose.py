@@ -15,7 +15,7 @@ from pentabus.shared.settings import Settings, settings_from
 from tests.support import main_job
 from tests.support.processes import ROLES, ROOT, Processes, require, until
 
-OURS = ("coordinator", *ROLES)
+OURS = ("coordinator", "isolated", *ROLES)
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
 
@@ -37,7 +37,7 @@ def mounts(service):
     return {each["target"]: (each["type"], each["source"]) for each in service["volumes"]}
 
 
-def test_six_services_restart_and_a_profile_adds_ollama(processes):
+def test_seven_services_restart_and_a_profile_adds_ollama(processes):
     assert set(services(processes)) == {"redis", *OURS}
     everything = services(processes, "--profile", "ollama")
     assert set(everything) == {"redis", "ollama", *OURS}
@@ -58,9 +58,11 @@ def test_redis_is_durable_and_the_only_port_is_on_loopback(processes):
 def test_workers_scale_and_drain_before_the_coordinator_stops(processes):
     found = services(processes)
     assert found["coordinator"]["depends_on"]["redis"]["condition"] == "service_healthy"
-    for role in ROLES:
+    for role in (*ROLES, "isolated"):
         assert not {"container_name", "hostname", "ports"} & set(found[role])
-        assert list(found[role]["depends_on"]) == ["coordinator"]
+        assert list(found[role]["depends_on"]) == [
+            "isolated" if role == "executor" else "coordinator"
+        ]
         minutes, seconds = re.fullmatch(r"(\d+)m(\d+)s", found[role]["stop_grace_period"]).groups()
         assert int(minutes) * 60 + int(seconds) > Settings().workers.drain_seconds
 

@@ -1,0 +1,80 @@
+"""Inside the process of one isolated call. It writes its messages to a pipe, one a line."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import IO, Any
+
+from redis import Redis
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.isolation import Order
+from pentabus.agents.toolbox import Context, Tool
+from pentabus.agents.toolbox.calls import Call
+from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.shared.errors import ToolError
+from pentabus.shared.keys import Keys
+from pentabus.shared.messages import Message, Note, Report, Scope
+from pentabus.shared.portal import Portal
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import Json, JsonText, dump
+
+
+class _DistantAttempt(Attempt):
+    """As much of an Attempt as works without its worker."""
+
+    def __init__(self, order: Order, redis: Redis, keys: Keys, send: Callable[[Message], None]):
+        self.assignment = order.assignment
+        self._redis, self._keys, self._send, self._notes = redis, keys, send, 1  # 1: job.stalled
+
+    def emit(self, type: str, text: str | None = None, data: Json = None) -> None:
+        self._notes += 1
+        payload = None if data is None else dump(data)
+        self._send(Note(self.assignment.token, self._notes, type, text, payload))
+
+    def variable(self, scope: Scope, name: str) -> Future[JsonText | None]:
+        keys = self._keys
+        key = keys.variables if scope == "fleet" else keys.job_variables(self.assignment.job)
+        stored: Any = self._redis.hget(key, name)
+        future: Future[JsonText | None] = Future()
+        future.set_result(None if stored is None else stored.decode())
+        return future
+
+    def __getattr__(self, name: str) -> Any:
+        raise ToolError(
+            "an isolated tool cannot ask the Coordinator, as compare_and_set and model calls do; "
+            "use a lock, or a node of its own"
+        )
+
+
+def perform(
+    settings: Settings, tool: Tool, order: Order, redis: Redis, pipe: int, guard: IO[bytes]
+) -> None:
+    os.setsid()
+    with guard:
+        guard.write(b"%d\n" % os.getpid())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, signal.SIG_DFL)
+    out, turn, secrets = os.fdopen(pipe, "wb"), threading.Lock(), Secrets(settings)
+
+    def send(message: Message) -> None:
+        with turn:
+            out.write(dump(message).encode() + b"\n")
+            out.flush()
+
+    async def make_context() -> Context:  # on a loop, which paces its reports of progress
+        attempt = _DistantAttempt(order, redis, Keys(settings.redis.namespace), send)
+        return Context(attempt, settings, order.inputs, secrets)
+
+    arguments, context = tool.signature.bind(order.given), None
+    if tool.signature.context:
+        context = arguments[tool.signature.context] = Portal().call(make_context())
+    ending = Call(tool, order.given, arguments, context, settings.limits, secrets).in_thread()
+    if context:
+        context.close()
+    sys.stdout.flush()  # the process is killed as soon as it has reported
+    send(Report(order.assignment.token, ending))

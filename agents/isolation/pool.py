@@ -1,0 +1,109 @@
+"""`pentabus worker --role isolated`: load the tools once, and keep RQ workers forked from here.
+
+Run as a module, it serves one private worker, which writes its settings to the standard input.
+"""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pentabus.agents.isolation import OwnPool
+from pentabus.agents.toolbox import Toolbox, import_object, tool
+from pentabus.shared.catalog import ISOLATED
+from pentabus.shared.connection import FAULTS, log
+from pentabus.shared.errors import describe
+from pentabus.shared.keys import Keys
+from pentabus.shared.settings import Settings, settings_from
+from pentabus.shared.values import load
+
+if TYPE_CHECKING:
+    from pentabus.agents.isolation.runner import Runner
+
+_PAUSE_SECONDS = 0.5
+
+
+def serve(
+    settings: Settings,
+    queues: Sequence[str] = (),
+    *,
+    size: int | None = None,
+    own: OwnPool | None = None,
+    lifeline: bool = False,
+    on_ready: Callable[[], object] = lambda: None,
+) -> None:
+    """Serve until a signal or, with `lifeline`, until the standard input closes."""
+    os.environ["RQ_KEY_PREFIX"] = Keys(settings.redis.namespace).rq  # read when rq is imported
+    from pentabus.agents.builtin.sandbox import bubblewrap
+    from pentabus.agents.isolation.runner import Runner
+
+    del os.environ["RQ_KEY_PREFIX"]
+    paths = own.tools if own else {}
+    given = [tool(import_object(path, settings), name=name) for name, path in paths.items()]
+    toolbox = Toolbox(settings, given, only_extra=bool(own and own.only_extra))
+    tools = {k: t for k, t in toolbox.tools.items() if t.options.isolation or k in paths}
+    if tools.get("bash") in toolbox.built_in and not bubblewrap():  # asked once, before any fork
+        log.warning("bash has no sandbox here: bubblewrap is missing, or cannot make namespaces")
+    named = [t.spec.queue for t in tools.values()] if "*" in queues else queues
+    queues = [own.queue] if own else list(dict.fromkeys([ISOLATED, *named]))
+    size = (size or settings.workers.processes) if tools else 0
+
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda got, _: signals.append(got))
+    runners: dict[BaseProcess, Runner] = {}
+    gc.freeze()
+    on_ready()
+    trouble = None
+    while not signals:
+        _bury(runners)
+        try:
+            while len(runners) < size:
+                runner = Runner(settings, tools, queues)
+                process = multiprocessing.get_context("fork").Process(target=runner.serve)
+                process.start()
+                runners[process] = runner
+            trouble = None
+        except FAULTS as error:
+            if trouble != (trouble := describe(error)):
+                log.warning("isolated workers cannot start yet: %s", trouble)
+        if wait([0] if lifeline else [], _PAUSE_SECONDS) and not os.read(0, 4096):
+            break
+    _drain(runners, 0 if own else settings.workers.drain_seconds, signals)
+    if own and runners:
+        with suppress(*FAULTS):
+            runner.connection.delete(Keys(settings.redis.namespace).rq_queue(own.queue))
+    _bury(runners)
+
+
+def _drain(runners: "dict[BaseProcess, Runner]", seconds: float, signals: list[int]) -> None:
+    deadline = time.monotonic() + seconds
+    for process in runners:
+        process.terminate()
+    while any(p.is_alive() for p in runners) and time.monotonic() < deadline and len(signals) < 2:
+        time.sleep(0.02)
+    for process in runners:
+        process.kill()
+        process.join()
+
+
+def _bury(runners: "dict[BaseProcess, Runner]") -> None:
+    for process in [process for process in runners if not process.is_alive()]:
+        with suppress(*FAULTS):
+            runner: Any = runners.pop(process)
+            runner.register_death()  # one that was killed could not
+
+
+if __name__ == "__main__":
+    _document, _folder, _file, sys.path[:], _own = load(sys.stdin.buffer.readline())
+    _settings = settings_from(_document, Path(_folder))
+    _settings._file = _file and Path(_file)
+    serve(_settings, own=OwnPool(**_own), lifeline=True)

@@ -1,0 +1,199 @@
+"""An RQ worker that runs a call at most once, only under a live token, and can always end it.
+
+RQ's own way to run a job would let it swallow its timeout and leave children behind, so RQ queues
+and delivers, and this class forks and watches.
+"""
+
+import multiprocessing
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import redis
+from rq import Queue
+from rq.exceptions import StopRequested
+from rq.job import Job
+from rq.serializers import JSONSerializer
+from rq.worker import BaseWorker, WorkerStatus
+
+from pentabus.agents.isolation import KEPT_SECONDS, ORDER, Order, child
+from pentabus.agents.toolbox import Tool
+from pentabus.shared.connection import FAULTS, Word, log, open_client, read_script
+from pentabus.shared.errors import describe
+from pentabus.shared.keys import Keys
+from pentabus.shared.messages import MESSAGE, Failed, Outcome, Report
+from pentabus.shared.settings import Settings
+
+T = TypeVar("T")
+
+_LOOK_SECONDS = 0.1  # between looks at a running call's token
+_DEQUEUE_SECONDS = 2
+# Reads the running call's process group, and kills it if this worker dies and so closes the pipe.
+_GUARD = 'while read -r line; do group=$line; done; [ -z "$group" ] || kill -KILL "-$group"'
+_STOPPED = Failed("stopped before it ended", cause="stopped")
+
+
+class Runner(BaseWorker):
+    def __init__(self, settings: Settings, tools: Mapping[str, Tool], queues: Sequence[str]):
+        self._settings, self._tools, self._pool = settings, tools, os.getpid()
+        self._keys = Keys(settings.redis.namespace)
+        self._lease = settings.redis.lease_seconds
+        super().__init__(
+            queues,
+            connection=self._connect(),
+            serializer=JSONSerializer,
+            worker_ttl=_DEQUEUE_SECONDS + 15,  # from which RQ derives how long a read blocks
+            prepare_for_work=False,
+        )
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # until RQ sets its own handler
+        self.hostname, self.pid = os.uname().nodename, os.getpid()
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD], bufsize=0, stdin=subprocess.PIPE, start_new_session=True
+        )
+        assert guard.stdin
+        self._guard = guard.stdin
+        with suppress(StopRequested):  # a signal that came as it was leaving
+            self.work(logging_level="ERROR")
+
+    def subscribe(self) -> None:
+        """Take no commands by pub/sub: a stop is stored, so that it cannot be missed."""
+
+    def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
+        self._persist(self._announce)
+
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        self._persist(lambda: self.set_state(WorkerStatus.BUSY))
+        self._persist(lambda: self.connection.lrem(queue.intermediate_queue_key, 1, job.id))
+        order = ORDER.decode(job.args[0])
+        token, keys = order.assignment.token, self._keys
+        start = [order.worker, round(self._lease * 1000), token, MESSAGE.encode(order.started)]
+        tool = self._tools.get(job.func_name or "")
+        outcome: Outcome = _STOPPED
+        if self._persist(lambda: self._relay(order, b"")):
+            if tool is None:
+                outcome = Failed(f'the isolated worker has no tool "{job.func_name}"; restart it')
+            elif self._persist(lambda: self._script("start", [keys.leases, keys.reports], start))[
+                0
+            ]:
+                outcome = self._run(tool, order)
+        self._persist(lambda: self._relay(order, MESSAGE.encode(Report(token, outcome))))
+
+    def _run(self, tool: Tool, order: Order) -> Outcome:
+        reading, writing = os.pipe()
+        process = multiprocessing.get_context("fork").Process(
+            target=child.perform,
+            args=(self._settings, tool, order, self.connection, writing, self._guard),
+        )
+        process.start()
+        os.close(writing)
+        deadline = time.monotonic() + order.seconds
+
+        def kill(*_: object) -> None:
+            process.kill()  # first, as it may not have made its group yet
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid or 0, signal.SIGKILL)
+
+        signal.signal(signal.SIGALRM, kill)  # on time, even while a call to Redis hangs
+        signal.setitimer(signal.ITIMER_REAL, min(order.seconds, 1e8))
+        try:
+            outcome = self._watch(order, reading, process.is_alive)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            kill()
+            process.join()
+            self._guard.write(b"\n")
+            os.close(reading)
+        if outcome:
+            return outcome
+        if time.monotonic() >= deadline:
+            return Failed(f"{tool.name} timed out after {order.seconds:g} s", True, "timeout")
+        code = process.exitcode or 0
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+        return Failed(f"the process of {tool.name} {how}; its outcome is unknown", True, "timeout")
+
+    def _watch(self, order: Order, pipe: int, alive: Callable[[], bool]) -> Outcome | None:
+        """Pass on the call's messages until it ends or must. None if its process dies first."""
+        pending, told = bytearray(), time.monotonic()
+        while True:
+            running, notes = alive(), []
+            ready = select.select([pipe], [], [], _LOOK_SECONDS if running else 0)[0]
+            data = os.read(pipe, 1 << 20) if ready else b""
+            if not data and not running:
+                return None
+            pending += data
+            if b"\n" in data:
+                *notes, pending = pending.split(b"\n")
+                if isinstance(last := MESSAGE.decode(bytes(notes[-1])), Report):
+                    with suppress(*FAULTS):
+                        for note in notes[-2:-1]:  # the last report of progress
+                            self._relay(order, bytes(note))
+                    return last.outcome
+            elif data:
+                continue
+            elif ready:  # it has closed the pipe, and is probably on its way out
+                time.sleep(_LOOK_SECONDS / 10)
+            try:
+                message = bytes(notes[-1]) if notes else None
+                if time.monotonic() > told + self._lease / 4:
+                    self._announce()
+                    message, told = message or b"", time.monotonic()
+                if not self._relay(order, message):
+                    return _STOPPED
+            except FAULTS:  # an outage ends no call
+                self._reconnect()
+
+    def _relay(self, order: Order, message: bytes | None) -> bool:
+        token, keys = order.assignment.token, self._keys
+        arguments: list[Word] = [self.name, token, order.worker, KEPT_SECONDS]
+        arguments += [] if message is None else [message]
+        where = [keys.rq_job(token), keys.call(token), keys.leases]
+        return bool(self._script("relay", where, arguments))
+
+    def _announce(self) -> None:
+        if os.getppid() != self._pool:
+            raise SystemExit
+        super().heartbeat()
+        lasts = round((self._lease + _DEQUEUE_SECONDS) * 1000)
+        for name in self.queue_names():
+            self.connection.set(self._keys.rq_served(name), 1, px=lasts)
+
+    def _script(self, name: str, keys: list[str], arguments: Sequence[Any]) -> Any:
+        return self.connection.eval(read_script(name)[0].decode(), len(keys), *keys, *arguments)
+
+    def _persist(self, call: Callable[[], T]) -> T:
+        told = False
+        while True:
+            try:
+                return call()
+            except FAULTS as error:
+                if not told:
+                    log.warning("an isolated worker waits for Redis: %s", describe(error))
+                told = True
+                time.sleep(min(self._lease / 10, 1))
+                self._reconnect()
+
+    def _reconnect(self) -> None:
+        if os.getppid() != self._pool:
+            raise SystemExit
+        with suppress(*FAULTS):
+            self.connection = self._set_connection(self._connect())
+
+    def _connect(self) -> redis.Redis:
+        """RQ speaks to one server: on a Cluster, the one that holds the namespace."""
+        url = self._settings.redis.url or ""
+        client = open_client(url, blocking=True)
+        try:
+            client.exists(self._keys.format)
+        except redis.exceptions.MovedError:
+            client = open_client(url.replace("://", "+cluster://", 1), blocking=True)
+        if isinstance(client, redis.RedisCluster):
+            node = client.nodes_manager.get_node_from_slot(client.keyslot(self._keys.format))
+            client = client.get_redis_connection(node)
+        return client  # type: ignore[no-any-return]

@@ -1,0 +1,39 @@
+"""Results of read-only tools, shared across the fleet."""
+
+import math
+from hashlib import sha256
+from typing import Any
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.toolbox.definition import Tool
+from pentabus.shared.messages import Claim, Done
+from pentabus.shared.values import Json, dump, load
+
+
+class Entry:
+    """Where the result of one call, and of every equal call, is kept."""
+
+    def __init__(
+        self, attempt: Attempt, tool: Tool, given: dict[str, Json], arguments: dict[str, Any]
+    ) -> None:
+        # A richer value counts as it was given: its own JSON may hide a part, as a SecretStr does.
+        values = tool.signature.defaults | {
+            name: value if isinstance(value, str | int | float) else given.get(name, value)
+            for name, value in arguments.items()
+        }
+        call = [tool.name, sorted(values.items()), attempt.assignment.workspace]
+        digest = sha256(dump(call).encode()).hexdigest()[:32]
+        self.claim = Claim(f"cache:{digest}")  # equal calls take turns, and all but one find it
+        self._redis = attempt.link.redis
+        self._key = self._redis.keys.cache(digest)
+        self._milliseconds = math.ceil(min(tool.options.cache or 0, 1e9) * 1000)
+
+    async def get(self) -> Done | None:
+        stored = await self._redis.persist(self._redis.call, "GET", self._key)
+        return None if stored is None else Done(**load(stored))
+
+    async def put(self, done: Done) -> None:
+        text = dump({"output": done.output, "details": done.details})
+        await self._redis.persist(
+            self._redis.call, "SET", self._key, text, "PX", self._milliseconds
+        )
