@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import redis
+from redis.crc import key_slot
 from rq import Queue
 from rq.exceptions import StopRequested
 from rq.job import Job
@@ -194,6 +195,6 @@ class Runner(BaseWorker):
         except redis.exceptions.MovedError:
             client = open_client(url.replace("://", "+cluster://", 1), blocking=True)
         if isinstance(client, redis.RedisCluster):
-            node = client.nodes_manager.get_node_from_slot(client.keyslot(self._keys.format))
+            node = client.nodes_manager.get_node_from_slot(key_slot(self._keys.format.encode()))
             client = client.get_redis_connection(node)
         return client  # type: ignore[no-any-return]
