@@ -229,7 +229,7 @@ class Driver:
         crashed = [p for p in self.fleet if p.poll() is not None]
         crashed += [p for p in self.ended if p.returncode != -signal.SIGKILL]
         crashed += [p for p in self.fleet + self.ended if "Traceback" in p.output]
-        crashes = [f"{' '.join(p.args[4:])}: {p.output[-2000:]}" for p in dict.fromkeys(crashed)]
+        crashes = [_last_words(process) for process in dict.fromkeys(crashed)]
         return Phase(figures, audit(evidence) | {"processes that crashed": crashes})
 
 
@@ -254,6 +254,12 @@ def set_apart(evidence, accepted, since, until):
             for name in ("effects started twice", "locks held by two")
         },
     }
+
+
+def _last_words(process):
+    output = process.output
+    start = output.find("Traceback") - 200 if "Traceback" in output else len(output) - 2000
+    return f"{' '.join(process.args[4:])}: {output[max(start, 0) :][:5000]}"
 
 
 async def _until(condition):
