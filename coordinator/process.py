@@ -151,6 +151,8 @@ class Coordinator:
         named = {command.job for entry, command in commands.items() if command.job != entry}
         absent = [job for job in named if job and job not in state.jobs]
         retired = {s.record.id: s for s in await store.snapshots(absent)} if absent else {}
+        if retired:
+            await store.sweep()  # or they may be the live jobs of a leader that has taken over
 
         suspect = ""
         try:
@@ -165,6 +167,7 @@ class Coordinator:
                         message = Report(suspect, Failed(error))
                     scheduler.receive(worker, message, at)
         except Exception as error:
+            await store.sweep()  # a deposed leader's state is stale, and no message is to blame
             self._poison[suspect] = f"the Coordinator could not handle it: {describe(error)}"
             raise _PoisonError from error
         return inbox[: len(commands)]

@@ -1,9 +1,15 @@
 """The leading Coordinator is killed or frozen."""
 
+import asyncio
+
 import pytest
 
+from pentabus.agents.roles import build_worker
+from pentabus.client import AsyncClient
+from pentabus.coordinator.process import Coordinator
 from pentabus.coordinator.store import DeposedError, Store
 from pentabus.shared.connection import Connection
+from tests.chaos.tools import step
 from tests.support.processes import PATIENCE, until
 
 PLAN = [
@@ -75,3 +81,39 @@ async def test_a_deposed_leader_cannot_commit_and_a_repeated_commit_counts_once(
     await new.commit([("INCRBY", key, 1)], [])
     assert await redis.call("GET", key) == b"1"
     await redis.close()
+
+
+async def test_a_leader_that_wakes_deposed_does_not_blame_a_command_for_its_stale_state(
+    configure, caplog
+):
+    lease = {"lease_seconds": 1}
+    old, asleep, wake = Coordinator(configure(redis=lease)), asyncio.Event(), asyncio.Event()
+    read = old._store.read
+
+    async def frozen_read(block):
+        asleep.set()
+        await wake.wait()
+        return await read(block)
+
+    old._store.read = frozen_read
+    new = Coordinator(configure(redis=lease))
+    running = [asyncio.create_task(old.run())]
+    await asleep.wait()
+    running.append(asyncio.create_task(new.run()))
+    worker = build_worker(configure(redis=lease), ["executor"], tools=[step])
+    running.append(asyncio.create_task(worker.run()))
+    async with AsyncClient(settings=configure(redis=lease)) as client:
+        node = {"id": "n", "action": "step", "input": {"seconds": 50}}
+        job = await client.submit({"plan": [node], "locks": ["door"], "archive": False})
+        async for event in job.events():
+            if event.type == "node.started":
+                break
+        new.stop()
+        await running[1]
+        await job.cancel()  # the old leader reads it, about a job that it has never seen
+        wake.set()
+        assert (await job.wait(PATIENCE)).status == "cancelled"
+    assert "broke the scheduler" not in caplog.text
+    old.stop()
+    worker.stop()
+    await asyncio.gather(*running)
