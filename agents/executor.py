@@ -74,7 +74,7 @@ class Executor:
         approval = (
             None if assignment.approved else await self._approval(assignment, tool, arguments)
         )
-        claims = [] if assignment.locked else _claims(node, scope, tool, arguments)
+        claims = [] if assignment.locked else _claims(node, scope, tool, arguments, self._limits)
         entry = None
         if tool and tool.options.cache:
             entry = cache.Entry(attempt, tool, given, arguments)
@@ -179,14 +179,14 @@ class Executor:
 
 
 def _claims(
-    node: Node, scope: dict[str, Json], tool: Tool | None, arguments: dict[str, Any]
+    node: Node, scope: dict[str, Json], tool: Tool | None, arguments: dict[str, Any], limits: Limits
 ) -> list[Claim]:
     """Return the locks of the node and of its tool, each once."""
     if not node.locks and not (tool and (tool.options.locks or tool.options.concurrency)):
         return []
     claims = tool.claims(arguments) if tool else []
     for lock in node.locks:
-        name = resolve(lock.name, scope, Limits())
+        name = resolve(lock.name, scope, limits)
         if type(name) not in (str, int) or name == "":
             raise InputError(f"a lock's name must be text, but {lock.name} is {dump(name)[:40]}")
         claims.append(Claim(str(name), lock.mode == "shared"))

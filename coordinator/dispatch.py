@@ -82,8 +82,8 @@ def _assignment(state: State, node: Node, token: str) -> Assignment:
         doubt=own.doubt,
         alone=own.losses >= 2,
     )
-    if definition.doubtful and node.spec.action in definition.doubtful:
-        assignment.doubt = f"an earlier call of {node.spec.action} has an unknown outcome"
+    if definition.guarded and not own.doubt:
+        assignment.doubt = definition.guarded.get(node.spec.action or "")
     if state.locks.holds:
         hold = next((n.state.hold for n in node.lineage() if n.state.hold), None)
         assignment.fencing = state.locks.holds[hold].fencing if hold else None

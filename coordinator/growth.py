@@ -1,6 +1,7 @@
 """Add nodes to a job's graph: a plan, one child per item, or the runtime's own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from pentabus.coordinator.model import Job, Node, link
 from pentabus.coordinator.state import State
@@ -24,7 +25,9 @@ def catalog_of(state: State, job: Job) -> Catalog | None:
     return catalog if patterns == ["*"] else narrow(catalog, patterns)
 
 
-def add_plan(state: State, parent: Node, steps: Sequence[Step], doubtful: list[str] | None) -> None:
+def add_plan(
+    state: State, parent: Node, steps: Sequence[Step], guarded: dict[str, str] | None
+) -> None:
     job, names = parent.job, parent.family.names
     prefix = f"{parent.path}." if parent.path else ""
     paths = {step.node.id: _free_path(job, prefix + step.node.id) for step in steps}
@@ -42,7 +45,7 @@ def add_plan(state: State, parent: Node, steps: Sequence[Step], doubtful: list[s
                 after=after or None,
                 rank=step.rank + ahead,
                 round=parent.group.round,
-                doubtful=doubtful,
+                guarded=guarded,
             )
         )
     _add(state, job, definitions)
@@ -58,7 +61,29 @@ def add_planned(state: State, planner: Node, nodes: list[NodeSpec]) -> None:
     _check_room(state, parent, len(nodes))
     catalog = catalog_of(state, job)
     steps = check_plan(nodes, catalog and narrow(catalog, job.spec.tools), current, finished)
-    add_plan(state, parent, steps, list(job.record.doubtful or ()) or None)
+    add_plan(state, parent, steps, _guarded(job, catalog or {}) or None)
+
+
+def _guarded(job: Job, catalog: Catalog) -> dict[str, str]:
+    """The tools that a Planner may call only with approval, whatever it names the node."""
+    children = job.root.family.children
+    written = takewhile(lambda child: not child.internal, children)
+    reasons = {
+        name: f"the job's own plan asks for approval of {name}"
+        for name in _approved_tools([child.spec for child in written])
+        if name in catalog and not catalog[name].read_only
+    }
+    for name in job.record.doubtful or ():
+        reasons[name] = f"an earlier call of {name} has an unknown outcome"
+    return reasons
+
+
+def _approved_tools(plan: list[NodeSpec], within: bool = False) -> Iterator[str]:
+    for node in plan:
+        if node.plan:
+            yield from _approved_tools(node.plan, within or node.approval)
+        elif node.action and (within or node.approval):
+            yield node.action
 
 
 def expand_into_plan(state: State, node: Node, nodes: list[NodeSpec], result: str | None) -> None:
@@ -69,7 +94,7 @@ def expand_into_plan(state: State, node: Node, nodes: list[NodeSpec], result: st
     if result is not None and all(inner.id != result for inner in nodes):
         raise InputError(f'the expansion has no node "{result}" to take its output from')
     node.state.group = Group()
-    add_plan(state, node, steps, node.definition.doubtful)
+    add_plan(state, node, steps, node.definition.guarded)
     node.group.result = node.family.names[result or nodes[-1].id].path if nodes else None
 
 
@@ -94,7 +119,7 @@ def expand_into_items(state: State, node: Node, items: list[JsonText]) -> None:
             rank=own.rank,
             index=index,
             item=item,
-            doubtful=own.doubtful,
+            guarded=own.guarded,
         )
         for index, item in enumerate(items)
     ]

@@ -64,7 +64,7 @@ class NodeDef:
     round: int = 0  # which of its parent's plans it belongs to
     index: int | None = None  # set on the children of for_each, with `item`
     item: JsonText | None = None
-    doubtful: list[str] | None = None  # the job's doubtful tools when a Planner added it
+    guarded: dict[str, str] | None = None  # tool -> why a Planner's call of it needs approval
 
 
 @dataclass(slots=True)

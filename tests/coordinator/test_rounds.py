@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.tools import Doors, boom, echo, first, say, statuses
+from tests.support.tools import Doors, boom, echo, first, hold, say, statuses
 
 PLANNER = """
 from pentabus.shared.messages import Expand
@@ -110,3 +110,12 @@ async def test_a_job_cannot_widen_the_operators_allowlist(submit):
     written = [{"id": "a", "action": "boom"}]
     job, _ = await submit(plan=written, allow="boom", settings={"toolbox": {"allow": "echo"}})
     assert '"boom" is unknown or not allowed' in (await job.wait()).error
+
+
+async def test_a_replan_cannot_get_around_an_approval_that_the_written_plan_asks_for(submit):
+    doors = Doors()
+    job, _ = await submit([hold("sneak")], plan=[hold("pay", approval=True)], tools=[doors.tool])
+    await first(job, "node.waiting", "pay")
+    await job.reject("pay")
+    assert "own plan asks for approval" in (await first(job, "node.waiting", "sneak")).text
+    assert doors.entered == []
