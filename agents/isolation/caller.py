@@ -75,10 +75,9 @@ class Caller:
                     return message.outcome
                 if isinstance(message, Note):
                     attempt.link.send(message)
-        if order.started.idempotent:  # it runs again, as after the loss of any other worker
-            await attempt.link.send(Lost(token), final=True)
-        error = "its isolated worker was lost during the call, whose outcome is unknown"
-        return Failed(error, cause="timeout")
+        # As after the loss of any other worker, it runs again or is interrupted.
+        await attempt.link.send(Lost(token), final=True)
+        return Failed("its isolated worker was lost during the call", cause="stopped")
 
     async def _hand_over(self, attempt: Attempt, queue: str, order: Order) -> Failed | None:
         """Wait until an RQ worker owns the call. One that dies as it takes it costs nothing."""

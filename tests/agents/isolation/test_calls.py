@@ -126,7 +126,7 @@ async def test_a_killed_rq_worker_leaves_no_orphan_and_only_a_safe_call_repeats(
         await gone(*pids)
     (tmp_path / "go").touch()
     assert (await safe.wait()).output == "went"
-    assert "outcome is unknown" in (await unsafe.wait()).nodes["a"].error
+    assert (await unsafe.wait()).nodes["a"].status == "interrupted"
     await unsafe.resume()
     await event(unsafe, "job.waiting")
     assert [waiting.needs for waiting in (await unsafe.status()).waiting] == ["approval"]
