@@ -1,5 +1,6 @@
 """The messages of a planning request. What is the same for all jobs comes first, to be cached."""
 
+import re
 from collections.abc import Mapping
 
 from pentabus.agents.models.history import history
@@ -22,7 +23,7 @@ def planning_messages(
 ) -> list[Message]:
     model = settings.model(agent.model)
     room = model.context_tokens - model.output_tokens
-    task = _task(request["goal"], snapshot, room // 8)
+    task = _task(request["goal"], snapshot, room // 8) + _leads(request["goal"], catalog)
     own = [_own_prompt(settings, agent)] if agent.prompt else []
     for brief in (False, True):
         tools = "\n".join(_describe(catalog[name], brief) for name in sorted(catalog))
@@ -51,6 +52,15 @@ def _task(goal: str, snapshot: Snapshot, tokens: int) -> str:
     return "\n".join(lines)
 
 
+def _leads(goal: str, catalog: Catalog) -> str:
+    """Point to the tools named for a kind of file in the goal. A small model overlooks them."""
+    lines = []
+    for kind in dict.fromkeys(re.findall(r"\w\.([a-z]{2,8})\b", goal.lower())):
+        if tools := [name for name in sorted(catalog) if kind in name.lower().split("_")]:
+            lines.append(f"\nTools for .{kind} files: {', '.join(tools)}")
+    return "".join(lines)
+
+
 def _setback(request: Mapping[str, Json], snapshot: Snapshot, tokens: int) -> str:
     nodes = [n for n in snapshot.planned().values() if n.state.absence != "dropped"]
     feedback = clip(request["feedback"], tokens // 2)
@@ -75,6 +85,7 @@ def _examples(catalog: Catalog) -> list[Message]:
     """A small model copies the examples, so it gets those whose tools it has."""
     *built_in, invented = load(prompt_file("plans.json"))
     usable = [e for e in built_in if all(n["action"] in catalog for n in e["reply"]["nodes"])]
+    usable = [e | {"request": e["request"] + _leads(e["request"], catalog)} for e in usable]
     return turns(usable if len(usable) > 1 else [invented, *usable])
 
 

@@ -189,3 +189,9 @@ async def test_a_goal_with_no_model_gets_the_line_to_type(fleet):
     client = await fleet()
     result = await (await client.submit("Buy tea")).wait(30)
     assert "export OPENAI_BASE_URL=" in result.error
+
+
+async def test_tools_named_for_a_kind_of_file_in_the_goal_are_pointed_out(run):
+    with ScriptedModel([[PRICE]]) as model:
+        await run(model, GOAL | {"goal": "Turn Prices.CSV into notes.md"})
+    assert model.requests[0].last.endswith("notes.md\nTools for .csv files: csv_stats")
