@@ -65,7 +65,7 @@ class Executor:
         if assignment.frozen is not None:
             given = load(assignment.frozen)
         elif node.when is None or await self._holds(node.when, scope):
-            given = resolve(node.input, scope, self._limits)
+            given = self._resolve(node, scope)
         else:
             return Skipped(f"when is false: {node.when}")
 
@@ -100,6 +100,13 @@ class Executor:
         if not isinstance(verdict, bool):
             raise InputError(f"when must be true or false, but `{condition}` is {kind_of(verdict)}")
         return verdict
+
+    def _resolve(self, node: Node, scope: dict[str, Json]) -> dict[str, Json]:
+        given: dict[str, Json] = resolve(node.input, scope, self._limits)
+        if scope and (tool := self._toolbox.tools.get(node.action or "")):
+            for name in tool.code.keys() & given.keys():
+                given[name] = resolve(node.input[name], scope, self._limits, tool.code[name])
+        return given
 
     def _find(self, name: str, assignment: Assignment) -> Tool:
         tools = self._agents_tools.get(assignment.agent)

@@ -132,7 +132,7 @@ class Coordinator:
             if inbox or reports:
                 self._poison.clear()
             if effects.events:
-                self._on_events(effects.events)
+                self._show(effects.events)
 
             due = min(swept + self._tick, scheduler.next_timer() or swept + self._tick)
             inbox, reports = await store.read(due - store.now)
@@ -193,9 +193,15 @@ class Coordinator:
         scheduler.set_catalog(await redis.persist(read_catalog, redis))
         scheduler.set_workers(await self._store.sweep())
 
+    def _show(self, events: list[Event]) -> None:
+        try:
+            self._on_events(events)
+        except Exception:
+            log.exception("events were committed, but could not be shown")
+
     def _say(self, text: str) -> None:
         if self._standing:
-            self._on_events([Event("fleet.notice", self._store.now, text=text)])
+            self._show([Event("fleet.notice", self._store.now, text=text)])
 
 
 def _decode(id: bytes, fields: dict[bytes, bytes]) -> tuple[str, float, list[Message]]:

@@ -5,13 +5,17 @@ Only what a plan's author wrote is scanned. A value that is put in is never look
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeAlias
 
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.limits import Limits
 from pentabus.shared.values import Json, dump, kind_of, shorten
+
+Filled: TypeAlias = tuple[str, bool]  # a piece of text, and whether a reference put it there
+Join: TypeAlias = Callable[[list[Filled]], str]
 
 _OPENING = re.compile(r"\$?\$\{\{")
 _STEP = r"""\.([\w-]+)|\[(-?[0-9]{1,18})\]|\["([^"]*)"\]|\['([^']*)'\]"""
@@ -97,8 +101,13 @@ def find(value: Json) -> Iterator[Reference]:
             yield from find(child)
 
 
-def resolve(value: Json, scope: Mapping[str, Json], limits: Limits) -> Json:
-    """Return `value` with each reference replaced by what it names in `scope`."""
+def resolve(
+    value: Json, scope: Mapping[str, Json], limits: Limits, join: Join | None = None
+) -> Json:
+    """Return `value` with each reference replaced by what it names in `scope`.
+
+    Where longer text is code, `join` puts its pieces together so that the values stay data.
+    """
     room = limits.output_bytes
     texts: dict[Reference, str] = {}
     seen: set[Reference] = set()
@@ -124,6 +133,8 @@ def resolve(value: Json, scope: Mapping[str, Json], limits: Limits) -> Json:
             return value
         pieces = split(value)
         if len(pieces) > 1 or isinstance(only := pieces[0], str):
+            if join:
+                return join([(written(piece), not isinstance(piece, str)) for piece in pieces])
             return "".join(map(written, pieces))
         if only in seen:  # a repeat costs nothing here, but all of its size once it is written
             written(only)

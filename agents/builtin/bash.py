@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NotRequired
 
 from typing_extensions import TypedDict
 
+from pentabus.agents.builtin.quoting import into_shell
 from pentabus.agents.builtin.workspace import Workspace
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
@@ -61,6 +62,9 @@ def bash(command: str, ctx: Context) -> Ran:
     if not sandboxed:
         ran["warning"] = f"not sandboxed: {_NO_SANDBOX}"
     return ran
+
+
+bash.code["command"] = into_shell
 
 
 def _collect(process: "Popen[bytes]") -> list[str]:

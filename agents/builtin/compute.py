@@ -1,5 +1,6 @@
 """Tools that work on values alone: `compute` and `template`."""
 
+from pentabus.agents.builtin.quoting import into_jinja
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared import confined, expressions
 from pentabus.shared.values import Json, dump
@@ -26,3 +27,6 @@ async def template(text: str, values: dict[str, Json] | None = None, *, ctx: Con
     return str(
         await confined.call(render, text, dump(values or {}), ctx.settings.limits, "the template")
     )
+
+
+template.code["text"] = into_jinja

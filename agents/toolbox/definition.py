@@ -15,6 +15,7 @@ from pentabus.shared.catalog import ISOLATED, ToolSpec
 from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.messages import ROLES, Claim
 from pentabus.shared.plan import Lock, Several
+from pentabus.shared.references import Join
 from pentabus.shared.schema import Strict, validate
 from pentabus.shared.values import Json, dump
 
@@ -71,6 +72,7 @@ class Tool(Generic[P, R]):
         name = options.get("name") or getattr(function, "__name__", type(function).__name__)
         update_wrapper(self, function, updated=())
         self.function = function
+        self.code: dict[str, Join] = {}  # arguments that are code, and how values go into each
         try:
             self.options = validate(Options, {**options, "name": name})
             self.signature = signature or read_signature(function, name)

@@ -75,7 +75,8 @@ class Board:
             self._row(event.node, event.action).remark = event.text or ""
         elif event.node and event.type == "text.delta":
             row = self._row(event.node, event.action)
-            row.remark = (row.remark + (event.text or "").replace("\n", " "))[-60:]
+            earlier = "" if event.data else row.remark  # its data marks a reply that starts again
+            row.remark = (earlier + (event.text or "").replace("\n", " "))[-60:]
         elif event.type in ENDINGS or event.type == "job.stalled":
             self.status, self.remark = event.type.removeprefix("job."), event.text or ""
         elif event.type == "job.resumed":
