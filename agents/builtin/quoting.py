@@ -1,4 +1,4 @@
-"""Keep a value that a reference puts into a template or a command from becoming part of its code."""
+"""Keep a value that a reference puts into a template or a command from becoming code."""
 
 import re
 import shlex
