@@ -38,6 +38,17 @@ def test_one_command_starts_the_shop_and_runs_the_desk(folder):
     assert "[{'refund_id': 'R1', 'order_id': 'A100', 'amount_eur': 40}]" in ran.stderr
 
 
+def test_a_refund_that_the_judge_rejects_is_not_paid_again(folder):
+    plan = [node("pay", "refund", order_id="A300", amount_eur=100)]
+    with (
+        ScriptedModel([plan, {"reason": "It is not the full sum.", "verdict": "reject"}]) as model,
+        Processes(folder, OPENAI_BASE_URL=model.base_url, PENTABUS_MODEL="scripted") as processes,
+    ):
+        ran = processes.run(sys.executable, "desk.py", "Refund order A300 in full")
+    assert ran.returncode == 3, ran.stderr
+    assert "[{'refund_id': 'R1', 'order_id': 'A300', 'amount_eur': 100}]" in ran.stderr
+
+
 def test_on_a_fleet_large_refunds_wait_and_a_killed_one_is_not_repeated(folder, redis_url):
     with (folder / "pentabus.yaml").open("a") as settings:
         settings.write(f"redis: {{url: '{redis_url}', namespace: desk, lease_seconds: 3}}\n")
