@@ -25,12 +25,16 @@ class Evaluator:
         faults = []
         if spec.output_schema is not None and (fault := misfit(output, spec.output_schema)):
             faults.append(f"output_schema is not met: {fault}; the output was {_show(output)}")
+        of_output = bool(faults)
         for number, check in enumerate(spec.checks):
             call = snapshot.nodes.get(calls.get(str(number)))
             if fault := await self._check(attempt, snapshot, check, output, call):
                 faults.append(f"{_title(check)} {fault}")
+                of_output |= not check.action and expressions.names(check.expect or "") == [
+                    "output"
+                ]
         if faults:
-            return Failed("\n".join(faults), cause="rejected")
+            return Failed("\n".join(faults), cause="rejected", of_output=of_output)
         verdict: dict[str, Json] = {"accepted": True, "checks": len(spec.checks)}
         if spec.judged:
             from pentabus.agents.models.judge import judge
@@ -62,7 +66,7 @@ class Evaluator:
             names = expressions.names(check.expect)
             planned = snapshot.planned()
             for name in names:
-                if name in planned and planned[name].state.status == "done":
+                if name in planned and planned[name].state.status in ("done", "skipped"):
                     seen[name] = load(planned[name].output or "null")
             scope = await attempt.scope([name for name in names if name in ("vars", "job")])
             if "inputs" in names:

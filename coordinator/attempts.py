@@ -160,6 +160,7 @@ def _fail(state: State, node: Node, attempt: AttemptRecord, failure: Failed) -> 
         if role != "executor":
             again: Remedy = "replan" if role == "planner" else "rework"
             remedy = again if failure.cause == "rejected" else "fail"
+            node.job.root.group.output_refused |= failure.of_output and bool(node.job.spec.goal)
             if role == "planner" and node.job.root.group.halted:
                 remedy = "replan"
         endings.fail(state, node, failure.error, remedy=remedy)

@@ -121,14 +121,13 @@ def _reopen(state: State, node: Node) -> None:
     current = [child for child in node.family.children if child.definition.round == group.round]
     group.replans = group.reworks = 0
     unplanned = any(c.definition.role == "planner" and c.blocks for c in current)
-    if group.remedy == "rework":  # the same result would only be rejected again
-        return
     if unplanned and len(current) > 1:  # half a plan cannot be finished; a Planner makes another
         group.remedy, group.fault = "replan", group.fault or "the plan was cut short"
         return
-    group.fault, group.remedy, group.halted = None, None, False
+    group.fault, group.remedy, group.halted, group.closing = None, None, False, False
     for child in current:
-        if child.blocks:
+        # The output, the checks and the verdict are added afresh once the plan has ended.
+        if child.blocks and (not child.internal or child.definition.role == "planner"):
             _reopen(state, child)
 
 

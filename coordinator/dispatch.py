@@ -95,15 +95,12 @@ def _assignment(state: State, node: Node, token: str) -> Assignment:
 def _attach_values(assignment: Assignment, node: Node) -> None:
     values, stored, room = {}, {}, _MOST_INLINE
     for name in ("inputs", *(node.definition.uses or ())):
-        if name in ("item", "index"):
-            child = next(n.definition for n in node.lineage() if n.definition.index is not None)
-            values[name] = str(child.item if name == "item" else child.index)
-        elif name not in ("vars", "job"):
-            source = None if name == "inputs" else node.lookup(name)
-            text = node.job.inputs if name == "inputs" else (source and source.output) or "null"
-            if len(text) <= min(_LARGEST_INLINE, max(room, len("null"))):
-                values[name] = text
-                room -= len(text)
-            else:
-                stored[name] = source.path if source else name
+        if name in ("vars", "job"):  # the worker finds these itself
+            continue
+        text = node.job.inputs if name == "inputs" else node.value_of(name)
+        if name in ("item", "index") or len(text) <= min(_LARGEST_INLINE, max(room, len("null"))):
+            values[name] = text
+            room -= len(text)
+        else:
+            stored[name] = source.path if (source := node.lookup(name)) else name
     assignment.values, assignment.stored = values, stored or None

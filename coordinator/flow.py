@@ -13,7 +13,7 @@ A transition never calls the next one. It puts the nodes that it may have freed 
 and a new leader carries on by putting every node on the agenda.
 """
 
-from pentabus.coordinator import dispatch, endings, rounds, waits
+from pentabus.coordinator import dispatch, endings, leftovers, rounds, waits
 from pentabus.coordinator.growth import catalog_of
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
@@ -44,7 +44,9 @@ def advance(state: State, node: Node) -> None:
         endings.skip(state, node, "dropped", "dropped, because another node failed")
     elif own.expires_at and own.expires_at <= state.now:
         endings.fail(state, node, "nobody approved the call in time (toolbox.approval_seconds)")
-    elif not _skipped(state, node) and _admitted(node, parent) and waits.granted(state, node):
+    elif _skipped(state, node) or (parent.parent and _kept(state, node)):
+        return
+    elif _admitted(node, parent) and waits.granted(state, node):
         if own.group:
             _open(state, node)
         elif own.hold:  # locks are granted at publication, so it cannot queue with them
@@ -69,6 +71,17 @@ def _skipped(state: State, node: Node) -> bool:
             endings.skip(state, node, "when", f'it refers to "{earlier.path}", which has no output')
             return True
     return False
+
+
+def _kept(state: State, node: Node) -> bool:
+    """End a call that an earlier round has made already."""
+    own = node.state
+    if not node.job.root.group.round or own.attempts or not (earlier := leftovers.take(node)):
+        return False
+    own.kept_from = earlier.path
+    endings.succeed(state, node, earlier.output or "null")
+    own.reason = f'it has the output of "{earlier.path}", and did not run again'
+    return True
 
 
 def _admitted(node: Node, parent: Node) -> bool:
@@ -97,7 +110,8 @@ def _settle(state: State, node: Node) -> None:
     if node.family.open:
         return
     if group.fault:
-        endings.fail(state, node, group.fault)
+        final = group.remedy == "fail" and node.spec.on_failure is None
+        endings.fail(state, node, group.fault, remedy="fail" if final else None)
         return
     outputs = [child.output or "null" for child in node.family.children] if group.listed else []
     if sum(map(len, outputs)) > limits.output_bytes:

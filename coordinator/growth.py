@@ -138,6 +138,7 @@ def add_internal(
 ) -> Node:
     """Add one of the runtime's own nodes to the job's current round."""
     spec = NodeSpec(id="_" + path.partition("#")[0], action=action, input=input)
+    path = _free_path(job, path)  # a resume closes a round again
     definition = NodeDef(path, spec, len(job.nodes), role=role, round=job.root.group.round)
     definition.uses, definition.after = list(uses) or None, list(after) or None
     _add(state, job, [definition])

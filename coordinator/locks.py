@@ -116,6 +116,15 @@ class LockTable:
             if lock.line[0] is not hold:
                 yield lock.line[0]
 
+    def contested(self) -> list[tuple[str, str]]:
+        """Pairs of a job that holds a lock, and another job that is first in line for it."""
+        return [
+            (self.holds[id].job, lock.line[0].job)
+            for lock in self._locks.values()
+            for id in (lock.holders if lock.line else ())
+            if self.holds[id].job != lock.line[0].job
+        ]
+
     def held(self) -> list[str]:
         return [name for name, lock in self._locks.items() if lock.holders and _WITHIN not in name]
 

@@ -2,12 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plan import Job as JobSpec
 from pentabus.shared.records import ROOT, Group, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText
+
+Likeness: TypeAlias = tuple[str, ...]
 
 ENDED = frozenset({"done", "failed", "interrupted", "skipped", "cancelled"})
 
@@ -27,6 +30,7 @@ class Job:
         self.asking = 0  # nodes that wait for a person
         self.reserved = Usage()
         self.archiver: Node | None = None
+        self.leftovers: dict[Likeness, list[Node]] | None = None  # worked out once a round
         self.serve_from(private)
 
     def serve_from(self, private: Private | None) -> None:
@@ -140,6 +144,13 @@ class Node:
             return self.job.nodes[result]
         return None
 
+    def value_of(self, name: str) -> JsonText:
+        """What `item`, `index` or a node's id stands for here."""
+        if name in ("item", "index"):
+            child = next(n.definition for n in self.lineage() if n.definition.index is not None)
+            return str(child.item if name == "item" else child.index)
+        return ((source := self.lookup(name)) and source.output) or "null"
+
 
 def link(nodes: list[Node]) -> None:
     """Tie new nodes, already in their job's table, to their parents and dependencies."""
@@ -178,4 +189,4 @@ def relink(job: Job) -> None:
 def dissolve(job: Job) -> None:
     """Break a retired job's reference cycles, so that its outputs are freed now."""
     unlink(job)
-    job.nodes, job.archiver = {}, None
+    job.nodes, job.archiver, job.leftovers = {}, None, None

@@ -34,6 +34,7 @@ def start_next(state: State, job: Job) -> None:
     group.round += 1
     group.fault = group.remedy = group.result = None
     group.halted = group.closing = False
+    job.leftovers = None
     state.touch(job.root)
     ask_planner(state, job, cause="rejected" if reworking else "failed", feedback=fault)
 
@@ -45,25 +46,33 @@ def close(state: State, job: Job) -> None:
     group.closing = True
     state.touch(root)
     after = []
-    if spec.output is not None:
-        uses = list(Reads().value(spec.output).names)
-        named = [root.family.names[name] for name in uses if name in root.family.names]
-        # A replan may have reached the goal without the nodes that `output` names.
-        if not any(node.blocks for node in named):
-            group.result = f"output#{number}"
-            add_internal(
-                state, job, group.result, "executor", "output", {"value": spec.output}, uses
-            )
-            after.append(group.result)
+    if spec.output is not None and _output_stands(job, uses := _names_in(spec.output)):
+        value = {"value": spec.output}
+        group.result = add_internal(
+            state, job, f"output#{number}", "executor", "output", value, uses
+        ).path
+        after.append(group.result)
     calls: dict[str, Json] = {}
     for index, check in enumerate(spec.checks):
         if check.action is not None:
-            path = calls[str(index)] = f"check#{number}.{index + 1}"
-            uses = list(Reads().value(check.input).names)
+            path, uses = f"check#{number}.{index + 1}", _names_in(check.input)
             node = add_internal(
                 state, job, path, "executor", check.action, check.input, uses, after
             )
             node.spec.on_failure = "continue"
+            calls[str(index)] = node.path
     if spec.checks or spec.judged or spec.output_schema is not None:
         path, after = f"evaluate#{number}", [*after, *calls.values()]
         add_internal(state, job, path, "evaluator", "evaluate", {"calls": calls}, ["output"], after)
+
+
+def _names_in(value: Json) -> list[str]:
+    return list(Reads().value(value).names)
+
+
+def _output_stands(job: Job, names: list[str]) -> bool:
+    """Say whether `output` can still give the result. If not, a later plan's last node does."""
+    group, known = job.root.group, job.root.family.names
+    named = [known[name] for name in names if name in known]
+    unchanged = "vars" not in names and all(n.definition.round < group.round for n in named)
+    return not any(node.blocks for node in named) and not (group.output_refused and unchanged)

@@ -132,6 +132,7 @@ class Scheduler:
             state.locks_changed = False
             if cycle := state.locks.deadlock():
                 self._break(cycle)
+        self._clear_orphans()
         stalled: dict[Job, None] = {}
         for name, queue in list(state.queues.items()):
             if queue.unused:
@@ -188,6 +189,20 @@ class Scheduler:
         state = self.state
         while state.agenda:
             flow.advance(state, state.agenda.popleft())
+
+    def _clear_orphans(self) -> None:
+        """With no fleet to finish it, a killed run's job must not keep its locks from others."""
+        state = self.state
+        if not state.workers or not all(worker.private for worker in state.workers):
+            return
+        alive = {worker.name for worker in state.workers}
+        for ids in state.locks.contested():
+            holder, waiter = (state.jobs[id] for id in ids)
+            orphan = holder.private and holder.private.queue not in alive and not holder.ended
+            if orphan and waiter.private and waiter.private.queue in alive:
+                why = f"its process is gone, and job {waiter.id} needs its lock"
+                endings.finish(state, holder, "cancelled", why)
+        self._work()
 
     def _break(self, cycle: list[Hold]) -> None:
         steps = [

@@ -1,6 +1,7 @@
 """Submit jobs to a running fleet, and follow them."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
@@ -25,7 +26,7 @@ from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings, load_settings
 from pentabus.shared.values import Json, dump, load
 
-Submission: TypeAlias = JobSpec | Mapping[str, Json] | Path | str
+Submission: TypeAlias = JobSpec | Mapping[str, Json] | list[Json] | Path | str
 
 _PAGE = 1000
 _RECHECK_SECONDS = 2  # how often a reader that hears nothing makes sure that its job still exists
@@ -72,11 +73,13 @@ class AsyncClient:
     async def submit(
         self, job: Submission, *, private: Private | None = None, dry_run: bool = False
     ) -> "AsyncJob":
-        """Send a job: a dict, a file's Path, or a goal as text. A fault in it raises InputError."""
+        """Send a job: a dict, a plan, a file's Path, or a goal. A fault in it raises InputError."""
         keys, limits = self.redis.keys, self.settings.limits
         if isinstance(job, Path):
             job = read_job(job, limits)
-        spec, text = take_job({"goal": job} if isinstance(job, str) else job, limits)
+        if isinstance(job, str | list):
+            job = {"goal" if isinstance(job, str) else "plan": job}
+        spec, text = take_job(job, limits)
         check_job(spec, limits)
         if dry_run:  # it must leave the id free for the real run
             spec, text = take_job(spec.model_copy(update={"id": None}), limits)
@@ -219,6 +222,8 @@ class AsyncJob:
     async def events(self, after: str | None = None) -> AsyncIterator[Event]:
         """Yield the job's events, from the start or after the one with that id, up to its end."""
         redis, key = self._redis, self._redis.keys.events(self.id)
+        if after and not re.fullmatch(r"[0-9]{1,19}(-[0-9]{1,19})?", after):
+            raise InputError(f'"{after[:40]}" is not the id of an event')
         await self._client.check()
         last: Word = after or "0"
         block = 0.0

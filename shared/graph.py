@@ -184,9 +184,10 @@ def _order(steps: dict[str, Step]) -> list[Step]:
 
 def _follow_savers(steps: dict[str, Step], readers: list[tuple[str, str]]) -> bool:
     """Make a variable's readers wait for the nodes that save it, unless those wait for them."""
-    savers: dict[str | None, list[str]] = {}
+    savers: dict[str, list[str]] = {}
     for name, step in steps.items():
-        savers.setdefault(step.node.save_as, []).append(name)
+        for variable in _saved_by(step.node):
+            savers.setdefault(variable, []).append(name)
     edges = [(saver, reader) for reader, variable in readers for saver in savers.get(variable, ())]
     if not edges:
         return False
@@ -199,6 +200,13 @@ def _follow_savers(steps: dict[str, Step], readers: list[tuple[str, str]]) -> bo
             graph.add_edge(saver, reader)
             steps[reader].after.append(saver)
     return True
+
+
+def _saved_by(node: Node) -> Iterator[str]:
+    if node.save_as:
+        yield node.save_as
+    for inner in node.plan or ():
+        yield from _saved_by(inner)
 
 
 def _digraph(steps: dict[str, Step]) -> "networkx.DiGraph[str]":

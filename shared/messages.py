@@ -85,6 +85,7 @@ class Failed:
     error: str
     retryable: bool = False
     cause: Literal["error", "rejected", "timeout", "stopped"] = "error"
+    of_output: bool = False  # rejected for the output's value itself, which a rework must change
     kind: Literal["failed"] = "failed"
 
 

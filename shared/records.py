@@ -99,6 +99,7 @@ class Group:
     reworks: int = 0
     fault: str | None = None  # the first failure of this round
     remedy: Remedy | None = None
+    output_refused: bool = False  # the job's own `output` was rejected, so a plan must give another
     halted: bool = False  # its unstarted children are dropped
     locks: list[Claim] | None = None  # to take again after a resume
 
@@ -124,6 +125,7 @@ class NodeState:
     approved: bool = False
     answer: str | None = None
     decided_by: str | None = None
+    kept_from: str | None = None  # the equal call of an earlier round whose output it took
     doubt: str | None = None
     hold: str | None = None
 

@@ -101,12 +101,12 @@ async def exchange(
                         text.append(spoken)
                         await hear(spoken)
                     setting, due = "stall_seconds", clock() + model.stall_seconds
-    if not finish or finish == "error":
-        raise Fault("broke off its reply", "passing")
+    if finish == "error" or not (finish or counted):  # usage comes last, so it too marks the end
+        raise Fault("broke off its reply before a finish_reason", "passing")
     if spoken := thoughts.finish():
         text.append(spoken)
         await hear(spoken)
-    return Reply("".join(text), finish, counted, "".join(said))
+    return Reply("".join(text), finish or "stop", counted, "".join(said))
 
 
 async def _chunks(model: ModelSettings, body: dict[str, Json]) -> AsyncGenerator[_Chunk]:

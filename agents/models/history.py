@@ -20,6 +20,8 @@ def history(nodes: Sequence[StoredNode], tokens: int) -> str:
 
 def _call(stored: StoredNode) -> str:
     node = stored.definition.node
+    if stored.definition.parent:  # a part of a node, which its resolved input tells apart
+        return f"{stored.definition.path}: {stored.action} {dump(stored.arguments)}"
     each = "" if node.for_each is None else f" for each of {dump(node.for_each)}"
     arguments = node.input
     if node.plan:

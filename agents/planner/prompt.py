@@ -11,6 +11,7 @@ from pentabus.shared.records import Snapshot
 from pentabus.shared.settings import AgentSettings, Settings
 from pentabus.shared.values import Json, dump, load
 
+_MOST_PARTS = 50
 _CAUSES = {"failed": "The last plan failed", "rejected": "The last attempt was rejected"}
 
 
@@ -63,6 +64,14 @@ def _leads(goal: str, catalog: Catalog) -> str:
 
 def _setback(request: Mapping[str, Json], snapshot: Snapshot, tokens: int) -> str:
     nodes = [n for n in snapshot.planned().values() if n.state.absence != "dropped"]
+    unfinished = {node.definition.path for node in nodes if node.state.status != "done"}
+    nodes += [  # the calls that a failed for_each or nested plan did make
+        node
+        for path, node in snapshot.nodes.items()
+        if node.state.status == "done"
+        and node.state.group is None
+        and re.split(r"[.\[]", path)[0] in unfinished
+    ][:_MOST_PARTS]
     feedback = clip(request["feedback"], tokens // 2)
     return "\n\n" + prompt_file("replan.md").format(
         history=history(nodes, tokens // 2) or "(nothing)",

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from pentabus.agents import builtin
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.imports import import_module
+from pentabus.shared import expressions
 from pentabus.shared.catalog import ToolSpec, allows
-from pentabus.shared.errors import SettingsError, describe
+from pentabus.shared.errors import InputError, SettingsError, describe
 from pentabus.shared.settings import Settings
 
 if TYPE_CHECKING:
@@ -57,6 +58,12 @@ class Toolbox:
         tools = _by_name(built_in) | _by_name(installed) | _by_name(configured) | _by_name(given)
         self.tools = {k: tool for k, tool in tools.items() if allows(settings.toolbox.allow, k)}
         self.built_in, self.given, self.only_extra = frozenset(built_in), given, only_extra
+        for name, rule in settings.toolbox.approvals.items():
+            try:
+                if isinstance(rule, str):
+                    expressions.names(rule)
+            except InputError as error:
+                raise SettingsError(f"toolbox.approvals.{name}: {error}") from None
 
     def specs(self) -> list[ToolSpec]:
         return [tool.spec for tool in self.tools.values()]

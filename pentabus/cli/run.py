@@ -62,6 +62,12 @@ async def run(
         if dry_run and plan:
             await fleet.check(job.model_copy(update={"judge": False}))
         else:
+            earlier = await fleet.client.job(job.id).record() if job.id and not dry_run else None
+            if earlier and earlier.ended_at and not earlier.refused:
+                warn(
+                    f"job {job.id} has run already, and what follows is its record; "
+                    "give it a new id, or use `pentabus resume`"
+                )
             handle = await fleet.submit(job, dry_run=dry_run)
             result = await _follow(fleet, handle, display)
             if (dry_run or save_plan) and not result.refused:

@@ -118,3 +118,14 @@ async def test_an_approval_can_expire(fleet):
     client = await fleet([pay], toolbox={"approval_seconds": 0.1})
     result = await (await client.submit({"plan": [{"id": "a", "action": "pay"}]})).wait()
     assert "nobody approved the call in time" in result.error
+
+
+async def test_resume_runs_the_checks_afresh(fleet):
+    client = await fleet([echo])
+    await client.set_variable("fixed", False)
+    check = {"action": "echo", "input": {"value": "${{ vars.fleet.fixed }}"}, "expect": "output"}
+    job = await client.submit({"plan": [say("a", 1)], "output": ["${{ a }}"], "checks": [check]})
+    assert (await job.wait()).status == "failed"
+    await client.set_variable("fixed", True)
+    await job.resume()
+    assert (await job.wait()).output == [1]

@@ -1,7 +1,9 @@
 import asyncio
 import threading
+from dataclasses import replace
 
 from pentabus import Context, tool
+from pentabus.fleet import open_fleet
 from tests.support.tools import Doors, echo, first, hold, say
 
 SHARED = {"name": "x", "mode": "shared"}
@@ -115,3 +117,15 @@ async def test_every_grant_carries_a_higher_fencing_number(fleet):
     await (await client.submit({"plan": [each]})).wait()
     assert numbers == sorted(set(numbers))
     assert len(numbers) == 10
+
+
+async def test_a_killed_runs_job_does_not_keep_another_run_from_its_lock(configure):
+    settings = configure(redis={"lease_seconds": 1})
+    async with open_fleet(settings, [echo]) as fleet:
+        gone = replace(fleet.private, queue="a-run-that-was-killed")
+        orphan = await fleet.client.submit({"locks": "repo", "plan": [say("a")]}, private=gone)
+        mine = await fleet.client.submit(
+            {"locks": "repo", "plan": [say("a")]}, private=fleet.private
+        )
+        assert (await mine.wait()).status == "done"
+        assert "its process is gone" in (await orphan.wait()).error

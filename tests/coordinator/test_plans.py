@@ -239,3 +239,13 @@ async def test_a_job_that_comes_before_any_tools_waits_for_them(fleet):
 async def test_an_unknown_job_is_an_error_and_no_endless_wait(fleet):
     with pytest.raises(InputError, match='no job "nobody"'):
         await (await fleet()).job("nobody").wait()
+
+
+async def test_a_bad_event_id_is_refused(fleet):
+    job = await (await fleet([echo])).submit([say("a")])
+    with pytest.raises(InputError, match="not the id of an event"):
+        await anext(job.events(after="zz"))
+
+
+async def test_a_check_sees_a_skipped_node_as_null(run):
+    assert (await run(say("a", when=False), checks="a == null")).status == "done"

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from pentabus import ToolError
 from tests.support.tools import Doors, boom, echo, first, hold, say, statuses
 
 PLANNER = """
@@ -119,3 +120,42 @@ async def test_a_replan_cannot_get_around_an_approval_that_the_written_plan_asks
     await job.reject("pay")
     assert "own plan asks for approval" in (await first(job, "node.waiting", "sneak")).text
     assert doors.entered == []
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_replan_does_not_repeat_the_calls_that_a_failed_for_each_had_made(submit, nested):
+    sent = []
+
+    async def send(to: str) -> str:
+        sent.append(to)
+        if sent == ["a", "b"]:
+            raise ToolError("busy")
+        return to
+
+    call = {"action": "send", "input": {"to": "${{ item }}"}}
+    each = {"id": "each", "for_each": [*"abac"], "concurrency": 1}
+    each |= {"plan": [{"id": "one", **call}]} if nested else call
+    job, _ = await submit([each], plan=[each], tools=[send])
+    assert (await job.wait()).output == [*"abac"]
+    assert sorted(sent) == [*"aabbc"]
+
+
+async def test_a_rework_can_replace_an_output_that_a_check_rejected(submit):
+    job, _ = await submit(
+        [say("b", 200)], plan=[say("a", 1)], output="${{ a }}", checks="output > 100"
+    )
+    assert (await job.wait()).output == 200
+
+
+async def test_a_rework_keeps_the_output_when_the_fault_lay_elsewhere(submit):
+    written = {"plan": [say("a", 1)], "output": "${{ a }}", "checks": "has(vars.fixed)"}
+    job, _ = await submit([say("b", 200, save_as="fixed")], **written)
+    result = await job.wait()
+    assert (result.status, result.output) == ("done", 1)
+
+
+async def test_fail_inside_a_nested_plan_fails_a_job_that_has_a_goal(submit):
+    job, asked = await submit(
+        plan=[{"id": "g", "plan": [{"id": "x", "action": "boom", "on_failure": "fail"}]}]
+    )
+    assert ((await job.wait()).status, asked) == ("failed", [])

@@ -95,3 +95,8 @@ def test_a_nodes_rank_is_the_longest_path_ahead_of_it():
 def test_the_critical_path_is_the_slowest_chain():
     after = {"a": [], "b": [], "c": ["a"], "d": ["b", "c"]}
     assert critical_path(after, {"a": 1, "b": 5, "c": 1, "d": 0}) == ["b", "d"]
+
+
+def test_a_variables_reader_waits_for_a_nested_plan_that_saves_it():
+    steps = check([say("read", "${{ vars.n }}"), {"id": "group", "plan": [say("a", save_as="n")]}])
+    assert steps[0].after == ["group"]
