@@ -135,7 +135,7 @@ class Coordinator:
                 self._show(effects.events)
 
             due = min(swept + self._tick, scheduler.next_timer() or swept + self._tick)
-            inbox, reports = await store.read(due - store.now)
+            inbox, reports = await store.read(due - store.now, expectant=scheduler.expectant())
             inbox = await self._take_in(scheduler, inbox, reports)
 
     async def _take_in(

@@ -26,7 +26,7 @@ class Queue:
         self.depth = 0  # ready, and not yet published
         self.unclaimed: dict[Node, None] = {}
         self.running: Counter[str] = Counter()  # by worker
-        self._ahead = 0  # nodes to publish beyond the free slots, earned by quick ones
+        self.ahead = 0  # nodes to publish beyond the free slots, earned by quick ones
         self._idle: OrderedDict[Job, _Heap] = OrderedDict()
         self._busy: OrderedDict[Job, _Heap] = OrderedDict()
 
@@ -51,7 +51,7 @@ class Queue:
         if not self.depth:
             return
         free = sum(max(0, slots - self.running[worker]) for worker, slots in self.slots.items())
-        window = min(free + self._ahead, WINDOW) if self.slots else _UNSERVED_WINDOW
+        window = min(free + self.ahead, WINDOW) if self.slots else _UNSERVED_WINDOW
         room = window - len(self.unclaimed)
         while room > 0 and self.depth:
             job, heap = (self._idle or self._busy).popitem(last=False)
@@ -73,7 +73,7 @@ class Queue:
             self.running[worker] -= 1
             if not self.running[worker]:
                 del self.running[worker]
-            self._ahead = min(self._ahead + 1, WINDOW) if seconds < _QUICK_SECONDS else 0
+            self.ahead = min(self.ahead + 1, WINDOW) if seconds < _QUICK_SECONDS else 0
 
     def jobs(self) -> set[Job]:
         """The jobs that have a node here which no worker has claimed."""

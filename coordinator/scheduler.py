@@ -165,6 +165,11 @@ class Scheduler:
         effects, state.out = state.out, Effects()
         return effects
 
+    def expectant(self) -> bool:
+        """Say whether nodes have been quick lately, and none waits to be published."""
+        queues = self.state.queues.values()
+        return not any(queue.depth or (queue.unclaimed and not queue.ahead) for queue in queues)
+
     def next_timer(self) -> float | None:
         return self.state.timers[0][0] if self.state.timers else None
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import to_json
@@ -9,11 +10,13 @@ from pydantic_core import to_json
 from pentabus.coordinator.writes import Command
 from pentabus.shared.bus import read_snapshots, read_variables
 from pentabus.shared.connection import Connection, Entry, Word, log
+from pentabus.shared.errors import BusError
 from pentabus.shared.messages import WORKER, WorkerInfo
 from pentabus.shared.records import FORMAT, HOLD, Hold, Snapshot
 from pentabus.shared.values import JsonText
 
 _LARGEST_READ = 128
+_MOMENT_SECONDS = 0.002  # an idle Redis rounds it up to its next tick, 0.1 s at most
 
 
 class DeposedError(Exception):
@@ -58,19 +61,26 @@ class Store:
         self._set_clock(stamp)
         return [WORKER.decode(worker) for worker in sorted(workers)]
 
-    async def read(self, block: float) -> tuple[list[Entry], list[Entry]]:
-        """Return inbox and report entries, from the start: a commit deletes what it used."""
-        inbox, reports = self.keys.inbox, self.keys.reports
-        found = await self.redis.persist(
-            self.redis.read, {inbox: 0, reports: 0}, _LARGEST_READ, block
-        )
-        return found.get(inbox, []), found.get(reports, [])
+    async def read(self, block: float, *, expectant: bool) -> tuple[list[Entry], list[Entry]]:
+        """Return inbox and report entries, from the start: a commit deletes what it used.
+
+        If `expectant`, news of starts alone waits a moment for the outcomes, to share their commit.
+        """
+        redis, inbox, reports = self.redis, self.keys.inbox, self.keys.reports
+        found = await redis.persist(redis.read, {inbox: 0, reports: 0}, _LARGEST_READ, block)
+        news = found.get(reports, [])
+        if expectant and inbox not in found and news and all(b"starts" in f for _, f in news):
+            after: dict[str, Word] = {inbox: 0, reports: news[-1][0]}
+            with suppress(BusError):  # the commit will find that out too
+                found = await redis.read(after, _LARGEST_READ, _MOMENT_SECONDS)
+                news = news + found.get(reports, [])
+        return found.get(inbox, []), news
 
     async def commit(self, commands: list[Command], revoked: list[str]) -> None:
         if not commands and not revoked:
             return
         arguments: list[Word] = [self.epoch, self._seq + 1, to_json(commands), *revoked]
-        keys = [self.keys.leader, self.keys.leases, self.keys.reports]
+        keys = [self.keys.leader, self.keys.leases, self.keys.reports, self.keys.feed]
         stamp, *errors = await self._script("commit", keys, arguments)
         self._seq += 1
         self._set_clock(stamp)

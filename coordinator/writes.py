@@ -16,9 +16,8 @@ Word: TypeAlias = bytes | str
 Command: TypeAlias = Sequence[Word]
 
 _MOST_WORDS = 2000  # Lua's unpack overflows on long lists
-_FEED_COMMITS = "300"
 _ENDINGS = "1000"
-_BRIEF_MS = "60000"  # how long the feed, receipts and signals outlast their last entry
+_BRIEF_MS = "60000"  # how long receipts and signals outlast their last entry
 
 
 def commands_for(
@@ -33,7 +32,8 @@ def commands_for(
     yield from spread("SADD", keys.live, [job.id for job in effects.admitted + effects.resumed])
     yield from _jobs(effects, keys)
     yield from _fleet(effects, keys)
-    yield from _events(effects, keys)
+    for event in effects.events:
+        yield "EVENT", keys.events(event.job) if event.job else "", event.type, EVENT.encode(event)
 
     for queue in effects.deserted:
         yield "DEL", keys.queue(queue)
@@ -96,16 +96,6 @@ def _fleet(effects: Effects, keys: Keys) -> Iterator[Command]:
         yield ("HSET", keys.locks, id, HOLD.encode(hold)) if hold else ("HDEL", keys.locks, id)
     for name, value in effects.fleet.items():
         yield "HSET", keys.fleet, name, value
-
-
-def _events(effects: Effects, keys: Keys) -> Iterator[Command]:
-    texts = list(map(EVENT.encode, effects.events))
-    for event, text in zip(effects.events, texts, strict=True):
-        if event.job is not None:
-            yield "XADD", keys.events(event.job), "*", "type", event.type, "data", text
-    if texts:
-        yield "XADD", keys.feed, "MAXLEN", _FEED_COMMITS, "*", "events", b"[%s]" % b",".join(texts)
-        yield "PEXPIRE", keys.feed, _BRIEF_MS
 
 
 def _result(job: Job) -> str:

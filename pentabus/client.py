@@ -209,14 +209,16 @@ class AsyncJob:
                 # Looking through the inbox is slow, and needless for a job that was just sent.
                 sent, self._just_sent = self._just_sent, False
                 while True:
-                    record = await redis.persist(self.record)
-                    over = record.ended_at is not None if record else not sent
+                    over = ended.is_set()
+                    ended.clear()
+                    if not over:
+                        record = await redis.persist(self.record)
+                        over = record.ended_at is not None if record else not sent
                     if over and (result := await redis.persist(self.status)).ended:
                         return result
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_RECHECK_SECONDS):
                             await ended.wait()
-                    ended.clear()
                     sent = False
 
     async def events(self, after: str | None = None) -> AsyncIterator[Event]:

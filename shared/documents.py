@@ -34,10 +34,12 @@ def parse_document(data: bytes, limits: Limits) -> Json:
     if len(data) > limits.job_bytes:
         raise InputError(limits.exceeded("the document has too many bytes", "job_bytes"))
     try:
-        value = _parse(data.decode(json.detect_encoding(data)), limits)
+        text = data.decode(json.detect_encoding(data))
+        value = _parse(text, limits)
         if nests_deeper(value, limits.nesting):
             raise RecursionError
-        dump(value)  # a lone surrogate parses, but cannot be written again
+        if "\\u" in text:
+            dump(value)  # a lone surrogate parses, but cannot be written again
     except RecursionError:
         raise InputError(limits.exceeded("the document nests too deeply", "nesting")) from None
     except UnicodeDecodeError as error:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from hiredis import pack_command
 from redis.asyncio import RedisCluster, SentinelConnectionPool
 from redis.exceptions import RedisClusterException, RedisError
 
@@ -20,7 +21,7 @@ _SURVEY_SECONDS = 2
 
 
 class Server:
-    """A single server: there is no other to look for."""
+    """Whichever server the client picks."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -33,6 +34,31 @@ class Server:
 
     async def close(self) -> None:
         await self._client.aclose()
+
+
+class _Single(Server):
+    """The commands that every node causes bypass the client, which costs as much as they do."""
+
+    def __init__(self, client: Any) -> None:
+        super().__init__(client)
+        self._idle: list[Any] = []
+
+    async def send(self, words: Sequence[Any]) -> Any:
+        if words[0] not in ("EVALSHA", "XREAD", "XREADGROUP"):
+            return await super().send(words)
+        pool = self._client.connection_pool
+        connection = self._idle.pop() if self._idle else await pool.get_connection()
+        try:
+            try:
+                sound = connection.is_connected and not await connection.can_read()
+            except RedisError:  # the server has closed it
+                sound = False
+            if not sound:
+                await pool.ensure_connection(connection)
+            await connection.send_packed_command(pack_command(tuple(words)), check_health=False)
+            return await self._client.parse_response(connection, words[0])
+        finally:
+            self._idle.append(connection)  # one that failed halfway has closed itself
 
 
 class _Watched(Server):
@@ -84,4 +110,4 @@ def primary_of(client: Any, key: str) -> Server:
     if isinstance(client, RedisCluster):
         return _Shard(client, key)
     watched = isinstance(client.connection_pool, SentinelConnectionPool)
-    return _Watched(client) if watched else Server(client)
+    return _Watched(client) if watched else _Single(client)

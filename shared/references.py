@@ -5,7 +5,7 @@ Only what a plan's author wrote is scanned. A value that is put in is never look
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
@@ -92,13 +92,22 @@ def is_reference(value: Json) -> bool:
     return len(pieces) == 1 and isinstance(pieces[0], Reference)
 
 
-def find(value: Json) -> Iterator[Reference]:
-    if isinstance(value, str):
-        if "${{" in value:
-            yield from (piece for piece in split(value) if isinstance(piece, Reference))
-    elif isinstance(value, (dict, list)):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from find(child)
+def find(value: Json) -> list[Reference]:
+    return [p for text in _marked(value) for p in split(text) if isinstance(p, Reference)]
+
+
+def _marked(value: Json) -> list[str]:
+    """The texts in a value that hold a `${{`. Most hold none, and this is asked of every node."""
+    found, values = [], [value]
+    for value in values:
+        if isinstance(value, str):
+            if "${{" in value:
+                found.append(value)
+        elif isinstance(value, dict):
+            values += value.values()
+        elif isinstance(value, list):
+            values += value
+    return found
 
 
 def resolve(
@@ -108,6 +117,8 @@ def resolve(
 
     Where longer text is code, `join` puts its pieces together so that the values stay data.
     """
+    if not _marked(value):
+        return value
     room = limits.output_bytes
     texts: dict[Reference, str] = {}
     seen: set[Reference] = set()

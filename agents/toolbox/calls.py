@@ -83,7 +83,9 @@ class Call:
         deadline = clock() + seconds
         try:
             try:
-                await asyncio.wait((running,), timeout=seconds)
+                await asyncio.sleep(0)  # a call that ends without waiting needs no timer
+                if not running.done():
+                    await asyncio.wait((running,), timeout=seconds)
             except asyncio.CancelledError:
                 if not attempt.stopping:
                     raise

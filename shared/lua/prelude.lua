@@ -13,10 +13,10 @@ local function started(token, worker)
 end
 
 -- Messages are JSON that Lua joins and never parses: cjson would change users' values.
-local function send(reports, worker, messages)
+local function send(reports, worker, messages, ...)
   if #messages > 0 then
     local list = '[' .. table.concat(messages, ',') .. ']'
-    redis.call('XADD', reports, '*', 'worker', worker, 'at', stamp, 'messages', list)
+    redis.call('XADD', reports, '*', 'worker', worker, 'at', stamp, 'messages', list, ...)
   end
 end
 

@@ -3,7 +3,7 @@
 -- KEYS     leases, reports
 -- ARGV     worker, lease in ms, then pairs of token and Started
 -- Returns  1 or 0 for each token
--- Sends    the accepted messages
+-- Sends    the accepted messages, in an entry marked `starts`
 local worker, deadline = ARGV[1], whole(now + ARGV[2])
 local tokens = {}
 for i = 3, #ARGV, 2 do
@@ -23,7 +23,7 @@ for i, live in ipairs(redis.call('ZMSCORE', KEYS[1], unpack(tokens))) do
   verdicts[i] = (live or redis.call('ZSCORE', KEYS[1], member)) and 1 or 0
 end
 if #taken > 0 then
-  send(KEYS[2], worker, messages)
+  send(KEYS[2], worker, messages, 'starts', '')
   redis.call('ZADD', KEYS[1], unpack(leases))
   redis.call('ZREM', KEYS[1], unpack(taken))
 end
