@@ -14,6 +14,7 @@ from pentabus.coordinator.model import Job, Node
 
 WINDOW = 256  # the most nodes of one queue that are published and unclaimed
 _UNSERVED_WINDOW = 16
+_TURNS = 8  # the room is shared among at least this many jobs
 _QUICK_SECONDS = 0.05
 
 _Heap: TypeAlias = list[tuple[int, int, Node]]
@@ -53,15 +54,17 @@ class Queue:
         free = sum(max(0, slots - self.running[worker]) for worker, slots in self.slots.items())
         window = min(free + self.ahead, WINDOW) if self.slots else _UNSERVED_WINDOW
         room = window - len(self.unclaimed)
+        turn = max(1, room // _TURNS)  # with room to spare, a small job gets through in one turn
         while room > 0 and self.depth:
             job, heap = (self._idle or self._busy).popitem(last=False)
-            node = heappop(heap)[2]
+            nodes = [heappop(heap)[2] for _ in range(min(turn, room, len(heap)))]
             if heap:
                 self._busy[job] = heap
-            if node.queue == self.name:
-                self.withdraw(node)
-                room -= 1
-                yield node
+            for node in nodes:
+                if node.queue == self.name:
+                    self.withdraw(node)
+                    room -= 1
+                    yield node
 
     def claimed(self, node: Node, worker: str) -> None:
         self.unclaimed.pop(node, None)

@@ -85,7 +85,7 @@ def check_plan(
                 f'node "{node.id}" has already finished: refer to its output, or use a new id'
             )
         ids.add(node.id)
-    known = Names(ids, ALWAYS, outer, finished)
+    known = Names(ids, ALWAYS, outer, finished) if outer or finished else ids | ALWAYS
     steps: dict[str, Step] = {}
     readers: list[tuple[str, str]] = []
     for node in nodes:
@@ -93,7 +93,8 @@ def check_plan(
             steps[node.id], variables = _step(node, catalog, known)
         except InputError as error:
             raise InputError(f'node "{node.id}": {error}') from None
-        readers += [(node.id, variable) for variable in variables]
+        if variables:
+            readers += [(node.id, variable) for variable in variables]
     order = _order(steps)
     if readers and _follow_savers(steps, readers):
         order = _order(steps)
@@ -124,7 +125,7 @@ def critical_path(after: Mapping[str, Sequence[str]], seconds: Mapping[str, floa
     return list(networkx.dag_longest_path(graph))[1:]
 
 
-def _step(node: Node, catalog: Catalog | None, known: Names) -> tuple[Step, list[str]]:
+def _step(node: Node, catalog: Catalog | None, known: Collection[str]) -> tuple[Step, list[str]]:
     reads = reads_of(node)
     after = dict.fromkeys(node.depends_on)
     check_names(reads.names, known)

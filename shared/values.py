@@ -1,5 +1,6 @@
 """Users' JSON values, and the opaque text in which they cross the bus."""
 
+from itertools import chain
 from typing import Any, TypeAlias
 
 from pydantic_core import from_json, to_json
@@ -7,6 +8,7 @@ from pydantic_core import from_json, to_json
 Json: TypeAlias = Any
 JsonText: TypeAlias = str
 
+_CONTAINERS = frozenset({dict, list})
 _KINDS = {
     type(None): "null",
     bool: "true or false",
@@ -38,12 +40,8 @@ def nests_deeper(value: Json, limit: int) -> bool:
     for _ in range(limit):
         if not level:
             break
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list))
-        ]
+        children = chain.from_iterable([p.values() if type(p) is dict else p for p in level])
+        level = [child for child in children if type(child) in _CONTAINERS]
     return bool(level)
 
 
