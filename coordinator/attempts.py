@@ -1,13 +1,11 @@
 """What workers' messages do. One with an unknown token is late or repeated, and does nothing."""
 
-from pentabus.coordinator import budgets, endings, growth, holds, variables
+from pentabus.coordinator import budgets, endings, growth, holds, requests
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import (
-    AddNodes,
     Ask,
-    CompareAndSet,
     Done,
     Expand,
     Failed,
@@ -17,8 +15,6 @@ from pentabus.shared.messages import (
     Outcome,
     Reply,
     Report,
-    Reserve,
-    Settle,
     Skipped,
     Started,
     Wait,
@@ -51,7 +47,7 @@ def receive(state: State, worker: str, message: Message) -> None:
                 message.type, node, attempt=number, worker=worker, text=message.text, data=data
             )
     else:
-        answer(state, node, attempt, message)
+        requests.answer(state, node, attempt, message)
 
 
 def _receive_late(state: State, worker: str, message: Message) -> None:
@@ -254,43 +250,3 @@ def _archived(state: State, job: Job, archiver: Node, outcome: Outcome) -> None:
     if isinstance(outcome, Failed) and outcome.error != own.error:
         own.error = outcome.error
         state.tell("job.stalled", job, text=f"not archived yet, and kept in Redis: {own.error}")
-
-
-def answer(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> None:
-    """Serve a request. One that comes again gets the stored reply."""
-    if attempt.worker is None or (attempt.reply and ask.seq < attempt.reply.seq):
-        return
-    if attempt.reply is None or ask.seq > attempt.reply.seq:
-        try:
-            if (ok := _serve(state, node, attempt, ask)) is None:
-                state.reserving[ask.token] = ask
-                return
-            attempt.reply = Reply(ask.token, ask.seq, ok)
-        except InputError as error:
-            attempt.reply = Reply(ask.token, ask.seq, False, str(error))
-        state.reserving.pop(ask.token, None)
-        state.touch(node)
-    state.out.signals.append((attempt.worker, attempt.reply))
-
-
-def _serve(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> bool | None:
-    """Return the answer, or None if the request must wait."""
-    request, job = ask.request, node.job
-    if isinstance(request, Settle):
-        budgets.settle(state, node, attempt, request.used, request.pause)
-        return True
-    if isinstance(request, CompareAndSet):
-        return variables.compare_and_set(state, node, request)
-    if isinstance(request, Reserve) and not job.ended:
-        budgets.settle(state, node, attempt, None)  # an earlier call that was never settled
-        if budgets.reserve(state, node, attempt, request):
-            return True
-    if job.ended:
-        raise InputError(job.record.error or f"the job is {job.record.status}")
-    if not isinstance(request, AddNodes):
-        return None
-    if node.definition.role != "planner" or job.root.group.halted:
-        raise InputError("the plan takes no more nodes")
-    growth.add_planned(state, node, request.nodes)
-    state.agenda.appendleft(job.root)
-    return True

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from heapq import heappop
 
-from pentabus.coordinator import attempts, commands, dispatch, endings, flow, holds, waits
+from pentabus.coordinator import attempts, commands, dispatch, endings, flow, holds, requests, waits
 from pentabus.coordinator.effects import Effects
 from pentabus.coordinator.inbox import Command, Refuse
 from pentabus.coordinator.locks import shown
@@ -157,7 +157,7 @@ class Scheduler:
         for token, ask in list(state.reserving.items()):
             node = state.attempts[token]
             if node.state.attempt:
-                attempts.answer(state, node, node.state.attempt, ask)
+                requests.answer(state, node, node.state.attempt, ask)
         self._work()
         for name, queue in state.queues.items():
             for node in queue.take():

@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from pentabus.agent import Agent
     from pentabus.agents.toolbox import Context, tool
     from pentabus.blocking import Client, Job
-    from pentabus.client import AsyncClient, AsyncJob
+    from pentabus.client import AsyncClient
+    from pentabus.handle import AsyncJob
     from pentabus.shared.errors import InputError, PentabusError, ToolError
     from pentabus.shared.events import Event
     from pentabus.shared.result import Result
@@ -32,7 +33,8 @@ _HOMES = {
     "agent": ("Agent",),
     "agents.toolbox": ("Context", "tool"),
     "blocking": ("Client", "Job"),
-    "client": ("AsyncClient", "AsyncJob"),
+    "client": ("AsyncClient",),
+    "handle": ("AsyncJob",),
     "shared.errors": ("InputError", "PentabusError", "ToolError"),
     "shared.events": ("Event",),
     "shared.result": ("Result",),

@@ -15,8 +15,10 @@ from copy import copy
 from pathlib import Path
 from typing import Protocol, Self
 
-from pentabus.client import AsyncClient, AsyncJob
+from pentabus.client import AsyncClient
 from pentabus.fleet import Fleet, Tools, open_fleet
+from pentabus.handle import AsyncJob
+from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import InputError
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.jobs import parse_job, read_job
@@ -24,7 +26,7 @@ from pentabus.shared.plan import Job
 from pentabus.shared.portal import Portal
 from pentabus.shared.result import Result
 from pentabus.shared.schema import validate
-from pentabus.shared.settings import ModelSettings, load_settings
+from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, dump, kind_of, load
 from pentabus.trust import settle
 

@@ -4,7 +4,8 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Self
 
-from pentabus.client import AsyncClient, AsyncJob, Submission
+from pentabus.client import AsyncClient, Submission
+from pentabus.handle import AsyncJob
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.events import Event
 from pentabus.shared.messages import WorkerInfo

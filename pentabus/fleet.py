@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pentabus import embedded
-from pentabus.client import AsyncClient, AsyncJob
+from pentabus.client import AsyncClient
+from pentabus.handle import AsyncJob
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.jobs import check_job

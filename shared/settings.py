@@ -1,8 +1,5 @@
-"""Settings: `pentabus.yaml`, the environment and `.env`."""
+"""The settings, and their defaults. `configuration` reads them."""
 
-import os
-import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
@@ -16,11 +13,10 @@ from pydantic import (
     model_validator,
 )
 
-from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Budget, Several
-from pentabus.shared.schema import Strict, validate
+from pentabus.shared.schema import Strict
 from pentabus.shared.values import Json
 
 NO_MODEL = (
@@ -28,7 +24,6 @@ NO_MODEL = (
     "  export OPENAI_BASE_URL=http://localhost:11434/v1 PENTABUS_MODEL=qwen2.5:7b\n"
     "For a hosted model, set PENTABUS_MODEL and OPENAI_API_KEY."
 )
-_PLACEHOLDER = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
 class RedisSettings(Strict):
@@ -147,9 +142,7 @@ class BudgetSettings(Strict):
 
 
 class MemorySettings(Strict):
-    url: str | None = Field(
-        default=None, repr=False
-    )  # SQLAlchemy's; by default SQLite under .pentabus/
+    url: str | None = Field(default=None, repr=False)  # by default SQLite under .pentabus/
 
 
 class Settings(Strict):
@@ -220,108 +213,7 @@ class Settings(Strict):
         )
 
 
-def load_settings(path: str | Path | None = None) -> Settings:
-    """Read a settings file, or a folder's `pentabus.yaml` if it has one; by default, this folder's.
-
-    The environment fills in what the file leaves out, and `.env` what the environment lacks.
-    """
-    given = Path(path or os.environ.get("PENTABUS_CONFIG") or ".").absolute()
-    folder = given if given.is_dir() else given.parent
-    names = (folder / "pentabus.yaml", folder / "pentabus.yml")
-    file = next(filter(Path.exists, names), None) if given.is_dir() else given
-    environment = _read_dotenv(folder / ".env") | {k: v for k, v in os.environ.items() if v}
-    try:
-        document = read_document(file, Limits()) if file else None
-    except InputError as error:
-        raise SettingsError(str(error)) from None
-    try:
-        settings = settings_from(_substitute(document or {}, environment), folder)
-    except InputError as error:
-        raise SettingsError(f"{file}: {error}") from None
-    if file:
-        for tool_file in sorted(folder.glob("tools/[!._]*")):
-            if tool_file.suffix.lower() in (".yaml", ".yml", ".json"):
-                settings.tools += _read_tools(tool_file, environment)
-    _fill_from(environment, settings)
-    settings._file = file
-    return settings
-
-
-def settings_from(document: Json, folder: Path) -> Settings:
-    """Build settings from a document alone, with no file and no environment."""
-    if isinstance(document, dict):  # a section whose lines are all commented out reads as null
-        document = {key: section for key, section in document.items() if section is not None}
-    settings = validate(Settings, document)
-    settings._folder = folder
-    return settings
-
-
 def _command_of(entry: dict[str, Json]) -> str:
     named = entry.get("mcp") or ""
     text = " ".join(map(str, named)) if isinstance(named, list) else str(named)
     return "" if text.startswith(("http://", "https://")) else text
-
-
-def _read_tools(file: Path, environment: Mapping[str, str]) -> list[dict[str, Json]]:
-    """Read one entry of `tools`, a list of them, or such a list under `tools`."""
-    try:
-        document = read_document(file, Limits())
-    except InputError as error:
-        raise SettingsError(str(error)) from None
-    if isinstance(document, dict):
-        if "paths" in document or "components" in document:
-            return []  # an OpenAPI document offers nothing until an entry names it
-        document = document["tools"] if list(document) == ["tools"] else [document]
-    try:
-        entries = validate(Settings, {"tools": _substitute(document or [], environment)}).tools
-    except InputError as error:
-        raise SettingsError(f"{file}: {error}") from None
-    return [entry | {"origin": f"tools/{file.name}"} for entry in entries]
-
-
-def _read_dotenv(path: Path) -> dict[str, str]:
-    if not path.is_file():
-        return {}
-    from dotenv import dotenv_values
-
-    try:
-        return {k: v for k, v in dotenv_values(path, encoding="utf-8-sig").items() if v}
-    except UnicodeDecodeError:
-        raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-
-
-def _substitute(value: Json, environment: Mapping[str, str]) -> Json:
-    """Fill in `${NAME}` and `${NAME:-default}`. `$${NAME}` stays as `${NAME}`."""
-
-    def fill(found: re.Match[str]) -> str:
-        escaped, name, default = found.groups()
-        if escaped:
-            return found[0][1:]
-        if name not in environment and default is None:
-            raise InputError(f"${{{name}}} is not set; export it, or put it in .env")
-        return environment.get(name, default)
-
-    if isinstance(value, dict):
-        return {key: _substitute(child, environment) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_substitute(child, environment) for child in value]
-    return _PLACEHOLDER.sub(fill, value) if isinstance(value, str) else value
-
-
-def _fill_from(environment: Mapping[str, str], settings: Settings) -> None:
-    settings.redis.url = settings.redis.url or environment.get("PENTABUS_REDIS_URL")
-    namespace = environment.get("PENTABUS_NAMESPACE")
-    if namespace and "namespace" not in settings.redis.model_fields_set:
-        try:
-            settings.redis.namespace = validate(RedisSettings, {"namespace": namespace}).namespace
-        except InputError as error:
-            raise SettingsError(f"PENTABUS_NAMESPACE: {error}") from None
-    settings.memory.url = settings.memory.url or environment.get("PENTABUS_DATABASE_URL")
-    if name := environment.get("PENTABUS_MODEL"):
-        settings.models.setdefault("default", ModelSettings(name=name))
-    base_url = environment.get("OPENAI_BASE_URL")
-    for model in settings.models.values():
-        # The key goes only to the server that it was set for.
-        if not model.base_url or model.base_url == (base_url or "https://api.openai.com/v1"):
-            model.base_url = base_url
-            model.api_key = model.api_key or environment.get("OPENAI_API_KEY")

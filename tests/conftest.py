@@ -9,9 +9,9 @@ from hypothesis import settings as hypothesis_settings
 from pentabus.agents.roles import build_worker
 from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES
 from pentabus.shared.portal import Portal
-from pentabus.shared.settings import settings_from
 from tests.support.processes import ROOT, Processes
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

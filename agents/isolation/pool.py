@@ -19,10 +19,11 @@ from typing import TYPE_CHECKING, Any
 from pentabus.agents.isolation import OwnPool
 from pentabus.agents.toolbox import Toolbox, import_object, tool
 from pentabus.shared.catalog import ISOLATED
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.connection import FAULTS, log
 from pentabus.shared.errors import describe
 from pentabus.shared.keys import Keys
-from pentabus.shared.settings import Settings, settings_from
+from pentabus.shared.settings import Settings
 from pentabus.shared.values import load
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from benchmarks.processes import PATIENCE, BenchmarkError, Processes, fresh_proc
 from benchmarks.systems import Run
 from benchmarks.workloads import PLAIN_DEF, Workload
 from pentabus.client import AsyncClient
+from pentabus.shared.configuration import load_settings
 from pentabus.shared.messages import ROLES
 from pentabus.shared.result import Result
-from pentabus.shared.settings import load_settings
 from pentabus.shared.values import Json
 
 MEMBERS = ("coordinator", *ROLES)

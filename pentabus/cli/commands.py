@@ -12,8 +12,9 @@ from pentabus.cli import report
 from pentabus.cli.source import value_of
 from pentabus.cli.terminal import say, warn
 from pentabus.cli.views import open_view
-from pentabus.client import AsyncClient, AsyncJob
+from pentabus.client import AsyncClient
 from pentabus.fleet import coordinating
+from pentabus.handle import AsyncJob
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.errors import BusError, InputError, suggest
 from pentabus.shared.jobs import check_job

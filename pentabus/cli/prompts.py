@@ -11,7 +11,7 @@ from typing import Self
 from pentabus.cli.report import pretty
 from pentabus.cli.terminal import one_line, paragraphs, warn, write
 from pentabus.cli.views import View
-from pentabus.client import AsyncJob
+from pentabus.handle import AsyncJob
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.events import Event
 from pentabus.shared.result import Waiting

@@ -12,8 +12,8 @@ from pentabus.cli.prompts import Prompts
 from pentabus.cli.source import value_of
 from pentabus.cli.terminal import on_interrupt, reserve_stdout, say, warn
 from pentabus.cli.views import open_view
-from pentabus.client import AsyncJob
 from pentabus.fleet import Fleet, open_fleet
+from pentabus.handle import AsyncJob
 from pentabus.shared.catalog import narrow, unknown_tool
 from pentabus.shared.errors import InputError
 from pentabus.shared.graph import check_plan

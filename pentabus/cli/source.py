@@ -12,12 +12,13 @@ from pathlib import Path
 
 from pentabus.cli.terminal import warn
 from pentabus.shared.catalog import allows
+from pentabus.shared.configuration import load_settings
 from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_job, parse_job, read_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Job
-from pentabus.shared.settings import Settings, load_settings
+from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
 _SUFFIXES = (".yaml", ".yml", ".json")

@@ -10,11 +10,11 @@ import pytest
 
 from pentabus.agents.archive import Archive, ArchiveError
 from pentabus.agents.memory import Memory
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Done, Usage
 from pentabus.shared.plan import Job, Node
 from pentabus.shared.records import JobRecord, NodeDef, NodeState, Snapshot, StoredNode
-from pentabus.shared.settings import settings_from
 from pentabus.shared.values import dump, load
 
 AWKWARD = {"big": 9223372036854775809, "nul": "a\0b", "zh": "就业报告", "empty": [], "none": None}
@@ -150,7 +150,7 @@ import pathlib, sys, sqlalchemy
 from pentabus.agents.archive import Archive
 from pentabus.shared.plan import Job
 from pentabus.shared.records import JobRecord, Snapshot
-from pentabus.shared.settings import settings_from
+from pentabus.shared.configuration import settings_from
 for _ in range(10):
     print(flush=True)
     archive = Archive(settings_from({}, pathlib.Path(input())))

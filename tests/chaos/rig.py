@@ -5,8 +5,8 @@ import signal
 
 from redis import Redis
 
+from pentabus.shared.configuration import load_settings
 from pentabus.shared.keys import Keys
-from pentabus.shared.settings import load_settings
 from tests.chaos.ledger import Ledger
 from tests.support.processes import ROOT, Processes, free_port, require, until
 

@@ -9,8 +9,8 @@ import pytest
 import redis
 
 from pentabus import embedded
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import BusError, SettingsError
-from pentabus.shared.settings import settings_from
 from tests.front.commandline import until
 from tests.support.processes import require
 
@@ -18,7 +18,7 @@ USER = """
 import sys
 from pathlib import Path
 from pentabus import embedded
-from pentabus.shared.settings import settings_from
+from pentabus.shared.configuration import settings_from
 with embedded.serve(settings_from({}, Path.cwd())) as url:
     print(url, flush=True)
     sys.stdin.read()

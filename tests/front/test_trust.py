@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from pentabus.shared.settings import settings_from
+from pentabus.shared.configuration import settings_from
 from pentabus.trust import settle
 from tests.front.commandline import CommandLine, node
 from tests.support.processes import Processes

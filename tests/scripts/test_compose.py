@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from pentabus.agents.archive import Archive
-from pentabus.shared.settings import Settings, settings_from
+from pentabus.shared.configuration import settings_from
+from pentabus.shared.settings import Settings
 from tests.support import main_job
 from tests.support.processes import ROLES, ROOT, Processes, require, until
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.executor import Executor
 from pentabus.agents.toolbox import Toolbox
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import Assignment, Done, Failed
 from pentabus.shared.plan import Node
-from pentabus.shared.settings import settings_from
 from pentabus.shared.values import dump, load
 
 

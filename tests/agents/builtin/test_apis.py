@@ -5,8 +5,8 @@ import json
 import pytest
 
 from pentabus.agents.toolbox import Toolbox
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import InputError
-from pentabus.shared.settings import settings_from
 from tests.support.bench import Bench
 from tests.support.site import serving
 

@@ -11,10 +11,11 @@ from pentabus.agents.attempt import Spending
 from pentabus.agents.models import client
 from pentabus.agents.models.client import Call, complete
 from pentabus.agents.models.servers import dialect_of
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import ModelError, SettingsError
 from pentabus.shared.messages import Usage
 from pentabus.shared.plan import Budget
-from pentabus.shared.settings import ModelSettings, settings_from
+from pentabus.shared.settings import ModelSettings
 from pentabus.testing import HttpError, ScriptedModel, Stream
 
 OBJECT = {"type": "object"}

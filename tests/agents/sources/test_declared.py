@@ -6,8 +6,8 @@ import pytest
 
 from pentabus import Agent
 from pentabus.agents.toolbox import Toolbox
+from pentabus.shared.configuration import load_settings, settings_from
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.settings import load_settings, settings_from
 
 HANDLERS = """
 import datetime, os, pathlib

@@ -7,8 +7,8 @@ import redis
 
 from pentabus.agents.builtin import web
 from pentabus.agents.toolbox import Toolbox
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.settings import settings_from
 from pentabus.testing import ScriptedModel
 
 AWKWARD = 'a&b=c#d?e "f" {id} %2F é'

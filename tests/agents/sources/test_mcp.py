@@ -9,8 +9,8 @@ import pytest
 
 from pentabus import Agent
 from pentabus.agents.toolbox import Toolbox
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.settings import settings_from
 from tests.support.processes import Processes, alive, free_port, until
 
 TIME = [sys.executable, "-m", "mcp_server_time", "--local-timezone", "UTC"]

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from pentabus.agents.toolbox import Toolbox
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.settings import settings_from
 
 
 def ref(name):

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from pentabus.agents.toolbox import Toolbox, import_object
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.settings import settings_from
 
 SOURCE = "from pentabus.agents.toolbox import tool\n@tool\ndef {}(): return 1\n"
 

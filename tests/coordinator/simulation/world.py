@@ -13,10 +13,10 @@ from pentabus.coordinator.inbox import parse_entry
 from pentabus.coordinator.scheduler import Scheduler
 from pentabus.coordinator.writes import commands_for
 from pentabus.shared import messages as m
+from pentabus.shared.configuration import settings_from
 from pentabus.shared.keys import Keys
 from pentabus.shared.plan import Node
 from pentabus.shared.records import HOLD, Snapshot
-from pentabus.shared.settings import settings_from
 from pentabus.shared.values import dump
 from tests.coordinator.simulation.jobs import CATALOG, RESOURCES, random_job, random_plan
 from tests.coordinator.simulation.referee import Referee

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
+from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.settings import load_settings
 
 
 @pytest.fixture
