@@ -74,10 +74,13 @@ class Executor:
         approval = (
             None if assignment.approved else await self._approval(assignment, tool, arguments)
         )
+        if approval and tool:
+            unsaid = {k: v for k, v in tool.signature.defaults.items() if k not in given and v}
+            approval += f" (with the defaults {dump(unsaid)})" if unsaid else ""
         claims = [] if assignment.locked else _claims(node, scope, tool, arguments, self._limits)
         entry = None
         if tool and tool.options.cache:
-            entry = cache.Entry(attempt, tool, given, arguments)
+            entry = cache.Entry(attempt, tool, given, arguments, await self._inputs(attempt, tool))
             if not approval and (hit := await entry.get()):
                 await attempt.start(resolved=None if given == node.input else dump(given))
                 return hit
@@ -128,17 +131,23 @@ class Executor:
             return "the plan asks for approval"
         if tool is None:
             return None
-        for rule in (tool.options.approval, self._settings.toolbox.approvals.get(tool.name)):
-            if rule is True:
-                return f"every call of {tool.name} needs approval"
-            if rule:
-                values = tool.signature.defaults | arguments  # as the tool will get them
-                try:
-                    if await expressions.evaluate(rule, values, self._limits) is not False:
-                        return f"{tool.name} needs approval when {rule}"
-                except InputError as error:
-                    return f"the approval rule of {tool.name} could not be evaluated: {error}"
+        rules = self._settings.toolbox.approvals
+        matching = (rule for pattern, rule in rules.items() if allows([pattern], tool.name))
+        for rule in (tool.options.approval, *matching):
+            if rule and (reason := await self._asks(rule, tool, arguments)):
+                return reason
         return None
+
+    async def _asks(self, rule: bool | str, tool: Tool, arguments: dict[str, Any]) -> str | None:
+        if not isinstance(rule, str):
+            return f"every call of {tool.name} needs approval"
+        values = tool.signature.defaults | arguments  # as the tool will get them
+        try:
+            if await expressions.evaluate(rule, values, self._limits) is False:
+                return None
+        except InputError as error:
+            return f"the approval rule of {tool.name} could not be evaluated: {error}"
+        return f"{tool.name} needs approval when {rule}"
 
     def _inherit(self, inner: Node, outer: Node) -> Node:
         """Give a nested plan's node the timeout and retry of the node around it."""
@@ -156,10 +165,7 @@ class Executor:
         retry = 0 if not idempotent else options.retry if node.retry is None else node.retry
         seconds = node.timeout or options.timeout or self._settings.toolbox.timeout_seconds
         resolved = None if given == node.input else dump(given)
-        context, inputs = None, {}
-        # The inputs may be large and far away, and no built-in tool reads them.
-        if tool.signature.context and tool not in self._toolbox.built_in:
-            inputs = (await attempt.scope(("inputs",)))["inputs"]
+        context, inputs = None, await self._inputs(attempt, tool)
         if options.isolation:
             started = attempt.start_message(idempotent, retry, resolved)
             order = Order(
@@ -176,6 +182,12 @@ class Executor:
         async with self._threads.slots:  # until the start, a lost attempt costs nothing
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
             return await call.outcome(self._threads.run(call.in_thread), attempt, seconds)
+
+    async def _inputs(self, attempt: Attempt, tool: Tool) -> Json:
+        """The job's inputs, if the tool can read them. They may be large and far away."""
+        if not tool.signature.context or tool in self._toolbox.built_in:
+            return {}
+        return (await attempt.scope(("inputs",)))["inputs"]
 
     def _isolation(self) -> "Caller":
         if self._caller is None:

@@ -92,8 +92,8 @@ def _close(state: State, node: Node, attempt: AttemptRecord, *, lingers: bool = 
     del state.attempts[attempt.token]
     state.queues[attempt.queue].ended(node, attempt.worker, state.now - (own.started_at or 0))
     state.touch(node)
-    if state.reserving:
-        state.reserving.pop(attempt.token, None)
+    state.reserving.pop(attempt.token, None)
+    job.spenders.discard(attempt.token)
     if attempt.reserved:
         budgets.settle(state, node, attempt, None)
     if lingers:

@@ -34,12 +34,20 @@ def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) 
     """Make the reservation if there is room now. If there never will be, the job escalates."""
     job = node.job
     needed = (job.record.usage or Usage()) + request.most
+    job.spenders.discard(attempt.token)
     if spent := _exceeded(job, needed):
-        endings.finish(state, job, "escalated", spent)
+        if not job.spenders:  # replies that were paid for are recorded first
+            endings.finish(state, job, "escalated", spent)
         return False
     rate = state.rates.setdefault(request.model, Rate())
-    if _exceeded(job, needed + job.reserved) or not rate.has_room(request, state.now):
+    if _exceeded(job, needed + job.reserved):
         return False
+    if not rate.has_room(request, state.now):
+        if attempt.token not in state.reserving:
+            text = f'waits for the rate limit of the model "{request.model}"'
+            state.tell("node.progress", node, worker=attempt.worker, text=text)
+        return False
+    job.spenders.add(attempt.token)
     attempt.reserved = Reservation(request.model, request.most, int(state.now))
     job.reserved += request.most
     if request.rpm or request.tpm:

@@ -29,6 +29,7 @@ class Job:
         self.planned = 0  # nodes that count against the budget
         self.asking = 0  # nodes that wait for a person
         self.reserved = Usage()
+        self.spenders: set[str] = set()  # running attempts that have had a model call
         self.archiver: Node | None = None
         self.leftovers: dict[Likeness, list[Node]] | None = None  # worked out once a round
         self.serve_from(private)

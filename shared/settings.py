@@ -72,6 +72,7 @@ class ModelSettings(Strict):
 
 class Host(Strict):
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    public: Several[str] = Field(default_factory=list)  # those of the headers that are no secret
 
 
 class SearchSettings(Strict):

@@ -1,5 +1,6 @@
 """The built-in tools. A worker imports them all, so each loads its libraries at its first call."""
 
+# The modules that hold tools.
 MODULES = (
     "ask",
     "compute",
@@ -13,4 +14,4 @@ MODULES = (
     "search_web",
     "ask_human",
     "bash",
-)  # those that hold tools
+)

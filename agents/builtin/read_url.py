@@ -2,6 +2,7 @@
 
 import asyncio
 from importlib import import_module
+import warnings
 from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
@@ -34,6 +35,7 @@ def _text(page: "Page") -> str:
     if "html" not in (page.media_type or text[:200].lower()):
         return text
 
+    warnings.filterwarnings("ignore", "SOCKS support")  # it looks for a proxy library on import
     import trafilatura
 
     source = text if page.charset else page.body  # it then reads the page's own declaration

@@ -74,7 +74,8 @@ async def complete(attempt: Attempt, settings: Settings, call: Call) -> Answer:
             return await _persist(attempt, settings, replace(call, model=key))
         except _DownError as error:
             faults[key] = str(error)
-            key = model.fallback
+            if key := model.fallback:
+                attempt.emit("node.progress", f'{error}; turning to the model "{key}"')
     raise ModelError("; its fallback, ".join(faults.values()))
 
 

@@ -14,14 +14,19 @@ class Entry:
     """Where the result of one call, and of every equal call, is kept."""
 
     def __init__(
-        self, attempt: Attempt, tool: Tool, given: dict[str, Json], arguments: dict[str, Any]
+        self,
+        attempt: Attempt,
+        tool: Tool,
+        given: dict[str, Json],
+        arguments: dict[str, Any],
+        inputs: Json,
     ) -> None:
         # A richer value counts as it was given: its own JSON may hide a part, as a SecretStr does.
         values = tool.signature.defaults | {
             name: value if isinstance(value, str | int | float) else given.get(name, value)
             for name, value in arguments.items()
         }
-        call = [tool.name, sorted(values.items()), attempt.assignment.workspace]
+        call = [tool.name, sorted(values.items()), attempt.assignment.workspace, inputs]
         digest = sha256(dump(call).encode()).hexdigest()[:32]
         self.claim = Claim(f"cache:{digest}")  # equal calls take turns, and all but one find it
         self._redis = attempt.link.redis

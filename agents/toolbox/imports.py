@@ -60,8 +60,9 @@ def defines_tools(settings: Settings, real: Path) -> bool:
 def code_paths(settings: Settings) -> list[Path]:
     """List the files and folders, from the settings' own, that their tools may be loaded from."""
     words = " ".join(settings.code()).split()  # a command's script is among them
-    words += [entry["openapi"] for entry in settings.tools if entry.get("openapi")]
     files = [Path(word) for word in words if (settings.folder / word[:255]).is_file()]
+    documents = (str(entry.get("openapi") or "") for entry in settings.tools)
+    files += [Path(document) for document in documents if document and "://" not in document]
     for name in settings.imports():
         stem = Path(name.removesuffix(".py").replace(".", "/").replace(":", "/").lstrip("/"))
         files += [stem, *(Path(f"{module}.py") for module in (stem, *stem.parents))]

@@ -4,6 +4,7 @@ import importlib
 import logging
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
+from difflib import get_close_matches
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -49,7 +50,9 @@ class Toolbox:
             if "bash" not in settings.toolbox.allow:  # no pattern turns it on
                 built_in = [tool for tool in built_in if tool.name != "bash"]
             for name in settings.toolbox.modules:
-                configured += _module_tools(name, settings.folder)
+                # Beside tools that are declared in YAML, a module may hold only their handlers.
+                find = _tools_in if settings.tools else _module_tools
+                configured += find(name, settings.folder)
             if settings.tools:
                 from pentabus.agents.sources.declared import declared_tools
 
@@ -58,12 +61,8 @@ class Toolbox:
         tools = _by_name(built_in) | _by_name(installed) | _by_name(configured) | _by_name(given)
         self.tools = {k: tool for k, tool in tools.items() if allows(settings.toolbox.allow, k)}
         self.built_in, self.given, self.only_extra = frozenset(built_in), given, only_extra
-        for name, rule in settings.toolbox.approvals.items():
-            try:
-                if isinstance(rule, str):
-                    expressions.names(rule)
-            except InputError as error:
-                raise SettingsError(f"toolbox.approvals.{name}: {error}") from None
+        if not only_extra:
+            _check_approvals(settings.toolbox.approvals, tools)
 
     def specs(self) -> list[ToolSpec]:
         return [tool.spec for tool in self.tools.values()]
@@ -79,6 +78,23 @@ def extension_tools(files: Sequence[Path]) -> list[Tool]:
         if not file.is_file() or file.suffix != ".py" or "." in file.stem:
             raise SettingsError(f"the extension {file} must be an existing file named NAME.py")
     return [tool for file in files for tool in _module_tools(file.name, file.absolute().parent)]
+
+
+def _check_approvals(rules: dict[str, bool | str], tools: dict[str, Tool]) -> None:
+    """A rule under a misspelt name would guard nothing."""
+    for pattern, rule in rules.items():
+        try:
+            if isinstance(rule, str):
+                expressions.names(rule)
+        except InputError as error:
+            raise SettingsError(f"toolbox.approvals.{pattern}: {error}") from None
+        if any(allows([pattern], name) for name in tools):
+            continue
+        fault = f'toolbox.approvals: there is no tool "{pattern}"'
+        prefixed = [name for name in tools if name.endswith(f"_{pattern}")]
+        if meant := prefixed or get_close_matches(pattern, tools, cutoff=0.8):
+            raise SettingsError(f'{fault}; did you mean "{meant[0]}"?')
+        _log.warning("%s here, so its rule holds only if another process serves one", fault)
 
 
 def _installed() -> Iterator[Tool]:

@@ -22,7 +22,7 @@ class Secrets:
             found.add(settings.toolbox.search.api_key)
         for host in settings.toolbox.hosts.values():
             for name, value in host.headers.items():
-                if not name.lower().startswith(_PUBLIC_HEADERS):
+                if not name.lower().startswith(_PUBLIC_HEADERS) and name not in host.public:
                     found |= {value, value.strip().rpartition(" ")[2]}  # and without "Bearer "
                     if value.startswith("Basic "):
                         with suppress(ValueError):

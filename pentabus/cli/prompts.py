@@ -87,9 +87,7 @@ class Prompts:
 
     async def _read(self, node: str, prompt: str) -> str:
         """Read a line without a thread, which could not be called off."""
-        termios.tcflush(
-            0, termios.TCIFLUSH
-        )  # what was typed before the call was shown is no consent
+        termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is no consent
         print(prompt, end="", file=sys.stderr, flush=True)
         while node in self._open:
             if not select.select([0], [], [], 0)[0]:

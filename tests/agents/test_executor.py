@@ -96,7 +96,7 @@ async def test_one_wait_asks_for_everything_and_the_frozen_call_is_what_runs(ben
             Claim("tool:pay", capacity=8),
             Claim("sum:150"),
         ],
-        "pay needs approval when amount > 100",
+        'pay needs approval when amount > 100 (with the defaults {"bank":"main"})',
         input='{"account":"7","amount":150}',
     )
     assert not bench.starts

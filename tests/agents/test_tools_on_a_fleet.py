@@ -159,3 +159,10 @@ async def test_a_thread_that_timed_out_keeps_its_lock_until_it_returns(fleet):
     release.set()
     await second.wait(30)
     assert order == ["stuck", "follow"]
+
+
+async def test_a_header_that_is_marked_public_is_left_in_outputs(fleet):
+    host = {"headers": {"X-Tenant": "production", "X-Key": "0123456789"}, "public": "X-Tenant"}
+    client = await fleet(toolbox={"hosts": {"crm.internal": host}})
+    plan = [{"id": "a", "action": "template", "input": {"text": "production 0123456789"}}]
+    assert (await (await client.submit(plan)).wait()).output == "production [secret]"

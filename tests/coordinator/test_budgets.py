@@ -31,14 +31,13 @@ async def test_parallel_calls_cannot_overshoot_and_a_larger_budget_carries_on(fl
     calls = []
     client = await fleet([thinker(calls)])
     job = await client.submit({"plan": thoughts(20), "budget": {"tokens": 500}})
-    await job.wait()
-    await job.archived()
-    result = await job.status()
+    result = await job.wait()
+    assert [node.status for node in result.nodes.values()].count("done") == 7
     assert (result.exit_code, result.usage.tokens, len(calls)) == (3, 420, 7)
     assert "budget of 500 tokens" in result.error
     await job.resume({"tokens": 5000})
     result = await job.wait()
-    assert (result.status, result.usage.tokens) == ("done", 60 * len(calls))
+    assert (result.status, result.usage.tokens) == ("done", 60 * 20)
     assert len(set(calls)) == 20
 
 
@@ -104,6 +103,7 @@ async def test_four_workers_stay_within_one_rate_limit(fleet):
             break
     await (await client.submit({"plan": [say("after")]})).wait()
     assert len(calls) == 5
+    assert "rate limit" in (await first(job, "node.progress")).text
 
 
 def test_a_rate_counts_the_last_minute_and_is_corrected_by_real_use():

@@ -129,3 +129,21 @@ async def test_resume_runs_the_checks_afresh(fleet):
     await client.set_variable("fixed", True)
     await job.resume()
     assert (await job.wait()).output == [1]
+
+
+async def test_an_approval_rule_takes_a_pattern_and_names_the_defaults_that_apply(fleet):
+    def refund(amount: int = 500) -> None:
+        pytest.fail("it ran")
+
+    client = await fleet([refund], toolbox={"approvals": {"ref*": "amount > 100"}})
+    job = await client.submit([{"id": "a", "action": "refund"}])
+    assert (await first(job, "node.waiting")).text.endswith('(with the defaults {"amount":500})')
+
+
+@pytest.mark.parametrize(
+    ("rules", "cause"),
+    [({"write_files": True}, 'did you mean "write_file"'), ({"ls": "a >"}, "not valid CEL")],
+)
+async def test_an_approval_rule_that_would_guard_nothing_is_refused(fleet, rules, cause):
+    with pytest.raises(InputError, match=cause):
+        await fleet(toolbox={"approvals": rules})

@@ -90,10 +90,10 @@ async def test_a_leader_that_wakes_deposed_does_not_blame_a_command_for_its_stal
     old, asleep, wake = Coordinator(configure(redis=lease)), asyncio.Event(), asyncio.Event()
     read = old._store.read
 
-    async def frozen_read(block):
+    async def frozen_read(block, **options):
         asleep.set()
         await wake.wait()
-        return await read(block)
+        return await read(block, **options)
 
     old._store.read = frozen_read
     new = Coordinator(configure(redis=lease))

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from pentabus.agents.roles import build_worker
-from pentabus.agents.toolbox import tool
+from pentabus.agents.toolbox import Context, tool
 
 
 @pytest.fixture
@@ -113,3 +113,13 @@ async def test_800_calls_of_a_tool_capped_at_8_are_never_more_across_workers(pai
     node = {"id": "a", "action": "capped", "for_each": "${{ inputs.all }}"}
     result = await (await client.submit({"plan": [node], "inputs": {"all": [0] * 800}})).wait(90)
     assert (len(result.output), now["most"]) == (800, 8)
+
+
+async def test_a_tool_that_can_read_the_jobs_inputs_shares_only_with_equal_inputs(pair):
+    @tool(read_only=True, cache=60)
+    async def who(ctx: Context) -> str:
+        return ctx.inputs["user"]
+
+    client = await pair(who)
+    for user in ("a", "b"):
+        assert (await run(client, "who", {"inputs": {"user": user}})).output == user

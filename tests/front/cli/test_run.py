@@ -174,7 +174,7 @@ class Terminal:
         self.screen = ""
         self._ours, theirs = pty.openpty()
         cli.environment["TERM"] = "xterm"
-        self._run = cli.start("run", job, stdin=theirs, stdout=theirs, stderr=theirs)
+        self._run = cli.start("run", job, "--trust", stdin=theirs, stdout=theirs, stderr=theirs)
         os.close(theirs)
 
     def reply(self, prompt, text):
@@ -227,3 +227,12 @@ def test_a_question_is_asked_at_the_terminal(cli):
     assert "colour asks: Which colour?" in terminal.screen
     assert terminal.exit_code() == 0
     assert cli.json("status", "j")["output"] == "蓝色"
+
+
+def test_a_listed_module_may_hold_only_handlers_of_declared_tools(cli):
+    cli.write("weather.py", "def forecast(city):\n    return f'rain in {city}'\n")
+    parameters = {"city": {"type": "string", "required": True}}
+    declared = {"name": "forecast", "parameters": parameters, "handler": "weather.forecast"}
+    cli.settings(toolbox={"modules": ["weather"]}, tools=[declared])
+    plan = [{"id": "a", "action": "forecast", "input": {"city": "Oslo"}}]
+    assert cli.json("run", cli.write("job.json", plan))["output"] == "rain in Oslo"
