@@ -5,7 +5,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from pentabus.coordinator.inbox import Command, Refuse, Resume, Submit, parse_entry
+from pentabus.coordinator.inbox import Resume, Submit
+from pentabus.coordinator.intake import Arrival, Intake
 from pentabus.coordinator.model import dissolve
 from pentabus.coordinator.scheduler import Scheduler
 from pentabus.coordinator.store import DeposedError, Store
@@ -106,7 +107,8 @@ class Coordinator:
     async def _lead(self, scheduler: Scheduler) -> None:
         store, keys = self._store, self._store.keys
         swept, told, figures = store.now, store.now - _STATUS_SECONDS + self._tick, None
-        inbox: list[Entry] = []
+        intake = Intake(self._settings.limits, self._poison)
+        arrivals: list[Arrival] = []
         reports: list[Entry] = []
         while True:
             if not swept <= store.now < swept + self._tick:
@@ -122,28 +124,31 @@ class Coordinator:
             await store.commit(
                 [
                     *commands_for(effects, keys, self._settings.redis, store.now),
-                    *spread("XDEL", keys.inbox, [id for id, _ in inbox]),
+                    *spread("XDEL", keys.inbox, [arrival.entry for arrival in arrivals]),
                     *spread("XDEL", keys.reports, [id for id, _ in reports]),
                 ],
                 effects.revoked,
             )
             for job in effects.retired:
                 dissolve(job)
-            if inbox or reports:
-                self._poison.clear()
             if effects.events:
                 self._show(effects.events)
 
             due = min(swept + self._tick, scheduler.next_timer() or swept + self._tick)
-            inbox, reports = await store.read(due - store.now, expectant=scheduler.expectant())
-            inbox = await self._take_in(scheduler, inbox, reports)
+            busy = bool(scheduler.state.attempts)
+            block = min(due - store.now, intake.patience(store.now, busy))
+            inbox, reports = await store.read(
+                block, after=intake.after, expectant=scheduler.expectant()
+            )
+            arrivals = intake.take(inbox, store.now, busy)
+            await self._take_in(scheduler, arrivals, reports)
 
     async def _take_in(
-        self, scheduler: Scheduler, inbox: list[Entry], reports: list[Entry]
-    ) -> list[Entry]:
-        """Pass a batch through the scheduler, and return the inbox entries that were used."""
+        self, scheduler: Scheduler, arrivals: list[Arrival], reports: list[Entry]
+    ) -> None:
+        """Pass a batch through the scheduler."""
         store, state = self._store, scheduler.state
-        commands = self._parse(inbox)
+        commands = {arrival.entry: arrival.command for arrival in arrivals}
         newcomer = any(isinstance(c, Submit | Resume) and c.private for c in commands.values())
         if newcomer or any(b"roster" in fields for _, fields in reports):
             await self._survey(scheduler)
@@ -156,8 +161,9 @@ class Coordinator:
 
         suspect = ""
         try:
-            for (_, fields), (suspect, command) in zip(inbox, commands.items(), strict=False):
-                job, receipt = retired.get(command.job), b"receipt" in fields
+            for arrival in arrivals:
+                suspect, command = arrival.entry, arrival.command
+                job, receipt = retired.get(command.job), arrival.receipt
                 scheduler.command(suspect, command, store.now, retired=job, receipt=receipt)
             for id, fields in reports:
                 worker, at, messages = _decode(id, fields)
@@ -170,23 +176,6 @@ class Coordinator:
             await store.sweep()  # a deposed leader's state is stale, and no message is to blame
             self._poison[suspect] = f"the Coordinator could not handle it: {describe(error)}"
             raise _PoisonError from error
-        return inbox[: len(commands)]
-
-    def _parse(self, inbox: list[Entry]) -> dict[str, Command]:
-        """Parse entries, up to one that would start a job which this batch has named already."""
-        commands: dict[str, Command] = {}
-        jobs = set()
-        for id, fields in inbox:
-            entry = id.decode()
-            if error := self._poison.get(entry):
-                command: Command = Refuse(entry, error)
-            else:
-                command = parse_entry(entry, fields, self._settings.limits)
-            if command.job in jobs and isinstance(command, Submit | Refuse | Resume):
-                break
-            jobs.add(command.job)
-            commands[entry] = command
-        return commands
 
     async def _survey(self, scheduler: Scheduler) -> None:
         redis = self._store.redis

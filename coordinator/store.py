@@ -61,18 +61,20 @@ class Store:
         self._set_clock(stamp)
         return [WORKER.decode(worker) for worker in sorted(workers)]
 
-    async def read(self, block: float, *, expectant: bool) -> tuple[list[Entry], list[Entry]]:
+    async def read(
+        self, block: float, *, after: str, expectant: bool
+    ) -> tuple[list[Entry], list[Entry]]:
         """Return inbox and report entries, from the start: a commit deletes what it used.
 
         If `expectant`, news of starts alone waits a moment for the outcomes, to share their commit.
         """
         redis, inbox, reports = self.redis, self.keys.inbox, self.keys.reports
-        found = await redis.persist(redis.read, {inbox: 0, reports: 0}, _LARGEST_READ, block)
+        found = await redis.persist(redis.read, {inbox: after, reports: 0}, _LARGEST_READ, block)
         news = found.get(reports, [])
         if expectant and inbox not in found and news and all(b"starts" in f for _, f in news):
-            after: dict[str, Word] = {inbox: 0, reports: news[-1][0]}
+            since: dict[str, Word] = {inbox: after, reports: news[-1][0]}
             with suppress(BusError):  # the commit will find that out too
-                found = await redis.read(after, _LARGEST_READ, _MOMENT_SECONDS)
+                found = await redis.read(since, _LARGEST_READ, _MOMENT_SECONDS)
                 news = news + found.get(reports, [])
         return found.get(inbox, []), news
 

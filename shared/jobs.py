@@ -13,6 +13,7 @@ from pentabus.shared.messages import Claim
 from pentabus.shared.plan import Job, Node
 from pentabus.shared.schema import validate
 from pentabus.shared.values import Json, JsonText, dump
+from pentabus.shared.wire import in_bulk
 
 
 def read_job(path: Path, limits: Limits) -> Job:
@@ -37,6 +38,7 @@ def take_job(job: Job | Mapping[str, Json], limits: Limits) -> tuple[Job, JsonTe
     return job if isinstance(job, Job) else parse_job(dict(job), limits), text
 
 
+@in_bulk()
 def parse_job(document: Json, limits: Limits) -> Job:
     """Build a job from its document. A bare list, or `{"nodes": [...]}`, is taken as its plan."""
     if document is None:
@@ -56,6 +58,7 @@ def parse_job(document: Json, limits: Limits) -> Job:
     return job
 
 
+@in_bulk()
 def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[Step]:
     """Return the steps of the job's plan, or raise an InputError that names the first fault."""
     if _depth(job.plan) > limits.expansion_depth:

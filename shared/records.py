@@ -19,7 +19,7 @@ from pentabus.shared.messages import Claim, Private, Reply, Role, Usage, Wait
 from pentabus.shared.plan import Budget, Job, Node
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
 from pentabus.shared.values import Json, JsonText, load
-from pentabus.shared.wire import Codec
+from pentabus.shared.wire import Codec, in_bulk
 
 FORMAT = 1
 ROOT = ""
@@ -187,6 +187,7 @@ class Snapshot:
     variables: dict[str, JsonText]
 
     @classmethod
+    @in_bulk()
     def decode(cls, fields: dict[bytes, bytes], variables: dict[bytes, bytes]) -> "Snapshot":
         kinds: dict[bytes, dict[str, bytes]] = {k: {} for k in b"d s i o x".split()}
         for name, value in fields.items():
@@ -224,6 +225,7 @@ class Snapshot:
             if node.definition.parent == ROOT and "#" not in path
         }
 
+    @in_bulk()
     def result(self) -> Result:
         result = summary(self.record, self.root.output if self.root else None)
         for path, node in self.nodes.items():

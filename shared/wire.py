@@ -1,6 +1,8 @@
 """Write the typed messages and records as JSON, and read them back."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -34,3 +36,15 @@ class Codec(Generic[T]):
         if self._tagged:
             return self._write(value, exclude_none=True)
         return self._write(value, exclude_defaults=True)
+
+
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Pause the garbage collector, which would scan a large graph many times while it is built."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

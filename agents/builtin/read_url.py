@@ -1,8 +1,8 @@
 """The `read_url` tool: the main text of a web page."""
 
 import asyncio
-from importlib import import_module
 import warnings
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt

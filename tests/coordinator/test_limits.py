@@ -1,5 +1,6 @@
 """Real use fits within the limits, and past one the refusal names its setting."""
 
+import asyncio
 import json
 
 import pytest
@@ -38,6 +39,8 @@ async def test_a_plan_of_20_000_nodes_runs_and_a_small_job_passes_it(fleet):
     client = await fleet([echo])
     plan = [say(f"n{i}", i) for i in range(20_000)]
     large = await client.submit({"plan": plan, "archive": False})
+    while not await large.record():
+        await asyncio.sleep(0.01)
     chain = [say("a"), say("b", depends_on="a"), say("c", depends_on="b")]
     small = await (await client.submit({"plan": chain})).wait()
     result = await large.wait()
