@@ -30,8 +30,10 @@ class _Cost(NamedTuple):
 
 
 async def wide(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
-    small = await _cost(graphs.fan(sizes.small_graph - 2), repeats)
-    large = await _cost(graphs.fan(sizes.large_graph - 2), repeats)
+    both = [graphs.fan(size - 2) for size in (sizes.small_graph, sizes.large_graph)]
+    # In turns, so that a machine whose speed drifts treats both alike.
+    runs = [[await _cost_once(graph) for graph in both] for _ in range(repeats)]
+    small, large = (_median(list(costs)) for costs in zip(*runs, strict=True))
     for verdict in _growth("wide", sizes, small, large):
         yield verdict
 
@@ -139,7 +141,10 @@ def _growth(shape: str, sizes: Sizes, small: _Cost, large: _Cost) -> list[Verdic
 
 
 async def _cost(graph: Graph, repeats: int) -> _Cost:
-    costs = [await _cost_once(graph) for _ in range(repeats)]
+    return _median([await _cost_once(graph) for _ in range(repeats)])
+
+
+def _median(costs: list[_Cost]) -> _Cost:
     return _Cost(*map(median, zip(*costs, strict=True)))
 
 
