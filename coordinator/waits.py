@@ -4,8 +4,10 @@ from pentabus.coordinator import holds
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.messages import ROLES
-from pentabus.shared.records import Need
-from pentabus.shared.values import load
+from pentabus.shared.records import Need, Waited
+from pentabus.shared.values import load, shorten
+
+_MOST_WAITS = 10
 
 
 def granted(state: State, node: Node) -> bool:
@@ -36,6 +38,8 @@ def end(state: State, node: Node) -> None:
     own = node.state
     if own.asks_person:
         _count_asking(state, node.job, -1)
+    if own.waited and own.waited[-1].until is None:
+        own.waited[-1].until = state.now
     own.needs = own.reason = own.expires_at = None
     state.touch(node)
 
@@ -63,6 +67,10 @@ def _begin(state: State, node: Node, need: Need, reason: str) -> None:
     if own.needs == need:
         return
     own.status, own.needs, own.reason = "waiting", need, f"waits for {reason}"
+    earlier = (own.waited or [])[1 - _MOST_WAITS :]
+    if earlier and earlier[-1].until is None:
+        earlier[-1].until = state.now
+    own.waited = [*earlier, Waited(need, shorten(reason, 200), state.now)]
     state.touch(node)
     if node.parent is None:
         note(state, node.job, own.reason)

@@ -8,9 +8,11 @@ from getpass import getuser
 from typing import TYPE_CHECKING
 
 from pentabus.coordinator.inbox import Refuse, Submit, parse_entry
+from pentabus.shared import bus
 from pentabus.shared.connection import Word
 from pentabus.shared.errors import InputError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
+from pentabus.shared.exchanges import Exchange
 from pentabus.shared.messages import Private
 from pentabus.shared.plan import Node
 from pentabus.shared.records import PRIVATE, JobRecord, Snapshot
@@ -43,7 +45,7 @@ class AsyncJob:
                 note = None if await self._client.leader() else _NO_COORDINATOR
                 return Result(id=self.id, status="running", note=note)
         if snapshot is None:
-            return await asyncio.to_thread(self._archived_result)
+            return (await asyncio.to_thread(self._from_archive)).result()
         result = snapshot.result()
         if not result.ended and await self._client.leader() is None:
             result.note = _NO_COORDINATOR
@@ -140,6 +142,19 @@ class AsyncJob:
     async def record(self) -> JobRecord | None:
         return await self._client.records.add(self.id)
 
+    async def snapshot(self) -> Snapshot:
+        """All that is stored about the job, from Redis or else from the archive."""
+        return await self._snapshot() or await asyncio.to_thread(self._from_archive)
+
+    async def exchanges(self) -> list[Exchange]:
+        """The job's model requests with their replies, in the order that they ended."""
+        if await self.record():
+            return await bus.read_exchanges(self._redis, self.id)
+        from pentabus.agents.archive import Archive
+
+        with closing(Archive(self._client.settings)) as archive:
+            return await asyncio.to_thread(archive.exchanges, self.id)
+
     async def _snapshot(self) -> Snapshot | None:
         return await self._client.snapshots.add(self.id)
 
@@ -166,14 +181,14 @@ class AsyncJob:
             start = f"({entries[-1][0].decode()}"
         return False
 
-    def _archived_result(self) -> Result:
+    def _from_archive(self) -> Snapshot:
         from pentabus.agents.archive import Archive
 
         with closing(Archive(self._client.settings)) as archive:
-            result = archive.result(self.id)
-        if result is None:
+            snapshot = archive.snapshot(self.id)
+        if snapshot is None:
             raise UnknownJobError(f'there is no job "{self.id}", in Redis or in the archive')
-        return result
+        return snapshot
 
 
 def _user() -> str | None:

@@ -90,7 +90,7 @@ class ScriptedModel:
     @property
     def settings(self) -> dict[str, Json]:
         """An entry for `models` in the settings."""
-        return {"name": "scripted", "base_url": self.base_url}
+        return {"name": "scripted", "base_url": self.base_url, "distils": False}
 
     def __enter__(self) -> Self:
         self._server = _Server(self)

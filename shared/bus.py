@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.connection import Connection
+from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
 from pentabus.shared.records import JOB_RECORD, JobRecord, Snapshot
 from pentabus.shared.values import JsonText
@@ -60,3 +61,8 @@ async def read_variables(redis: Connection, job: str | None = None) -> dict[str,
     else:
         fields = await redis.call("HGETALL", redis.keys.job_variables(job))
     return {name.decode(): value.decode() for name, value in fields.items()}
+
+
+async def read_exchanges(redis: Connection, job: str) -> list[Exchange]:
+    texts = await redis.call("LRANGE", redis.keys.exchanges(job), 0, -1)
+    return [EXCHANGE.decode(text) for text in texts]

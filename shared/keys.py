@@ -68,5 +68,14 @@ class Keys:
         """String: once the job has ended, its result without the nodes."""
         return f"{self.prefix}job:{id}:result"
 
+    def exchanges(self, id: str) -> str:
+        """List: the job's model requests with their replies, each an Exchange."""
+        return f"{self.prefix}job:{id}:exchanges"
+
+    def conversation(self, name: str) -> str:
+        """List: the goals and outputs of a conversation's latest jobs. It expires."""
+        return f"{self.prefix}conversation:{name}"
+
     def of_job(self, id: str) -> list[str]:
-        return [self.job(id), self.events(id), self.result(id), self.job_variables(id)]
+        parts = self.job, self.events, self.result, self.job_variables, self.exchanges
+        return [key(id) for key in parts]

@@ -139,12 +139,15 @@ class Job(Strict):
     output_schema: dict[str, Json] | None = None
     archive: bool = True
     tools: Several[str] | None = None  # patterns that narrow the allowlist
+    conversation: str | None = Field(default=None, coerce_numbers_to_str=True)
+    user: str = Field(default="default", min_length=1, max_length=200, coerce_numbers_to_str=True)
+    pinned: Several[str] = Field(default_factory=list)  # facts that no compression cuts
 
     @property
     def judged(self) -> bool:
         return bool(self.goal) if self.judge is None else self.judge
 
-    @field_validator("id")
+    @field_validator("id", "conversation")
     @classmethod
     def _safe_id(cls, value: str | None) -> str | None:
         if value is not None and not JOB_ID.fullmatch(value):

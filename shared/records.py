@@ -25,7 +25,7 @@ FORMAT = 1
 ROOT = ""
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
-Need: TypeAlias = Literal["time", "answer", "approval", "locks"]
+Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks"]
 Remedy: TypeAlias = Literal["fail", "replan", "rework"]
 
 
@@ -105,6 +105,16 @@ class Group:
 
 
 @dataclass(slots=True)
+class Waited:
+    """A time for which a node waited."""
+
+    need: Need
+    reason: str
+    since: float
+    until: float | None = None
+
+
+@dataclass(slots=True)
 class NodeState:
     status: NodeStatus = "pending"
     attempts: int = 0
@@ -120,6 +130,7 @@ class NodeState:
     group: Group | None = None
     wait: Wait | None = None  # what it still waits for
     needs: Need | None = None  # the first of that
+    waited: list[Waited] | None = None  # the latest few
     expires_at: float | None = None  # of the approval
     frozen: JsonText | None = None
     approved: bool = False

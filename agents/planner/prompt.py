@@ -8,7 +8,8 @@ from pentabus.agents.models.text import Message, clip, prompt_file, prompt_token
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.records import Snapshot
-from pentabus.shared.settings import AgentSettings, Settings
+from pentabus.shared.settings import Settings
+from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, dump, load
 
 _MOST_PARTS = 50

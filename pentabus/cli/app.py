@@ -1,12 +1,29 @@
 """The commands and their options. Each imports what it needs when called, so `--help` is quick."""
 
-import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
+
+from pentabus.cli import dashboard, evals, frontends, memory, project
+from pentabus.cli.options import (
+    AnyId,
+    AsEvents,
+    AsJson,
+    By,
+    Config,
+    Id,
+    Inputs,
+    NodePath,
+    Target,
+    Tools,
+    Trust,
+    Verbose,
+    start,
+    trusted,
+)
 
 if TYPE_CHECKING:
     from pentabus.shared.settings import Settings
@@ -19,47 +36,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Config = Annotated[
-    Path | None,
-    Option("--config", "-c", help="A settings file, or a folder. [default: ./pentabus.yaml]"),
-]
-Target = Annotated[
-    str, Argument(metavar='FILE|FOLDER|"GOAL"', help="A job file, its folder, or a goal.")
-]
-Id = Annotated[str, Argument(metavar="ID", help="The job's id.")]
-AnyId = Annotated[str | None, Argument(metavar="ID", help="A job's id; without one, the fleet.")]
-NodePath = Annotated[str, Argument(metavar="NODE", help="The node that waits.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
-AsEvents = Annotated[bool, Option("--events", help="Print each event as a line of JSON.")]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="Show the start of inputs and outputs.")]
-Inputs = Annotated[
-    list[str] | None, Option("--input", "-i", metavar="NAME=VALUE", help="Set one of the inputs.")
-]
-Tools = Annotated[str | None, Option(metavar="A,B", help="Allow only these tools.")]
-By = Annotated[str | None, Option(metavar="NAME", help="Who answers. [default: your login]")]
-Trust = Annotated[
-    bool | None,
-    Option("--trust/--no-trust", help="Run, or leave out, the code that the settings name."),
-]
-
-
-def _trusted(settings: "Settings", answer: bool | None) -> "Settings":
-    from pentabus.trust import settle
-
-    os.environ["PENTABUS_TRUST"] = "yes" if settle(settings, answer) else "no"  # for our children
-    return settings
-
-
-def _execute(
-    command: Callable[["Settings"], Coroutine[Any, Any, int | None] | int],
-    config: Path | None,
-    target: str = "",
-) -> NoReturn:
-    from pentabus.cli.source import settings_for
-    from pentabus.cli.terminal import execute
-
-    execute(lambda: command(settings_for(target, config)))
 
 
 def _show_version(wanted: bool) -> None:
@@ -110,9 +86,9 @@ def run(
         from pentabus.cli.run import Display, run
 
         display = Display(as_json, as_events, verbose)
-        return run(_trusted(settings, trust), job, display, dry_run, save_plan, extensions or [])
+        return run(trusted(settings, trust), job, display, dry_run, save_plan, extensions or [])
 
-    _execute(command, config, target)
+    start(command, config, target)
 
 
 @app.command()
@@ -123,7 +99,7 @@ def submit(
     from pentabus.cli.commands import submit
     from pentabus.cli.source import job_from
 
-    _execute(lambda s: submit(s, job_from(target, s.limits, inputs or [], tools)), config)
+    start(lambda s: submit(s, job_from(target, s.limits, inputs or [], tools)), config)
 
 
 @app.command()
@@ -138,7 +114,7 @@ def wait(
     """Wait for a job's end, and print its output."""
     from pentabus.cli.commands import wait
 
-    _execute(lambda settings: wait(settings, id, as_json, timeout), config)
+    start(lambda settings: wait(settings, id, as_json, timeout), config)
 
 
 @app.command()
@@ -146,7 +122,7 @@ def status(id: AnyId = None, as_json: AsJson = False, config: Config = None) -> 
     """Show a job's nodes, or the fleet's jobs and workers."""
     from pentabus.cli.commands import status
 
-    _execute(lambda settings: status(settings, id, as_json), config)
+    start(lambda settings: status(settings, id, as_json), config)
 
 
 @app.command()
@@ -156,7 +132,7 @@ def watch(
     """Follow a job, or the whole fleet."""
     from pentabus.cli.commands import watch
 
-    _execute(lambda settings: watch(settings, id, as_events, verbose), config)
+    start(lambda settings: watch(settings, id, as_events, verbose), config)
 
 
 @app.command()
@@ -164,7 +140,7 @@ def cancel(id: Id, config: Config = None) -> None:
     """Stop a job. Its finished nodes are kept."""
     from pentabus.cli.commands import tell
 
-    _execute(lambda s: tell(s, id, lambda job: job.cancel(), f"job {id} cancelled"), config)
+    start(lambda s: tell(s, id, lambda job: job.cancel(), f"job {id} cancelled"), config)
 
 
 @app.command()
@@ -184,7 +160,7 @@ def resume(
     from pentabus.cli.run import Display, resume
 
     display = Display(as_json, as_events, verbose)
-    _execute(lambda s: resume(_trusted(s, trust), id, budget or [], wait, display), config)
+    start(lambda s: resume(trusted(s, trust), id, budget or [], wait, display), config)
 
 
 @app.command()
@@ -192,7 +168,7 @@ def approve(id: Id, node: NodePath, by: By = None, config: Config = None) -> Non
     """Let a waiting call run."""
     from pentabus.cli.commands import tell
 
-    _execute(lambda s: tell(s, id, lambda job: job.approve(node, by), f"{node} approved"), config)
+    start(lambda s: tell(s, id, lambda job: job.approve(node, by), f"{node} approved"), config)
 
 
 @app.command()
@@ -206,7 +182,7 @@ def reject(
     """Refuse a waiting call."""
     from pentabus.cli.commands import tell
 
-    _execute(
+    start(
         lambda s: tell(s, id, lambda job: job.reject(node, reason, by), f"{node} rejected"), config
     )
 
@@ -222,9 +198,7 @@ def answer(
     """Answer a node's question."""
     from pentabus.cli.commands import tell
 
-    _execute(
-        lambda s: tell(s, id, lambda job: job.answer(node, text, by), f"{node} answered"), config
-    )
+    start(lambda s: tell(s, id, lambda job: job.answer(node, text, by), f"{node} answered"), config)
 
 
 @app.command()
@@ -237,7 +211,7 @@ def tools(
     """List the tools that a job can call."""
     from pentabus.cli.commands import tools
 
-    _execute(lambda s: tools(_trusted(s, trust), name, as_json), config)
+    start(lambda s: tools(trusted(s, trust), name, as_json), config)
 
 
 @app.command("vars", context_settings={"ignore_unknown_options": True})  # a value may be -1
@@ -252,7 +226,7 @@ def variables(
     """List, read or change the fleet's variables."""
     from pentabus.cli.commands import variables
 
-    _execute(lambda settings: variables(settings, words or [], job, as_json), config)
+    start(lambda settings: variables(settings, words or [], job, as_json), config)
 
 
 @app.command()
@@ -265,7 +239,7 @@ def up(
     """Start a whole fleet, and restart what dies."""
     from pentabus.supervisor import supervise
 
-    _execute(lambda s: supervise(_trusted(s, trust), executors=executors, verbose=verbose), config)
+    start(lambda s: supervise(trusted(s, trust), executors=executors, verbose=verbose), config)
 
 
 @app.command()
@@ -273,7 +247,7 @@ def coordinator(verbose: Verbose = False, config: Config = None) -> None:
     """Start one Coordinator. Its output is the dashboard log."""
     from pentabus.cli.processes import coordinator
 
-    _execute(lambda settings: coordinator(settings, verbose), config)
+    start(lambda settings: coordinator(settings, verbose), config)
 
 
 @app.command()
@@ -292,5 +266,9 @@ def worker(
     """Start one worker."""
     from pentabus.cli.processes import isolated, worker
 
-    start = isolated if "isolated" in roles else worker
-    _execute(lambda s: start(_trusted(s, trust), roles, concurrency, queues or []), config)
+    serve = isolated if "isolated" in roles else worker
+    start(lambda s: serve(trusted(s, trust), roles, concurrency, queues or []), config)
+
+
+for _more in (frontends, project, dashboard, memory, evals):
+    app.add_typer(_more.commands)

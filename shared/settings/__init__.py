@@ -17,6 +17,8 @@ from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Budget, Several
 from pentabus.shared.schema import Strict
+from pentabus.shared.settings.agents import STRATEGIES, AgentSettings, ContextSettings
+from pentabus.shared.settings.memory import MemorySettings
 from pentabus.shared.values import Json
 
 NO_MODEL = (
@@ -56,6 +58,8 @@ class ModelSettings(Strict):
     fallback: str | None = None  # another key of `models`, for when this one is down
     server: Literal["openai", "deepseek", "qwen", "ollama", "other"] | None = None
     structured_output: Literal["json_schema", "json_object", "plain"] | None = None
+    native_tools: bool = True  # until the server refuses them
+    distils: bool = True  # false: its jobs leave no long-term memories, whatever memory.learn says
     options: dict[str, Json] = Field(default_factory=dict)  # more fields for every request
 
     _learnt: dict[str, Json] = PrivateAttr(default_factory=dict)
@@ -106,22 +110,6 @@ class ToolboxSettings(Strict):
     approval_seconds: PositiveFloat | None = None  # then an unanswered approval counts as rejected
 
 
-class Temperature(Strict):
-    planning: NonNegativeFloat = 0.2
-    writing: NonNegativeFloat = 0.7
-
-
-class AgentSettings(Strict):
-    description: str = ""
-    prompt: Path | None = None
-    model: str = "default"
-    tools: Several[str] = Field(default_factory=lambda: ["*"])
-    strategy: Literal["plan"] = "plan"
-    max_steps: PositiveInt = 12
-    max_replans: NonNegativeInt = 3
-    temperature: Temperature = Field(default_factory=Temperature)
-
-
 class RoleSettings(Strict):
     handler: str | None = None  # the import path of a replacement
     concurrency: PositiveInt = 1000
@@ -142,10 +130,6 @@ class BudgetSettings(Strict):
     max: Budget = Field(default_factory=Budget)
 
 
-class MemorySettings(Strict):
-    url: str | None = Field(default=None, repr=False)  # by default SQLite under .pentabus/
-
-
 class Settings(Strict):
     redis: RedisSettings = Field(default_factory=RedisSettings)
     models: dict[str, ModelSettings] = Field(default_factory=dict)
@@ -155,6 +139,7 @@ class Settings(Strict):
     workers: WorkerSettings = Field(default_factory=WorkerSettings)
     resources: dict[str, PositiveInt] = Field(default_factory=dict)
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    context: ContextSettings = Field(default_factory=ContextSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
     limits: Limits = Field(default_factory=Limits)
 
@@ -180,6 +165,8 @@ class Settings(Strict):
 
     def imports(self) -> list[str]:
         named = [*self.toolbox.modules, *(role.handler for role in self._roles())]
+        named += [a.strategy for a in self.agents.values() if a.strategy not in STRATEGIES]
+        named.append(self.memory.store)
         return [str(name) for name in named + [e.get("handler") for e in self.tools] if name]
 
     def code(self) -> list[str]:
@@ -193,6 +180,9 @@ class Settings(Strict):
         self.tools = [e for e in self.tools if not (e.get("handler") or _command_of(e))]
         for role in self._roles():
             role.handler = None
+        for agent in self.agents.values():
+            agent.strategy = agent.strategy if agent.strategy in STRATEGIES else "react"
+        self.memory.store = None
 
     def _roles(self) -> list[RoleSettings]:
         return [value for _, value in self.workers if isinstance(value, RoleSettings)]

@@ -1,0 +1,5 @@
+"""The `eval` command."""
+
+import typer
+
+commands = typer.Typer()

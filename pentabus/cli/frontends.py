@@ -1,0 +1,5 @@
+"""Other ways in: `chat`, `rpc` and `mcp`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The `memory` command."""
+
+import typer
+
+commands = typer.Typer()

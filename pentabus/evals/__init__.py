@@ -1,0 +1,1 @@
+"""Run a file of cases against an agent, and score it."""

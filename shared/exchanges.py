@@ -1,0 +1,23 @@
+"""A model request and its reply, as recorded for the dashboard and for replay."""
+
+from dataclasses import dataclass
+
+from pentabus.shared.messages import Usage
+from pentabus.shared.values import Json
+from pentabus.shared.wire import Codec
+
+
+@dataclass(slots=True)
+class Exchange:
+    node: str
+    attempt: int
+    model: str  # its key under `models`
+    request: dict[str, Json]  # the body, as sent
+    reply: dict[str, Json] | None = None  # the assistant's message
+    finish: str | None = None
+    error: str | None = None  # in place of a reply
+    seconds: float = 0
+    usage: Usage | None = None
+
+
+EXCHANGE: Codec[Exchange] = Codec(Exchange)

@@ -1,0 +1,96 @@
+"""Settings of agents: their strategies, routes and guards, and what their context keeps."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from pentabus.shared.errors import suggest
+from pentabus.shared.plan import Condition, Several
+from pentabus.shared.schema import Strict
+
+STRATEGIES = ("plan", "react", "hybrid", "direct", "single")
+
+
+class Temperature(Strict):
+    planning: NonNegativeFloat = 0.2
+    writing: NonNegativeFloat = 0.7
+
+
+class Switch(Strict):
+    """When `hybrid` turns from plans to `react`. Any one of these is enough."""
+
+    steps: PositiveInt | None = None  # planned nodes that have run
+    failures: PositiveInt | None = 2  # plans in a row that failed or were rejected
+    when: Condition | None = None  # over a finished node's `output`, and its `action`
+
+
+class Route(Strict):
+    description: str = ""  # without one, only its rule can choose it
+    when: Condition | None = None  # over `goal` and `inputs`
+    approval: bool = False
+    agent: str | None = None
+    prompt: Path | None = None
+    skill: Path | None = None
+    documents: Several[Path] = Field(default_factory=list)
+    model: str | None = None
+    reasoning: str | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not (self.description or self.when or self.skill or self.agent):
+            raise ValueError("a route needs a description for the model, or a rule in `when`")
+        if self.agent and self.model_fields_set - {"description", "when", "approval", "agent"}:
+            raise ValueError("a route to an agent takes its prompt and model from that agent")
+        return self
+
+
+class AgentSettings(Strict):
+    description: str = ""
+    prompt: Path | None = None
+    pinned: Several[str] = Field(default_factory=list)  # facts that no compression cuts
+    model: str = "default"
+    reasoning: str | None = None  # sent as reasoning_effort
+    temperature: Temperature = Field(default_factory=Temperature)
+    tools: Several[str] = Field(default_factory=lambda: ["*"])
+    strategy: str = "plan"  # one of STRATEGIES, or the import path of a `decide` function
+    switch: Switch = Field(default_factory=Switch)
+    routes: dict[str, Route] = Field(default_factory=dict)
+    skills: Path | None = None  # each folder in it with a SKILL.md is one more route
+    max_steps: PositiveInt = 12
+    max_replans: NonNegativeInt = 3
+    max_repeats: int = Field(default=3, ge=2)  # equal calls with equal results
+    max_idle: PositiveInt = 4  # turns in a row that bring nothing new
+
+    @field_validator("strategy")
+    @classmethod
+    def _known(cls, value: str) -> str:
+        if value not in STRATEGIES and "." not in value and ":" not in value:
+            raise ValueError(
+                f"must be {', '.join(STRATEGIES)} or an import path{suggest(value, STRATEGIES)}"
+            )
+        return value
+
+
+class Weights(Strict):
+    """Of the parts of older turns, the lightest kind is cut first."""
+
+    results: NonNegativeFloat = 1
+    arguments: NonNegativeFloat = 2
+    replies: NonNegativeFloat = 3
+    user: NonNegativeFloat = 10
+
+
+class ContextSettings(Strict):
+    compress_at: float = Field(default=0.75, ge=0.1, le=1)
+    whole_turns: PositiveInt = 3
+    weights: Weights = Field(default_factory=Weights)
+    conversation_days: PositiveFloat = 30  # a history is kept this long after its last job
