@@ -1,6 +1,6 @@
 """What workers' messages do. One with an unknown token is late or repeated, and does nothing."""
 
-from pentabus.coordinator import budgets, endings, growth, holds, requests
+from pentabus.coordinator import budgets, endings, growth, holds, requests, rounds
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.errors import InputError
@@ -115,8 +115,10 @@ def _apply(state: State, node: Node, attempt: AttemptRecord, outcome: Outcome) -
         if outcome.details is not None:
             state.out.values.append((job, f"x:{node.path}", outcome.details))
         if node.definition.role == "planner" and not node.ended:
-            job.root.group.result = node.path  # it answered without a plan
-            state.touch(job.root)
+            node.owner.group.result = node.path  # it answered without a plan
+            state.touch(node.owner)
+        if outcome.surprise and not node.ended:
+            _surprised(state, node)
         endings.succeed(state, node, outcome.output, outcome.writes)
         holds.release(state, node)
     elif isinstance(outcome, Failed):
@@ -130,6 +132,13 @@ def _apply(state: State, node: Node, attempt: AttemptRecord, outcome: Outcome) -
     else:
         node.state.frozen, outcome.input = outcome.input or node.state.frozen, None
         _requeue(state, node, outcome)
+
+
+def _surprised(state: State, node: Node) -> None:
+    group = node.owner.group
+    group.again = True
+    group.fault = group.fault or f'the output of "{node.spec.id}" meets {group.watch}'
+    endings.halt(state, node.owner)
 
 
 def _requeue(state: State, node: Node, wait: Wait | None = None) -> None:
@@ -153,13 +162,16 @@ def _fail(state: State, node: Node, attempt: AttemptRecord, failure: Failed) -> 
         _requeue(state, node, Wait(until=state.now + min(0.1 * 2 ** (own.retries - 1), 30)))
     else:
         remedy: Remedy | None = None
-        if role != "executor":
+        if role in ("planner", "evaluator"):
+            group = node.owner.group
             again: Remedy = "replan" if role == "planner" else "rework"
             remedy = again if failure.cause == "rejected" else "fail"
-            node.job.root.group.output_refused |= failure.of_output and bool(node.job.spec.goal)
-            if role == "planner" and node.job.root.group.halted:
+            group.output_refused |= failure.of_output and bool(node.job.spec.goal)
+            if role == "planner" and group.halted:
                 remedy = "replan"
-        endings.fail(state, node, failure.error, remedy=remedy)
+        endings.fail(
+            state, node, failure.error, remedy=remedy, escalates=failure.cause == "escalated"
+        )
 
 
 def _lose(state: State, node: Node, attempt: AttemptRecord) -> None:
@@ -180,10 +192,9 @@ def _lose(state: State, node: Node, attempt: AttemptRecord) -> None:
         )
     elif own.losses >= _MOST_LOSSES:
         error = f"it kills its worker: {own.losses} were lost under it, the last while it ran alone"
-        endings.fail(
-            state, node, error, remedy=None if node.definition.role == "executor" else "fail"
-        )
-    elif node.definition.role == "planner" and job.root.family.children[-1] is not node:
+        final = node.definition.role in ("planner", "evaluator")
+        endings.fail(state, node, error, remedy="fail" if final else None)
+    elif node.definition.role == "planner" and node.owner.family.children[-1] is not node:
         endings.fail(state, node, f"{gone} while the plan was streaming", remedy="replan")
     else:
         state.tell("node.retrying", node, attempt=own.attempts, worker=own.worker, text=gone)
@@ -207,7 +218,10 @@ def _expand(state: State, node: Node, expansion: Expand) -> None:
         if node.definition.role == "planner":
             _planned(state, node, expansion)
             return
-        if expansion.items is not None:
+        if expansion.agent and expansion.goal:
+            growth.expand_into_agent(state, node, expansion.agent, expansion.goal)
+            rounds.ask_planner(state, node)
+        elif expansion.items is not None:
             growth.expand_into_items(state, node, expansion.items)
         else:
             growth.expand_into_plan(state, node, expansion.nodes, expansion.result)
@@ -224,16 +238,24 @@ def _expand(state: State, node: Node, expansion: Expand) -> None:
 
 
 def _planned(state: State, planner: Node, plan: Expand) -> None:
-    root = planner.job.root
-    if root.group.halted:
+    owner = planner.owner
+    group, names = owner.group, owner.family.names
+    if group.halted:
         endings.skip(state, planner, "dropped", "dropped, because a node of its plan has failed")
         return
     result = plan.result or (plan.nodes[-1].id if plan.nodes else "")
-    if result not in root.family.names and all(node.id != result for node in plan.nodes):
+    if not plan.again and result not in names and all(node.id != result for node in plan.nodes):
         raise InputError(f'the plan has no node "{result}" to take its output from')
+    if plan.agent in owner.agents:
+        raise InputError(f'the goal cannot go back to the agent "{plan.agent}"')
     growth.add_planned(state, planner, plan.nodes)
-    root.group.result = root.family.names[result].path
-    state.touch(root)
+    group.result = names[result].path if result in names else None
+    group.again, group.watch = plan.again, plan.watch
+    if plan.agent:
+        group.agents, group.steps = [*owner.agents, plan.agent], 0
+    state.touch(owner)
+    if plan.details is not None:
+        state.out.values.append((planner.job, f"x:{planner.path}", plan.details))
     endings.succeed(state, planner, dump([n.model_dump(exclude_defaults=True) for n in plan.nodes]))
 
 

@@ -36,6 +36,8 @@ def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) 
     needed = (job.record.usage or Usage()) + request.most
     job.spenders.discard(attempt.token)
     if spent := _exceeded(job, needed):
+        if node.definition.role == "memory":  # the job has its result, and can do without
+            raise InputError(spent)
         if not job.spenders:  # replies that were paid for are recorded first
             endings.finish(state, job, "escalated", spent)
         return False

@@ -57,21 +57,21 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
         if state.unfinished > limits.inbox_backlog:
             raise InputError(limits.exceeded("too many jobs are unfinished", "inbox_backlog"))
         record.budget = budgets.allowed(state.settings.budget, spec.budget)
-        catalog = growth.catalog_of(state, job)
+        catalog = growth.catalog_of(state, root)
         steps = check_job(spec, limits, catalog)
     except InputError as error:
         record.refused = True
         endings.finish(state, job, "failed", str(error))
         return
     record.checked = catalog is not None
-    if spec.locks and not submit.dry_run:
+    if (spec.locks or spec.conversation) and not submit.dry_run:
         root.group.locks = job_claims(spec, limits)
         root.state.wait = Wait(root.group.locks)
     if steps:
         growth.add_plan(state, root, steps, None)
         root.group.result = steps[-1].node.id
     else:
-        rounds.ask_planner(state, job)
+        rounds.ask_planner(state, root)
     state.agenda.append(root)
 
 
@@ -119,15 +119,16 @@ def _reopen(state: State, node: Node) -> None:
         return
     own.wait = Wait(group.locks) if group.locks else None
     current = [child for child in node.family.children if child.definition.round == group.round]
-    group.replans = group.reworks = 0
+    group.replans = group.reworks = group.steps = 0
+    group.deadline = None
     unplanned = any(c.definition.role == "planner" and c.blocks for c in current)
-    if unplanned and len(current) > 1:  # half a plan cannot be finished; a Planner makes another
+    if unplanned and not all(c.internal for c in current):  # half a plan cannot be finished
         group.remedy, group.fault = "replan", group.fault or "the plan was cut short"
         return
     group.fault, group.remedy, group.halted, group.closing = None, None, False, False
     for child in current:
         # The output, the checks and the verdict are added afresh once the plan has ended.
-        if child.blocks and (not child.internal or child.definition.role == "planner"):
+        if child.blocks and (not child.internal or child.spec.action in ("recall", "plan")):
             _reopen(state, child)
 
 
@@ -149,9 +150,12 @@ def _decide(state: State, job: Job, decision: Decide) -> None:
     node.state.decided_by = by
     state.tell(f"node.{past}", node, text=decision.text, data={"by": by})
     if decision.verdict == "reject":
-        endings.fail(
-            state, node, f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
-        )
+        error = f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
+        if node.definition.role == "planner":  # asked again, it would choose the same route
+            error = f"{wait.approval}, and was {error}"
+            endings.fail(state, node, error, remedy="fail", escalates=True)
+        else:
+            endings.fail(state, node, error)
         return
     waits.end(state, node)
     if decision.verdict == "answer":

@@ -63,6 +63,7 @@ def publish(state: State, node: Node, queue: str) -> None:
 
 def _assignment(state: State, node: Node, token: str) -> Assignment:
     job, own, definition = node.job, node.state, node.definition
+    owner = node.owner
     assignment = Assignment(
         token,
         job.id,
@@ -82,6 +83,10 @@ def _assignment(state: State, node: Node, token: str) -> Assignment:
         doubt=own.doubt,
         alone=own.losses >= 2,
     )
+    if agents := owner.group.agents:
+        *assignment.above, assignment.agent = agents
+    if owner is node.parent and not node.internal:
+        assignment.watch = owner.group.watch
     if definition.guarded and not own.doubt:
         assignment.doubt = definition.guarded.get(node.spec.action or "")
     if state.locks.holds:

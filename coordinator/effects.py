@@ -17,6 +17,7 @@ class Effects:
     added: list[Node] = field(default_factory=list)
     changed: dict[Node, None] = field(default_factory=dict)  # whose state changed
     values: list[tuple[Job, str, JsonText]] = field(default_factory=list)  # fields i:, o: and x:
+    exchanges: list[tuple[Job, JsonText]] = field(default_factory=list)
     variables: dict[tuple[Job | None, str], JsonText | None] = field(default_factory=dict)
     holds: dict[str, Hold | None] = field(default_factory=dict)
     fleet: dict[str, str] = field(default_factory=dict)

@@ -1,5 +1,7 @@
 """How nodes and jobs end, and what that frees or halts."""
 
+from collections.abc import Reversible
+
 from pentabus.coordinator import dispatch, holds, variables, waits
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
@@ -10,6 +12,7 @@ from pentabus.shared.result import JobStatus, NodeStatus
 from pentabus.shared.values import JsonText, shorten
 
 PREVIEW = 200
+_FINAL = ("fail", "escalate")
 
 
 def succeed(state: State, node: Node, output: JsonText, writes: list[Write] | None = None) -> None:
@@ -39,7 +42,9 @@ def fail(
     error: str,
     status: NodeStatus = "failed",
     remedy: Remedy | None = None,
+    escalates: bool = False,
 ) -> None:
+    """With `escalates`, a limit ended it: a job that cannot go on is escalated, not failed."""
     node.state.error = error
     _end(state, node, status, text=error)
     policy = remedy or node.spec.on_failure or "replan"
@@ -48,18 +53,18 @@ def fail(
         return
     parent = node.job.nodes[node.definition.parent]
     group = parent.group
-    if not node.job.spec.goal:
-        policy = "fail"
-    if group.remedy is None or (policy == "fail" and group.remedy != "fail"):
+    if policy == "fail" or not node.owner.goal:
+        policy = "escalate" if escalates else "fail"
+    if group.remedy is None or (policy in _FINAL and group.remedy not in _FINAL):
         bare = node.state.group or node.definition.role != "executor"
         group.fault = error if bare else f'node "{node.path}" ({node.spec.action}): {error}'
         group.remedy = policy
         state.touch(parent)
     if policy == "replan" or node.definition.role == "planner":
-        _halt(state, parent)
+        halt(state, parent)
 
 
-def _halt(state: State, parent: Node) -> None:
+def halt(state: State, parent: Node) -> None:
     """Drop a group's unstarted children. Those that run may finish, but for a Planner."""
     if parent.group.halted:
         return
@@ -72,6 +77,14 @@ def _halt(state: State, parent: Node) -> None:
             state.agenda.append(child)
         elif attempt.worker is None or child.definition.role == "planner":
             signal_stop(state, child)
+
+
+def cancel(state: State, nodes: Reversible[Node]) -> None:
+    for node in reversed(nodes):  # the last in any line leaves it first
+        if node.parent and not node.ended:
+            dispatch.unqueue(state, node)
+            signal_stop(state, node)
+            _end(state, node, "cancelled")
 
 
 def signal_stop(state: State, node: Node) -> None:
@@ -135,11 +148,7 @@ def finish(state: State, job: Job, status: JobStatus, error: str | None = None) 
     """End a job. From here on nothing of it starts, expands or is granted."""
     root, record = job.root, job.record
     if root.family.open:
-        for node in reversed(job.nodes.values()):  # the last in any line leaves it first
-            if node is not root and not node.ended:
-                dispatch.unqueue(state, node)
-                signal_stop(state, node)
-                _end(state, node, "cancelled")
+        cancel(state, job.nodes.values())
     root.output = root.result if status in ("done", "escalated") else "null"
     root.state.status, root.state.wait = "done" if status == "done" else "cancelled", None
     waits.end(state, root)

@@ -3,7 +3,7 @@
     pending --dependencies end--> ready --published, started--> running --> done | failed
        |                           ^                               |        skipped | interrupted
        +--> skipped                +--- waiting <------------------+
-                                   time or answer, approval, locks
+                                   time, message or answer, approval, locks
 
 A node that expands stays `running` as a group until its last child has ended; the job is the
 outermost group. A cancel ends every node at once, and leaves attempts to finish by themselves.
@@ -15,7 +15,7 @@ and a new leader carries on by putting every node on the agenda.
 
 from pentabus.coordinator import dispatch, endings, leftovers, rounds, waits
 from pentabus.coordinator.growth import catalog_of
-from pentabus.coordinator.model import Job, Node
+from pentabus.coordinator.model import ARCHIVER, Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_job
@@ -41,7 +41,8 @@ def advance(state: State, node: Node) -> None:
     elif parent.state.status != "running":
         return
     elif parent.group.halted and not own.group:
-        endings.skip(state, node, "dropped", "dropped, because another node failed")
+        why = "another node failed" if parent.group.remedy else "the agent turns to react"
+        endings.skip(state, node, "dropped", f"dropped, because {why}")
     elif own.expires_at and own.expires_at <= state.now:
         endings.fail(state, node, "nobody approved the call in time (toolbox.approval_seconds)")
     elif _skipped(state, node) or (parent.parent and _kept(state, node)):
@@ -76,7 +77,7 @@ def _skipped(state: State, node: Node) -> bool:
 def _kept(state: State, node: Node) -> bool:
     """End a call that an earlier round has made already."""
     own = node.state
-    if not node.job.root.group.round or own.attempts or not (earlier := leftovers.take(node)):
+    if own.attempts or not (earlier := leftovers.take(node)):
         return False
     own.kept_from = earlier.path
     endings.succeed(state, node, earlier.output or "null")
@@ -108,10 +109,20 @@ def _settle(state: State, node: Node) -> None:
     """End a group whose children have all ended."""
     group, limits = node.group, state.settings.limits
     if node.family.open:
+        if group.goal and node.spec.timeout:
+            _keep_time(state, node, node.spec.timeout)
         return
-    if group.fault:
-        final = group.remedy == "fail" and node.spec.on_failure is None
-        endings.fail(state, node, group.fault, remedy="fail" if final else None)
+    if group.goal and rounds.goes_on(node):
+        if limit := rounds.limit_reached(state, node):
+            endings.fail(state, node, f'agent "{node.path}": {limit}', escalates=True)
+        else:
+            rounds.start_next(state, node)
+        return
+    if group.remedy:
+        final = group.remedy == "fail" and node.spec.on_failure is None and not group.goal
+        fault = f'agent "{node.path}": {group.fault}' if group.goal else group.fault or ""
+        escalates = group.remedy == "escalate"
+        endings.fail(state, node, fault, remedy="fail" if final else None, escalates=escalates)
         return
     outputs = [child.output or "null" for child in node.family.children] if group.listed else []
     if sum(map(len, outputs)) > limits.output_bytes:
@@ -122,24 +133,41 @@ def _settle(state: State, node: Node) -> None:
         endings.succeed(state, node, f"[{','.join(outputs)}]" if group.listed else node.result)
 
 
+def _keep_time(state: State, agent: Node, seconds: float) -> None:
+    group = agent.group
+    if group.deadline is None:
+        group.deadline = state.now + seconds
+        state.touch(agent)
+    if group.deadline > state.now:
+        state.wake(agent, group.deadline)
+    else:
+        endings.cancel(state, list(agent.subtree())[1:])
+        endings.fail(state, agent, f'agent "{agent.path}" timed out after {seconds:g} s')
+
+
 def _advance_job(state: State, job: Job) -> None:
     root, group = job.root, job.root.group
     if spent := _budget_spent(state, job):
-        endings.finish(state, job, "escalated", spent)
+        if rounds.learning(job):
+            endings.finish(state, job, "done")
+        else:
+            endings.finish(state, job, "escalated", spent)
     elif root.state.status != "running":
         if _tools_known(state, job) and waits.granted(state, root):
             waits.note(state, job, None)
             _open(state, root)
     elif root.family.open:
         return
-    elif group.remedy == "fail":
-        endings.finish(state, job, "failed", group.fault)
-    elif group.remedy and (limit := rounds.limit_reached(state, job)):
-        endings.finish(state, job, "escalated", f"{limit}: {group.fault}")
-    elif group.remedy:
-        rounds.start_next(state, job)
+    elif group.remedy in ("fail", "escalate"):
+        endings.finish(state, job, "failed" if group.remedy == "fail" else "escalated", group.fault)
+    elif rounds.goes_on(root):
+        if limit := rounds.limit_reached(state, root):
+            endings.finish(state, job, "escalated", limit)
+        else:
+            rounds.start_next(state, root)
     elif group.closing or job.record.dry_run:
-        endings.finish(state, job, "done")
+        if job.record.dry_run or not rounds.learn(state, job):
+            endings.finish(state, job, "done")
     else:
         rounds.close(state, job)
         state.agenda.append(root)
@@ -164,7 +192,7 @@ def _tools_known(state: State, job: Job) -> bool:
     if job.record.checked:
         return True
     try:
-        if (catalog := catalog_of(state, job)) is None:
+        if (catalog := catalog_of(state, job.root)) is None:
             waits.note(state, job, waits.no_worker("executor"))
             return False
         plan = [node.spec for node in job.root.family.names.values()]
@@ -187,7 +215,7 @@ def _wind_up(state: State, job: Job) -> None:
     if job.spec.archive and not (record.archived or record.refused or record.dry_run):
         # The archiving node is not stored: a new leader sends another, and the result is the same.
         if job.archiver is None:
-            definition = NodeDef("archive#", _ARCHIVING, len(job.nodes), role="memory")
+            definition = NodeDef(ARCHIVER, _ARCHIVING, len(job.nodes), role="memory")
             job.archiver = Node(job, definition, NodeState())
         wait: Wait | None = job.archiver.state.wait
         if not job.archiver.queue and not (wait and (wait.until or 0) > state.now):

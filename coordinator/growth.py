@@ -11,25 +11,27 @@ from pentabus.shared.graph import PER_ITEM, Names, Step, check_plan, reads_of
 from pentabus.shared.messages import Role
 from pentabus.shared.plan import Node as NodeSpec
 from pentabus.shared.records import Group, NodeDef, NodeState
-from pentabus.shared.values import Json, JsonText
+from pentabus.shared.values import Json, JsonText, dump
 
 
-def catalog_of(state: State, job: Job) -> Catalog | None:
-    """The tools that a job's agent may use, or None while nobody has published any."""
+def catalog_of(state: State, owner: Node) -> Catalog | None:
+    """The tools that a job or an agent may use, or None while nobody has published any."""
+    job, settings, agents = owner.job, state.settings, owner.agents
     if job.private and job.private.everything:
         return job.tools  # its own process knows its agents
     if state.catalog is None:
         return None
     catalog = {**state.catalog, **job.tools} if job.tools else state.catalog
-    patterns = state.settings.agent(job.spec.agent).tools
-    return catalog if patterns == ["*"] else narrow(catalog, patterns)
+    if all(settings.agent(name).tools == ["*"] for name in agents):
+        return catalog
+    return {name: tool for name, tool in catalog.items() if settings.permits(agents, name)}
 
 
 def add_plan(
     state: State, parent: Node, steps: Sequence[Step], guarded: dict[str, str] | None
 ) -> None:
     job, names = parent.job, parent.family.names
-    prefix = f"{parent.path}." if parent.path else ""
+    prefix = parent.inner("")
     paths = {step.node.id: _free_path(job, prefix + step.node.id) for step in steps}
     ahead = parent.definition.rank - 1
     definitions = []
@@ -53,13 +55,13 @@ def add_plan(
 
 def add_planned(state: State, planner: Node, nodes: list[NodeSpec]) -> None:
     """Add what a Planner sends to the plan that it is making. It may send a node twice."""
-    job, parent = planner.job, planner.job.nodes[planner.definition.parent]
+    job, parent = planner.job, planner.owner
     known = parent.family.names
     current = {id for id, node in known.items() if node.definition.round == parent.group.round}
     finished = {id for id, node in known.items() if node.state.status == "done"} - current
     nodes = [node for node in nodes if node.id not in current]
     _check_room(state, parent, len(nodes))
-    catalog = catalog_of(state, job)
+    catalog = catalog_of(state, parent)
     steps = check_plan(nodes, catalog and narrow(catalog, job.spec.tools), current, finished)
     add_plan(state, parent, steps, _guarded(job, catalog or {}) or None)
 
@@ -98,6 +100,12 @@ def expand_into_plan(state: State, node: Node, nodes: list[NodeSpec], result: st
     node.group.result = node.family.names[result or nodes[-1].id].path if nodes else None
 
 
+def expand_into_agent(state: State, node: Node, agent: str, goal: str) -> None:
+    _check_room(state, node, 0)
+    node.state.group = Group(goal=goal, agents=[*node.agents, agent])
+    state.out.values.append((node.job, f"i:{node.path}", dump({"goal": goal})))
+
+
 def expand_into_items(state: State, node: Node, items: list[JsonText]) -> None:
     _check_room(state, node, len(items))
     node.state.group = Group(listed=True)
@@ -128,18 +136,21 @@ def expand_into_items(state: State, node: Node, items: list[JsonText]) -> None:
 
 def add_internal(
     state: State,
-    job: Job,
-    path: str,
+    owner: Node,
+    name: str,
     role: Role,
     action: str,
     input: dict[str, Json],
     uses: Sequence[str] = (),
     after: Sequence[str] = (),
 ) -> Node:
-    """Add one of the runtime's own nodes to the job's current round."""
-    spec = NodeSpec(id="_" + path.partition("#")[0], action=action, input=input)
-    path = _free_path(job, path)  # a resume closes a round again
-    definition = NodeDef(path, spec, len(job.nodes), role=role, round=job.root.group.round)
+    """Add one of the runtime's own nodes to the current round of a job or an agent."""
+    job = owner.job
+    spec = NodeSpec(id="_" + name.partition("#")[0], action=action, input=input)
+    if role == "memory":  # a job can do without
+        spec.on_failure = "continue"
+    path = _free_path(job, owner.inner(name))  # a resume closes a round again
+    definition = NodeDef(path, spec, len(job.nodes), owner.path, role, round=owner.group.round)
     definition.uses, definition.after = list(uses) or None, list(after) or None
     _add(state, job, [definition])
     return job.nodes[path]

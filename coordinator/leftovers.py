@@ -4,24 +4,27 @@ A new plan cannot name them, and will usually expand the same node again. Each e
 takes the earlier one's output, so a replan never repeats it.
 """
 
-from pentabus.coordinator.model import Job, Likeness, Node
+from pentabus.coordinator.model import Likeness, Node
 from pentabus.shared.values import dump
 
 
 def take(node: Node) -> Node | None:
     """Return an earlier round's finished call that equals this node, and stands for no other."""
-    job = node.job
-    if job.leftovers is None:
-        job.leftovers = _collect(job)
-    equal = job.leftovers and (likeness := _likeness(node)) and job.leftovers.get(likeness)
+    owner = node.owner
+    if owner is node.parent or not owner.group.round:
+        return None
+    family = owner.family
+    if family.leftovers is None:
+        family.leftovers = _collect(owner)
+    equal = family.leftovers and (likeness := _likeness(node)) and family.leftovers.get(likeness)
     return equal.pop() if equal else None
 
 
-def _collect(job: Job) -> dict[Likeness, list[Node]]:
-    taken = {node.state.kept_from for node in job.nodes.values()}
+def _collect(owner: Node) -> dict[Likeness, list[Node]]:
+    taken = {node.state.kept_from for node in owner.subtree()}
     found: dict[Likeness, list[Node]] = {}
-    for top in job.root.family.children:
-        if top.definition.round < job.root.group.round and top.state.status != "done":
+    for top in owner.family.children:
+        if top.definition.round < owner.group.round and top.state.status != "done":
             for node in top.subtree():
                 done = node.state.status == "done" and node.path not in taken
                 if done and (likeness := _likeness(node)):

@@ -12,6 +12,7 @@ from pentabus.shared.values import JsonText
 
 Likeness: TypeAlias = tuple[str, ...]
 
+ARCHIVER = "archive#"
 ENDED = frozenset({"done", "failed", "interrupted", "skipped", "cancelled"})
 
 
@@ -31,7 +32,6 @@ class Job:
         self.reserved = Usage()
         self.spenders: set[str] = set()  # running attempts that have had a model call
         self.archiver: Node | None = None
-        self.leftovers: dict[Likeness, list[Node]] | None = None  # worked out once a round
         self.serve_from(private)
 
     def serve_from(self, private: Private | None) -> None:
@@ -50,7 +50,7 @@ class Job:
 class Family:
     """The children of a node that has expanded."""
 
-    __slots__ = ("admitted", "backlog", "children", "names", "open")
+    __slots__ = ("admitted", "backlog", "children", "leftovers", "names", "open")
 
     def __init__(self) -> None:
         self.children: list[Node] = []
@@ -58,6 +58,7 @@ class Family:
         self.open = 0  # children that have not ended
         self.admitted: set[Node] = set()  # those that count against `concurrency`
         self.backlog: deque[Node] = deque()  # those that it holds back
+        self.leftovers: dict[Likeness, list[Node]] | None = None  # worked out once a round
 
 
 class Node:
@@ -108,6 +109,30 @@ class Node:
         return self.state.group
 
     @property
+    def name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    @property
+    def goal(self) -> str | None:
+        """Set if a Planner works on its children: it is an agent, or a job with a goal."""
+        if self.parent is None:
+            return self.job.spec.goal
+        return self.state.group.goal if self.state.group else None
+
+    @property
+    def owner(self) -> "Node":
+        """The nearest agent around the node, or else the job."""
+        above = self.parent or self
+        while above.parent and not above.goal:
+            above = above.parent
+        return above
+
+    @property
+    def agents(self) -> list[str]:
+        group = self.state.group
+        return (group and group.agents) or self.owner.group.agents or [self.job.spec.agent]
+
+    @property
     def internal(self) -> bool:
         """The runtime added it (`plan#1`, `evaluate#1`), and no plan did."""
         return "#" in self.path
@@ -121,6 +146,10 @@ class Node:
     def result(self) -> JsonText:
         """The output of the child that stands for this group."""
         return (self.group.result and self.job.nodes[self.group.result].output) or "null"
+
+    def inner(self, name: str) -> str:
+        """The path of a child."""
+        return f"{self.path}.{name}" if self.path else name
 
     def lineage(self) -> Iterator["Node"]:
         """The node, its parent, and so on up to the job."""
@@ -190,4 +219,4 @@ def relink(job: Job) -> None:
 def dissolve(job: Job) -> None:
     """Break a retired job's reference cycles, so that its outputs are freed now."""
     unlink(job)
-    job.nodes, job.archiver, job.leftovers = {}, None, None
+    job.nodes, job.archiver = {}, None

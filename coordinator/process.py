@@ -123,7 +123,7 @@ class Coordinator:
             effects = scheduler.flush(store.now)
             await store.commit(
                 [
-                    *commands_for(effects, keys, self._settings.redis, store.now),
+                    *commands_for(effects, keys, self._settings, store.now),
                     *spread("XDEL", keys.inbox, [arrival.entry for arrival in arrivals]),
                     *spread("XDEL", keys.reports, [id for id, _ in reports]),
                 ],

@@ -84,6 +84,11 @@ class Queue:
         ready = {job for job, heap in heaps if any(node.queue for *_, node in heap)}
         return ready.union(node.job for node in self.unclaimed)
 
+    def nodes(self) -> list[Node]:
+        """Those that no worker has claimed."""
+        heaps = (*self._idle.values(), *self._busy.values())
+        return [*(node for heap in heaps for *_, node in heap if node.queue), *self.unclaimed]
+
     @property
     def unused(self) -> bool:
         return not (self.slots or self.depth or self.unclaimed or self.running)

@@ -37,6 +37,8 @@ def _serve(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> bool |
     request, job = ask.request, node.job
     if isinstance(request, Settle):
         budgets.settle(state, node, attempt, request.used, request.pause)
+        if request.exchange:
+            state.out.exchanges.append((job, request.exchange))
         return True
     if isinstance(request, CompareAndSet):
         return variables.compare_and_set(state, node, request)
@@ -48,7 +50,7 @@ def _serve(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> bool |
         raise InputError(job.record.error or f"the job is {job.record.status}")
     if not isinstance(request, AddNodes):
         return None
-    if node.definition.role != "planner" or job.root.group.halted:
+    if node.definition.role != "planner" or node.owner.group.halted:
         raise InputError("the plan takes no more nodes")
     growth.add_planned(state, node, request.nodes)
     state.agenda.appendleft(job.root)

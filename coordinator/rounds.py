@@ -1,42 +1,69 @@
-"""A job's rounds: each is a plan, closed by the job's output, its checks and a verdict."""
+"""The rounds of a job or an agent: a Planner's turn, then the nodes that it asks for.
+
+A failure, a rejection or the Planner's own wish opens the next round. A job's last one is closed
+by its output, its checks and a verdict.
+"""
+
+from collections import Counter
 
 from pentabus.coordinator.growth import add_internal
-from pentabus.coordinator.model import Job
+from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.graph import Reads
 from pentabus.shared.values import Json
 
-
-def ask_planner(state: State, job: Job, **feedback: str) -> None:
-    path = f"plan#{job.root.group.round + 1}"
-    add_internal(state, job, path, "planner", "plan", {"goal": job.spec.goal, **feedback})
+_LEARNING = "learn#1"
 
 
-def limit_reached(state: State, job: Job) -> str | None:
-    """Say why a job whose round went wrong gets no other."""
-    group, spec = job.root.group, job.spec
-    agent = state.settings.agents.get(spec.agent) or state.settings.agent("default")
-    if group.remedy == "rework" and group.reworks >= spec.max_reworks:
-        return f"the result is still rejected after {group.reworks} reworks (max_reworks)"
-    if group.remedy == "replan" and group.replans >= agent.max_replans:
-        return f"the plan still fails after {group.replans} replans (max_replans)"
-    if group.replans + group.reworks + 1 >= agent.max_steps:
-        return f"{agent.max_steps} plans did not reach the goal (max_steps)"
-    return None
+def ask_planner(state: State, owner: Node, **feedback: str) -> None:
+    group, goal, after = owner.group, {"goal": owner.goal}, []
+    unasked = owner.inner("recall#1") not in owner.job.nodes
+    if unasked and owner.job.spec.archive and state.settings.memory.top_k:
+        after.append(add_internal(state, owner, "recall#1", "memory", "recall", goal).path)
+    group.steps += 1
+    state.touch(owner)
+    path = f"plan#{group.round + 1}"
+    add_internal(state, owner, path, "planner", "plan", goal | feedback, after=after)
 
 
-def start_next(state: State, job: Job) -> None:
-    """Hand the round's fault to a Planner, word for word."""
-    group = job.root.group
-    reworking, fault = group.remedy == "rework", group.fault or ""
-    group.reworks += reworking
-    group.replans += not reworking
+def goes_on(owner: Node) -> bool:
+    """Say whether a round that has ended calls for another."""
+    group = owner.group
+    if group.remedy:
+        return group.remedy in ("replan", "rework")
+    return group.again and not (owner.job.record.dry_run and owner.family.names)
+
+
+def limit_reached(state: State, owner: Node) -> str | None:
+    """Say why there is no other round, if there is none."""
+    group, settings = owner.group, state.settings
+    agent = settings.agents.get(owner.agents[-1]) or settings.agent("default")
+    if group.remedy == "rework" and group.reworks >= owner.job.spec.max_reworks:
+        limit = f"the result is still rejected after {group.reworks} reworks (max_reworks)"
+    elif group.remedy == "replan" and group.replans >= agent.max_replans:
+        limit = f"the plan still fails after {group.replans} replans (max_replans)"
+    elif group.steps >= agent.max_steps:
+        limit = f"{agent.max_steps} turns did not reach the goal (max_steps)"
+        calls = Counter(node.spec.action for node in owner.family.names.values())
+        for action, count in calls.most_common(1):
+            limit += f", with {count} calls of {action}" if count > 1 else ""
+    else:
+        return None
+    return f"{limit}: {group.fault}" if group.remedy else limit
+
+
+def start_next(state: State, owner: Node) -> None:
+    """Give a Planner the next turn, with the round's fault word for word."""
+    group = owner.group
+    cause = {"rework": "rejected", "replan": "failed", None: "surprised"}[group.remedy]
+    feedback = {"cause": cause, "feedback": group.fault} if group.fault else {}
+    group.reworks += group.remedy == "rework"
+    group.replans += group.remedy == "replan"
     group.round += 1
-    group.fault = group.remedy = group.result = None
-    group.halted = group.closing = False
-    job.leftovers = None
-    state.touch(job.root)
-    ask_planner(state, job, cause="rejected" if reworking else "failed", feedback=fault)
+    group.fault = group.remedy = group.result = group.watch = None
+    group.halted = group.closing = group.again = False
+    owner.family.leftovers = None
+    ask_planner(state, owner, **feedback)
 
 
 def close(state: State, job: Job) -> None:
@@ -49,7 +76,7 @@ def close(state: State, job: Job) -> None:
     if spec.output is not None and _output_stands(job, uses := _names_in(spec.output)):
         value = {"value": spec.output}
         group.result = add_internal(
-            state, job, f"output#{number}", "executor", "output", value, uses
+            state, root, f"output#{number}", "executor", "output", value, uses
         ).path
         after.append(group.result)
     calls: dict[str, Json] = {}
@@ -57,13 +84,30 @@ def close(state: State, job: Job) -> None:
         if check.action is not None:
             path, uses = f"check#{number}.{index + 1}", _names_in(check.input)
             node = add_internal(
-                state, job, path, "executor", check.action, check.input, uses, after
+                state, root, path, "executor", check.action, check.input, uses, after
             )
             node.spec.on_failure = "continue"
             calls[str(index)] = node.path
     if spec.checks or spec.judged or spec.output_schema is not None:
         path, after = f"evaluate#{number}", [*after, *calls.values()]
-        add_internal(state, job, path, "evaluator", "evaluate", {"calls": calls}, ["output"], after)
+        given = {"calls": calls}
+        add_internal(state, root, path, "evaluator", "evaluate", given, ["output"], after)
+
+
+def learn(state: State, job: Job) -> bool:
+    """Have an accepted goal distilled before its job ends, so that the next job knows of it."""
+    root, settings = job.root, state.settings
+    if not (root.group.steps and job.spec.archive and settings.memory.learn):
+        return False
+    agent = settings.agents.get(root.agents[-1]) or settings.agent("default")
+    if _LEARNING in job.nodes or ((m := settings.models.get(agent.model)) and not m.distils):
+        return False
+    add_internal(state, root, _LEARNING, "memory", "learn", {"goal": root.goal}, ["output"])
+    return True
+
+
+def learning(job: Job) -> bool:
+    return _LEARNING in job.nodes and not job.nodes[_LEARNING].ended
 
 
 def _names_in(value: Json) -> list[str]:

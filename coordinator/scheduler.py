@@ -9,10 +9,9 @@ from collections import Counter
 from collections.abc import Iterable
 from heapq import heappop
 
-from pentabus.coordinator import attempts, commands, dispatch, endings, flow, holds, requests, waits
+from pentabus.coordinator import attempts, commands, dispatch, flow, requests, review
 from pentabus.coordinator.effects import Effects
 from pentabus.coordinator.inbox import Command, Refuse
-from pentabus.coordinator.locks import shown
 from pentabus.coordinator.model import Job, Node, relink
 from pentabus.coordinator.rates import RATE
 from pentabus.coordinator.state import State
@@ -124,27 +123,14 @@ class Scheduler:
                 dispatch.reroute(state, job)
 
     def review(self, now: float) -> None:
-        """Look for what no message will bring up: wait cycles, and queues that nobody serves."""
+        """Look for what no message will bring up."""
         state = self.state
         state.now = now
         self._work()
-        while state.locks_changed:
-            state.locks_changed = False
-            if cycle := state.locks.deadlock():
-                self._break(cycle)
-        self._clear_orphans()
-        stalled: dict[Job, None] = {}
-        for name, queue in list(state.queues.items()):
-            if queue.unused:
-                del state.queues[name]
-            elif not queue.slots:
-                for job in queue.jobs():
-                    stalled[job] = None
-                    if job not in state.stalled:
-                        waits.note(state, job, waits.no_worker(name.removesuffix(":threads")))
-        for job in state.stalled.keys() - stalled.keys():
-            waits.note(state, job, None)
-        state.stalled = stalled
+        for step in (review.lock_cycles, review.orphans, review.listeners, review.memory):
+            while step(state):
+                self._work()
+        review.queues(state)
 
     def flush(self, now: float) -> Effects:
         """Publish what there is room for, and hand over all effects since the last call."""
@@ -194,27 +180,3 @@ class Scheduler:
         state = self.state
         while state.agenda:
             flow.advance(state, state.agenda.popleft())
-
-    def _clear_orphans(self) -> None:
-        """With no fleet to finish it, a killed run's job must not keep its locks from others."""
-        state = self.state
-        if not state.workers or not all(worker.private for worker in state.workers):
-            return
-        alive = {worker.name for worker in state.workers}
-        for ids in state.locks.contested():
-            holder, waiter = (state.jobs[id] for id in ids)
-            orphan = holder.private and holder.private.queue not in alive and not holder.ended
-            if orphan and waiter.private and waiter.private.queue in alive:
-                why = f"its process is gone, and job {waiter.id} needs its lock"
-                endings.finish(state, holder, "cancelled", why)
-        self._work()
-
-    def _break(self, cycle: list[Hold]) -> None:
-        steps = [
-            f"{holds.name_of(hold)} {'holds' if hold.fencing else 'waits for'} "
-            + ", ".join(shown(hold.claims))
-            for hold in cycle
-        ]
-        victim = self.state.jobs[cycle[0].job].nodes[cycle[0].path]
-        endings.fail(self.state, victim, f"a cycle of waits for locks: {' -> '.join(steps)}")
-        self._work()

@@ -38,6 +38,8 @@ class State:
         self.workers: list[WorkerInfo] = []
         self.catalog: Catalog | None = None
         self.stalled: dict[Job, None] = {}  # told that no worker serves them
+        self.listening: dict[Job, dict[Node, None]] = {}  # calls that wait for a message
+        self.unserved: dict[Node, float] = {}  # since when they have lacked a Memory worker
         self._serial = 0
 
     def serial(self) -> int:

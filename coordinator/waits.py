@@ -1,6 +1,6 @@
-"""What a node waits for, in order: its time or an answer, then approval, then locks."""
+"""What a node waits for, in order: its time, a message or an answer, then approval, then locks."""
 
-from pentabus.coordinator import holds
+from pentabus.coordinator import holds, mail
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.messages import ROLES
@@ -15,9 +15,14 @@ def granted(state: State, node: Node) -> bool:
     own = node.state
     if (wait := own.wait) is None:
         return True
+    if wait.mail and mail.collect(state, node):
+        wait.mail = False
+        state.touch(node)
     if wait.until is not None and wait.until > state.now:
         state.wake(node, wait.until)
         _begin(state, node, "time", f"{wait.until - state.now:.1f} s")
+    elif wait.mail:
+        _begin(state, node, "message", "a message from a peer")
     elif wait.message is not None:
         _begin(state, node, "answer", f"an answer: {wait.message}")
     elif wait.approval is not None:

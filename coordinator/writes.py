@@ -5,25 +5,26 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from pentabus.coordinator.effects import Effects
-from pentabus.coordinator.model import Job
+from pentabus.coordinator.model import ARCHIVER, Job
 from pentabus.shared.events import EVENT
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import ASSIGNMENT, SIGNAL
 from pentabus.shared.records import HOLD, JOB_RECORD, NODE_DEF, NODE_STATE, PRIVATE, SPEC, summary
-from pentabus.shared.settings import RedisSettings
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import dump, shorten
 
 Word: TypeAlias = bytes | str
 Command: TypeAlias = Sequence[Word]
 
 _MOST_WORDS = 2000  # Lua's unpack overflows on long lists
 _ENDINGS = "1000"
+_MOST_TURNS = 1000  # of a conversation
+_LONGEST_REPLY = 32 * 1024
 _BRIEF_MS = "60000"  # how long receipts and signals outlast their last entry
 
 
-def commands_for(
-    effects: Effects, keys: Keys, settings: RedisSettings, now: float
-) -> Iterator[Command]:
-    lease = settings.lease_seconds * 1000
+def commands_for(effects: Effects, keys: Keys, settings: Settings, now: float) -> Iterator[Command]:
+    lease = settings.redis.lease_seconds * 1000
     for job in effects.admitted:
         yield "DEL", *keys.of_job(job.id)  # a refused job may have had this id
     for job in effects.resumed:
@@ -32,6 +33,8 @@ def commands_for(
     yield from spread("SADD", keys.live, [job.id for job in effects.admitted + effects.resumed])
     yield from _jobs(effects, keys)
     yield from _fleet(effects, keys)
+    for job, exchange in effects.exchanges:
+        yield "RPUSH", keys.exchanges(job.id), exchange
     for event in effects.events:
         yield "EVENT", keys.events(event.job) if event.job else "", event.type, EVENT.encode(event)
 
@@ -57,7 +60,10 @@ def commands_for(
         if job.ended:  # and not resumed in the same batch
             yield "SET", keys.result(job.id), _result(job)
             yield "XADD", keys.endings, "MAXLEN", "~", _ENDINGS, "*", "job", job.id
-    retention = str(max(1, int(settings.retention_seconds * 1000)))
+            if job.spec.conversation and not (job.record.refused or job.record.dry_run):
+                key = keys.conversation(job.spec.conversation)
+                yield from _converse(job, key, settings.context.conversation_days)
+    retention = str(max(1, int(settings.redis.retention_seconds * 1000)))
     for job in effects.retired:
         yield "SREM", keys.live, job.id
         yield from (("PEXPIRE", key, retention) for key in keys.of_job(job.id))
@@ -80,7 +86,7 @@ def _jobs(effects: Effects, keys: Keys) -> Iterator[Command]:
     for node in effects.added:
         fields[node.job] += "d:" + node.path, NODE_DEF.encode(node.definition)
     for node in effects.changed:
-        if node.definition.role != "memory":
+        if node.path != ARCHIVER:
             fields[node.job] += "s:" + node.path, NODE_STATE.encode(node.state)
     for job, name, value in effects.values:
         fields[job] += name, value
@@ -96,6 +102,16 @@ def _fleet(effects: Effects, keys: Keys) -> Iterator[Command]:
         yield ("HSET", keys.locks, id, HOLD.encode(hold)) if hold else ("HDEL", keys.locks, id)
     for name, value in effects.fleet.items():
         yield "HSET", keys.fleet, name, value
+
+
+def _converse(job: Job, key: str, days: float) -> Iterator[Command]:
+    output = job.root.output or "null"
+    if len(output) > _LONGEST_REPLY:
+        output = dump(shorten(output, _LONGEST_REPLY))
+    turn = dump({"job": job.id, "goal": job.spec.goal, "status": job.record.status})
+    yield "RPUSH", key, f'{turn[:-1]},"output":{output}}}'
+    yield "LTRIM", key, f"-{_MOST_TURNS}", "-1"
+    yield "PEXPIRE", key, str(max(1, int(days * 86_400_000)))
 
 
 def _result(job: Job) -> str:

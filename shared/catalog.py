@@ -31,6 +31,7 @@ class ToolSpec:
     read_only: bool = False
     queue: str = "executor"
     threaded: bool = False  # a plain `def`, which needs one of a worker's few threads
+    agent: bool = False
 
 
 Catalog: TypeAlias = Mapping[str, ToolSpec]

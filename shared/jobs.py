@@ -96,10 +96,11 @@ def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[
 def job_claims(job: Job, limits: Limits) -> list[Claim]:
     """The locks of a whole job. Their names may refer to its inputs."""
     scope = {"inputs": job.inputs}
-    return [
+    claims = [
         Claim(str(references.resolve(lock.name, scope, limits)), lock.mode == "shared")
         for lock in job.locks
     ]
+    return [*claims, Claim(f"conversation:{job.conversation}")] if job.conversation else claims
 
 
 def _depth(plan: list[Node]) -> int:

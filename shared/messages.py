@@ -51,11 +51,11 @@ class Claim:
 
 @dataclass(slots=True)
 class Write:
-    """A change to a variable, committed together with the node's Done."""
+    """A change to a variable, or a message to the peer `name`, committed with the node's Done."""
 
     scope: Scope
     name: str
-    op: Literal["set", "incr", "unset"]
+    op: Literal["set", "incr", "unset", "send"]
     value: JsonText = "null"
 
 
@@ -67,6 +67,7 @@ class Done:
     output: JsonText = "null"
     writes: list[Write] | None = None
     details: JsonText | None = None
+    surprise: bool = False  # the output meets the assignment's `watch`
     kind: Literal["done"] = "done"
 
     @classmethod
@@ -79,12 +80,13 @@ class Failed:
     """The error is data: it goes, word for word, to whoever replans.
 
     `rejected` is an Evaluator's verdict on the result, or a Planner's on its own half-sent plan.
-    `timeout` and `stopped` cut a call short, so its effect is unknown.
+    `timeout` and `stopped` cut a call short, so its effect is unknown. `escalated` is a Planner
+    that gives up.
     """
 
     error: str
     retryable: bool = False
-    cause: Literal["error", "rejected", "timeout", "stopped"] = "error"
+    cause: Literal["error", "rejected", "timeout", "stopped", "escalated"] = "error"
     of_output: bool = False  # rejected for the output's value itself, which a rework must change
     kind: Literal["failed"] = "failed"
 
@@ -100,12 +102,18 @@ class Expand:
     """These nodes take my place, and my output is that of `result` (by default the last one).
 
     A Planner's nodes join the plan that it is part of. With `items`, the node becomes one child
-    per item, and its output is the list of theirs.
+    per item, and its output is the list of theirs. With `agent` and `goal`, it becomes that agent;
+    a Planner names only `agent`, to hand its goal over.
     """
 
     nodes: list[Node] = field(default_factory=list)
     result: str | None = None
     items: list[JsonText] | None = None
+    agent: str | None = None
+    goal: str | None = None
+    again: bool = False  # a Planner's: give me another turn when these have ended
+    watch: str | None = None  # a Planner's: or as soon as an output meets this condition
+    details: JsonText | None = None  # a Planner's: what its later turns should know
     kind: Literal["expand"] = "expand"
 
 
@@ -116,6 +124,7 @@ class Wait:
     locks: list[Claim] = field(default_factory=list)
     approval: str | None = None  # why a person must approve
     message: str | None = None  # a question that a person must answer
+    mail: bool = False  # a message from a peer, which comes as the assignment's `answer`
     until: float | None = None  # seconds since the epoch, by Redis's clock
     input: JsonText | None = None
     kind: Literal["wait"] = "wait"
@@ -162,6 +171,7 @@ class Settle:
 
     used: Usage
     pause: float = 0  # seconds for which every worker should leave the model alone
+    exchange: JsonText | None = None
     kind: Literal["settle"] = "settle"
 
 
@@ -188,6 +198,8 @@ class Assignment:
     workspace: str | None = None
     tools: list[str] | None = None  # the job's own allowlist
     agent: str = "default"
+    above: list[str] | None = None  # the agents that it works for, whose limits hold too
+    watch: str | None = None
     frozen: JsonText | None = None  # the input as it stood when the node began to wait
     locked: bool = False
     fencing: int | None = None
@@ -195,6 +207,10 @@ class Assignment:
     answer: str | None = None
     doubt: str | None = None  # why it needs approval, whatever the settings say
     alone: bool = False  # it was lost with two workers, and may be what killed them
+
+    @property
+    def agents(self) -> list[str]:
+        return [*(self.above or ()), self.agent]
 
 
 @dataclass(slots=True)

@@ -26,7 +26,7 @@ ROOT = ""
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
 Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks"]
-Remedy: TypeAlias = Literal["fail", "replan", "rework"]
+Remedy: TypeAlias = Literal["fail", "escalate", "replan", "rework"]
 
 
 @dataclass(slots=True)
@@ -93,7 +93,13 @@ class Group:
 
     listed: bool = False  # its output is the list of its children's
     result: str | None = None  # the path of the child whose output it takes
+    goal: str | None = None  # set if it is an agent
+    agents: list[str] | None = None  # from the job's own to the one at work here
+    deadline: float | None = None
     round: int = 0
+    steps: int = 0  # a Planner's turns, since the start or the last resume
+    again: bool = False  # the Planner wants another turn after this round
+    watch: str | None = None  # a condition on outputs that ends the round early
     closing: bool = False  # the round's output, checks and verdict have been added
     replans: int = 0
     reworks: int = 0
@@ -228,17 +234,18 @@ class Snapshot:
             {name.decode(): value.decode() for name, value in variables.items()},
         )
 
-    def planned(self) -> dict[str, StoredNode]:
-        """The nodes of the job's own plans by id; of an id that was used again, the latest."""
+    def planned(self, owner: str = ROOT) -> dict[str, StoredNode]:
+        """The nodes of the job's or an agent's plans by id; of an id used again, the latest."""
         return {
             node.definition.node.id: node
             for path, node in self.nodes.items()
-            if node.definition.parent == ROOT and "#" not in path
+            if node.definition.parent == owner and "#" not in path
         }
 
     @in_bulk()
     def result(self) -> Result:
         result = summary(self.record, self.root.output if self.root else None)
+        result.goal = self.spec.goal
         for path, node in self.nodes.items():
             state = node.state
             result.nodes[path] = NodeResult(

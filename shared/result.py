@@ -46,6 +46,7 @@ class Waiting(_Lazy):
 class Result(_Lazy):
     id: str
     status: JobStatus
+    goal: str | None = Field(default=None, exclude=True)  # for lists of jobs
     output: Json = None
     error: str | None = None
     nodes: dict[str, NodeResult] = Field(default_factory=dict)

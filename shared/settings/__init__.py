@@ -1,5 +1,6 @@
 """The settings, and their defaults. `configuration` reads them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -13,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from pentabus.shared.catalog import allows
 from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Budget, Several
@@ -193,6 +195,21 @@ class Settings(Strict):
         if name == "default":
             return AgentSettings()
         raise InputError(f'there is no agent "{name}"{suggest(name, {"default", *self.agents})}')
+
+    def permits(self, agents: Sequence[str], tool: str) -> bool:
+        """Say whether the last of `agents`, working for those before it, may use a tool."""
+        *above, own = map(self.agent, agents)
+        return allows(own.tools, tool) and all(allows(self._reach(a), tool) for a in above)
+
+    def _reach(self, agent: AgentSettings) -> list[str]:
+        """A list of nothing but agents also stands for the tools that those list by name."""
+        names, lists = list(agent.tools), [agent.tools]
+        for listed in lists:
+            if all(name in self.agents for name in listed):
+                members = [self.agents[name].tools for name in listed]
+                lists += [tools for tools in members if tools not in lists]
+                names += [name for tools in members for name in tools if name != "*"]
+        return names
 
     def model(self, name: str) -> ModelSettings:
         if name in self.models:

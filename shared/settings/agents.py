@@ -61,6 +61,7 @@ class AgentSettings(Strict):
     reasoning: str | None = None  # sent as reasoning_effort
     temperature: Temperature = Field(default_factory=Temperature)
     tools: Several[str] = Field(default_factory=lambda: ["*"])
+    max_tools: PositiveInt = 32  # offered at once; of more, those that fit the goal
     strategy: str = "plan"  # one of STRATEGIES, or the import path of a `decide` function
     switch: Switch = Field(default_factory=Switch)
     routes: dict[str, Route] = Field(default_factory=dict)
@@ -81,12 +82,11 @@ class AgentSettings(Strict):
 
 
 class Weights(Strict):
-    """Of the parts of older turns, the lightest kind is cut first."""
+    """How the room is shared among the parts of older turns."""
 
-    results: NonNegativeFloat = 1
-    arguments: NonNegativeFloat = 2
-    replies: NonNegativeFloat = 3
-    user: NonNegativeFloat = 10
+    results: PositiveFloat = 3
+    replies: PositiveFloat = 2
+    arguments: PositiveFloat = 1
 
 
 class ContextSettings(Strict):

@@ -136,5 +136,5 @@ def test_no_inbox_entry_breaks_the_scheduler(fields):
     scheduler = Scheduler(settings, 1)
     scheduler.set_catalog({"echo": ToolSpec("echo")})
     scheduler.command("1-0", parse_entry("1-0", fields, settings.limits), 1.0, receipt=True)
-    written = list(commands_for(scheduler.flush(1.0), Keys("fuzz"), settings.redis, 1.0))
+    written = list(commands_for(scheduler.flush(1.0), Keys("fuzz"), settings, 1.0))
     assert any(str(command[1]).endswith("receipt:1-0") for command in written)

@@ -30,7 +30,8 @@ def submit(fleet, tmp_path):
 
     async def submit(*plans, tools=(), settings=(), allow=None, **job):
         workers = {"planner": {"handler": f"{module}.Planner"}}
-        client = await fleet([echo, boom, *tools], workers=workers, **dict(settings))
+        memory = {"top_k": 0, "learn": False}
+        client = await fleet([echo, boom, *tools], workers=workers, memory=memory, **dict(settings))
         script = sys.modules[module]
         script.plans += plans
         return await client.submit(

@@ -107,7 +107,7 @@ class World:
     def coordinate(self):
         effects, commands, reports = self.decide_batch()
         del self.inbox[:commands], self.reports[:reports]
-        for command, key, *words in commands_for(effects, KEYS, self.settings.redis, self.now):
+        for command, key, *words in commands_for(effects, KEYS, self.settings, self.now):
             self.write(command, key, words)
         for token in effects.revoked:
             if (attempt := self.attempts.get(token)) and not attempt.started:
