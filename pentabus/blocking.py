@@ -11,6 +11,7 @@ from pentabus.shared.events import Event
 from pentabus.shared.messages import WorkerInfo
 from pentabus.shared.plan import Node
 from pentabus.shared.portal import Portal
+from pentabus.shared.records import Schedule
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
@@ -70,6 +71,9 @@ class Client:
 
     def unset_variable(self, name: str) -> None:
         self._portal.call(self._client.unset_variable(name))
+
+    def schedules(self) -> list[Schedule]:
+        return self._portal.call(self._client.schedules())
 
 
 class Job:

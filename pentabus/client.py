@@ -19,7 +19,7 @@ from pentabus.shared.jobs import check_job, read_job, take_job
 from pentabus.shared.messages import Private, WorkerInfo
 from pentabus.shared.plan import JOB_ID
 from pentabus.shared.plan import Job as JobSpec
-from pentabus.shared.records import PRIVATE, summary
+from pentabus.shared.records import PRIVATE, Schedule, summary
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
@@ -142,6 +142,9 @@ class AsyncClient:
 
     async def unset_variable(self, name: str) -> None:
         await self.command(unset=name)
+
+    async def schedules(self) -> list[Schedule]:
+        return await bus.read_schedules(self.redis)
 
     async def command(self, **fields: Word | None) -> None:
         """Put a command in the inbox, and raise if it is refused. With no leader it is kept."""

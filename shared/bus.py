@@ -9,7 +9,7 @@ from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.connection import Connection
 from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
-from pentabus.shared.records import JOB_RECORD, JobRecord, Snapshot
+from pentabus.shared.records import JOB_RECORD, SCHEDULE, JobRecord, Schedule, Snapshot
 from pentabus.shared.values import JsonText
 
 GROUP = "workers"
@@ -61,6 +61,11 @@ async def read_variables(redis: Connection, job: str | None = None) -> dict[str,
     else:
         fields = await redis.call("HGETALL", redis.keys.job_variables(job))
     return {name.decode(): value.decode() for name, value in fields.items()}
+
+
+async def read_schedules(redis: Connection) -> list[Schedule]:
+    texts = await redis.call("HVALS", redis.keys.schedules)
+    return sorted(map(SCHEDULE.decode, texts), key=lambda schedule: schedule.name)
 
 
 async def read_exchanges(redis: Connection, job: str) -> list[Exchange]:

@@ -16,6 +16,8 @@ class Keys:
         self.locks = prefix + "locks"  # hash: hold -> Hold
         self.fleet = prefix + "fleet"  # hash: the last fencing number, and rate limits
         self.variables = prefix + "vars"  # hash: the fleet's variables
+        self.schedules = prefix + "schedules"  # hash: name -> Schedule
+        self.scheduled = prefix + "schedules:jobs"  # hash: name -> the job that it submits
         self.feed = prefix + "feed"  # stream: the latest events of all jobs, an entry per commit
         self.endings = prefix + "endings"  # stream: the ids of the jobs that ended last
         self.rq = prefix + "rq"  # under this, RQ keeps its own keys

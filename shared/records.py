@@ -164,6 +164,20 @@ class Hold:
     fencing: int | None = None  # set once it is granted
 
 
+@dataclass(slots=True)
+class Schedule:
+    name: str
+    cron: str
+    timezone: str = "UTC"
+    declared: bool = False  # it comes from the settings, and not from a command
+    paused: bool = False
+    next_at: float | None = None  # seconds since the epoch; none while it is paused
+    last_at: float | None = None  # when it last came due
+    last_job: str | None = None
+    skipped: int = 0  # runs left out since `last_job`, because that had not ended
+
+
+SCHEDULE: Codec[Schedule] = Codec(Schedule)
 JOB_RECORD: Codec[JobRecord] = Codec(JobRecord)
 SPEC: Codec[Job] = Codec(Job)
 PRIVATE: Codec[Private] = Codec(Private)
