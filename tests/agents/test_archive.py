@@ -8,10 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from pentabus.agents.archive import Archive, ArchiveError
-from pentabus.agents.memory import Memory
+from pentabus.agents.archive import Archive, Logs
+from pentabus.agents.database import DatabaseError
+from pentabus.agents.memory.archiver import Archiver
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
+from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import Done, Usage
 from pentabus.shared.plan import Job, Node
 from pentabus.shared.records import JobRecord, NodeDef, NodeState, Snapshot, StoredNode
@@ -42,7 +44,11 @@ def attempt_at(snapshot):
     async def read():
         return snapshot
 
-    return SimpleNamespace(snapshot=read)
+    async def no_logs(call, redis, jobs):
+        return [Logs()] * len(jobs)
+
+    link = SimpleNamespace(redis=SimpleNamespace(persist=no_logs))
+    return SimpleNamespace(snapshot=read, link=link)
 
 
 @pytest.fixture
@@ -95,9 +101,22 @@ def test_a_reused_id_or_another_namespace_replaces_nothing(archive, tmp_path):
     assert query(tmp_path, "select count(*) from task_runs") == [(6,)]
 
 
-def test_recent_lists_the_last_to_end_first(archive):
-    archive.save([job(f"j{n}", output=n, ended_at=n) for n in (2, 3, 1)])
-    assert [(r.id, r.output, r.nodes) for r in archive.recent(2)] == [("j3", 3, {}), ("j2", 2, {})]
+def test_recent_lists_the_last_submitted_first_and_filters(archive):
+    jobs = [job(f"j{n}", f"{n}000-0", output=n, ended_at=9 - n) for n in (2, 3, 1)]
+    jobs[0].spec.goal, jobs[2].record.status = "Cut costs by 5%", "failed"
+    archive.save(jobs)
+
+    def ids(**filters):
+        return [result.id for result in archive.recent(10, **filters)]
+
+    assert [(r.id, r.output, r.goal, r.nodes) for r in archive.recent(2)] == [
+        ("j3", 3, "总结", {}),
+        ("j2", 2, "Cut costs by 5%", {}),
+    ]
+    assert ids(search="cut COSTS") == ids(search="%") == ids(search="j2") == ["j2"]
+    assert ids(search="_") == ids(search="\0") == ids(search="' or 1=1 --") == []
+    assert (ids(status="failed"), ids(before=3)) == (["j1"], ["j2", "j1"])
+    assert ids(search="总", before=3) == ["j1"]
 
 
 def test_reading_creates_nothing(archive, tmp_path):
@@ -107,9 +126,9 @@ def test_reading_creates_nothing(archive, tmp_path):
 
 def test_a_newer_format_is_refused(archive, tmp_path):
     archive.save([job()])
-    query(tmp_path, "update pentabus_format set version = 2")
+    query(tmp_path, "update pentabus_format set version = 99")
     for use in (lambda: archive.result("j"), lambda: archive.save([job("k")])):
-        with pytest.raises(ArchiveError, match=r"has format 2.*upgrade Pentabus"):
+        with pytest.raises(DatabaseError, match=r"has format 99.*upgrade Pentabus"):
             use()
     assert query(tmp_path, "select job_id from jobs") == [("j",)]
 
@@ -117,7 +136,7 @@ def test_a_newer_format_is_refused(archive, tmp_path):
 def test_another_programs_table_is_left_alone(archive, tmp_path):
     (tmp_path / ".pentabus").mkdir()
     query(tmp_path, "create table task_runs (theirs)")
-    with pytest.raises(ArchiveError, match="task_runs already exists"):
+    with pytest.raises(DatabaseError, match="task_runs already exists"):
         archive.save([job()])
     assert query(tmp_path, "select name from sqlite_master") == [("task_runs",)]
 
@@ -140,7 +159,7 @@ def test_a_relative_url_starts_beside_the_settings(tmp_path):
 )
 def test_a_wrong_url_is_refused_at_the_start(tmp_path, url, message):
     with pytest.raises(SettingsError, match=message) as raised:
-        Memory(settings_from({"memory": {"url": url}}, tmp_path))
+        Archiver(settings_from({"memory": {"url": url}}, tmp_path))
     assert "secret" not in str(raised.value)
 
 
@@ -172,15 +191,16 @@ for _ in range(10):
 async def test_jobs_that_arrive_together_share_a_transaction(tmp_path, monkeypatch):
     sizes, save = [], Archive.save
     monkeypatch.setattr(Archive, "save", lambda *call: (sizes.append(len(call[1])), save(*call)))
-    memory = Memory(settings_from({}, tmp_path))
+    memory = Archiver(settings_from({}, tmp_path))
     outcomes = await asyncio.gather(*(memory.handle(attempt_at(job(f"j{n}"))) for n in range(600)))
     await memory.close()
-    assert (outcomes, sizes) == ([Done()] * 600, [500, 100])
+    assert outcomes == [Done()] * 600
+    assert sum(sizes) == 600 and len(sizes) <= 3 and max(sizes) <= 500
     assert query(tmp_path, "select count(*) from task_runs") == [(1200,)]
 
 
 async def test_one_jobs_fault_or_cancel_does_not_keep_the_others_out(tmp_path):
-    memory, broken = Memory(settings_from({}, tmp_path)), job("broken")
+    memory, broken = Archiver(settings_from({}, tmp_path)), job("broken")
     broken.nodes["a"].state.attempts = 2**70
     snapshots = (job("cancelled"), broken, job("good"))
     tasks = [asyncio.create_task(memory.handle(attempt_at(each))) for each in snapshots]
@@ -195,10 +215,10 @@ async def test_a_broken_database_is_named_and_tried_again(tmp_path):
     file = tmp_path / ".pentabus/pentabus.db"
     file.parent.mkdir()
     file.write_text("not SQLite" * 100)
-    memory = Memory(settings_from({}, tmp_path))
+    memory = Archiver(settings_from({}, tmp_path))
     failed = await memory.handle(attempt_at(job()))
     assert failed.retryable
-    assert failed.error == f"cannot use the archive {file}: file is not a database"
+    assert failed.error == f"cannot use the database {file}: file is not a database"
     file.unlink()
     assert await memory.handle(attempt_at(job())) == Done()
     await memory.close()
@@ -243,3 +263,25 @@ async def test_the_archive_gives_what_redis_gave_also_after_a_resume(fleet):
         assert await submitted.archived()
         assert (done.output, archive.result(submitted.id)) == (AWKWARD, done)
         assert [result.status for result in archive.recent(5)] == ["done"]
+
+
+async def test_events_and_exchanges_outlive_redis(fleet):
+    client = await fleet()
+    node = {"id": "each", "for_each": list(range(600)), "action": "compute"}
+    submitted = await client.submit({"plan": [node | {"input": {"expression": "1"}}]})
+    sent = [Exchange("ask", n, "default", AWKWARD, {"content": "hi"}) for n in range(45)]
+    await submitted.wait()
+    key = client.redis.keys.exchanges("talk")
+    await client.redis.call("RPUSH", key, *map(EXCHANGE.encode, sent))
+    talk = await client.submit(
+        {"id": "talk", "plan": [node | {"for_each": [], "input": {"expression": "1"}}]}
+    )
+    await talk.wait()
+    assert await submitted.archived() and await talk.archived()
+    events = [event async for event in submitted.events()]
+    await client.redis.call("DEL", *client.redis.keys.of_job("talk"))
+    assert await talk.exchanges() == sent
+    with closing(Archive(client.settings)) as archive:
+        assert len(events) > 1200
+        assert archive.events(submitted.id) == events
+        assert archive.exchanges(submitted.id) == archive.events("other") == []

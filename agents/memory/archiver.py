@@ -1,0 +1,78 @@
+"""Copy ended jobs from Redis to the archive."""
+
+import asyncio
+
+from pentabus.agents.archive import Archive, Logs
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.database import DatabaseError
+from pentabus.shared.batcher import Batcher
+from pentabus.shared.connection import Connection
+from pentabus.shared.errors import describe
+from pentabus.shared.messages import Done, Failed, Outcome
+from pentabus.shared.records import Snapshot
+from pentabus.shared.settings import Settings
+
+_JOBS_PER_TRANSACTION = 500
+_FIRST_EVENTS = 50
+_EVENTS_PER_READ = 1000
+
+
+class Archiver:
+    """Jobs that arrive while one transaction is being written share the next."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._archive = Archive(settings)
+        self._waiting: list[tuple[tuple[Snapshot, Logs], asyncio.Future[Outcome]]] = []
+        self._logs: Batcher[str, Logs] | None = None
+        self._writer: asyncio.Task[None] | None = None
+
+    async def handle(self, attempt: Attempt) -> Outcome:
+        snapshot, redis = await attempt.snapshot(), attempt.link.redis
+        self._logs = self._logs or Batcher(lambda jobs: redis.persist(_read_logs, redis, jobs))
+        logs = await self._logs.add(snapshot.record.id)
+        outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._waiting.append(((snapshot, logs), outcome))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write_all())
+        return await outcome
+
+    async def close(self) -> None:
+        if self._logs:
+            self._logs.close()
+        if self._writer:
+            await self._writer
+        self._archive.close()
+
+    async def _write_all(self) -> None:
+        while batch := self._waiting[:_JOBS_PER_TRANSACTION]:
+            del self._waiting[: len(batch)]
+            outcomes = await asyncio.to_thread(self._write, [job for job, _ in batch])
+            for (_, future), outcome in zip(batch, outcomes, strict=True):
+                if not future.cancelled():
+                    future.set_result(outcome)
+
+    def _write(self, jobs: list[tuple[Snapshot, Logs]]) -> list[Outcome]:
+        try:
+            self._archive.save([snapshot for snapshot, _ in jobs], [logs for _, logs in jobs])
+        except Exception as error:
+            if len(jobs) > 1 and not isinstance(error, DatabaseError):
+                # The fault is in one job's values, and must not keep the others out.
+                return [self._write([job])[0] for job in jobs]
+            return [Failed(describe(error), retryable=True)] * len(jobs)
+        return [Done()] * len(jobs)
+
+
+async def _read_logs(redis: Connection, jobs: list[str]) -> list[Logs]:
+    """Read all the short logs in one round trip, and the rest of each long one page by page."""
+    keys, logs = redis.keys, []
+    names = [key for job in jobs for key in (keys.events(job), keys.exchanges(job))]
+    heads = await redis.script("logs", names, [_FIRST_EVENTS])
+    for job, (ids, events, asked) in zip(jobs, heads, strict=True):
+        key, more = keys.events(job), len(ids) == _FIRST_EVENTS
+        while more and (page := await redis.read({key: ids[-1]}, _EVENTS_PER_READ, 0)):
+            ids += (id for id, _ in page[key])
+            events += (fields[b"data"] for _, fields in page[key])
+        exchanges = await redis.call("LRANGE", keys.exchanges(job), 0, -1) if asked else []
+        events = [b'{"id":"%s",%s' % (id, data[1:]) for id, data in zip(ids, events, strict=True)]
+        logs.append(Logs(events, exchanges))
+    return logs

@@ -1,0 +1,63 @@
+"""Split English and Chinese text, and the names in code, into the words that a search matches."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"  # kana, Han, Hangul
+_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CLITIC = re.compile(r"(?<=\w)['’](?:s|m|d|re|ve|ll)\b|n['’]t\b")
+_COMMON = frozenset(
+    """a about am an and are as at be been but by can could did do does for from had has have he
+    her him his how i if in into is it its me my of on or our she so than that the their them then
+    there these they this those to was we were what when where which who why will with would you
+    your 的 了 是 在 我 你 他 她 它 们 和 吗 呢 吧 啊 把 请 这 那 个 什 么""".split()  # noqa: SIM905
+)
+
+
+def words(text: str) -> list[str]:
+    """Give stems in lower case, without the commonest words. `getURL` also gives `get` and `url`.
+
+    Chinese has no spaces, so it gives each character and each pair of neighbours.
+    """
+    found: list[str] = []
+    for run, word in _WORD.findall(_CLITIC.sub("", unicodedata.normalize("NFKC", text))):
+        if word:
+            found += _stems(word)
+        else:
+            found += (character for character in run if character not in _COMMON)
+            found += (run[at : at + 2] for at in range(len(run) - 1))
+    return found
+
+
+def rank(query: str, texts: Sequence[str]) -> list[int]:
+    """Return the indexes of all `texts`, the best by BM25 first, and ties in the given order."""
+    asked, documents = words(query), [words(text) for text in texts]
+    if not asked or not any(documents):
+        return list(range(len(texts)))
+    import bm25s
+
+    index = bm25s.BM25()
+    index.index(documents, show_progress=False)
+    scores = index.get_scores(asked)
+    return sorted(range(len(texts)), key=lambda at: -scores[at])
+
+
+@lru_cache(maxsize=50_000)
+def _stems(word: str) -> tuple[str, ...]:
+    parts = _HUMP.split(word)
+    spelt = (part.casefold() for part in ([word, *parts] if len(parts) > 1 else parts))
+    return tuple(_stem(part) for part in spelt if part not in _COMMON)
+
+
+def _stem(word: str) -> str:
+    """Drop English inflections, so that "copy", "copies" and "copied" meet."""
+    if len(word) > 3 and word[-1] == "s" and word[-2] not in "su":
+        word = word[:-1]
+    if found := re.fullmatch(r"(?=...+(?:ing|ed)$)(.*[aeiouy].*?)(?:ing|(?<!e)ed)", word):
+        word = re.sub(r"(?<=..)([^aeioulsz])\1$", r"\1", found[1])
+    if len(word) > 3 and word[-1] in "ey":
+        word = word[:-1] + ("i" if word[-1] == "y" else "")
+    return word
