@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from pentabus.cli import dashboard, evals, frontends, memory, project
+from pentabus.cli.frontends import AgentName, Conversation, User
 from pentabus.cli.options import (
     AnyId,
     AsEvents,
@@ -63,6 +64,13 @@ def run(
     target: Target,
     inputs: Inputs = None,
     tools: Tools = None,
+    agent: AgentName = None,
+    conversation: Conversation = None,
+    user: User = None,
+    stdin: Annotated[
+        bool | None,
+        Option("--stdin/--no-stdin", help="Wait for piped input, or leave it out of the goal."),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan; run no tool.")] = False,
     save_plan: Annotated[
         Path | None, Option(metavar="FILE", help="Write the plan as a job file.")
@@ -82,7 +90,8 @@ def run(
     def command(settings: "Settings") -> Coroutine[Any, Any, int]:
         from pentabus.cli.source import job_from
 
-        job = job_from(target, settings.limits, inputs or [], tools)
+        fields = {"agent": agent, "conversation": conversation, "user": user}
+        job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
         from pentabus.cli.run import Display, run
 
         display = Display(as_json, as_events, verbose)
@@ -93,13 +102,24 @@ def run(
 
 @app.command()
 def submit(
-    target: Target, inputs: Inputs = None, tools: Tools = None, config: Config = None
+    target: Target,
+    inputs: Inputs = None,
+    tools: Tools = None,
+    agent: AgentName = None,
+    conversation: Conversation = None,
+    user: User = None,
+    stdin: Annotated[bool, Option("--stdin", help="Add piped input to the goal.")] = False,
+    config: Config = None,
 ) -> None:
     """Hand a job to the fleet, and print its id."""
     from pentabus.cli.commands import submit
     from pentabus.cli.source import job_from
 
-    start(lambda s: submit(s, job_from(target, s.limits, inputs or [], tools)), config)
+    fields = {"agent": agent, "conversation": conversation, "user": user}
+    start(
+        lambda s: submit(s, job_from(target, s.limits, inputs or [], tools, stdin, **fields)),
+        config,
+    )
 
 
 @app.command()

@@ -7,11 +7,11 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from pentabus import embedded
-from pentabus.cli.terminal import on_interrupt, say
+from pentabus.cli.terminal import on_interrupt, reserve_stdin, say
 from pentabus.shared.catalog import ISOLATED
+from pentabus.shared.connection import Connection
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import ROLES
 from pentabus.shared.settings import Settings
@@ -23,10 +23,28 @@ async def coordinator(settings: Settings, verbose: bool) -> None:
 
     with embedded.serve(settings):
         process = Coordinator(settings, Log(sys.stdout, verbose).show)
-        _leave_with(process.stop)
-        gc.freeze()
-        say(f'coordinator ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")')
+        accepted = asyncio.create_task(_accepted(settings))
+
+        def stop() -> None:
+            accepted.cancel()
+            process.stop()
+
+        _leave_with(stop)
+        with suppress(asyncio.CancelledError):
+            await accepted
+            gc.freeze()
+            say(f'coordinator ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")')
         await process.run()
+
+
+async def _accepted(settings: Settings) -> None:
+    """Return once Redis answers and takes our password, and raise if it turns us away."""
+    redis = Connection(settings.redis)
+    try:
+        await redis.persist(redis.check)
+        await redis.risks()  # it refuses a server that is too old
+    finally:
+        await redis.close()
 
 
 async def worker(
@@ -81,13 +99,11 @@ def _leave_with(leave: Callable[[], None]) -> None:
     if not os.environ.get("PENTABUS_SUPERVISED"):
         return
     loop = asyncio.get_running_loop()
-    lifeline = os.dup(0)
-    with Path(os.devnull).open() as nothing:
-        os.dup2(nothing.fileno(), 0)  # a tool's child that reads its input must not wait on ours
+    lifeline = reserve_stdin()
 
     def watch() -> None:
         with suppress(OSError):
-            while os.read(lifeline, 4096):
+            while os.read(lifeline.fileno(), 4096):
                 pass
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(leave)

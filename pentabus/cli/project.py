@@ -1,5 +1,31 @@
 """Set a project up and check it: `init`, `schema` and `doctor`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument
 
 commands = typer.Typer()
+
+
+@commands.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="NAME", help="The project's folder; . for this one.")],
+) -> None:
+    """Write a project that runs at once."""
+    from pentabus.cli.scaffold import init
+    from pentabus.cli.terminal import execute
+
+    execute(lambda: init(folder))
+
+
+@commands.command()
+def schema(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Where to.")] = Path("schemas"),
+) -> None:
+    """Write the JSON Schemas of jobs and settings, for editors."""
+    from pentabus.cli.scaffold import schema
+    from pentabus.cli.terminal import execute
+
+    execute(lambda: schema(folder))

@@ -8,7 +8,7 @@ import termios
 from contextlib import suppress
 from typing import Self
 
-from pentabus.cli.report import pretty
+from pentabus.cli.report import answering_command, pretty
 from pentabus.cli.terminal import one_line, paragraphs, warn, write
 from pentabus.cli.views import View
 from pentabus.handle import AsyncJob
@@ -61,8 +61,7 @@ class Prompts:
             with self._view.paused(), suppress(EOFError):
                 await (self._approval if waiting.needs == "approval" else self._question)(waiting)
         if waiting.node in self._open:
-            verb, text = ("approve", "") if waiting.needs == "approval" else ("answer", " TEXT")
-            command = f"pentabus {verb} {self._job.id} '{waiting.node}'{text}"
+            command = answering_command(self._job.id, waiting.node, waiting.needs)
             warn(f"to go on, type in this folder: {command}")
         self._open.discard(waiting.node)
 

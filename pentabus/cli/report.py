@@ -29,6 +29,11 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
+def answering_command(job: str, node: str, needs: str) -> str:
+    verb, text = ("approve", "") if needs == "approval" else ("answer", " TEXT")
+    return f"pentabus {verb} {job} '{node}'{text}"
+
+
 def show_ending(result: Result) -> None:
     """Print the output of an ended job, and why it has none or may be incomplete."""
     if result.output is not None:
@@ -61,10 +66,9 @@ def show_status(result: Result) -> None:
     if len(nodes) > _MOST_NODES:
         say(f"and {len(nodes) - _MOST_NODES:,} more; --json lists them all")
     for waiting in result.waiting:
-        reply = "approve {} '{}'" if waiting.needs == "approval" else "answer {} '{}' TEXT"
         say(f"\n{waiting.node} waits for an {waiting.needs}: {one_line(waiting.reason)}")
         say(f"  {waiting.action} {safe_json(dump(waiting.input))}")
-        say(f"  pentabus {reply.format(result.id, waiting.node)}")
+        say(f"  {answering_command(result.id, waiting.node, waiting.needs)}")
     if result.usage.tokens:
         say(f"\n{result.usage.tokens:,} tokens, ${result.usage.usd:.4f}")
     if result.output is not None:

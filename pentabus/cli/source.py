@@ -3,10 +3,13 @@
 # Path's methods raise on a goal that is too long to be a file's name, so this uses os.path.
 # ruff: noqa: PTH112, PTH113, PTH110, PTH118
 
+import io
 import json
 import os
 import re
+import select
 import sys
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -18,10 +21,12 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_job, parse_job, read_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Job
+from pentabus.shared.schema import validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_GOAL_PATIENCE, _FILE_PATIENCE = 5, 0.5  # seconds for the first byte of piped input
 _PATH = re.compile(r"[ -~]*[/\\_.][ -~]*[\w/]|[\w.-]+/", re.ASCII)
 
 
@@ -37,9 +42,19 @@ def settings_for(target: str, config: Path | None) -> Settings:
     return settings
 
 
-def job_from(target: str, limits: Limits, inputs: list[str], tools: str | None) -> Job:
-    """Read the job, apply `--input` and `--tools`, and check all that needs no fleet."""
-    job = _read(target, limits)
+def job_from(
+    target: str,
+    limits: Limits,
+    inputs: list[str],
+    tools: str | None,
+    stdin: bool | None = False,
+    **fields: str | None,
+) -> Job:
+    """Read the job, apply the options, and check all that needs no fleet.
+
+    Standard input joins the goal if `stdin` is true or, if it is None, when something comes there.
+    """
+    job = _read(target, limits).model_copy(update=options_of(**fields))
     for pair in inputs:
         name, equals, text = pair.partition("=")
         if not name or not equals:
@@ -53,7 +68,56 @@ def job_from(target: str, limits: Limits, inputs: list[str], tools: str | None) 
         both = [name for name in named if allows(job.tools, name)]
         job.tools = both + [name for name in job.tools or () if allows(named, name)]
     check_job(job, limits)
+    if stdin and (target == "-" or not job.goal):
+        raise InputError("--stdin adds to a goal, so it needs a job that has one and is not piped")
+    if stdin or (stdin is None and job.goal and target != "-" and _is_piped(target)):
+        job.goal = "\n\n".join(filter(None, (job.goal, _piped_text(limits))))
     return job
+
+
+def options_of(**fields: str | None) -> dict[str, str]:
+    """Check `--agent` and its like, which set a job's fields, and return those that are given."""
+    given = {name: _text(value) for name, value in fields.items() if value is not None}
+    try:
+        validate(Job, given)
+    except InputError as error:
+        raise InputError(f"--{error}") from None
+    return given
+
+
+def text_of(data: bytes, limits: Limits) -> str:
+    """Read what came on standard input."""
+    if len(data) > limits.job_bytes:
+        raise InputError(limits.exceeded("the piped input has too many bytes", "job_bytes"))
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError("the piped input is not UTF-8 text; convert it, or name the file instead")
+    return text.rstrip()
+
+
+def _is_piped(target: str) -> bool:
+    """A parent process may leave us a pipe that it never writes to, and never closes."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return False
+    seconds = _FILE_PATIENCE if os.path.exists(target) else _GOAL_PATIENCE
+    if not (ready := bool(select.select([0], [], [], seconds)[0])):
+        warn(f"nothing was piped in {seconds:g} s; --stdin waits for it, and --no-stdin does not")
+    return ready
+
+
+def _piped_text(limits: Limits) -> str:
+    try:
+        data = io.FileIO(0, closefd=False)
+        text = text_of(io.BufferedReader(data).read(limits.job_bytes + 1), limits)
+    except OSError:  # nohup leaves one that cannot be read
+        return ""
+    if text and os.isatty(2):  # the person is still there, to be asked for approvals
+        with suppress(OSError), Path("/dev/tty").open() as terminal:
+            os.dup2(terminal.fileno(), 0)
+    return text
 
 
 def value_of(text: str, limits: Limits) -> Json:

@@ -7,10 +7,11 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn, TextIO
+from typing import Any, BinaryIO, NoReturn, TextIO
 
 from pentabus.shared.errors import InputError, PentabusError
 
@@ -63,13 +64,45 @@ def reserve_stdout() -> TextIO:
     return reserved
 
 
-def on_interrupt(action: Callable[[], object]) -> None:
+def reserve_stdin() -> BinaryIO:
+    """Return standard input. A tool, or a child of one, then reads nothing there."""
+    reserved = os.fdopen(os.dup(0), "rb")
+    with Path(os.devnull).open() as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return reserved
+
+
+async def read_lines(stream: BinaryIO, longest: int) -> AsyncIterator[bytes]:
+    """Yield lines as they come. One of more than `longest` bytes is cut just past that."""
+    loop = asyncio.get_running_loop()
+    lines: asyncio.Queue[bytes] = asyncio.Queue()
+    taken = threading.Semaphore(0)
+
+    def read() -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            with suppress(OSError):
+                while rest := (line := stream.readline(longest + 1)):
+                    while rest and not rest.endswith(b"\n"):
+                        rest = stream.readline(65536)
+                    loop.call_soon_threadsafe(lines.put_nowait, line)
+                    taken.acquire()
+            loop.call_soon_threadsafe(lines.put_nowait, b"")
+
+    threading.Thread(target=read, daemon=True).start()  # a pool's thread would hold up the exit
+    while line := await lines.get():
+        yield line
+        taken.release()
+
+
+def on_interrupt(
+    action: Callable[[], object], numbers: Sequence[int] = (signal.SIGINT, signal.SIGTERM)
+) -> None:
     """Call `action` on the running loop at SIGTERM or Ctrl-C. A second signal exits at once."""
     loop = asyncio.get_running_loop()
 
     # Plain handlers, not the loop's: the second signal must work while a tool blocks the loop.
     def first(*_: object) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in numbers:
             signal.signal(number, second)
         with suppress(RuntimeError):  # the loop has closed: we are leaving already
             loop.call_soon_threadsafe(action)
@@ -79,8 +112,19 @@ def on_interrupt(action: Callable[[], object]) -> None:
             os.write(2, b"\x1b[?25h\n")  # the live view hides the cursor
         os._exit(128 + number)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in numbers:
         signal.signal(number, first)
+
+
+async def until_interrupted(
+    work: Coroutine[Any, Any, None], numbers: Sequence[int] = (signal.SIGINT, signal.SIGTERM)
+) -> None:
+    """Await `work`, which a signal cancels."""
+    task = asyncio.create_task(work)
+    on_interrupt(task.cancel, numbers)
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
 
 
 class _Warnings(logging.Handler):
