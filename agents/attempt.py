@@ -49,6 +49,7 @@ class Spending:
 
     used: Usage
     pause: float = 0  # seconds for which the whole fleet should leave the model alone
+    exchange: JsonText | None = None  # the request and its reply, for the record
 
 
 class Attempt:
@@ -154,7 +155,8 @@ class Attempt:
             try:
                 yield spending
             finally:
-                await asyncio.wrap_future(self._ask(Settle(spending.used, spending.pause)))
+                settle = Settle(spending.used, spending.pause, spending.exchange)
+                await asyncio.wrap_future(self._ask(settle))
 
     def _ask(self, request: Request) -> Future[bool]:
         return self._keeper.ask(self.assignment.token, self._requests, request)

@@ -1,6 +1,10 @@
 """The Executor: resolve a node's input, check it, get what the call needs, and call the tool."""
 
 import asyncio
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.attempt import Attempt
@@ -15,8 +19,10 @@ from pentabus.shared.errors import InputError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
+from pentabus.shared.records import DELIVERY
 from pentabus.shared.references import resolve
 from pentabus.shared.settings import Settings
+from pentabus.shared.settings.telemetry import telemetry_imports
 from pentabus.shared.values import Json, dump, kind_of, load
 
 if TYPE_CHECKING:
@@ -33,7 +39,10 @@ class Executor:
         self._secrets = Secrets(settings)
         self._threads = Threads(settings.workers.threads)
         self._caller: Caller | None = None
-        self._agents_tools: dict[str, dict[str, Tool]] = {}
+        self._agents_tools: dict[tuple[str, ...], dict[str, Tool]] = {}
+        with telemetry_imports():
+            traced = settings.telemetry.otlp_endpoint
+            self._spans = import_module("pentabus.shared.spans") if traced else None
 
     async def close(self) -> None:
         self._threads.close()
@@ -43,9 +52,14 @@ class Executor:
 
     async def handle(self, attempt: Attempt) -> Outcome:
         try:
-            return await self._handle(attempt)
+            outcome = await self._handle(attempt)
         except InputError as error:  # found before the call, and the same on any attempt
             return Failed(self._secrets.text(describe(error)))
+        if (watch := attempt.assignment.watch) and isinstance(outcome, Done):
+            scope = {"output": load(outcome.output), "action": attempt.assignment.node.action}
+            with suppress(InputError):  # it is meant for outputs of another shape
+                outcome.surprise = await expressions.evaluate(watch, scope, self._limits) is True
+        return outcome
 
     async def _handle(self, attempt: Attempt) -> Outcome:
         assignment = attempt.assignment
@@ -54,6 +68,10 @@ class Executor:
         if assignment.path.startswith("output#"):
             await attempt.start()
             return Done(encode(resolve(node.input["value"], scope, self._limits), self._limits))
+        if assignment.path == DELIVERY:
+            webhook = await asyncio.to_thread(import_module, "pentabus.agents.webhook")
+            delivered: Outcome = await webhook.deliver(attempt, self._settings)
+            return delivered
         if node.for_each is not None:
             items = resolve(node.for_each, scope, self._limits)
             if not isinstance(items, list):
@@ -90,6 +108,8 @@ class Executor:
             return Wait(claims, approval, input=encode(given, self._limits, "the input"))
         if tool is None:
             return Expand([self._inherit(inner, node) for inner in node.plan or ()])
+        if tool.spec.agent:
+            return Expand(agent=tool.name, goal=arguments["goal"])
         outcome = await self._call(attempt, tool, arguments, given)
         if entry and isinstance(outcome, Done):
             await entry.put(outcome)
@@ -112,11 +132,11 @@ class Executor:
         return given
 
     def _find(self, name: str, assignment: Assignment) -> Tool:
-        tools = self._agents_tools.get(assignment.agent)
+        tools = self._agents_tools.get(agents := tuple(assignment.agents))
         if tools is None:
-            allowed = self._settings.agent(assignment.agent).tools
-            tools = {k: tool for k, tool in self._toolbox.tools.items() if allows(allowed, k)}
-            self._agents_tools[assignment.agent] = tools
+            permits = self._settings.permits
+            tools = {k: tool for k, tool in self._toolbox.tools.items() if permits(agents, k)}
+            self._agents_tools[agents] = tools
         if name in tools and allows(assignment.tools, name):
             return tools[name]
         raise InputError(unknown_tool(name, (k for k in tools if allows(assignment.tools, k))))
@@ -176,12 +196,16 @@ class Executor:
             context = Context(attempt, self._settings, inputs, self._secrets)
             arguments[tool.signature.context] = context
         call = Call(tool, given, arguments, context, self._limits, self._secrets)
+        in_thread = call.in_thread
+        if self._spans:
+            self._spans.enter(attempt.assignment)
+            in_thread = partial(copy_context().run, in_thread)
         if not tool.spec.threaded:
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
             return await call.outcome(asyncio.create_task(call.on_loop()), attempt, seconds)
         async with self._threads.slots:  # until the start, a lost attempt costs nothing
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
-            return await call.outcome(self._threads.run(call.in_thread), attempt, seconds)
+            return await call.outcome(self._threads.run(in_thread), attempt, seconds)
 
     async def _inputs(self, attempt: Attempt, tool: Tool) -> Json:
         """The job's inputs, if the tool can read them. They may be large and far away."""

@@ -42,9 +42,7 @@ class Link:
         self._starts = Batcher(self._send_starts)
         self._reports = Batcher(self._send_reports)
         self._outputs = Batcher(self._fetch_outputs)
-        self._snapshots: Batcher[str, Snapshot | None] = Batcher(
-            lambda jobs: self.redis.persist(bus.read_snapshots, self.redis, jobs)
-        )
+        self._snapshots: Batcher[str, Snapshot | None] = Batcher(self._fetch_snapshots)
 
     async def announce(self) -> None:
         """Publish the worker's slots and tools, and make sure that its queues have their group."""
@@ -116,6 +114,12 @@ class Link:
     async def record(self, job: str) -> JobRecord | None:
         return (await self.redis.persist(bus.read_records, self.redis, [job]))[0]
 
+    async def conversation(self, name: str) -> list[Json]:
+        """Each job's goal, status and output. A resumed job has ended twice; the last counts."""
+        key = self.redis.keys.conversation(name)
+        turns = map(load, await self.redis.persist(self.redis.call, "LRANGE", key, 0, -1))
+        return list({turn["job"]: turn for turn in turns}.values())
+
     async def catalog(self) -> Catalog:
         return await self.redis.persist(bus.read_catalog, self.redis) or {}
 
@@ -161,6 +165,12 @@ class Link:
         arguments = [self.info.name, *read_to.values(), *(w for sent in messages for w in sent)]
         verdicts: list[int] = await redis.persist(redis.script, "report", keys, arguments)
         return verdicts
+
+    async def _fetch_snapshots(self, jobs: list[str]) -> list[Snapshot | None]:
+        distinct = list(dict.fromkeys(jobs))  # the agents of one team all ask at once
+        read = await self.redis.persist(bus.read_snapshots, self.redis, distinct)
+        found = dict(zip(distinct, read, strict=True))
+        return [found[job] for job in jobs]
 
     async def _fetch_outputs(self, fields: list[_Field]) -> list[bytes]:
         redis = self.redis

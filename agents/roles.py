@@ -5,11 +5,12 @@ from importlib import import_module
 from typing import Any, Literal
 
 from pentabus.agents.attempt import Handler
+from pentabus.agents.builtin.remember import recall, remember
 from pentabus.agents.isolation import import_paths
 from pentabus.agents.toolbox import Tool, Toolbox, import_object
 from pentabus.agents.worker import Worker
 from pentabus.shared.bus import process_name
-from pentabus.shared.catalog import ISOLATED, ToolSpec, threads_of
+from pentabus.shared.catalog import ISOLATED, ToolSpec, allows, threads_of
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Private, Role, WorkerInfo
 from pentabus.shared.settings import RoleSettings, Settings
@@ -30,10 +31,19 @@ def build_worker(
     of `tools`, or everything.
     """
     name = process_name(roles[0] if len(roles) == 1 else "worker")
-    toolbox = (
-        Toolbox(settings, tools, only_extra=private == "tools") if "executor" in roles else None
-    )
-    specs = toolbox.specs() if toolbox else []
+    toolbox, specs = None, []
+    if "executor" in roles:
+        toolbox = Toolbox(settings, tools, only_extra=private == "tools")
+        for tool in () if toolbox.only_extra else (remember, recall):
+            if allows(settings.toolbox.allow, tool.name):
+                toolbox.tools.setdefault(tool.name, tool)
+        specs = toolbox.specs()
+    elif "memory" in roles:  # Executors publish these tools, and their calls come to its queue
+        toolbox = Toolbox(settings, [remember, recall], only_extra=True)
+    if "memory" in roles and private and not settings.workers.memory.handler:
+        from pentabus.agents.memory.library import Library
+
+        Library.of(settings)  # wrong settings are refused now, and not one node at a time
     import_paths(toolbox.given if toolbox else ())  # an isolated closure is refused now
 
     def handler_for(role: Role) -> Handler:
@@ -67,6 +77,7 @@ def _settings_of(settings: Settings, role: Role) -> RoleSettings:
 
 def _tool_queues(asked: Sequence[str], specs: list[ToolSpec]) -> list[str]:
     named = [spec.queue for spec in specs if "*" in asked or spec.queue == ISOLATED]
+    named = [queue for queue in named if queue != "memory"]
     return list(dict.fromkeys(["executor", *named, *(queue for queue in asked if queue != "*")]))
 
 

@@ -50,7 +50,7 @@ def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) 
             state.tell("node.progress", node, worker=attempt.worker, text=text)
         return False
     job.spenders.add(attempt.token)
-    attempt.reserved = Reservation(request.model, request.most, int(state.now))
+    attempt.reserved = Reservation(request.model, request.most, int(state.now), state.now)
     job.reserved += request.most
     if request.rpm or request.tpm:
         rate.count(int(state.now), 1, request.most.tokens)
@@ -78,7 +78,15 @@ def settle(
         state.wake(job.root, rate.paused_until)
     if pause or rate.sent:
         _store(state, reservation.model)
-    state.tell("model.used", node, worker=attempt.worker, text=reservation.model, data=asdict(used))
+    state.tell(
+        "model.used",
+        node,
+        attempt=node.state.attempts,
+        worker=attempt.worker,
+        seconds=reservation.since and round(state.now - reservation.since, 6),
+        text=reservation.model,
+        data=asdict(used),
+    )
 
 
 def _store(state: State, model: str) -> None:

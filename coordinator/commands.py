@@ -1,23 +1,41 @@
 """What the inbox's commands do. One that cannot be carried out raises, and changes nothing."""
 
-from pentabus.coordinator import budgets, dispatch, endings, growth, rounds, variables, waits
-from pentabus.coordinator.inbox import Cancel, Command, Decide, Refuse, Resume, SetVariable, Submit
+from pentabus.coordinator import (
+    budgets,
+    dispatch,
+    endings,
+    growth,
+    rounds,
+    schedules,
+    variables,
+    waits,
+)
+from pentabus.coordinator.inbox import (
+    Cancel,
+    ChangeSchedules,
+    Command,
+    Decide,
+    Refuse,
+    Resume,
+    SetVariable,
+    Submit,
+)
 from pentabus.coordinator.model import Job, Node, relink
 from pentabus.coordinator.state import State
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.jobs import check_job, job_claims
 from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Job as JobSpec
-from pentabus.shared.plan import Node as NodeSpec
-from pentabus.shared.records import ROOT, Group, JobRecord, NodeDef, NodeState
+from pentabus.shared.records import DELIVERY, JobRecord
 from pentabus.shared.values import dump, shorten
-
-_WHOLE_JOB = NodeSpec(id="_job", action="job")
 
 
 def carry_out(state: State, entry: str, command: Command) -> None:
     if isinstance(command, SetVariable):
         variables.write(state, None, [command.write])
+        return
+    if isinstance(command, ChangeSchedules):
+        schedules.change(state, command)
         return
     job = state.jobs.get(command.job)
     if isinstance(command, Submit | Refuse):
@@ -43,14 +61,8 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
     spec, limits = submit.spec, state.settings.limits
     record = JobRecord(command.job, entry, state.now, dry_run=submit.dry_run)
     kept = spec.model_copy(update={"plan": [], "inputs": {}})
-    job = state.jobs[record.id] = Job(record, kept, dump(spec.inputs), submit.private)
-    root = job.nodes[ROOT] = Node(job, NodeDef(ROOT, _WHOLE_JOB, 0), NodeState(group=Group()))
-    state.unfinished += 1
-    state.out.admitted.append(job)
-    state.out.added.append(root)
-    state.touch(root)
-    state.touch_job(job)
-    state.tell("job.submitted", job, text=spec.goal and shorten(spec.goal, endings.PREVIEW))
+    job = Job(record, kept, dump(spec.inputs), submit.private)
+    root = growth.add_job(state, job, spec.goal and shorten(spec.goal, endings.PREVIEW))
     try:
         if isinstance(command, Refuse):
             raise InputError(command.error)
@@ -97,6 +109,7 @@ def _resume(state: State, job: Job, command: Resume) -> None:
     record.budget = budgets.allowed(state.settings.budget, command.budget, record.budget)
     record.paused_seconds += state.now - record.ended_at
     record.status, record.error, record.ended_at, record.archived = "running", None, None, False
+    record.resumed_at = state.now
     dispatch.forget_archiver(state, job)
     job.serve_from(command.private or job.private)
     _reopen(state, job.root)
@@ -128,7 +141,8 @@ def _reopen(state: State, node: Node) -> None:
     group.fault, group.remedy, group.halted, group.closing = None, None, False, False
     for child in current:
         # The output, the checks and the verdict are added afresh once the plan has ended.
-        if child.blocks and (not child.internal or child.spec.action in ("recall", "plan")):
+        work = child.path == DELIVERY or child.spec.action in ("recall", "plan")
+        if child.blocks and (work or not child.internal):
             _reopen(state, child)
 
 

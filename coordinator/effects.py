@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pentabus.coordinator.model import Job, Node
 from pentabus.shared.events import Event
 from pentabus.shared.messages import Assignment, Signal
-from pentabus.shared.records import Hold
+from pentabus.shared.records import Hold, Schedule
 from pentabus.shared.values import JsonText
 
 
@@ -21,6 +21,8 @@ class Effects:
     variables: dict[tuple[Job | None, str], JsonText | None] = field(default_factory=dict)
     holds: dict[str, Hold | None] = field(default_factory=dict)
     fleet: dict[str, str] = field(default_factory=dict)
+    schedules: dict[str, Schedule | None] = field(default_factory=dict)
+    scheduled: dict[str, JsonText] = field(default_factory=dict)  # their new jobs
     published: list[tuple[str, Assignment]] = field(default_factory=list)
     revoked: list[str] = field(default_factory=list)  # tokens, unless they have started
     stale: set[str] = field(default_factory=set)  # queues that hold entries with lapsed tokens

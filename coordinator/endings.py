@@ -2,7 +2,7 @@
 
 from collections.abc import Reversible
 
-from pentabus.coordinator import dispatch, holds, variables, waits
+from pentabus.coordinator import dispatch, holds, variables, waits, webhooks
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.errors import InputError
@@ -160,6 +160,8 @@ def finish(state: State, job: Job, status: JobStatus, error: str | None = None) 
     state.touch_job(job)
     state.out.values.append((job, "o:", root.output))
     state.out.ended.append(job)
+    if job.spec.webhook:
+        webhooks.ended(state, job)
     seconds, preview = round(state.now - record.submitted_at, 6), shorten(root.output, PREVIEW)
     state.tell(f"job.{status}", job, seconds=seconds, text=error, preview=preview)
     state.agenda.append(root)

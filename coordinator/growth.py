@@ -10,8 +10,10 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.graph import PER_ITEM, Names, Step, check_plan, reads_of
 from pentabus.shared.messages import Role
 from pentabus.shared.plan import Node as NodeSpec
-from pentabus.shared.records import Group, NodeDef, NodeState
+from pentabus.shared.records import ROOT, Group, NodeDef, NodeState
 from pentabus.shared.values import Json, JsonText, dump
+
+_WHOLE_JOB = NodeSpec(id="_job", action="job")
 
 
 def catalog_of(state: State, owner: Node) -> Catalog | None:
@@ -25,6 +27,19 @@ def catalog_of(state: State, owner: Node) -> Catalog | None:
     if all(settings.agent(name).tools == ["*"] for name in agents):
         return catalog
     return {name: tool for name, tool in catalog.items() if settings.permits(agents, name)}
+
+
+def add_job(state: State, job: Job, text: str | None = None) -> Node:
+    """Take in a new job, and return its root."""
+    state.jobs[job.id] = job
+    root = job.nodes[ROOT] = Node(job, NodeDef(ROOT, _WHOLE_JOB, 0), NodeState(group=Group()))
+    state.unfinished += 1
+    state.out.admitted.append(job)
+    state.out.added.append(root)
+    state.touch(root)
+    state.touch_job(job)
+    state.tell("job.submitted", job, text=text)
+    return root
 
 
 def add_plan(

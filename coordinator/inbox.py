@@ -1,7 +1,7 @@
 """Read an inbox entry. Whatever it holds becomes a command or a refusal."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from pentabus.shared.documents import parse_document
@@ -11,8 +11,9 @@ from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
 from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
 from pentabus.shared.records import PRIVATE
+from pentabus.shared.schedules import Draft, draft
 from pentabus.shared.schema import validate
-from pentabus.shared.values import Json, dump, shorten
+from pentabus.shared.values import Json, dump, load, shorten
 
 Verdict: TypeAlias = Literal["approve", "reject", "answer"]
 _VERDICTS: tuple[Verdict, ...] = ("approve", "reject", "answer")
@@ -64,12 +65,22 @@ class SetVariable:
     job: str = ""
 
 
-Command: TypeAlias = Submit | Refuse | Cancel | Resume | Decide | SetVariable
+@dataclass(slots=True)
+class ChangeSchedules:
+    op: str  # add, replace, pause, resume, remove; or declare, with all those of the settings
+    name: str = ""
+    drafts: list[Draft] = field(default_factory=list)
+    job: str = ""
+
+
+Command: TypeAlias = Submit | Refuse | Cancel | Resume | Decide | SetVariable | ChangeSchedules
 
 
 def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Command:
     document: Json = None
     try:
+        if b"schedule" in fields:
+            return _parse_schedule(fields, limits)
         if b"job" in fields:
             document = parse_document(fields[b"job"], limits)
         elif b"goal" in fields:
@@ -80,6 +91,8 @@ def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Comma
         return Submit(spec.id or entry, spec, _private(fields), b"dry_run" in fields)
     except Exception as error:  # whatever an entry sets off, it must fail that entry alone
         reason, was_job = shorten(describe(error), 2000), b"job" in fields or b"goal" in fields
+        if b"schedule" in fields:
+            return Refuse(entry, reason, was_job=False)
         return Refuse(_claimed_id(document, fields) or entry, reason, was_job)
 
 
@@ -105,8 +118,21 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
         return SetVariable(Write("fleet", name.removeprefix("fleet."), "set", value))
     raise InputError(
         "an inbox entry needs one of the fields job, goal, cancel, resume, approve, reject, "
-        "answer, set or unset"
+        "answer, set, unset or schedule"
     )
+
+
+def _parse_schedule(fields: dict[bytes, bytes], limits: Limits) -> ChangeSchedules:
+    op, name = _text(fields, "schedule"), _text(fields, "name") or ""
+    if op in ("add", "replace"):
+        job = parse_job(parse_document(fields.get(b"job", b""), limits), limits)
+        cron, timezone = _text(fields, "cron") or "", _text(fields, "timezone") or "UTC"
+        return ChangeSchedules(op, name, [draft(name, cron, timezone, job, limits)])
+    if op == "declare":
+        return ChangeSchedules(op, name, [validate(Draft, one) for one in load(fields[b"all"])])
+    if op in ("pause", "resume", "remove"):
+        return ChangeSchedules(op, name)
+    raise InputError("schedule takes add, replace, pause, resume or remove")
 
 
 def _text(fields: dict[bytes, bytes], name: str) -> str | None:

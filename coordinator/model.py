@@ -7,7 +7,7 @@ from typing import TypeAlias
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plan import Job as JobSpec
-from pentabus.shared.records import ROOT, Group, JobRecord, NodeDef, NodeState
+from pentabus.shared.records import DELIVERY, ROOT, Group, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText
 
 Likeness: TypeAlias = tuple[str, ...]
@@ -136,6 +136,11 @@ class Node:
     def internal(self) -> bool:
         """The runtime added it (`plan#1`, `evaluate#1`), and no plan did."""
         return "#" in self.path
+
+    @property
+    def calls_tool(self) -> bool:
+        own = self.path.startswith(("output#", DELIVERY))
+        return self.definition.role == "executor" and self.spec.action is not None and not own
 
     @property
     def blocks(self) -> bool:

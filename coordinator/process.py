@@ -4,11 +4,14 @@ import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
+from pentabus.coordinator.effects import Effects
 from pentabus.coordinator.inbox import Resume, Submit
 from pentabus.coordinator.intake import Arrival, Intake
 from pentabus.coordinator.model import dissolve
 from pentabus.coordinator.scheduler import Scheduler
+from pentabus.coordinator.state import State
 from pentabus.coordinator.store import DeposedError, Store
 from pentabus.coordinator.writes import commands_for, spread
 from pentabus.shared.bus import PRIVATE_LEADER, process_name, read_catalog
@@ -16,7 +19,13 @@ from pentabus.shared.connection import Connection, Entry, log
 from pentabus.shared.errors import BusError, describe
 from pentabus.shared.events import Event
 from pentabus.shared.messages import MESSAGES, Failed, Message, Report
+from pentabus.shared.schedules import declared
 from pentabus.shared.settings import Settings
+from pentabus.shared.settings.telemetry import telemetry_imports
+
+if TYPE_CHECKING:
+    from pentabus.coordinator.metrics import Metrics
+    from pentabus.coordinator.traces import Traces
 
 _STATUS_SECONDS = 5  # between the log's periodic lines, while their figures change
 _QUIET_STATUS_SECONDS = 60
@@ -39,11 +48,24 @@ class Coordinator:
         self._settings = settings
         self._on_events = on_events or (lambda events: None)
         self._standing = standing
+        self._declared = declared(settings) if standing else []
         self._store = Store(Connection(settings.redis), self.name)
         self._tick = min(settings.redis.lease_seconds / 8, 1)
         self._poison: dict[str, str] = {}  # inbox entries and tokens that broke the scheduler
         self._stopped = threading.Event()
         self._interrupt: Callable[[], object] = lambda: None
+        self._metrics: Metrics | None = None
+        self._observers: list[Metrics | Traces] = []
+        with telemetry_imports():
+            if standing and settings.telemetry.metrics_port:
+                from pentabus.coordinator import metrics
+
+                self._metrics = metrics.Metrics(settings)
+                self._observers.append(self._metrics)
+            if settings.telemetry.otlp_endpoint:
+                from pentabus.coordinator import traces
+
+                self._observers.append(traces.Traces(settings))
 
     def stop(self) -> None:
         """Resign and make `run` return. Any thread may call it."""
@@ -67,6 +89,8 @@ class Coordinator:
                 async with asyncio.timeout(1):
                     await store.resign()
             await store.redis.close()
+            for observer in self._observers:
+                await asyncio.to_thread(observer.close)
 
     async def _serve(self) -> None:
         store, redis = self._store, self._store.redis
@@ -74,8 +98,11 @@ class Coordinator:
         for risk in await redis.risks():
             if self._standing:
                 log.warning(risk)
+        if self._standing:
+            await store.declare(self._declared)
         while True:
             if not await store.lead():
+                self._turn(None)
                 self._say(f"{self.name} stands by: another Coordinator leads")
                 while not await store.lead():
                     await asyncio.sleep(min(self._tick / 2, 0.2))
@@ -93,6 +120,7 @@ class Coordinator:
         store = self._store
         scheduler = Scheduler(self._settings, store.epoch)
         scheduler.restore_fleet(*await store.fleet())
+        scheduler.restore_schedules(*await store.schedules())
         ids, snapshots = await store.live_jobs(), []
         for start in range(0, len(ids), _JOBS_PER_LOAD):
             snapshots += await store.snapshots(ids[start : start + _JOBS_PER_LOAD])
@@ -101,6 +129,7 @@ class Coordinator:
         for snapshot in snapshots:
             scheduler.restore_job(snapshot)
         await self._survey(scheduler)
+        self._turn(scheduler.state)
         self._say(f"{self.name} leads, with {scheduler.state.unfinished} unfinished jobs")
         return scheduler
 
@@ -114,6 +143,11 @@ class Coordinator:
             if not swept <= store.now < swept + self._tick:
                 scheduler.set_workers(await store.sweep())
                 scheduler.review(swept := store.now)
+                # A run's own Coordinator may lead a standing fleet, but alone it starts nothing.
+                if self._standing or not all(w.private for w in scheduler.state.workers):
+                    scheduler.fire(swept)
+                if self._metrics:
+                    self._metrics.gauge(scheduler.state, scheduler.status())
                 if swept >= told + _STATUS_SECONDS:
                     latest = scheduler.status()
                     if latest != figures or swept >= told + _QUIET_STATUS_SECONDS:
@@ -129,6 +163,8 @@ class Coordinator:
                 ],
                 effects.revoked,
             )
+            if self._observers:
+                self._observe(scheduler.state, effects)
             for job in effects.retired:
                 dissolve(job)
             if effects.events:
@@ -181,6 +217,24 @@ class Coordinator:
         redis = self._store.redis
         scheduler.set_catalog(await redis.persist(read_catalog, redis))
         scheduler.set_workers(await self._store.sweep())
+
+    def _turn(self, state: State | None) -> None:
+        """Tell telemetry that this Coordinator leads, with this state, or stands by."""
+        for observer in self._observers:
+            observer.lead(state)
+        try:
+            if self._metrics:
+                self._metrics.listen()
+        except OSError as error:  # a standby on the leader's host gets the port when it takes over
+            own = self._settings.telemetry
+            log.warning("no metrics at %s:%s: %s", own.metrics_host, own.metrics_port, error)
+
+    def _observe(self, state: State, effects: Effects) -> None:
+        for observer in self._observers:
+            try:
+                observer.observe(state, effects)
+            except Exception:
+                log.exception("events were committed, but telemetry could not take them")
 
     def _show(self, events: list[Event]) -> None:
         try:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from heapq import heappop
 
-from pentabus.coordinator import attempts, commands, dispatch, flow, requests, review
+from pentabus.coordinator import attempts, commands, dispatch, flow, requests, review, schedules
 from pentabus.coordinator.effects import Effects
 from pentabus.coordinator.inbox import Command, Refuse
 from pentabus.coordinator.model import Job, Node, relink
@@ -18,7 +18,7 @@ from pentabus.coordinator.state import State
 from pentabus.shared.catalog import Catalog, threads_of
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import ROLES, Message, WorkerInfo
-from pentabus.shared.records import ROOT, Hold, Snapshot
+from pentabus.shared.records import ROOT, Hold, Schedule, Snapshot
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText
 
@@ -39,6 +39,10 @@ class Scheduler:
             stored, key=lambda hold: (hold.fencing is None, hold.fencing, hold.place)
         ):
             state.locks.add(hold)
+
+    def restore_schedules(self, stored: Iterable[Schedule], jobs: dict[str, JsonText]) -> None:
+        self.state.schedules = {one.name: one for one in stored if one.name in jobs}
+        self.state.scheduled = jobs
 
     def restore_job(self, snapshot: Snapshot) -> None:
         """Take up a stored job. It moves at the next call that brings the time."""
@@ -131,6 +135,12 @@ class Scheduler:
             while step(state):
                 self._work()
         review.queues(state)
+
+    def fire(self, now: float) -> None:
+        """Start the jobs of the schedules that are due."""
+        self.state.now = now
+        for entry, command in schedules.due(self.state):
+            self.command(entry, command, now)
 
     def flush(self, now: float) -> Effects:
         """Publish what there is room for, and hand over all effects since the last call."""

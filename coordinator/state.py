@@ -12,6 +12,7 @@ from pentabus.coordinator.rates import Rate
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.events import Event
 from pentabus.shared.messages import Ask, Usage, WorkerInfo
+from pentabus.shared.records import Schedule
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import JsonText
 
@@ -40,6 +41,8 @@ class State:
         self.stalled: dict[Job, None] = {}  # told that no worker serves them
         self.listening: dict[Job, dict[Node, None]] = {}  # calls that wait for a message
         self.unserved: dict[Node, float] = {}  # since when they have lacked a Memory worker
+        self.schedules: dict[str, Schedule] = {}
+        self.scheduled: dict[str, JsonText] = {}  # by schedule: its job
         self._serial = 0
 
     def serial(self) -> int:
@@ -49,6 +52,10 @@ class State:
 
     def token(self) -> str:
         return f"{self.serial():x}"
+
+    def entry(self) -> str:
+        """Stands for the inbox entry of a job that the Coordinator starts itself."""
+        return f"{int(self.now * 1000)}-{self.serial()}"
 
     def touch(self, node: Node) -> None:
         self.out.changed[node] = None

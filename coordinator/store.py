@@ -8,12 +8,12 @@ from typing import Any
 from pydantic_core import to_json
 
 from pentabus.coordinator.writes import Command
-from pentabus.shared.bus import read_snapshots, read_variables
+from pentabus.shared.bus import read_schedules, read_snapshots, read_variables
 from pentabus.shared.connection import Connection, Entry, Word, log
 from pentabus.shared.errors import BusError
 from pentabus.shared.messages import WORKER, WorkerInfo
-from pentabus.shared.records import FORMAT, HOLD, Hold, Snapshot
-from pentabus.shared.values import JsonText
+from pentabus.shared.records import FORMAT, HOLD, Hold, Schedule, Snapshot
+from pentabus.shared.values import Json, JsonText, dump
 
 _LARGEST_READ = 128
 _MOMENT_SECONDS = 0.002  # an idle Redis rounds it up to its next tick, 0.1 s at most
@@ -106,6 +106,20 @@ class Store:
             await redis.persist(read_variables, redis),
             {name.decode(): value.decode() for name, value in fleet.items()},
         )
+
+    async def schedules(self) -> tuple[list[Schedule], dict[str, JsonText]]:
+        """Return the schedules, and their jobs by name."""
+        redis = self.redis
+        jobs = await redis.persist(redis.call, "HGETALL", self.keys.scheduled)
+        stored = await redis.persist(read_schedules, redis)
+        return stored, {name.decode(): text.decode() for name, text in jobs.items()}
+
+    async def declare(self, drafts: list[Json]) -> None:
+        """Send the settings' schedules to whoever leads, so that the latest start decides."""
+        redis = self.redis
+        if drafts or any(one.declared for one in await redis.persist(read_schedules, redis)):
+            fields = "schedule", "declare", "all", dump(drafts)
+            await redis.persist(redis.call, "XADD", self.keys.inbox, "*", *fields)
 
     async def _script(self, name: str, keys: list[str], arguments: list[Word]) -> Any:
         reply = await self.redis.persist(self.redis.script, name, keys, arguments)

@@ -1,6 +1,6 @@
 """What a node waits for, in order: its time, a message or an answer, then approval, then locks."""
 
-from pentabus.coordinator import holds, mail
+from pentabus.coordinator import holds, mail, webhooks
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.messages import ROLES
@@ -85,6 +85,8 @@ def _begin(state: State, node: Node, need: Need, reason: str) -> None:
         call = {"needs": need, "input": load(own.frozen) if own.frozen else node.spec.input}
         state.tell("node.waiting", node, text=own.reason, data=call)
         _count_asking(state, node.job, 1)
+        if node.job.spec.webhook:
+            webhooks.waiting(state, node)
         if need == "approval" and (seconds := state.settings.toolbox.approval_seconds):
             own.expires_at = state.now + seconds
 

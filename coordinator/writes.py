@@ -9,7 +9,16 @@ from pentabus.coordinator.model import ARCHIVER, Job
 from pentabus.shared.events import EVENT
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import ASSIGNMENT, SIGNAL
-from pentabus.shared.records import HOLD, JOB_RECORD, NODE_DEF, NODE_STATE, PRIVATE, SPEC, summary
+from pentabus.shared.records import (
+    HOLD,
+    JOB_RECORD,
+    NODE_DEF,
+    NODE_STATE,
+    PRIVATE,
+    SCHEDULE,
+    SPEC,
+    summary,
+)
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump, shorten
 
@@ -102,6 +111,13 @@ def _fleet(effects: Effects, keys: Keys) -> Iterator[Command]:
         yield ("HSET", keys.locks, id, HOLD.encode(hold)) if hold else ("HDEL", keys.locks, id)
     for name, value in effects.fleet.items():
         yield "HSET", keys.fleet, name, value
+    for name, schedule in effects.schedules.items():
+        if schedule:
+            yield "HSET", keys.schedules, name, SCHEDULE.encode(schedule)
+        else:
+            yield from (("HDEL", key, name) for key in (keys.schedules, keys.scheduled))
+    for name, text in effects.scheduled.items():
+        yield "HSET", keys.scheduled, name, text
 
 
 def _converse(job: Job, key: str, days: float) -> Iterator[Command]:

@@ -75,6 +75,21 @@ class Client:
     def schedules(self) -> list[Schedule]:
         return self._portal.call(self._client.schedules())
 
+    def add_schedule(
+        self, name: str, cron: str, job: Submission, *, timezone: str = "UTC", replace: bool = False
+    ) -> None:
+        adding = self._client.add_schedule(name, cron, job, timezone=timezone, replace=replace)
+        self._portal.call(adding)
+
+    def pause_schedule(self, name: str) -> None:
+        self._portal.call(self._client.pause_schedule(name))
+
+    def resume_schedule(self, name: str) -> None:
+        self._portal.call(self._client.resume_schedule(name))
+
+    def remove_schedule(self, name: str) -> None:
+        self._portal.call(self._client.remove_schedule(name))
+
 
 class Job:
     """`AsyncJob` for code that blocks."""

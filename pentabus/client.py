@@ -21,8 +21,9 @@ from pentabus.shared.plan import JOB_ID
 from pentabus.shared.plan import Job as JobSpec
 from pentabus.shared.records import PRIVATE, Schedule, summary
 from pentabus.shared.result import Result
+from pentabus.shared.schedules import draft
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import Json, dump, load
+from pentabus.shared.values import Json, JsonText, dump, load
 
 Submission: TypeAlias = JobSpec | Mapping[str, Json] | list[Json] | Path | str
 
@@ -71,11 +72,7 @@ class AsyncClient:
     ) -> AsyncJob:
         """Send a job: a dict, a plan, a file's Path, or a goal. A fault in it raises InputError."""
         keys, limits = self.redis.keys, self.settings.limits
-        if isinstance(job, Path):
-            job = read_job(job, limits)
-        if isinstance(job, str | list):
-            job = {"goal" if isinstance(job, str) else "plan": job}
-        spec, text = take_job(job, limits)
+        spec, text = self._take(job)
         check_job(spec, limits)
         if dry_run:  # it must leave the id free for the real run
             spec, text = take_job(spec.model_copy(update={"id": None}), limits)
@@ -146,6 +143,21 @@ class AsyncClient:
     async def schedules(self) -> list[Schedule]:
         return await bus.read_schedules(self.redis)
 
+    async def add_schedule(
+        self, name: str, cron: str, job: Submission, *, timezone: str = "UTC", replace: bool = False
+    ) -> None:
+        checked = draft(name, cron, timezone, self._take(job)[0], self.settings.limits)
+        await self.command(schedule="replace" if replace else "add", **checked.model_dump())
+
+    async def pause_schedule(self, name: str) -> None:
+        await self.command(schedule="pause", name=name)
+
+    async def resume_schedule(self, name: str) -> None:
+        await self.command(schedule="resume", name=name)
+
+    async def remove_schedule(self, name: str) -> None:
+        await self.command(schedule="remove", name=name)
+
     async def command(self, **fields: Word | None) -> None:
         """Put a command in the inbox, and raise if it is refused. With no leader it is kept."""
         redis = self.redis
@@ -166,6 +178,13 @@ class AsyncClient:
         if not self._checked:
             await self.redis.check()
             self._checked = True
+
+    def _take(self, job: Submission) -> tuple[JobSpec, JsonText]:
+        if isinstance(job, Path):
+            job = read_job(job, self.settings.limits)
+        if isinstance(job, str | list):
+            job = {"goal" if isinstance(job, str) else "plan": job}
+        return take_job(job, self.settings.limits)
 
     async def _send(self, jobs: list[list[Word]]) -> list[bytes | None]:
         arguments = [self.settings.limits.inbox_backlog, *(word for job in jobs for word in job)]

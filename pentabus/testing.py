@@ -17,7 +17,7 @@ from typing import Literal, Self
 
 from pentabus.shared.values import Json, dump, load, shorten
 
-__all__ = ["HttpError", "Request", "ScriptedModel", "Stream"]
+__all__ = ["Calls", "HttpError", "Request", "ScriptedModel", "Stream"]
 
 _KEEP_ALIVE_SECONDS = 0.02
 
@@ -35,8 +35,12 @@ class Request:
 
     @property
     def text(self) -> str:
-        """All of the messages' text."""
-        return "\n".join(str(message.get("content")) for message in self.messages)
+        """All that the model gets to read: its tools, and the messages with their calls."""
+        parts = [dump(self.body["tools"])] if "tools" in self.body else []
+        for message in self.messages:
+            parts.append(str(message.get("content")))
+            parts += [dump(call["function"]) for call in message.get("tool_calls", ())]
+        return "\n".join(parts)
 
     @property
     def last(self) -> str:
@@ -66,11 +70,29 @@ class Stream:
     usage: bool = True
 
 
+class Calls:
+    """A reply that calls tools: `Calls(("add", {"a": 1, "b": 2}), ...)`.
+
+    The calls are native if the request offers tools, and the JSON that `react` asks for if not.
+    """
+
+    def __init__(self, *calls: tuple[str, Json]) -> None:
+        self.calls = [{"name": name, "arguments": arguments} for name, arguments in calls]
+
+    def stream(self, number: int) -> Stream:
+        pieces = []
+        for at, call in enumerate(self.calls):
+            function = {"name": call["name"], "arguments": dump(call["arguments"])}
+            piece = {"index": at, "id": f"call_{number}_{at}", "function": function}
+            pieces.append({"choices": [{"index": 0, "delta": {"tool_calls": [piece]}}]})
+        return Stream(pieces)
+
+
 class ScriptedModel:
     """Answer each call with the next of `replies`, or every call with one function.
 
-    A reply is text, a JSON value, an HttpError, a Stream, or a function from the Request to any of
-    those. A token is counted for every four characters.
+    A reply is text, a JSON value, Calls, an HttpError, a Stream, or a function from the Request to
+    any of those. A token is counted for every four characters.
     """
 
     def __init__(self, replies: Iterable[Json] | Callable[[Request], Json] = ()) -> None:
@@ -120,6 +142,9 @@ class ScriptedModel:
             reply = reply(request) if callable(reply) else reply
         except Exception as error:
             return self._fault(f"has a reply that raised {error!r}")
+        if isinstance(reply, Calls):
+            native = "tools" in request.body
+            reply = reply.stream(len(self.requests)) if native else {"calls": reply.calls}
         if isinstance(reply, HttpError | Stream):
             return reply
         text = reply if isinstance(reply, str) else dump(reply)

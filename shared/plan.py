@@ -142,6 +142,7 @@ class Job(Strict):
     conversation: str | None = Field(default=None, coerce_numbers_to_str=True)
     user: str = Field(default="default", min_length=1, max_length=200, coerce_numbers_to_str=True)
     pinned: Several[str] = Field(default_factory=list)  # facts that no compression cuts
+    webhook: str | None = Field(default=None, max_length=2000)  # told when it ends or waits
 
     @property
     def judged(self) -> bool:
@@ -152,6 +153,13 @@ class Job(Strict):
     def _safe_id(cls, value: str | None) -> str | None:
         if value is not None and not JOB_ID.fullmatch(value):
             raise ValueError("use up to 200 letters, digits and _ . @ = + -")
+        return value
+
+    @field_validator("webhook")
+    @classmethod
+    def _web_address(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(r"(?i)https?://[^\s/?#]+\S*", value):
+            raise ValueError("must be an http:// or https:// address, without spaces")
         return value
 
     @field_validator("workspace")

@@ -23,6 +23,7 @@ from pentabus.shared.wire import Codec, in_bulk
 
 FORMAT = 1
 ROOT = ""
+DELIVERY = "webhook#1"  # the one node of a job that delivers another's webhook
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
 Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks"]
@@ -40,6 +41,8 @@ class JobRecord:
     note: str | None = None
     refused: bool = False
     ended_at: float | None = None
+    resumed_at: float | None = None
+    delivery: str | None = None  # the job that delivers its latest webhook
     archived: bool = False
     dry_run: bool = False
     checked: bool = False  # its calls were checked against published tools
@@ -72,6 +75,7 @@ class Reservation:
     model: str
     most: Usage
     second: int  # when it was counted against the model's rate limits
+    since: float | None = None
 
 
 @dataclass(slots=True)

@@ -14,4 +14,5 @@ MODULES = (
     "search_web",
     "ask_human",
     "bash",
+    "peers",
 )

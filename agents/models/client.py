@@ -3,26 +3,20 @@
 import asyncio
 import random
 import re
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from importlib import import_module
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.faults import Fault
-from pentabus.agents.models.servers import (
-    ABOUT_ONE_SCHEMA,
-    OPENAI_URL,
-    Dialect,
-    dialect_of,
-    lesson,
-)
-from pentabus.agents.models.text import Message, clip, count_tokens, prompt_tokens
+from pentabus.agents.models.request import Answer, Call, Listener, describe, response_format, send
+from pentabus.agents.models.servers import ABOUT_ONE_SCHEMA, NO_TOOLS, dialect_of, lesson
+from pentabus.agents.models.text import clip, count_tokens, prompt_tokens
 from pentabus.shared.errors import InputError, ModelError, SettingsError
-from pentabus.shared.messages import Reserve, Usage
-from pentabus.shared.settings import ModelSettings, Price, Settings
-from pentabus.shared.values import Json, shorten
+from pentabus.shared.settings import ModelSettings, Settings
+from pentabus.shared.values import Json
+
+__all__ = ["Answer", "Call", "Listener", "NoToolsError", "complete", "complete_as", "shrinking"]
 
 T = TypeVar("T")
 
@@ -30,37 +24,23 @@ REPAIRS = 2
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
 _MOST_LESSONS = 6
-
-
-class Listener:
-    """Takes a reply's text as it streams. This one ignores it."""
-
-    async def hear(self, text: str) -> None:
-        pass
-
-    def restart(self) -> bool:
-        """Forget the reply so far, for another is to come; or say that it is too late for that."""
-        return True
-
-
-@dataclass(frozen=True, slots=True)
-class Call:
-    model: str  # its key under `models`
-    messages: list[Message]
-    temperature: float
-    schema: dict[str, Json] | None = None  # not all servers see it: the messages must describe it
-    max_tokens: int | None = None
-    listener: Listener = field(default_factory=Listener)
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    text: str
-    cut: str | None = None  # says so, if the limit on its length ended it
+_SMALLEST_WINDOW = 512
 
 
 class _DownError(ModelError):
     """This model cannot answer now, but another could."""
+
+
+class _OverflowError(ModelError):
+    """The server's context is smaller than the settings say."""
+
+    def __init__(self, message: str, size: int) -> None:
+        super().__init__(message)
+        self.size = size  # of the smallest window that would hold the same request
+
+
+class NoToolsError(ModelError):
+    """The server takes no native tools, or not these."""
 
 
 async def complete(attempt: Attempt, settings: Settings, call: Call) -> Answer:
@@ -104,6 +84,18 @@ async def complete_as(
     raise ModelError(f'the model "{call.model}" gave no valid {what}{times}: {fault}')
 
 
+async def shrinking(attempt: Attempt, window: int, ask: Callable[[int], Awaitable[T]]) -> T:
+    """Ask with a window of tokens, and with a smaller one each time that the server overflows."""
+    while True:
+        try:
+            return await ask(window)
+        except _OverflowError as error:
+            if (window := min(window, error.size) * 2 // 3) < _SMALLEST_WINDOW:
+                raise
+            text = f"the server's context overflowed; trying again in {window:,} tokens"
+            attempt.emit("context.compressed", text, {"window": window})
+
+
 async def _check(attempt: Attempt, key: str, model: ModelSettings) -> None:
     if not model.base_url and not model.api_key:
         raise SettingsError(
@@ -129,16 +121,18 @@ async def _persist(attempt: Attempt, settings: Settings, call: Call) -> Answer:
     dialect = dialect_of(model)
     learnt: dict[str, Json] = {}
     failures = lessons = 0
+    if call.tools and not dialect.tools:
+        raise NoToolsError(f'the model "{call.model}" takes no native tools')
     while True:
         backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(failures, 10), _LONGEST_BACKOFF_SECONDS)
         try:
-            answer = await _try(attempt, settings, call, dialect, backoff)
+            answer = await send(attempt, settings, call, dialect, backoff)
         except Fault as error:
             fault = error
         else:
             model.learnt.update(learnt)  # only now is it sure that these were the obstacle
             return answer
-        structured = _response_format(call, dialect) is not None
+        structured = response_format(call, dialect) is not None
         change = lesson(fault.text, dialect, structured) if fault.kind == "refused" else {}
         if change and (lessons := lessons + 1) <= _MOST_LESSONS:
             dialect = replace(dialect, **change)
@@ -146,89 +140,20 @@ async def _persist(attempt: Attempt, settings: Settings, call: Call) -> Answer:
                 change.pop("structure", None)
             learnt |= change
             continue
+        text = describe(call.model, model, fault)
+        if fault.kind == "refused" and call.tools:
+            model.learnt.update({"tools": False} if NO_TOOLS.search(fault.text) else {})
+            raise NoToolsError(text)
+        if fault.kind == "overflow":
+            asked = prompt_tokens(call.messages, call.tools)
+            raise _OverflowError(
+                text, asked + max(asked // 3, call.max_tokens or model.output_tokens)
+            )
         if fault.kind in ("refused", "final") or not call.listener.restart():
-            raise ModelError(_describe(call.model, model, fault))
+            raise ModelError(text)
         failures += 1
         wait = fault.retry_after or backoff * random.uniform(0.5, 1)
         if fault.kind == "down" or failures > model.retries or wait > model.timeout_seconds:
-            raise _DownError(_describe(call.model, model, fault))
-        attempt.emit("node.progress", f"{_describe(call.model, model, fault)}; trying again")
+            raise _DownError(text)
+        attempt.emit("node.progress", f"{text}; trying again")
         await asyncio.sleep(wait)
-
-
-async def _try(
-    attempt: Attempt, settings: Settings, call: Call, dialect: Dialect, backoff: float
-) -> Answer:
-    """Make one request, with its tokens and money reserved before and settled after."""
-    if "openai" not in sys.modules:  # it takes over a second, in which other nodes should run
-        await asyncio.to_thread(import_module, "openai")
-    from pentabus.agents.models.exchange import exchange
-
-    model = settings.model(call.model)
-    prompt, limit = prompt_tokens(call.messages), call.max_tokens or model.output_tokens
-    limit = min(limit, model.max_output_tokens or limit)
-    if dialect.truncates or "context_tokens" in model.model_fields_set:
-        if prompt >= model.context_tokens:
-            raise Fault(
-                f"has a context of {model.context_tokens:,} tokens (setting context_tokens), "
-                f"too small for a prompt of about {prompt:,}",
-                "final",
-            )
-        limit = min(limit, model.context_tokens - prompt)
-    body = _body(model, call, dialect, limit)
-    reserve = Reserve(call.model, _priced(model, prompt, limit), model.rpm, model.tpm)
-    async with attempt.spend(reserve) as spending:
-        try:
-            reply = await exchange(model, body, call.listener.hear, settings.limits.output_bytes)
-        except Fault as fault:
-            if fault.kind == "quota":
-                fault.kind = "limited" if dialect.quota_returns else "down"
-            if fault.kind == "limited":
-                spending.pause = min(fault.retry_after or backoff, model.timeout_seconds)
-            if not fault.worked:
-                spending.used = Usage()
-            raise
-        counts = reply.counted or (prompt, min(count_tokens(reply.said), limit))
-        spending.used = replace(_priced(model, *counts), estimated=not reply.counted)
-    if reply.finish == "content_filter":
-        raise Fault(f"declined to answer: {reply.said or 'its content filter stopped it'}", "final")
-    if reply.finish == "length":
-        setting = f"models.{call.model}.max_output_tokens"
-        origin = "max_tokens" if limit == call.max_tokens else f"setting {setting}"
-        return Answer(reply.text, f"the reply was cut off at {limit:,} tokens ({origin})")
-    return Answer(reply.text)
-
-
-def _body(model: ModelSettings, call: Call, dialect: Dialect, limit: int) -> dict[str, Json]:
-    body: dict[str, Json] = {}
-    if dialect.temperature:
-        body["temperature"] = call.temperature
-    if dialect.stream and dialect.stream_options:
-        body["stream_options"] = {"include_usage": True}
-    if response_format := _response_format(call, dialect):
-        body["response_format"] = response_format
-    fixed = {"model": model.name, "messages": call.messages, "stream": dialect.stream}
-    return {**body, **model.options, **fixed, dialect.limit_field: limit}
-
-
-def _response_format(call: Call, dialect: Dialect) -> dict[str, Json] | None:
-    if call.schema is not None and dialect.structure == "json_schema":
-        return {"type": "json_schema", "json_schema": {"name": "reply", "schema": call.schema}}
-    if call.schema and dialect.structure == "json_object" and call.schema.get("type") == "object":
-        return {"type": "json_object"}
-    return None
-
-
-def _priced(model: ModelSettings, prompt: int, completion: int) -> Usage:
-    price = model.price or Price()
-    return Usage(prompt, completion, (prompt * price.input + completion * price.output) / 1e6)
-
-
-def _describe(key: str, model: ModelSettings, fault: Fault) -> str:
-    """Word a fault. Servers quote a key that they refuse, whole or with its middle starred out."""
-    server = re.sub(r"(?<=//)[^/]*@|\?.*", "", model.base_url or OPENAI_URL)
-    text = fault.text
-    if len(secret := (model.api_key or "").strip()) > len("ollama"):  # shorter: a placeholder
-        text = text.replace(secret, "[key]")
-    text = re.sub(r"[\w-]*\*{4,}[\w-]*", "[key]", shorten(text, 600))
-    return f'the model "{key}" at {server} {" ".join(text.split())}'

@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.servers import OPENAI_URL
 from pentabus.agents.models.text import ThoughtFilter
+from pentabus.agents.models.tool_calls import Piece, ToolCall, ToolCalls
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, dump, load
 
@@ -27,6 +28,7 @@ class _Words(BaseModel):
     refusal: str | None = None
     reasoning: Json = None
     reasoning_content: Json = None
+    tool_calls: list[Piece] | None = None
 
 
 class _Choice(BaseModel):
@@ -53,7 +55,15 @@ class Reply:
     text: str
     finish: str
     counted: tuple[int, int] | None  # tokens of prompt and completion, if the server says
-    said: str  # with the thoughts, which cost tokens too
+    said: str  # with the thoughts and the calls, which cost tokens too
+    calls: list[ToolCall]
+    reasoning: str  # its `reasoning_content`, which DeepSeek wants back
+
+    @property
+    def message(self) -> dict[str, Json]:
+        calls = [call.as_sent() for call in self.calls]
+        parts = {"tool_calls": calls, "reasoning_content": self.reasoning}
+        return {"role": "assistant", "content": self.text, **{k: v for k, v in parts.items() if v}}
 
 
 async def exchange(
@@ -67,6 +77,7 @@ async def exchange(
     end = clock() + model.timeout_seconds
     setting, due = "first_token_seconds", clock() + model.first_token_seconds
     thoughts, text, said, size = ThoughtFilter(), list[str](), list[str](), 0
+    calls, reasoning = ToolCalls(), list[str]()
     finish = counted = None
     async with aclosing(_chunks(model, body)) as chunks:
         while True:
@@ -93,7 +104,9 @@ async def exchange(
                 words = choice.delta or choice.message or _Words()
                 finish = "content_filter" if words.refusal else finish
                 thought = words.reasoning or words.reasoning_content or words.refusal or ""
-                if piece := f"{thought}{words.content or ''}":
+                called = "".join(map(calls.feed, words.tool_calls or ()))
+                reasoning.append(str(words.reasoning_content or ""))
+                if piece := f"{thought}{words.content or ''}{called}":
                     said.append(piece)
                     if (size := size + len(piece)) > most_bytes:
                         raise Fault("sent too much (setting limits.output_bytes)", "final")
@@ -106,7 +119,9 @@ async def exchange(
     if spoken := thoughts.finish():
         text.append(spoken)
         await hear(spoken)
-    return Reply("".join(text), finish or "stop", counted, "".join(said))
+    return Reply(
+        "".join(text), finish or "stop", counted, "".join(said), calls.calls, "".join(reasoning)
+    )
 
 
 async def _chunks(model: ModelSettings, body: dict[str, Json]) -> AsyncGenerator[_Chunk]:

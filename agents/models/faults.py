@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
-from pentabus.agents.models.servers import ABOUT_STRUCTURE, OVERFLOW
+from pentabus.agents.models.servers import ABOUT_STRUCTURE, NO_TOOLS, OVERFLOW
 from pentabus.shared.values import Json, dump
 
 Kind: TypeAlias = Literal[
@@ -11,6 +11,7 @@ Kind: TypeAlias = Literal[
     "limited",  # try again, and slow the whole fleet
     "quota",  # as `limited` on a few servers, as `down` on the others
     "refused",  # the server may take the request in a simpler form
+    "overflow",  # it may take a shorter one
     "down",  # only another model can help
     "final",  # nothing can
 ]
@@ -37,8 +38,8 @@ class Fault(Exception):
         if status == 429:
             kind = "quota" if "insufficient_quota" in whole else "limited"
         elif status == 413 or OVERFLOW.search(whole):
-            kind, text = "final", f"got a prompt that is too long for its context, and {text}"
-        elif status in (400, 422) or ABOUT_STRUCTURE.search(whole):
+            kind, text = "overflow", f"got a prompt that is too long for its context, and {text}"
+        elif status in (400, 422) or ABOUT_STRUCTURE.search(whole) or NO_TOOLS.search(whole):
             kind = "refused"
         elif status in (200, 408, 409) or status >= 500:
             kind = "passing"

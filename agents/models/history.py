@@ -13,14 +13,15 @@ def history(nodes: Sequence[StoredNode], tokens: int) -> str:
     """List calls with their results. Inputs keep their references, so no value is shown twice."""
     shown = nodes[-max(1, tokens // _LEAST_TOKENS) :]
     lines = [f"({len(nodes) - len(shown):,} earlier nodes not shown)"] * (len(shown) < len(nodes))
-    parts = share([part for node in shown for part in (_call(node), _end(node))], tokens)
+    owner = nodes[0].definition.parent if nodes else ""
+    parts = share([part for node in shown for part in (_call(node, owner), _end(node))], tokens)
     lines += [f"- {call} {end}" for call, end in zip(parts[::2], parts[1::2], strict=True)]
     return "\n".join(lines)
 
 
-def _call(stored: StoredNode) -> str:
+def _call(stored: StoredNode, owner: str) -> str:
     node = stored.definition.node
-    if stored.definition.parent:  # a part of a node, which its resolved input tells apart
+    if stored.definition.parent != owner:  # a part of a node, which its resolved input tells apart
         return f"{stored.definition.path}: {stored.action} {dump(stored.arguments)}"
     each = "" if node.for_each is None else f" for each of {dump(node.for_each)}"
     arguments = node.input

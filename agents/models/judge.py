@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.models.client import Call, complete_as
+from pentabus.agents.models.client import Call, complete_as, shrinking
 from pentabus.agents.models.history import history
 from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
 from pentabus.shared.errors import InputError
@@ -35,21 +35,34 @@ async def judge(
     """Return whether the work is accepted, and why."""
     agent = settings.agent(attempt.assignment.agent)
     model = settings.model(agent.model)
-    room = model.context_tokens - model.output_tokens
     nodes = [node for node in snapshot.planned().values() if node.state.absence != "dropped"]
-    inputs = "" if snapshot.inputs == "{}" else f"Inputs: {clip(snapshot.inputs, room // 16)}\n"
-    case = (
-        f"{inputs}Calls:\n{history(nodes, room // 10)}\n"
-        f"Result: {clip(dump(output), room // 3)}\n"
-        f"Goal: {snapshot.spec.goal}"
-    )
-    messages: list[Message] = [
-        {"role": "system", "content": prompt_file("judge.md")},
-        *turns(load(prompt_file("verdicts.json"))),
-        {"role": "user", "content": case},
-    ]
-    call = Call(agent.model, messages, 0, _SCHEMA)
-    return await complete_as(attempt, settings, call, "verdict", read_verdict)
+    spec = snapshot.spec
+    earlier = await attempt.link.conversation(spec.conversation) if spec.conversation else []
+    context = {
+        "Earlier in the conversation": [[t["goal"], t["output"]] for t in earlier[-3:]],
+        "Facts": [*agent.pinned, *spec.pinned],
+        "Inputs": load(snapshot.inputs),
+    }
+
+    async def ask(window: int) -> tuple[bool, str]:
+        reply = model.output_within(window)
+        room = window - reply
+        case = "".join(f"{k}: {clip(dump(v), room // 16)}\n" for k, v in context.items() if v) + (
+            f"Calls:\n{history(nodes, room // 10)}\n"
+            f"Result: {clip(dump(output), room // 3)}\n"
+            f"Goal: {spec.goal}"
+        )
+        messages: list[Message] = [
+            {"role": "system", "content": prompt_file("judge.md")},
+            *turns(load(prompt_file("verdicts.json"))),
+            {"role": "user", "content": case},
+        ]
+        call = Call(
+            agent.model, messages, 0, _SCHEMA, None if reply == model.output_tokens else reply
+        )
+        return await complete_as(attempt, settings, call, "verdict", read_verdict)
+
+    return await shrinking(attempt, model.context_tokens, ask)
 
 
 def read_verdict(text: str) -> tuple[bool, str]:

@@ -1,49 +1,16 @@
 """Answer one prompt with text, or with a value that fits a schema, and stream it as events."""
 
-import asyncio
 from dataclasses import replace
 from functools import partial
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.conformance import check_schema, misfit
-from pentabus.agents.models.client import Call, Listener, complete, complete_as
+from pentabus.agents.models.client import Answer, Call, complete, complete_as
+from pentabus.agents.models.deltas import Deltas
 from pentabus.agents.models.text import Message, json_values, prompt_file
 from pentabus.shared.errors import InputError, ModelError
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump
-
-_DELTA_SECONDS = 0.05
-
-
-class _Deltas(Listener):
-    """Send text as `text.delta` events. An event for each token would flood the bus."""
-
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self._held = ""
-        self._sent = False
-        self._timer: asyncio.TimerHandle | None = None
-
-    async def hear(self, text: str) -> None:
-        self._held += text
-        self._timer = self._timer or asyncio.get_running_loop().call_later(
-            _DELTA_SECONDS, self.flush
-        )
-
-    def restart(self) -> bool:
-        self._held = ""
-        if self._sent:
-            self._attempt.emit("text.delta", "", {"restart": True})
-            self._sent = False
-        return True
-
-    def flush(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
-        if self._held:
-            self._attempt.emit("text.delta", self._held)
-            self._held, self._sent = "", True
 
 
 async def answer(
@@ -56,25 +23,31 @@ async def answer(
 ) -> Json:
     agent = settings.agent(attempt.assignment.agent)
     messages: list[Message] = [{"role": "user", "content": prompt}]
-    key, deltas = model or agent.model, _Deltas(attempt)
-    call = Call(key, messages, agent.temperature.writing, schema, max_tokens, deltas)
+    key, deltas = model or agent.model, Deltas(attempt)
+    call = Call(
+        key, messages, agent.temperature.writing, schema, max_tokens, deltas, agent.reasoning
+    )
     try:
         if schema is not None:
             check_schema(schema)
             form = prompt_file("ask.md").format(schema=dump(schema))
             call = replace(call, messages=[{"role": "system", "content": form}, *messages])
-            return await complete_as(attempt, settings, call, "answer", partial(_fitting, schema))
+            return await complete_as(attempt, settings, call, "answer", partial(fitting, schema))
         reply = await complete(attempt, settings, call)
     finally:
         deltas.flush()
+    return spoken(call, reply, mark=max_tokens is None)
+
+
+def spoken(call: Call, reply: Answer, mark: bool = True) -> str:
+    """Return a reply's text, which says so if it was cut off."""
     if not reply.text.strip():
-        raise ModelError(f'the model "{key}" gave no text{": " + reply.cut if reply.cut else ""}')
-    if reply.cut and max_tokens is None:
-        return f"{reply.text}\n[{reply.cut}]"
-    return reply.text
+        why = f": {reply.cut}" if reply.cut else ""
+        raise ModelError(f'the model "{call.model}" gave no text{why}')
+    return f"{reply.text}\n[{reply.cut}]" if reply.cut and mark else reply.text
 
 
-def _fitting(schema: dict[str, Json], text: str) -> Json:
+def fitting(schema: dict[str, Json], text: str) -> Json:
     """Return the first value in a reply that fits, or raise an InputError about the first."""
     faults = []
     try:

@@ -16,6 +16,8 @@ class Dialect:
     structure: Literal["json_schema", "json_object", "plain"] = "json_schema"
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     temperature: bool = True
+    reasoning: bool = True
+    tools: bool = True
     stream: bool = True
     stream_options: bool = True
     quota_returns: bool = False  # its `insufficient_quota` is a rate limit, not an empty account
@@ -37,12 +39,18 @@ _LESSONS: tuple[tuple[str, str, Json], ...] = (
     (_UNSUPPORTED + r".*\bmax_tokens", "limit_field", "max_completion_tokens"),
     (_UNSUPPORTED + r".*max_completion_tokens", "limit_field", "max_tokens"),
     (r".*temperature", "temperature", False),
+    (r".*(reasoning_effort|support thinking)", "reasoning", False),
     (r".*(stream_options|include_usage)", "stream_options", False),
     (r".*\bstream(ing)?\b", "stream", False),
 )
 OVERFLOW = re.compile(
     "exceeds the context window|maximum context length|range of input length|input token count"
     "|exceed_context_size_error|context_length_exceeded",
+    re.IGNORECASE,
+)
+NO_TOOLS = re.compile(
+    r"not support\w* (for )?(tool|function)|tools?\W* (\w+ ){0,2}(not |un)support"
+    "|enable-auto-tool-choice|requires --jinja",
     re.IGNORECASE,
 )
 ABOUT_STRUCTURE = re.compile("response_format|json_schema|json_object|grammar", re.IGNORECASE)
@@ -53,7 +61,8 @@ def dialect_of(model: ModelSettings) -> Dialect:
     url = model.base_url or OPENAI_URL
     found = (known for known in SERVERS.values() if re.search(known.address or "", url))
     dialect = SERVERS[model.server] if model.server else next(found)
-    dialect = replace(dialect, structure=model.structured_output or dialect.structure)
+    structure = model.structured_output or dialect.structure
+    dialect = replace(dialect, structure=structure, tools=model.native_tools)
     return replace(dialect, **model.learnt)
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Literal, NoReturn, TypedDict
+from typing import Literal, NoReturn, NotRequired, TypedDict
 
 from pentabus.shared.errors import InputError
 from pentabus.shared.values import Json, dump
@@ -13,13 +13,17 @@ from pentabus.shared.values import Json, dump
 # Tokenizers differ, so this errs high: a token for each digit, sign, or four letters.
 _TOKEN = re.compile(r" ?[A-Za-z]{1,4}| ?\S|\s{1,4}")
 _LONGEST_TOKEN = 5
+_SIGNS = re.compile(r'[][{}":,]{2,4}')
 _OPENING = re.compile(r"[\[{]")
 _MOST_FALSE_STARTS = 1000
 
 
 class Message(TypedDict):
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
+    tool_calls: NotRequired[list[dict[str, Json]]]
+    tool_call_id: NotRequired[str]
+    reasoning_content: NotRequired[str]
 
 
 @cache
@@ -41,8 +45,23 @@ def count_tokens(text: str) -> int:
     return _TOKEN.subn("", text)[1]
 
 
-def prompt_tokens(messages: Sequence[Message]) -> int:
-    return 32 + sum(8 + count_tokens(message["content"]) for message in messages)
+def message_tokens(message: Message) -> int:
+    calls = (call["function"] for call in message.get("tool_calls", ()))
+    texts = [message["content"], message.get("reasoning_content", "")]
+    return 8 + sum(map(count_tokens, texts)) + sum(16 + _call_tokens(**call) for call in calls)
+
+
+def _call_tokens(name: str, arguments: str) -> int:
+    return count_tokens(name) + count_tokens(arguments)
+
+
+def prompt_tokens(messages: Sequence[Message], tools: Sequence[Json] = ()) -> int:
+    return 32 + sum(map(message_tokens, messages)) + sum(map(schema_tokens, tools))
+
+
+def schema_tokens(schema: Json) -> int:
+    """Tokenizers take JSON's runs of signs, such as `":{"`, as one."""
+    return count_tokens(_SIGNS.sub(",", dump(schema)))
 
 
 def clip(text: str, tokens: int) -> str:

@@ -1,34 +1,70 @@
-"""The Planner: a goal and the published tools go to a model, and a checked plan comes back."""
+"""The Planner: one turn of an agent. Its strategy turns the situation into nodes, or into a reply.
+
+The Coordinator runs the nodes and, if the Planner asked for that or something failed, sends out
+the next turn. So a Planner keeps nothing between turns but its Memo, and any worker can take one.
+"""
+
+from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.models.client import Call, complete_as
-from pentabus.agents.planner.draft import Draft
-from pentabus.agents.planner.form import plan_schema
-from pentabus.agents.planner.prompt import planning_messages
-from pentabus.shared.catalog import narrow
-from pentabus.shared.errors import ModelError
-from pentabus.shared.messages import Failed, Outcome
+from pentabus.agents.models.client import shrinking
+from pentabus.agents.planner import custom, guards, planning, react, routing
+from pentabus.agents.planner.situation import Situation
+from pentabus.agents.planner.turns import MEMO, Memo
+from pentabus.agents.toolbox import import_object
+from pentabus.shared.messages import Done, Expand, Failed, Outcome
 from pentabus.shared.settings import Settings
+from pentabus.shared.settings.agents import STRATEGIES
 
 
 class Planner:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        paths = {agent.strategy for agent in settings.agents.values()} - set(STRATEGIES)
+        self._custom = {path: import_object(path, settings) for path in paths}
 
     async def handle(self, attempt: Attempt) -> Outcome:
-        settings, assignment = self._settings, attempt.assignment
-        agent = settings.agent(assignment.agent)
-        settings.model(agent.model)  # with none, say so before anything else
-        snapshot = await attempt.snapshot()
-        catalog = narrow(await attempt.catalog(snapshot), agent.tools)
-        if not catalog:
+        situation = await Situation.of(attempt, self._settings)
+        if cause := guards.tripped(situation):
+            return Failed(cause, cause="escalated")
+        outcome = await routing.route(situation) or await self._decide(situation)
+        if isinstance(outcome, Done | Expand) and situation.memo != Memo():
+            return replace(outcome, details=MEMO.encode(situation.memo).decode())
+        return outcome
+
+    async def _decide(self, situation: Situation) -> Outcome:
+        strategy = situation.agent.strategy
+        if strategy in self._custom:
+            return await custom.turn(situation, self._custom[strategy])
+        model = situation.model  # with none, say so before anything else
+        if not situation.catalog and strategy != "direct":
             return Failed("no tool is allowed, so nothing can be planned; check the tools lists")
-        messages = planning_messages(settings, agent, catalog, snapshot, assignment.node.input)
-        draft = Draft(attempt, catalog, snapshot, settings.limits)
-        schema = plan_schema(catalog)
-        call = Call(agent.model, messages, agent.temperature.planning, schema, listener=draft)
-        try:
-            return await complete_as(attempt, settings, call, "plan", draft.read)
-        except ModelError as error:
-            # Nodes that have started cannot be taken back; a replan builds on what they leave.
-            return Failed(str(error), cause="rejected" if draft.added else "error")
+        if strategy == "hybrid":
+            strategy = _phase(situation)
+
+        async def turn(window: int) -> Outcome:
+            situation.memo.window = window if window < model.context_tokens else None
+            if strategy == "plan":
+                return await planning.turn(situation)
+            if strategy == "direct" or (strategy == "single" and situation.has_just_called):
+                return await react.reply(situation)
+            return await react.turn(situation)
+
+        return await shrinking(situation.attempt, situation.window, turn)
+
+
+def _phase(situation: Situation) -> str:
+    """A hybrid agent turns to react once, and never back."""
+    memo, switch, group = situation.memo, situation.agent.switch, situation.group
+    if not memo.reacting:
+        if situation.request.get("cause") == "surprised":
+            reason = situation.request["feedback"]
+        elif switch.failures and (failures := group.replans + group.reworks) >= switch.failures:
+            reason = f"{failures} plans in a row failed"
+        elif switch.steps and situation.calls_made >= switch.steps:
+            reason = f"{situation.calls_made} planned steps have run"
+        else:
+            return "plan"
+        memo.reacting = True
+        situation.attempt.emit("strategy.switched", f"from plan to react: {reason}")
+    return "react"

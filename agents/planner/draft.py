@@ -2,18 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from pentabus.agents.attempt import Attempt
-from pentabus.agents.models.client import Listener
+from pentabus.agents.models.deltas import ReplyDeltas
 from pentabus.agents.models.text import json_values
+from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.stream import NodeStream
 from pentabus.shared import references
-from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.graph import check_plan
-from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
-from pentabus.shared.records import Snapshot
 from pentabus.shared.schema import Strict, validate
 from pentabus.shared.values import Json, dump, load, nests_deeper
 
@@ -24,24 +21,24 @@ class _Plan(Strict):
     nodes: list[Node]
 
 
-class Draft(Listener):
-    def __init__(
-        self, attempt: Attempt, catalog: Catalog, snapshot: Snapshot, limits: Limits
-    ) -> None:
+class Draft(ReplyDeltas):
+    def __init__(self, situation: Situation, early: bool) -> None:
+        super().__init__(situation.attempt)
         self.added: dict[str, Node] = {}
-        self._attempt = attempt
-        self._catalog = catalog
-        self._limits = limits
-        self._inputs = load(snapshot.inputs)
-        self._finished = {
+        self.finished = {
             name: node.definition.node
-            for name, node in snapshot.planned().items()
+            for name, node in situation.snapshot.planned(situation.owner).items()
             if node.state.status == "done"
         }
+        self._catalog = situation.catalog
+        self._limits = situation.settings.limits
+        self._inputs = load(situation.snapshot.inputs)
+        self._most_early = _MOST_EARLY_NODES if early else 0
         self._stream = NodeStream()
 
     async def hear(self, text: str) -> None:
-        if self._stream.ended or len(self.added) >= _MOST_EARLY_NODES:
+        await super().hear(text)
+        if self._stream.ended or len(self.added) >= self._most_early:
             return
         objects = self._stream.feed(text)
         if self._stream.ended:  # the whole plan is here, and can still go back for repair
@@ -55,16 +52,18 @@ class Draft(Listener):
 
     def restart(self) -> bool:
         self._stream = NodeStream()
-        return not self.added
+        return super().restart() and not self.added
 
-    def read(self, text: str) -> Expand:
-        """Turn a whole reply into the nodes to run, or raise an InputError with its first fault."""
-        listed = self._nodes(_find_plan(text))
-        if not listed:
+    def read(self, text: str) -> Json:
+        """Return the Expand or the reply in a text, or raise an InputError with its fault."""
+        found = _find_plan(text)
+        if isinstance(found, dict) and not self.added:
+            return found["reply"]
+        if not isinstance(found, list) or not (listed := self._nodes(found)):
             raise InputError("it has no nodes")
-        nodes = [node for node in listed if node != self._finished.get(node.id)]
-        check_plan(nodes, self._catalog, finished=self._finished)
-        by_id = self._finished | {node.id: node for node in nodes}
+        nodes = [node for node in listed if node != self.finished.get(node.id)]
+        check_plan(nodes, self._catalog, finished=self.finished)
+        by_id = self.finished | {node.id: node for node in nodes}
         for node in nodes:
             self._check_references(node, by_id)
         if changed := [name for name, node in self.added.items() if by_id.get(name) != node]:
@@ -86,7 +85,7 @@ class Draft(Listener):
 
     def _early(self, value: Json) -> Node | None:
         """Return the node if running it can do no harm, whatever the rest of the plan says."""
-        known = self._finished | self.added
+        known = self.finished | self.added
         try:
             [node] = self._nodes([load(dump(value))])
             [step] = check_plan([node], self._catalog, finished=known)
@@ -121,11 +120,13 @@ class Draft(Listener):
             raise InputError(f'node "{node.id}": {reference}: {source.action} returns {fault}')
 
 
-def _find_plan(text: str) -> list[Json]:
-    """Return the first JSON in a reply that is meant as a list of nodes."""
+def _find_plan(text: str) -> list[Json] | dict[str, Json]:
+    """Return the first JSON in a text that is meant as a list of nodes, or as a reply."""
     empty = False
     for value in json_values(text):
         if isinstance(value, dict):
+            if value.get("reply") not in (None, "") and not value.get("nodes"):
+                return value
             lone = "id" in value and ("action" in value or "plan" in value)
             value = [value] if lone else value.get("nodes", value.get("plan"))
         if isinstance(value, list):

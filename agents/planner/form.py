@@ -1,4 +1,4 @@
-"""The JSON Schema of a plan, for servers that can hold a model to one.
+"""The JSON Schema of a plan or a turn, for servers that can hold a model to one.
 
 It keeps to the few keywords that all of them take. It only steers: the plan is checked afterwards.
 """
@@ -18,7 +18,23 @@ def plan_schema(catalog: Catalog) -> dict[str, Json]:
         node = _node(sorted(catalog), {"type": "object"})
     else:
         node = {"anyOf": [_node([name], _arguments(catalog[name])) for name in sorted(catalog)]}
-    return _closed({"nodes": {"type": "array", "items": node, "minItems": 1}}, ["nodes"])
+    return _or_reply("nodes", node)
+
+
+def turn_schema(catalog: Catalog) -> dict[str, Json]:
+    def call(names: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
+        fields = {"name": {"type": "string", "enum": names}, "arguments": arguments}
+        return _closed(fields, [*fields])
+
+    tools = list(catalog.values())
+    if len(tools) > _MOST_TOOLS:
+        return _or_reply("calls", call([tool.name for tool in tools], {"type": "object"}))
+    return _or_reply("calls", {"anyOf": [call([t.name], _arguments(t, False)) for t in tools]})
+
+
+def _or_reply(key: str, item: dict[str, Json]) -> dict[str, Json]:
+    """Some servers refuse `anyOf` at the top, so both keys are optional."""
+    return _closed({key: {"type": "array", "items": item, "minItems": 1}, "reply": _TEXT}, [])
 
 
 def _node(actions: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
@@ -34,28 +50,30 @@ def _node(actions: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
     return _closed(fields, ["action", "input", "id"])
 
 
-def _arguments(tool: ToolSpec) -> dict[str, Json]:
+def _arguments(tool: ToolSpec, referring: bool = True) -> dict[str, Json]:
     properties = tool.parameters.get("properties")
     if not properties or tool.parameters.get("additionalProperties"):
         return {"type": "object"}
     required = [name for name in tool.parameters.get("required", ()) if name in properties]
-    return _closed({name: _argument(schema) for name, schema in properties.items()}, required)
+    return _closed(
+        {name: _argument(schema, referring) for name, schema in properties.items()}, required
+    )
 
 
-def _argument(schema: Json) -> dict[str, Json]:
+def _argument(schema: Json, referring: bool) -> dict[str, Json]:
     """An argument is a value of its type, or a reference to one."""
     if not isinstance(schema, dict):
         return _anything()
     options = [o for o in schema.get("anyOf", ()) if o != {"type": "null"}]
     if len(options) == 1:
-        return _argument(options[0])
-    kind = schema.get("type")
+        return _argument(options[0], referring)
+    kind, reference = schema.get("type"), [_REFERENCE] * referring
     if "enum" in schema:
-        return {"anyOf": [{"enum": schema["enum"]}, _REFERENCE]}
+        return {"anyOf": [{"enum": schema["enum"]}, *reference]}
     if kind == "string":
         return _TEXT
     if kind == "integer" or kind in _KINDS:
-        return {"anyOf": [_open(kind), _REFERENCE]}
+        return {"anyOf": [_open(kind), *reference]}
     return _anything()
 
 

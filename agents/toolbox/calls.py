@@ -117,7 +117,7 @@ class Call:
         try:
             done = Done(self._encode(output, "the output"))
             if context := self.context:
-                done.writes = context.vars.writes or None
+                done.writes = context.vars.writes + context.mail or None
                 for write in done.writes or ():
                     write.value = self._encode(load(write.value), f'the variable "{write.name}"')
                 if context.attached is not None:

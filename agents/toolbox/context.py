@@ -94,6 +94,7 @@ class Context:
         self.inputs = inputs
         self.vars = Variables(attempt)
         self.attached: Json = None
+        self.mail: list[Write] = []
         self.secrets = secrets
         self._loop = asyncio.get_running_loop()
         self._progress: tuple[str, Json] | None = None  # the latest report

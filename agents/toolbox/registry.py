@@ -8,7 +8,9 @@ from difflib import get_close_matches
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
 
 from pentabus.agents import builtin
 from pentabus.agents.toolbox.definition import Tool
@@ -60,6 +62,10 @@ class Toolbox:
         given = [item if isinstance(item, Tool) else Tool(item) for item in extra]
         tools = _by_name(built_in) | _by_name(installed) | _by_name(configured) | _by_name(given)
         self.tools = {k: tool for k, tool in tools.items() if allows(settings.toolbox.allow, k)}
+        for agent in [] if only_extra else _agents(settings):
+            if agent.name in tools:
+                raise SettingsError(f'"{agent.name}" names both an agent and a tool; rename one')
+            self.tools[agent.name] = tools[agent.name] = agent
         self.built_in, self.given, self.only_extra = frozenset(built_in), given, only_extra
         if not only_extra:
             _check_approvals(settings.toolbox.approvals, tools)
@@ -78,6 +84,17 @@ def extension_tools(files: Sequence[Path]) -> list[Tool]:
         if not file.is_file() or file.suffix != ".py" or "." in file.stem:
             raise SettingsError(f"the extension {file} must be an existing file named NAME.py")
     return [tool for file in files for tool in _module_tools(file.name, file.absolute().parent)]
+
+
+def _agents(settings: Settings) -> Iterator[Tool]:
+    """An agent is an action too. The Executor expands its node, and never calls the function."""
+
+    async def work(goal: Annotated[str, Field(min_length=1)]) -> None: ...
+
+    for name, agent in settings.agents.items():
+        tool = Tool(work, name=name, description=agent.description)
+        tool.spec.agent, tool.spec.returns = True, None
+        yield tool
 
 
 def _check_approvals(rules: dict[str, bool | str], tools: dict[str, Tool]) -> None:

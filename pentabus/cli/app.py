@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from pentabus.cli import dashboard, evals, frontends, memory, project
+from pentabus.cli import dashboard, evals, frontends, memory, project, schedules
 from pentabus.cli.frontends import AgentName, Conversation, User
 from pentabus.cli.options import (
     AnyId,
@@ -290,5 +290,5 @@ def worker(
     start(lambda s: serve(trusted(s, trust), roles, concurrency, queues or []), config)
 
 
-for _more in (frontends, project, dashboard, memory, evals):
+for _more in (frontends, project, dashboard, memory, evals, schedules):
     app.add_typer(_more.commands)

@@ -21,6 +21,8 @@ from pentabus.shared.plan import Budget, Several
 from pentabus.shared.schema import Strict
 from pentabus.shared.settings.agents import STRATEGIES, AgentSettings, ContextSettings
 from pentabus.shared.settings.memory import MemorySettings
+from pentabus.shared.settings.schedules import ScheduleName, ScheduleSettings
+from pentabus.shared.settings.telemetry import TelemetrySettings
 from pentabus.shared.values import Json
 
 NO_MODEL = (
@@ -74,6 +76,11 @@ class ModelSettings(Strict):
     @property
     def output_tokens(self) -> int:
         return self.max_output_tokens or max(1, min(self.context_tokens // 4, 8192))
+
+    def output_within(self, window: int) -> int:
+        """The reply's share of a window that may have turned out smaller than `context_tokens`."""
+        whole = self.output_tokens
+        return whole if window >= self.context_tokens else min(whole, window // 4)
 
 
 class Host(Strict):
@@ -143,6 +150,8 @@ class Settings(Strict):
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     context: ContextSettings = Field(default_factory=ContextSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
+    schedules: dict[ScheduleName, ScheduleSettings] = Field(default_factory=dict)
+    telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
     limits: Limits = Field(default_factory=Limits)
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)

@@ -1,0 +1,44 @@
+"""`remember` and `recall`: long-term memory, as tools. The Memory worker serves them."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from pentabus.agents.toolbox import Context, tool
+from pentabus.shared.settings.memory import Category
+from pentabus.shared.values import Json
+
+
+@tool(idempotent=True)
+async def remember(
+    text: str, ctx: Context, category: Category | None = None, topic: str | None = None
+) -> dict[str, Json]:
+    """Keep one sentence about the user for later jobs.
+
+    Args:
+        topic: What it settles, such as "home city". It replaces an older memory on that topic.
+    """
+    from pentabus.agents.memory.facts import new_fact
+    from pentabus.agents.memory.library import Library, scope_of
+
+    scope, writable = await scope_of(ctx.attempt)
+    text, topic = ctx.secrets.text(text), topic and ctx.secrets.text(topic)
+    fact = new_fact(scope, text, category, topic, ctx.attempt.assignment.job)
+    if not writable:
+        return {"remembered": False, "reason": "the job has archive: false"}
+    await Library.of(ctx.settings).add([fact])
+    return {"remembered": True, "id": fact.id, "category": fact.category}
+
+
+@tool(read_only=True)
+async def recall(
+    query: str, ctx: Context, limit: Annotated[int, Field(ge=1, le=100)] = 5
+) -> list[dict[str, Json]]:
+    """Search what earlier jobs remembered. Gives a list of {text, date, category}."""
+    from pentabus.agents.memory.library import Library, scope_of
+
+    scope, _ = await scope_of(ctx.attempt)
+    return [fact.brief() for fact in await Library.of(ctx.settings).search(scope, query, limit)]
+
+
+remember.spec.queue = recall.spec.queue = "memory"  # a user's tool may not name a role's queue

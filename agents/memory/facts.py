@@ -1,0 +1,99 @@
+"""What a memory is, when two are the same, and what a store of them must do."""
+
+import re
+import time
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import NamedTuple, Protocol
+
+from pentabus.agents.database import plain
+from pentabus.shared.errors import InputError
+from pentabus.shared.settings.memory import Category
+from pentabus.shared.values import Json, dump
+
+LONGEST_TEXT = 4000
+LONGEST_TOPIC = 100
+_ARTICLE = re.compile(r"(?:^A|\ba|\b[Aa]n|\b[Tt]he) (?=\w)")  # but not the A of "plan A failed"
+_PAUSE = re.compile(r"[.,;:!。、]+(?!\d)")
+_WISH = re.compile(
+    r"^(?:no|use)\b|\b(?:always|never|prefer\w*|avoid|(?:dis)?likes?|hates?|wants?|do(?:n['’]t| not))\b"
+    "|不要|不吃|不用|喜欢|偏好|总是|一律|以后|讨厌",
+    re.IGNORECASE,
+)
+
+
+class Scope(NamedTuple):
+    user: str = "default"
+    agent: str = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """One memory."""
+
+    id: str  # the same for the same sentence in one scope
+    scope: Scope
+    text: str
+    category: Category
+    topic: str | None  # a newer fact on the same topic supersedes this one
+    job: str | None
+    said_at: float
+    superseded_by: str | None = None
+
+    @property
+    def date(self) -> str:
+        return datetime.fromtimestamp(self.said_at, UTC).date().isoformat()
+
+    def brief(self) -> dict[str, Json]:
+        """What a model sees."""
+        return {"text": self.text, "date": self.date, "category": self.category}
+
+
+class Store(Protocol):
+    """A replacement is a class that is built with the Settings. Several threads call it at once."""
+
+    def add(self, facts: Sequence[Fact]) -> None:
+        """Keep the facts. One with a known id merges, and one on a known topic supersedes."""
+
+    def search(self, scope: Scope, query: str, limit: int, preferences: int = 0) -> list[Fact]:
+        """Return the best `limit`, then those of the newest `preferences` that are not among them."""
+
+    def facts(self, user: str | None = None, agent: str | None = None) -> list[Fact]:
+        """Return all, superseded ones too, the newest first. None stands for any."""
+
+    def forget(self, facts: Sequence[Fact]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def new_fact(
+    scope: Scope,
+    text: str,
+    category: Category | None = None,
+    topic: str | None = None,
+    job: str | None = None,
+    said_at: float | None = None,
+) -> Fact:
+    """Check and tidy a sentence. Without a category, one worded as a wish is a preference."""
+    text, topic = plain(" ".join(text.split())), _essence(plain(topic or "").replace("_", " "))
+    for what, value, most in (("text", text, LONGEST_TEXT), ("topic", topic, LONGEST_TOPIC)):
+        if len(value) > most:
+            raise InputError(
+                f"a memory's {what} may have {most:,} characters, and this has {len(value):,}"
+            )
+    if not (essence := _essence(text)):
+        raise InputError("a memory needs some text")
+    scope = Scope(*map(plain, scope))
+    id = sha256(dump([*scope, essence]).encode()).hexdigest()[:12]
+    category = category or ("preference" if _WISH.search(text) else "conclusion")
+    said_at = time.time() if said_at is None else said_at
+    return Fact(id, scope, text, category, topic or None, job, said_at)
+
+
+def _essence(text: str) -> str:
+    """Drop what never changes the meaning. Signs, order and small words such as "to" can."""
+    text = _ARTICLE.sub("", unicodedata.normalize("NFKC", text)).casefold().replace("’", "'")
+    return " ".join(_PAUSE.sub(" ", text).split())

@@ -1,0 +1,104 @@
+"""One scope's memories in RAM, ranked by words, by meaning and by age.
+
+BM25 is worked out from postings at each search. A library's index holds finished scores, and so
+would have to be built again whenever a memory is added.
+"""
+
+import heapq
+import math
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pentabus.agents.memory.facts import Fact
+from pentabus.agents.words import words
+
+Vectors: TypeAlias = NDArray[np.float32]
+
+_K1, _B = 1.5, 0.75  # as in bm25s, and so in `words.rank`
+_DAY = 86_400
+
+
+class Index:
+    """For one thread at a time."""
+
+    def __init__(self, fade_days: Mapping[str, float | None], dimensions: int = 0) -> None:
+        self.unembedded: dict[str, str] = {}  # id -> text
+        self._fade_days = fade_days
+        self._facts: list[Fact] = []
+        self._places: dict[str, int] = {}
+        self._preferences: dict[str, Fact] = {}
+        # For each word, pairs of a fact's place and the word's count in it.
+        self._postings: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
+        self._columns = np.zeros((4, 0))  # length, time, rate of fading, and 0 once superseded
+        self._vectors: Vectors = np.zeros((0, dimensions), np.float32)
+
+    def put(self, fact: Fact, vector: bytes | None) -> None:
+        """Add a fact, or update the one with its id."""
+        if (place := self._places.get(fact.id)) is None:
+            if fact.superseded_by:
+                return
+            place = self._append(fact)
+        self._facts[place] = fact
+        rate = 1 / ((self._fade_days.get(fact.category) or math.inf) * _DAY)
+        self._columns[1:, place] = fact.said_at, rate, not fact.superseded_by
+        self._preferences.pop(fact.id, None)
+        if fact.category == "preference" and not fact.superseded_by:
+            self._preferences[fact.id] = fact
+        if vector:
+            self._vectors[place] = np.frombuffer(vector, "<f4")
+            self.unembedded.pop(fact.id, None)
+
+    def search(self, query: str, vector: Vectors | None, limit: int, now: float) -> list[Fact]:
+        """Words and meaning count alike, each as a share of its best match. Ties: newest first."""
+        if not (count := len(self._facts)) or not limit:
+            return []
+        _, times, rates, current = self._columns[:, :count]
+        scores = _share_of_best(self.bm25(query) * current)
+        if vector is not None:
+            scores += _share_of_best((self._vectors[:count] @ vector).clip(0) * current)
+        found = np.flatnonzero(scores)
+        # As logarithms, so that very old news is last and not lost to underflow.
+        scores = np.log(scores[found]) - (now - times[found]).clip(0) * rates[found]
+        if len(found) > limit:
+            kept = scores >= np.partition(scores, -limit)[-limit]
+            found, scores = found[kept], scores[kept]
+        order = np.lexsort((-times[found], -scores))[:limit]
+        return [self._facts[place] for place in found[order]]
+
+    def preferences(self, limit: int) -> list[Fact]:
+        return heapq.nlargest(limit, self._preferences.values(), key=lambda fact: fact.said_at)
+
+    def bm25(self, query: str) -> NDArray[np.float64]:
+        count = len(self._facts)
+        lengths, scores = self._columns[0, :count], np.zeros(count)
+        average = lengths.mean()
+        for word in sorted(self._postings.keys() & words(query)):
+            places, counts = np.array(self._postings[word]).reshape(-1, 2).T
+            rarity = math.log(1 + (count - len(places) + 0.5) / (len(places) + 0.5))
+            damping = _K1 * (1 - _B + _B * lengths[places] / average)
+            scores[places] += rarity * counts / (counts + damping)
+        return scores
+
+    def _append(self, fact: Fact) -> int:
+        place = self._places[fact.id] = len(self._facts)
+        if place == len(self._vectors):
+            more = max(16, place // 2)
+            self._columns = np.pad(self._columns, ((0, 0), (0, more)))
+            self._vectors = np.pad(self._vectors, ((0, more), (0, 0)))
+        self._facts.append(fact)
+        counts = Counter(words(fact.text))
+        for word, count in counts.items():
+            self._postings[word].extend((place, count))
+        self._columns[0, place] = counts.total()
+        if self._vectors.shape[1]:
+            self.unembedded[fact.id] = fact.text
+        return place
+
+
+def _share_of_best(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    return scores / (float(scores.max()) or 1)

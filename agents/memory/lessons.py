@@ -1,0 +1,131 @@
+"""Distil a finished goal into memories, and keep only those that its words bear out."""
+
+import re
+from dataclasses import dataclass
+from typing import get_args
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, new_fact
+from pentabus.agents.memory.library import Library, scope_of
+from pentabus.agents.models.client import Call, complete_as
+from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
+from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.agents.words import words
+from pentabus.shared.errors import InputError
+from pentabus.shared.settings import Settings
+from pentabus.shared.settings.memory import Category
+from pentabus.shared.values import Json, dump, load, shorten
+
+_MOST_LESSONS = 5
+_MOST_KNOWN = 5
+_LONGEST_LESSON = 300
+_SUPPORT = 0.6  # the share of a lesson's words that must have been said
+_FRAME = frozenset(words("user wants prefers likes needs always 用户 希望 喜欢"))
+_DENIAL = re.compile(r"(?i)\b(?:no|not|never|without|cannot)\b|n['’]t\b|[不没别勿]")
+_SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|(?<=[。！？；\n])")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_LESSON = {
+    "type": "object",
+    "properties": {
+        "text": {"type": "string", "maxLength": _LONGEST_LESSON},
+        "topic": {"type": "string", "maxLength": 60},
+        "category": {"type": "string", "enum": list(get_args(Category))},
+    },
+    "required": ["text", "topic", "category"],
+    "additionalProperties": False,
+}
+# A small model held to a schema never leaves a list empty, unless it has first said so.
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "lasting": {"type": "boolean"},
+        "memories": {"type": "array", "items": _LESSON, "maxItems": _MOST_LESSONS},
+    },
+    "required": ["lasting", "memories"],
+    "additionalProperties": False,
+}
+
+
+@dataclass(slots=True)
+class Lesson:
+    text: str
+    category: Category
+    topic: str
+
+
+async def learn(attempt: Attempt, settings: Settings, library: Library) -> list[Fact]:
+    assignment = attempt.assignment
+    key = settings.agent(assignment.agent).model
+    scope, writable = await scope_of(attempt)
+    if not (writable and (model := settings.models.get(key)) and model.distils):
+        return []
+    room, hide = model.context_tokens - model.output_tokens, Secrets(settings).text
+    output = (await attempt.scope(["output"])).get("output")
+    goal = clip(hide(assignment.node.input["goal"]), room // 3)
+    result = clip(hide(output if isinstance(output, str) else dump(output)), min(room // 8, 600))
+    known = await library.search(scope, goal, _MOST_KNOWN)
+    call = Call(
+        key, prompt(goal, result, known), 0, SCHEMA, max_tokens=min(model.output_tokens, 2048)
+    )
+    lessons = await complete_as(attempt, settings, call, "list of memories", read_lessons)
+    said_at = int(assignment.entry.split("-")[0]) / 1000  # so a second attempt changes nothing
+    facts = [
+        new_fact(scope, text, lesson.category, lesson.topic, assignment.job, said_at)
+        for lesson in lessons
+        if (text := borne_out(lesson, goal, result))
+    ]
+    if facts:
+        await library.add(facts)
+    return facts
+
+
+def prompt(goal: str, result: str, known: list[Fact]) -> list[Message]:
+    """The known topics are shown so that a changed fact gets its old topic, and supersedes."""
+    lines = [f"Known ({f.topic}): {shorten(f.text, 120)}" for f in known if f.topic]
+    return [
+        {"role": "system", "content": prompt_file("learn.md")},
+        *turns(load(prompt_file("lessons.json"))),
+        {"role": "user", "content": "\n".join([*lines, f"User: {goal}", f"Result: {result}"])},
+    ]
+
+
+def read_lessons(text: str) -> list[Lesson]:
+    for value in json_values(text):
+        if isinstance(value, dict) and value.get("lasting") is False:
+            return []
+        items = value.get("memories") if isinstance(value, dict) else value
+        if isinstance(items, list):
+            return [_lesson(item) for item in items[:_MOST_LESSONS]]
+    raise InputError('it must be JSON of the form {"lasting": true, "memories": [...]}')
+
+
+def borne_out(lesson: Lesson, goal: str, result: str) -> str | None:
+    """Return the sentence to keep, if there is one.
+
+    A preference steers every later job, so it must come from the user: a result may quote a web
+    page. If the model has lost or added a "not" in it, the user's own sentence is kept instead.
+    """
+    wish = lesson.category == "preference"
+    source = goal if wish else f"{goal}\n{result}"
+    claimed = set(words(_DENIAL.sub(" ", lesson.text))) - _FRAME
+    if not claimed or len(claimed.intersection(words(source))) < _SUPPORT * len(claimed):
+        return None
+    if not _numbers(lesson.text) <= _numbers(source):
+        return None
+    if wish:
+        said = max(_SENTENCE_END.split(goal), key=lambda s: len(claimed.intersection(words(s))))
+        if bool(_DENIAL.search(said)) != bool(_DENIAL.search(lesson.text)):
+            return said if len(said) <= _LONGEST_LESSON else None
+    return lesson.text if len(lesson.text) <= _LONGEST_LESSON else None
+
+
+def _lesson(item: Json) -> Lesson:
+    if not isinstance(item, dict) or not isinstance(item.get("text"), str):
+        raise InputError('each memory must be an object with "text", "topic" and "category"')
+    if (category := item.get("category")) not in get_args(Category):
+        raise InputError(f"a category must be one of {', '.join(get_args(Category))}")
+    return Lesson(item["text"], category, str(item.get("topic") or "")[: LONGEST_TOPIC // 2])  # type: ignore[arg-type]
+
+
+def _numbers(text: str) -> set[str]:
+    return {number.replace(",", "") for number in _NUMBER.findall(text)}

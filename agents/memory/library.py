@@ -1,0 +1,67 @@
+"""Long-term memory as a job sees it: its own scope of the store, off the event loop."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.memory.facts import Fact, Scope, Store
+from pentabus.agents.memory.store import SqlStore
+from pentabus.agents.toolbox import import_object
+from pentabus.shared.errors import SettingsError, UnknownJobError
+from pentabus.shared.records import SPEC
+from pentabus.shared.settings import Settings
+
+T = TypeVar("T")
+
+_THREADS = 8  # of its own: a slow embedding model must not hold up the archive
+_METHODS = ("add", "search", "facts", "forget", "close")
+
+
+class Library:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._store = open_store(settings)
+        self._threads = ThreadPoolExecutor(_THREADS, "memory")
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Library":
+        """The one that a worker's handler and tools share, so that a model is loaded once."""
+        opened = settings.memory.opened
+        library: Library = opened.get("library") or opened.setdefault("library", cls(settings))
+        return library
+
+    async def search(
+        self, scope: Scope, query: str, limit: int, preferences: int = 0
+    ) -> list[Fact]:
+        return await self._call(lambda: self._store.search(scope, query, limit, preferences))
+
+    async def add(self, facts: Sequence[Fact]) -> None:
+        await self._call(lambda: self._store.add(facts))
+
+    def close(self) -> None:
+        self._settings.memory.opened.pop("library", None)
+        self._store.close()
+
+    def _call(self, call: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self._threads.submit(call))
+
+
+def open_store(settings: Settings) -> Store:
+    if not (path := settings.memory.store):
+        return SqlStore(settings)
+    build = import_object(path, settings)
+    if not isinstance(build, type) or not all(hasattr(build, name) for name in _METHODS):
+        raise SettingsError(f'memory.store: "{path}" must be a class with {", ".join(_METHODS)}')
+    store: Store = build(settings)
+    return store
+
+
+async def scope_of(attempt: Attempt) -> tuple[Scope, bool]:
+    """Return whose memories the attempt works with, and whether its job may add to them."""
+    redis, job = attempt.link.redis, attempt.assignment.job
+    if (text := await redis.persist(redis.call, "HGET", redis.keys.job(job), "spec")) is None:
+        raise UnknownJobError(f'Redis no longer holds the job "{job}"')
+    spec = SPEC.decode(text)
+    return Scope(spec.user, attempt.assignment.agent), spec.archive

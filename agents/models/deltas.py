@@ -1,0 +1,56 @@
+"""Pass a model's words on as `text.delta` events. An event for each token would flood the bus."""
+
+import asyncio
+import re
+from contextlib import suppress
+
+from pydantic_core import from_json
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.models.client import Listener
+
+_DELTA_SECONDS = 0.05
+_REPLY = re.compile(r'\s*\{\s*"reply"\s*:\s*"')
+
+
+class Deltas(Listener):
+    """Call `flush` once the model has ended."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._text = ""
+        self._sent = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def hear(self, text: str) -> None:
+        self._text += text
+        self._timer = self._timer or asyncio.get_running_loop().call_later(
+            _DELTA_SECONDS, self.flush
+        )
+
+    def restart(self) -> bool:
+        if self._sent:
+            self._attempt.emit("text.delta", "", {"restart": True})
+        self._text, self._sent = "", 0
+        return True
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if fresh := self._words()[self._sent :]:
+            self._attempt.emit("text.delta", fresh)
+            self._sent += len(fresh)
+
+    def _words(self) -> str:
+        return self._text
+
+
+class ReplyDeltas(Deltas):
+    """For an answer in JSON, of which only `{"reply": "..."}` is meant for the user."""
+
+    def _words(self) -> str:
+        with suppress(ValueError):
+            if _REPLY.match(self._text):
+                return str(from_json(self._text, allow_partial="trailing-strings").get("reply", ""))
+        return ""

@@ -1,0 +1,141 @@
+"""One request to a model: its body, its reservation in the job's budget, and its record."""
+
+import asyncio
+import re
+import sys
+import time
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.models.faults import Fault
+from pentabus.agents.models.servers import OPENAI_URL, Dialect
+from pentabus.agents.models.text import Message, count_tokens, prompt_tokens
+from pentabus.agents.models.tool_calls import ToolCall
+from pentabus.shared.exchanges import EXCHANGE, Exchange
+from pentabus.shared.messages import Reserve, Usage
+from pentabus.shared.settings import ModelSettings, Price, Settings
+from pentabus.shared.values import Json, shorten
+
+
+class Listener:
+    """Takes a reply's text as it streams. This one ignores it."""
+
+    async def hear(self, text: str) -> None:
+        pass
+
+    def restart(self) -> bool:
+        """Forget the reply so far, for another is to come; or say that it is too late for that."""
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    model: str  # its key under `models`
+    messages: list[Message]
+    temperature: float
+    schema: dict[str, Json] | None = None  # not all servers see it: the messages must describe it
+    max_tokens: int | None = None
+    listener: Listener = field(default_factory=Listener)
+    reasoning: str | None = None
+    tools: list[dict[str, Json]] = field(default_factory=list)  # for native tool calling
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    cut: str | None = None  # says so, if the limit on its length ended it
+    calls: list[ToolCall] = field(default_factory=list)
+    reasoning: str = ""
+
+
+async def send(
+    attempt: Attempt, settings: Settings, call: Call, dialect: Dialect, backoff: float
+) -> Answer:
+    """Make one request, with its tokens and money reserved before and settled after."""
+    if "openai" not in sys.modules:  # it takes over a second, in which other nodes should run
+        await asyncio.to_thread(import_module, "openai")
+    from pentabus.agents.models.exchange import exchange
+
+    model = settings.model(call.model)
+    prompt, limit = prompt_tokens(call.messages, call.tools), call.max_tokens or model.output_tokens
+    limit = min(limit, model.max_output_tokens or limit)
+    if dialect.truncates or "context_tokens" in model.model_fields_set:
+        if prompt >= model.context_tokens:
+            raise Fault(
+                f"has a context of {model.context_tokens:,} tokens (setting context_tokens), "
+                f"too small for a prompt of about {prompt:,}",
+                "final",
+            )
+        limit = min(limit, model.context_tokens - prompt)
+    body = _body(model, call, dialect, limit)
+    reserve = Reserve(call.model, _priced(model, prompt, limit), model.rpm, model.tpm)
+    assignment = attempt.assignment
+    record = Exchange(assignment.path, assignment.number, call.model, body, error="it was stopped")
+    async with attempt.spend(reserve) as spending:
+        began = time.monotonic()
+        try:
+            reply = await exchange(model, body, call.listener.hear, settings.limits.output_bytes)
+        except Fault as fault:
+            if fault.kind == "quota":
+                fault.kind = "limited" if dialect.quota_returns else "down"
+            if fault.kind == "limited":
+                spending.pause = min(fault.retry_after or backoff, model.timeout_seconds)
+            if not fault.worked:
+                spending.used = Usage()
+            record.error = describe(call.model, model, fault)
+            raise
+        else:
+            counts = reply.counted or (prompt, min(count_tokens(reply.said), limit))
+            spending.used = replace(_priced(model, *counts), estimated=not reply.counted)
+            record.reply, record.finish, record.error = reply.message, reply.finish, None
+        finally:
+            record.seconds, record.usage = round(time.monotonic() - began, 3), spending.used
+            spending.exchange = EXCHANGE.encode(record).decode()
+    if reply.finish == "content_filter":
+        raise Fault(f"declined to answer: {reply.said or 'its content filter stopped it'}", "final")
+    cut = None
+    if reply.finish == "length":
+        setting = f"models.{call.model}.max_output_tokens"
+        origin = "max_tokens" if limit == call.max_tokens else f"setting {setting}"
+        cut = f"the reply was cut off at {limit:,} tokens ({origin})"
+    return Answer(reply.text, cut, reply.calls, reply.reasoning)
+
+
+def _body(model: ModelSettings, call: Call, dialect: Dialect, limit: int) -> dict[str, Json]:
+    body: dict[str, Json] = {}
+    if dialect.temperature:
+        body["temperature"] = call.temperature
+    if dialect.reasoning and call.reasoning:
+        body["reasoning_effort"] = call.reasoning
+    if call.tools:
+        body["tools"] = call.tools
+    if dialect.stream and dialect.stream_options:
+        body["stream_options"] = {"include_usage": True}
+    if form := response_format(call, dialect):
+        body["response_format"] = form
+    fixed = {"model": model.name, "messages": call.messages, "stream": dialect.stream}
+    return {**body, **model.options, **fixed, dialect.limit_field: limit}
+
+
+def response_format(call: Call, dialect: Dialect) -> dict[str, Json] | None:
+    if call.schema is not None and dialect.structure == "json_schema":
+        return {"type": "json_schema", "json_schema": {"name": "reply", "schema": call.schema}}
+    if call.schema and dialect.structure == "json_object" and call.schema.get("type") == "object":
+        return {"type": "json_object"}
+    return None
+
+
+def _priced(model: ModelSettings, prompt: int, completion: int) -> Usage:
+    price = model.price or Price()
+    return Usage(prompt, completion, (prompt * price.input + completion * price.output) / 1e6)
+
+
+def describe(key: str, model: ModelSettings, fault: Fault) -> str:
+    """Word a fault. Servers quote a key that they refuse, whole or with its middle starred out."""
+    server = re.sub(r"(?<=//)[^/]*@|\?.*", "", model.base_url or OPENAI_URL)
+    text = fault.text
+    if len(secret := (model.api_key or "").strip()) > len("ollama"):  # shorter: a placeholder
+        text = text.replace(secret, "[key]")
+    text = re.sub(r"[\w-]*\*{4,}[\w-]*", "[key]", shorten(text, 600))
+    return f'the model "{key}" at {server} {" ".join(text.split())}'

@@ -1,0 +1,95 @@
+"""Turn the calls of one turn into nodes. One that cannot run becomes an error for the next turn."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pentabus.agents.models.text import count_tokens
+from pentabus.agents.planner.shortlist import best_for
+from pentabus.agents.planner.situation import Situation
+from pentabus.agents.planner.turns import Observation, Turn
+from pentabus.shared.catalog import ToolSpec, check_call
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.messages import Expand
+from pentabus.shared.plan import Node
+from pentabus.shared.values import Json, kind_of, nests_deeper
+
+_FOUND = 5
+
+
+def _served(name: str, description: str, **kinds: str) -> ToolSpec:
+    properties = {key: {"type": kind} for key, kind in kinds.items()}
+    schema = {"type": "object", "properties": properties, "required": [*kinds][:1]}
+    return ToolSpec(name, description, schema | {"additionalProperties": False})
+
+
+# The Planner answers these two itself: they read only what it has at hand.
+READ_RESULT = _served(
+    "read_result", "Read an earlier result that was cut, by its id.", id="string", offset="integer"
+)
+FIND_TOOLS = _served("find_tools", "Search for more tools, by what they do.", query="string")
+
+
+def expand(situation: Situation, turn: Turn) -> Expand:
+    """The calls run side by side, and the next turn sees how each ended."""
+    taken = {call.id for earlier in situation.turns for call in earlier.calls}
+    taken |= situation.snapshot.planned(situation.owner).keys()
+    number, nodes, noted = situation.calls_made, [], []
+    for call in turn.calls:
+        stem = re.sub(r"\W|^\d", "_", call.tool[:64], flags=re.ASCII)
+        while (id := f"{stem}_{(number := number + 1)}") in taken:
+            pass
+        call = replace(call, id=id)
+        try:
+            if node := _node(situation, call):
+                nodes.append(node)
+                call.arguments = None  # the node has them
+        except InputError as error:
+            call.error = str(error)
+        noted.append(call)
+    situation.memo.turn = replace(turn, calls=noted)
+    return Expand(nodes, again=True)
+
+
+def _node(situation: Situation, call: Observation) -> Node | None:
+    arguments, limits = call.arguments, situation.settings.limits
+    if call.error:
+        return None
+    if not isinstance(arguments, dict):
+        raise InputError(f"the arguments must be an object, got {kind_of(arguments)}")
+    if nests_deeper(arguments, limits.nesting):
+        call.arguments = {}
+        raise InputError(limits.exceeded("the arguments nest too deeply", "nesting"))
+    catalog = {READ_RESULT.name: READ_RESULT, FIND_TOOLS.name: FIND_TOOLS, **situation.catalog}
+    check_call(catalog, call.tool, literal := _literal(arguments))
+    if call.tool in situation.catalog:
+        return Node(id=call.id, action=call.tool, input=literal, on_failure="continue")
+    if call.tool == FIND_TOOLS.name:
+        call.output = best_for(arguments["query"], situation.catalog)[:_FOUND]
+        situation.memo.found = [*call.output, *situation.memo.found][: 2 * _FOUND]
+    else:
+        start = int(float(arguments.get("offset", 0)))
+        call.output = _page(situation.turns, arguments["id"], start, situation.room // 8)
+    return None
+
+
+def _literal(value: Json) -> Json:
+    """A call's arguments are values: `${{` in them stays text."""
+    if isinstance(value, dict):
+        return {key: _literal(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_literal(child) for child in value]
+    return value.replace("${{", "$${{") if isinstance(value, str) else value
+
+
+def _page(turns: Sequence[Turn], id: str, start: int, tokens: int) -> str:
+    results = {call.id: call for turn in turns for call in turn.calls}
+    if id not in results:
+        raise InputError(f'there is no result "{id}"{suggest(id, results)}')
+    whole = results[id].result
+    page = whole[start : start + 4 * tokens]
+    while count_tokens(page) > tokens:
+        page = page[: len(page) * 3 // 4]
+    if (end := start + len(page)) < len(whole):
+        return f"{page}\n[{len(whole) - end:,} more characters, from offset {end}]"
+    return page

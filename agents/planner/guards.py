@@ -1,0 +1,34 @@
+"""Stop an agent that goes round in circles. The Coordinator itself counts `max_steps`."""
+
+from collections import Counter
+
+from pentabus.agents.planner.situation import Situation
+from pentabus.shared.values import dump, shorten
+
+
+def tripped(situation: Situation) -> str | None:
+    """Name the loop, if there is one. Only what happened since the last new result counts."""
+    agent, turns = situation.agent, situation.turns
+    since_resume = turns[max(0, len(turns) + 1 - situation.group.steps) :]
+    seen, repeats, idle, last_error = set[str](), Counter[tuple[str, str]](), 0, None
+    for turn in (turn for turn in since_resume if turn.calls):
+        made = {
+            (f"{call.tool} {dump(call.arguments)}", call.result): call.error for call in turn.calls
+        }
+        results = {dump(key) for key, error in made.items() if not error}
+        idle += 1
+        if results - seen:
+            repeats, idle = Counter(), 0
+        seen |= results
+        repeats.update(made.keys())
+        last_error = next(filter(None, made.values()), None)
+    for (call, result), count in repeats.most_common(1):
+        if count >= agent.max_repeats:
+            return (
+                f"a loop: the call {shorten(call, 200)} was repeated {count} times (max_repeats), "
+                f"always with the result {shorten(result, 500)}"
+            )
+    if idle >= agent.max_idle:
+        error = f"; the last error: {shorten(last_error, 500)}" if last_error else ""
+        return f"no progress: {idle} turns in a row brought nothing new (max_idle){error}"
+    return None

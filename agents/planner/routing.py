@@ -1,0 +1,114 @@
+"""Before its first turn an agent with routes takes one: by a rule, or else as the model chooses."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from pentabus.agents.models.client import Listener, complete_as
+from pentabus.agents.models.question import fitting
+from pentabus.agents.models.text import Message, clip, prompt_file, share
+from pentabus.agents.planner.situation import Situation
+from pentabus.shared import expressions
+from pentabus.shared.documents import parse_document
+from pentabus.shared.errors import InputError, SettingsError
+from pentabus.shared.messages import Expand, Outcome, Wait
+from pentabus.shared.settings.agents import Route
+from pentabus.shared.values import Json, dump, load
+
+_NONE = "none"
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+
+
+async def route(situation: Situation) -> Outcome | None:
+    """Fit the situation to its route. Return an outcome only if the turn ends with that."""
+    memo, assignment = situation.memo, situation.attempt.assignment
+    if not (routes := _routes(situation)):
+        return None
+    if memo.route is None and assignment.frozen:  # it comes back approved
+        memo.route = load(assignment.frozen)["route"]
+    elif memo.route is None:
+        name, reason = await _by_rule(situation, routes) or await _by_model(situation, routes)
+        memo.route, choice = name if name in routes else "", {"route": name, "reason": reason}
+        situation.attempt.emit("route.chosen", f"{name}: {reason}", choice)
+        if name in routes and routes[name].approval:
+            asked = dump({"goal": situation.goal, **choice})
+            return Wait(approval=f'the route "{name}" needs approval', input=asked)
+    if not (taken := routes.get(memo.route or "")):
+        return None
+    if taken.agent:
+        memo.route = None  # that agent may have routes of its own
+        return Expand(agent=taken.agent, again=True)
+    changes = taken.model_dump(include={"prompt", "model", "reasoning"}, exclude_none=True)
+    situation.agent = situation.agent.model_copy(update=changes)
+    if taken.skill:
+        situation.additions.append(
+            f"Skill, from {taken.skill}:\n{_skill(situation, taken.skill)[1]}"
+        )
+    situation.additions += [f"Document {path}:\n{situation.read(path)}" for path in taken.documents]
+    return None
+
+
+def _routes(situation: Situation) -> dict[str, Route]:
+    agent, folder = situation.agent, situation.settings.folder
+    if not agent.skills:
+        return agent.routes
+    if not (files := sorted((folder / agent.skills).glob("*/SKILL.md"))):
+        raise SettingsError(f"no folder in {folder / agent.skills} has a SKILL.md")
+    skills = {file.parent.name: Route(skill=agent.skills / file.parent.name) for file in files}
+    return agent.routes | {name: r for name, r in skills.items() if name not in agent.routes}
+
+
+async def _by_rule(situation: Situation, routes: dict[str, Route]) -> tuple[str, str] | None:
+    scope, limits = {"goal": situation.goal, "inputs": situation.inputs}, situation.settings.limits
+    for name, route in routes.items():
+        if route.when:
+            if unknown := set(expressions.names(route.when)) - scope.keys():
+                raise SettingsError(
+                    f'route "{name}": a rule reads goal and inputs, not {min(unknown)}'
+                )
+            with suppress(InputError):  # it is about an input that this job lacks
+                if await expressions.evaluate(route.when, scope, limits) is True:
+                    return name, f"its rule holds: {route.when}"
+    return None
+
+
+async def _by_model(situation: Situation, routes: dict[str, Route]) -> tuple[str, str]:
+    described = {k: text for k, route in routes.items() if (text := _describe(situation, route))}
+    if not described:
+        return _NONE, "no rule holds"
+    texts = share(list(described.values()), situation.room // 2)
+    listed = "\n".join(f"- {name}: {text}" for name, text in zip(described, texts, strict=True))
+    before = "".join(f"Before: {clip(turn.user, 100)}\n" for turn in situation.earlier[-2:])
+    messages: list[Message] = [
+        {"role": "system", "content": prompt_file("route.md").format(routes=listed)},
+        {"role": "user", "content": f"{before}Goal: {clip(situation.goal, situation.room // 4)}"},
+    ]
+    fields = {"reason": {"type": "string"}, "route": {"enum": [*described, _NONE]}}
+    schema: dict[str, Json] = {"type": "object", "properties": fields, "required": ["route"]}
+    call = situation.call(messages, Listener(), schema | {"required": [*fields]})
+    choice = await complete_as(
+        situation.attempt, situation.settings, call, "route", lambda text: fitting(schema, text)
+    )
+    return choice["route"], choice.get("reason") or "the model gave no reason"
+
+
+def _describe(situation: Situation, route: Route) -> str:
+    if route.description or route.when:
+        return route.description
+    if route.agent:
+        return situation.settings.agent(route.agent).description or route.agent
+    return _skill(situation, route.skill)[0] if route.skill else ""
+
+
+def _skill(situation: Situation, folder: Path) -> tuple[str, str]:
+    """Return a skill's description and its instructions."""
+    file = folder if folder.suffix == ".md" else folder / "SKILL.md"
+    text = situation.read(file)
+    found = _FRONT_MATTER.match(text)
+    try:
+        fields = parse_document(found[1].encode(), situation.settings.limits) if found else None
+    except InputError as error:
+        raise SettingsError(f"the front matter of {file}: {error}") from None
+    body = text[found.end() :].strip() if found else text
+    given = fields.get("description") if isinstance(fields, dict) else None
+    return str(given or body.partition("\n")[0].lstrip("# ")), body

@@ -1,0 +1,44 @@
+"""A tool as one line of a prompt, which takes far fewer tokens than its JSON Schema."""
+
+from pentabus.shared.catalog import ToolSpec
+from pentabus.shared.values import Json, dump
+
+
+def signature(tool: ToolSpec, brief: bool = False) -> str:
+    description = " ".join(tool.description.split())
+    returns = f" -> {_shape(tool.returns, tool.returns)}" if tool.returns else ""
+    head = f"- {tool.name}({_fields(tool.parameters, tool.parameters, 0)}){returns}"
+    if brief:
+        return f"{head}: {description.partition('. ')[0]}"
+    notes = [
+        f"\n    {name}: {' '.join(schema['description'].split())}"
+        for name, schema in tool.parameters.get("properties", {}).items()
+        if isinstance(schema, dict) and schema.get("description")
+    ]
+    return f"{head}: {description}{''.join(notes)}"
+
+
+def _fields(schema: Json, root: Json, depth: int) -> str:
+    required = schema.get("required", ())
+    return ", ".join(
+        f"{name}{'' if name in required else '?'}: {_shape(field, root, depth + 1)}"
+        for name, field in schema.get("properties", {}).items()
+    )
+
+
+def _shape(schema: Json, root: Json, depth: int = 0) -> str:
+    if not isinstance(schema, dict) or depth > 4:
+        return "any"
+    if "$ref" in schema:
+        return _shape(root.get("$defs", {}).get(schema["$ref"].split("/")[-1]), root, depth + 1)
+    if "enum" in schema or "const" in schema:
+        return "|".join(map(dump, schema.get("enum") or [schema.get("const")]))
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        shapes = dict.fromkeys(_shape(option, root, depth) for option in options)
+        return "|".join(shape for shape in shapes if shape != "null")
+    if schema.get("properties"):
+        return "{" + _fields(schema, root, depth) + "}"
+    kind = schema.get("type", "any")
+    if kind == "array":
+        return f"[{_shape(schema.get('items'), root, depth + 1)}]"
+    return kind if isinstance(kind, str) else "|".join(kind)

@@ -1,0 +1,103 @@
+"""What an agent has said, called and seen, read back from its nodes."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from pentabus.shared.records import Snapshot, StoredNode
+from pentabus.shared.values import Json, dump, load
+from pentabus.shared.wire import Codec
+
+CAUSES = {
+    "failed": "The last plan failed",
+    "rejected": "The last attempt was rejected",
+    "surprised": "The plan was stopped",
+}
+
+
+@dataclass(slots=True)
+class Observation:
+    """A call, and what came of it."""
+
+    id: str  # of its node
+    tool: str
+    arguments: Json = None
+    output: Json = None
+    error: str | None = None
+    call_id: str | None = None  # as the model's server named it
+    extra: Json = None  # what that server wants back with it
+    cut: bool = False
+
+    @property
+    def result(self) -> str:
+        """The output or the error, as a model gets to read it."""
+        text = self.output if isinstance(self.output, str) else dump(self.output)
+        text = f"Error: {self.error}" if self.error else text or '""'
+        return f'{text}\n[cut: read_result has all of "{self.id}"]' if self.cut else text
+
+
+@dataclass(slots=True)
+class Turn:
+    """What the user said, if anything; then the agent's words and calls, with their results."""
+
+    user: str = ""
+    text: str = ""
+    calls: list[Observation] = field(default_factory=list)
+    reasoning: str = ""
+    earlier: bool = False  # it is another job of the conversation
+
+
+@dataclass(slots=True)
+class Memo:
+    """What a Planner leaves for the next, in its node's details."""
+
+    route: str | None = None  # empty if it chose none
+    reacting: bool = False
+    window: int | None = None  # once the server has turned out to have a smaller one
+    found: list[str] = field(default_factory=list)  # tools that the model has looked up
+    turn: Turn | None = None  # its calls have results only if no node was made for them
+
+
+MEMO: Codec[Memo] = Codec(Memo)
+
+
+def read_turns(snapshot: Snapshot, owner: str) -> tuple[list[Turn], Memo]:
+    """Return the turns of a job or an agent, one for each round, and the latest Planner's memo."""
+    rounds: defaultdict[int, list[StoredNode]] = defaultdict(list)
+    for node in snapshot.nodes.values():
+        if node.definition.parent == owner:
+            rounds[node.definition.round].append(node)
+    turns, latest = [], Memo()
+    for nodes in rounds.values():
+        turn = Turn()
+        for planner in (node for node in nodes if node.definition.role == "planner"):
+            request = planner.definition.node.input
+            if planner.state.status == "done":
+                latest = MEMO.decode(planner.details or "{}")
+                turn = latest.turn or turn
+            if "feedback" in request:
+                turn.user = f"{CAUSES[request['cause']]}: {request['feedback']}"
+        made = {
+            node.definition.node.id: node
+            for node in nodes
+            if "#" not in node.definition.path and node.state.absence != "dropped"
+        }
+        calls = {call.id: call for call in turn.calls}
+        for id, node in made.items():
+            calls[id] = _observed(calls.get(id) or Observation(id, node.action), node)
+        turn.calls = list(calls.values())
+        if turn != Turn():
+            turns.append(turn)
+    return turns, replace(latest, turn=None)
+
+
+def earlier_turn(job: Json) -> Turn:
+    """Read an entry of a conversation."""
+    output = job["output"] if isinstance(job["output"], str) else dump(job["output"])
+    text = output if job["status"] == "done" else f"(this ended as {job['status']})"
+    return Turn(job["goal"] or "(a written plan)", text or '""', earlier=True)
+
+
+def _observed(call: Observation, node: StoredNode) -> Observation:
+    state = node.state
+    error = None if state.status == "done" else state.error or state.reason or state.status
+    return replace(call, arguments=node.arguments, output=load(node.output or "null"), error=error)

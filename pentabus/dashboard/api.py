@@ -1,0 +1,190 @@
+"""The JSON API. docs/dashboard.md lists its routes."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeAlias
+
+from pydantic import Field
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from pentabus.agents.archive import Archive
+from pentabus.client import AsyncClient
+from pentabus.dashboard import listing
+from pentabus.dashboard.fleet import FleetReader
+from pentabus.dashboard.outline import UnknownNodeError, detail, outline
+from pentabus.dashboard.stream import as_sse
+from pentabus.handle import AsyncJob
+from pentabus.shared.documents import parse_document
+from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
+from pentabus.shared.events import Event
+from pentabus.shared.jobs import check_job, parse_job
+from pentabus.shared.plan import Budget
+from pentabus.shared.result import JobStatus
+from pentabus.shared.schema import Strict, validate
+from pentabus.shared.values import Json, dump
+
+Endpoint: TypeAlias = Callable[[Request], Awaitable[Json]]
+
+
+class _Search(Strict):
+    search: str = Field(default="", max_length=500)
+    status: JobStatus | None = None
+    before: float | None = None
+    limit: int = Field(default=50, ge=1, le=1000)
+
+
+class _Place(Strict):
+    after: str | None = Field(default=None, pattern=r"^[0-9]{1,19}(-[0-9]{1,19})?$")
+
+
+class _Signed(Strict):
+    by: str = Field(default="dashboard", min_length=1, max_length=200)
+
+
+class _Approval(_Signed):
+    node: str
+
+
+class _Rejection(_Approval):
+    reason: str | None = None
+
+
+class _Answer(_Approval):
+    text: str
+
+
+class _Resumption(Strict):
+    budget: Budget = Field(default_factory=Budget)
+
+
+class Api:
+    def __init__(self, client: AsyncClient) -> None:
+        self.stopping = asyncio.Event()  # ends the streams of events
+        self._client = client
+        self._archive = Archive(client.settings)
+        fleet = FleetReader(client)
+        routes: dict[str, Endpoint] = {
+            "GET /status": self._status,
+            "GET /fleet": lambda _: fleet.read(),
+            "GET /inbox": lambda _: listing.read_inbox(client),
+            "GET /events": self._fleet_events,
+            "GET /jobs": self._jobs,
+            "POST /jobs": self._submit,
+            "GET /jobs/{id}": lambda request: self._job(request).status(),
+            "GET /jobs/{id}/graph": self._graph,
+            "GET /jobs/{id}/nodes/{path}": self._node,
+            "GET /jobs/{id}/events": self._job_events,
+            "POST /jobs/{id}/{command}": self._command,
+        }
+        self.app = Starlette(
+            routes=[_route(*name.split(), endpoint) for name, endpoint in routes.items()],
+            exception_handlers=dict.fromkeys(
+                (PentabusError, HTTPException, ClientDisconnect), _explain
+            ),
+        )
+
+    def close(self) -> None:
+        self._archive.close()
+
+    async def _status(self, request: Request) -> Json:
+        client = self._client
+        counts = Counter(record.status for record in await listing.unfinished(client))
+        return {
+            "namespace": client.settings.redis.namespace,
+            "coordinator": await client.leader(),
+            "running": counts["running"],
+            "waiting": counts["waiting"],
+            "agents": list(dict.fromkeys(["default", *client.settings.agents])),
+        }
+
+    async def _jobs(self, request: Request) -> Json:
+        given = {name: value for name, value in request.query_params.items() if value}
+        query = validate(_Search, given)
+        return await listing.find_jobs(self._client, self._archive, **dict(query))
+
+    async def _submit(self, request: Request) -> Response:
+        client, limits = self._client, self._client.settings.limits
+        job = parse_job(await self._body(request), limits)
+        check_job(job, limits, (await client.standing() and await client.tools()) or None)
+        return _json({"id": (await client.submit(job)).id}, 202)
+
+    async def _graph(self, request: Request) -> Json:
+        job = self._job(request)
+        try:
+            return outline(await job.snapshot())
+        except UnknownJobError:  # it may be in the inbox still
+            empty: Json = {"nodes": [], "critical_path": [], "requests": []}
+            return listing.row(await job.status()) | empty
+
+    async def _node(self, request: Request) -> Json:
+        job = self._job(request)
+        return detail(await job.snapshot(), request.path_params["path"], await job.exchanges())
+
+    async def _job_events(self, request: Request) -> Response:
+        job = self._job(request)
+        given = request.headers.get("last-event-id") or request.query_params.get("after")
+        place = validate(_Place, {"after": given or None})
+        if not await job.record():
+            await job.status()  # an unknown job is refused before the stream opens
+        return self._stream(job.events(place.after))
+
+    async def _fleet_events(self, request: Request) -> Response:
+        return self._stream(self._client.watch())
+
+    async def _command(self, request: Request) -> Json:
+        job, body = self._job(request), await self._body(request) or {}
+        if not await job.record():
+            await job.status()
+        match request.path_params["command"]:
+            case "cancel":
+                await job.cancel(validate(_Signed, body).by)
+            case "resume":
+                await job.resume(validate(_Resumption, body).budget.model_dump(exclude_none=True))
+            case "approve":
+                await job.approve(**dict(validate(_Approval, body)))
+            case "reject":
+                await job.reject(**dict(validate(_Rejection, body)))
+            case "answer":
+                await job.answer(**dict(validate(_Answer, body)))
+            case _:
+                raise HTTPException(404, "the commands are cancel, resume, approve, reject, answer")
+        return {"id": job.id, "queued": await self._client.leader() is None}
+
+    def _job(self, request: Request) -> AsyncJob:
+        return self._client.job(request.path_params["id"])
+
+    def _stream(self, events: AsyncIterator[Event]) -> Response:
+        return StreamingResponse(as_sse(events, self.stopping), media_type="text/event-stream")
+
+    async def _body(self, request: Request) -> Json:
+        limits, data = self._client.settings.limits, bytearray()
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > limits.job_bytes:
+                raise HTTPException(413, limits.exceeded("the body is too large", "job_bytes"))
+        return parse_document(bytes(data), limits)
+
+
+def _route(method: str, path: str, endpoint: Endpoint) -> Route:
+    async def respond(request: Request) -> Response:
+        answer = await endpoint(request)
+        return answer if isinstance(answer, Response) else _json(answer)
+
+    return Route(path, respond, methods=[method])
+
+
+def _json(value: Json, status: int = 200) -> Response:
+    return Response(dump(value), status, media_type="application/json")
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return _json({"error": error.detail}, error.status_code)
+    if isinstance(error, UnknownJobError | UnknownNodeError):
+        return _json({"error": str(error)}, 404)
+    return _json({"error": str(error)}, 400 if isinstance(error, InputError) else 503)

@@ -1,0 +1,127 @@
+"""A job as the dashboard draws it: what follows what, when, and which chain set its length."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pentabus.dashboard.listing import requests_of, row
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.exchanges import Exchange
+from pentabus.shared.messages import Usage
+from pentabus.shared.records import ROOT, Snapshot, StoredNode, summary
+from pentabus.shared.values import Json, load, shorten
+
+_LONGEST_TEXT = 200
+
+
+class UnknownNodeError(InputError):
+    """The job has no node with this path."""
+
+
+def outline(snapshot: Snapshot) -> Json:
+    """The job with every node's state, but not the nodes' inputs and outputs."""
+    record, root = snapshot.record, snapshot.root
+    children: defaultdict[str, list[StoredNode]] = defaultdict(list)
+    for node in snapshot.nodes.values():
+        children[node.definition.parent].append(node)
+    after = {path: before for group in children.values() for path, before in _order(group).items()}
+    return row(summary(record)) | {
+        "now": time.time(),
+        "goal": snapshot.spec.goal,
+        "error": record.error,
+        "refused": record.refused,
+        "agent": snapshot.spec.agent,
+        "budget": record.budget,
+        "inputs": load(snapshot.inputs),
+        "output": load(root.output) if root and root.output else None,
+        "variables": {name: load(text) for name, text in snapshot.variables.items()},
+        "waited": root.state.waited if root else None,
+        "requests": requests_of(snapshot),
+        "nodes": [_brief(node, after[path]) for path, node in snapshot.nodes.items()],
+        "critical_path": _critical_path(snapshot, children, after, ROOT),
+    }
+
+
+def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json:
+    """All about one node. Its usage includes that of the nodes under it."""
+    if (node := snapshot.nodes.get(path)) is None:
+        others = suggest(path, snapshot.nodes)
+        raise UnknownNodeError(f'the job has no node "{shorten(path, 80)}"{others}')
+    within = (f"{path}.", f"{path}[")
+    spent = [e.usage for e in exchanges if e.usage and f"{e.node}.".startswith(within)]
+    state = node.state
+    return _brief(node, node.definition.after or []) | {
+        "input": node.arguments,
+        "output": node.output and load(node.output),
+        "details": node.details and load(node.details),
+        "error": state.error,
+        "reason": state.reason,
+        "worker": state.worker,
+        "decided_by": state.decided_by,
+        "usage": sum(spent, Usage()),
+        "exchanges": [exchange for exchange in exchanges if exchange.node == path],
+    }
+
+
+def _brief(node: StoredNode, after: list[str]) -> dict[str, Json]:
+    state = node.state
+    optional = {
+        "parent": node.definition.parent,
+        "attempts": state.attempts,
+        "started_at": state.started_at,
+        "ended_at": state.ended_at,
+        "waited": state.waited,
+        "error": state.error and shorten(state.error, _LONGEST_TEXT),
+    }
+    fields = {"path": node.definition.path, "action": node.action, "status": state.status}
+    return fields | {"after": after} | {name: value for name, value in optional.items() if value}
+
+
+def _order(siblings: list[StoredNode]) -> dict[str, list[str]]:
+    """Say what each node follows, with the order that rounds imply but no dependency states.
+
+    A plan follows its Planner. A Planner's next turn, the output and the verdict follow the
+    loose ends of all that came before.
+    """
+    after: dict[str, list[str]] = {}
+    followed: set[str] = set()
+    loose: list[str] = []
+    planner: str | None = None
+    rounds = {node.definition.path: node.definition.round for node in siblings}
+    for node in siblings:
+        own = node.definition
+        before = list(own.after or ())
+        if "#" in own.path and not before:
+            before = loose = [path for path in loose if path not in followed]
+        elif planner and all(rounds.get(path) != own.round for path in before):
+            before.append(planner)
+        after[own.path] = list(before)
+        followed.update(before)
+        loose.append(own.path)
+        planner = own.path if own.role == "planner" else planner
+    return after
+
+
+def _critical_path(
+    snapshot: Snapshot,
+    children: dict[str, list[StoredNode]],
+    after: dict[str, list[str]],
+    parent: str,
+) -> list[str]:
+    """Walk back from the node that ended last, each time to the one that let it start."""
+
+    def end(path: str) -> tuple[float, int]:
+        node = snapshot.nodes[path]
+        state = node.state
+        if not (state.started_at or state.waited):
+            return 0, node.definition.order
+        return state.ended_at or float("inf"), node.definition.order
+
+    chain: list[str] = []
+    candidates = [node.definition.path for node in children.get(parent, ())]
+    while candidates:
+        last = max(candidates, key=end)
+        if end(last)[0]:
+            chain += [*reversed(_critical_path(snapshot, children, after, last)), last]
+        candidates = after[last]
+    return chain[::-1]
