@@ -199,7 +199,8 @@ class Worker:
                 task.cancel()
         with suppress(BusError, TimeoutError):
             async with asyncio.timeout(1):
-                await self._link.leave(list(self._slots))
+                if self.ready.is_set():  # one that was refused must write nothing
+                    await self._link.leave(list(self._slots))
         for handler in self._handlers.values():
             if close := getattr(handler, "close", None):
                 await close()

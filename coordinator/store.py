@@ -45,6 +45,8 @@ class Store:
         epoch, stamp = await self._script("lead", keys, [self._name, self._term, FORMAT])
         self.epoch, self._seq = int(epoch), 0
         self._set_clock(stamp)
+        if self.epoch < 0:  # a newer version has been here since this process started
+            await self.redis.persist(self.redis.check)
         return self.epoch > 0
 
     async def resign(self) -> None:

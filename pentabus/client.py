@@ -104,6 +104,7 @@ class AsyncClient:
 
     async def watch(self) -> AsyncIterator[Event]:
         """Yield the events of the whole fleet, from now on."""
+        await self.check()
         redis, key = self.redis, self.redis.keys.feed
         latest = await redis.call("XREVRANGE", key, "+", "-", "COUNT", 1)
         last = latest[0][0] if latest else b"0"
@@ -114,24 +115,27 @@ class AsyncClient:
                     yield event
 
     async def tools(self) -> Catalog:
+        await self.check()
         return await bus.read_catalog(self.redis) or {}
 
     async def workers(self) -> list[WorkerInfo]:
+        await self.check()
         return await bus.read_workers(self.redis)
 
     async def leader(self) -> str | None:
+        await self.check()
         name = await self.redis.script("leader", [self.redis.keys.leader])
         return name.decode() if name else None
 
     async def standing(self) -> bool:
         """Say whether a fleet that stands by itself serves the namespace."""
-        await self.check()
         serving = any(not worker.private and worker.slots for worker in await self.workers())
         leader = await self.leader() if serving else None
         return leader is not None and not leader.startswith(bus.PRIVATE_LEADER)
 
     async def variables(self, job: str | None = None) -> dict[str, Json]:
         """The fleet's variables, or a job's."""
+        await self.check()
         return {k: load(v) for k, v in (await bus.read_variables(self.redis, job)).items()}
 
     async def set_variable(self, name: str, value: Json) -> None:
@@ -141,6 +145,7 @@ class AsyncClient:
         await self.command(unset=name)
 
     async def schedules(self) -> list[Schedule]:
+        await self.check()
         return await bus.read_schedules(self.redis)
 
     async def add_schedule(

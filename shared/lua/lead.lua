@@ -2,7 +2,11 @@
 --
 -- KEYS     leader, format
 -- ARGV     name, lease in ms, format version
--- Returns  {the new epoch or 0, time}
+-- Returns  {the new epoch, or 0 to stand by, or -1 if the data is of a newer format; time}
+local format = tonumber(redis.call('GET', KEYS[2]) or ARGV[3])
+if not format or format > tonumber(ARGV[3]) then
+  return {-1, stamp}
+end
 local holder = redis.call('HMGET', KEYS[1], 'name', 'until', 'epoch')
 if holder[1] and holder[1] ~= ARGV[1] and tonumber(holder[2]) > now then
   return {0, stamp}
