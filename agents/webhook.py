@@ -2,8 +2,6 @@
 
 import asyncio
 
-import httpx2
-
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.builtin import web
 from pentabus.shared.errors import ToolError
@@ -19,19 +17,19 @@ _PASSING = (408, 425, 429)
 async def deliver(attempt: Attempt, settings: Settings) -> Done | Failed:
     inputs = (await attempt.scope(("inputs",)))["inputs"]
     address, headers = inputs["url"], {"Idempotency-Key": attempt.assignment.job}
+    hosts = settings.toolbox.hosts
     await attempt.start(retry=RETRIES)
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             page = await web.fetch(
-                address, settings.toolbox.hosts, method="POST", headers=headers, body=inputs["body"]
+                address, hosts, method="POST", headers=headers, body=inputs["body"], follow=False
             )
     except TimeoutError:
         return Failed(f"the receiver did not answer in {TIMEOUT_SECONDS:g} s", retryable=True)
     except ToolError as error:
         text = str(error).replace(shorten(address, 200), "the receiver")  # its path may be a secret
         return Failed(text, retryable="toolbox.hosts" not in text)
-    # A POST that is redirected may go on as a GET, without its body.
-    if 300 <= page.status < 400 or httpx2.URL(page.url).raw_path != httpx2.URL(address).raw_path:
+    if 300 <= page.status < 400:  # followed, a POST may go on as a GET, without its body
         return Failed("the receiver redirects; give its final address as the webhook")
     if page.status >= 400:
         passing = page.status >= 500 or page.status in _PASSING

@@ -111,6 +111,7 @@ async def fetch(
     headers: Mapping[str, str] | None = None,
     query: Mapping[str, Json] | None = None,
     body: Json = None,
+    follow: bool = True,
 ) -> Page:
     """Make a request, checking each redirect afresh. Any status is a Page.
 
@@ -140,7 +141,8 @@ async def fetch(
             sent.update(given)
             sent.update(own)
             page = await _send(method, url, addresses, sent, body)
-            if page.status not in (301, 302, 303, 307, 308) or "location" not in page.headers:
+            moved = page.status in (301, 302, 303, 307, 308) and "location" in page.headers
+            if not (moved and follow):
                 return page
             was_secure |= url.scheme == "https"
             former, url = url, url.join(page.headers["location"])
