@@ -1,12 +1,12 @@
 """What a handler gets: one attempt at one node, and all that it may do while it runs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from pentabus.agents.keeper import VOID, Keeper, Requests, RevokedError
 from pentabus.agents.link import Link
@@ -59,6 +59,7 @@ class Attempt:
         self.started = False
         self.stopping = False  # a cancel, a replan or a lapsed lease is ending it
         self.lingering: asyncio.Future[object] | None = None
+        self.stand_in: Callable[..., Awaitable[Any]] | None = None  # for the model, in a replay
         self._keeper = keeper
         self._requests = Requests()
         self._notes = 0

@@ -47,7 +47,7 @@ def build_worker(
     import_paths(toolbox.given if toolbox else ())  # an isolated closure is refused now
 
     def handler_for(role: Role) -> Handler:
-        return _build_handler(settings, role, toolbox)
+        return build_handler(settings, role, toolbox)
 
     slots: dict[str, int] = {}
     for role in roles:
@@ -81,7 +81,7 @@ def _tool_queues(asked: Sequence[str], specs: list[ToolSpec]) -> list[str]:
     return list(dict.fromkeys(["executor", *named, *(queue for queue in asked if queue != "*")]))
 
 
-def _build_handler(settings: Settings, role: Role, toolbox: Toolbox | None) -> Handler:
+def build_handler(settings: Settings, role: Role, toolbox: Toolbox | None) -> Handler:
     if path := _settings_of(settings, role).handler:
         build = import_object(path, settings)
         if not isinstance(build, type) or not hasattr(build, "handle"):

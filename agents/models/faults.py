@@ -6,6 +6,7 @@ from typing import Literal, Self, TypeAlias
 from pentabus.agents.models.servers import ABOUT_STRUCTURE, NO_TOOLS, OVERFLOW
 from pentabus.shared.values import Json, dump
 
+TOO_LONG = "got a prompt that is too long for its context"
 Kind: TypeAlias = Literal[
     "passing",  # try again
     "limited",  # try again, and slow the whole fleet
@@ -38,7 +39,7 @@ class Fault(Exception):
         if status == 429:
             kind = "quota" if "insufficient_quota" in whole else "limited"
         elif status == 413 or OVERFLOW.search(whole):
-            kind, text = "overflow", f"got a prompt that is too long for its context, and {text}"
+            kind, text = "overflow", f"{TOO_LONG}, and {text}"
         elif status in (400, 422) or ABOUT_STRUCTURE.search(whole) or NO_TOOLS.search(whole):
             kind = "refused"
         elif status in (200, 408, 409) or status >= 500:

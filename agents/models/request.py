@@ -75,7 +75,8 @@ async def send(
     async with attempt.spend(reserve) as spending:
         began = time.monotonic()
         try:
-            reply = await exchange(model, body, call.listener.hear, settings.limits.output_bytes)
+            ask = attempt.stand_in or exchange
+            reply = await ask(model, body, call.listener.hear, settings.limits.output_bytes)
         except Fault as fault:
             if fault.kind == "quota":
                 fault.kind = "limited" if dialect.quota_returns else "down"
