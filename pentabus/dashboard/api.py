@@ -24,18 +24,10 @@ from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import check_job, parse_job
 from pentabus.shared.plan import Budget
-from pentabus.shared.result import JobStatus
 from pentabus.shared.schema import Strict, validate
 from pentabus.shared.values import Json, dump
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Json]]
-
-
-class _Search(Strict):
-    search: str = Field(default="", max_length=500)
-    status: JobStatus | None = None
-    before: float | None = None
-    limit: int = Field(default=50, ge=1, le=1000)
 
 
 class _Place(Strict):
@@ -93,7 +85,7 @@ class Api:
 
     async def _status(self, request: Request) -> Json:
         client = self._client
-        counts = Counter(record.status for record in await listing.unfinished(client))
+        counts = Counter(record.status for record in await listing.held_jobs(client))
         return {
             "namespace": client.settings.redis.namespace,
             "coordinator": await client.leader(),
@@ -104,8 +96,7 @@ class Api:
 
     async def _jobs(self, request: Request) -> Json:
         given = {name: value for name, value in request.query_params.items() if value}
-        query = validate(_Search, given)
-        return await listing.find_jobs(self._client, self._archive, **dict(query))
+        return await listing.find_jobs(self._client, self._archive, validate(listing.Search, given))
 
     async def _submit(self, request: Request) -> Response:
         client, limits = self._client, self._client.settings.limits
@@ -116,7 +107,8 @@ class Api:
     async def _graph(self, request: Request) -> Json:
         job = self._job(request)
         try:
-            return outline(await job.snapshot())
+            snapshot = await job.snapshot()
+            return outline(snapshot) | {"archived": not await job.record()}
         except UnknownJobError:  # it may be in the inbox still
             empty: Json = {"nodes": [], "critical_path": [], "requests": []}
             return listing.row(await job.status()) | empty
@@ -129,9 +121,15 @@ class Api:
         job = self._job(request)
         given = request.headers.get("last-event-id") or request.query_params.get("after")
         place = validate(_Place, {"after": given or None})
-        if not await job.record():
-            await job.status()  # an unknown job is refused before the stream opens
+        # `status` refuses an unknown job before the stream opens.
+        if not await job.record() and (await job.status()).ended and not await job.record():
+            return self._stream(self._archived_events(job.id, place.after or "0"))
         return self._stream(job.events(place.after))
+
+    async def _archived_events(self, job: str, after: str) -> AsyncIterator[Event]:
+        for event in await asyncio.to_thread(self._archive.events, job):
+            if _position(event.id or "0") > _position(after):
+                yield event
 
     async def _fleet_events(self, request: Request) -> Response:
         return self._stream(self._client.watch())
@@ -139,7 +137,7 @@ class Api:
     async def _command(self, request: Request) -> Json:
         job, body = self._job(request), await self._body(request) or {}
         if not await job.record():
-            await job.status()
+            await job.status()  # refuses an unknown job
         match request.path_params["command"]:
             case "cancel":
                 await job.cancel(validate(_Signed, body).by)
@@ -176,6 +174,11 @@ def _route(method: str, path: str, endpoint: Endpoint) -> Route:
         return answer if isinstance(answer, Response) else _json(answer)
 
     return Route(path, respond, methods=[method])
+
+
+def _position(event_id: str) -> tuple[int, int]:
+    time, _, sequence = event_id.partition("-")
+    return int(time), int(sequence or 0)
 
 
 def _json(value: Json, status: int = 200) -> Response:

@@ -1,10 +1,11 @@
 """The fleet as it stands: workers, queues, locks, variables, schedules and spending."""
 
+import time
 from collections import Counter
 
 from pentabus.client import AsyncClient
 from pentabus.coordinator.locks import shown
-from pentabus.dashboard.listing import add_goals, row
+from pentabus.dashboard.listing import held_jobs, row, with_goals
 from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.messages import Usage
 from pentabus.shared.records import HOLD
@@ -25,6 +26,7 @@ class FleetReader:
         client = self._client
         leader, figures = await client.leader(), await self._latest_figures()
         return {
+            "now": time.time(),
             "coordinator": leader,
             "workers": await self._workers(),
             "figures": {"at": figures.at, **figures.data} if figures and leader else None,
@@ -76,11 +78,12 @@ class FleetReader:
         return [locks[name] for name in sorted(locks)]
 
     async def _spending(self) -> Json:
-        jobs = await self._client.jobs()
-        spenders = [job for job in jobs if job.usage.tokens]
-        spenders.sort(key=lambda job: (job.usage.usd, job.usage.tokens), reverse=True)
+        jobs = await held_jobs(self._client, ended=True)
+        spent = [(job.usage, job) for job in jobs if job.usage and job.usage.tokens]
+        spent.sort(key=lambda pair: (pair[0].usd, pair[0].tokens), reverse=True)
+        costliest = await with_goals(self._client, [job for _, job in spent[:_COSTLIEST]])
         return {
             "jobs": len(jobs),
-            "usage": sum((job.usage for job in spenders), Usage()),
-            "costliest": list(map(row, await add_goals(self._client, spenders[:_COSTLIEST]))),
+            "usage": sum((usage for usage, _ in spent), Usage()),
+            "costliest": list(map(row, costliest)),
         }

@@ -1,62 +1,86 @@
-"""Lists of jobs: those in Redis and the archive together, and those that wait for a person."""
+"""Lists of jobs: those in Redis and the archive together, and those that wait for a person.
+
+Pages ask for these every few seconds, so only the rows that are sent become Results.
+"""
 
 import asyncio
+import time
 from collections.abc import Sequence
+
+from pydantic import Field
 
 from pentabus.agents.archive import Archive
 from pentabus.client import AsyncClient
+from pentabus.shared.bus import read_records
 from pentabus.shared.errors import PentabusError
-from pentabus.shared.records import SPEC, JobRecord, Snapshot
-from pentabus.shared.result import Result
+from pentabus.shared.records import SPEC, JobRecord, Snapshot, summary
+from pentabus.shared.result import JobStatus, Result
+from pentabus.shared.schema import Strict
 from pentabus.shared.values import Json, shorten
 
 _LONGEST_TEXT = 500
-_SPECS_AT_ONCE = 256
+_AT_ONCE = 256
 _INBOX_JOBS = 50
 
 
-async def find_jobs(
-    client: AsyncClient,
-    archive: Archive,
-    limit: int,
-    search: str,
-    status: str | None,
-    before: float | None,
-) -> Json:
-    held = await client.jobs()
+class Search(Strict):
+    search: str = Field(default="", max_length=500)
+    status: JobStatus | None = None
+    before: float | None = None
+    offset: int = Field(default=0, ge=0, le=100_000)
+    limit: int = Field(default=50, ge=1, le=1000)
+
+
+async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Json:
+    search, status, before = query.search.strip(), query.status, query.before
+    end, held = query.offset + query.limit, await held_jobs(client, ended=True)
     matching = [
         job
-        for job in reversed(held)
-        if status in (None, job.status) and (before is None or _submitted(job) < before)
+        for job in sorted(held, key=lambda job: (job.submitted_at, job.entry), reverse=True)
+        if status in (None, job.status) and (before is None or job.submitted_at < before)
     ]
     found: list[Result] = []
-    step = _SPECS_AT_ONCE if search else min(limit + 1, _SPECS_AT_ONCE)
+    step = _AT_ONCE if search else min(end + 1, _AT_ONCE)
     for start in range(0, len(matching), step):
-        some = await add_goals(client, matching[start : start + step])
+        some = await with_goals(client, matching[start : start + step])
         found += (j for j in some if search.lower() in f"{j.id}\n{j.goal or ''}".lower())
-        if len(found) > limit:
+        if len(found) > end:
             break
 
     # Of a job that is in both, Redis has the later word: it may have been resumed.
     known, note = {job.id for job in held}, None
-    stale = len(held) - len(matching)
+    most = end + 1 + sum(job.resumed_at is not None for job in held)
     try:
-        older = await asyncio.to_thread(archive.recent, limit + 1 + stale, search, status, before)
+        older = await asyncio.to_thread(archive.recent, most, search, status, before)
     except PentabusError as error:
         older, note = [], str(error)
     for job in older:
         if job.id not in known:
             known.add(job.id)
             found.append(job)
-    found.sort(key=_submitted, reverse=True)
-    return {"jobs": list(map(row, found[:limit])), "more": len(found) > limit, "note": note}
+    found.sort(key=lambda job: job.submitted_at or 0, reverse=True)
+    jobs = list(map(row, found[query.offset : end]))
+    return {"jobs": jobs, "more": len(found) > end, "note": note, "now": time.time()}
 
 
-async def add_goals(client: AsyncClient, jobs: Sequence[Result]) -> Sequence[Result]:
-    if jobs:
-        specs = await client.redis.script("specs", [client.redis.keys.job(j.id) for j in jobs])
-        for job, spec in zip(jobs, specs, strict=True):
-            job.goal = SPEC.decode(spec).goal if spec else None
+async def held_jobs(client: AsyncClient, *, ended: bool = False) -> list[JobRecord]:
+    """The jobs that a Coordinator holds, and with `ended` also those that ended last."""
+    redis = client.redis
+    names = set(await redis.call("SMEMBERS", redis.keys.live))
+    if ended:
+        names.update(f[b"job"] for _, f in await redis.call("XRANGE", redis.keys.endings, "-", "+"))
+    ids = [name.decode() for name in names]
+    records: list[JobRecord] = []
+    for start in range(0, len(ids), _AT_ONCE):
+        records += filter(None, await read_records(redis, ids[start : start + _AT_ONCE]))
+    return records
+
+
+async def with_goals(client: AsyncClient, records: Sequence[JobRecord]) -> list[Result]:
+    jobs = list(map(summary, records))
+    specs = await client.redis.script("specs", [client.redis.keys.job(job.id) for job in jobs])
+    for job, spec in zip(jobs, specs, strict=True):
+        job.goal = SPEC.decode(spec).goal if spec else None
     return jobs
 
 
@@ -66,19 +90,14 @@ def row(job: Result) -> Json:
     return fields | {name: text and shorten(text, _LONGEST_TEXT) for name, text in texts.items()}
 
 
-async def unfinished(client: AsyncClient) -> list[JobRecord]:
-    ids = await client.redis.call("SMEMBERS", client.redis.keys.live)
-    records = await asyncio.gather(*(client.records.add(id.decode()) for id in ids))
-    return [record for record in records if record and record.ended_at is None]
-
-
 async def read_inbox(client: AsyncClient) -> Json:
     """The calls and questions of the jobs that have waited longest."""
-    records = [record for record in await unfinished(client) if record.status == "waiting"]
+    records = [record for record in await held_jobs(client) if record.status == "waiting"]
     records.sort(key=lambda record: (record.paused_at, record.id))
     snapshots = await asyncio.gather(*(client.snapshots.add(r.id) for r in records[:_INBOX_JOBS]))
     requests = [request for each in snapshots if each for request in requests_of(each)]
-    return {"requests": requests, "more": max(0, len(records) - _INBOX_JOBS)}
+    more = len(requests) > _AT_ONCE or len(records) > _INBOX_JOBS
+    return {"requests": requests[:_AT_ONCE], "more": more}
 
 
 def requests_of(snapshot: Snapshot) -> list[Json]:
@@ -98,7 +117,3 @@ def requests_of(snapshot: Snapshot) -> list[Json]:
         for path, node in snapshot.nodes.items()
         if (state := node.state).asks_person and state.wait
     ]
-
-
-def _submitted(job: Result) -> float:
-    return job.submitted_at or 0

@@ -29,6 +29,7 @@ def outline(snapshot: Snapshot) -> Json:
         "now": time.time(),
         "goal": snapshot.spec.goal,
         "error": record.error,
+        "resumed_at": record.resumed_at,
         "refused": record.refused,
         "agent": snapshot.spec.agent,
         "budget": record.budget,
@@ -85,19 +86,19 @@ def _order(siblings: list[StoredNode]) -> dict[str, list[str]]:
     """
     after: dict[str, list[str]] = {}
     followed: set[str] = set()
-    loose: list[str] = []
     planner: str | None = None
     rounds = {node.definition.path: node.definition.round for node in siblings}
     for node in siblings:
         own = node.definition
         before = list(own.after or ())
         if "#" in own.path and not before:
-            before = loose = [path for path in loose if path not in followed]
+            last = next(reversed(after), "")
+            abreast = own.path.startswith("check#") and last.startswith("check#")
+            before = after[last] if abreast else [path for path in after if path not in followed]
         elif planner and all(rounds.get(path) != own.round for path in before):
             before.append(planner)
-        after[own.path] = list(before)
+        after[own.path] = before
         followed.update(before)
-        loose.append(own.path)
         planner = own.path if own.role == "planner" else planner
     return after
 

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from time import monotonic
 
+from pentabus.shared.errors import PentabusError
 from pentabus.shared.events import EVENT, Event
 
 _BATCH = 1000
@@ -16,8 +18,9 @@ async def as_sse(events: AsyncIterator[Event], stopping: asyncio.Event) -> Async
     gathered: asyncio.Queue[Event] = asyncio.Queue(_BATCH)
 
     async def gather() -> None:
-        async for event in events:
-            await gathered.put(event)
+        with suppress(PentabusError):  # the stream ends, and its reader is told why on its return
+            async for event in events:
+                await gathered.put(event)
 
     gathering = asyncio.create_task(gather())
     spoke = monotonic()

@@ -1,0 +1,108 @@
+// Talk to /api. Nothing is asked while the tab is hidden, and less is asked of a busy server.
+
+const KEY = "pentabus.token";
+const REST = 10; // a reader rests for this many times as long as its last request took
+const LONGEST_REST = 8000;
+
+export const token = {
+  get: () => localStorage.getItem(KEY),
+  set: (value) => (value ? localStorage.setItem(KEY, value) : localStorage.removeItem(KEY)),
+};
+
+export const jobPath = (id) => `jobs/${encodeURIComponent(id)}`;
+export const get = async (path) => parse(await (await send(path)).text());
+
+export async function post(path, body = {}) {
+  const text = typeof body === "string" ? body : JSON.stringify(body);
+  const reply = await (await send(path, { method: "POST", body: text })).json();
+  dispatchEvent(new Event("stale"));
+  return reply;
+}
+
+async function send(path, options = {}) {
+  const headers = { ...options.headers, Authorization: `Bearer ${token.get()}` };
+  const response = await fetch(`api/${path}`, { ...options, headers }).catch(() => {
+    throw new Error("the dashboard's server does not answer");
+  });
+  if (response.ok) return response;
+  if (response.status === 401) dispatchEvent(new Event("refused"));
+  const { error } = await response.json().catch(() => ({}));
+  throw new Error(error ?? `the server answered ${response.status}`);
+}
+
+/** A JavaScript number would round a long integer, and somebody would approve the wrong call. */
+function parse(text) {
+  if (!/[:,[]-?\d{16}/.test(text)) return JSON.parse(text);
+  const long = (context) => /^-?\d{16,}$/.test(context?.source);
+  return JSON.parse(text, (_, value, context) => (long(context) ? JSON.rawJSON(context.source) : value));
+}
+
+/** Keeps `value` or `error` up to date, with one request at a time, until the signal aborts. */
+export class Reader {
+  #timer;
+  #busy = false;
+  #again = null;
+  #rested = 0;
+
+  constructor({ signal, redraw }, load, every = null) {
+    Object.assign(this, { signal, redraw, load, every });
+    addEventListener("stale", () => this.now(), { signal });
+    this.now();
+  }
+
+  /** Read once the server has had its rest. */
+  soon(least = 0) {
+    if (this.#busy) this.#again ??= () => this.soon();
+    else this.#timer ??= setTimeout(() => this.now(), Math.max(least, this.#rested - Date.now()));
+  }
+
+  async now() {
+    this.#timer = clearTimeout(this.#timer);
+    if (this.signal.aborted || document.hidden) return;
+    if (this.#busy) return void (this.#again = () => this.now());
+    const began = Date.now();
+    this.#busy = true;
+    try {
+      [this.value, this.error] = [await this.load(), null];
+    } catch (error) {
+      this.error = error.message;
+    }
+    this.redraw();
+    this.#rested = Date.now() + Math.min(Math.max(250, REST * (Date.now() - began)), LONGEST_REST);
+    const again = this.#again;
+    [this.#busy, this.#again] = [false, null];
+    if (again) again();
+    else if (this.every || this.error) this.soon(this.every ?? 2000);
+  }
+}
+
+/** Pass on a job's events in batches, and reconnect after the last one for as long as `more()`. */
+export async function follow(path, signal, take, more) {
+  let last = "";
+  do {
+    const leaving = new AbortController();
+    const either = AbortSignal.any([signal, leaving.signal]);
+    // A browser opens only six connections to a host, so a hidden tab gives its own back.
+    document.addEventListener("visibilitychange", () => leaving.abort(), { signal: either });
+    try {
+      if (!document.hidden) {
+        const options = { signal: either, headers: { "Last-Event-ID": last } };
+        const { body } = await send(`${path}/events`, options);
+        const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+        for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+          const lines = (rest + chunk.value).split("\n");
+          rest = lines.pop();
+          const events = lines.filter((line) => line.startsWith("data:")).map((line) => parse(line.slice(5)));
+          last = events.at(-1)?.id ?? last;
+          if (events.length) take(events);
+        }
+        if (!more()) return;
+      }
+    } catch {
+      // The page's readers report a server that is away.
+    } finally {
+      leaving.abort();
+    }
+    await new Promise((resolve) => setTimeout(resolve, 1500));
+  } while (!signal.aborted);
+}

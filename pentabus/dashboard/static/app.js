@@ -1,0 +1,109 @@
+// The frame of every page: signing in, the address, the header and the shortcuts.
+//
+// A page is a function of {signal, redraw, query, go, path}. It starts its readers, and returns the
+// function that describes it.
+
+import { Reader, get, token } from "./api.js";
+import { h, render } from "./dom.js";
+import { fleetPage } from "./fleet.js";
+import { inboxPage } from "./inbox.js";
+import { jobPage } from "./job.js";
+import { askForJob, jobsPage } from "./jobs.js";
+import { field, icon, iconButton, notice, submitting } from "./parts.js";
+
+const PAGES = { jobs: jobsPage, inbox: inboxPage, fleet: fleetPage };
+const root = document.documentElement;
+let leaving, status, name, describe;
+
+function open() {
+  if (location.hash.startsWith("#token=")) {
+    token.set(location.hash.slice("#token=".length));
+    history.replaceState(null, "", "#/jobs");
+  }
+  leaving?.abort();
+  const { signal } = (leaving = new AbortController());
+  if (!token.get()) return render(document.getElementById("app"), signIn());
+  const [path, search] = location.hash.slice(2).split("?");
+  const [first, id] = path.split("/");
+  const query = new URLSearchParams(search);
+  function go(changes) {
+    for (const [key, value] of Object.entries(changes)) value ? query.set(key, value) : query.delete(key);
+    history.replaceState(null, "", `#/${path}${query.size ? `?${query}` : ""}`);
+    redraw();
+  }
+  const redraw = () => signal.aborted || draw();
+  const context = { signal, redraw, query, go, path };
+  name = Object.hasOwn(PAGES, first) ? first : "jobs";
+  status = Object.assign(new Reader(context, () => get("status"), 3000), { value: status?.value });
+  describe = (id ? jobPage : PAGES[name])(context);
+  draw();
+  scrollTo(0, 0);
+  document.querySelector("main").focus({ preventScroll: true });
+}
+
+function draw() {
+  const { namespace, coordinator, waiting } = status.value ?? {};
+  const link = (page, title, badge) =>
+    h("a", { href: `#/${page}`, "aria-current": page === name && "page" }, title, badge > 0 && h("span.badge", badge));
+  document.title = `${waiting ? `(${waiting}) ` : ""}Pentabus`;
+  render(document.getElementById("app"),
+    h("header.top",
+      h("a.brand", { href: "#/jobs", "aria-label": "Pentabus" }, h("img", { src: "icon.svg", alt: "" }), h("span.wide", "Pentabus")),
+      h("nav", link("jobs", "Jobs"), link("inbox", "Inbox", waiting), link("fleet", "Fleet")),
+      namespace && h("span.namespace.wide", { class: coordinator && !status.error ? "done" : "failed", title: "Namespace" }, namespace),
+      iconButton("theme", "Switch between light and dark", switchTheme),
+      iconButton("leave", "Sign out", signOut),
+      h("button.primary", { onclick: newJob, "aria-label": "New job" }, icon("plus"), h("span.wide", "New job"))),
+    h("main", { key: location.hash.split("?")[0], tabindex: -1 },
+      status.error
+        ? notice("failed", `Not live: ${status.error}. Trying again.`)
+        : coordinator === null && notice("waiting", "No Coordinator is running, so jobs and answers wait. Start the fleet: pentabus up"),
+      describe(status.error)));
+}
+
+function signIn() {
+  async function send(fields) {
+    token.set(fields.token.trim());
+    await get("status").catch((error) => {
+      throw token.get() ? error : new Error("that is not this dashboard's token");
+    });
+    open();
+  }
+  return h("main.gate", h("form.card", { onsubmit: submitting(send) },
+    h("h1.brand", h("img", { src: "icon.svg", alt: "" }), "Pentabus"),
+    h("p.quiet", "Open the link that ", h("code", "pentabus dashboard"), " printed, or enter ", h("code", "PENTABUS_DASHBOARD_TOKEN"), "."),
+    field("Token", h("input", { name: "token", type: "password", required: true, autofocus: true, pattern: "\\s*[!-~]+\\s*" })),
+    h("output"),
+    h("button.primary", "Sign in")));
+}
+
+function signOut() {
+  token.set(null);
+  open();
+}
+
+function switchTheme() {
+  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.setItem("pentabus.theme", (root.dataset.theme = dark ? "light" : "dark"));
+}
+
+const newJob = () => askForJob(status.value?.agents ?? []);
+const SHORTCUTS = {
+  j: () => (location.hash = "#/jobs"),
+  i: () => (location.hash = "#/inbox"),
+  f: () => (location.hash = "#/fleet"),
+  n: newJob,
+  "/": () => document.querySelector("[type=search]")?.focus(),
+};
+
+addEventListener("keydown", (event) => {
+  const typing = event.target.closest("input, textarea, select, dialog");
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || !SHORTCUTS[event.key] || !token.get()) return;
+  event.preventDefault();
+  SHORTCUTS[event.key]();
+});
+addEventListener("refused", signOut);
+addEventListener("hashchange", open);
+document.addEventListener("visibilitychange", () => dispatchEvent(new Event("stale")));
+root.dataset.theme = localStorage.getItem("pentabus.theme") ?? "";
+open();

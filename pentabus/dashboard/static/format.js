@@ -1,0 +1,36 @@
+// Numbers, times and values as text.
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export const number = (value) => value.toLocaleString("en");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const tokens = (usage) => (usage?.prompt_tokens ?? 0) + (usage?.completion_tokens ?? 0);
+export const usd = (value = 0) => `$${value.toFixed(value && value < 1 ? 4 : 2)}`;
+export const clock = (at) => CLOCK.format(at * 1000);
+export const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+export const ended = ({ status }) => !["pending", "running", "waiting"].includes(status);
+
+export function moment(at) {
+  if (!at) return "–";
+  return new Date(at * 1000).toDateString() === new Date().toDateString() ? clock(at) : DATE.format(at * 1000);
+}
+
+export function duration(seconds) {
+  if (seconds < 1) return `${Math.round(Math.max(0, seconds) * 1000)} ms`;
+  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172800 ? `${(seconds / 3600).toFixed(1)} h` : `${Math.round(seconds / 86400)} days`;
+}
+
+export function spent(usage) {
+  const about = usage.estimated ? "about " : "";
+  const parts = `${number(usage.prompt_tokens)} in, ${number(usage.completion_tokens)} out`;
+  return `${about}${count(tokens(usage), "token")} (${parts}) · ${usd(usage.usd)}`;
+}
+
+/** JSON in which characters that are invisible, or that reorder text, are spelled out. */
+export function json(value) {
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value, null, 2).replace(/\p{Cf}/gu, (found) => found.split("").map(escape).join(""));
+}
