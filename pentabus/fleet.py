@@ -16,14 +16,15 @@ from pentabus import embedded
 from pentabus.client import AsyncClient
 from pentabus.handle import AsyncJob
 from pentabus.shared.catalog import Catalog
-from pentabus.shared.errors import InputError, PentabusError
+from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
 from pentabus.shared.jobs import check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
 from pentabus.shared.portal import Portal
-from pentabus.shared.records import PRIVATE
+from pentabus.shared.records import LEARNING, PRIVATE
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
+from pentabus.shared.settings.agents import STRATEGIES
 
 if TYPE_CHECKING:
     from pentabus.agents.worker import Worker
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 Tools = Sequence[Callable[..., Any]]
 _PARTING_SECONDS = 10
 _STUCK_SECONDS = 3
+_LEARNING_SECONDS = 130  # the Memory worker gives up sooner
 _log = logging.getLogger("pentabus")
 
 
@@ -41,6 +43,7 @@ class Fleet:
     private: Private | None  # what this process serves itself
     unfinished: set[str] = field(default_factory=set)  # the jobs that need this process
     _unclaimed: dict[str, Job] = field(default_factory=dict)  # those that may be another's still
+    learning: set[asyncio.Task[bool]] = field(default_factory=set)  # waited for only at the exit
 
     @property
     def own(self) -> bool:
@@ -60,7 +63,7 @@ class Fleet:
         check_job(job, self.settings.limits, await self.catalog())
         if self.own:
             agent = self.settings.agent(job.agent)
-            if job.judged or not job.plan:
+            if job.judged or (not job.plan and agent.strategy in STRATEGIES and not agent.routes):
                 self.settings.model(agent.model)
 
     async def submit(self, job: Job, *, dry_run: bool = False) -> AsyncJob:
@@ -77,10 +80,25 @@ class Fleet:
         result = await job.wait()
         # Archiving waits for every tool to stop, and one that was given up on may never do so.
         stuck = any(node.status in ("cancelled", "failed") for node in result.nodes.values())
-        if self.own and not await job.archived(_STUCK_SECONDS if stuck else _PARTING_SECONDS):
+        if self.own and LEARNING in result.nodes:
+            self.learning.add(task := asyncio.create_task(job.archived(_LEARNING_SECONDS)))
+            task.add_done_callback(self.learning.discard)
+        elif self.own and not await job.archived(_STUCK_SECONDS if stuck else _PARTING_SECONDS):
             _log.warning("job %s has ended, but is not in the archive yet", job.id)
         self.unfinished.discard(job.id)
+        if self.own and (record := await job.record()) and record.delivery:
+            await self._deliver(self.client.job(record.delivery))
         return result
+
+    async def _deliver(self, delivery: AsyncJob) -> None:
+        """Stay for a job's last webhook, since no other process may be there to send it."""
+        try:
+            if error := (await delivery.wait(_PARTING_SECONDS)).error:
+                _log.warning("the webhook was not delivered: %s", error)
+        except TimeoutError:
+            _log.warning("the webhook is not delivered yet; `pentabus up` goes on trying")
+        except UnknownJobError:  # the job is an old one, and its delivery has left Redis
+            pass
 
     async def abandon(self, job: AsyncJob) -> None:
         """Cancel a job that nobody will wait for, and see it end."""
@@ -125,13 +143,15 @@ async def open_fleet(
         if not standing:
             await stack.enter_async_context(coordinating(settings))
         if worker:
-            await stack.enter_async_context(_working(worker))
+            await stack.enter_async_context(working(worker))
         fleet = Fleet(settings, client, worker.private if worker else None)
         tending = asyncio.create_task(_tend(fleet, served))
         try:
             yield fleet
+            await asyncio.gather(*fleet.learning, return_exceptions=True)
         finally:
-            tending.cancel()
+            for task in (tending, *fleet.learning):
+                task.cancel()
             await asyncio.gather(*(fleet.abandon(client.job(id)) for id in fleet.unfinished))
 
 
@@ -151,7 +171,7 @@ async def coordinating(settings: Settings) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def _working(worker: "Worker") -> AsyncIterator[None]:
+async def working(worker: "Worker") -> AsyncIterator[None]:
     running = asyncio.create_task(worker.run())
     ready = asyncio.create_task(worker.ready.wait())
     try:

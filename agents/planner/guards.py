@@ -8,7 +8,7 @@ from pentabus.shared.values import dump, shorten
 
 def tripped(situation: Situation) -> str | None:
     """Name the loop, if there is one. Only what happened since the last new result counts."""
-    agent, turns = situation.agent, situation.turns
+    agent, turns = situation.agent, [turn for turn in situation.turns if turn.calls or turn.text]
     since_resume = turns[max(0, len(turns) + 1 - situation.group.steps) :]
     seen, repeats, idle, last_error = set[str](), Counter[tuple[str, str]](), 0, None
     for turn in (turn for turn in since_resume if turn.calls):

@@ -1,33 +1,17 @@
 import asyncio
-import json
-import math
-import operator
-import re
 import threading
 
 import pytest
 
 from pentabus.agents.toolbox import Context, tool
+from tests.support.maths import FUNCTIONS, gold_plan, nestful
 
 
-def binary(name, function):
-    return tool(name=name, read_only=True)(lambda arg_0, arg_1: {"result": function(arg_0, arg_1)})
+def maths(name, function):
+    def call(arg_0, arg_1=None):
+        return {"result": function(arg_0) if arg_1 is None else function(arg_0, arg_1)}
 
-
-def unary(name, function):
-    return tool(name=name, read_only=True)(lambda arg_0: {"result": function(arg_0)})
-
-
-MATHS = [
-    binary("add", operator.add),
-    binary("subtract", operator.sub),
-    binary("multiply", operator.mul),
-    binary("divide", operator.truediv),
-    binary("power", operator.pow),
-    unary("floor", math.floor),
-    unary("negate", operator.neg),
-    unary("inverse", lambda number: 1 / number),
-]
+    return tool(call, name=name, read_only=True)
 
 
 async def run(client, plan, **job):
@@ -42,14 +26,9 @@ async def until(job, kind):
 
 
 async def test_every_nestful_gold_plan_reaches_its_answer(fleet, shared_data):
-    client = await fleet(tools=MATHS)
-    cases = list(map(json.loads, (shared_data / "nestful/math.jsonl").read_text().splitlines()))
-
-    def node(call):
-        arguments = re.sub(r"\$(var_?\d+\.result)\$", r"${{ \1 }}", json.dumps(call["arguments"]))
-        return {"id": call["label"][1:], "action": call["name"], "input": json.loads(arguments)}
-
-    results = await asyncio.gather(*(run(client, list(map(node, c["output"]))) for c in cases))
+    client = await fleet(tools=[maths(*entry) for entry in FUNCTIONS.items()])
+    cases = nestful(shared_data)
+    results = await asyncio.gather(*(run(client, gold_plan(case)) for case in cases))
     assert len(results) == 60
     assert [result.output for result in results] == [
         {"result": pytest.approx(case["gold_answer"], rel=1e-9)} for case in cases

@@ -62,3 +62,14 @@ async def first(job, type, node=None):
     """Wait for a job's first event of a type."""
     events = job.events()
     return await anext(e async for e in events if e.type == type and node in (None, e.node))
+
+
+async def solve(client, goal="Do it", **fields):
+    """Run a goal that no model judges. Return its result, and its events."""
+    job = await client.submit({"goal": goal, "judge": False, **fields})
+    events = [event async for event in job.events()]
+    return await job.wait(), events
+
+
+def texts(events, type):
+    return [event.text for event in events if event.type == type]

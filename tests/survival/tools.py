@@ -9,6 +9,7 @@ from pentabus import Context, tool
 from pentabus.agents.attempt import RevokedError
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
+from pentabus.strategy import Call, Reply
 from tests.chaos.ledger import Ledger
 from tests.chaos.tools import effect, recorded, step
 
@@ -99,3 +100,8 @@ class Replanner:
 
     async def handle(self, attempt):
         return Expand([Node(id="instead", action="step")])
+
+
+def decide(context, tools):
+    """A strategy of one call."""
+    return Reply("ok") if context.calls else Call("held_step")

@@ -4,6 +4,7 @@ import socket
 import threading
 from contextlib import asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -23,6 +24,9 @@ KEY = "sk-test-0123456789abcdef"
 
 
 class Ledger:
+    assignment = SimpleNamespace(path="n", number=1)
+    stand_in = None
+
     def __init__(self, budget=None):
         self.reserved, self.settled, self.notes = [], [], []
         self._budget = budget

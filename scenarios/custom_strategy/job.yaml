@@ -1,0 +1,2 @@
+goal: How many days does shipping take?
+judge: false

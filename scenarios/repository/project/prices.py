@@ -1,0 +1,2 @@
+def discounted(cents: int, percent: int) -> int:
+    return cents * percent // 100
