@@ -145,9 +145,9 @@ def _end(
 
 
 def finish(state: State, job: Job, status: JobStatus, error: str | None = None) -> None:
-    """End a job. From here on nothing of it starts, expands or is granted."""
+    """End a job. From here on nothing of it starts, expands or is granted, but its learning."""
     root, record = job.root, job.record
-    if root.family.open:
+    if root.family.open and status != "done":
         cancel(state, job.nodes.values())
     root.output = root.result if status in ("done", "escalated") else "null"
     root.state.status, root.state.wait = "done" if status == "done" else "cancelled", None

@@ -21,7 +21,7 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_job
 from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Node as NodeSpec
-from pentabus.shared.records import NodeDef, NodeState
+from pentabus.shared.records import LEARNING, NodeDef, NodeState
 from pentabus.shared.values import load
 
 _ARCHIVING = NodeSpec(id="_archive", action="archive")
@@ -148,10 +148,7 @@ def _keep_time(state: State, agent: Node, seconds: float) -> None:
 def _advance_job(state: State, job: Job) -> None:
     root, group = job.root, job.root.group
     if spent := _budget_spent(state, job):
-        if rounds.learning(job):
-            endings.finish(state, job, "done")
-        else:
-            endings.finish(state, job, "escalated", spent)
+        endings.finish(state, job, "escalated", spent)
     elif root.state.status != "running":
         if _tools_known(state, job) and waits.granted(state, root):
             waits.note(state, job, None)
@@ -166,8 +163,8 @@ def _advance_job(state: State, job: Job) -> None:
         else:
             rounds.start_next(state, root)
     elif group.closing or job.record.dry_run:
-        if job.record.dry_run or not rounds.learn(state, job):
-            endings.finish(state, job, "done")
+        rounds.learn(state, job)
+        endings.finish(state, job, "done")
     else:
         rounds.close(state, job)
         state.agenda.append(root)
@@ -208,11 +205,14 @@ def _tools_known(state: State, job: Job) -> bool:
 
 
 def _wind_up(state: State, job: Job) -> None:
-    """Once an ended job's attempts are over, have it archived, and then let it go."""
+    """Once an ended job's attempts are over, have it distilled and archived, and then let it go."""
     record = job.record
     if job.attempts or state.jobs.get(job.id) is not job:
         return
-    if job.spec.archive and not (record.archived or record.refused or record.dry_run):
+    if (learner := job.nodes.get(LEARNING)) and not learner.ended:
+        if not learner.queue:
+            state.queues[dispatch.queue_of(state, learner)].push(learner)
+    elif job.spec.archive and not (record.archived or record.refused or record.dry_run):
         # The archiving node is not stored: a new leader sends another, and the result is the same.
         if job.archiver is None:
             definition = NodeDef(ARCHIVER, _ARCHIVING, len(job.nodes), role="memory")

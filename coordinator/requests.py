@@ -42,11 +42,12 @@ def _serve(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> bool |
         return True
     if isinstance(request, CompareAndSet):
         return variables.compare_and_set(state, node, request)
-    if isinstance(request, Reserve) and not job.ended:
+    over = job.ended and node.ended  # learning outlasts its job
+    if isinstance(request, Reserve) and not over:
         budgets.settle(state, node, attempt, None)  # an earlier call that was never settled
         if budgets.reserve(state, node, attempt, request):
             return True
-    if job.ended:
+    if over:
         raise InputError(job.record.error or f"the job is {job.record.status}")
     if not isinstance(request, AddNodes):
         return None

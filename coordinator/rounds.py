@@ -10,9 +10,8 @@ from pentabus.coordinator.growth import add_internal
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.graph import Reads
+from pentabus.shared.records import LEARNING
 from pentabus.shared.values import Json
-
-_LEARNING = "learn#1"
 
 
 def ask_planner(state: State, owner: Node, **feedback: str) -> None:
@@ -94,20 +93,13 @@ def close(state: State, job: Job) -> None:
         add_internal(state, root, path, "evaluator", "evaluate", given, ["output"], after)
 
 
-def learn(state: State, job: Job) -> bool:
-    """Have an accepted goal distilled before its job ends, so that the next job knows of it."""
+def learn(state: State, job: Job) -> None:
+    """Add the node that distils an accepted goal. It runs after the end, so no result waits."""
     root, settings = job.root, state.settings
-    if not (root.group.steps and job.spec.archive and settings.memory.learn):
-        return False
-    agent = settings.agents.get(root.agents[-1]) or settings.agent("default")
-    if _LEARNING in job.nodes or ((m := settings.models.get(agent.model)) and not m.distils):
-        return False
-    add_internal(state, root, _LEARNING, "memory", "learn", {"goal": root.goal}, ["output"])
-    return True
-
-
-def learning(job: Job) -> bool:
-    return _LEARNING in job.nodes and not job.nodes[_LEARNING].ended
+    if root.group.steps and job.spec.archive and settings.memory.learn and not job.record.dry_run:
+        agent = settings.agents.get(root.agents[-1]) or settings.agent("default")
+        if (model := settings.models.get(agent.model)) is None or model.distils:
+            add_internal(state, root, LEARNING, "memory", "learn", {"goal": root.goal}, ["output"])
 
 
 def _names_in(value: Json) -> list[str]:

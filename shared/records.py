@@ -24,6 +24,7 @@ from pentabus.shared.wire import Codec, in_bulk
 FORMAT = 1
 ROOT = ""
 DELIVERY = "webhook#1"  # the one node of a job that delivers another's webhook
+LEARNING = "learn#1"  # the path of the node that distils a job once it is done
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
 Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks"]
@@ -176,7 +177,7 @@ class Schedule:
     declared: bool = False  # it comes from the settings, and not from a command
     paused: bool = False
     next_at: float | None = None  # seconds since the epoch; none while it is paused
-    last_at: float | None = None  # when it last came due
+    planned_at: float = 0  # the latest moment from which `next_at` was worked out
     last_job: str | None = None
     skipped: int = 0  # runs left out since `last_job`, because that had not ended
 

@@ -1,13 +1,18 @@
-"""The Memory worker: it archives ended jobs, recalls before a plan, and learns from a result."""
+"""The Memory worker: it recalls before a plan, learns from a result, and archives ended jobs."""
+
+import asyncio
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.memory.archiver import Archiver
+from pentabus.agents.memory.facts import Fact, Scope, is_wish
 from pentabus.agents.memory.library import Library, scope_of
-from pentabus.shared.messages import Done, Outcome
+from pentabus.shared.messages import Done, Failed, Outcome
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import shorten
 
 _LONGEST_RECALLED = 500  # characters of one memory in a Planner's prompt
+_SECONDS = {"recall": 45, "learn": 120}  # a job can do without either
+_CATCH_UP_SECONDS = 5
 
 
 class Memory:
@@ -15,21 +20,39 @@ class Memory:
         self._settings = settings
         self._archiver = Archiver(settings)
         self._library = Library.of(settings)
+        self._wishes: dict[asyncio.Future[None], Scope | None] = {}  # goals being distilled
 
     async def handle(self, attempt: Attempt) -> Outcome:
-        node, memory = attempt.assignment.node, self._settings.memory
-        if node.action == "recall":
-            scope, _ = await scope_of(attempt)
-            goal = node.input["goal"] or ""
-            facts = await self._library.search(scope, goal, memory.top_k, memory.preferences)
-        elif node.action == "learn":
-            from pentabus.agents.memory.lessons import learn
-
-            facts = await learn(attempt, self._settings, self._library)
-        else:
+        if (action := attempt.assignment.node.action or "") not in _SECONDS:
             return await self._archiver.handle(attempt)
+        goal = attempt.assignment.node.input["goal"] or ""
+        try:
+            async with asyncio.timeout(_SECONDS[action]):
+                facts = await (self._recall if action == "recall" else self._learn)(attempt, goal)
+        except TimeoutError:
+            return Failed(f"could not {action} within {_SECONDS[action]} s")
         return Done.of([f.brief() | {"text": shorten(f.text, _LONGEST_RECALLED)} for f in facts])
 
     async def close(self) -> None:
         await self._archiver.close()
         self._library.close()
+
+    async def _recall(self, attempt: Attempt, goal: str) -> list[Fact]:
+        """A job that follows at once on "No Excel attachments" gives that a moment to be stored."""
+        memory, (scope, _) = self._settings.memory, await scope_of(attempt)
+        if pending := [wish for wish, whose in self._wishes.items() if whose in (scope, None)]:
+            await asyncio.wait(pending, timeout=_CATCH_UP_SECONDS)
+        return await self._library.search(scope, goal, memory.top_k, memory.preferences)
+
+    async def _learn(self, attempt: Attempt, goal: str) -> list[Fact]:
+        from pentabus.agents.memory.lessons import learn
+
+        learnt: asyncio.Future[None] = asyncio.Future()
+        wishes = self._wishes if is_wish(goal) else {}
+        wishes[learnt] = None  # until Redis has said whose it is
+        try:
+            wishes[learnt] = scope = (await scope_of(attempt))[0]
+            return await learn(attempt, self._settings, self._library, scope)
+        finally:
+            del wishes[learnt]
+            learnt.set_result(None)

@@ -19,7 +19,8 @@ LONGEST_TOPIC = 100
 _ARTICLE = re.compile(r"(?:^A|\ba|\b[Aa]n|\b[Tt]he) (?=\w)")  # but not the A of "plan A failed"
 _PAUSE = re.compile(r"[.,;:!。、]+(?!\d)")
 _WISH = re.compile(
-    r"^(?:no|use)\b|\b(?:always|never|prefer\w*|avoid|(?:dis)?likes?|hates?|wants?|do(?:n['’]t| not))\b"
+    r"(?:^|[.!?;,:]\s)(?:no|use)\b|\b(?:always|never|prefer\w*|avoid|(?:dis)?likes?|hates?|wants?"
+    r"|do(?:n['’]t| not)|from now on)\b"
     "|不要|不吃|不用|喜欢|偏好|总是|一律|以后|讨厌",
     re.IGNORECASE,
 )
@@ -88,9 +89,13 @@ def new_fact(
         raise InputError("a memory needs some text")
     scope = Scope(*map(plain, scope))
     id = sha256(dump([*scope, essence]).encode()).hexdigest()[:12]
-    category = category or ("preference" if _WISH.search(text) else "conclusion")
+    category = category or ("preference" if is_wish(text) else "conclusion")
     said_at = time.time() if said_at is None else said_at
     return Fact(id, scope, text, category, topic or None, job, said_at)
+
+
+def is_wish(text: str) -> bool:
+    return bool(_WISH.search(text))
 
 
 def _essence(text: str) -> str:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import get_args
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, new_fact
-from pentabus.agents.memory.library import Library, scope_of
+from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, Scope, new_fact
+from pentabus.agents.memory.library import Library
 from pentabus.agents.models.client import Call, complete_as
 from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
 from pentabus.agents.toolbox.secrets import Secrets
@@ -53,24 +53,30 @@ class Lesson:
     topic: str
 
 
-async def learn(attempt: Attempt, settings: Settings, library: Library) -> list[Fact]:
+async def learn(attempt: Attempt, settings: Settings, library: Library, scope: Scope) -> list[Fact]:
     assignment = attempt.assignment
     key = settings.agent(assignment.agent).model
-    scope, writable = await scope_of(attempt)
-    if not (writable and (model := settings.models.get(key)) and model.distils):
-        return []
+    if not (settings.memory.learn and (model := settings.models.get(key)) and model.distils):
+        return []  # the Coordinator's settings may name no models
     room, hide = model.context_tokens - model.output_tokens, Secrets(settings).text
     output = (await attempt.scope(["output"])).get("output")
     goal = clip(hide(assignment.node.input["goal"]), room // 3)
     result = clip(hide(output if isinstance(output, str) else dump(output)), min(room // 8, 600))
     known = await library.search(scope, goal, _MOST_KNOWN)
-    call = Call(
-        key, prompt(goal, result, known), 0, SCHEMA, max_tokens=min(model.output_tokens, 2048)
-    )
+    call = Call(key, prompt(goal, result, known), 0, SCHEMA, min(model.output_tokens, 2048))
     lessons = await complete_as(attempt, settings, call, "list of memories", read_lessons)
     said_at = int(assignment.entry.split("-")[0]) / 1000  # so a second attempt changes nothing
+    # A preference that the job has just passed to `remember` comes back in other words.
+    worded = {_claim(fact.text): fact.text for fact in known if fact.category == "preference"}
     facts = [
-        new_fact(scope, text, lesson.category, lesson.topic, assignment.job, said_at)
+        new_fact(
+            scope,
+            worded.get(_claim(text), text),
+            lesson.category,
+            lesson.topic,
+            assignment.job,
+            said_at,
+        )
         for lesson in lessons
         if (text := borne_out(lesson, goal, result))
     ]
@@ -107,7 +113,7 @@ def borne_out(lesson: Lesson, goal: str, result: str) -> str | None:
     """
     wish = lesson.category == "preference"
     source = goal if wish else f"{goal}\n{result}"
-    claimed = set(words(_DENIAL.sub(" ", lesson.text))) - _FRAME
+    claimed = set(_content(lesson.text))
     if not claimed or len(claimed.intersection(words(source))) < _SUPPORT * len(claimed):
         return None
     if not _numbers(lesson.text) <= _numbers(source):
@@ -125,6 +131,15 @@ def _lesson(item: Json) -> Lesson:
     if (category := item.get("category")) not in get_args(Category):
         raise InputError(f"a category must be one of {', '.join(get_args(Category))}")
     return Lesson(item["text"], category, str(item.get("topic") or "")[: LONGEST_TOPIC // 2])  # type: ignore[arg-type]
+
+
+def _claim(text: str) -> tuple[bool | str, ...]:
+    """Whether it denies, then its words in order, without those that only frame a wish."""
+    return bool(_DENIAL.search(text)), *_content(text)
+
+
+def _content(text: str) -> list[str]:
+    return [word for word in words(_DENIAL.sub(" ", text)) if word not in _FRAME]
 
 
 def _numbers(text: str) -> set[str]:

@@ -64,4 +64,6 @@ async def scope_of(attempt: Attempt) -> tuple[Scope, bool]:
     if (text := await redis.persist(redis.call, "HGET", redis.keys.job(job), "spec")) is None:
         raise UnknownJobError(f'Redis no longer holds the job "{job}"')
     spec = SPEC.decode(text)
-    return Scope(spec.user, attempt.assignment.agent), spec.archive
+    # A job recalls before it is routed, so what it keeps must not go to the agent that it chose.
+    agent = attempt.assignment.agent if "." in attempt.assignment.path else spec.agent
+    return Scope(spec.user, agent), spec.archive

@@ -69,16 +69,16 @@ async def run(
                     "give it a new id, or use `pentabus resume`"
                 )
             handle = await fleet.submit(job, dry_run=dry_run)
-            result = await _follow(fleet, handle, display)
+            result = await follow(fleet, handle, display)
             if (dry_run or save_plan) and not result.refused:
                 plan = await handle.plan()
-    code = 0
-    if result and not (dry_run and result.status == "done"):
-        code = display.conclude(result)
-    else:
-        _show_plan(plan, display)
-    if save_plan and plan:
-        _save(job, plan, save_plan)
+        code = 0  # the result is shown before the fleet leaves, which waits for its learning
+        if result and not (dry_run and result.status == "done"):
+            code = display.conclude(result)
+        else:
+            _show_plan(plan, display)
+        if save_plan and plan:
+            _save(job, plan, save_plan)
     return code
 
 
@@ -94,11 +94,10 @@ async def resume(
         if not (fleet.own or wait or display.data):
             say(f"job {id} resumed")
             return 0
-        result = await _follow(fleet, job, display)
-    return display.conclude(result)
+        return display.conclude(await follow(fleet, job, display))
 
 
-async def _follow(fleet: Fleet, job: AsyncJob, display: Display) -> Result:
+async def follow(fleet: Fleet, job: AsyncJob, display: Display) -> Result:
     """Show the job until it ends, ask what it needs from a person, and cancel it at Ctrl-C."""
     cancelling: list[asyncio.Task[None]] = []
     on_interrupt(lambda: cancelling.append(asyncio.create_task(fleet.abandon(job))))
