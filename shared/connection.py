@@ -121,11 +121,7 @@ class Connection:
             if isinstance(error.__cause__, _DENIALS):
                 raise SettingsError(str(error)) from None
             raise
-        if stored is not None and not (stored.isdigit() and int(stored) <= FORMAT):
-            raise SettingsError(
-                f"Redis at {self.address} holds data of format {stored.decode(errors='replace')}, "
-                f"and this version reads up to {FORMAT}; upgrade Pentabus"
-            )
+        check_format(stored, f"Redis at {self.address}")
 
     async def risks(self) -> list[str]:
         """Name the server's settings that can lose jobs. A server that is too old is refused."""
@@ -148,6 +144,14 @@ class Connection:
     async def close(self) -> None:
         self.outage.close()
         await self._primary.close()
+
+
+def check_format(stored: bytes | None, holder: str) -> None:
+    if stored is not None and not (stored.isdigit() and int(stored) <= FORMAT):
+        raise SettingsError(
+            f"{holder} holds data of format {stored.decode(errors='replace')}, "
+            f"and this version reads up to {FORMAT}; upgrade Pentabus"
+        )
 
 
 @cache

@@ -24,7 +24,7 @@ from rq.worker import BaseWorker, WorkerStatus
 
 from pentabus.agents.isolation import KEPT_SECONDS, ORDER, Order, child
 from pentabus.agents.toolbox import Tool
-from pentabus.shared.connection import FAULTS, Word, log, open_client, read_script
+from pentabus.shared.connection import FAULTS, Word, check_format, log, open_client, read_script
 from pentabus.shared.errors import describe
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import MESSAGE, Failed, Outcome, Report
@@ -197,4 +197,5 @@ class Runner(BaseWorker):
         if isinstance(client, redis.RedisCluster):
             node = client.nodes_manager.get_node_from_slot(key_slot(self._keys.format.encode()))
             client = client.get_redis_connection(node)
+        check_format(client.get(self._keys.format), "Redis")
         return client  # type: ignore[no-any-return]
