@@ -13,11 +13,11 @@ from pentabus.agents.database import DatabaseError
 from pentabus.agents.memory.archiver import Archiver
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import Done, Usage
 from pentabus.shared.plan import Job, Node
 from pentabus.shared.records import JobRecord, NodeDef, NodeState, Snapshot, StoredNode
 from pentabus.shared.values import dump, load
+from pentabus.testing import ScriptedModel
 
 AWKWARD = {"big": 9223372036854775809, "nul": "a\0b", "zh": "就业报告", "empty": [], "none": None}
 
@@ -266,22 +266,19 @@ async def test_the_archive_gives_what_redis_gave_also_after_a_resume(fleet):
 
 
 async def test_events_and_exchanges_outlive_redis(fleet):
-    client = await fleet()
-    node = {"id": "each", "for_each": list(range(600)), "action": "compute"}
-    submitted = await client.submit({"plan": [node | {"input": {"expression": "1"}}]})
-    sent = [Exchange("ask", n, "default", AWKWARD, {"content": "hi"}) for n in range(45)]
-    await submitted.wait()
-    key = client.redis.keys.exchanges("talk")
-    await client.redis.call("RPUSH", key, *map(EXCHANGE.encode, sent))
-    talk = await client.submit(
-        {"id": "talk", "plan": [node | {"for_each": [], "input": {"expression": "1"}}]}
-    )
-    await talk.wait()
-    assert await submitted.archived() and await talk.archived()
-    events = [event async for event in submitted.events()]
-    await client.redis.call("DEL", *client.redis.keys.of_job("talk"))
-    assert await talk.exchanges() == sent
+    """Both logs are longer than a page."""
+    sums = {"id": "sums", "for_each": list(range(520)), "action": "compute"}
+    talk = {"id": "talk", "for_each": list(range(25)), "action": "ask"}
+    plan = [sums | {"input": {"expression": "1"}}, talk | {"input": {"prompt": "说 ${{ item }}"}}]
+    with ScriptedModel(lambda request: request.last) as model:
+        client = await fleet(models={"default": model.settings})
+        submitted = await client.submit({"plan": plan})
+        events = [event async for event in submitted.events()]
+    assert await submitted.archived()
+    exchanges = await submitted.exchanges()
+    assert len(events) > 1000 and len(exchanges) == 25
+    await client.redis.call("DEL", *client.redis.keys.of_job(submitted.id))
+    assert await submitted.exchanges() == exchanges
     with closing(Archive(client.settings)) as archive:
-        assert len(events) > 1200
         assert archive.events(submitted.id) == events
-        assert archive.exchanges(submitted.id) == archive.events("other") == []
+        assert archive.exchanges("other") == archive.events("other") == []

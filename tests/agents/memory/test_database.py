@@ -1,0 +1,106 @@
+"""Formats and migrations, on SQLite and on a real PostgreSQL."""
+
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from pentabus.agents import tables
+from pentabus.agents.archive import Archive
+from pentabus.agents.database import DatabaseError
+from pentabus.agents.memory.facts import Scope, new_fact
+from pentabus.shared.configuration import settings_from
+from pentabus.shared.plan import Job
+from pentabus.shared.records import JobRecord, Snapshot
+from tests.support.processes import free_port
+
+TEA = new_fact(Scope(), "tea")
+JOB = Snapshot(JobRecord("j", "1-0", 1), Job(goal="总结"), "{}", None, None, {}, {})
+
+
+@pytest.fixture
+def engine(database_url):
+    return sa.create_engine(database_url, poolclass=sa.NullPool)
+
+
+@pytest.fixture
+def archive(database_url, tmp_path):
+    with closing(Archive(settings_from({"memory": {"url": database_url}}, tmp_path))) as archive:
+        yield archive
+
+
+@pytest.fixture
+def first_format(archive, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(tables, "MIGRATIONS", tables.MIGRATIONS[:1])
+        archive.save([JOB])
+        archive.close()
+
+
+def contents(engine):
+    schema = sa.MetaData()
+    schema.reflect(engine)
+    with engine.connect() as db:
+        return {name: db.execute(table.select()).all() for name, table in schema.tables.items()}
+
+
+def test_an_older_format_is_read_as_it_is_and_migrated_at_the_first_write(
+    first_format, archive, engine, open_store, database_url
+):
+    store, before = open_store(url=database_url), contents(engine)
+    assert (store.search(Scope(), "tea", 5), archive.events("j")) == ([], [])
+    assert contents(engine) == before and "memories" not in before
+    store.add([TEA])
+    assert (store.search(Scope(), "tea", 5), archive.snapshot("j")) == ([TEA], JOB)
+    assert contents(engine)["pentabus_format"] == [(len(tables.MIGRATIONS),)]
+
+
+def test_a_migration_that_fails_changes_nothing(first_format, engine, open_store, database_url):
+    with engine.begin() as db:
+        db.exec_driver_sql("CREATE TABLE memory_scopes (theirs INTEGER)")
+    before = contents(engine)
+    with pytest.raises(DatabaseError, match=r"memory_scopes.* already exists"):
+        open_store(url=database_url).add([TEA])
+    assert contents(engine) == before
+
+
+def test_a_newer_format_is_refused_untouched(archive, engine, open_store, database_url):
+    running = open_store(url=database_url)
+    running.add([TEA])
+    with engine.begin() as db:
+        db.execute(tables.version.update().values(version=99))
+    before, refusal = contents(engine), r"has format 99.*up to \d+; upgrade Pentabus"
+    for store in (running, open_store(url=database_url)):
+        for use, *arguments in (
+            (store.add, [new_fact(Scope(), "milk")]),
+            (store.forget, [TEA]),
+            (store.search, Scope(), "tea", 5),
+            (archive.save, [JOB]),
+        ):
+            with pytest.raises(DatabaseError, match=refusal):
+                use(*arguments)
+    assert contents(engine) == before
+
+
+def test_a_server_that_is_down_is_named_without_its_password(open_store):
+    store = open_store(url=f"postgresql://me:s3cret@127.0.0.1:{free_port()}/db")
+    with pytest.raises(DatabaseError, match=r"cannot use the database postgresql://me") as raised:
+        store.add([TEA])
+    assert "s3cret" not in str(raised.value)
+
+
+async def test_a_fleet_remembers_and_archives_in_postgresql(fleet, postgres_url, tmp_path):
+    client = await fleet(memory={"url": postgres_url})
+    inputs = {"big": 9223372036854775809, "nul": "a\0b"}
+    keep = {"id": "keep", "action": "remember", "input": {"text": "张伟负责财务"}}
+    find = {"id": "find", "action": "recall", "input": {"query": "财务"}, "depends_on": "keep"}
+    output = ["${{ inputs }}", "${{ find[0].text }}"]
+    job = await client.submit({"inputs": inputs, "plan": [keep, find], "output": output})
+    result = await job.wait()
+    assert result.output == [inputs, "张伟负责财务"]
+    assert await job.archived()
+    with closing(Archive(client.settings)) as archive:
+        assert archive.result(job.id) == result
+        assert archive.events(job.id)[-1].type == "job.done"
+        assert [each.id for each in archive.recent(5, job.id.upper())] == [job.id]
+    assert not (tmp_path / ".pentabus").exists()
