@@ -10,7 +10,7 @@ from pentabus.shared.records import Schedule
 from pentabus.shared.schedules import MOST_SCHEDULES, Draft
 from pentabus.shared.values import shorten
 
-_WRONG_CLOCK_SECONDS = 86_400  # a last run this far ahead was timed by a clock that was wrong
+_WRONG_CLOCK_SECONDS = 86_400  # a clock that goes back by more than this had been wrong
 
 
 def change(state: State, command: ChangeSchedules) -> None:
@@ -33,9 +33,12 @@ def change(state: State, command: ChangeSchedules) -> None:
 def due(state: State) -> Iterator[tuple[str, Command]]:
     """Yield an entry's id and a job for each schedule whose time has come, or passed."""
     for schedule in state.schedules.values():
+        if schedule.planned_at > state.now + _WRONG_CLOCK_SECONDS:
+            schedule.planned_at = state.now
+            _plan(state, schedule)
+            _say(state, schedule, "is planned afresh: the clock has gone back by more than a day")
         if (at := schedule.next_at) is None or at > state.now:
             continue
-        schedule.last_at = state.now
         _plan(state, schedule)
         if (last := state.jobs.get(schedule.last_job or "")) and not last.ended:
             schedule.skipped += 1
@@ -44,7 +47,7 @@ def due(state: State) -> Iterator[tuple[str, Command]]:
         entry, text = state.entry(), state.scheduled[schedule.name]
         command = parse_entry(entry, {b"job": text.encode()}, state.settings.limits)
         command.job = f"{schedule.name}@{datetime.fromtimestamp(at, UTC):%Y%m%dT%H%MZ}"
-        schedule.last_job, schedule.skipped = command.job, 0
+        schedule.last_job, schedule.last_at, schedule.skipped = command.job, state.now, 0
         yield entry, command
 
 
@@ -91,11 +94,10 @@ def _plan(state: State, schedule: Schedule) -> None:
     from pentabus.shared.cron import following
 
     state.out.schedules[schedule.name] = schedule
-    schedule.next_at, last = None, schedule.last_at or 0
-    after = last if state.now < last < state.now + _WRONG_CLOCK_SECONDS else state.now
+    schedule.next_at, schedule.planned_at = None, max(schedule.planned_at, state.now)
     try:
         if not schedule.paused:
-            schedule.next_at = following(schedule.cron, schedule.timezone, after)
+            schedule.next_at = following(schedule.cron, schedule.timezone, schedule.planned_at)
     except InputError as error:  # this leader's host does not know the time zone
         schedule.paused = True
         _say(state, schedule, f"is paused: {error}")

@@ -179,6 +179,7 @@ class Schedule:
     next_at: float | None = None  # seconds since the epoch; none while it is paused
     planned_at: float = 0  # the latest moment from which `next_at` was worked out
     last_job: str | None = None
+    last_at: float | None = None  # when that was submitted
     skipped: int = 0  # runs left out since `last_job`, because that had not ended
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pentabus.shared.settings import Settings
 
 Name = Annotated[str, Argument(metavar="NAME", help="The schedule's name.")]
+_NO_FLEET = "no fleet is running, so nothing fires; start one with `pentabus up`"
 
 commands = typer.Typer()
 schedule = typer.Typer(help="List, add, pause, resume or remove jobs that run by the clock.")
@@ -49,13 +50,17 @@ def add(
 
     async def command(settings: "Settings") -> None:
         from pentabus.cli.source import job_from
+        from pentabus.shared.jobs import check_job
 
         job = job_from(target, settings.limits, inputs or [], tools)
-        await _change(
-            settings,
-            name,
-            lambda client: client.add_schedule(name, cron, job, timezone=timezone, replace=replace),
-        )
+
+        async def send(client: "AsyncClient") -> None:
+            check_job(
+                job, settings.limits, (await client.standing() and await client.tools()) or None
+            )
+            await client.add_schedule(name, cron, job, timezone=timezone, replace=replace)
+
+        await _change(settings, name, send)
 
     start(command, config)
 
@@ -80,12 +85,12 @@ def remove(name: Name, config: Config = None) -> None:
 
 async def _list(settings: "Settings", as_json: bool) -> None:
     from pentabus.cli import report
-    from pentabus.cli.commands import _connect, find_fleet
+    from pentabus.cli.commands import connect, find_fleet
     from pentabus.cli.terminal import say, warn
 
     schedules, standing = [], False
     if await find_fleet(settings):
-        async with _connect(settings) as client:
+        async with connect(settings) as client:
             schedules, standing = await client.schedules(), await client.standing()
     rows = [["NAME", "CRON", "TIME ZONE", "NEXT", "LAST JOB", ""]]
     for one in schedules:
@@ -98,16 +103,19 @@ async def _list(settings: "Settings", as_json: bool) -> None:
     if unread := settings.schedules.keys() - {one.name for one in schedules}:
         warn(f"{', '.join(sorted(unread))}: in the settings, and read when `pentabus up` starts")
     elif schedules and not standing:
-        warn("no fleet is running, so nothing fires; start one with `pentabus up`")
+        warn(_NO_FLEET)
 
 
 async def _change(
     settings: "Settings", name: str, send: Callable[["AsyncClient"], Awaitable[None]]
 ) -> None:
-    from pentabus.cli.commands import _connect
+    from pentabus.cli.commands import connect
     from pentabus.cli.terminal import say, warn
+    from pentabus.shared.errors import InputError
 
-    async with _connect(settings, commands=True) as client:
+    if settings.redis.url == "memory":
+        raise InputError("`redis.url: memory` keeps nothing; put schedules in the settings")
+    async with connect(settings, commands=True) as client:
         await send(client)
         found = next((one for one in await client.schedules() if one.name == name), None)
         if found is None or found.paused:
@@ -115,7 +123,7 @@ async def _change(
             return
         say(f"schedule {name} runs next at {_next(found)}")
         if not await client.standing():
-            warn("no fleet is running, so nothing fires; start one with `pentabus up`")
+            warn(_NO_FLEET)
 
 
 def _next(one: "Schedule") -> str:

@@ -41,6 +41,13 @@ async def test_parallel_calls_cannot_overshoot_and_a_larger_budget_carries_on(fl
     assert len(set(calls)) == 20
 
 
+async def test_a_call_that_just_fits_is_made_and_one_token_less_stops_it(fleet):
+    client = await fleet([thinker([])])
+    for tokens, status in ((100, "done"), (99, "escalated")):
+        job = await client.submit({"plan": thoughts(1), "budget": {"tokens": tokens}})
+        assert (await job.wait()).status == status
+
+
 async def test_money_is_budgeted_too(fleet):
     client = await fleet([thinker([])], budget={"default": {"usd": 0.02}})
     result = await (await client.submit({"plan": thoughts(5)})).wait()

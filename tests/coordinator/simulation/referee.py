@@ -20,6 +20,7 @@ class Referee:
         self.done, self.ended = set(), set()
         self.refused = set()  # calls that failed with a known outcome; a resume may repeat them
         self.resumed = set()
+        self.closed = set()  # nodes that have ended in any way
         self.claims = {}  # by token: what a started tool, and each group around it, has locked
         self.fencing = 0
         self.calls = 0
@@ -75,11 +76,18 @@ class Referee:
         for event in effects.events:
             key = (event.job, event.node)
             self.events[event.type] += 1
+            if event.type.removeprefix("node.") in ENDED:
+                self.closed.add(key)
             if event.type == "node.done":
                 assert key not in self.done, "two results were committed"
                 assert event.preview != '"late"', "a void attempt committed"
                 self.done.add(key)
                 self.calls += event.action in CATALOG and event.worker is not None
+            elif event.type == "node.skipped" and "did not succeed" in event.text:
+                earlier = (event.job, event.text.split('"')[1])
+                assert earlier in self.closed, "it was skipped before its dependency had ended"
+            elif event.type == "model.used" and event.data["estimated"]:
+                assert event.data["prompt_tokens"], "a lost model call was not charged"
             elif event.type == "node.approved":
                 self.approvals[key] += 1
             elif event.type == "lock.granted":
