@@ -8,7 +8,7 @@ from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.stream import NodeStream
 from pentabus.shared import references
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.graph import check_plan
+from pentabus.shared.graph import check_plan, reads_of
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
 from pentabus.shared.schema import Strict, validate
@@ -59,7 +59,7 @@ class Draft(ReplyDeltas):
         found = _find_plan(text)
         if isinstance(found, dict) and not self.added:
             return found["reply"]
-        if not isinstance(found, list) or not (listed := self._nodes(found)):
+        if not isinstance(found, list) or not (listed := _named_apart(self._nodes(found))):
             raise InputError("it has no nodes")
         nodes = [node for node in listed if node != self.finished.get(node.id)]
         check_plan(nodes, self._catalog, finished=self.finished)
@@ -118,6 +118,20 @@ class Draft(ReplyDeltas):
             else:
                 continue
             raise InputError(f'node "{node.id}": {reference}: {source.action} returns {fault}')
+
+
+def _named_apart(nodes: list[Node]) -> list[Node]:
+    """Number the different calls that share an id. If a node refers to it, that is a fault."""
+    taken = {node.id for node in nodes}
+    if len(taken) == len(nodes):
+        return nodes
+    used = {name for node in nodes for name in (*reads_of(node).names, *node.depends_on)}
+    first: dict[str, Node] = {}
+    for at, node in enumerate(nodes):
+        other, name = first.setdefault(node.id, node), f"{node.id[:100]}_{at + 1}"
+        if other != node and node.id not in used and name not in taken:
+            nodes[at] = node.model_copy(update={"id": name})
+    return nodes
 
 
 def _find_plan(text: str) -> list[Json] | dict[str, Json]:

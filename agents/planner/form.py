@@ -3,13 +3,15 @@
 It keeps to the few keywords that all of them take. It only steers: the plan is checked afterwards.
 """
 
-from pentabus.shared.catalog import Catalog, ToolSpec
+from pentabus.shared.catalog import Catalog
 from pentabus.shared.values import Json
 
 _MOST_TOOLS = 40  # servers limit a schema's size; past this, arguments are left open
+_DEEPEST = 2  # and its nesting
 _TEXT = {"type": "string"}
 _ID = {"type": "string", "pattern": "^[a-z][a-z0-9_]{0,39}$"}
-_REFERENCE = {"type": "string", "pattern": '^[$][{][{] [A-Za-z_][^ {}"]{0,120} [}][}]$'}
+_PATH = r"[A-Za-z_][A-Za-z0-9_]{0,39}([.][A-Za-z0-9_-]+|\[[0-9]+\])*"
+_REFERENCE = {"type": "string", "pattern": f"^[$][{{][{{] {_PATH} [}}][}}]$"}
 _KINDS = ("string", "number", "boolean", "array", "object")
 
 
@@ -17,7 +19,9 @@ def plan_schema(catalog: Catalog) -> dict[str, Json]:
     if len(catalog) > _MOST_TOOLS:
         node = _node(sorted(catalog), {"type": "object"})
     else:
-        node = {"anyOf": [_node([name], _arguments(catalog[name])) for name in sorted(catalog)]}
+        node = {
+            "anyOf": [_node([name], _object(catalog[name].parameters)) for name in sorted(catalog)]
+        }
     return _or_reply("nodes", node)
 
 
@@ -29,7 +33,9 @@ def turn_schema(catalog: Catalog) -> dict[str, Json]:
     tools = list(catalog.values())
     if len(tools) > _MOST_TOOLS:
         return _or_reply("calls", call([tool.name for tool in tools], {"type": "object"}))
-    return _or_reply("calls", {"anyOf": [call([t.name], _arguments(t, False)) for t in tools]})
+    return _or_reply(
+        "calls", {"anyOf": [call([t.name], _object(t.parameters, False)) for t in tools]}
+    )
 
 
 def _or_reply(key: str, item: dict[str, Json]) -> dict[str, Json]:
@@ -50,28 +56,33 @@ def _node(actions: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
     return _closed(fields, ["action", "input", "id"])
 
 
-def _arguments(tool: ToolSpec, referring: bool = True) -> dict[str, Json]:
-    properties = tool.parameters.get("properties")
-    if not properties or tool.parameters.get("additionalProperties"):
+def _object(schema: Json, referring: bool = True, depth: int = 0) -> dict[str, Json]:
+    properties = schema.get("properties")
+    if not properties or schema.get("additionalProperties") or depth > _DEEPEST:
         return {"type": "object"}
-    required = [name for name in tool.parameters.get("required", ()) if name in properties]
+    required = [name for name in schema.get("required", ()) if name in properties]
     return _closed(
-        {name: _argument(schema, referring) for name, schema in properties.items()}, required
+        {name: _value(field, referring, depth + 1) for name, field in properties.items()}, required
     )
 
 
-def _argument(schema: Json, referring: bool) -> dict[str, Json]:
-    """An argument is a value of its type, or a reference to one."""
+def _value(schema: Json, referring: bool, depth: int) -> dict[str, Json]:
+    """An argument, or a part of one, is a value of its type or a reference to one."""
     if not isinstance(schema, dict):
         return _anything()
     options = [o for o in schema.get("anyOf", ()) if o != {"type": "null"}]
     if len(options) == 1:
-        return _argument(options[0], referring)
+        return _value(options[0], referring, depth)
     kind, reference = schema.get("type"), [_REFERENCE] * referring
     if "enum" in schema:
         return {"anyOf": [{"enum": schema["enum"]}, *reference]}
     if kind == "string":
         return _TEXT
+    if kind == "object":
+        return {"anyOf": [_object(schema, referring, depth), *reference]}
+    if kind == "array" and schema.get("items") and depth <= _DEEPEST:
+        items = _value(schema["items"], referring, depth + 1)
+        return {"anyOf": [{"type": kind, "items": items}, *reference]}
     if kind == "integer" or kind in _KINDS:
         return {"anyOf": [_open(kind), *reference]}
     return _anything()

@@ -10,7 +10,7 @@ from pentabus.agents.planner.signatures import signature
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.turns import CAUSES
 from pentabus.shared.catalog import Catalog
-from pentabus.shared.values import load
+from pentabus.shared.values import Json, load
 
 _MOST_PARTS = 50
 
@@ -18,18 +18,23 @@ _MOST_PARTS = 50
 def planning_messages(situation: Situation, offered: Catalog) -> list[Message]:
     room, own = situation.room, situation.instructions()
     task = situation.task(referring=True) + _leads(situation.goal, offered)
+    system = "\n\n".join([prompt_file("planner.md"), *own])
+    general, particular = _examples(offered)
+    opening: list[Message] = [{"role": "system", "content": system}, *turns(general)]
+
+    def messages(task: str) -> list[Message]:
+        rest: list[Message] = [*turns(particular), {"role": "user", "content": task}]
+        rest[0]["content"] = f"Tools:\n{tools}\n{rest[0]['content']}"
+        return opening + rest
+
     for brief in (False, True):
         tools = "\n".join(signature(tool, brief) for tool in offered.values())
-        system = "\n\n".join([prompt_file("planner.md"), f"Tools:\n{tools}", *own])
-        messages: list[Message] = [{"role": "system", "content": system}, *_examples(offered)]
-        left = room - prompt_tokens([*messages, {"role": "user", "content": task}])
-        if left > room // 4:
+        if (left := room - prompt_tokens(messages(task))) > room // 4:
             break
     spare = left // 4  # for a repair
     if "feedback" in situation.request:
         task += _setback(situation, max(left // 2 if situation.earlier else left - spare, 200))
-    taken = prompt_tokens([*messages, {"role": "user", "content": task}]) + spare
-    return [*messages, {"role": "user", "content": _conversation(situation, taken) + task}]
+    return messages(_conversation(situation, prompt_tokens(messages(task)) + spare) + task)
 
 
 def _conversation(situation: Situation, taken: int) -> str:
@@ -72,11 +77,11 @@ def _setback(situation: Situation, tokens: int) -> str:
     )
 
 
-def _examples(catalog: Catalog) -> list[Message]:
-    """A small model copies the examples, so it gets those whose tools it has."""
-    *built_in, invented = load(prompt_file("plans.json"))
-    usable = [
-        e for e in built_in if all(n["action"] in catalog for n in e["reply"].get("nodes", ()))
+def _examples(catalog: Catalog) -> tuple[list[Json], list[Json]]:
+    """Those that bring tools of their own, and those for the built-in tools that are on offer."""
+    examples = load(prompt_file("plans.json"))
+    return examples["general"], [
+        example | {"request": example["request"] + _leads(example["request"], catalog)}
+        for example in examples["built_in"]
+        if all(node["action"] in catalog for node in example["reply"]["nodes"])
     ]
-    usable = [e | {"request": e["request"] + _leads(e["request"], catalog)} for e in usable]
-    return turns(usable if len(usable) > 1 else [invented, *usable])

@@ -88,6 +88,7 @@ async def test_a_goal_is_planned_in_one_request(run, shop, reply):
         ([PRICE | {"depends_on": ["buy"]}, ORDER], "look -> buy -> look"),
         ([PRICE, ORDER | {"input": {"eur": "${{ look.euro }}"}}], 'no key "euro"'),
         ([PRICE | {"input": {"name": "${{ inputs.name }}"}}], 'inputs has no key "name"'),
+        ([PRICE, PRICE | {"input": {"name": "rum"}}, ORDER], 'two nodes have the id "look"'),
         ([], "no nodes"),
         ('[{"id": "look" "action"', "broken JSON at line 1, column 16"),
         ("I would rather not", "must be JSON"),
@@ -98,6 +99,21 @@ async def test_an_invalid_plan_goes_back_with_its_fault(run, shop, bad, fault):
         result = await run(model)
     assert (result.status, shop.calls) == ("done", ["price", "order"])
     assert fault in model.requests[1].last
+
+
+async def test_calls_that_share_an_unused_id_need_no_repair(run, shop):
+    with ScriptedModel([[PRICE, PRICE | {"input": {"name": "coffee"}}]]) as model:
+        result = await run(model)
+    assert (result.output, shop.calls) == ({"eur": 6}, ["price", "price"])
+
+
+async def test_agents_with_other_tools_share_the_start_of_the_prompt(run):
+    with ScriptedModel([[PRICE], [PRICE]]) as model:
+        await run(model)
+        await run(model, GOAL | {"tools": ["price"]})
+    every, one = model.requests
+    assert every.messages[: len(one.messages) - 1] == one.messages[:-1]
+    assert one.last.startswith("Tools:\n- price(")
 
 
 async def test_repairs_are_bounded(run):
