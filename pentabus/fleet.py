@@ -148,7 +148,9 @@ async def open_fleet(
         tending = asyncio.create_task(_tend(fleet, served))
         try:
             yield fleet
-            await asyncio.gather(*fleet.learning, return_exceptions=True)
+            if fleet.learning and (await asyncio.wait(fleet.learning, timeout=3))[1]:
+                _log.info("waiting for the model to distil memories (setting memory.learn)")
+                await asyncio.gather(*fleet.learning, return_exceptions=True)
         finally:
             for task in (tending, *fleet.learning):
                 task.cancel()

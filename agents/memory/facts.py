@@ -60,7 +60,7 @@ class Store(Protocol):
         """Keep the facts. One with a known id merges, and one on a known topic supersedes."""
 
     def search(self, scope: Scope, query: str, limit: int, preferences: int = 0) -> list[Fact]:
-        """Return the best `limit`, then those of the newest `preferences` that are not among them."""
+        """Return the best `limit`, then any of the newest `preferences` not among them."""
 
     def facts(self, user: str | None = None, agent: str | None = None) -> list[Fact]:
         """Return all, superseded ones too, the newest first. None stands for any."""

@@ -1,5 +1,6 @@
 """Formats and migrations, on SQLite and on a real PostgreSQL."""
 
+import socket
 from contextlib import closing
 
 import pytest
@@ -12,7 +13,6 @@ from pentabus.agents.memory.facts import Scope, new_fact
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.plan import Job
 from pentabus.shared.records import JobRecord, Snapshot
-from tests.support.processes import free_port
 
 TEA = new_fact(Scope(), "tea")
 JOB = Snapshot(JobRecord("j", "1-0", 1), Job(goal="总结"), "{}", None, None, {}, {})
@@ -83,9 +83,11 @@ def test_a_newer_format_is_refused_untouched(archive, engine, open_store, databa
 
 
 def test_a_server_that_is_down_is_named_without_its_password(open_store):
-    store = open_store(url=f"postgresql://me:s3cret@127.0.0.1:{free_port()}/db")
-    with pytest.raises(DatabaseError, match=r"cannot use the database postgresql://me") as raised:
-        store.add([TEA])
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        store = open_store(url=f"postgresql://me:s3cret@127.0.0.1:{closed.getsockname()[1]}/db")
+        with pytest.raises(DatabaseError, match="cannot use the database postgresql") as raised:
+            store.add([TEA])
     assert "s3cret" not in str(raised.value)
 
 
