@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from pentabus.cli import dashboard, evals, frontends, memory, project, schedules
+from pentabus.cli import dashboard, evals, frontends, memory, project, records, schedules
 from pentabus.cli.frontends import AgentName, Conversation, User
 from pentabus.cli.options import (
     AnyId,
@@ -138,8 +138,17 @@ def wait(
 
 
 @app.command()
-def status(id: AnyId = None, as_json: AsJson = False, config: Config = None) -> None:
+def status(
+    id: AnyId = None,
+    as_json: AsJson = False,
+    as_mermaid: Annotated[bool, Option("--mermaid", help="Print its graph as Mermaid.")] = False,
+    config: Config = None,
+) -> None:
     """Show a job's nodes, or the fleet's jobs and workers."""
+    if as_mermaid:
+        from pentabus.cli.replay import mermaid
+
+        start(lambda settings: mermaid(settings, id, as_json), config)
     from pentabus.cli.commands import status
 
     start(lambda settings: status(settings, id, as_json), config)
@@ -290,5 +299,5 @@ def worker(
     start(lambda s: serve(trusted(s, trust), roles, concurrency, queues or []), config)
 
 
-for _more in (frontends, project, dashboard, memory, evals, schedules):
+for _more in (records, frontends, project, dashboard, memory, evals, schedules):
     app.add_typer(_more.commands)

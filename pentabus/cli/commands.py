@@ -46,7 +46,7 @@ async def find_fleet(settings: Settings) -> bool:
 
 
 @asynccontextmanager
-async def _connect(settings: Settings, *, commands: bool = False) -> AsyncIterator[AsyncClient]:
+async def connect(settings: Settings, *, commands: bool = False) -> AsyncIterator[AsyncClient]:
     """With `commands`, run a Coordinator to carry them out if none leads."""
     if not await find_fleet(settings):
         raise BusError(
@@ -64,7 +64,7 @@ async def _connect(settings: Settings, *, commands: bool = False) -> AsyncIterat
 async def submit(settings: Settings, job: Job) -> None:
     private_memory = settings.redis.url == "memory"
     was_running = embedded.running_url(settings)
-    async with _connect(settings) as client:
+    async with connect(settings) as client:
         standing = await client.standing()
         url = embedded.running_url(settings)
         if private_memory or (url and not was_running and not url.startswith("unix:")):
@@ -76,7 +76,7 @@ async def submit(settings: Settings, job: Job) -> None:
 
 
 async def wait(settings: Settings, id: str, as_json: bool, timeout: float | None) -> int:
-    async with _connect(settings) as client:
+    async with connect(settings) as client:
         job = client.job(id)
         result = await job.status()
         if not result.ended:
@@ -95,7 +95,7 @@ async def wait(settings: Settings, id: str, as_json: bool, timeout: float | None
 
 
 async def status(settings: Settings, id: str | None, as_json: bool) -> int:
-    async with _connect(settings) as client:
+    async with connect(settings) as client:
         if id is None:
             await _overview(client, as_json)
             return 0
@@ -120,7 +120,7 @@ async def _overview(client: AsyncClient, as_json: bool) -> None:
 
 
 async def watch(settings: Settings, id: str | None, as_events: bool, verbose: bool) -> int:
-    async with _connect(settings) as client:
+    async with connect(settings) as client:
         ended = id is not None and (await client.job(id).status()).ended
         if id is not None and ended and not await client.job(id).record():
             warn(f"job {id} has left Redis, and its events with it; see `pentabus status {id}`")
@@ -138,7 +138,7 @@ async def tell(
     settings: Settings, id: str, command: Callable[[AsyncJob], Awaitable[object]], said: str
 ) -> None:
     """Send a cancel, an approval, a rejection or an answer."""
-    async with _connect(settings, commands=True) as client:
+    async with connect(settings, commands=True) as client:
         await command(client.job(id))
         say(said)
 
@@ -147,7 +147,7 @@ async def tools(settings: Settings, name: str | None, as_json: bool) -> None:
     """List the standing fleet's tools, or else those that `run` would have here."""
     catalog: Catalog = {}
     if await find_fleet(settings):
-        async with _connect(settings) as client:
+        async with connect(settings) as client:
             catalog = await client.tools() if await client.standing() else {}
     catalog = catalog or _local_tools(settings)
     if name is not None and name not in catalog:
@@ -185,10 +185,10 @@ async def variables(settings: Settings, words: list[str], job: str | None, as_js
             raise InputError(f'a variable\'s name is letters, digits and _, got "{name}"')
         case ["set", name, text]:
             value = value_of(text, settings.limits)
-            async with _connect(settings, commands=True) as client:
+            async with connect(settings, commands=True) as client:
                 await client.set_variable(name, value)
         case ["unset", name]:
-            async with _connect(settings, commands=True) as client:
+            async with connect(settings, commands=True) as client:
                 await client.unset_variable(name)
         case ["get", name]:
             values = await _variables(settings, job)
@@ -204,5 +204,5 @@ async def variables(settings: Settings, words: list[str], job: str | None, as_js
 
 
 async def _variables(settings: Settings, job: str | None) -> dict[str, object]:
-    async with _connect(settings) as client:
+    async with connect(settings) as client:
         return await client.variables(job)

@@ -22,6 +22,22 @@ commands = typer.Typer()
 
 
 @commands.command()
+def chat(
+    agent: AgentName = None,
+    conversation: Conversation = None,
+    user: User = None,
+    trust: Trust = None,
+    config: Config = None,
+) -> None:
+    """Talk with an agent in the terminal."""
+    from pentabus.cli.chat import chat
+    from pentabus.cli.source import options_of
+
+    fields = {"agent": agent, "conversation": conversation, "user": user}
+    start(lambda settings: chat(trusted(settings, trust), options_of(**fields)), config)
+
+
+@commands.command()
 def rpc(trust: Trust = None, config: Config = None) -> None:
     """Speak JSON-RPC on standard input and output."""
     from pentabus.cli.rpc import serve

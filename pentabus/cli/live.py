@@ -16,13 +16,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from pentabus.cli.log import duration, fleet_status, line, size
+from pentabus.cli.log import NOTABLE, duration, fleet_status, line, size
 from pentabus.cli.terminal import one_line
 from pentabus.cli.views import View
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.values import shorten
 
 _FRAME_SECONDS = 0.125
+_PRINTED = frozenset({*NOTABLE, "fleet.notice"})
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧"
 _LOOKS = {  # in the order in which nodes get a row when not all of them fit
     "failed": ("✗", "red"),
@@ -154,7 +155,7 @@ class LiveView(View):
         for event in events:
             if event.type == "fleet.status":
                 self._footer = fleet_status(event.data)
-            elif event.type == "fleet.notice" or (self._verbose and event.type != "text.delta"):
+            elif event.type in _PRINTED or (self._verbose and event.type != "text.delta"):
                 self._lines.append(line(event, self._verbose))
             if not event.job or not event.type.startswith(("job.", "node.", "plan.", "text.")):
                 continue

@@ -10,6 +10,8 @@ from pentabus.cli.views import View
 from pentabus.shared.events import Event
 from pentabus.shared.values import Json, shorten
 
+# What changes a job's course, and shows on no node's row.
+NOTABLE = ("route.chosen", "strategy.switched", "context.compressed", "message.sent")
 _LONGEST_TEXT = 1000
 _MOST_NAMES = 8
 _DECISIONS = ("node.approved", "node.rejected", "node.answered")
@@ -55,7 +57,7 @@ def line(event: Event, verbose: bool = False) -> str:
         text += f"{': ' if event.job else ' '}{shorten(event.text, _LONGEST_TEXT)}"
     elif event.type == "plan.added" and event.data:
         text += f": {_some([node['node'] for node in event.data])}"
-    if verbose and event.preview:
+    if event.preview and (verbose or event.type == "message.sent"):
         text += f" {'<-' if event.type == 'node.started' else '->'} {event.preview}"
     return one_line(text)
 

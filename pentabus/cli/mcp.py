@@ -82,8 +82,8 @@ async def serve(settings: Settings, names: list[str], fields: dict[str, str]) ->
 
         async def speak() -> None:
             reader = cast("anyio.AsyncFile[str]", lines())  # it is only iterated
-            async with stdio_server(reader, anyio.wrap_file(sink)) as streams:
-                await server.run(*streams, server.create_initialization_options())
+            async with stdio_server(reader, anyio.wrap_file(sink)) as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())
 
         try:
             await until_interrupted(speak())
@@ -110,7 +110,7 @@ class _Calls:
         try:
             with anyio.CancelScope(shield=True):  # a job that was sent must be known, to be stopped
                 call = await self._open(params)
-            return await self._follow(context, call)
+            return await self._follow(context, cast(_Call, call))
         except PentabusError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         except BaseException:  # the client has cancelled, or gone
@@ -134,7 +134,7 @@ class _Calls:
         self, context: ServerRequestContext, call: _Call
     ) -> types.CallToolResult | types.InputRequiredResult:
         session, job = context.session, call.job
-        forms = session.client_capabilities and session.client_capabilities.elicitation
+        forms = session.client_capabilities.elicitation if session.client_capabilities else None
         can_ask = forms is not None and (forms.form is not None or forms.url is None)
         async for event in job.events(call.after):
             call.after = event.id
@@ -152,7 +152,7 @@ class _Calls:
             call.asked = (await job.status()).waiting
             if call.asked and not session.can_send_request:  # from 2026-07-28, only clients ask
                 self.paused[state := secrets.token_hex(16)] = call
-                requests = {
+                requests: types.InputRequests = {
                     str(number): types.ElicitRequest(params=_form(waiting))
                     for number, waiting in enumerate(call.asked)
                 }

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
+
+from pentabus.cli.options import AsJson, Config, Trust
 
 commands = typer.Typer()
 
@@ -29,3 +31,19 @@ def schema(
     from pentabus.cli.terminal import execute
 
     execute(lambda: schema(folder))
+
+
+@commands.command()
+def doctor(
+    measure: Annotated[
+        bool, Option("--measure", help="Try an unstated context size with a prompt that fills it.")
+    ] = False,
+    as_json: AsJson = False,
+    trust: Trust = None,
+    config: Config = None,
+) -> None:
+    """Check Redis, workers, tools, the sandbox and the models."""
+    from pentabus.cli.doctor import doctor
+    from pentabus.cli.terminal import execute
+
+    execute(lambda: doctor(config, trust, measure, as_json))

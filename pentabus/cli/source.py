@@ -85,16 +85,16 @@ def options_of(**fields: str | None) -> dict[str, str]:
     return given
 
 
-def text_of(data: bytes, limits: Limits) -> str:
-    """Read what came on standard input."""
+def text_of(data: bytes, limits: Limits, what: str = "the piped input") -> str:
+    """Read text as people save it: with a BOM, in UTF-16, with CRLF."""
     if len(data) > limits.job_bytes:
-        raise InputError(limits.exceeded("the piped input has too many bytes", "job_bytes"))
+        raise InputError(limits.exceeded(f"{what} has too many bytes", "job_bytes"))
     try:
         text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise InputError("the piped input is not UTF-8 text; convert it, or name the file instead")
+        raise InputError(f"{what} is not UTF-8 text; convert it, or let a tool read the file")
     return text.rstrip()
 
 

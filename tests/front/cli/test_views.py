@@ -3,7 +3,7 @@ import json
 
 from rich.console import Console
 
-from pentabus.cli.live import Board
+from pentabus.cli.live import Board, LiveView
 from pentabus.cli.log import Log, line
 from pentabus.cli.terminal import paragraphs, safe_json
 from pentabus.shared.events import Event
@@ -72,3 +72,16 @@ def test_a_huge_graph_shows_its_progress_and_the_nodes_that_matter():
     assert len(rows) == 9
     assert rows[0].startswith("✗ n7 ")
     assert rows[-1].endswith("waits for the lock repo")
+
+
+async def test_what_changes_a_jobs_course_is_printed_above_the_live_graph():
+    events = [
+        Event("route.chosen", 0, "j", "plan#1", text="billing: its rule holds"),
+        Event("context.compressed", 0, "j", "plan#2", text="to about 900 tokens"),
+        Event("message.sent", 0, "j", "a.send_1", text="to b", preview='"hello"'),
+        Event("fleet.notice", 0, text='the schedule "digest" is paused'),
+    ]
+    async with LiveView(screen := io.StringIO(), verbose=False) as view:
+        view.show(events)
+    assert all(line(event) in screen.getvalue() for event in events)
+    assert line(events[2]).endswith('j a.send_1: to b -> "hello"')

@@ -1,0 +1,1 @@
+"""Work from a job's record: play it back, or fork it."""

@@ -1,0 +1,220 @@
+"""Make a new job of the part of an ended one that came before a node.
+
+The copy is stored as a cancelled job, and then resumed like any other. So a fork runs on any fleet
+and survives what any job survives. Until the resume no Coordinator knows of it, and it expires.
+"""
+
+import secrets
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+
+from pentabus.agents.planner.turns import MEMO
+from pentabus.coordinator.writes import Command, spread
+from pentabus.replay.recording import Recording
+from pentabus.shared import references
+from pentabus.shared.connection import Connection
+from pentabus.shared.events import EVENT, Event
+from pentabus.shared.exchanges import EXCHANGE
+from pentabus.shared.jobs import job_claims
+from pentabus.shared.keys import Keys
+from pentabus.shared.records import (
+    JOB_RECORD,
+    NODE_DEF,
+    NODE_STATE,
+    ROOT,
+    SPEC,
+    Group,
+    JobRecord,
+    NodeState,
+    StoredNode,
+)
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import Json, dump, load
+
+_UNCLAIMED_MS = "3600000"
+
+
+@dataclass
+class Fork:
+    recording: Recording
+    start: str
+    notes: list[str] = field(default_factory=list)  # what its owner should know
+
+    def __post_init__(self) -> None:
+        self.recording.check_ended()
+        self.recording.node(self.start)
+        old = self.recording.snapshot
+        self._inputs = load(old.inputs)
+        self._nodes = {
+            node.definition.path: replace(
+                node, definition=replace(node.definition), state=deepcopy(node.state)
+            )
+            for node in filter(None, (old.root, *old.nodes.values()))
+        }
+        path = self.start
+        while path != ROOT:
+            self._rewind(self._nodes[path])
+            path = self._nodes[path].definition.parent
+        for order, node in enumerate(self._nodes.values()):
+            node.definition.order, state = order, node.state
+            node.input = state.frozen or node.input
+            # A call that is made again is resolved again, and approved again.
+            state.attempt = state.hold = state.frozen = None
+            if state.status != "done":
+                state.approved, state.answer = False, None
+
+    def change(self, name: str, value: Json) -> None:
+        """Set the job's input of this name or, if it has none, that argument of the first call."""
+        first = self._nodes.get(self.start)
+        if name not in self._inputs and first and "#" not in self.start and first.action != "group":
+            text = dump(value).replace("${{", "$${{")
+            node = first.definition.node
+            first.definition.node = node.model_copy(
+                update={"input": node.input | {name: load(text)}}
+            )
+            self.notes.append(
+                f'the job has no input "{name}", so it is an argument of {self.start}'
+            )
+            return
+        self._inputs[name] = value
+        if stale := [
+            path
+            for path, node in self._nodes.items()
+            if node.state.status == "done"
+            for found in references.find(
+                [node.definition.node.input, node.definition.node.for_each]
+            )
+            if found.name == "inputs" and found.steps[:1] in ((), (name,))
+        ]:
+            self.notes.append(f'{stale[0]} is kept as it ran, with the old "{name}"')
+
+    def holds_text(self, name: str) -> bool:
+        first = self._nodes.get(self.start)
+        given = (first.definition.node.input if first else {}) | self._inputs
+        return isinstance(value := given.get(name), str) and not references.is_reference(value)
+
+    async def store(self, redis: Connection, settings: Settings) -> str:
+        """Write the job, and return its id."""
+        seconds, micros = await redis.call("TIME")
+        now = seconds + micros / 1e6
+        id = f"{int(now * 1000)}-{secrets.randbelow(900_000) + 100_000}"  # as no inbox entry's
+        for command in list(self._commands(redis.keys, settings, id, now)):
+            await redis.call(*command)
+        return id
+
+    def _rewind(self, node: StoredNode) -> None:
+        """Take the group around a node back to when that node had not run."""
+        own = node.definition
+        parent, siblings = self._nodes[own.parent], self.recording.children[own.parent]
+        group = parent.state.group or Group()
+        plans = own.node.id in ("_plan", "_recall") and "#" in own.path
+        later: dict[str, list[str]] = {}
+        for sibling in siblings:
+            for path in sibling.definition.after or ():
+                later.setdefault(path, []).append(sibling.definition.path)
+        again = [own.path]
+        for path in again:
+            again += later.pop(path, [])
+        anew = set(again) - ({own.path} if own.path != self.start else set())
+        for sibling in siblings:
+            other = sibling.definition
+            opens = other.node.id in ("_plan", "_recall") and "#" in other.path
+            closes = "#" in other.path and not opens
+            if other.round < own.round:
+                continue
+            gone = other.round > own.round or closes or (plans and not opens)
+            if other.role == "planner" and (gone or other.path in anew) and _hands_over(sibling):
+                group.agents = (group.agents or [])[:-1] or None
+            if gone or other.path in anew:
+                for path in self.recording.below(other.path):
+                    del self._nodes[path]
+            if gone:
+                del self._nodes[other.path]
+            elif other.path in anew:
+                state = NodeState(doubt=sibling.state.doubt)
+                self._nodes[other.path] = StoredNode(replace(other), state)
+        if plans:
+            group.result, group.again, group.watch = None, False, None
+        elif own.round < group.round or group.result not in self._nodes:
+            self._reopen_round(group, own.parent, own.round)
+        group.round, group.output_refused = own.round, False
+        group.fault, group.remedy, group.halted, group.closing = None, None, False, False
+        parent.state = replace(
+            NodeState(), status="cancelled", group=group, attempts=parent.state.attempts
+        )
+        parent.output = None
+
+    def _reopen_round(self, group: Group, owner: str, round: int) -> None:
+        """Work out what the Planner of an earlier round had asked for."""
+        work = {n.definition.node.id: n.definition.path for n in self.recording.work(owner, round)}
+        group.result, group.again, group.watch = next(reversed(work.values()), None), False, None
+        for node in self.recording.children[owner]:
+            own = node.definition
+            if own.role == "planner" and own.round == round + 1:
+                group.again |= "feedback" not in own.node.input
+            elif own.role == "planner" and own.round == round and node.state.status == "done":
+                turn = MEMO.decode(node.details or "{}").turn
+                group.again = bool(turn and turn.calls)
+                if not work:
+                    group.result = own.path
+                elif listed := load(node.output or "[]"):
+                    group.result = work.get(listed[-1]["id"], group.result)
+
+    def _variables(self) -> dict[str, str]:
+        """Each variable of the job as the last node that is kept left it."""
+        final, values = self.recording.snapshot.variables, {}
+        writes = [e for e in self.recording.events if e.type == "variable.set"]
+        last = {event.text: event for event in writes}
+        for event in writes:
+            name, node = event.text or "", self._nodes.get(event.node or "")
+            if name in final and node and node.state.status == "done":
+                saved = node.output if node.definition.node.save_as == name else event.preview
+                values[name] = final[name] if event is last[name] else saved or "null"
+        for name, text in values.items():
+            if text.endswith("…"):  # events hold only the start of a long value
+                values[name] = final[name]
+                self.notes.append(f'the variable "{name}" has the value that the job ended with')
+        return values
+
+    def _commands(self, keys: Keys, settings: Settings, id: str, now: float) -> Iterator[Command]:
+        recording, old = self.recording, self.recording.snapshot
+        name = old.spec.conversation and id  # the conversation itself must not hear of a fork
+        spec = old.spec.model_copy(update={"id": id, "webhook": None, "conversation": name})
+        record = JobRecord(id, id, now, old.record.budget, "cancelled", ended_at=now, checked=True)
+        record.doubtful = old.record.doubtful
+        if root := self._nodes[ROOT].state.group:
+            whole = spec.model_copy(update={"inputs": self._inputs})
+            root.locks = job_claims(whole, settings.limits) or None
+        fields: list[bytes | str] = ["spec", SPEC.encode(spec), "o:inputs", dump(self._inputs)]
+        for path, node in self._nodes.items():
+            fields += f"d:{path}", NODE_DEF.encode(node.definition)
+            fields += f"s:{path}", NODE_STATE.encode(node.state)
+            for kind, text in zip("iox", (node.input, node.output, node.details), strict=True):
+                fields += () if text is None else (f"{kind}:{path}", text)
+        yield from spread("HSET", keys.job(id), [*fields, "job", JOB_RECORD.encode(record)])
+        variables = [word for pair in self._variables().items() for word in pair]
+        yield from spread("HSET", keys.job_variables(id), variables)
+        kept = {path: n for path, n in self._nodes.items() if path and n.state.status == "done"}
+        asked = [EXCHANGE.encode(one) for one in recording.exchanges if one.node in kept]
+        yield from spread("RPUSH", keys.exchanges(id), asked)
+        yield from spread("RPUSH", keys.conversation(id), recording.earlier)
+        outline = [
+            {"node": d.path, "action": d.node.action, "after": d.after or [], "parent": d.parent}
+            for d in (node.definition for path, node in self._nodes.items() if path)
+        ]
+        for event in (
+            Event("job.submitted", now, id, text=f"a fork of {old.record.id}, from {self.start}"),
+            Event("plan.added", now, id, data=outline),
+            *(Event("node.done", now, id, p, n.action, text="kept") for p, n in kept.items()),
+        ):
+            yield "XADD", keys.events(id), "*", "type", event.type, "data", EVENT.encode(event)
+        days = settings.context.conversation_days
+        yield "EXPIRE", keys.conversation(id), str(1 + int(days * 86_400))
+        for key in keys.of_job(id):
+            yield "PEXPIRE", key, _UNCLAIMED_MS
+
+
+def _hands_over(planner: StoredNode) -> bool:
+    """A route to another agent is the one turn that neither calls nor replies."""
+    return planner.output == "[]" and MEMO.decode(planner.details or "{}").turn is None

@@ -1,0 +1,191 @@
+"""The handler of every role in a replay.
+
+The real Planner, Executor and Evaluator do their work on today's settings. Only a model's reply
+and a tool's result come from the record. Where the two part, that is noted, and the replay goes on
+for as long as the record has an answer.
+"""
+
+import asyncio
+import time
+from functools import partial
+from typing import Any
+
+from pentabus.agents.attempt import Attempt, Handler
+from pentabus.agents.executor import Executor
+from pentabus.agents.models.faults import TOO_LONG, Fault
+from pentabus.agents.models.tool_calls import Piece, ToolCalls
+from pentabus.agents.roles import build_handler
+from pentabus.agents.toolbox import Tool, Toolbox
+from pentabus.replay.differences import Divergence, of_requests
+from pentabus.replay.recording import Recording
+from pentabus.shared import expressions
+from pentabus.shared.errors import describe
+from pentabus.shared.exchanges import Exchange
+from pentabus.shared.messages import Done, Expand, Failed, Outcome, Role, Skipped, Wait
+from pentabus.shared.records import StoredNode
+from pentabus.shared.settings import ModelSettings, Settings
+from pentabus.shared.values import Json, dump, load
+
+_FOR_EVER = 1e6
+_LARGEST_RECORDED_INPUT = 64 * 1024
+
+
+class Player(Executor):
+    def __init__(self, settings: Settings, toolbox: Toolbox, recording: Recording) -> None:
+        super().__init__(settings, toolbox)
+        self.found: list[Divergence] = []
+        self.unplayed: set[str] = set()  # the nodes under one that was taken as recorded
+        self.parked: dict[asyncio.Event, float] = {}  # failures, with their recorded times
+        self._recording = recording
+        self._nodes = recording.snapshot.nodes
+        roles: tuple[Role, ...] = ("planner", "evaluator")
+        self._handlers: dict[Role, Handler] = {r: build_handler(settings, r, None) for r in roles}
+
+    async def handle(self, attempt: Attempt) -> Outcome:
+        assignment = attempt.assignment
+        path, node = assignment.path, assignment.node
+        if path == "archive#":
+            return Done()
+        if (old := self._nodes.get(path)) is None or old.definition.node.action != node.action:
+            self.found.append(Divergence(path, f"the record has no such {node.action or 'group'}"))
+            return _never()
+        assignment.entry = self._recording.snapshot.record.entry  # for `job.date`
+        assignment.locked = True
+        if assignment.role != "executor":
+            await attempt.start()
+        try:
+            outcome = await self._play(attempt, old)
+        except Exception as error:
+            outcome = Failed(describe(error))
+        fails = isinstance(outcome, Failed) and node.on_failure != "continue"
+        if fails or (isinstance(outcome, Done) and outcome.surprise):
+            # It may halt other nodes, so they first get as far as they did in the record.
+            if not attempt.started:
+                await attempt.start()
+            self.parked[turn := asyncio.Event()] = old.state.ended_at or 0
+            try:
+                await turn.wait()
+            finally:
+                del self.parked[turn]
+        return outcome
+
+    async def _play(self, attempt: Attempt, old: StoredNode) -> Outcome:
+        assignment, state = attempt.assignment, old.state
+        role, path = assignment.role, assignment.path
+        if role == "executor":
+            return await self._execute(attempt, old)
+        asked = self._recording.asked[path]
+        made = self._recording.work(old.definition.parent, old.definition.round)
+        nodes = [node.definition.node for node in made] if role == "planner" else []
+        if role == "memory" or (state.status != "done" and not self._repeatable(old, bool(nodes))):
+            if nodes:  # they started while the plan was streaming
+                await attempt.add_nodes(nodes)
+            cause: Any = "rejected" if nodes else "escalated" if state.decided_by else "error"
+            return _recorded(old, cause)
+        checks = self._recording.snapshot.spec.checks if role == "evaluator" else ()
+        if any("vars" in expressions.names(check.expect) for check in checks if check.expect):
+            return _recorded(old, "rejected")
+        # An attempt that was lost counts for nothing, but one that chose an approved route does.
+        left = [e for e in asked if state.approved or e.attempt == asked[-1].attempt]
+        attempt.stand_in = partial(self._reply, path, left)
+        outcome = await self._handlers[role].handle(attempt)
+        if isinstance(outcome, Wait) and state.approved:
+            assignment.frozen, assignment.approved = outcome.input, True
+            outcome = await self._handlers[role].handle(attempt)
+        if isinstance(outcome, Wait):
+            self.found.append(Divergence(path, f"it would wait now: {outcome.approval}"))
+            return _never()
+        planned = outcome.nodes if isinstance(outcome, Expand) else []
+        if planned != nodes and {n.id: n for n in planned} == {n.id: n for n in nodes}:
+            await attempt.add_nodes(nodes)  # in the order in which streaming had added them
+        return outcome
+
+    def _repeatable(self, old: StoredNode, streamed: bool) -> bool:
+        """Say whether the failure of a Planner or a judge follows from what its model said."""
+        asked = self._recording.asked[old.definition.path]
+        if old.state.status != "failed" or old.state.decided_by or streamed:
+            return False
+        return not asked or bool(asked[-1].reply and asked[-1].finish != "content_filter")
+
+    async def _execute(self, attempt: Attempt, old: StoredNode) -> Outcome:
+        assignment, state = attempt.assignment, old.state
+        children = self._recording.children[assignment.path]
+        if state.status == "failed" and any(c.state.status == "cancelled" for c in children):
+            self.unplayed.update(self._recording.below(assignment.path))  # an agent timed out
+            return _recorded(old)
+        varies = "vars" in (assignment.uses or ())  # what variables held then is not recorded
+        if state.group is None:
+            idle = state.status == "cancelled" or state.absence == "dropped"
+            refused = state.status == "failed" and not state.attempts and state.waited
+            if idle or refused or varies:
+                return _recorded(old)
+        elif varies and state.group.listed:
+            return Expand(items=[child.definition.item or "null" for child in children])
+        elif varies:
+            assignment.frozen = dump(old.arguments)
+        outcome = await super().handle(attempt)
+        if isinstance(outcome, Wait) and outcome.approval:
+            if not state.decided_by and not assignment.doubt:
+                what = f"it would need approval now: {outcome.approval}"
+                self.found.append(Divergence(assignment.path, what))
+            assignment.approved = True
+            outcome = await super().handle(attempt)
+        return outcome
+
+    async def _call(
+        self, attempt: Attempt, tool: Tool, arguments: dict[str, Any], given: dict[str, Json]
+    ) -> Outcome:
+        path, resolved = attempt.assignment.path, dump(given)
+        old = self._nodes[path]
+        await attempt.start(resolved=None if given == attempt.assignment.node.input else resolved)
+        if not (old.state.attempts or old.state.status in ("done", "failed")):
+            self.found.append(Divergence(path, f"{tool.name} was not called in the record"))
+            return _never()
+        if (
+            old.state.attempts
+            and given != old.arguments
+            and len(resolved) <= _LARGEST_RECORDED_INPUT
+        ):
+            self.found.append(Divergence.of(path, "its input differs", old.arguments, given))
+        return _recorded(old)
+
+    async def _reply(
+        self, path: str, left: list[Exchange], model: ModelSettings, body: Json, hear: Any, _: int
+    ) -> Any:
+        """Stand in for the model. Of its errors, only those that changed the next request count."""
+        from pentabus.agents.models.exchange import Reply
+
+        while True:
+            if not left:
+                self.found.append(Divergence(path, "it asks the model more often than it did"))
+                raise Fault("has no recorded reply to this request", "final", worked=False)
+            if "tools" in body and "tools" not in left[0].request:
+                raise Fault("took no native tools", "refused", worked=False)
+            if (old := left.pop(0)).reply is not None:
+                break
+            if TOO_LONG in (old.error or ""):
+                raise Fault(TOO_LONG, "overflow", worked=False)
+        if self._settings.models.get(old.model) is not model:  # a fallback answered
+            body = {name: value for name, value in body.items() if name != "model"}
+        self.found += of_requests(path, old.request, load(dump(body)))
+        message, calls = old.reply or {}, ToolCalls()
+        for index, call in enumerate(message.get("tool_calls", ())):
+            calls.feed(Piece(index=index, **call))
+        if text := message["content"]:
+            await hear(text)
+        reasoning = message.get("reasoning_content", "")
+        return Reply(text, old.finish or "stop", (0, 0), text, calls.calls, reasoning)
+
+
+def _recorded(old: StoredNode, cause: Any = "error") -> Outcome:
+    state = old.state
+    if state.status == "done":
+        return Done(old.output or "null", details=old.details)
+    if state.status in ("failed", "interrupted"):
+        return Failed(state.error or "", cause=cause)
+    return Skipped(state.reason or "") if state.absence == "when" else _never()
+
+
+def _never() -> Wait:
+    """The record has no end for this node: it waits until it is dropped, or the replay stops."""
+    return Wait(until=time.time() + _FOR_EVER)

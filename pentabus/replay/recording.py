@@ -1,0 +1,80 @@
+"""All that is known of one job, from Redis or else from the archive."""
+
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from pentabus.agents.archive import Archive
+from pentabus.client import AsyncClient
+from pentabus.shared.errors import InputError, UnknownJobError, suggest
+from pentabus.shared.events import Event
+from pentabus.shared.exchanges import Exchange
+from pentabus.shared.records import Snapshot, StoredNode
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import load, shorten
+
+
+@dataclass
+class Recording:
+    snapshot: Snapshot
+    exchanges: list[Exchange]
+    events: list[Event]  # none while the job runs
+    earlier: list[bytes] = field(default_factory=list)  # its conversation, up to this job
+
+    @classmethod
+    async def read(cls, settings: Settings, client: AsyncClient | None, id: str) -> "Recording":
+        if client and (snapshot := await client.snapshots.add((job := client.job(id)).id)):
+            events = [event async for event in job.events()] if snapshot.record.ended_at else []
+            self = cls(snapshot, await job.exchanges(), events)
+        else:
+            with closing(Archive(settings)) as archive:
+                if (snapshot := archive.snapshot(id)) is None:
+                    where = "in Redis or in the archive" if client else "in the archive"
+                    raise UnknownJobError(f'there is no job "{shorten(id, 80)}" {where}')
+                self = cls(snapshot, archive.exchanges(id), archive.events(id))
+        if client and (name := snapshot.spec.conversation):
+            turns = await client.redis.call("LRANGE", client.redis.keys.conversation(name), 0, -1)
+            jobs = [load(turn)["job"] for turn in turns]
+            self.earlier = turns[: jobs.index(id)] if id in jobs else []
+        return self
+
+    def check_ended(self) -> None:
+        record = self.snapshot.record
+        if record.refused:
+            raise InputError(f"job {record.id} was refused, so nothing ran: {record.error}")
+        if record.dry_run:
+            raise InputError(f"job {record.id} was a dry run, so nothing ran")
+        if record.ended_at is None:
+            raise InputError(f"job {record.id} has not ended; wait for it, or cancel it")
+
+    def node(self, path: str) -> StoredNode:
+        if path not in (nodes := self.snapshot.nodes):
+            raise InputError(f'the job has no node "{shorten(path, 80)}"{suggest(path, nodes)}')
+        return nodes[path]
+
+    @cached_property
+    def children(self) -> defaultdict[str, list[StoredNode]]:
+        found = defaultdict(list)
+        for node in self.snapshot.nodes.values():
+            found[node.definition.parent].append(node)
+        return found
+
+    @cached_property
+    def asked(self) -> defaultdict[str, list[Exchange]]:
+        found = defaultdict(list)
+        for exchange in self.exchanges:
+            found[exchange.node].append(exchange)
+        return found
+
+    def below(self, path: str) -> list[str]:
+        paths = [child.definition.path for child in self.children[path]]
+        return [inner for child in paths for inner in (child, *self.below(child))]
+
+    def work(self, parent: str, round: int) -> list[StoredNode]:
+        """The nodes that were written or planned for one round, without the runtime's own."""
+        return [
+            node
+            for node in self.children[parent]
+            if node.definition.round == round and "#" not in node.definition.path
+        ]

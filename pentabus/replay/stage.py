@@ -1,0 +1,170 @@
+"""A fleet of its own for one replay, on a Redis of its own: nothing outside it is changed."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pentabus import embedded
+from pentabus.agents.builtin.remember import recall, remember
+from pentabus.agents.toolbox import Tool, Toolbox
+from pentabus.agents.worker import Worker
+from pentabus.client import AsyncClient
+from pentabus.fleet import coordinating, working
+from pentabus.handle import AsyncJob
+from pentabus.replay.differences import Divergence, of_endings
+from pentabus.replay.player import Player
+from pentabus.replay.recording import Recording
+from pentabus.shared.catalog import allows, threads_of
+from pentabus.shared.configuration import settings_from
+from pentabus.shared.messages import ROLES, Private, WorkerInfo
+from pentabus.shared.plan import Job, Node
+from pentabus.shared.records import LEARNING, ROOT
+from pentabus.shared.result import Result
+from pentabus.shared.settings import BudgetSettings, ModelSettings, Settings
+from pentabus.shared.settings.telemetry import TelemetrySettings
+from pentabus.shared.values import Json, load
+
+_NAME = "replay"
+_SLOTS = 1_000_000  # a parked failure holds one
+_UNDONE = ("cancelled", "skipped")
+# In one step: a message leaves these keys only in the commit that adds what follows from it.
+_BUSY = """
+return redis.call('XLEN', KEYS[1]) + redis.call('XLEN', KEYS[2]) + redis.call('ZCARD', KEYS[3])"""
+
+
+class Replayed(Result):
+    divergences: list[Divergence]
+
+
+@dataclass
+class Stage:
+    job: AsyncJob
+    _recording: Recording
+    _player: Player
+    _client: AsyncClient
+
+    async def conduct(self) -> Replayed:
+        """Whenever nothing moves, let the next failure happen. With none left, it is over."""
+        redis, parked = self._client.redis, self._player.parked
+        keys = redis.keys.inbox, redis.keys.reports, redis.keys.leases
+        while True:
+            await asyncio.sleep(0.005)
+            waiting = len(parked)
+            if (
+                await redis.call("EVAL", _BUSY, len(keys), *keys) > waiting
+                or len(parked) != waiting
+            ):
+                continue
+            if not parked:
+                break
+            min(parked, key=parked.__getitem__).set()
+        record = await self.job.record()
+        if stopped := not (record and record.ended_at):
+            await self.job.cancel("the end of the record")
+        await self.job.wait()
+        return await self._compare(stopped)
+
+    async def _compare(self, stopped: bool) -> Replayed:
+        old, new, player = self._recording.snapshot, await self.job.snapshot(), self._player
+        ends = [
+            differs
+            for path, node in old.nodes.items()
+            if path != LEARNING and path not in player.unplayed
+            if (differs := of_endings(path, node, new.nodes.get(path)))
+        ]
+        # Once it is known where they part, what is then left undone says nothing new.
+        ran = {path for path, n in new.nodes.items() if n.state.status not in _UNDONE}
+        found = [*player.found, *(one for one in ends if one.node in ran)] or ends[:1]
+        order = {path: number for number, path in enumerate(old.nodes)}
+        found.sort(key=lambda one: order.get(one.node or "", len(order)))
+        was, result = old.result(), new.result()
+        ending = {"status": was.status, "output": was.output, "error": was.error}
+        if stopped and not ends and was.status != "done":  # by a person, or by a budget
+            result = result.model_copy(update=ending)
+        elif stopped:
+            result.status, result.error = "failed", "the record has no answer past a divergence"
+        elif differing := [name for name in ending if getattr(result, name) != ending[name]]:
+            name = differing[0]
+            what = f"the job's {name} differs"
+            found.append(Divergence.of(None, what, ending[name], getattr(result, name)))
+        return Replayed(**dict(result), divergences=found)
+
+
+@asynccontextmanager
+async def staged(settings: Settings, recording: Recording) -> AsyncIterator[Stage]:
+    """Submit the recorded job again, under its own id. The settings are changed for good."""
+    recording.check_ended()
+    job = _job(recording)
+    _isolate(settings, recording)
+    toolbox = _toolbox(settings, recording, job)
+    player = Player(settings, toolbox, recording)
+    async with AsyncExitStack() as stack:
+        scratch = settings_from({}, Path(stack.enter_context(TemporaryDirectory())))
+        url = stack.enter_context(embedded.serve(scratch, quiet=True)).url
+        settings.redis = scratch.redis.model_copy(update={"url": url})
+        client = await stack.enter_async_context(AsyncClient(settings=settings))
+        if recording.earlier:
+            key = client.redis.keys.conversation(job.conversation or "")
+            await client.redis.call("RPUSH", key, *recording.earlier)
+        private = Private(_NAME, toolbox.specs(), everything=True)
+        info = WorkerInfo(_NAME, list(ROLES), {_NAME: _SLOTS, threads_of(_NAME): _SLOTS}, True)
+        await stack.enter_async_context(coordinating(settings))
+        worker = Worker(settings, info, lambda _: player, private=private)
+        await stack.enter_async_context(working(worker))
+        yield Stage(await client.submit(job, private=private), recording, player, client)
+
+
+def _job(recording: Recording) -> Job:
+    snapshot = recording.snapshot
+    written = [] if "plan#1" in snapshot.nodes else recording.work(ROOT, 0)
+    return snapshot.spec.model_copy(
+        update={
+            "id": snapshot.record.id,
+            "plan": [node.definition.node for node in written],
+            "inputs": load(snapshot.inputs),
+            "budget": None,
+            "webhook": None,
+        }
+    )
+
+
+def _isolate(settings: Settings, recording: Recording) -> None:
+    """Nothing is spent, waited for, told or learnt. A model need not be configured."""
+    settings.budget, settings.telemetry = BudgetSettings(), TelemetrySettings()
+    settings.memory.learn = False
+    settings.memory.top_k = sum(path.endswith("recall#1") for path in recording.snapshot.nodes)
+    names = {exchange.model: exchange.request["model"] for exchange in recording.exchanges}
+    for key in {"default", *names, *(agent.model for agent in settings.agents.values())}:
+        name = names.get(key) or next(iter(names.values()), "")
+        settings.models.setdefault(key, ModelSettings(name=name))
+    for model in settings.models.values():
+        model.rpm = model.tpm = None
+        model.api_key = "none"
+
+
+def _toolbox(settings: Settings, recording: Recording, job: Job) -> Toolbox:
+    """Today's tools, for their schemas. One that is not here takes any arguments."""
+    toolbox, private = Toolbox(settings), recording.snapshot.private
+    for tool in (remember, recall):
+        if allows(settings.toolbox.allow, tool.name):
+            toolbox.tools.setdefault(tool.name, tool)
+    specs = {spec.name: spec for spec in private.tools} if private else {}
+    stored = recording.snapshot.nodes.items()
+    nodes = [node.definition.node for path, node in stored if "#" not in path]
+    used = _actions(nodes) | {check.action for check in job.checks if check.action}
+    for name in sorted(used - toolbox.tools.keys()):
+        toolbox.tools[name] = absent = Tool(_absent, name=name, idempotent=True)
+        if name in specs and not specs[name].agent:
+            absent.spec = specs[name]
+    return toolbox
+
+
+def _actions(nodes: list[Node]) -> set[str]:
+    inner = (_actions(node.plan) for node in nodes if node.plan)
+    return {node.action for node in nodes if node.action}.union(*inner)
+
+
+async def _absent(**arguments: Json) -> Json: ...

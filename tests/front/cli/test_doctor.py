@@ -1,0 +1,130 @@
+"""`pentabus doctor`, against a real Redis and scripted models."""
+
+import json
+
+import pytest
+
+from pentabus import testing
+from pentabus.cli.doctor import examine
+from pentabus.cli.model_checks import check_model
+from pentabus.testing import Calls, HttpError, ScriptedModel
+
+ABLE = ["ok", {"ok": True}, Calls(("ping", {}))]
+TWINS = '''
+from pentabus import tool
+
+@tool
+def find_order(id: str):
+    """Look up an order by its id."""
+
+@tool(queue="gpu")
+def get_order(id: str):
+    """Looks orders up by id."""
+'''
+
+
+async def findings(source):
+    return [(found.status, f"{found.text} | {found.fix}") async for found in source]
+
+
+def having(found, status, *parts):
+    return any(kind == status and all(p in text for p in parts) for kind, text in found)
+
+
+def test_a_folder_with_nothing_wrong_passes_and_broken_settings_do_not(cli):
+    report = cli.json("doctor")
+    checks = {found["check"]: found["status"] for found in report["findings"]}
+    assert report["ok"] and checks.pop("model") == "warning"
+    assert checks == dict.fromkeys(
+        ["settings", "redis", "workers", "archive", "tools", "sandbox"], "ok"
+    )
+    cli.settings(modles={})
+    assert 'did you mean "models"' in cli("doctor", code=1).stdout
+
+
+async def test_each_fault_of_a_fleet_and_its_tools_has_a_fix(
+    fleet, configure, tmp_path, monkeypatch
+):
+    await fleet(roles=["executor", "memory"])
+    (tmp_path / "twins.py").write_text(TWINS)
+    monkeypatch.setattr("pentabus.agents.builtin.sandbox.bubblewrap", lambda: None)
+    toolbox = {"modules": ["twins"], "allow": ["*", "bash"], "bash": {"require_sandbox": True}}
+    agents = {"clerk": {"tools": ["get_ordr"], "prompt": "gone.md"}}
+    found = await findings(examine(configure(toolbox=toolbox, agents=agents), False))
+    assert having(found, "fault", "pentabus worker --role planner")
+    assert not having(found, "fault", "--role executor")
+    assert having(found, "warning", "fleet lacks", "find_order", "restart")
+    assert having(found, "warning", "find_order and get_order are described alike")
+    assert sum("alike" in text for _, text in found) == 1
+    assert having(found, "fault", 'did you mean "get_order"')
+    assert having(found, "fault", "gone.md")
+    assert having(found, "fault", "every bash call is refused", "bubblewrap")
+
+
+async def test_a_redis_that_is_down_does_not_end_the_examination(configure, tmp_path):
+    found = await findings(examine(configure(redis={"url": f"unix://{tmp_path}/none"}), False))
+    assert having(found, "fault", "PENTABUS_REDIS_URL") and having(found, "ok", "load here")
+
+
+async def test_what_a_model_lacks_is_found_by_asking_it(configure):
+    refusals = [
+        HttpError(400, "json_schema is unknown"),
+        "no",
+        HttpError(400, "does not support tools"),
+    ]
+    with ScriptedModel(["ok", *refusals, HttpError(401, "bad key")]) as model:
+        settings = configure(models={"m": model.settings})
+        found = await findings(check_model(settings, "m", False))
+        refused = await findings(check_model(settings, "m", False))
+    assert having(found, "ok", "structured output: json_object; native tools: none")
+    assert having(found, "warning", "did not give the JSON")
+    assert having(found, "warning", "states no context size")
+    assert having(refused, "fault", "bad key", "models.m.api_key")
+
+
+@pytest.mark.parametrize(
+    ("path", "page"),
+    [
+        (
+            "/api/ps",
+            {"models": [{"name": "x"}, {"name": "scripted:latest", "context_length": 4096}]},
+        ),
+        ("/props", {"default_generation_settings": {"n_ctx": 4096}}),
+        ("/v1/models", {"data": [{"id": "scripted", "max_model_len": 4096}]}),
+    ],
+)
+async def test_a_context_that_the_server_states_is_held_against_the_settings(
+    configure, monkeypatch, path, page
+):
+    def get(handler):
+        handler.send_response(200)
+        handler.end_headers()
+        handler.wfile.write(json.dumps(page if handler.path == path else ["other"]).encode())
+
+    monkeypatch.setattr(testing._Handler, "do_GET", get, raising=False)
+    with ScriptedModel(ABLE) as model:
+        found = await findings(check_model(configure(models={"m": model.settings}), "m", True))
+    assert having(found, "ok", "native tools: yes")
+    assert having(found, "fault", "4,096 tokens", "context_tokens: 4096")
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "text"),
+    [
+        ("ok", "ok", "tokens whole"),
+        (
+            HttpError(400, "maximum context length is 2048"),
+            "fault",
+            "lower models.m.context_tokens",
+        ),
+        (
+            testing.Stream([{"usage": {"prompt_tokens": 2048}}], usage=False),
+            "fault",
+            "tokens: 2048",
+        ),
+    ],
+)
+async def test_a_context_that_it_does_not_state_can_be_measured(configure, reply, status, text):
+    with ScriptedModel([*ABLE, reply]) as model:
+        found = await findings(check_model(configure(models={"m": model.settings}), "m", True))
+    assert having(found[-1:], status, text)
