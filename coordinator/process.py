@@ -121,6 +121,8 @@ class Coordinator:
         scheduler = Scheduler(self._settings, store.epoch)
         scheduler.restore_fleet(*await store.fleet())
         scheduler.restore_schedules(*await store.schedules())
+        if self._declared and not any(one.declared for one in scheduler.state.schedules.values()):
+            await store.declare(self._declared)  # Redis may have come back empty
         ids, snapshots = await store.live_jobs(), []
         for start in range(0, len(ids), _JOBS_PER_LOAD):
             snapshots += await store.snapshots(ids[start : start + _JOBS_PER_LOAD])

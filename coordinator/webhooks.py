@@ -15,6 +15,8 @@ _LARGEST_VALUE = 256 * 1024  # of an output, or of a waiting call's input
 
 
 def ended(state: State, job: Job) -> None:
+    if job.record.refused and state.unfinished >= state.settings.limits.inbox_backlog:
+        return  # or a flood of jobs would only become a flood of deliveries
     output = job.root.output or "null"
     omitted = len(output) > _LARGEST_VALUE
     _send(state, job, {"omitted": omitted}, "null" if omitted else output)

@@ -176,6 +176,16 @@ async def test_the_settings_own_their_schedules_but_a_pause_outlasts_a_restart(c
     assert left == [("added", False), ("kept", True)]
 
 
+async def test_those_of_the_settings_return_when_redis_comes_back_empty(configure):
+    started = await Started(configure(schedules={"s": {"cron": RARE, "goal": "Go"}})).saw("set to")
+    started.events.clear()
+    async with AsyncClient(settings=configure()) as client:
+        redis = client.redis
+        await redis.call("DEL", *await redis.call("KEYS", redis.keys.prefix + "*"))
+        await (await started.saw("is set to")).stop()
+        assert [one.name for one in await client.schedules()] == ["s"]
+
+
 @pytest.mark.parametrize(
     ("entry", "message"),
     [

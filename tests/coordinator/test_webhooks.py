@@ -118,6 +118,13 @@ async def test_a_receiver_that_hangs_up_is_given_up_without_naming_its_path(
     assert "secret" not in str([event async for event in client.job(result.id).events()])
 
 
+async def test_a_job_that_is_refused_for_the_backlog_adds_no_delivery_to_it(fleet, receiver):
+    client = await fleet([echo], toolbox=LOOPBACK, limits={"inbox_backlog": 1})
+    await first(await client.submit([say("a", approval=True)]), "node.waiting")
+    job = await client.submit(hooked(receiver.hook))
+    assert (await job.wait()).refused and (await job.record()).delivery is None
+
+
 async def test_a_fleet_of_one_stays_for_the_delivery_and_a_dry_run_sends_none(configure, receiver):
     job = Job(**hooked(receiver.hook))
     async with open_fleet(configure(toolbox=LOOPBACK), [echo]) as fleet:
