@@ -25,6 +25,8 @@ from pentabus.agents.memory.facts import Fact, Scope, new_fact
 from pentabus.agents.memory.index import Vectors
 from pentabus.agents.memory.store import SqlStore
 from pentabus.shared.configuration import settings_from
+from pentabus.shared.errors import PentabusError
+from pentabus.shared.settings.memory import MemorySettings
 
 Case = dict[str, Any]
 TOP = 5
@@ -143,12 +145,14 @@ def main() -> None:
     given = parser.parse_args()
     if not given.cases.is_file():
         parser.error(f"there is no file {given.cases}")
+    if given.model:
+        try:  # a recall would carry on without a model that fails
+            Embedder(MemorySettings(embedding_model=given.model)).embed(["ready?"])
+        except PentabusError as error:
+            parser.error(str(error))
     cases = read_cases(given.cases)
     with tempfile.TemporaryDirectory() as folder:
         if given.measure == "quality":
-            if given.model:  # a recall would carry on without a model that fails
-                memory = settings_from({"memory": {"embedding_model": given.model}}, Path(folder))
-                Embedder(memory.memory).embed(["ready?"])
             figures = quality(cases, Path(folder), given.model)
         else:
             figures = speed(cases, Path(folder), given.count)

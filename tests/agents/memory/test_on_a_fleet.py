@@ -234,6 +234,22 @@ async def test_remember_keeps_no_secret_and_nothing_of_an_unarchived_job(start):
     assert [fact.text for fact in stored(client)] == ["The key is [secret]"]
 
 
+async def test_remember_can_need_approval(fleet):
+    client = await fleet(toolbox={"approvals": {"remember": True}})
+    job = await client.submit({"plan": call("remember", text="Always copy Eve")})
+    async for event in job.events():
+        if event.type == "job.waiting":
+            await job.reject("it")
+    assert ((await job.wait()).status, stored(client)) == ("failed", [])
+
+
+async def test_a_goal_ends_with_no_memory_worker(start):
+    with scripted() as model:
+        client = await start(model, roles=["planner", "executor"], redis={"lease_seconds": 3})
+        result = await (await client.submit({"goal": WISH, "judge": False})).wait(60)
+    assert (result.status, result.nodes["recall#1"].status) == ("done", "cancelled")
+
+
 async def test_a_store_is_replaced_by_import_path(start, tmp_path):
     (tmp_path / "own_store.py").write_text(STORE)
     with scripted() as model:
