@@ -37,7 +37,7 @@ def rank(query: str, texts: Sequence[str]) -> list[int]:
     asked, documents = words(query), [words(text) for text in texts]
     if not asked or not any(documents):
         return list(range(len(texts)))
-    import bm25s
+    import bm25s  # type: ignore[import-untyped]
 
     index = bm25s.BM25()
     index.index(documents, show_progress=False)

@@ -126,7 +126,7 @@ class SqlStore:
     @property
     def _label(self) -> str | None:
         """Vectors with another label cannot be compared with ours."""
-        return self._embedder and f"{self._embedder.name}:{self._dimensions}"
+        return f"{self._embedder.name}:{self._dimensions}" if self._embedder else None
 
     @contextmanager
     def _tolerant(self) -> Iterator[None]:
