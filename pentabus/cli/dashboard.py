@@ -39,7 +39,9 @@ async def _serve(settings: "Settings", host: str, port: int) -> None:
     from pentabus.dashboard.server import Server, listen
 
     if settings.redis.url == "memory":
-        raise InputError("`redis.url: memory` is private to one command, so no dashboard can see it")
+        raise InputError(
+            "`redis.url: memory` is private to one command, so no dashboard can see it"
+        )
     configured = configured_token(settings)
     token = configured or new_token()
     with listen(host, port) as listener:

@@ -17,7 +17,7 @@ from pentabus.client import AsyncClient
 from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import FleetReader
 from pentabus.dashboard.outline import UnknownNodeError, detail, outline
-from pentabus.dashboard.stream import as_sse
+from pentabus.dashboard.stream import as_sse, frame
 from pentabus.handle import AsyncJob
 from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
@@ -28,6 +28,8 @@ from pentabus.shared.schema import Strict, validate
 from pentabus.shared.values import Json, dump
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Json]]
+
+_SSE = "text/event-stream"
 
 
 class _Place(Strict):
@@ -123,13 +125,10 @@ class Api:
         place = validate(_Place, {"after": given or None})
         # `status` refuses an unknown job before the stream opens.
         if not await job.record() and (await job.status()).ended and not await job.record():
-            return self._stream(self._archived_events(job.id, place.after or "0"))
+            events = await asyncio.to_thread(self._archive.events, job.id)
+            text = b"".join(frame(e) for e in events if _position(e.id) > _position(place.after))
+            return Response(text, 200 if text else 204, media_type=_SSE)
         return self._stream(job.events(place.after))
-
-    async def _archived_events(self, job: str, after: str) -> AsyncIterator[Event]:
-        for event in await asyncio.to_thread(self._archive.events, job):
-            if _position(event.id or "0") > _position(after):
-                yield event
 
     async def _fleet_events(self, request: Request) -> Response:
         return self._stream(self._client.watch())
@@ -157,7 +156,7 @@ class Api:
         return self._client.job(request.path_params["id"])
 
     def _stream(self, events: AsyncIterator[Event]) -> Response:
-        return StreamingResponse(as_sse(events, self.stopping), media_type="text/event-stream")
+        return StreamingResponse(as_sse(events, self.stopping), media_type=_SSE)
 
     async def _body(self, request: Request) -> Json:
         limits, data = self._client.settings.limits, bytearray()
@@ -176,8 +175,8 @@ def _route(method: str, path: str, endpoint: Endpoint) -> Route:
     return Route(path, respond, methods=[method])
 
 
-def _position(event_id: str) -> tuple[int, int]:
-    time, _, sequence = event_id.partition("-")
+def _position(event_id: str | None) -> tuple[int, int]:
+    time, _, sequence = (event_id or "0").partition("-")
     return int(time), int(sequence or 0)
 
 

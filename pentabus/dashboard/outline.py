@@ -8,7 +8,7 @@ from pentabus.dashboard.listing import requests_of, row
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.exchanges import Exchange
 from pentabus.shared.messages import Usage
-from pentabus.shared.records import ROOT, Snapshot, StoredNode, summary
+from pentabus.shared.records import LEARNING, ROOT, Snapshot, StoredNode, summary
 from pentabus.shared.values import Json, load, shorten
 
 _LONGEST_TEXT = 200
@@ -114,7 +114,7 @@ def _critical_path(
     def end(path: str) -> tuple[float, int]:
         node = snapshot.nodes[path]
         state = node.state
-        if not (state.started_at or state.waited):
+        if path == LEARNING or not (state.started_at or state.waited):  # it follows the end
             return 0, node.definition.order
         return state.ended_at or float("inf"), node.definition.order
 

@@ -28,7 +28,7 @@ async def as_sse(events: AsyncIterator[Event], stopping: asyncio.Event) -> Async
         yield b": open\n\n"
         while not (stopping.is_set() or (gathering.done() and gathered.empty())):
             await asyncio.wait([gathering], timeout=_TICK_SECONDS)
-            chunk = b"".join(_frame(gathered.get_nowait()) for _ in range(gathered.qsize()))
+            chunk = b"".join(frame(gathered.get_nowait()) for _ in range(gathered.qsize()))
             if chunk or monotonic() > spoke + _KEEP_ALIVE_SECONDS:
                 spoke = monotonic()
                 yield chunk or b": alive\n\n"
@@ -38,6 +38,6 @@ async def as_sse(events: AsyncIterator[Event], stopping: asyncio.Event) -> Async
         gathering.cancel()
 
 
-def _frame(event: Event) -> bytes:
+def frame(event: Event) -> bytes:
     id = f"id: {event.id}\n".encode() if event.id else b""
     return b"%sdata: %s\n\n" % (id, EVENT.encode(event))

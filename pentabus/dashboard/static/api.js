@@ -34,7 +34,9 @@ async function send(path, options = {}) {
 function parse(text) {
   if (!/[:,[]-?\d{16}/.test(text)) return JSON.parse(text);
   const long = (context) => /^-?\d{16,}$/.test(context?.source);
-  return JSON.parse(text, (_, value, context) => (long(context) ? JSON.rawJSON(context.source) : value));
+  return JSON.parse(text, (_, value, context) =>
+    long(context) ? JSON.rawJSON(context.source) : value,
+  );
 }
 
 /** Keeps `value` or `error` up to date, with one request at a time, until the signal aborts. */
@@ -76,8 +78,8 @@ export class Reader {
   }
 }
 
-/** Pass on a job's events in batches, and reconnect after the last one for as long as `more()`. */
-export async function follow(path, signal, take, more) {
+/** Pass on a job's events in batches, and reconnect after the last one: the job may be resumed. */
+export async function follow(path, signal, take) {
   let last = "";
   do {
     const leaving = new AbortController();
@@ -87,16 +89,18 @@ export async function follow(path, signal, take, more) {
     try {
       if (!document.hidden) {
         const options = { signal: either, headers: { "Last-Event-ID": last } };
-        const { body } = await send(`${path}/events`, options);
+        const { body, status } = await send(`${path}/events`, options);
+        if (status === 204) return;
         const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-        for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+        for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
           const lines = (rest + chunk.value).split("\n");
           rest = lines.pop();
-          const events = lines.filter((line) => line.startsWith("data:")).map((line) => parse(line.slice(5)));
+          const events = lines
+            .filter((line) => line.startsWith("data:"))
+            .map((line) => parse(line.slice(5)));
           last = events.at(-1)?.id ?? last;
           if (events.length) take(events);
         }
-        if (!more()) return;
       }
     } catch {
       // The page's readers report a server that is away.

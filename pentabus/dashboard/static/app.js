@@ -27,7 +27,8 @@ function open() {
   const [first, id] = path.split("/");
   const query = new URLSearchParams(search);
   function go(changes) {
-    for (const [key, value] of Object.entries(changes)) value ? query.set(key, value) : query.delete(key);
+    for (const [key, value] of Object.entries(changes))
+      value ? query.set(key, value) : query.delete(key);
     history.replaceState(null, "", `#/${path}${query.size ? `?${query}` : ""}`);
     redraw();
   }
@@ -44,21 +45,52 @@ function open() {
 function draw() {
   const { namespace, coordinator, waiting } = status.value ?? {};
   const link = (page, title, badge) =>
-    h("a", { href: `#/${page}`, "aria-current": page === name && "page" }, title, badge > 0 && h("span.badge", badge));
+    h(
+      "a",
+      { href: `#/${page}`, "aria-current": page === name && "page" },
+      title,
+      badge > 0 && h("span.badge", badge),
+    );
   document.title = `${waiting ? `(${waiting}) ` : ""}Pentabus`;
-  render(document.getElementById("app"),
-    h("header.top",
-      h("a.brand", { href: "#/jobs", "aria-label": "Pentabus" }, h("img", { src: "icon.svg", alt: "" }), h("span.wide", "Pentabus")),
+  render(
+    document.getElementById("app"),
+    h(
+      "header.top",
+      h(
+        "a.brand",
+        { href: "#/jobs", "aria-label": "Pentabus" },
+        h("img", { src: "icon.svg", alt: "" }),
+        h("span.wide", "Pentabus"),
+      ),
       h("nav", link("jobs", "Jobs"), link("inbox", "Inbox", waiting), link("fleet", "Fleet")),
-      namespace && h("span.namespace.wide", { class: coordinator && !status.error ? "done" : "failed", title: "Namespace" }, namespace),
+      namespace &&
+        h(
+          "span.namespace.wide",
+          { class: coordinator && !status.error ? "done" : "failed", title: "Namespace" },
+          namespace,
+        ),
       iconButton("theme", "Switch between light and dark", switchTheme),
       iconButton("leave", "Sign out", signOut),
-      h("button.primary", { onclick: newJob, "aria-label": "New job" }, icon("plus"), h("span.wide", "New job"))),
-    h("main", { key: location.hash.split("?")[0], tabindex: -1 },
+      h(
+        "button.primary",
+        { onclick: newJob, "aria-label": "New job" },
+        icon("plus"),
+        h("span.wide", "New job"),
+      ),
+    ),
+    h(
+      "main",
+      { key: location.hash.split("?")[0], tabindex: -1 },
       status.error
         ? notice("failed", `Not live: ${status.error}. Trying again.`)
-        : coordinator === null && notice("waiting", "No Coordinator is running, so jobs and answers wait. Start the fleet: pentabus up"),
-      describe(status.error)));
+        : coordinator === null &&
+            notice(
+              "waiting",
+              "No Coordinator is running, so jobs and answers wait. Start the fleet: pentabus up",
+            ),
+      describe(status.error),
+    ),
+  );
 }
 
 function signIn() {
@@ -69,12 +101,35 @@ function signIn() {
     });
     open();
   }
-  return h("main.gate", h("form.card", { onsubmit: submitting(send) },
-    h("h1.brand", h("img", { src: "icon.svg", alt: "" }), "Pentabus"),
-    h("p.quiet", "Open the link that ", h("code", "pentabus dashboard"), " printed, or enter ", h("code", "PENTABUS_DASHBOARD_TOKEN"), "."),
-    field("Token", h("input", { name: "token", type: "password", required: true, autofocus: true, pattern: "\\s*[!-~]+\\s*" })),
-    h("output"),
-    h("button.primary", "Sign in")));
+  return h(
+    "main.gate",
+    h(
+      "form.card",
+      { onsubmit: submitting(send) },
+      h("h1.brand", h("img", { src: "icon.svg", alt: "" }), "Pentabus"),
+      h(
+        "p.quiet",
+        "Open the link that ",
+        h("code", "pentabus dashboard"),
+        " printed, or enter ",
+        h("code", "PENTABUS_DASHBOARD_TOKEN"),
+        ".",
+      ),
+      field(
+        "Token",
+        h("input", {
+          name: "token",
+          type: "password",
+          autocomplete: "current-password",
+          required: true,
+          autofocus: true,
+          pattern: "\\s*[!-~]+\\s*",
+        }),
+      ),
+      h("output"),
+      h("button.primary", "Sign in"),
+    ),
+  );
 }
 
 function signOut() {
@@ -83,7 +138,9 @@ function signOut() {
 }
 
 function switchTheme() {
-  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const dark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("pentabus.theme", (root.dataset.theme = dark ? "light" : "dark"));
 }
 
@@ -98,7 +155,15 @@ const SHORTCUTS = {
 
 addEventListener("keydown", (event) => {
   const typing = event.target.closest("input, textarea, select, dialog");
-  if (typing || event.ctrlKey || event.metaKey || event.altKey || !SHORTCUTS[event.key] || !token.get()) return;
+  if (
+    typing ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    !SHORTCUTS[event.key] ||
+    !token.get()
+  )
+    return;
   event.preventDefault();
   SHORTCUTS[event.key]();
 });

@@ -39,7 +39,9 @@ function create({ selector }, parent) {
   return document.createElementNS(tag === "svg" ? SVG : parent.namespaceURI, tag);
 }
 
-function update(element, { selector, props, children }) {
+function update(element, description) {
+  if (element.description === description) return;
+  const { selector, props, children } = (element.description = description);
   const classes = [...selector.split(".").slice(1), props.class].flat().filter(Boolean);
   const old = element.props ?? {};
   element.props = { ...props, key: null, class: classes.join(" ") || null };

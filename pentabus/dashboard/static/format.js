@@ -1,6 +1,7 @@
 // Numbers, times and values as text.
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+const WRITTEN = new WeakMap(); // a value may be megabytes, and is shown again at each redraw
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export const number = (value) => value.toLocaleString("en");
@@ -13,14 +14,18 @@ export const ended = ({ status }) => !["pending", "running", "waiting"].includes
 
 export function moment(at) {
   if (!at) return "–";
-  return new Date(at * 1000).toDateString() === new Date().toDateString() ? clock(at) : DATE.format(at * 1000);
+  return new Date(at * 1000).toDateString() === new Date().toDateString()
+    ? clock(at)
+    : DATE.format(at * 1000);
 }
 
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(Math.max(0, seconds) * 1000)} ms`;
   if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172800 ? `${(seconds / 3600).toFixed(1)} h` : `${Math.round(seconds / 86400)} days`;
+  return seconds < 172800
+    ? `${(seconds / 3600).toFixed(1)} h`
+    : `${Math.round(seconds / 86400)} days`;
 }
 
 export function spent(usage) {
@@ -32,5 +37,11 @@ export function spent(usage) {
 /** JSON in which characters that are invisible, or that reorder text, are spelled out. */
 export function json(value) {
   const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value, null, 2).replace(/\p{Cf}/gu, (found) => found.split("").map(escape).join(""));
+  const text =
+    WRITTEN.get(value) ??
+    JSON.stringify(value, null, 2).replace(/\p{Cf}/gu, (found) =>
+      found.split("").map(escape).join(""),
+    );
+  if (value && typeof value === "object") WRITTEN.set(value, text);
+  return text;
 }

@@ -1,18 +1,28 @@
 // What a job's events add to its stored state: earlier attempts, progress and streamed text.
 
 import { h } from "./dom.js";
-import { clock, cut } from "./format.js";
+import { clock, cut, spent } from "./format.js";
 
 const MOST_EVENTS = 300; // of the job, and of each node
 const ATTEMPT_ENDS = /^node\.(retrying|done|failed|interrupted|cancelled|skipped)$/;
-const TONES = { retrying: "waiting", stalled: "waiting", rejected: "failed", approved: "done", answered: "done", started: "running" };
+const TONES = {
+  retrying: "waiting",
+  stalled: "waiting",
+  rejected: "failed",
+  approved: "done",
+  answered: "done",
+  started: "running",
+};
 
 export class History {
   latest = [];
   #nodes = new Map();
 
   of(path) {
-    return this.#nodes.get(path) ?? this.#nodes.set(path, { events: [], attempts: [], text: "" }).get(path);
+    return (
+      this.#nodes.get(path) ??
+      this.#nodes.set(path, { events: [], attempts: [], text: "" }).get(path)
+    );
   }
 
   add(events) {
@@ -28,7 +38,8 @@ export class History {
         own.text = "";
       } else if (open && ATTEMPT_ENDS.test(event.type)) open.until ??= event.at;
       own.progress = event.type === "node.progress" ? event.text : null;
-      for (const list of [own.events, this.latest]) if (list.push(event) > MOST_EVENTS) list.shift();
+      for (const list of [own.events, this.latest])
+        if (list.push(event) > MOST_EVENTS) list.shift();
     }
   }
 }
@@ -37,14 +48,30 @@ export class History {
 export function eventList(events, select) {
   function line({ id, at, type, node, attempt, worker, text, preview, data }) {
     const verb = type.split(".")[1];
-    const by = type === "node.started" ? `attempt ${attempt} on ${worker}` : data?.by && `by ${data.by}`;
-    return h("li", { key: id, class: TONES[verb] ?? verb },
+    const by =
+      type === "node.started" ? `attempt ${attempt} on ${worker}` : data?.by && `by ${data.by}`;
+    const used = type === "model.used" && `: ${spent(data)}`;
+    return h(
+      "li",
+      { key: id, class: TONES[verb] ?? verb },
       h("time", clock(at)),
       h("b", select ? type : type.replace("node.", "")),
-      h("span", select && node && h("button.link", { onclick: () => select(node) }, node), " ", by, " ", cut(text || (select && preview) || "", 2000)));
+      h(
+        "span",
+        select && node && h("button.link", { onclick: () => select(node) }, node),
+        " ",
+        by,
+        " ",
+        cut(text || (select && preview) || "", 2000),
+        used,
+      ),
+    );
   }
   const lines = events.map(line);
-  return h("ol.events", { class: select && "scroll", "aria-label": "Events" },
+  return h(
+    "ol.events",
+    { class: select && "scroll", "aria-label": "Events" },
     select ? lines.reverse() : lines,
-    events.length === MOST_EVENTS && h("li.quiet", `Only the latest ${MOST_EVENTS} are shown.`));
+    events.length === MOST_EVENTS && h("li.quiet", `Only the latest ${MOST_EVENTS} are shown.`),
+  );
 }

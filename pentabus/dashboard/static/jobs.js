@@ -19,21 +19,46 @@ export function jobsPage(context) {
     const { jobs, more, note, now } = list.value ?? {};
     const offset = Number(query.get("offset"));
     const filter = (status) =>
-      h("button", { "aria-pressed": String(query.get("status") === status), onclick: () => show({ status }) }, status ?? "all");
+      h(
+        "button",
+        { "aria-pressed": String(query.get("status") === status), onclick: () => show({ status }) },
+        status ?? "all",
+      );
     const turn = (label, by, possible) =>
-      h("button", { disabled: !possible, onclick: () => show({ offset: Math.max(0, offset + by) }) }, label);
+      h(
+        "button",
+        { disabled: !possible, onclick: () => show({ offset: Math.max(0, offset + by) }) },
+        label,
+      );
     return [
-      h("div.heading", h("h1", "Jobs"),
+      h(
+        "div.heading",
+        h("h1", "Jobs"),
         h("input", {
-          type: "search", placeholder: "Search goals and ids", "aria-label": "Search jobs", maxlength: 500,
-          value: query.get("search"), oninput: (event) => show({ search: event.target.value }),
+          type: "search",
+          placeholder: "Search goals and ids",
+          "aria-label": "Search jobs",
+          maxlength: 500,
+          value: query.get("search"),
+          oninput: (event) => show({ search: event.target.value }),
         }),
-        h("div.switch", { role: "group", "aria-label": "Status" }, [null, ...STATUSES].map(filter))),
+        h("div.switch", { role: "group", "aria-label": "Status" }, [null, ...STATUSES].map(filter)),
+      ),
       notice("failed", !offline && list.error),
       notice("waiting", note && `Archived jobs are missing: ${note}`),
-      jobs && h("div.card", jobs.length ? jobTable(jobs, now) : query.size
-        ? empty("No job matches")
-        : empty("No jobs yet", "Choose New job, or type ", h("code", 'pentabus submit "your goal"'))),
+      jobs &&
+        h(
+          "div.card",
+          jobs.length
+            ? jobTable(jobs, now)
+            : query.size
+              ? empty("No job matches")
+              : empty(
+                  "No jobs yet",
+                  "Choose New job, or type ",
+                  h("code", 'pentabus submit "your goal"'),
+                ),
+        ),
       (more || offset > 0) && h("footer", turn("Newer", -PAGE, offset), turn("Older", PAGE, more)),
     ];
   };
@@ -44,7 +69,11 @@ export const jobTable = (jobs, now) =>
     "Status.narrow": (job) => pill(job.status),
     "Job.fill": (job) => [
       jobLink(job.id, null, job.goal ?? job.id),
-      h("small", job.goal ? job.id : "a written plan", (job.error ?? job.note) && ` · ${job.error ?? job.note}`),
+      h(
+        "small",
+        job.goal ? job.id : "a written plan",
+        (job.error ?? job.note) && ` · ${job.error ?? job.note}`,
+      ),
     ],
     "Submitted.right.wide": (job) => moment(job.submitted_at),
     "Time.right": (job) => duration((job.ended_at ?? now) - job.submitted_at),
@@ -57,9 +86,32 @@ export function askForJob(agents) {
     const { id } = await post("jobs", kind === "goal" ? { goal: text, agent } : text);
     location.hash = `#/${jobPath(id)}`;
   }
-  const kind = (value, label) => h("label", h("input", { type: "radio", name: "kind", value, checked: value === "goal" }), label);
-  ask("New job", "Submit", send,
+  const kind = (value, label) =>
+    h(
+      "label",
+      h("input", { type: "radio", name: "kind", value, checked: value === "goal" }),
+      label,
+    );
+  ask(
+    "New job",
+    "Submit",
+    send,
     h("div.kinds", kind("goal", "A goal, in words"), kind("document", "A job, in YAML or JSON")),
-    h("textarea", { name: "text", rows: 7, required: true, autofocus: true, "aria-label": "The goal or the job" }),
-    agents.length > 1 && field("Agent", h("select", { name: "agent" }, agents.map((agent) => h("option", agent)))));
+    h("textarea", {
+      name: "text",
+      rows: 7,
+      required: true,
+      autofocus: true,
+      "aria-label": "The goal or the job",
+    }),
+    agents.length > 1 &&
+      field(
+        "Agent",
+        h(
+          "select",
+          { name: "agent" },
+          agents.map((agent) => h("option", agent)),
+        ),
+      ),
+  );
 }

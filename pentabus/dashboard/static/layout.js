@@ -10,7 +10,7 @@ import { Graph, layout } from "./vendor/dagre.esm.js";
 const [CARD, CELL, GAP, RANK_GAP, PAD, HEAD] = [48, 14, 18, 30, 12, 44];
 const [MOST_ABREAST, MOST_CARDS, MOST_BLOCKS, MOST_EDGES, MOST_STAGES] = [4, 12, 80, 160, 12];
 
-export const label = (node) => (node.parent ? node.path.slice(node.parent.length).replace(/^\./, "") : node.path);
+export const label = ({ path, parent }) => (parent ? path.slice(path.lastIndexOf(".") + 1) : path);
 
 /** Returns {width, height, boxes, edges}. A box has a kind, a place, and a node or a title. */
 export function place(children, parent = "") {
@@ -18,22 +18,33 @@ export function place(children, parent = "") {
   const followers = new Map(nodes.map((node) => [node.path, []]));
   for (const node of nodes) for (const path of node.after) followers.get(path)?.push(node.path);
   const alike = Map.groupBy(nodes, (node) => `${node.after} ${followers.get(node.path)}`);
-  let blocks = [...alike.values()].flatMap((some) => (some.length > MOST_ABREAST ? [some] : some.map((node) => [node])));
+  let blocks = [...alike.values()].flatMap((some) =>
+    some.length > MOST_ABREAST ? [some] : some.map((node) => [node]),
+  );
   const blockOf = new Map(blocks.flatMap((block, at) => block.map((node) => [node.path, at])));
-  let links = blocks.flatMap(([{ after }], to) => [...new Set(after.map((path) => blockOf.get(path)))].map((from) => [from, to]));
+  let links = blocks.flatMap(([{ after }], to) =>
+    [...new Set(after.map((path) => blockOf.get(path)))].map((from) => [from, to]),
+  );
   if (blocks.length > MOST_BLOCKS || links.length > MOST_EDGES) {
     blocks = stages(nodes);
     links = blocks.slice(1).map((_, from) => [from, from + 1]);
   }
   const bare = parent && blocks.length === 1; // its parent's frame will do
-  return connect(blocks.map((block) => draw(block, children, bare)), blocks, links);
+  return connect(
+    blocks.map((block) => draw(block, children, bare)),
+    blocks,
+    links,
+  );
 }
 
 function stages(nodes) {
   const depths = new Map();
   let deepest = 0;
   for (const { path, after } of nodes) {
-    depths.set(path, after.reduce((most, other) => Math.max(most, 1 + (depths.get(other) ?? 0)), 0));
+    depths.set(
+      path,
+      after.reduce((most, other) => Math.max(most, 1 + (depths.get(other) ?? 0)), 0),
+    );
     deepest = Math.max(deepest, depths.get(path));
   }
   const span = Math.ceil((deepest + 1) / MOST_STAGES);
@@ -44,17 +55,36 @@ function stages(nodes) {
 function draw(block, children, bare) {
   const [node] = block;
   if (block.length > 1) {
-    const inside = block.length > MOST_CARDS
-      ? grid(block.map((node) => single({ kind: "cell", node }, CELL, CELL)), Math.min(40, Math.ceil(3 * Math.sqrt(block.length))), 3)
-      : grid(block.map((node) => draw([node], children)), 3, PAD);
-    return bare ? inside : frame({ kind: "block", title: count(block.length, "node") }, inside, 30, 0);
+    const inside =
+      block.length > MOST_CARDS
+        ? grid(
+            block.map((node) => single({ kind: "cell", node }, CELL, CELL)),
+            Math.min(40, Math.ceil(3 * Math.sqrt(block.length))),
+            3,
+          )
+        : grid(
+            block.map((node) => draw([node], children)),
+            3,
+            PAD,
+          );
+    return bare
+      ? inside
+      : frame({ kind: "block", title: count(block.length, "node") }, inside, 30, 0);
   }
-  const width = Math.min(260, Math.max(150, 56 + 7.6 * Math.max(label(node).length, node.action.length + 6)));
+  const width = Math.min(
+    260,
+    Math.max(150, 56 + 7.6 * Math.max(label(node).length, node.action.length + 6)),
+  );
   if (!children.has(node.path)) return single({ kind: "card", node }, width, CARD);
   return frame({ kind: "frame", node }, place(children, node.path), HEAD + 4, width);
 }
 
-const single = (box, width, height) => ({ width, height, boxes: [{ ...box, x: 0, y: 0, width, height }], edges: [] });
+const single = (box, width, height) => ({
+  width,
+  height,
+  boxes: [{ ...box, x: 0, y: 0, width, height }],
+  edges: [],
+});
 
 function frame(box, inside, head, least) {
   const whole = single(box, Math.max(inside.width + 2 * PAD, least), inside.height + head + PAD);
@@ -62,9 +92,18 @@ function frame(box, inside, head, least) {
 }
 
 function grid(parts, columns, gap) {
-  const [across, down] = ["width", "height"].map((side) => gap + parts.reduce((most, part) => Math.max(most, part[side]), 0));
-  const whole = { width: columns * across - gap, height: Math.ceil(parts.length / columns) * down - gap, boxes: [], edges: [] };
-  parts.forEach((part, at) => add(whole, part, (at % columns) * across, Math.floor(at / columns) * down));
+  const [across, down] = ["width", "height"].map(
+    (side) => gap + parts.reduce((most, part) => Math.max(most, part[side]), 0),
+  );
+  const whole = {
+    width: columns * across - gap,
+    height: Math.ceil(parts.length / columns) * down - gap,
+    boxes: [],
+    edges: [],
+  };
+  parts.forEach((part, at) =>
+    add(whole, part, (at % columns) * across, Math.floor(at / columns) * down),
+  );
   return whole;
 }
 

@@ -11,12 +11,31 @@ export function nodePanel(job, node, detail, now, { select, history }) {
   const full = detail.value?.path === node.path ? detail.value : null;
   const { events, text, progress } = history.of(node.path);
   const live = !ended(node);
-  const link = (other) => h("button.pill", { key: other.path, class: other.status, onclick: () => select(other.path) }, other.path);
+  const link = (other) =>
+    h(
+      "button.pill",
+      { key: other.path, class: other.status, onclick: () => select(other.path) },
+      other.path,
+    );
   const links = (title, nodes = []) =>
-    nodes.length > 0 && section(title, h("div.tally", nodes.slice(0, MOST_LINKS).map(link),
-      nodes.length > MOST_LINKS && h("small", `and ${count(nodes.length - MOST_LINKS, "other")}`)));
-  return h("aside.card.side.sheet", { key: node.path, "aria-label": "Node" },
-    h("header", h("h2", node.path), pill(node.status), iconButton("close", "Close the node", () => select(null))),
+    nodes.length > 0 &&
+    section(
+      title,
+      h(
+        "div.tally",
+        nodes.slice(0, MOST_LINKS).map(link),
+        nodes.length > MOST_LINKS && h("small", `and ${count(nodes.length - MOST_LINKS, "other")}`),
+      ),
+    );
+  return h(
+    "aside.card.side.sheet",
+    { key: node.path, "aria-label": "Node" },
+    h(
+      "header",
+      h("h2", node.path),
+      pill(node.status),
+      iconButton("close", "Close the node", () => select(null)),
+    ),
     facts({
       Action: h("code", node.action),
       Started: node.started_at && moment(node.started_at),
@@ -36,8 +55,12 @@ export function nodePanel(job, node, detail, now, { select, history }) {
       full.details != null && section("Details", value(full.details)),
     ],
     events.length > 0 && section("Attempts and events", eventList(events)),
-    links("Follows", node.after.map((path) => job.byPath.get(path))),
-    links("Contains", job.children.get(node.path)));
+    links(
+      "Follows",
+      node.after.map((path) => job.byPath.get(path)),
+    ),
+    links("Contains", job.children.get(node.path)),
+  );
 }
 
 function exchange({ attempt, model, request, reply, finish, error, seconds, usage }, at, all) {
@@ -47,10 +70,27 @@ function exchange({ attempt, model, request, reply, finish, error, seconds, usag
     Object.keys(rest).length > 0 && value(rest),
   ];
   const messages = request.messages ?? [];
-  return h("details.exchange", { open: at === all.length - 1 },
-    h("summary", `${request.model ?? model} · attempt ${attempt} · ${duration(seconds)}`, h("small", usage && spent(usage))),
+  return h(
+    "details.exchange",
+    { open: at === all.length - 1 },
+    h(
+      "summary",
+      `${request.model ?? model} · attempt ${attempt} · ${duration(seconds)}`,
+      h("small", usage && spent(usage)),
+    ),
     notice("failed", error),
-    h("details", h("summary", `Request: ${count(messages.length, "message")}`), messages.map(message)),
+    h(
+      "details",
+      h("summary", `Request: ${count(messages.length, "message")}`),
+      messages.map(message),
+    ),
     h("details", h("summary", "Request as sent"), value(request)),
-    reply && h("details", { open: true }, h("summary", `Reply: ${finish ?? "no finish reason"}`), message(reply).slice(1)));
+    reply &&
+      h(
+        "details",
+        { open: true },
+        h("summary", `Reply: ${finish ?? "no finish reason"}`),
+        message(reply).slice(1),
+      ),
+  );
 }

@@ -24,27 +24,59 @@ const SHAPES = {
 };
 
 export const icon = (name, place = {}) =>
-  h("svg.icon", { viewBox: "0 0 16 16", width: 16, height: 16, "aria-hidden": "true", ...place }, h("path", { d: SHAPES[name] }));
-export const iconButton = (name, label, onclick) => h("button.plain", { onclick, title: label, "aria-label": label }, icon(name));
+  h(
+    "svg.icon",
+    { viewBox: "0 0 16 16", width: 16, height: 16, "aria-hidden": "true", ...place },
+    h("path", { d: SHAPES[name] }),
+  );
+export const iconButton = (name, label, onclick) =>
+  h("button.plain", { onclick, title: label, "aria-label": label }, icon(name));
 export const pill = (status) => h("span.pill", { class: status }, icon(status), status);
-export const notice = (tone, text) => text && h("p.notice", { class: tone, role: tone === "failed" ? "alert" : "status" }, text);
-export const empty = (title, ...hint) => h("div.empty", h("strong", title), hint.length > 0 && h("p", hint));
+export const notice = (tone, text) =>
+  text && h("p.notice", { class: tone, role: tone === "failed" ? "alert" : "status" }, text);
+export const empty = (title, ...hint) =>
+  h("div.empty", h("strong", title), hint.length > 0 && h("p", hint));
 export const section = (title, ...content) => h("section", { key: title }, h("h3", title), content);
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const facts = (pairs) =>
-  h("dl.facts", Object.entries(pairs).map(([name, text]) => text && h("div", { key: name }, h("dt", name), h("dd", text))));
+  h(
+    "dl.facts",
+    Object.entries(pairs).map(
+      ([name, text]) => text && h("div", { key: name }, h("dt", name), h("dd", text)),
+    ),
+  );
 
 export function jobLink(id, node, text = node ? `${id} › ${node}` : id) {
-  return h("a", { href: `#/${jobPath(id)}${node ? `?${new URLSearchParams({ node })}` : ""}` }, text);
+  return h(
+    "a",
+    { href: `#/${jobPath(id)}${node ? `?${new URLSearchParams({ node })}` : ""}` },
+    text,
+  );
 }
 
 /** Columns map a heading to a function of the row. "Cost.right.wide" also gives two classes. */
 export function table(rows, key, columns) {
   const cells = Object.entries(columns).map(([name, cell]) => [name.split("."), cell]);
-  return h("table",
-    h("thead", h("tr", cells.map(([[title, ...classes]]) => h("th", { class: classes.join(" ") }, title)))),
-    h("tbody", rows.map((row) =>
-      h("tr", { key: key(row) }, cells.map(([[, ...classes], cell]) => h("td", { class: classes.join(" ") }, cell(row)))))));
+  return h(
+    "table",
+    h(
+      "thead",
+      h(
+        "tr",
+        cells.map(([[title, ...classes]]) => h("th", { class: classes.join(" ") }, title)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          { key: key(row) },
+          cells.map(([[, ...classes], cell]) => h("td", { class: classes.join(" ") }, cell(row))),
+        ),
+      ),
+    ),
+  );
 }
 
 /** Text as it is, and anything else as JSON. A long value is cut, and can be saved whole. */
@@ -57,7 +89,8 @@ export function value(shown) {
   }
   return [
     h("pre", text.slice(0, LONGEST_TEXT)),
-    text.length > LONGEST_TEXT && h("button.link", { onclick: save }, `Cut here. Save all ${number(text.length)} characters`),
+    text.length > LONGEST_TEXT &&
+      h("button.link", { onclick: save }, `Cut here. Save all ${number(text.length)} characters`),
   ];
 }
 
@@ -81,11 +114,24 @@ export function ask(title, action, send, ...content) {
   const dialog = document.querySelector("dialog");
   const onsubmit = submitting((fields) => send(fields).then(() => dialog.close()));
   function onkeydown(event) {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
+      event.currentTarget.requestSubmit();
   }
   render(dialog);
-  render(dialog, h("form", { onsubmit, onkeydown },
-    h("h2", { id: "dialog-title" }, title), content, h("output"),
-    h("footer", h("button", { type: "button", onclick: () => dialog.close() }, "Close"), h("button.primary", action))));
+  render(
+    dialog,
+    h(
+      "form",
+      { onsubmit, onkeydown },
+      h("h2", { id: "dialog-title" }, title),
+      content,
+      h("output"),
+      h(
+        "footer",
+        h("button", { type: "button", onclick: () => dialog.close() }, "Close"),
+        h("button.primary", action),
+      ),
+    ),
+  );
   dialog.showModal();
 }

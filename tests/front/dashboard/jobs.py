@@ -1,0 +1,39 @@
+"""Tools and jobs for the dashboard's tests."""
+
+from pentabus import ToolError, tool
+
+TOKEN = "a-token-for-tests"
+
+
+@tool(read_only=True)
+async def echo(value: object = None) -> object:
+    """Return the value."""
+    if value == "bad":
+        raise ToolError("a bad value")
+    return value
+
+
+TOOLS = [echo]
+
+
+def node(id, value=None, after=(), **fields):
+    return {"id": id, "action": "echo", "input": {"value": value}, "depends_on": [*after], **fields}
+
+
+def question(id, text):
+    return {"id": id, "action": "ask_human", "input": {"question": text}}
+
+
+async def reach(job, type, times=1):
+    """Wait until the job has had so many events of a type."""
+    async for event in job.events():
+        if (times := times - (event.type == type)) == 0:
+            return job
+    raise AssertionError(f"the job ended without {type}")
+
+
+async def expire(client, job):
+    """Do what the retention does, once the job is in the archive."""
+    await job.wait()
+    await job.archived()
+    await client.redis.call("DEL", *client.redis.keys.of_job(job.id))
