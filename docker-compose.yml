@@ -74,6 +74,16 @@ services:
     <<: *worker
     command: [worker, --role, memory]
 
+  dashboard:  # `docker compose logs dashboard` has the link
+    <<: *pentabus
+    command: [dashboard, --host, 0.0.0.0, --port, "${PENTABUS_DASHBOARD_PORT:-8377}"]
+    ports: ["127.0.0.1:${PENTABUS_DASHBOARD_PORT:-8377}:${PENTABUS_DASHBOARD_PORT:-8377}"]
+    environment:
+      <<: *environment
+      PENTABUS_DASHBOARD_TOKEN:
+    depends_on:
+      redis: {condition: service_healthy}
+
   ollama:
     image: ollama/ollama
     profiles: [ollama]

@@ -8,15 +8,16 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from pentabus.agents.archive import Archive
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.settings import Settings
 from tests.support import main_job
-from tests.support.processes import ROLES, ROOT, Processes, require, until
+from tests.support.processes import ROLES, ROOT, Processes, free_port, require, until
 
-OURS = ("coordinator", "isolated", *ROLES)
+OURS = ("coordinator", "isolated", "dashboard", *ROLES)
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
 
@@ -38,7 +39,7 @@ def mounts(service):
     return {each["target"]: (each["type"], each["source"]) for each in service["volumes"]}
 
 
-def test_seven_services_restart_and_a_profile_adds_ollama(processes):
+def test_eight_services_restart_and_a_profile_adds_ollama(processes):
     assert set(services(processes)) == {"redis", *OURS}
     everything = services(processes, "--profile", "ollama")
     assert set(everything) == {"redis", "ollama", *OURS}
@@ -46,14 +47,17 @@ def test_seven_services_restart_and_a_profile_adds_ollama(processes):
     assert mounts(everything["ollama"]) == {"/root/.ollama": ("volume", "ollama")}
 
 
-def test_redis_is_durable_and_the_only_port_is_on_loopback(processes):
+def test_redis_is_durable_and_all_ports_are_on_loopback(processes):
     found = services(processes, "--profile", "ollama", PENTABUS_REDIS_PORT="")
     assert " ".join(found["redis"]["command"]) == "redis-server --appendonly yes --dir /data"
     assert mounts(found["redis"]) == {"/data": ("volume", "redis")}
     ports = [port for service in found.values() for port in service.get("ports", ())]
-    assert [(p["host_ip"], p["published"], p["target"]) for p in ports] == [
-        ("127.0.0.1", "6379", 6379)
+    assert sorted((p["host_ip"], p["published"], p["target"]) for p in ports) == [
+        ("127.0.0.1", "6379", 6379),
+        ("127.0.0.1", "8377", 8377),
     ]
+    assert found["dashboard"]["command"] == ["dashboard", "--host", "0.0.0.0", "--port", "8377"]
+    assert "/src[dashboard]" in DOCKERFILE
 
 
 def test_workers_scale_and_drain_before_the_coordinator_stops(processes):
@@ -88,6 +92,8 @@ def test_the_services_own_commands_take_a_goal_to_the_archive(processes, tmp_pat
     with main_job.scripted_model(tmp_path) as model:
         variables = {"PENTABUS_MODEL": "m", "OPENAI_BASE_URL": model.base_url}
         variables |= {"OPENAI_API_KEY": "key", "PENTABUS_NAMESPACE": "team"}
+        web_port = str(free_port())
+        variables |= {"PENTABUS_DASHBOARD_TOKEN": "secret", "PENTABUS_DASHBOARD_PORT": web_port}
         found = services(processes, PENTABUS_FOLDER=str(tmp_path), **variables)
         port = found["redis"]["ports"][0]["published"]
 
@@ -108,7 +114,8 @@ def test_the_services_own_commands_take_a_goal_to_the_archive(processes, tmp_pat
         for service in (found[name] for name in (*OURS, "executor")):
             assert mounts(service)["/workspace"][1] == str(processes.folder)
             environment = {k: local(service, v) for k, v in service["environment"].items()}
-            fleet.append(processes.spawn(entrypoint, *service["command"], **environment))
+            command = [word.replace("0.0.0.0", "127.0.0.1") for word in service["command"]]
+            fleet.append(processes.spawn(entrypoint, *command, **environment))
 
         done = processes.submit("--wait", main_job.GOAL, PENTABUS_NAMESPACE="team")
         assert done.returncode == 0, done.stdout + done.stderr
@@ -122,6 +129,12 @@ def test_the_services_own_commands_take_a_goal_to_the_archive(processes, tmp_pat
         archived = until(lambda: archive.result(json.loads(done.stdout)["id"]))
     assert {"plan#1", "stats", "save", "evaluate#1"} <= set(archived.nodes)
     assert list(volumes["redis"].glob("appendonlydir/*.aof"))
+    fleet[OURS.index("dashboard")].ready()
+    web = f"http://127.0.0.1:{found['dashboard']['ports'][0]['published']}/api/jobs"
+    listed = httpx2.get(
+        web, headers={"Authorization": "Bearer secret"}, trust_env=False, timeout=60
+    )
+    assert [job["goal"] for job in listed.json()["jobs"]] == [main_job.GOAL]
     for process in fleet:
         process.ready().terminate()
     assert [process.exit_code() for process in fleet] == [0] * len(fleet)
