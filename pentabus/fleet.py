@@ -60,7 +60,10 @@ class Fleet:
 
     async def check(self, job: Job) -> None:
         """Raise whatever can be known to be wrong before the job runs."""
-        check_job(job, self.settings.limits, await self.catalog())
+        catalog = await self.catalog()
+        if self.own and catalog:
+            catalog = {k: t for k, t in catalog.items() if self.settings.permits([job.agent], k)}
+        check_job(job, self.settings.limits, catalog)
         if self.own:
             agent = self.settings.agent(job.agent)
             if job.judged or (not job.plan and agent.strategy in STRATEGIES and not agent.routes):

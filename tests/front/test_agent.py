@@ -145,3 +145,12 @@ def test_the_manuals_examples_run(tmp_path):
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(examples) == 3
     subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, check=True)
+
+
+def test_a_check_that_the_agent_may_not_make_is_refused_before_the_run(tmp_path):
+    (tmp_path / "pentabus.yaml").write_text(
+        "{redis: {url: memory}, agents: {default: {tools: ls}}}"
+    )
+    check = {"action": "read_file", "input": {"path": "a"}}
+    with pytest.raises(InputError, match=r'checks\[0\]: .*"read_file" is unknown or not allowed'):
+        Agent(settings_path=tmp_path).run([{"id": "a", "action": "ls"}], checks=[check])

@@ -31,7 +31,9 @@ def team(**scripts):
         if system.startswith("You judge") or system == prompt_file("learn.md"):
             return {"reason": "It is right.", "verdict": "accept", "memories": []}
         opening = system + str(request.messages[1:2])
-        own = next(s for name, s in scripts.items() if name.replace("_", " ") in opening).pop(0)
+        script = next(s for name, s in scripts.items() if name.replace("_", " ") in opening)
+        assert script, request.text
+        own = script.pop(0)
         return own(request) if callable(own) else own
 
     return ScriptedModel(reply)
@@ -109,5 +111,5 @@ def test_an_agent_fixes_a_test_and_pytest_is_the_check(run, tmp_path):
 
 def test_the_custom_strategy_answers_with_no_model_or_escalates(run):
     assert run("custom_strategy", None).output.startswith("Shipping takes three days")
-    unknown = run("custom_strategy", None, "Whither zebras?")
+    unknown = run("custom_strategy", None, '{"goal": "Whither zebras?", "judge": false}')
     assert (unknown.status, "no note has any word" in unknown.error) == ("escalated", True)

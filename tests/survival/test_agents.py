@@ -6,7 +6,7 @@ from pentabus.testing import Calls, ScriptedModel, Stream
 from tests.support.processes import PATIENCE, ROLES, until
 
 HELD = Calls(("held_step", {}))
-PLAN = [{"id": "held", "action": "held_step"}]
+PLAN = [{"id": "held", "action": "held_step"}, {"id": "b", "action": "step", "depends_on": "held"}]
 AGENTS = {
     "plan": {},
     "react": {"strategy": "react"},
@@ -43,11 +43,7 @@ def decide(request):
         return "ok"
     if goal == "supervisor":
         return Calls(("react", {"goal": "work"}))
-    return (
-        PLAN + [{"id": "more", "action": "step", "depends_on": "held"}]
-        if goal in ("plan", "hybrid")
-        else HELD
-    )
+    return PLAN if goal in ("plan", "hybrid") else HELD
 
 
 def test_agents_survive_a_killed_worker(rig, redis_url):

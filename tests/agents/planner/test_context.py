@@ -131,9 +131,9 @@ async def test_what_the_user_said_in_turn_1_still_holds_in_turn_50(staffed, stra
 
 
 def many_tools():
-    things = ["invoice", "parcel", "ticket", "server", "user", "order", "flight", "hotel", "payroll", "contract"]
-    things += ["badge", "printer", "lease", "patent", "meeting", "survey", "coupon", "recipe", "vehicle", "sensor"]
-    verbs = ["create", "delete", "find", "list", "update", "archive", "export", "merge", "approve", "audit"]
+    things = "invoice parcel ticket server user order flight hotel payroll contract badge printer"
+    things += " lease patent meeting survey coupon recipe vehicle sensor"
+    verbs = "create delete find list update archive export merge approve audit"
 
     def make(verb, thing):
         async def call(id: str, note: str = "") -> str:
@@ -142,7 +142,7 @@ def many_tools():
         about = f"{verb.title()} a {thing} in the company's records, and say what was done."
         return tool(call, name=f"{verb}_{thing}", description=about, read_only=True)
 
-    return [make(verb, thing) for verb in verbs for thing in things]
+    return [make(verb, thing) for verb in verbs.split() for thing in things.split()]
 
 
 @pytest.mark.parametrize("strategy", ["plan", "react"])
