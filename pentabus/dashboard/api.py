@@ -76,7 +76,7 @@ class Api:
             "POST /jobs/{id}/{command}": self._command,
         }
         self.app = Starlette(
-            routes=[_route(*name.split(), endpoint) for name, endpoint in routes.items()],
+            routes=[_route(name, endpoint) for name, endpoint in routes.items()],
             exception_handlers=dict.fromkeys(
                 (PentabusError, HTTPException, ClientDisconnect), _explain
             ),
@@ -167,11 +167,12 @@ class Api:
         return parse_document(bytes(data), limits)
 
 
-def _route(method: str, path: str, endpoint: Endpoint) -> Route:
+def _route(name: str, endpoint: Endpoint) -> Route:
     async def respond(request: Request) -> Response:
         answer = await endpoint(request)
         return answer if isinstance(answer, Response) else _json(answer)
 
+    method, path = name.split()
     return Route(path, respond, methods=[method])
 
 

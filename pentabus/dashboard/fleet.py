@@ -62,11 +62,11 @@ class FleetReader:
 
     async def _locks(self) -> Json:
         redis = self._client.redis
-        locks: dict[str, Json] = {}
+        locks: dict[str, dict[str, Json]] = {}
         holds = map(HOLD.decode, await redis.call("HVALS", redis.keys.locks))
         for hold in sorted(holds, key=lambda hold: hold.place):
             for name, shared in {shown([c])[0]: c.shared for c in hold.claims}.items():
-                empty: Json = {"name": name, "holders": [], "waiters": [], "waiting": 0}
+                empty: dict[str, Json] = {"name": name, "holders": [], "waiters": [], "waiting": 0}
                 lock = locks.setdefault(name, empty)
                 entry = {"job": hold.job, "node": hold.path or None, "shared": shared}
                 if hold.fencing is not None:

@@ -1,8 +1,6 @@
 // Talk to /api. Nothing is asked while the tab is hidden, and less is asked of a busy server.
 
 const KEY = "pentabus.token";
-const REST = 10; // a reader rests for this many times as long as its last request took
-const LONGEST_REST = 8000;
 
 export const token = {
   get: () => localStorage.getItem(KEY),
@@ -70,7 +68,8 @@ export class Reader {
       this.error = error.message;
     }
     this.redraw();
-    this.#rested = Date.now() + Math.min(Math.max(250, REST * (Date.now() - began)), LONGEST_REST);
+    const took = Date.now() - began;
+    this.#rested = Date.now() + Math.min(250 + 10 * took, 2000 + took);
     const again = this.#again;
     [this.#busy, this.#again] = [false, null];
     if (again) again();

@@ -30,7 +30,10 @@ async def visit(dashboard):
             page.set_default_timeout(PATIENCE * 1000)
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-            page.on("request", lambda r: r.url.startswith(home) or faults.append(r.url))
+            page.on(
+                "request",
+                lambda r: r.url.removeprefix("blob:").startswith(home) or faults.append(r.url),
+            )
             await page.goto(f"{home}#token={token}" if token else home)
             if route:
                 await page.goto(f"{home}#/{route}")
@@ -161,11 +164,14 @@ async def test_among_2000_nodes_the_failed_one_is_a_click_away(dashboard, visit)
     client, api = await dashboard()
     each = node("each", "${{ item }}", for_each="${{ inputs.items }}", on_failure="continue")
     tangle = [node(f"n{n}", after={f"n{n // 2}", f"n{n // 3}"} if n else ()) for n in range(999)]
-    items = [*range(999), "bad"]
+    items = ["long" * 9000, *range(998), "bad"]
     job = await client.submit({"id": "big", "inputs": {"items": items}, "plan": [*tangle, each]})
     await job.wait()
     page = await visit(api, "jobs/big")
     await expect(page.locator("[data-node]")).to_have_count(2000)
+    async with page.expect_download() as saving:  # the output is too long to show whole
+        await page.get_by_text("Save all").first.click()
+    assert json.loads((await (await saving.value).path()).read_text()) == [*items[:-1], None]
     await button(page, "1 failed").click()
     await expect(page.locator(".sheet .notice")).to_have_text("a bad value")
     await expect(box(page, "each[999]", "failed")).to_be_in_viewport()
