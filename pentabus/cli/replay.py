@@ -1,6 +1,7 @@
 """The commands that work from a job's record: `replay`, `fork` and `status --mermaid`."""
 
 import asyncio
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from pentabus.cli import report
 from pentabus.cli.commands import connect, find_fleet
 from pentabus.cli.log import duration
 from pentabus.cli.run import Display, follow
-from pentabus.cli.source import text_of, value_of
+from pentabus.cli.source import halves, text_of, value_of
 from pentabus.cli.terminal import one_line, paragraphs, say, warn, write
 from pentabus.cli.views import open_view
 from pentabus.fleet import open_fleet
@@ -139,7 +140,7 @@ async def _send(settings: Settings, old: Exchange, changes: Changes) -> Exchange
 
 def _given(text: str, settings: Settings) -> str:
     if not text.startswith("@"):
-        return text
+        return text_of(os.fsencode(text), settings.limits, "the new message")
     try:
         with Path(text[1:]).open("rb") as file:
             return text_of(file.read(settings.limits.job_bytes + 1), settings.limits, text[1:])
@@ -177,14 +178,11 @@ def _said(message: Json) -> str:
 async def fork(settings: Settings, id: str, start: str, pairs: list[str], display: Display) -> int:
     from pentabus.replay.fork import Fork
 
-    copy = Fork(await read(settings, id), start)
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        if not name or not equals:
-            raise InputError(f'--input takes NAME=VALUE, got "{pair}"')
+    copy = Fork(settings, await read(settings, id), start)
+    for name, text in map(halves, pairs):
         copy.change(name, text if copy.holds_text(name) else value_of(text, settings.limits))
     async with open_fleet(settings) as fleet:
-        job = fleet.client.job(await copy.store(fleet.client.redis, settings))
+        job = fleet.client.job(await copy.store(fleet.client.redis))
         for note in copy.notes:
             warn(note)
         await job.resume(private=fleet.private)

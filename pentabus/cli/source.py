@@ -56,13 +56,11 @@ def job_from(
     """
     job = _read(target, limits).model_copy(update=options_of(**fields))
     for pair in inputs:
-        name, equals, text = pair.partition("=")
-        if not name or not equals:
-            raise InputError(f'--input takes NAME=VALUE, got "{pair}"')
+        name, text = halves(pair)
         if name not in job.inputs and (near := get_close_matches(name, job.inputs, 1, 0.7)):
             warn(f'the job declares no input "{name}"; did you mean "{near[0]}"?')
         keep_text = isinstance(job.inputs.get(name), str)
-        job.inputs = job.inputs | {name: _text(text) if keep_text else value_of(text, limits)}
+        job.inputs = job.inputs | {name: text if keep_text else value_of(text, limits)}
     if tools is not None:
         named = [name.strip() for name in _text(tools).split(",") if name.strip()]
         both = [name for name in named if allows(job.tools, name)]
@@ -73,6 +71,13 @@ def job_from(
     if stdin or (stdin is None and job.goal and target != "-" and _is_piped(target)):
         job.goal = "\n\n".join(filter(None, (job.goal, _piped_text(limits))))
     return job
+
+
+def halves(pair: str) -> tuple[str, str]:
+    name, equals, text = _text(pair).partition("=")
+    if not name or not equals:
+        raise InputError(f'--input takes NAME=VALUE, got "{pair}"')
+    return name, text
 
 
 def options_of(**fields: str | None) -> dict[str, str]:

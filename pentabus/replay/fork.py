@@ -37,6 +37,7 @@ _UNCLAIMED_MS = "3600000"
 
 @dataclass
 class Fork:
+    settings: Settings
     recording: Recording
     start: str
     notes: list[str] = field(default_factory=list)  # what its owner should know
@@ -94,12 +95,12 @@ class Fork:
         given = (first.definition.node.input if first else {}) | self._inputs
         return isinstance(value := given.get(name), str) and not references.is_reference(value)
 
-    async def store(self, redis: Connection, settings: Settings) -> str:
+    async def store(self, redis: Connection) -> str:
         """Write the job, and return its id."""
         seconds, micros = await redis.call("TIME")
         now = seconds + micros / 1e6
         id = f"{int(now * 1000)}-{secrets.randbelow(900_000) + 100_000}"  # as no inbox entry's
-        for command in list(self._commands(redis.keys, settings, id, now)):
+        for command in list(self._commands(redis.keys, id, now)):
             await redis.call(*command)
         return id
 
@@ -140,9 +141,7 @@ class Fork:
             self._reopen_round(group, own.parent, own.round)
         group.round, group.output_refused = own.round, False
         group.fault, group.remedy, group.halted, group.closing = None, None, False, False
-        parent.state = replace(
-            NodeState(), status="cancelled", group=group, attempts=parent.state.attempts
-        )
+        parent.state = NodeState("cancelled", parent.state.attempts, group=group)
         parent.output = None
 
     def _reopen_round(self, group: Group, owner: str, round: int) -> None:
@@ -154,8 +153,12 @@ class Fork:
             if own.role == "planner" and own.round == round + 1:
                 group.again |= "feedback" not in own.node.input
             elif own.role == "planner" and own.round == round and node.state.status == "done":
-                turn = MEMO.decode(node.details or "{}").turn
-                group.again = bool(turn and turn.calls)
+                memo = MEMO.decode(node.details or "{}")
+                group.again = bool(memo.turn and memo.turn.calls)
+                names = group.agents or [self.recording.snapshot.spec.agent]
+                agent = self.settings.agents.get(names[-1])
+                if agent and agent.strategy == "hybrid" and not memo.reacting:
+                    group.watch = agent.switch.when
                 if not work:
                     group.result = own.path
                 elif listed := load(node.output or "[]"):
@@ -177,8 +180,8 @@ class Fork:
                 self.notes.append(f'the variable "{name}" has the value that the job ended with')
         return values
 
-    def _commands(self, keys: Keys, settings: Settings, id: str, now: float) -> Iterator[Command]:
-        recording, old = self.recording, self.recording.snapshot
+    def _commands(self, keys: Keys, id: str, now: float) -> Iterator[Command]:
+        settings, recording, old = self.settings, self.recording, self.recording.snapshot
         name = old.spec.conversation and id  # the conversation itself must not hear of a fork
         spec = old.spec.model_copy(update={"id": id, "webhook": None, "conversation": name})
         record = JobRecord(id, id, now, old.record.budget, "cancelled", ended_at=now, checked=True)
@@ -206,6 +209,11 @@ class Fork:
         for event in (
             Event("job.submitted", now, id, text=f"a fork of {old.record.id}, from {self.start}"),
             Event("plan.added", now, id, data=outline),
+            *(  # a fork of this fork needs them
+                replace(event, at=now, job=id, id=None)
+                for event in recording.events
+                if event.type == "variable.set" and event.node in kept
+            ),
             *(Event("node.done", now, id, p, n.action, text="kept") for p, n in kept.items()),
         ):
             yield "XADD", keys.events(id), "*", "type", event.type, "data", EVENT.encode(event)

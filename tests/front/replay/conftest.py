@@ -70,11 +70,11 @@ class Bench:
 
     async def fork(self, result, start, **inputs):
         self.calls()
-        fork = Fork(await self.recording(result), start)
+        fork = Fork(self.client.settings, await self.recording(result), start)
         for name, value in inputs.items():
             fork.change(name, value)
         self.notes = fork.notes
-        job = self.client.job(await fork.store(self.client.redis, self.client.settings))
+        job = self.client.job(await fork.store(self.client.redis))
         await job.resume()
         return job
 

@@ -20,6 +20,7 @@ async def test_a_fork_runs_a_node_and_its_dependants_and_keeps_the_rest(bench):
     assert bench.notes == ['a is kept as it ran, with the old "n"']
     assert new.id != old.id and await bench.client.job(old.id).status() == old
 
+    assert (await (await bench.fork(new, "b", n=3)).wait()).output == "a1 b3 c!"
     newer = await (await bench.fork(new, "c", value="${{ mine }}")).wait()
     assert (newer.output, bench.calls()) == ("${{ mine }}!", ["${{ mine }}"])
 
@@ -101,3 +102,14 @@ async def test_a_sub_agents_turn_is_forked_and_those_above_it_see_the_new_result
         assert (await (await bench.fork(old, "plan#1")).wait()).output == "NORTH + SOUTH"
     redis = bench.client.redis
     assert await redis.call("LLEN", redis.keys.conversation("c")) == 2
+
+
+async def test_a_hybrid_agent_still_turns_to_react_in_a_fork_of_its_plan(bench):
+    plan = [say("a", 1), say("b", 2, depends_on="a"), say("c", 3, depends_on="b")]
+    agents = {"default": {"strategy": "hybrid", "switch": {"when": "output == 2"}}}
+    with ScriptedModel([plan, "once", "twice"]) as model:
+        await bench.start(model, agents=agents)
+        old = await bench.run(goal="Count")
+        await bench.matches(old)
+        new = await (await bench.fork(old, "a")).wait()
+    assert (new.output, bench.calls()) == ("twice", ["1", "2"])
