@@ -125,8 +125,7 @@ class Api:
         place = validate(_Place, {"after": given or None})
         # `status` refuses an unknown job before the stream opens.
         if not await job.record() and (await job.status()).ended and not await job.record():
-            events = await asyncio.to_thread(self._archive.events, job.id)
-            text = b"".join(frame(e) for e in events if _position(e.id) > _position(place.after))
+            text = b"".join([frame(event) async for event in job.events(place.after)])
             return Response(text, 200 if text else 204, media_type=_SSE)
         return self._stream(job.events(place.after))
 
@@ -174,11 +173,6 @@ def _route(name: str, endpoint: Endpoint) -> Route:
 
     method, path = name.split()
     return Route(path, respond, methods=[method])
-
-
-def _position(event_id: str | None) -> tuple[int, int]:
-    time, _, sequence = (event_id or "0").partition("-")
-    return int(time), int(sequence or 0)
 
 
 def _json(value: Json, status: int = 200) -> Response:

@@ -5,12 +5,12 @@ import { h } from "./dom.js";
 import { duration, moment, number, tokens, usd } from "./format.js";
 import { ask, empty, field, jobLink, notice, pill, table } from "./parts.js";
 
-const PAGE = 50;
+const PAGE = 25; // a flood of jobs replaces every row at each read, so keep them few
 const STATUSES = ["running", "waiting", "done", "failed", "escalated", "cancelled"];
 
 export function jobsPage(context) {
   const { query, go } = context;
-  const list = new Reader(context, () => get(`jobs?${query}`), 2000);
+  const list = new Reader(context, () => get(`jobs?limit=${PAGE}&${query}`), 2000);
   function show(changes) {
     go({ offset: null, ...changes });
     list.now();
