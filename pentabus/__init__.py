@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from pentabus.blocking import Client, Job
     from pentabus.client import AsyncClient
     from pentabus.handle import AsyncJob
-    from pentabus.shared.errors import InputError, PentabusError, ToolError
+    from pentabus.shared.errors import InputError, PentabusError, ToolError, UnknownJobError
     from pentabus.shared.events import Event
     from pentabus.shared.result import Result
 
@@ -25,6 +25,7 @@ __all__ = [
     "PentabusError",
     "Result",
     "ToolError",
+    "UnknownJobError",
     "tool",
 ]
 
@@ -35,7 +36,7 @@ _HOMES = {
     "blocking": ("Client", "Job"),
     "client": ("AsyncClient",),
     "handle": ("AsyncJob",),
-    "shared.errors": ("InputError", "PentabusError", "ToolError"),
+    "shared.errors": ("InputError", "PentabusError", "ToolError", "UnknownJobError"),
     "shared.events": ("Event",),
     "shared.result": ("Result",),
 }

@@ -78,20 +78,26 @@ class AsyncJob:
         if after and not re.fullmatch(r"[0-9]{1,19}(-[0-9]{1,19})?", after):
             raise InputError(f'"{after[:40]}" is not the id of an event')
         await self._client.check()
-        last: Word = after or "0"
-        block = 0.0
+        last, block = after or "0", 0.0
         while True:
             entries = (await redis.persist(redis.read, {key: last}, _PAGE, block)).get(key, [])
-            for last, fields in entries:
+            for entry, fields in entries:
                 event = EVENT.decode(fields[b"data"])
-                event.id = last.decode()
+                event.id = last = entry.decode()
                 yield event
                 if event.type in ENDINGS and await redis.persist(self._ended_by, event):
                     return
             over = not entries and await redis.persist(self._over)
             if over and not await redis.persist(redis.read, {key: last}, 1, 0):
-                return
+                break
             block = _RECHECK_SECONDS
+        if not await redis.persist(self.record):  # it has left Redis
+            from pentabus.agents.archive import Archive
+
+            with closing(Archive(self._client.settings)) as archive:
+                for event in await asyncio.to_thread(archive.events, self.id):
+                    if _position(event.id or "0") > _position(last):
+                        yield event
 
     async def archived(self, timeout: float | None = None) -> bool:
         """Wait until the ended job is in the archive, or needs none. False if time ran out."""
@@ -118,26 +124,26 @@ class AsyncJob:
         ]
 
     async def cancel(self, by: str | None = None) -> None:
-        await self._client.command(cancel=self.id, by=by or _user())
+        await self._command(cancel=self.id, by=by or _user())
 
     async def resume(
         self, budget: Mapping[str, float] | None = None, *, private: Private | None = None
     ) -> None:
         """Carry on a failed, cancelled or escalated job, keeping every finished node."""
-        await self._client.command(
+        await self._command(
             resume=self.id,
             budget=dump(dict(budget)) if budget else None,
             private=PRIVATE.encode(private) if private else None,
         )
 
     async def approve(self, node: str, by: str | None = None) -> None:
-        await self._client.command(approve=self.id, node=node, by=by or _user())
+        await self._command(approve=self.id, node=node, by=by or _user())
 
     async def reject(self, node: str, reason: str | None = None, by: str | None = None) -> None:
-        await self._client.command(reject=self.id, node=node, reason=reason, by=by or _user())
+        await self._command(reject=self.id, node=node, reason=reason, by=by or _user())
 
     async def answer(self, node: str, text: str, by: str | None = None) -> None:
-        await self._client.command(answer=self.id, node=node, text=text, by=by or _user())
+        await self._command(answer=self.id, node=node, text=text, by=by or _user())
 
     async def record(self) -> JobRecord | None:
         return await self._client.records.add(self.id)
@@ -154,6 +160,14 @@ class AsyncJob:
 
         with closing(Archive(self._client.settings)) as archive:
             return await asyncio.to_thread(archive.exchanges, self.id)
+
+    async def _command(self, **fields: Word | None) -> None:
+        try:
+            await self._client.command(**fields)
+        except InputError as error:
+            if await self.record():
+                raise
+            raise UnknownJobError(str(error)) from None
 
     async def _snapshot(self) -> Snapshot | None:
         return await self._client.snapshots.add(self.id)
@@ -189,6 +203,11 @@ class AsyncJob:
         if snapshot is None:
             raise UnknownJobError(f'there is no job "{self.id}", in Redis or in the archive')
         return snapshot
+
+
+def _position(id: str) -> tuple[int, int]:
+    time, _, sequence = id.partition("-")
+    return int(time), int(sequence or 0)
 
 
 def _user() -> str | None:

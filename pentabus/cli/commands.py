@@ -122,8 +122,6 @@ async def _overview(client: AsyncClient, as_json: bool) -> None:
 async def watch(settings: Settings, id: str | None, as_events: bool, verbose: bool) -> int:
     async with connect(settings) as client:
         ended = id is not None and (await client.job(id).status()).ended
-        if id is not None and ended and not await client.job(id).record():
-            warn(f"job {id} has left Redis, and its events with it; see `pentabus status {id}`")
         if not ended and not await client.leader():
             warn(f"watching, but {_NO_FLEET}")
         async with open_view(None if as_events else sys.stdout, verbose) as view:
