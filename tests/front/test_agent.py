@@ -143,7 +143,7 @@ def test_bad_input_raises_before_anything_runs(agent, monkeypatch):
 def test_the_manuals_examples_run(tmp_path):
     page = (Path(__file__).parents[2] / "docs/python.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(examples) == 3
+    assert len(examples) == 4
     subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, check=True)
 
 
