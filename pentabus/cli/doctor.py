@@ -22,7 +22,7 @@ from pentabus.shared.catalog import Catalog, allows
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import PentabusError, suggest
 from pentabus.shared.messages import ROLES
-from pentabus.shared.settings import NO_MODEL, Settings
+from pentabus.shared.settings import Settings
 
 _OVERLAP = 0.7  # the share of their words that two descriptions have in common
 _MOST_PAIRS = 10
@@ -80,7 +80,7 @@ async def examine(settings: Settings, measure: bool) -> AsyncIterator[Finding]:
         yield finding
     yield _sandbox(settings)
     if not settings.models:
-        fix = " ".join(NO_MODEL.partition(". ")[2].split())
+        fix = "set PENTABUS_MODEL, with OPENAI_BASE_URL for a local server or OPENAI_API_KEY"
         yield Finding("model", "warning", "none is configured, so only written plans run", fix)
     for key in settings.models:
         async for finding in check_model(settings, key, measure):

@@ -26,6 +26,7 @@ from pentabus.shared.records import (
     SPEC,
     Group,
     JobRecord,
+    NodeDef,
     NodeState,
     StoredNode,
 )
@@ -55,8 +56,8 @@ class Fork:
         }
         path = self.start
         while path != ROOT:
-            self._rewind(self._nodes[path])
-            path = self._nodes[path].definition.parent
+            self._rewind(own := old.nodes[path].definition)
+            path = own.parent
         for order, node in enumerate(self._nodes.values()):
             node.definition.order, state = order, node.state
             node.input = state.frozen or node.input
@@ -104,9 +105,8 @@ class Fork:
             await redis.call(*command)
         return id
 
-    def _rewind(self, node: StoredNode) -> None:
+    def _rewind(self, own: NodeDef) -> None:
         """Take the group around a node back to when that node had not run."""
-        own = node.definition
         parent, siblings = self._nodes[own.parent], self.recording.children[own.parent]
         group = parent.state.group or Group()
         plans = own.node.id in ("_plan", "_recall") and "#" in own.path

@@ -113,3 +113,21 @@ async def test_a_hybrid_agent_still_turns_to_react_in_a_fork_of_its_plan(bench):
         await bench.matches(old)
         new = await (await bench.fork(old, "a")).wait()
     assert (new.output, bench.calls()) == ("twice", ["1", "2"])
+
+
+async def test_a_fork_from_any_node_reaches_the_same_end(bench):
+    def reply(request):
+        if "verdict" in request.text:
+            return ACCEPT
+        return [say("c", "${{ a }}")] if "it broke" in request.text else plan
+
+    plan = [say("a", "${{ item }}", for_each=[1]), {"id": "b", "action": "boom", "depends_on": "a"}]
+    with ScriptedModel(reply) as model:
+        await bench.start(model)
+        checks = [{"action": "echo", "expect": "output == null"}]
+        old = await bench.run(goal="Count", judge=True, checks=checks)
+        assert {"recall#1", "a[0]", "plan#2", "check#2.1"} < old.nodes.keys()
+        for path in old.nodes:
+            new = await (await bench.fork(old, path)).wait()
+            assert (new.output, new.nodes.keys()) == ([1], old.nodes.keys())
+            assert new.nodes[path].ended_at > old.ended_at
