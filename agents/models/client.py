@@ -132,6 +132,10 @@ async def _persist(attempt: Attempt, settings: Settings, call: Call) -> Answer:
         else:
             model.learnt.update(learnt)  # only now is it sure that these were the obstacle
             return answer
+        text = describe(call.model, model, fault)
+        if fault.kind == "refused" and call.tools and NO_TOOLS.search(fault.text):
+            model.learnt["tools"] = False
+            raise NoToolsError(text)
         structured = response_format(call, dialect) is not None
         change = lesson(fault.text, dialect, structured) if fault.kind == "refused" else {}
         if change and (lessons := lessons + 1) <= _MOST_LESSONS:
@@ -140,9 +144,7 @@ async def _persist(attempt: Attempt, settings: Settings, call: Call) -> Answer:
                 change.pop("structure", None)
             learnt |= change
             continue
-        text = describe(call.model, model, fault)
         if fault.kind == "refused" and call.tools:
-            model.learnt.update({"tools": False} if NO_TOOLS.search(fault.text) else {})
             raise NoToolsError(text)
         if fault.kind == "overflow":
             asked = prompt_tokens(call.messages, call.tools)

@@ -14,7 +14,7 @@ import openai
 from pydantic import BaseModel, Field
 
 from pentabus.agents.models.faults import Fault
-from pentabus.agents.models.servers import OPENAI_URL
+from pentabus.agents.models.servers import BROKEN_OFF, OPENAI_URL, OVERFLOW
 from pentabus.agents.models.text import ThoughtFilter
 from pentabus.agents.models.tool_calls import Piece, ToolCall, ToolCalls
 from pentabus.shared.settings import ModelSettings
@@ -100,7 +100,8 @@ async def exchange(
                 counted = usage.prompt_tokens, max(usage.completion_tokens or 0, rest)
             for choice in (chunk.choices or [])[:1]:
                 whole = choice.message and not choice.delta
-                finish = choice.finish_reason or ("stop" if whole else finish)
+                reason = (choice.finish_reason or "").partition(":")[0]  # Gemini adds a cause
+                finish = reason or ("stop" if whole else finish)
                 words = choice.delta or choice.message or _Words()
                 finish = "content_filter" if words.refusal else finish
                 thought = words.reasoning or words.reasoning_content or words.refusal or ""
@@ -114,7 +115,9 @@ async def exchange(
                         text.append(spoken)
                         await hear(spoken)
                     setting, due = "stall_seconds", clock() + model.stall_seconds
-    if finish == "error" or not (finish or counted):  # usage comes last, so it too marks the end
+    if finish in BROKEN_OFF:
+        raise Fault(f'broke off its reply with the finish_reason "{finish}"', "passing")
+    if not (finish or counted):  # usage comes last, so it too marks the end
         raise Fault("broke off its reply before a finish_reason", "passing")
     if spoken := thoughts.finish():
         text.append(spoken)
@@ -163,6 +166,8 @@ async def _chunks(model: ModelSettings, body: dict[str, Json]) -> AsyncGenerator
         what = "broke off its reply" if sent else "cannot be reached"
         raise Fault(f"{what}: {str(cause) or type(cause).__name__}", "passing", sent) from None
     except openai.APIError as error:
+        if OVERFLOW.search(dump(error.body)):  # a server may open the stream before it counts
+            raise Fault.refusal(200, error.body, None) from None
         raise Fault(f"broke off its reply: {error.message}", "passing") from None
     except ValueError:
         if not answered:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
-from pentabus.agents.models.servers import ABOUT_STRUCTURE, NO_TOOLS, OVERFLOW
+from pentabus.agents.models.servers import ABOUT_STRUCTURE, NO_TOOLS, OVERFLOW, SHUT_OUT
 from pentabus.shared.values import Json, dump
 
 TOO_LONG = "got a prompt that is too long for its context"
@@ -40,6 +40,8 @@ class Fault(Exception):
             kind = "quota" if "insufficient_quota" in whole else "limited"
         elif status == 413 or OVERFLOW.search(whole):
             kind, text = "overflow", f"{TOO_LONG}, and {text}"
+        elif SHUT_OUT.search(whole):
+            kind = "down"
         elif status in (400, 422) or ABOUT_STRUCTURE.search(whole) or NO_TOOLS.search(whole):
             kind = "refused"
         elif status in (200, 408, 409) or status >= 500:

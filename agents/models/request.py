@@ -109,13 +109,18 @@ def _body(model: ModelSettings, call: Call, dialect: Dialect, limit: int) -> dic
         body["temperature"] = call.temperature
     if dialect.reasoning and call.reasoning:
         body["reasoning_effort"] = call.reasoning
+    messages = call.messages
     if call.tools:
         body["tools"] = call.tools
+        if dialect.wants_thoughts:
+            messages = [
+                {"reasoning_content": "", **m} if m["role"] == "assistant" else m for m in messages
+            ]
     if dialect.stream and dialect.stream_options:
         body["stream_options"] = {"include_usage": True}
     if form := response_format(call, dialect):
         body["response_format"] = form
-    fixed = {"model": model.name, "messages": call.messages, "stream": dialect.stream}
+    fixed = {"model": model.name, "messages": messages, "stream": dialect.stream}
     return {**body, **model.options, **fixed, dialect.limit_field: limit}
 
 

@@ -22,12 +22,13 @@ class Dialect:
     stream_options: bool = True
     quota_returns: bool = False  # its `insufficient_quota` is a rate limit, not an empty account
     truncates: bool = False  # it cuts a prompt that is too long, and says nothing
+    wants_thoughts: bool = False  # beside tools, each past reply needs a `reasoning_content`
 
 
 # Gemini, vLLM and llama.cpp differ only in their replies, which `exchange` reads in all forms.
 SERVERS = {
     "openai": Dialect(r"//api\.openai\.com/", limit_field="max_completion_tokens"),
-    "deepseek": Dialect(r"//api\.deepseek\.com", structure="json_object"),
+    "deepseek": Dialect(r"//api\.deepseek\.com", structure="json_object", wants_thoughts=True),
     "qwen": Dialect(r"//dashscope[\w.-]*\.aliyuncs\.com", quota_returns=True),
     "ollama": Dialect(r":11434\b", truncates=True),
     "other": Dialect(),
@@ -45,14 +46,19 @@ _LESSONS: tuple[tuple[str, str, Json], ...] = (
 )
 OVERFLOW = re.compile(
     "exceeds the context window|maximum context length|range of input length|input token count"
-    "|exceed_context_size_error|context_length_exceeded",
+    "|exceed_context_size_error|context_length_exceeded|maximum model length"
+    "|context length is only",
     re.IGNORECASE,
 )
 NO_TOOLS = re.compile(
     r"not support\w* (for )?(tool|function)|tools?\W* (\w+ ){0,2}(not |un)support"
-    "|enable-auto-tool-choice|requires --jinja",
+    "|enable-auto-tool-choice|requires --jinja|tools with reasoning",
     re.IGNORECASE,
 )
+# Gemini's bad key and Qwen's empty account, which both come as a 400.
+SHUT_OUT = re.compile("API_KEY_INVALID|API key not valid|Arrearage")
+# Finish reasons that mean a failure: OpenRouter's, vLLM's, DeepSeek's two, and Gemini's.
+BROKEN_OFF = ("error", "abort", "aborted", "insufficient_system_resource", "function_call_filter")
 ABOUT_STRUCTURE = re.compile("response_format|json_schema|json_object|grammar", re.IGNORECASE)
 ABOUT_ONE_SCHEMA = re.compile("invalid (json )?schema|grammar", re.IGNORECASE)
 

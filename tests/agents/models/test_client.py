@@ -60,6 +60,11 @@ async def say(settings, ledger=None, schema=None, prompt="Hello, in JSON"):
     return (await complete(ledger or Ledger(), settings, call)).text
 
 
+def ending(reason):
+    choice = {"delta": {"content": "half a"}, "finish_reason": reason}
+    return Stream([{"choices": [choice]}], end="cut")
+
+
 def formats(model):
     return [request.body.get("response_format", {}).get("type") for request in model.requests]
 
@@ -154,6 +159,9 @@ def test_known_servers_are_told_by_their_address(url, field, value):
         (Stream(["half", {"error": {"message": "out of memory"}}]), "out of memory"),
         (Stream([{"choices": "nonsense"}]), "not a chat completion"),
         (Stream(["half a"], end="stall"), "setting stall_seconds"),
+        (ending("insufficient_system_resource"), "insufficient_system_resource"),
+        (ending("abort"), "abort"),
+        (ending("function_call_filter: MALFORMED_FUNCTION_CALL"), "function_call_filter"),
     ],
 )
 async def test_passing_trouble_is_retried_a_bounded_number_of_times(trouble, words):
@@ -183,7 +191,7 @@ async def test_a_rate_limit_pauses_the_fleet_for_as_long_as_the_server_asks():
     ledger = Ledger()
     with ScriptedModel([HttpError(429, "slow down", retry_after=0.05), "ok"]) as model:
         assert await say(configured(model), ledger) == "ok"
-    assert ledger.settled[0] == Spending(Usage(), 0.05)
+    assert (ledger.settled[0].used, ledger.settled[0].pause) == (Usage(), 0.05)
 
 
 async def test_a_wait_longer_than_the_timeout_is_not_sat_out():
@@ -209,6 +217,32 @@ async def test_a_prompt_that_is_too_long_fails_at_once():
                 await say(configured(model, **options), prompt="word " * 9000)
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        HttpError(400, "The decoder prompt is longer than the maximum model length of 8192."),
+        HttpError(400, "However, the model's context length is only 8192 tokens"),
+        Stream([{"error": {"message": "too big", "type": "exceed_context_size_error"}}]),
+    ],
+)
+async def test_an_overflow_is_known_in_each_wording_and_inside_a_stream(reply):
+    with ScriptedModel([reply]) as model, pytest.raises(ModelError, match="too long for its"):
+        await say(configured(model), schema=OBJECT)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        [{"error": {"code": 400, "message": "API key not valid. Please pass a valid API key."}}],
+        {"error": {"code": "Arrearage", "message": "Access denied"}},
+    ],
+)
+async def test_a_bad_key_or_an_empty_account_turns_to_the_fallback_though_it_is_a_400(body):
+    with ScriptedModel([HttpError(400, body)]) as model, ScriptedModel(["spare"]) as spare:
+        settings = configured(model, {"spare": spare.settings}, fallback="spare")
+        assert await say(settings, schema=OBJECT) == "spare"
+
+
 async def test_the_fallback_answers_for_a_model_that_is_down():
     ledger = Ledger()
     with socket.socket() as deaf, ScriptedModel(["spare", HttpError(404, "gone")]) as spare:
@@ -229,11 +263,9 @@ async def test_thoughts_are_left_out():
         assert await say(configured(model)) == "Yes"
 
 
-async def test_a_filtered_reply_is_an_error():
-    with (
-        ScriptedModel([Stream(end="content_filter")]) as model,
-        pytest.raises(ModelError, match="declined"),
-    ):
+@pytest.mark.parametrize("reason", ["content_filter", "content_filter: RECITATION"])
+async def test_a_filtered_reply_is_an_error(reason):
+    with ScriptedModel([ending(reason)]) as model, pytest.raises(ModelError, match="declined"):
         await say(configured(model))
 
 
