@@ -144,6 +144,7 @@ def _reopen(state: State, node: Node) -> None:
         work = child.path == DELIVERY or child.spec.action in ("recall", "plan")
         if child.blocks and (work or not child.internal):
             _reopen(state, child)
+            group.steps += child.definition.role == "planner"
 
 
 def _decide(state: State, job: Job, decision: Decide) -> None:

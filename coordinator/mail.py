@@ -19,9 +19,9 @@ def post(sender: Node, to: str, text: JsonText) -> tuple[str, JsonText]:
     own = peer_of(sender)
     peers = [n for n in own.job.nodes[own.definition.parent].family.children if not n.internal]
     peers = [n for n in peers if n is not own and n.definition.round == own.definition.round]
-    found = [n for n in peers if n.name == to] or [n for n in peers if n.spec.action == to]
+    found = [n for n in peers if _name(n) == to] or [n for n in peers if n.spec.action == to]
     if len(found) != 1:
-        names = [peer.name for peer in peers]
+        names = [_name(peer) for peer in peers]
         raise InputError(f'"{shorten(to, 80)}" does not name one peer{suggest(to, names)}')
     if found[0].ended:
         raise InputError(f'"{to}" has finished, and reads no more messages')
@@ -29,7 +29,7 @@ def post(sender: Node, to: str, text: JsonText) -> tuple[str, JsonText]:
     unread = load(own.job.variables.get(box, "[]"))
     if len(unread) >= _MOST_UNREAD:
         raise InputError(f'"{to}" has {_MOST_UNREAD:,} unread messages, which is the most')
-    return box, dump([*unread, {"from": own.name, "text": load(text)}])
+    return box, dump([*unread, {"from": _name(own), "text": load(text)}])
 
 
 def collect(state: State, node: Node) -> bool:
@@ -59,6 +59,12 @@ def _will_move(state: State, node: Node) -> bool:
     if own.needs == "locks" and own.hold:
         return any(h.job != node.job.id for h in state.locks.blockers(state.locks.holds[own.hold]))
     return bool(node.queue) or own.needs not in (None, "message")
+
+
+def _name(peer: Node) -> str:
+    """Its id, though its path differs if an earlier plan used that too. An item has an index."""
+    index = peer.definition.index
+    return peer.spec.id if index is None else f"{peer.spec.id}[{index}]"
 
 
 def _box(peer: Node) -> str:

@@ -109,10 +109,6 @@ class Node:
         return self.state.group
 
     @property
-    def name(self) -> str:
-        return self.path.rpartition(".")[2]
-
-    @property
     def goal(self) -> str | None:
         """Set if a Planner works on its children: it is an agent, or a job with a goal."""
         if self.parent is None:

@@ -11,6 +11,7 @@ from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.graph import Reads
 from pentabus.shared.records import LEARNING
+from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json
 
 
@@ -35,15 +36,14 @@ def goes_on(owner: Node) -> bool:
 
 def limit_reached(state: State, owner: Node) -> str | None:
     """Say why there is no other round, if there is none."""
-    group, settings = owner.group, state.settings
-    agent = settings.agents.get(owner.agents[-1]) or settings.agent("default")
+    group, agent = owner.group, _agent(state, owner)
     if group.remedy == "rework" and group.reworks >= owner.job.spec.max_reworks:
         limit = f"the result is still rejected after {group.reworks} reworks (max_reworks)"
     elif group.remedy == "replan" and group.replans >= agent.max_replans:
         limit = f"the plan still fails after {group.replans} replans (max_replans)"
     elif group.steps >= agent.max_steps:
         limit = f"{agent.max_steps} turns did not reach the goal (max_steps)"
-        calls = Counter(node.spec.action for node in owner.family.names.values())
+        calls = Counter(filter(None, (node.spec.action for node in owner.family.names.values())))
         for action, count in calls.most_common(1):
             limit += f", with {count} calls of {action}" if count > 1 else ""
     else:
@@ -96,10 +96,16 @@ def close(state: State, job: Job) -> None:
 def learn(state: State, job: Job) -> None:
     """Add the node that distils an accepted goal. It runs after the end, so no result waits."""
     root, settings = job.root, state.settings
-    if root.group.steps and job.spec.archive and settings.memory.learn and not job.record.dry_run:
-        agent = settings.agents.get(root.agents[-1]) or settings.agent("default")
-        if (model := settings.models.get(agent.model)) is None or model.distils:
+    planned = root.group.round or "plan#1" in job.nodes
+    if planned and job.spec.archive and settings.memory.learn and not job.record.dry_run:
+        model = settings.models.get(_agent(state, root).model)
+        if model is None or model.distils:
             add_internal(state, root, LEARNING, "memory", "learn", {"goal": root.goal}, ["output"])
+
+
+def _agent(state: State, owner: Node) -> AgentSettings:
+    """A run's own agent may be missing from the settings of the Coordinator that leads."""
+    return state.settings.agents.get(owner.agents[-1]) or state.settings.agent("default")
 
 
 def _names_in(value: Json) -> list[str]:

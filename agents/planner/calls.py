@@ -56,6 +56,7 @@ def _node(situation: Situation, call: Observation) -> Node | None:
     if call.error:
         return None
     if not isinstance(arguments, dict):
+        call.arguments = {}  # they go back to the server, which takes only an object
         raise InputError(f"the arguments must be an object, got {kind_of(arguments)}")
     if nests_deeper(arguments, limits.nesting):
         call.arguments = {}
@@ -68,7 +69,12 @@ def _node(situation: Situation, call: Observation) -> Node | None:
         call.output = best_for(arguments["query"], situation.catalog)[:_FOUND]
         situation.memo.found = [*call.output, *situation.memo.found][: 2 * _FOUND]
     else:
-        start = int(float(arguments.get("offset", 0)))
+        try:
+            start = int(float(arguments.get("offset", 0)))
+        except (ValueError, OverflowError):  # "nan" and "inf" pass for numbers
+            start = -1
+        if start < 0:
+            raise InputError("input.offset must be a whole number, 0 or more")
         call.output = _page(situation.turns, arguments["id"], start, situation.room // 8)
     return None
 

@@ -116,7 +116,7 @@ class Situation:
         if pinned := [*self.agent.pinned, *self.snapshot.spec.pinned]:
             parts.append("Always holds:\n" + "\n".join(f"- {fact}" for fact in pinned))
         if "send_message" in self.catalog and (peers := self.peers):
-            name = self.owner.rpartition(".")[2]
+            name = self.snapshot.nodes[self.owner].definition.node.id
             parts.append(f"You are {name}. Your peers: {', '.join(peers)}.")
         return parts
 

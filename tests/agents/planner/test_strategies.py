@@ -7,7 +7,7 @@ import pytest
 
 from pentabus import tool
 from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
-from tests.support.tools import Doors, first, say, solve, texts
+from tests.support.tools import Doors, first, hold, say, solve, texts
 
 REACT = {"strategy": "react"}
 both_ways = pytest.mark.parametrize("native", [True, False], ids=["native", "json"])
@@ -61,6 +61,27 @@ async def test_a_server_without_tools_is_asked_in_json_from_then_on(staffed):
     assert model.requests[1].body["response_format"]["type"] == "json_schema"
 
 
+async def test_a_model_that_takes_tools_only_without_reasoning_keeps_its_reasoning(staffed):
+    refusal = HttpError(400, "Function tools with reasoning_effort are not supported for m")
+    with ScriptedModel([refusal, echoes(1), {"reply": "ok"}]) as model:
+        await solve(await staffed(model, REACT | {"reasoning": "high"}))
+    assert ["tools" in request.body for request in model.requests] == [True, False, False]
+    assert [request.body["reasoning_effort"] for request in model.requests] == ["high"] * 3
+
+
+@pytest.mark.parametrize(("server", "lacking"), [("deepseek", ""), ("other", None)])
+async def test_thoughts_go_back_and_deepseek_gets_the_field_with_every_reply(
+    staffed, server, lacking
+):
+    thought = {"choices": [{"delta": {"reasoning_content": "hmm"}}]}
+    replies = [Stream([thought, *echoes(1).stream(1).pieces]), echoes(2), "maybe", "yes"]
+    with ScriptedModel(replies) as model:
+        client = await staffed(model, REACT, options={"server": server})
+        await solve(client, checks=["output == 'yes'"])
+    said = [message for message in model.requests[-1].messages if message["role"] == "assistant"]
+    assert [message.get("reasoning_content") for message in said] == ["hmm", lacking, lacking]
+
+
 @pytest.mark.parametrize(
     "sent",
     [
@@ -93,6 +114,8 @@ async def test_native_calls_are_put_together_however_they_are_streamed(staffed, 
         (Calls(("double", [1])), "must be an object"),
         (Calls(("duoble", {"n": 1})), 'did you mean "double"'),
         (Calls(("boom", {})), "it broke"),
+        (Calls(("read_result", {"id": "a", "offset": "inf"})), "input.offset must be"),
+        (Calls(("read_result", {"id": "a", "offset": -9})), "input.offset must be"),
     ],
 )
 async def test_a_broken_call_goes_back_and_the_corrected_one_succeeds(staffed, broken, fault):
@@ -100,6 +123,8 @@ async def test_a_broken_call_goes_back_and_the_corrected_one_succeeds(staffed, b
         result, _ = await solve(await staffed(model, REACT, [double]))
     assert (result.status, model.requests[2].last) == ("done", "4")
     assert fault in model.requests[1].last
+    [sent_back] = model.requests[1].messages[-2]["tool_calls"]
+    assert sent_back["function"]["arguments"].startswith("{")
 
 
 async def test_a_reference_in_a_models_arguments_stays_text(staffed):
@@ -208,6 +233,33 @@ async def test_an_agent_that_was_stopped_can_be_resumed(staffed):
         result, _ = await solve(client)
         await client.job(result.id).resume()
         assert (await client.job(result.id).wait()).output == "ok"
+
+
+async def test_a_resumed_agent_gets_the_same_number_of_turns_again(staffed):
+    with ScriptedModel([echoes("x")] * 6) as model:
+        client = await staffed(model, REACT)
+        result, _ = await solve(client)
+        await client.job(result.id).resume()
+        assert "was repeated 3 times" in (await client.job(result.id).wait()).error
+
+
+async def test_a_goal_that_is_reached_after_a_resume_is_learnt_from(staffed):
+    doors = Doors(idempotent=True)
+    with ScriptedModel([[hold("a")]]) as model:
+        client = await staffed(
+            model,
+            tools=[doors.tool],
+            options={"distils": True},
+            roles=["planner", "executor"],
+            memory={"top_k": 0},
+        )
+        job = await client.submit({"goal": "Do it", "judge": False})
+        await doors.arrival()
+        await job.cancel()
+        await job.wait()
+        await job.resume()
+        doors.open("a")
+        assert "learn#1" in (await job.wait()).nodes
 
 
 OWN = """

@@ -100,6 +100,20 @@ async def test_peers_exchange_messages_and_share_variables(staffed):
     assert '{"from":"buyer","text":"I offer 8"}' in result.nodes["seller"].output
 
 
+async def test_peers_of_a_second_plan_reach_each_other_by_their_ids(staffed):
+    def reply(request):
+        if "Be brief." not in request.text:
+            return [task("a", "Send"), task("b", "Hear")]
+        if "You are a. Your peers: b." in request.text:
+            return " ".join(heard(request)) or Calls(("send_message", {"to": "b", "text": "Hi"}))
+        return " ".join(heard(request)) or Calls(("receive_message", {}))
+
+    written = [{"id": "a", "action": "boom"}, {"id": "b", "action": "boom"}]
+    with ScriptedModel(reply) as model:
+        result, _ = await solve(await staffed(model, agents=WORKER), plan=written)
+    assert result.output == '{"from":"a","text":"Hi"}'
+
+
 async def test_peers_that_all_wait_for_each_other_escalate(staffed):
     with ScriptedModel([Calls(("receive_message", {}))] * 2) as model:
         result = await run(await staffed(model, agents=WORKER), [task("a", "A"), task("b", "B")])
