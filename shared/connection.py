@@ -161,17 +161,17 @@ def read_script(name: str) -> tuple[bytes, str]:
     return source, sha1(source, usedforsecurity=False).hexdigest()
 
 
-def open_client(url: str, *, blocking: bool = False) -> Any:
-    """Make the client for a URL. It never sends a command twice, and has no timeouts of its own.
+def open_client(url: str, *, blocking_seconds: float | None = None) -> Any:
+    """Make the client for a URL, or a blocking one with that timeout. Neither resends a command.
 
-    redis-py's socket timeout would cut blocking reads short, and can swallow a cancellation.
+    An async one has no socket timeout, which would cut reads short and can swallow a cancellation.
     """
-    library: Any = redis if blocking else redis.asyncio
+    library: Any = redis if blocking_seconds else redis.asyncio
     scheme, _, rest = url.partition("://")
     scheme, _, topology = scheme.partition("+")
     options: dict[str, Any] = {
         "protocol": 2,
-        "socket_timeout": None,
+        "socket_timeout": blocking_seconds,
         "max_connections": 10_000,
         "retry": library.retry.Retry(NoBackoff(), 0),
     }

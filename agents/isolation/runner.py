@@ -34,6 +34,7 @@ T = TypeVar("T")
 
 _LOOK_SECONDS = 0.1  # between looks at a running call's token
 _DEQUEUE_SECONDS = 2
+_SILENT_SECONDS = _DEQUEUE_SECONDS + 10  # RQ's own figure, which it gives only to later connections
 # Reads the running call's process group, and kills it if this worker dies and so closes the pipe.
 _GUARD = 'while read -r line; do group=$line; done; [ -z "$group" ] || kill -KILL "-$group"'
 _STOPPED = Failed("stopped before it ended", cause="stopped")
@@ -75,14 +76,12 @@ class Runner(BaseWorker):
         order = ORDER.decode(job.args[0])
         token, keys = order.assignment.token, self._keys
         start = [order.worker, round(self._lease * 1000), token, MESSAGE.encode(order.started)]
-        tool = self._tools.get(job.func_name or "")
+        tool, where = self._tools.get(job.func_name or ""), [keys.leases, keys.reports]
         outcome: Outcome = _STOPPED
         if self._persist(lambda: self._relay(order, b"")):
             if tool is None:
                 outcome = Failed(f'the isolated worker has no tool "{job.func_name}"; restart it')
-            elif self._persist(lambda: self._script("start", [keys.leases, keys.reports], start))[
-                0
-            ]:
+            elif self._persist(lambda: self._script("start", where, start))[0]:
                 outcome = self._run(tool, order)
         self._persist(lambda: self._relay(order, MESSAGE.encode(Report(token, outcome))))
 
@@ -184,16 +183,17 @@ class Runner(BaseWorker):
         if os.getppid() != self._pool:
             raise SystemExit
         with suppress(*FAULTS):
-            self.connection = self._set_connection(self._connect())
+            self.connection = self._connect()
 
     def _connect(self) -> redis.Redis:
         """RQ speaks to one server: on a Cluster, the one that holds the namespace."""
         url = self._settings.redis.url or ""
-        client = open_client(url, blocking=True)
+        client = open_client(url, blocking_seconds=_SILENT_SECONDS)
         try:
             client.exists(self._keys.format)
         except redis.exceptions.MovedError:
-            client = open_client(url.replace("://", "+cluster://", 1), blocking=True)
+            url = url.replace("://", "+cluster://", 1)
+            client = open_client(url, blocking_seconds=_SILENT_SECONDS)
         if isinstance(client, redis.RedisCluster):
             node = client.nodes_manager.get_node_from_slot(key_slot(self._keys.format.encode()))
             client = client.get_redis_connection(node)

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from pentabus import Agent, tool
+from pentabus.agents.isolation.runner import Runner
 from pentabus.shared.errors import SettingsError
 from tests.agents.isolation import tools
 from tests.chaos.rig import Rig
@@ -204,3 +205,9 @@ async def test_a_call_runs_on_every_kind_of_server(rig, fleet, start, kind):
     pool = start("isolated", **sections)
     assert (await call(await fleet(**sections), "whose")).status == "done"
     assert len(pool.output.splitlines()) == 1
+
+
+def test_no_connection_of_a_runner_waits_for_ever_on_a_silent_server(configure):
+    runner = Runner(configure(), {}, ["isolated"])
+    with runner.connection as client:  # its first connection was made before RQ saw the client
+        assert client.connection_pool.get_connection().socket_timeout == runner.connection_timeout
