@@ -7,6 +7,7 @@ worker that never calls a server keeps no process for it.
 import asyncio
 import logging
 import os
+import re
 import shlex
 import threading
 from collections import deque
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult
 
 _START_SECONDS = 120  # npx and uvx may have to download the server first
+_PRIVATE = re.compile(r"(?<=//)[^/]*@|\?.*")  # a URL's login and its query
 _log = logging.getLogger("pentabus")
 
 
@@ -37,7 +39,7 @@ class Server:
         self._url = words[0] if words[0].startswith(("http://", "https://")) else None
         try:
             self._command = shlex.split(words[0]) if len(words) == 1 and not self._url else words
-            self._name = f'the MCP server "{self._command[0].partition("?")[0]}"'
+            self._name = f'the MCP server "{_PRIVATE.sub("", self._command[0])}"'
         except (ValueError, IndexError):
             raise InputError("mcp must be a URL or a command, with its quotes closed") from None
         self._env = env

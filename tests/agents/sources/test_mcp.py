@@ -1,6 +1,7 @@
 import asyncio
 import json
 import logging
+import socket
 import sys
 from pathlib import Path
 
@@ -95,3 +96,11 @@ async def test_over_http_the_hosts_headers_go_and_a_restart_is_survived(fleet, c
 def test_a_server_that_cannot_start_says_why(tmp_path, command, message):
     with pytest.raises(SettingsError, match=message):
         Toolbox(settings_from({"tools": [{"mcp": command}]}, tmp_path))
+
+
+def test_the_password_in_a_servers_url_is_not_shown(tmp_path):
+    with socket.socket() as deaf, pytest.raises(SettingsError, match="cannot connect") as caught:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://me:{SECRET}@127.0.0.1:{deaf.getsockname()[1]}/mcp"
+        Toolbox(settings_from({"tools": [{"mcp": url}]}, tmp_path))
+    assert SECRET not in str(caught.value)
