@@ -50,7 +50,7 @@ async def read_snapshots(redis: Connection, jobs: Sequence[str]) -> list[Snapsho
 
 
 async def read_records(redis: Connection, jobs: Sequence[str]) -> list[JobRecord | None]:
-    texts = await redis.script("records", [redis.keys.job(job) for job in jobs])
+    texts = await redis.script("fields", [redis.keys.job(job) for job in jobs], ["job"])
     return [JOB_RECORD.decode(text) if text else None for text in texts]
 
 

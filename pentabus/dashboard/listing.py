@@ -78,7 +78,8 @@ async def held_jobs(client: AsyncClient, *, ended: bool = False) -> list[JobReco
 
 async def with_goals(client: AsyncClient, records: Sequence[JobRecord]) -> list[Result]:
     jobs = list(map(summary, records))
-    specs = await client.redis.script("specs", [client.redis.keys.job(job.id) for job in jobs])
+    keys = [client.redis.keys.job(job.id) for job in jobs]
+    specs = await client.redis.script("fields", keys, ["spec"])
     for job, spec in zip(jobs, specs, strict=True):
         job.goal = SPEC.decode(spec).goal if spec else None
     return jobs
