@@ -57,9 +57,17 @@ def unknown_tool(name: str, known: Iterable[str]) -> str:
 
 
 def check_call(
-    catalog: Catalog, action: str, arguments: dict[str, Json], retry: int | None = None
+    catalog: Catalog,
+    action: str,
+    arguments: dict[str, Json],
+    retry: int | None = None,
+    *,
+    resolved: bool = False,
 ) -> None:
-    """Refuse a call that cannot work whatever its references hold. The Executor checks the rest."""
+    """Refuse a call that cannot work whatever its references hold. The Executor checks the rest.
+
+    In `resolved` arguments, `${{ }}` is mere text.
+    """
     tool = catalog.get(action)
     if tool is None:
         raise InputError(unknown_tool(action, catalog))
@@ -71,7 +79,10 @@ def check_call(
     properties = tool.parameters.get("properties", {})
     for name, value in arguments.items():
         if name in properties:
-            if not is_reference(value) and (wanted := _mismatch(value, properties[name])):
+            open_text = not resolved and isinstance(value, str) and "${{" in value
+            if open_text and is_reference(value):
+                continue
+            if wanted := _mismatch(value, properties[name], open_text):
                 got = shorten(dump(value), 40) if isinstance(value, str) else kind_of(value)
                 raise InputError(f"input.{name} must be {wanted}, got {got}")
         elif tool.parameters.get("additionalProperties") is False:
@@ -81,14 +92,13 @@ def check_call(
             raise InputError(f"input.{name} is missing; {action} needs it")
 
 
-def _mismatch(value: Json, schema: Json) -> str | None:
-    """Say what `schema` wants if `value` is surely not that."""
+def _mismatch(value: Json, schema: Json, open_text: bool) -> str | None:
+    """Say what `schema` wants if `value` is surely not that. Open text has references to fill."""
     if not isinstance(schema, dict):
         return None
     if options := schema.get("anyOf"):
-        wanted = [_mismatch(value, option) for option in options]
+        wanted = [_mismatch(value, option, open_text) for option in options]
         return None if None in wanted else " or ".join(filter(None, wanted))
-    open_text = isinstance(value, str) and "${{" in value
     if "enum" in schema and not open_text:
         return None if value in schema["enum"] else "one of " + dump(schema["enum"])
     kind = schema.get("type")

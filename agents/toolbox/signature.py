@@ -85,9 +85,8 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
 
 
 def word_fault(spec: ToolSpec, arguments: dict[str, Json]) -> None:
-    """Raise a common fault as the check of plans words it. That would read text as references."""
-    inert = {k: v.replace("${{", "{{") if type(v) is str else v for k, v in arguments.items()}
-    check_call({spec.name: spec}, spec.name, inert)
+    """Raise a common fault as the check of plans words it."""
+    check_call({spec.name: spec}, spec.name, arguments, resolved=True)
 
 
 def _returns(shape: Any) -> dict[str, Json] | None:

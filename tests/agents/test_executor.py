@@ -50,6 +50,7 @@ async def test_models_go_in_and_out(bench):
     ("action", "arguments", "message"),
     [
         ("read_file", {"path": []}, "input.path must be text, got a list"),
+        ("read_file", {"path": "a", "limit": "$${{ x }}"}, 'got "${{ x }}"'),
         ("read_file", {}, "input.path is missing"),
         ("read_file", {"pth": "$${{"}, 'no argument "pth"; did you mean "path"?'),
         ("read_file", {"path": "a", "ctx": 1}, 'no argument "ctx"'),
