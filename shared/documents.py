@@ -110,6 +110,8 @@ def _parse_yaml(text: str, limits: Limits) -> Json:
             hint = "; JSON takes no comments, and YAML's start with #"
         elif "${{" in "".join(line):
             hint = '; put quotes around text that holds a reference: "${{ ... }}"'
+        elif "{{" in "".join(line):
+            hint = '; put quotes around text that holds {{ }}. A reference is "${{ ... }}"'
         raise InputError(f"broken YAML{where}: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise InputError(f"broken YAML: {' '.join(str(error).split())}") from None

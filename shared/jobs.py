@@ -84,6 +84,11 @@ def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[
                 place = f'node "{step.node.id}"'
                 for reference in references.find([step.node.input, step.node.for_each]):
                     if reference.name == "inputs":
+                        if reference.steps and not job.inputs:
+                            raise InputError(
+                                f'{reference}: inputs has no key "{reference.steps[0]}"; '
+                                "set it under `inputs` in the job, or with --input NAME=VALUE"
+                            )
                         reference.follow({"inputs": job.inputs})
         if job.output_schema is not None:
             place = "output_schema"

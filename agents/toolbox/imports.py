@@ -45,7 +45,9 @@ def import_module(path: str, base: Path) -> ModuleType:
         frames = traceback.extract_tb(error.__traceback__)
         own = [f for f in frames if f.name == "<module>" and f.filename.startswith(folder)]
         where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-        raise SettingsError(f'cannot import "{path}"{where}: {describe(error)}') from error
+        missing = isinstance(error, ModuleNotFoundError)
+        fix = f"; install its package in Pentabus's environment, {sys.prefix}" if missing else ""
+        raise SettingsError(f'cannot import "{path}"{where}: {describe(error)}{fix}') from error
 
 
 def defines_tools(settings: Settings, real: Path) -> bool:

@@ -18,6 +18,7 @@ from pentabus.cli.options import (
     Id,
     Inputs,
     NodePath,
+    TakesGoal,
     Target,
     Tools,
     Trust,
@@ -59,7 +60,7 @@ def _before(
         context.default_map = {context.invoked_subcommand or "": {"config": config}}
 
 
-@app.command()
+@app.command(cls=TakesGoal)
 def run(
     target: Target,
     inputs: Inputs = None,
@@ -100,7 +101,7 @@ def run(
     start(command, config, target)
 
 
-@app.command()
+@app.command(cls=TakesGoal)
 def submit(
     target: Target,
     inputs: Inputs = None,

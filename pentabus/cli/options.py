@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 if TYPE_CHECKING:
     from pentabus.shared.settings import Settings
@@ -32,6 +33,17 @@ Trust = Annotated[
     bool | None,
     Option("--trust/--no-trust", help="Run, or leave out, the code that the settings name."),
 ]
+
+
+class TakesGoal(TyperCommand):
+    """A command for which words left over most likely mean a goal without its quotes."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if extra := super().parse_args(ctx, args):
+            ctx.fail(f"unexpected argument {extra[0]!r}; put quotes around a goal or other text")
+        return extra
 
 
 def trusted(settings: "Settings", answer: bool | None) -> "Settings":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from pentabus.cli.options import AsJson, Config, Inputs, Target, Tools, start
+from pentabus.cli.options import AsJson, Config, Inputs, TakesGoal, Target, Tools, start
 
 if TYPE_CHECKING:
     from pentabus.client import AsyncClient
@@ -35,7 +35,7 @@ def list_all(as_json: AsJson = False, config: Config = None) -> None:
     start(lambda settings: _list(settings, as_json), config)
 
 
-@schedule.command()
+@schedule.command(cls=TakesGoal)
 def add(
     name: Name,
     target: Target,

@@ -26,6 +26,7 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_SETTINGS = ("pentabus.yaml", "pentabus.yml")
 _GOAL_PATIENCE, _FILE_PATIENCE = 5, 0.5  # seconds for the first byte of piped input
 _PATH = re.compile(r"[ -~]*[/\\_.][ -~]*[\w/]|[\w.-]+/", re.ASCII)
 
@@ -37,7 +38,7 @@ def settings_for(target: str, config: Path | None) -> Settings:
     settings = load_settings(config)
     if config is None and settings.file is None and os.path.isfile(target):
         beside = Path(target).parent
-        if any((beside / name).exists() for name in ("pentabus.yaml", "pentabus.yml")):
+        if any((beside / name).exists() for name in _SETTINGS):
             return load_settings(beside)
     return settings
 
@@ -145,6 +146,8 @@ def _read(target: str, limits: Limits) -> Job:
     if os.path.isdir(target):
         return read_job(_job_file(Path(target)), limits)
     if os.path.exists(target):
+        if Path(target).name in _SETTINGS:
+            raise InputError(f"{target} holds settings; name a job's file, or a goal in quotes")
         return read_job(Path(target), limits)
     if re.match(r'\s*\[?\s*\{\s*"', target):
         return parse_job(parse_document(os.fsencode(target), limits), limits)
