@@ -73,9 +73,10 @@ class Coordinator:
         with suppress(RuntimeError):  # its loop has closed
             self._interrupt()
 
-    async def run(self) -> None:
+    async def run(self, ready: Callable[[], None] = lambda: None) -> None:
+        """Lead or stand by until stopped. `ready` is called once Redis has accepted us."""
         loop, store = asyncio.get_running_loop(), self._store
-        serving = asyncio.create_task(self._serve())
+        serving = asyncio.create_task(self._serve(ready))
         self._interrupt = lambda: loop.call_soon_threadsafe(serving.cancel)
         try:
             if not self._stopped.is_set():
@@ -92,12 +93,13 @@ class Coordinator:
             for observer in self._observers:
                 await asyncio.to_thread(observer.close)
 
-    async def _serve(self) -> None:
+    async def _serve(self, ready: Callable[[], None]) -> None:
         store, redis = self._store, self._store.redis
         await redis.persist(redis.check)
         for risk in await redis.risks():
             if self._standing:
                 log.warning(risk)
+        ready()
         if self._standing:
             await store.declare(self._declared)
         while True:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pentabus.coordinator.inbox import Refuse, Submit, parse_entry
 from pentabus.shared import bus
 from pentabus.shared.connection import Word
-from pentabus.shared.errors import InputError, UnknownJobError
+from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
 from pentabus.shared.exchanges import Exchange
 from pentabus.shared.messages import Private
@@ -165,7 +165,7 @@ class AsyncJob:
         try:
             await self._client.command(**fields)
         except InputError as error:
-            if await self.record():
+            if isinstance(error, SettingsError) or await self.record():
                 raise
             raise UnknownJobError(str(error)) from None
 

@@ -1,5 +1,6 @@
 import asyncio
 import secrets
+import signal
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES
 from pentabus.shared.portal import Portal
 from tests.support.processes import ROOT, Processes
+
+# A shell ignores Ctrl-C for a background command, and the processes of tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -164,7 +164,9 @@ async def _chunks(model: ModelSettings, body: dict[str, Json]) -> AsyncGenerator
         cause = error.__cause__ or error
         sent = answered or not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
         what = "broke off its reply" if sent else "cannot be reached"
-        raise Fault(f"{what}: {str(cause) or type(cause).__name__}", "passing", sent) from None
+        advice = "" if sent else "; start the server, or check its base_url"
+        text = f"{what}: {str(cause) or type(cause).__name__}{advice}"
+        raise Fault(text, "passing", sent) from None
     except openai.APIError as error:
         if OVERFLOW.search(dump(error.body)):  # a server may open the stream before it counts
             raise Fault.refusal(200, error.body, None) from None

@@ -66,6 +66,8 @@ def schema_tokens(schema: Json) -> int:
 
 def clip(text: str, tokens: int) -> str:
     """Keep about `tokens` of a text, from its start and its end, and say what is left out."""
+    if len(text) <= tokens:
+        return text
     window = max(tokens, 1) * _LONGEST_TOKEN + 1
     head = _TOKEN.findall(text[:window])
     if len(head) <= max(tokens, 1):

@@ -39,15 +39,26 @@ def fit(
     def size(some: Sequence[Turn]) -> int:
         return sum(message_tokens(message) for turn in some for message in render(turn))
 
+    def newest(some: Sequence[Turn], tokens: int, unit: int | None = None) -> list[Turn]:
+        """The last turns that fit, each cut by `unit`. A long history is not read any further."""
+        fitting = []
+        for turn in reversed(some):
+            turn = _cut(turn, unit, settings.weights) if unit else turn
+            if (tokens := tokens - size([turn])) < 0:
+                break
+            fitting.append(turn)
+        return fitting[::-1]
+
     settings, most = situation.settings.context, situation.room - taken
     aim = min(most, int(situation.window * settings.compress_at) - taken)
     whole, weights = turns, settings.weights
     turns = [_cut(turn, 2 * situation.room, _EVEN) for turn in turns]  # so that counting is cheap
-    if turns == whole and size(turns) <= aim:
+    if turns == whole == newest(turns, aim):
         return Fitted(turns)
     older, latest = turns[: -settings.whole_turns], turns[-settings.whole_turns :]
     words = sum(count_tokens(turn.user) + 4 for turn in older if turn.user)
-    needed = min(size(older), 4 * _LEAST + words, most // 2)
+    needed = min(4 * _LEAST + words, most // 2)
+    needed = size(older) if newest(older, needed) == older else needed
     unit = most
     while latest and size(latest) > most - needed:
         if (unit := unit * 3 // 4) >= _LEAST // 4:
@@ -57,12 +68,10 @@ def fit(
             needed = most // 2
     left = max(aim - size(latest), needed)
     for unit in _UNITS:
-        if size(kept := [_cut(turn, unit, weights) for turn in older]) <= left:
+        if len(kept := newest(older, left, unit)) == len(older):
             break
     else:
-        sizes = [size([turn]) for turn in kept]
-        while sizes and sum(sizes) > min(left // 3, left - needed):
-            del sizes[0], kept[0]
+        kept = newest(kept, min(left // 3, left - needed))
     folded = older[: len(older) - len(kept)]
     fitted = Fitted(kept + latest, _digest(folded, left - size(kept)))
     shortened = sum(a != b for a, b in zip(fitted.turns, whole[len(folded) :], strict=True))

@@ -11,7 +11,6 @@ from contextlib import suppress
 from pentabus import embedded
 from pentabus.cli.terminal import on_interrupt, reserve_stdin, say
 from pentabus.shared.catalog import ISOLATED
-from pentabus.shared.connection import Connection
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import ROLES
 from pentabus.shared.settings import Settings
@@ -23,28 +22,13 @@ async def coordinator(settings: Settings, verbose: bool) -> None:
 
     with embedded.serve(settings):
         process = Coordinator(settings, Log(sys.stdout, verbose).show)
-        accepted = asyncio.create_task(_accepted(settings))
+        _leave_with(process.stop)
 
-        def stop() -> None:
-            accepted.cancel()
-            process.stop()
-
-        _leave_with(stop)
-        with suppress(asyncio.CancelledError):
-            await accepted
+        def ready() -> None:
             gc.freeze()
             say(f'coordinator ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")')
-        await process.run()
 
-
-async def _accepted(settings: Settings) -> None:
-    """Return once Redis answers and takes our password, and raise if it turns us away."""
-    redis = Connection(settings.redis)
-    try:
-        await redis.persist(redis.check)
-        await redis.risks()  # it refuses a server that is too old
-    finally:
-        await redis.close()
+        await process.run(ready)
 
 
 async def worker(

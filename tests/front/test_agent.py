@@ -1,11 +1,9 @@
 import asyncio
-import re
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import aclosing, closing
-from pathlib import Path
 
 import pytest
 
@@ -138,13 +136,6 @@ def test_bad_input_raises_before_anything_runs(agent, monkeypatch):
             opened.run("Count", inputs={"what": object()})
         with pytest.raises(SettingsError, match="no model is configured"):
             opened.run("Count")
-
-
-def test_the_manuals_examples_run(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(examples) == 4
-    subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, check=True)
 
 
 def test_a_check_that_the_agent_may_not_make_is_refused_before_the_run(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from pentabus.testing import ScriptedModel
 from tests.front.commandline import CommandLine, node
+from tests.support.main_job import accepting
 
 SCENARIO = Path(__file__).parents[2] / "scenarios/csv_report"
 
@@ -50,7 +51,7 @@ def test_the_goal_runs_with_a_scripted_model(cli):
         node("products", "csv_stats", path="sales.csv", group_by="product"),
         node("save", "write_file", path="report.md", content=["${{ regions }}", "${{ products }}"]),
     ]
-    with ScriptedModel([plan, {"reason": "It has both tables.", "verdict": "accept"}]) as model:
+    with ScriptedModel(accepting(plan)) as model:
         cli.environment |= {"OPENAI_BASE_URL": model.base_url, "PENTABUS_MODEL": "scripted"}
         assert cli.json("run", "scenario/goal.yaml")["status"] == "done"
     assert "cocoa" in (cli.folder / "scenario/report.md").read_text()

@@ -21,9 +21,15 @@ PLAN = [
 ]
 
 
+def accepting(plan):
+    """Give the plan, accept its result, and find nothing in it to remember."""
+    replies = [plan, {"reason": "it is all there", "verdict": "accept"}]
+    return lambda request: replies.pop(0) if replies else {"lasting": False, "memories": []}
+
+
 def scripted_model(workspace):
     (workspace / "jobs.csv").write_text("month,人数\nMay,10\nJune,30\n", encoding="utf-8")
-    return ScriptedModel([PLAN, {"reason": "the report has the mean", "verdict": "accept"}])
+    return ScriptedModel(accepting(PLAN))
 
 
 if __name__ == "__main__":

@@ -72,5 +72,6 @@ async def test_a_plan_with_every_built_in_leaves_most_of_a_small_window_free(fle
         client = await fleet(toolbox=toolbox, models={"default": model.settings})
         await (await client.submit({"goal": "Add", "judge": False})).wait(60)
     [request] = model.requests
-    assert all(f"- {name}(" in request.text for name in await client.tools())
+    left_out = {name for name in await client.tools() if f"- {name}(" not in request.text}
+    assert left_out == {"send_message", "receive_message", "get_variable", "set_variable"}
     assert prompt_tokens(request.messages) < 8192 * 0.4

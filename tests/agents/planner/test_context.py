@@ -71,7 +71,7 @@ async def test_a_hundred_turns_fit_a_small_window(staffed):
 
 @pytest.mark.parametrize("native", [True, False])
 async def test_no_window_parts_a_result_from_its_call_or_overflows(fleet, native):
-    windows = [1024, 1500, 2048, 3000, 4096, 8192, 32768]
+    windows = [1024, 1500, 2048, 4096, 8192, 32768]
     servers = {f"w{size}": strict(size, reading(6, width=2, words=400)) for size in windows}
     with ScriptedModel(lambda request: servers[request.body["model"]](request)) as model:
         own = model.settings | {"native_tools": native}

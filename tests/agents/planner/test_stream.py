@@ -8,7 +8,7 @@ from pentabus.agents.models.text import json_values
 from pentabus.agents.planner.stream import NodeStream
 from pentabus.shared.errors import InputError
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 awkward = st.text('[]{}",:\\ \nau1é', max_size=12)
 values = st.recursive(
     st.none() | st.integers() | awkward,

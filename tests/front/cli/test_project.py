@@ -1,5 +1,6 @@
 import json
 import re
+from functools import cache
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -13,11 +14,16 @@ from pentabus.shared.limits import Limits
 from tests.support.processes import ROOT, Processes, require
 
 
-def faults(kind, text):
+@cache
+def validator(kind):
     schema = SCHEMAS[f"{kind}.schema.json"]()
     Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema)
+
+
+def faults(kind, text):
     document = parse_document(text.encode(), Limits())
-    return [fault.message for fault in Draft202012Validator(schema).iter_errors(document)]
+    return [fault.message for fault in validator(kind).iter_errors(document)]
 
 
 def test_the_published_schemas_are_current(tmp_path):
