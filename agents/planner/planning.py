@@ -17,8 +17,10 @@ from pentabus.shared.messages import Expand, Failed, Outcome
 async def turn(situation: Situation) -> Outcome:
     offered = shortlist(situation, lambda tool: count_tokens(signature(tool, brief=True)))
     switch = situation.agent.switch if situation.agent.strategy == "hybrid" else None
-    # A node that starts early is neither watched nor counted.
-    draft = Draft(situation, early=not (switch and (switch.steps or switch.when)))
+    # A node that starts early is neither watched nor counted, and a turn that then fails leaves
+    # no memo of its route.
+    watched = bool(switch and (switch.steps or switch.when))
+    draft = Draft(situation, early=not watched and situation.memo.route is None)
     call = situation.call(planning_messages(situation, offered), draft, plan_schema(offered))
     try:
         plan = await complete_as(situation.attempt, situation.settings, call, "plan", draft.read)

@@ -1,9 +1,11 @@
 """Routes on a fleet, with a scripted model."""
 
+import json
+
 import pytest
 
-from pentabus.testing import Calls, ScriptedModel
-from tests.support.tools import first, solve, texts
+from pentabus.testing import Calls, ScriptedModel, Stream
+from tests.support.tools import first, say, solve, texts
 
 BILLING = {
     "billing": {"description": "Invoices and refunds", "strategy": "direct", "pinned": "EUR"}
@@ -98,3 +100,11 @@ async def test_agents_that_route_to_each_other_end(staffed):
         client = await staffed(model, router(on={"when": "true", "agent": "other"}), agents=other)
         result, _ = await solve(client)
     assert (result.status, 'agent "default"' in result.error) == ("escalated", True)
+
+
+async def test_a_route_is_chosen_once_even_if_the_plan_breaks_off(staffed):
+    half = Stream([json.dumps([say("a")])[:-1], ", {"], end="cut")
+    with ScriptedModel([chooses("fast"), half, [say("a", 1)]]) as model:
+        client = await staffed(model, {"routes": {"fast": {"description": "Quick jobs"}}})
+        result, events = await solve(client)
+    assert (result.output, texts(events, "route.chosen")) == (1, ["fast: it fits"])
