@@ -182,7 +182,7 @@ async def test_the_agent_sets_tools_prompt_and_temperature(run, tmp_path):
         await run(model, agents={"default": agent})
     first, second = model.requests
     assert "\nBe thrifty." in first.text
-    assert "order" not in json.dumps(first.body)
+    assert "- order(" not in first.text and '"order"' not in json.dumps(first.body)
     assert first.body["temperature"] == 0
     assert '"order" is unknown or not allowed' in second.last
 
