@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pentabus import embedded
-from pentabus.agents.builtin.remember import recall, remember
+from pentabus.agents.roles import whole_toolbox
 from pentabus.agents.toolbox import Tool, Toolbox
 from pentabus.agents.worker import Worker
 from pentabus.client import AsyncClient
@@ -17,7 +17,7 @@ from pentabus.handle import AsyncJob
 from pentabus.replay.differences import Divergence, of_endings
 from pentabus.replay.player import Player
 from pentabus.replay.recording import Recording
-from pentabus.shared.catalog import allows, threads_of
+from pentabus.shared.catalog import threads_of
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES, Private, WorkerInfo
 from pentabus.shared.plan import Job, Node
@@ -147,10 +147,7 @@ def _isolate(settings: Settings, recording: Recording) -> None:
 
 def _toolbox(settings: Settings, recording: Recording, job: Job) -> Toolbox:
     """Today's tools, for their schemas. One that is not here takes any arguments."""
-    toolbox, private = Toolbox(settings), recording.snapshot.private
-    for tool in (remember, recall):
-        if allows(settings.toolbox.allow, tool.name):
-            toolbox.tools.setdefault(tool.name, tool)
+    toolbox, private = whole_toolbox(settings), recording.snapshot.private
     specs = {spec.name: spec for spec in private.tools} if private else {}
     stored = recording.snapshot.nodes.items()
     nodes = [node.definition.node for path, node in stored if "#" not in path]
