@@ -10,7 +10,7 @@ from pentabus.agents.isolation import import_paths
 from pentabus.agents.toolbox import Tool, Toolbox, import_object
 from pentabus.agents.worker import Worker
 from pentabus.shared.bus import process_name
-from pentabus.shared.catalog import ISOLATED, ToolSpec, allows, threads_of
+from pentabus.shared.catalog import ISOLATED, ToolSpec, threads_of
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Private, Role, WorkerInfo
 from pentabus.shared.settings import RoleSettings, Settings
@@ -33,10 +33,7 @@ def build_worker(
     name = process_name(roles[0] if len(roles) == 1 else "worker")
     toolbox, specs = None, []
     if "executor" in roles:
-        if private == "tools":
-            toolbox = Toolbox(settings, tools, only_extra=True)
-        else:
-            toolbox = whole_toolbox(settings, tools)
+        toolbox = Toolbox(settings, tools, only_extra=private == "tools")
         specs = toolbox.specs()
     elif "memory" in roles:  # Executors publish these tools, and their calls come to its queue
         toolbox = Toolbox(settings, [remember, recall], only_extra=True)
@@ -68,15 +65,6 @@ def build_worker(
         private=Private(name, specs, private == "everything") if private else None,
         concurrency=concurrency,
     )
-
-
-def whole_toolbox(settings: Settings, tools: Sequence[Tool | Callable[..., Any]] = ()) -> Toolbox:
-    """All that an Executor publishes: its own tools, and those that the Memory worker serves."""
-    toolbox = Toolbox(settings, tools)
-    for tool in (remember, recall):
-        if allows(settings.toolbox.allow, tool.name):
-            toolbox.tools.setdefault(tool.name, tool)
-    return toolbox
 
 
 def _settings_of(settings: Settings, role: Role) -> RoleSettings:

@@ -15,4 +15,5 @@ MODULES = (
     "ask_human",
     "bash",
     "peers",
+    "remember",
 )

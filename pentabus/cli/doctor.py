@@ -138,7 +138,6 @@ def _database(settings: Settings) -> Finding:
 
 
 async def _tools(settings: Settings, published: Catalog | None) -> AsyncIterator[Finding]:
-    from pentabus.agents.builtin.remember import recall, remember
     from pentabus.agents.toolbox import Toolbox
 
     try:
@@ -147,7 +146,7 @@ async def _tools(settings: Settings, published: Catalog | None) -> AsyncIterator
         yield Finding("tools", "fault", str(error), "correct that; no Executor starts until then")
         return
     await toolbox.close()
-    local = {spec.name: spec for spec in (remember.spec, recall.spec, *toolbox.specs())}
+    local = {spec.name: spec for spec in toolbox.specs()}
     catalog = {**local, **(published or {})}
     yield Finding("tools", "ok", f"{len(toolbox.tools):,} load here")
     if published and (stale := [n for n, t in toolbox.tools.items() if published.get(n) != t.spec]):

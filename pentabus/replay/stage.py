@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pentabus import embedded
-from pentabus.agents.roles import whole_toolbox
 from pentabus.agents.toolbox import Tool, Toolbox
 from pentabus.agents.worker import Worker
 from pentabus.client import AsyncClient
@@ -147,7 +146,7 @@ def _isolate(settings: Settings, recording: Recording) -> None:
 
 def _toolbox(settings: Settings, recording: Recording, job: Job) -> Toolbox:
     """Today's tools, for their schemas. One that is not here takes any arguments."""
-    toolbox, private = whole_toolbox(settings), recording.snapshot.private
+    toolbox, private = Toolbox(settings), recording.snapshot.private
     specs = {spec.name: spec for spec in private.tools} if private else {}
     stored = recording.snapshot.nodes.items()
     nodes = [node.definition.node for path, node in stored if "#" not in path]

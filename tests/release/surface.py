@@ -14,7 +14,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from pentabus import Event, Result
 from pentabus.agents import tables
-from pentabus.agents.roles import whole_toolbox
+from pentabus.agents.toolbox import Toolbox
 from pentabus.agents.toolbox.context import Variables
 from pentabus.agents.toolbox.definition import Keywords
 from pentabus.cli.app import app
@@ -109,7 +109,7 @@ def documents():
 
 
 def tools():
-    toolbox = whole_toolbox(settings_from({"toolbox": {"allow": ["*", "bash"]}}, Path()))
+    toolbox = Toolbox(settings_from({"toolbox": {"allow": ["*", "bash"]}}, Path()))
     for tool in toolbox.specs():
         yield f"tool {tool.name}({', '.join(tool.parameters.get('required', ()))})"
         yield from fields(f"tool {tool.name}", tool.parameters)

@@ -31,6 +31,12 @@ def test_the_allowlist_covers_every_source(tmp_path):
     assert [spec.name for spec in toolbox.specs()] == ["ls", "my_own", "my_extra"]
 
 
+def test_the_memory_tools_are_built_in_like_any_other(tmp_path, caplog):
+    toolbox = load(tmp_path, {}, approvals={"remember": True})
+    assert {"remember", "recall"} <= toolbox.tools.keys()
+    assert not caplog.records
+
+
 def test_two_folders_each_get_their_own_module(tmp_path):
     for name in ("first", "second"):
         toolbox = load(tmp_path / name, {"tools.py": SOURCE.format(name)}, modules="tools.py")
