@@ -28,7 +28,7 @@ async def deliver(attempt: Attempt, settings: Settings) -> Done | Failed:
         return Failed(f"the receiver did not answer in {TIMEOUT_SECONDS:g} s", retryable=True)
     except ToolError as error:
         text = str(error).replace(shorten(address, 200), "the receiver")  # its path may be a secret
-        return Failed(text, retryable="toolbox.hosts" not in text)
+        return Failed(text, retryable=not isinstance(error, web.GuardedError))
     if 300 <= page.status < 400:  # followed, a POST may go on as a GET, without its body
         return Failed("the receiver redirects; give its final address as the webhook")
     if page.status >= 400:

@@ -31,6 +31,10 @@ _TIMEOUT = httpx2.Timeout(None, connect=10)  # the tool's own timeout bounds the
 _FRAMING = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
 
 
+class GuardedError(ToolError):
+    """The address guard refused a host, and will again."""
+
+
 @dataclass(slots=True)
 class Page:
     url: str  # after redirects
@@ -95,7 +99,7 @@ async def checked_addresses(
     except (OSError, UnicodeError):
         raise ToolError(f'the host "{url.host}" was not found') from None
     if named(url, hosts) is None and not all(map(is_public, addresses)):
-        raise ToolError(
+        raise GuardedError(
             f'"{url.host}" is a private, loopback or link-local address; '
             "it is refused unless the settings name it under toolbox.hosts"
         )
