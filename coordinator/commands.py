@@ -23,7 +23,7 @@ from pentabus.coordinator.inbox import (
 from pentabus.coordinator.model import Job, Node, relink
 from pentabus.coordinator.state import State
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.jobs import check_job, job_claims
+from pentabus.shared.jobs import check_agent, check_job, job_claims
 from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Job as JobSpec
 from pentabus.shared.records import DELIVERY, JobRecord
@@ -70,6 +70,8 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
             raise InputError(limits.exceeded("too many jobs are unfinished", "inbox_backlog"))
         record.budget = budgets.allowed(state.settings.budget, spec.budget)
         catalog = growth.catalog_of(state, root)
+        if catalog is not None and catalog is not job.tools:
+            check_agent(spec, state.settings, state.catalog or {})
         steps = check_job(spec, limits, catalog)
     except InputError as error:
         record.refused = True

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 from pentabus import embedded
 from pentabus.client import AsyncClient
 from pentabus.handle import AsyncJob
-from pentabus.shared.catalog import Catalog, unknown_tool
+from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
-from pentabus.shared.jobs import check_job
+from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
 from pentabus.shared.portal import Portal
@@ -61,19 +61,11 @@ class Fleet:
     async def check(self, job: Job) -> None:
         """Raise whatever can be known to be wrong before the job runs."""
         catalog = await self.catalog()
-        withheld = []
         if self.own and catalog:
-            withheld = [name for name in catalog if not self.settings.permits([job.agent], name)]
-            catalog = {name: tool for name, tool in catalog.items() if name not in withheld}
-        try:
-            check_job(job, self.settings.limits, catalog)
-        except InputError as error:
-            for name in withheld:  # its spelling is right, so the nearest name would mislead
-                place, fault, _ = str(error).partition(unknown_tool(name, ()))
-                if fault:
-                    fix = f"add it to agents.{job.agent}.tools in the settings"
-                    raise InputError(f"{place}{fault}; {fix}") from None
-            raise
+            check_agent(job, self.settings, catalog)
+            permits = self.settings.permits
+            catalog = {name: tool for name, tool in catalog.items() if permits([job.agent], name)}
+        check_job(job, self.settings.limits, catalog)
         if self.own:
             agent = self.settings.agent(job.agent)
             if job.judged or (not job.plan and agent.strategy in STRATEGIES and not agent.routes):

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pentabus.shared import references
-from pentabus.shared.catalog import Catalog, check_call, narrow
+from pentabus.shared.catalog import Catalog, check_call, narrow, unknown_tool
 from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError
 from pentabus.shared.graph import ALWAYS, Reads, Step, check_names, check_plan
@@ -14,6 +15,9 @@ from pentabus.shared.plan import Job, Node
 from pentabus.shared.schema import validate
 from pentabus.shared.values import Json, JsonText, dump
 from pentabus.shared.wire import in_bulk
+
+if TYPE_CHECKING:
+    from pentabus.shared.settings import Settings
 
 
 def read_job(path: Path, limits: Limits) -> Job:
@@ -96,6 +100,20 @@ def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     return steps
+
+
+def check_agent(job: Job, settings: "Settings", published: Catalog) -> None:
+    """Refuse a tool that exists, but not for the job's agent. The nearest name would mislead."""
+    if settings.agent(job.agent).tools == ["*"]:
+        return
+    nodes = list(job.plan)
+    for node in nodes:
+        nodes += node.plan or []
+        if node.action in published and not settings.permits([job.agent], node.action):
+            raise InputError(
+                f'node "{node.id}": {unknown_tool(node.action, ())}; '
+                f"add it to agents.{job.agent}.tools in the settings"
+            )
 
 
 def job_claims(job: Job, limits: Limits) -> list[Claim]:
