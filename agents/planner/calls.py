@@ -1,10 +1,10 @@
 """Turn the calls of one turn into nodes. One that cannot run becomes an error for the next turn."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from pentabus.agents.models.text import count_tokens
+from pentabus.agents.planner.reading import id_for
 from pentabus.agents.planner.shortlist import best_for
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.turns import Observation, Turn
@@ -36,7 +36,7 @@ def expand(situation: Situation, turn: Turn) -> Expand:
     taken |= situation.snapshot.planned(situation.owner).keys()
     number, nodes, noted = situation.calls_made, [], []
     for call in turn.calls:
-        stem = re.sub(r"\W|^\d", "_", call.tool[:64], flags=re.ASCII)
+        stem = id_for(call.tool)
         while (id := f"{stem}_{(number := number + 1)}") in taken:
             pass
         call = replace(call, id=id)

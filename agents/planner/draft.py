@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from pentabus.agents.models.deltas import ReplyDeltas
-from pentabus.agents.models.text import json_values
+from pentabus.agents.planner.reading import as_node, find_plan, named_apart
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.stream import NodeStream
 from pentabus.shared import references
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.graph import check_plan, reads_of
+from pentabus.shared.graph import check_plan
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
 from pentabus.shared.schema import Strict, validate
@@ -34,7 +34,7 @@ class Draft(ReplyDeltas):
         self._limits = situation.settings.limits
         self._inputs = load(situation.snapshot.inputs)
         self._most_early = _MOST_EARLY_NODES if early else 0
-        self._stream = NodeStream()
+        self._stream, self._streamed = NodeStream(), set[str]()
 
     async def hear(self, text: str) -> None:
         await super().hear(text)
@@ -51,16 +51,16 @@ class Draft(ReplyDeltas):
             await self._attempt.add_nodes(ready)
 
     def restart(self) -> bool:
-        self._stream = NodeStream()
+        self._stream, self._streamed = NodeStream(), set[str]()
         return super().restart() and not self.added
 
     def read(self, text: str) -> Json:
         """Return the Expand or the reply in a text, or raise an InputError with its fault."""
-        found = _find_plan(text)
+        found = find_plan(text)
         if isinstance(found, dict) and not self.added:
             return found["reply"]
-        if not isinstance(found, list) or not (listed := _named_apart(self._nodes(found))):
-            raise InputError("it has no nodes")
+        if not isinstance(found, list) or not (listed := named_apart(self._nodes(found, set()))):
+            raise InputError('it has no calls; to answer without a tool, write {"reply": "..."}')
         nodes = [node for node in listed if node != self.finished.get(node.id)]
         check_plan(nodes, self._catalog, finished=self.finished)
         by_id = self.finished | {node.id: node for node in nodes}
@@ -70,24 +70,20 @@ class Draft(ReplyDeltas):
             raise InputError(f'node "{changed[0]}" was started, and is not in the final plan')
         return Expand(nodes, listed[-1].id)
 
-    def _nodes(self, values: Sequence[Json]) -> list[Node]:
+    def _nodes(self, values: Sequence[Json], taken: set[str]) -> list[Node]:
         limits = self._limits
         if len(values) > limits.nodes:
             raise InputError(limits.exceeded(f"it has {len(values):,} nodes", "nodes"))
         if nests_deeper(values, limits.nesting):
             raise InputError(limits.exceeded("it nests too deeply", "nesting"))
-        # Servers that enforce a schema strictly write null for each field that is left out.
-        values = [
-            {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
-            for value in values
-        ]
+        values = [as_node(value, taken, self.finished) for value in values]
         return validate(_Plan, {"nodes": values}).nodes
 
     def _early(self, value: Json) -> Node | None:
         """Return the node if running it can do no harm, whatever the rest of the plan says."""
         known = self.finished | self.added
         try:
-            [node] = self._nodes([load(dump(value))])
+            [node] = self._nodes([load(dump(value))], self._streamed)
             [step] = check_plan([node], self._catalog, finished=known)
             self._check_references(node, known)
         except (InputError, ValueError):
@@ -118,35 +114,3 @@ class Draft(ReplyDeltas):
             else:
                 continue
             raise InputError(f'node "{node.id}": {reference}: {source.action} returns {fault}')
-
-
-def _named_apart(nodes: list[Node]) -> list[Node]:
-    """Number the different calls that share an id. If a node refers to it, that is a fault."""
-    taken = {node.id for node in nodes}
-    if len(taken) == len(nodes):
-        return nodes
-    used = {name for node in nodes for name in (*reads_of(node).names, *node.depends_on)}
-    first: dict[str, Node] = {}
-    for at, node in enumerate(nodes):
-        other, name = first.setdefault(node.id, node), f"{node.id[:100]}_{at + 1}"
-        if other != node and node.id not in used and name not in taken:
-            nodes[at] = node.model_copy(update={"id": name})
-    return nodes
-
-
-def _find_plan(text: str) -> list[Json] | dict[str, Json]:
-    """Return the first JSON in a text that is meant as a list of nodes, or as a reply."""
-    empty = False
-    for value in json_values(text):
-        if isinstance(value, dict):
-            if value.get("reply") not in (None, "") and not value.get("nodes"):
-                return value
-            lone = "id" in value and ("action" in value or "plan" in value)
-            value = [value] if lone else value.get("nodes", value.get("plan"))
-        if isinstance(value, list):
-            if any(isinstance(node, dict) and node.keys() & {"id", "action"} for node in value):
-                return value
-            empty = empty or not value
-    if empty:
-        return []
-    raise InputError('it must be JSON of the form {"nodes": [{"id", "action", "input"}, ...]}')

@@ -16,47 +16,37 @@ _KINDS = ("string", "number", "boolean", "array", "object")
 
 
 def plan_schema(catalog: Catalog) -> dict[str, Json]:
-    if len(catalog) > _MOST_TOOLS:
-        node = _node(sorted(catalog), {"type": "object"})
-    else:
-        node = {
-            "anyOf": [_node([name], _object(catalog[name].parameters)) for name in sorted(catalog)]
-        }
-    return _or_reply("nodes", node)
-
-
-def turn_schema(catalog: Catalog) -> dict[str, Json]:
-    def call(names: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
-        fields = {"name": {"type": "string", "enum": names}, "arguments": arguments}
-        return _closed(fields, [*fields])
-
-    tools = list(catalog.values())
-    if len(tools) > _MOST_TOOLS:
-        return _or_reply("calls", call([tool.name for tool in tools], {"type": "object"}))
-    return _or_reply(
-        "calls", {"anyOf": [call([t.name], _object(t.parameters, False)) for t in tools]}
-    )
-
-
-def _or_reply(key: str, item: dict[str, Json]) -> dict[str, Json]:
-    """Some servers refuse `anyOf` at the top, so both keys are optional."""
-    return _closed({key: {"type": "array", "items": item, "minItems": 1}, "reply": _TEXT}, [])
-
-
-def _node(actions: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
-    fields = {
-        "action": {"type": "string", "enum": actions},
-        "input": arguments,
-        "id": _ID,  # last: a small model that names a node first picks the tool to suit the name
+    wiring = {
+        "id": _ID,  # after the call: a small model that names it first picks the tool to suit
         "for_each": {"anyOf": [_REFERENCE, {"type": "array", "items": _anything()}]},
         "depends_on": {"type": "array", "items": _TEXT},
         "when": _TEXT,
         "on_failure": {"type": "string", "enum": ["continue"]},
     }
-    return _closed(fields, ["action", "input", "id"])
+    return _calls_or_reply(catalog, wiring)
 
 
-def _object(schema: Json, referring: bool = True, depth: int = 0) -> dict[str, Json]:
+def turn_schema(catalog: Catalog) -> dict[str, Json]:
+    return _calls_or_reply(catalog, {})
+
+
+def _calls_or_reply(catalog: Catalog, wiring: dict[str, Json]) -> dict[str, Json]:
+    """Only calls that have `wiring`, a plan's, can refer to each other."""
+
+    def call(names: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
+        fields = {"name": {"type": "string", "enum": names}, "arguments": arguments}
+        return _closed(fields | wiring, [*fields])
+
+    tools = list(catalog.values())
+    if len(tools) > _MOST_TOOLS:
+        item = call([tool.name for tool in tools], {"type": "object"})
+    else:
+        item = {"anyOf": [call([t.name], _object(t.parameters, bool(wiring))) for t in tools]}
+    # Some servers refuse `anyOf` at the top, so both keys are optional.
+    return _closed({"calls": {"type": "array", "items": item, "minItems": 1}, "reply": _TEXT}, [])
+
+
+def _object(schema: Json, referring: bool, depth: int = 0) -> dict[str, Json]:
     properties = schema.get("properties")
     if not properties or schema.get("additionalProperties") or depth > _DEEPEST:
         return {"type": "object"}

@@ -1,4 +1,4 @@
-"""The messages of a planning request. What is the same for all jobs comes first, to be cached."""
+"""The messages of a planning request. What an agent's jobs share comes first, to be cached."""
 
 import re
 
@@ -13,19 +13,18 @@ from pentabus.shared.catalog import Catalog
 from pentabus.shared.values import Json, load
 
 _MOST_PARTS = 50
+# Said beside the goal: in the instructions alone, a small model calls whatever tool is there.
+_WAY_OUT = '\n\nIf no tool does exactly this, use "reply".'
 
 
 def planning_messages(situation: Situation, offered: Catalog) -> list[Message]:
     room, own = situation.room, situation.instructions()
     task = situation.task(referring=True) + _leads(situation.goal, offered)
-    system = "\n\n".join([prompt_file("planner.md"), *own])
-    general, particular = _examples(offered)
-    opening: list[Message] = [{"role": "system", "content": system}, *turns(general)]
+    examples = turns(_examples(offered))
 
     def messages(task: str) -> list[Message]:
-        rest: list[Message] = [*turns(particular), {"role": "user", "content": task}]
-        rest[0]["content"] = f"Tools:\n{tools}\n{rest[0]['content']}"
-        return opening + rest
+        system = "\n\n".join([prompt_file("planner.md"), f"Tools:\n{tools}", *own])
+        return [{"role": "system", "content": system}, *examples, {"role": "user", "content": task}]
 
     for brief in (False, True):
         tools = "\n".join(signature(tool, brief) for tool in offered.values())
@@ -34,6 +33,8 @@ def planning_messages(situation: Situation, offered: Catalog) -> list[Message]:
     spare = left // 4  # for a repair
     if "feedback" in situation.request:
         task += _setback(situation, max(left // 2 if situation.earlier else left - spare, 200))
+    else:
+        task += _WAY_OUT
     return messages(_conversation(situation, prompt_tokens(messages(task)) + spare) + task)
 
 
@@ -77,11 +78,17 @@ def _setback(situation: Situation, tokens: int) -> str:
     )
 
 
-def _examples(catalog: Catalog) -> tuple[list[Json], list[Json]]:
-    """Those that bring tools of their own, and those for the built-in tools that are on offer."""
+def _examples(catalog: Catalog) -> list[Json]:
+    """Show how results are passed on, with the built-in tools if those are on offer.
+
+    A small model needs that to pass any on, but it then also makes more calls than were asked for.
+    So there is no example for a lone tool, or if no tool says what it returns.
+    """
     examples = load(prompt_file("plans.json"))
-    return examples["general"], [
-        example | {"request": example["request"] + _leads(example["request"], catalog)}
+    fitting = [
+        example | {"request": example["request"] + _leads(example["request"], catalog) + _WAY_OUT}
         for example in examples["built_in"]
-        if all(node["action"] in catalog for node in example["reply"]["nodes"])
+        if all(call["name"] in catalog for call in example["reply"]["calls"])
     ]
+    chains = len(catalog) > 1 and any(tool.returns for tool in catalog.values())
+    return fitting or examples["general"] * chains

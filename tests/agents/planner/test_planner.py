@@ -89,7 +89,8 @@ async def test_a_goal_is_planned_in_one_request(run, shop, reply):
         ([PRICE, ORDER | {"input": {"eur": "${{ look.euro }}"}}], 'no key "euro"'),
         ([PRICE | {"input": {"name": "${{ inputs.name }}"}}], 'inputs has no key "name"'),
         ([PRICE, PRICE | {"input": {"name": "rum"}}, ORDER], 'two nodes have the id "look"'),
-        ([], "no nodes"),
+        ([], "no calls"),
+        ({"calls": []}, 'write {"reply"'),
         ('[{"id": "look" "action"', "broken JSON at line 1, column 16"),
         ("I would rather not", "must be JSON"),
     ],
@@ -107,13 +108,52 @@ async def test_calls_that_share_an_unused_id_need_no_repair(run, shop):
     assert (result.output, shop.calls) == ({"eur": 6}, ["price", "price"])
 
 
-async def test_agents_with_other_tools_share_the_start_of_the_prompt(run):
+def call(name, /, **arguments):
+    return {"name": name, "arguments": arguments}
+
+
+async def test_calls_with_no_id_are_named_for_their_tools(run):
+    calls = [call("price", name="tea"), call("price", name="coffee")]
+    with ScriptedModel([{"calls": [*calls, call("order", eur="${{ price_2.eur }}")]}]) as model:
+        result = await run(model)
+    assert {"price", "price_2", "order"} <= result.nodes.keys()
+    assert result.output == len("coffee")
+
+
+async def test_a_call_with_no_id_keeps_its_name_when_it_starts_early(run, shop):
+    tea, coffee = (json.dumps(call("price", name=name)) for name in ("tea", "coffee"))
+    early = json.dumps(call("order", eur=1))
+    pieces = ['{"calls": [', early, ",", tea, ",", coffee, shop.looked, "]}"]
+    with ScriptedModel([Stream(pieces)]) as model:
+        result = await run(model)
+    assert (result.output, shop.calls) == ({"eur": 6}, ["price", "price", "order"])
+
+
+async def test_a_replan_that_repeats_a_call_with_no_id_does_not_make_it_again(run, shop):
+    paid, dear = call("order", eur=1), call("order", eur=500) | {"depends_on": ["order"]}
+    with ScriptedModel([[paid, dear], [paid, call("order", eur=2)]]) as model:
+        result = await run(model)
+    assert (result.output, shop.calls) == (2, ["order"] * 3)
+
+
+async def test_an_agents_jobs_share_all_but_the_last_message(run):
     with ScriptedModel([[PRICE], [PRICE]]) as model:
         await run(model)
-        await run(model, GOAL | {"tools": ["price"]})
-    every, one = model.requests
-    assert every.messages[: len(one.messages) - 1] == one.messages[:-1]
-    assert one.last.startswith("Tools:\n- price(")
+        await run(model, GOAL | {"goal": "Buy coffee"})
+    tea, coffee = model.requests
+    assert tea.messages[:-1] == coffee.messages[:-1]
+    assert coffee.last.startswith("Goal: Buy coffee")
+
+
+@pytest.mark.parametrize(
+    ("tools", "shown"),
+    [(["*"], {"csv_stats", "read_file"}), (["price", "order"], {"find_user"}), (["price"], set())],
+)
+async def test_examples_come_only_where_results_can_be_passed_on(run, tools, shown):
+    with ScriptedModel([[PRICE]]) as model:
+        await run(model, GOAL | {"tools": tools})
+    examples = [m["content"] for m in model.requests[0].messages if m["role"] == "assistant"]
+    assert {json.loads(example)["calls"][0]["name"] for example in examples} == shown
 
 
 async def test_repairs_are_bounded(run):
@@ -210,4 +250,11 @@ async def test_a_goal_with_no_model_gets_the_line_to_type(fleet):
 async def test_tools_named_for_a_kind_of_file_in_the_goal_are_pointed_out(run):
     with ScriptedModel([[PRICE]]) as model:
         await run(model, GOAL | {"goal": "Turn Prices.CSV into notes.md"})
-    assert model.requests[0].last.endswith("notes.md\nTools for .csv files: csv_stats")
+    assert "notes.md\nTools for .csv files: csv_stats\n" in model.requests[0].last
+
+
+async def test_a_written_plan_is_told_that_its_agent_lacks_a_tool(run):
+    nested = {"id": "outer", "plan": [ORDER | {"input": {"eur": 1}}]}
+    with ScriptedModel() as model:
+        result = await run(model, {"plan": [nested]}, agents={"default": {"tools": ["price"]}})
+    assert result.error.endswith("not allowed; add it to agents.default.tools in the settings")
