@@ -86,9 +86,12 @@ def _examples(catalog: Catalog) -> list[Json]:
     """
     examples = load(prompt_file("plans.json"))
     fitting = [
-        example | {"request": example["request"] + _leads(example["request"], catalog) + _WAY_OUT}
+        example
         for example in examples["built_in"]
         if all(call["name"] in catalog for call in example["reply"]["calls"])
     ]
     chains = len(catalog) > 1 and any(tool.returns for tool in catalog.values())
-    return fitting or examples["general"] * chains
+    return [
+        example | {"request": example["request"] + _leads(example["request"], catalog) + _WAY_OUT}
+        for example in fitting or examples["general"] * chains
+    ]

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 from collections import defaultdict
+from collections.abc import Awaitable
 from pathlib import Path
 
 from benchmarks.accuracy import bfcl, nestful, plain, planned
@@ -19,20 +20,21 @@ async def main() -> None:
     parser.add_argument("--cases", type=int, default=20, help="of each kind (default: 20)")
     parser.add_argument("--skip", type=int, default=0, help="leave out the first of each kind")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--at-once", type=int, default=1, help="cases, for a server that batches")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
     part = slice(given.skip, given.skip + given.cases)
     questions = bfcl.read(given.data / "bfcl", part)
     if "plain" in given.only:
-        _plain(questions, given.out / "plain.jsonl")
+        _plain(questions, given.out / "plain.jsonl", given.at_once)
     if "bfcl" in given.only:
-        await _bfcl(questions, given.out)
+        await _bfcl(questions, given.out, given.at_once)
     if "nestful" in given.only:
-        await _nestful(nestful.read(given.data / "nestful", part), given.out)
+        await _nestful(nestful.read(given.data / "nestful", part), given.out, given.at_once)
 
 
-def _plain(questions: list[bfcl.Question], journal: Path) -> None:
-    plain.ask(questions, journal)
+def _plain(questions: list[bfcl.Question], journal: Path, at_once: int) -> None:
+    plain.ask(questions, journal, at_once)
     records = {record["name"]: record for record in bfcl.lines(journal)}
     replies = [records[question.id] for question in questions]
     _judge("plain prompt", questions, [plain.calls_in(reply["text"]) for reply in replies])
@@ -40,8 +42,8 @@ def _plain(questions: list[bfcl.Question], journal: Path) -> None:
         print(count, sum(reply[count] for reply in replies))
 
 
-async def _bfcl(questions: list[bfcl.Question], out: Path) -> None:
-    scores = [await planned.ask_bfcl(question, out) for question in questions]
+async def _bfcl(questions: list[bfcl.Question], out: Path, at_once: int) -> None:
+    scores = await _all([planned.ask_bfcl(question, out) for question in questions], at_once)
     calls = [
         [(call["tool"], call["arguments"]) for call in s.calls] if planned.is_valid(s) else None
         for s in scores
@@ -50,12 +52,22 @@ async def _bfcl(questions: list[bfcl.Question], out: Path) -> None:
     _validity(scores)
 
 
-async def _nestful(rows: list[dict[str, object]], out: Path) -> None:
-    scores = [await planned.ask_nestful(row, out) for row in rows]
+async def _nestful(rows: list[dict[str, object]], out: Path, at_once: int) -> None:
+    scores = await _all([planned.ask_nestful(row, out) for row in rows], at_once)
     right = [nestful.is_answer(score.output, row) for score, row in zip(scores, rows, strict=True)]
     sound = [passed for passed, row in zip(right, rows, strict=True) if not row["doubtful"]]
     print(f"\nNESTFUL: {_share(right)} right; without the doubtful questions, {_share(sound)}")
     _validity(scores)
+
+
+async def _all(cases: list[Awaitable[Score]], at_once: int) -> list[Score]:
+    slots = asyncio.Semaphore(at_once)
+
+    async def in_turn(case: Awaitable[Score]) -> Score:
+        async with slots:
+            return await case
+
+    return await asyncio.gather(*map(in_turn, cases))
 
 
 def _judge(title: str, questions: list[bfcl.Question], calls: list[list[bfcl.Call] | None]) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from openai import OpenAI
@@ -16,12 +17,13 @@ _PROMPT = (
 _MOST_TOKENS = 400
 
 
-def ask(questions: list[Question], journal: Path) -> None:
+def ask(questions: list[Question], journal: Path, at_once: int) -> None:
     """Add to the journal the reply to each question that it lacks."""
     journal.touch()
     done = {record["name"] for record in lines(journal)}
     client = OpenAI(api_key=os.environ.get("OPENAI_API_KEY", "none"), timeout=1800)
-    for question in (question for question in questions if question.id not in done):
+
+    def answer(question: Question) -> None:
         start = time.monotonic()
         system = {"role": "system", "content": _PROMPT + json.dumps(question.functions)}
         reply = client.chat.completions.create(
@@ -38,7 +40,10 @@ def ask(questions: list[Question], journal: Path) -> None:
             "seconds": time.monotonic() - start,
         }
         with journal.open("a", encoding="utf-8") as file:
-            print(json.dumps(record), file=file)
+            file.write(json.dumps(record) + "\n")
+
+    with ThreadPoolExecutor(at_once) as threads:
+        list(threads.map(answer, [question for question in questions if question.id not in done]))
 
 
 def calls_in(text: str) -> list[Call] | None:
