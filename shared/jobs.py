@@ -109,9 +109,10 @@ def check_agent(job: Job, settings: "Settings", published: Catalog) -> None:
     nodes = list(job.plan)
     for node in nodes:
         nodes += node.plan or []
-        if node.action in published and not settings.permits([job.agent], node.action):
+        tool = node.action or ""
+        if tool in published and not settings.permits([job.agent], tool):
             raise InputError(
-                f'node "{node.id}": {unknown_tool(node.action, ())}; '
+                f'node "{node.id}": {unknown_tool(tool, ())}; '
                 f"add it to agents.{job.agent}.tools in the settings"
             )
 
