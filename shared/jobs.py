@@ -109,10 +109,12 @@ def check_agent(job: Job, settings: "Settings", published: Catalog) -> None:
     nodes = list(job.plan)
     for node in nodes:
         nodes += node.plan or []
-        tool = node.action or ""
-        if tool in published and not settings.permits([job.agent], tool):
+    calls = [(f'node "{node.id}"', node.action) for node in nodes]
+    calls += [(f"checks[{number}]", check.action) for number, check in enumerate(job.checks)]
+    for place, tool in calls:
+        if tool and tool in published and not settings.permits([job.agent], tool):
             raise InputError(
-                f'node "{node.id}": {unknown_tool(tool, ())}; '
+                f"{place}: {unknown_tool(tool, ())}; "
                 f"add it to agents.{job.agent}.tools in the settings"
             )
 

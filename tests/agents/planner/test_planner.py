@@ -258,3 +258,11 @@ async def test_a_written_plan_is_told_that_its_agent_lacks_a_tool(run):
     with ScriptedModel() as model:
         result = await run(model, {"plan": [nested]}, agents={"default": {"tools": ["price"]}})
     assert result.error.endswith("not allowed; add it to agents.default.tools in the settings")
+
+
+async def test_so_is_a_check_that_its_agent_lacks_a_tool(run):
+    job = {"plan": [PRICE], "checks": [{"action": "order", "input": {"eur": 1}}]}
+    with ScriptedModel() as model:
+        result = await run(model, job, agents={"default": {"tools": ["price"]}})
+    assert result.error.startswith("checks[0]: ")
+    assert result.error.endswith("add it to agents.default.tools in the settings")
