@@ -17,7 +17,7 @@ from redis.backoff import NoBackoff
 from pentabus.shared.errors import BusError, SettingsError, describe
 from pentabus.shared.keys import Keys
 from pentabus.shared.outage import Outage
-from pentabus.shared.primary import primary_of
+from pentabus.shared.primary import Sentinels, primary_of
 from pentabus.shared.records import FORMAT
 from pentabus.shared.settings import RedisSettings
 
@@ -198,7 +198,8 @@ def _open_sentinel(library: Any, scheme: str, rest: str, options: dict[str, Any]
     asking = {k: v for k, v in given.items() if k.startswith("ssl")}
     asking |= {key: given.pop(f"sentinel_{key}", None) for key in ("username", "password")}
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    finder = library.Sentinel(
+    kind = Sentinels if library is redis.asyncio else library.Sentinel
+    finder = kind(
         [(address.hostname or "localhost", address.port or 26379) for address in addresses],
         sentinel_kwargs={**options, **asking, "socket_timeout": 1, "socket_connect_timeout": 1},
     )

@@ -6,18 +6,35 @@ well, or that hangs, breaks none.
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from hiredis import pack_command
-from redis.asyncio import RedisCluster, SentinelConnectionPool
+from redis.asyncio import RedisCluster, Sentinel, SentinelConnectionPool
+from redis.asyncio.sentinel import MasterNotFoundError
 from redis.exceptions import RedisClusterException, RedisError
 
 _TRUST_SECONDS = 0.25  # how long Sentinel's answer is relied on
 _ASK_SECONDS = 0.1  # how long a command waits for a fresh one
 _SURVEY_SECONDS = 2
+
+
+class Sentinels(Sentinel):
+    """redis-py reorders its list as it searches, so that searches at once skip and lose entries."""
+
+    async def discover_master(self, service_name: str) -> Any:
+        search = copy(self)
+        search.sentinels = list(self.sentinels)
+        try:
+            address = await Sentinel.discover_master(search, service_name)
+        except MasterNotFoundError as error:  # it prints every option of each Sentinel's client
+            raise MasterNotFoundError(re.sub(r"<redis\..*?> - ", "", str(error))) from None
+        self.sentinels = search.sentinels
+        return address
 
 
 class Server:

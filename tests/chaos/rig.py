@@ -4,6 +4,8 @@ import json
 import signal
 
 from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.keys import Keys
@@ -57,7 +59,9 @@ class Rig(Processes):
         folder = self.folder / f"redis-{port}"
         folder.mkdir()
         server = self.redis("--dir", folder, *options, port=port, **keywords)
-        server.admin = Redis.from_url(server.url, protocol=2, decode_responses=True)
+        # Sentinel closes every client's connection to a server whose role it changes.
+        again = Retry(NoBackoff(), 1)
+        server.admin = Redis.from_url(server.url, protocol=2, decode_responses=True, retry=again)
         return server
 
     def sentinel(self):
@@ -73,7 +77,7 @@ class Rig(Processes):
         )
         sentinel = self.spawn(require("redis-server"), config, "--sentinel")
         sentinel.expect(r"\+slave")
-        sentinel.url = f"redis+sentinel://127.0.0.1:{port}/bus"
+        sentinel.port, sentinel.url = port, f"redis+sentinel://127.0.0.1:{port}/bus"
         sentinel.admin = Redis(host="127.0.0.1", port=port, protocol=2)
         until(lambda: sentinel.admin.sentinel_slaves("bus")[0]["master-link-status"] == "ok")
         return primary, replica, sentinel

@@ -6,7 +6,9 @@ import os
 import pytest
 
 from pentabus.client import AsyncClient
+from pentabus.shared.connection import open_client
 from pentabus.shared.errors import BusError
+from pentabus.shared.primary import primary_of
 from tests.chaos.rig import DURABLE
 from tests.support.processes import free_port, require, until
 
@@ -67,6 +69,31 @@ async def test_a_job_runs_on_through_a_sentinel_failover(rig, serve):
 
     await finish(rig, client, job)
     assert replica.admin.exists(client.redis.keys.result(job.id))
+
+
+async def test_calls_at_once_neither_skip_nor_forget_a_sentinel(rig):
+    _, _, sentinel = rig.sentinel()
+    ports = [free_port(), sentinel.port]
+    url = "redis+sentinel://127.0.0.1:{},127.0.0.1:{}/bus".format(*ports)
+    client = open_client(url)
+    finder = client.connection_pool.sentinel_manager
+    searches = []
+    while not any(search.done() for search in searches):  # one is at each step when the first ends
+        searches += [asyncio.create_task(finder.discover_master("bus")) for _ in range(2)]
+        await asyncio.sleep(0)
+    assert len(set(await asyncio.gather(*searches))) == 1
+    listed = [one.connection_pool.connection_kwargs["port"] for one in finder.sentinels]
+    assert listed == ports[::-1]
+    await primary_of(client, "").close()
+
+
+async def test_with_no_sentinel_up_the_error_is_short_and_names_each():
+    ports = free_port(), free_port()
+    url = "redis+sentinel://127.0.0.1:{},127.0.0.1:{}/bus".format(*ports)
+    with pytest.raises(BusError, match="connecting to .*:{}.* to .*:{}".format(*ports)) as caught:
+        async with AsyncClient(url) as client:
+            await client.leader()
+    assert "<" not in str(caught.value)
 
 
 async def test_the_fleet_leaves_a_healthy_primary_that_sentinel_has_replaced(rig, serve):
