@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import count, islice
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 ROLES = ("planner", "executor", "evaluator", "memory")
 PATIENCE = 60  # seconds; only a failing test waits this long
+_BLOCK = 2000  # ports for each of pytest's workers, below those that the kernel picks from
+_FIRST = 12_000 + _BLOCK * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10)
+_PORTS = (_FIRST + step % _BLOCK for step in count(os.getpid() * 997))
 
 
 def require(program):
@@ -43,8 +47,11 @@ def until(condition):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Return a port that stays free: neither the kernel nor another test process hands it out."""
+    for port in islice(_PORTS, _BLOCK):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def alive(pid):
