@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from pentabus.agents.models.deltas import ReplyDeltas
-from pentabus.agents.planner.reading import as_node, find_plan, named_apart
+from pentabus.agents.planner.reading import Namer, find_plan, named_apart
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.stream import NodeStream
 from pentabus.shared import references
@@ -34,7 +34,7 @@ class Draft(ReplyDeltas):
         self._limits = situation.settings.limits
         self._inputs = load(situation.snapshot.inputs)
         self._most_early = _MOST_EARLY_NODES if early else 0
-        self._stream, self._streamed = NodeStream(), set[str]()
+        self._stream, self._namer = NodeStream(), Namer(self.finished)
 
     async def hear(self, text: str) -> None:
         await super().hear(text)
@@ -51,7 +51,7 @@ class Draft(ReplyDeltas):
             await self._attempt.add_nodes(ready)
 
     def restart(self) -> bool:
-        self._stream, self._streamed = NodeStream(), set[str]()
+        self._stream, self._namer = NodeStream(), Namer(self.finished)
         return super().restart() and not self.added
 
     def read(self, text: str) -> Json:
@@ -59,8 +59,9 @@ class Draft(ReplyDeltas):
         found = find_plan(text)
         if isinstance(found, dict) and not self.added:
             return found["reply"]
-        if not isinstance(found, list) or not (listed := named_apart(self._nodes(found, set()))):
+        if not isinstance(found, list) or not found:
             raise InputError('it has no calls; to answer without a tool, write {"reply": "..."}')
+        listed = named_apart(self._nodes(found, Namer(self.finished)))
         nodes = [node for node in listed if node != self.finished.get(node.id)]
         check_plan(nodes, self._catalog, finished=self.finished)
         by_id = self.finished | {node.id: node for node in nodes}
@@ -70,20 +71,20 @@ class Draft(ReplyDeltas):
             raise InputError(f'node "{changed[0]}" was started, and is not in the final plan')
         return Expand(nodes, listed[-1].id)
 
-    def _nodes(self, values: Sequence[Json], taken: set[str]) -> list[Node]:
+    def _nodes(self, values: Sequence[Json], namer: Namer) -> list[Node]:
         limits = self._limits
         if len(values) > limits.nodes:
             raise InputError(limits.exceeded(f"it has {len(values):,} nodes", "nodes"))
         if nests_deeper(values, limits.nesting):
             raise InputError(limits.exceeded("it nests too deeply", "nesting"))
-        values = [as_node(value, taken, self.finished) for value in values]
+        values = [namer.as_node(value) for value in values]
         return validate(_Plan, {"nodes": values}).nodes
 
     def _early(self, value: Json) -> Node | None:
         """Return the node if running it can do no harm, whatever the rest of the plan says."""
         known = self.finished | self.added
         try:
-            [node] = self._nodes([load(dump(value))], self._streamed)
+            [node] = self._nodes([load(dump(value))], self._namer)
             [step] = check_plan([node], self._catalog, finished=known)
             self._check_references(node, known)
         except (InputError, ValueError):

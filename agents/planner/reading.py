@@ -5,7 +5,7 @@ a job's file has them are read too.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain, count
 
 from pentabus.agents.models.text import json_values
@@ -19,7 +19,7 @@ _FIELDS = {"name": "action", "arguments": "input"}
 
 def find_plan(text: str) -> list[Json] | dict[str, Json]:
     """Return the first JSON in a text that is meant as a list of calls, or as a reply."""
-    empty = False
+    doubtful: list[Json] | None = None  # a plan, unless a surer one follows
     for value in json_values(text):
         if isinstance(value, dict):
             listed = value.get("calls", value.get("nodes", value.get("plan")))
@@ -28,35 +28,48 @@ def find_plan(text: str) -> list[Json] | dict[str, Json]:
             lone = value.keys() & {"action", "arguments"} or {"id", "plan"} <= value.keys()
             value = [value] if lone else listed
         if isinstance(value, list):
-            if any(isinstance(v, dict) and v.keys() & {"id", "action", "name"} for v in value):
+            keys = {key for call in value if isinstance(call, dict) for key in call}
+            if keys & {"action", "arguments", "plan"}:
                 return value
-            empty = empty or not value
-    if empty:
-        return []
+            if not doubtful and (keys & {"id", "name"} or not value):
+                doubtful = value
+    if doubtful is not None:
+        return doubtful
     raise InputError('it must be JSON: {"calls": [{"name", "arguments"}, ...]} or {"reply": "..."}')
 
 
-def as_node(call: Json, taken: set[str], finished: Mapping[str, Node]) -> Json:
-    """Give a call a node's fields, and add its id to those that the plan has `taken`.
+class Namer:
+    """Gives one plan's calls a node's fields.
 
     A call with no id is named for its tool or, if it repeats a finished one, is that node.
     """
-    if not isinstance(call, dict):
-        return call
-    # Servers that enforce a schema strictly write null for each field that is left out.
-    node = {_FIELDS.get(key, key): v for key, v in call.items() if v not in (None, {})}
-    if "id" not in node and isinstance(tool := node.get("action"), str):
-        same = (
-            id
-            for id, done in finished.items()
-            if done.action == tool and done.model_dump(exclude_defaults=True) == node | {"id": id}
-        )
-        stem = id_for(tool)
+
+    def __init__(self, finished: Mapping[str, Node]) -> None:
+        self._finished = finished
+        self._taken: set[str] = set()
+        self._unused: dict[str, Iterator[str]] = {}
+
+    def as_node(self, call: Json) -> Json:
+        if not isinstance(call, dict):
+            return call
+        # Servers that enforce a schema strictly write null for each field that is left out.
+        node = {_FIELDS.get(key) or key: v for key, v in call.items() if v not in (None, {})}
+        if "id" not in node and isinstance(tool := node.get("action"), str):
+            names = chain(self._repeated(node), self._fresh(id_for(tool)))
+            node["id"] = next(id for id in names if id not in self._taken)
+        self._taken.add(str(node.get("id")))
+        return node
+
+    def _repeated(self, node: dict[str, Json]) -> Iterator[str]:
+        for id, done in self._finished.items():
+            alike = done.action == node["action"] and id not in self._taken
+            if alike and done.model_dump(exclude_defaults=True) == node | {"id": id}:
+                yield id
+
+    def _fresh(self, stem: str) -> Iterator[str]:
         names = chain([stem], (f"{stem}_{number}" for number in count(2)))
-        fresh = (id for id in names if id not in finished and id not in RESERVED)
-        node["id"] = next(id for id in chain(same, fresh) if id not in taken)
-    taken.add(str(node.get("id")))
-    return node
+        free = (id for id in names if id not in self._finished and id not in RESERVED)
+        return self._unused.setdefault(stem, free)
 
 
 def id_for(tool: str) -> str:

@@ -68,8 +68,9 @@ def run(fleet, shop):
         {"nodes": [PRICE | {"when": None, "retry": 1, "timeout": 5, "locks": ["a"]}, ORDER]},
         f"Steps [1] and [2]:\n```json\n{json.dumps([PRICE, ORDER], indent=2)}\n```\nDone!",
         f"<think>{json.dumps([PRICE | {'id': 'draft'}])}</think>{json.dumps([PRICE, ORDER])}",
+        f'We sell [{{"id": 1, "name": "tea"}}], so: {json.dumps([PRICE, ORDER])}',
     ],
-    ids=["array", "object", "prose", "thought"],
+    ids=["array", "object", "prose", "thought", "data first"],
 )
 async def test_a_goal_is_planned_in_one_request(run, shop, reply):
     with ScriptedModel([reply]) as model:
