@@ -18,7 +18,7 @@ from pentabus.coordinator.growth import catalog_of
 from pentabus.coordinator.model import ARCHIVER, Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.errors import InputError
-from pentabus.shared.jobs import check_job
+from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Node as NodeSpec
 from pentabus.shared.records import LEARNING, NodeDef, NodeState
@@ -194,6 +194,7 @@ def _tools_known(state: State, job: Job) -> bool:
             return False
         plan = [node.spec for node in job.root.family.names.values()]
         spec = job.spec.model_copy(update={"plan": plan, "inputs": load(job.inputs)})
+        check_agent(spec, state.settings, state.catalog or {})
         check_job(spec, state.settings.limits, catalog)
     except InputError as error:
         job.record.refused = True

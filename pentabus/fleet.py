@@ -128,6 +128,12 @@ class Fleet:
                 await self.client.submit(self._unclaimed[id], private=self.private)
 
 
+async def check_for_fleet(client: AsyncClient, job: Job) -> None:
+    """Check a job that is left to a standing fleet: against its tools, if it has published any."""
+    catalog = await client.tools() if await client.standing() else {}
+    check_job(job, client.settings.limits, catalog or None)
+
+
 @asynccontextmanager
 async def open_fleet(
     settings: Settings, tools: Tools = (), *, alone: bool = False

@@ -13,11 +13,10 @@ from pentabus.cli.source import value_of
 from pentabus.cli.terminal import say, warn
 from pentabus.cli.views import open_view
 from pentabus.client import AsyncClient
-from pentabus.fleet import coordinating
+from pentabus.fleet import check_for_fleet, coordinating
 from pentabus.handle import AsyncJob
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.errors import BusError, InputError, suggest
-from pentabus.shared.jobs import check_job
 from pentabus.shared.plan import VARIABLE, Job
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump, shorten
@@ -65,11 +64,10 @@ async def submit(settings: Settings, job: Job) -> None:
     private_memory = settings.redis.url == "memory"
     was_running = embedded.running_url(settings)
     async with connect(settings) as client:
-        standing = await client.standing()
         url = embedded.running_url(settings)
         if private_memory or (url and not was_running and not url.startswith("unix:")):
             raise BusError(f"{_NO_FLEET}, or use `pentabus run`: this bus would not keep the job")
-        check_job(job, settings.limits, (standing and await client.tools()) or None)
+        await check_for_fleet(client, job)
         say((await client.submit(job)).id)
         if not await client.leader():
             warn(f"the job is queued, but {_NO_FLEET}")

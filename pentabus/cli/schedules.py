@@ -50,14 +50,12 @@ def add(
 
     async def command(settings: "Settings") -> None:
         from pentabus.cli.source import job_from
-        from pentabus.shared.jobs import check_job
+        from pentabus.fleet import check_for_fleet
 
         job = job_from(target, settings.limits, inputs or [], tools)
 
         async def send(client: "AsyncClient") -> None:
-            check_job(
-                job, settings.limits, (await client.standing() and await client.tools()) or None
-            )
+            await check_for_fleet(client, job)
             await client.add_schedule(name, cron, job, timezone=timezone, replace=replace)
 
         await _change(settings, name, send)

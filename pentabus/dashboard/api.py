@@ -18,11 +18,12 @@ from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import FleetReader
 from pentabus.dashboard.outline import UnknownNodeError, detail, outline
 from pentabus.dashboard.stream import as_sse, frame
+from pentabus.fleet import check_for_fleet
 from pentabus.handle import AsyncJob
 from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
 from pentabus.shared.events import Event
-from pentabus.shared.jobs import check_job, parse_job
+from pentabus.shared.jobs import parse_job
 from pentabus.shared.plan import Budget
 from pentabus.shared.schema import Strict, validate
 from pentabus.shared.values import Json, dump
@@ -103,7 +104,7 @@ class Api:
     async def _submit(self, request: Request) -> Response:
         client, limits = self._client, self._client.settings.limits
         job = parse_job(await self._body(request), limits)
-        check_job(job, limits, (await client.standing() and await client.tools()) or None)
+        await check_for_fleet(client, job)
         return _json({"id": (await client.submit(job)).id}, 202)
 
     async def _graph(self, request: Request) -> Json:

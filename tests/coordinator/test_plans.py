@@ -236,6 +236,15 @@ async def test_a_job_that_comes_before_any_tools_waits_for_them(fleet):
     assert ((await good.wait()).exit_code, (await bad.wait()).exit_code) == (0, 2)
 
 
+async def test_a_job_that_waited_for_tools_is_told_that_its_agent_lacks_one(fleet):
+    agents = {"default": {"tools": ["say"]}}
+    client = await fleet(roles=["memory"], agents=agents)
+    job = await client.submit({"plan": [{"id": "a", "action": "echo"}]})
+    await first(job, "job.stalled")
+    await fleet([echo, say], roles=["executor"], agents=agents)
+    assert (await job.wait()).error.endswith("add it to agents.default.tools in the settings")
+
+
 async def test_an_unknown_job_is_an_error_and_no_endless_wait(fleet):
     with pytest.raises(InputError, match='no job "nobody"'):
         await (await fleet()).job("nobody").wait()
