@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
@@ -150,7 +150,12 @@ class Attempt:
         """Wrap one model call: wait for room in the budget and the rate limits, then settle."""
         self._spending = self._spending or asyncio.Lock()
         async with self._spending:  # the Coordinator keeps one reservation per attempt
-            await asyncio.wrap_future(self._ask(reserve))
+            try:
+                await asyncio.wrap_future(self._ask(reserve))
+            except asyncio.CancelledError:  # a grant may be on its way, for a call never made
+                with suppress(RevokedError):
+                    await asyncio.wrap_future(self._ask(Settle(Usage())))
+                raise
             most = reserve.most
             spending = Spending(Usage(most.prompt_tokens, most.completion_tokens, most.usd, True))
             try:

@@ -1,6 +1,7 @@
 """Budgets and rate limits."""
 
 import asyncio
+import time
 
 from pentabus import Context, tool
 from pentabus.coordinator.rates import Rate
@@ -62,6 +63,24 @@ async def test_a_call_whose_use_is_unknown_is_charged_in_full_as_an_estimate(fle
 
     result = await (await (await fleet([think])).submit({"plan": thoughts(1)})).wait()
     assert (result.usage.tokens, result.usage.estimated) == (100, True)
+
+
+async def test_a_call_that_is_cancelled_before_it_hears_of_its_grant_costs_nothing(fleet):
+    @tool(read_only=True)
+    async def think(ctx: Context) -> bool:
+        async def call():
+            async with ctx.attempt.spend(Reserve("m", MOST)):
+                pass
+
+        calling = asyncio.create_task(call())
+        await asyncio.sleep(0)
+        time.sleep(0.3)  # the grant comes while this loop is blocked
+        calling.cancel()
+        await asyncio.wait([calling])
+        return calling.cancelled()
+
+    result = await (await (await fleet([think])).submit({"plan": thoughts(1)})).wait()
+    assert (result.output, result.usage.tokens) == (True, 0)
 
 
 async def test_a_job_cannot_ask_for_more_than_the_most(fleet):
