@@ -41,7 +41,7 @@ async def turn(situation: Situation) -> Outcome:
 
 async def reply(situation: Situation) -> Done:
     """Have the model answer with no tool on offer."""
-    parts = [_NO_MORE_CALLS] * bool(situation.calls_made) + situation.instructions()
+    parts = [_NO_MORE_CALLS] * bool(situation.calls_made) + situation.instructions(with_tools=False)
     messages, _ = dialogue(situation, _system(parts), plain)
     deltas = Deltas(situation.attempt)
     call = situation.call(messages, deltas, situation.output_schema)

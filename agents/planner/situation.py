@@ -109,13 +109,13 @@ class Situation:
             and id != own.node.id
         ]
 
-    def instructions(self) -> list[str]:
+    def instructions(self, with_tools: bool = True) -> list[str]:
         """The part of the system prompt that is the user's own. Nothing ever cuts it."""
         parts = [self.read(self.agent.prompt)] if self.agent.prompt else []
         parts += self.additions
         if pinned := [*self.agent.pinned, *self.snapshot.spec.pinned]:
             parts.append("Always holds:\n" + "\n".join(f"- {fact}" for fact in pinned))
-        if "send_message" in self.catalog and (peers := self.peers):
+        if with_tools and "send_message" in self.catalog and (peers := self.peers):
             name = self.snapshot.nodes[self.owner].definition.node.id
             parts.append(f"You are {name}. Your peers: {', '.join(peers)}.")
         return parts

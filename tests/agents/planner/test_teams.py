@@ -100,6 +100,13 @@ async def test_peers_exchange_messages_and_share_variables(staffed):
     assert '{"from":"buyer","text":"I offer 8"}' in result.nodes["seller"].output
 
 
+async def test_an_agent_with_no_tool_on_offer_is_not_told_of_peers(staffed):
+    with ScriptedModel(lambda request: "Fine") as model:
+        client = await staffed(model, agents={"worker": {"strategy": "direct"}})
+        await run(client, [task("a", "Review"), task("b", "Review")])
+    assert ["peers" in request.text for request in model.requests] == [False, False]
+
+
 async def test_peers_of_a_second_plan_reach_each_other_by_their_ids(staffed):
     def reply(request):
         if "Be brief." not in request.text:
