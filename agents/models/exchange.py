@@ -17,6 +17,7 @@ from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.servers import BROKEN_OFF, OPENAI_URL, OVERFLOW
 from pentabus.agents.models.text import ThoughtFilter
 from pentabus.agents.models.tool_calls import Piece, ToolCall, ToolCalls
+from pentabus.agents.models.written_calls import WrittenCalls
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, dump, load
 
@@ -78,6 +79,8 @@ async def exchange(
     setting, due = "first_token_seconds", clock() + model.first_token_seconds
     thoughts, text, said, size = ThoughtFilter(), list[str](), list[str](), 0
     calls, reasoning = ToolCalls(), list[str]()
+    tools = {t["function"]["name"]: t["function"] for t in body.get("tools", ()) if "function" in t}
+    written = WrittenCalls(tools)
     finish = counted = None
     async with aclosing(_chunks(model, body)) as chunks:
         while True:
@@ -111,7 +114,7 @@ async def exchange(
                     said.append(piece)
                     if (size := size + len(piece)) > most_bytes:
                         raise Fault("sent too much (setting limits.output_bytes)", "final")
-                    if spoken := thoughts.feed(words.content or ""):
+                    if spoken := written.feed(thoughts.feed(words.content or "")):
                         text.append(spoken)
                         await hear(spoken)
                     setting, due = "stall_seconds", clock() + model.stall_seconds
@@ -119,12 +122,14 @@ async def exchange(
         raise Fault(f'broke off its reply with the finish_reason "{finish}"', "passing")
     if not (finish or counted):  # usage comes last, so it too marks the end
         raise Fault("broke off its reply before a finish_reason", "passing")
-    if spoken := thoughts.finish():
+    spoken = written.feed(thoughts.finish())
+    rest, found = written.finish()
+    if spoken := spoken + rest:
         text.append(spoken)
         await hear(spoken)
-    return Reply(
-        "".join(text), finish or "stop", counted, "".join(said), calls.calls, "".join(reasoning)
-    )
+    for call in (made := calls.calls or found):
+        call.mend(tools.get(call.name, {}).get("parameters", {}))
+    return Reply("".join(text), finish or "stop", counted, "".join(said), made, "".join(reasoning))
 
 
 async def _chunks(model: ModelSettings, body: dict[str, Json]) -> AsyncGenerator[_Chunk]:

@@ -1,10 +1,11 @@
-"""Put native tool calls together from the pieces in which servers stream them."""
+"""Put native tool calls together from the pieces in which servers stream them, and mend them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from pentabus.shared.values import Json, dump
+from pentabus.shared.values import Json, dump, load
 
 
 class _Function(BaseModel):
@@ -26,6 +27,13 @@ class ToolCall:
     id: str | None = None
     extra: Json = None  # Gemini wants it back
 
+    def mend(self, schema: Json) -> None:
+        """Arguments that are not JSON stay as they are, for the model to be told."""
+        with suppress(ValueError):
+            given = load(self.arguments)
+            if (mended := mend_arguments(given, schema)) != given:
+                self.arguments = dump(mended)
+
     def as_sent(self) -> dict[str, Json]:
         function = {"name": self.name, "arguments": self.arguments}
         extra = {} if self.extra is None else {"extra_content": self.extra}
@@ -42,7 +50,9 @@ class ToolCalls:
         function, call = piece.function or _Function(), self._open.get(piece.index)
         # Without ids of their own, calls are told apart by the name that opens each.
         if piece.id and call and call.id:
-            another = piece.id != call.id
+            # Some servers give each fragment a new id, and a few repeat the name too.
+            opens = function.name and (function.name != call.name or _is_whole(call, function))
+            another = piece.id != call.id and bool(opens and call.name)
         else:
             another = bool(function.name and call and call.name and call.arguments.endswith("}"))
         if call is None or another:
@@ -54,3 +64,61 @@ class ToolCalls:
         call.name, call.id = call.name or function.name or "", call.id or piece.id
         call.extra = call.extra or piece.extra_content
         return (function.name or "") + text
+
+
+def _is_whole(call: ToolCall, following: _Function) -> bool:
+    try:
+        load(call.arguments)
+    except ValueError:
+        return not call.arguments and not following.arguments
+    return True
+
+
+def mend_arguments(arguments: Json, schema: Json) -> Json:
+    """Undo a model's slips, where the tool's JSON Schema leaves no doubt about what it meant.
+
+    `null` stands for no arguments, or for an optional one left out. JSON text stands for the list
+    or object in it. All else is left for the check of the call to report.
+    """
+    return _mended({} if arguments is None else arguments, {"type": "object"} | schema, schema)
+
+
+def _mended(value: Json, schema: Json, root: Json) -> Json:
+    forms = _forms(schema, root)
+    if isinstance(value, str) and not _takes(forms, "string"):
+        with suppress(ValueError):
+            if isinstance(inner := load(value), list | dict):
+                value = inner if _takes(forms, _kind(inner)) else value
+    if not isinstance(value, list | dict):
+        return value
+    fitting = [form for form in forms if _takes([form], _kind(value))]
+    if len(fitting) != 1:
+        return value
+    if isinstance(value, list):
+        return [_mended(item, fitting[0].get("items"), root) for item in value]
+    known, required = fitting[0].get("properties", {}), fitting[0].get("required", ())
+    return {
+        name: _mended(child, known.get(name), root)
+        for name, child in value.items()
+        if child is not None or name in required or _takes(_forms(known.get(name), root), "null")
+    }
+
+
+def _forms(schema: Json, root: Json, depth: int = 8) -> list[dict[str, Json]]:
+    """List a schema's alternatives. One that cannot be followed takes anything."""
+    if not isinstance(schema, dict) or not depth:
+        return [{}]
+    if "$ref" in schema:
+        section, _, name = str(schema["$ref"]).removeprefix("#/").partition("/")
+        return _forms(root.get(section, {}).get(name), root, depth - 1)
+    if "type" not in schema and (options := schema.get("anyOf") or schema.get("oneOf")):
+        return [form for option in options for form in _forms(option, root, depth - 1)]
+    return [schema]
+
+
+def _takes(forms: list[dict[str, Json]], kind: str) -> bool:
+    return any(kind in form.get("type", kind) for form in forms)
+
+
+def _kind(value: list[Json] | dict[str, Json]) -> str:
+    return "array" if isinstance(value, list) else "object"
