@@ -1,4 +1,4 @@
-"""Run untrusted expressions and templates in a child process, under limits on time and memory.
+"""Run untrusted expressions, templates and SQL in a child process, under limits on time and memory.
 
 A thread cannot be stopped, and native code may hold the GIL or abort. A child can simply die: the
 kernel ends it when its processor time is up, and the next call starts another. Children are
@@ -9,9 +9,11 @@ import resource
 import signal
 import sys
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING
+from threading import Lock
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pentabus.shared.errors import InputError, describe
 from pentabus.shared.values import Json, JsonText, dump, load
@@ -21,58 +23,112 @@ if TYPE_CHECKING:
 
     from pentabus.shared.limits import Limits
 
+# Each kind has its own limits and its own children, so a long query holds up no expression.
+Kind: TypeAlias = Literal["expression", "query"]
+
 _CHILDREN = 4
 _EXCESSES = {
-    "expression_seconds": "takes too many seconds",
-    "expression_bytes": "needs too many bytes of memory",
+    "seconds": "takes too many seconds",
+    "bytes": "needs too many bytes of memory",
     "output_bytes": "gives too many bytes",
+}
+# Native code aborts or crashes when an allocation fails.
+_DEATHS: dict[int, str] = {
+    signal.SIGPROF: "seconds",
+    signal.SIGABRT: "bytes",
+    signal.SIGSEGV: "bytes",
 }
 
 
-async def call(function: str, source: str, values: JsonText, limits: "Limits", what: str) -> Json:
+async def call(
+    function: str,
+    source: str,
+    values: JsonText,
+    limits: "Limits",
+    what: str,
+    kind: Kind = "expression",
+) -> Json:
     """Return `function(source, values)`, given as `module:name`. `what` words a refusal."""
     import asyncio
 
-    bounds = [limits.expression_seconds, limits.expression_bytes, limits.output_bytes]
-    request = f"{dump([function, source, *bounds])}\n{values}\n".encode()
-    pool = _pool()
-    kind, value = await asyncio.wrap_future(pool.threads.submit(pool.exchange, request))
-    if kind == "value":
-        return value
-    raise InputError(
-        value if kind == "error" else limits.exceeded(f"{what} {_EXCESSES[kind]}", kind)
-    )
+    pool, exchange = _pool(kind), _Exchange(function, source, values, limits, what, kind)
+    try:
+        return await asyncio.wrap_future(pool.threads.submit(exchange.run, pool))
+    except asyncio.CancelledError:
+        exchange.stop()
+        raise
 
 
-class _Pool:
-    def __init__(self) -> None:
-        from concurrent.futures import ThreadPoolExecutor
+def call_blocking(
+    function: str, source: str, values: JsonText, limits: "Limits", what: str, kind: Kind
+) -> Json:
+    pool, exchange = _pool(kind), _Exchange(function, source, values, limits, what, kind)
+    return pool.threads.submit(exchange.run, pool).result()
 
-        self.threads = ThreadPoolExecutor(_CHILDREN, "pentabus-expression")
-        self._idle: list[Popen[bytes]] = []
 
-    def exchange(self, request: bytes) -> Json:
-        child = self._take()
+@dataclass(slots=True)
+class _Exchange:
+    """One request and its reply."""
+
+    function: str
+    source: str
+    values: JsonText
+    limits: "Limits"
+    what: str
+    kind: Kind
+    _child: "Popen[bytes] | None" = None
+    _stopped: bool = False
+    # Without it, stop could kill a child that has gone on to another request.
+    _lock: Lock = field(default_factory=Lock)
+
+    def run(self, pool: "_Pool") -> Json:
+        limits, kind = self.limits, self.kind
+        bounds = [getattr(limits, f"{kind}_{unit}") for unit in ("seconds", "bytes")]
+        header = dump([self.function, self.source, *bounds, limits.output_bytes])
+        request = f"{header}\n{self.values}\n".encode()
+        child = self._child = pool.take()
+        if self._stopped:
+            child.kill()
         assert child.stdin and child.stdout
         with suppress(BrokenPipeError):
             child.stdin.write(request)
             child.stdin.flush()
         reply = child.stdout.readline()
-        if reply.endswith(b"\n"):
-            self._idle.append(child)
-            return load(reply)
-        child.communicate()
-        if child.returncode == -signal.SIGPROF:
-            return "expression_seconds", None
-        if child.returncode in (-signal.SIGABRT, -signal.SIGSEGV):  # a native allocation failed
-            return "expression_bytes", None
-        return "error", f"the process that evaluates expressions ended with {child.returncode}"
+        with self._lock:
+            self._child = None
+        if reply.endswith(b"\n") and not self._stopped:
+            pool.idle.append(child)
+            outcome, value = load(reply)
+        else:
+            child.communicate()
+            outcome = _DEATHS.get(-child.returncode, "error")
+            value = f"the process that evaluates {self.what} ended with {child.returncode}"
+        if outcome == "value":
+            return value
+        if outcome == "error":
+            raise InputError(value)
+        setting = outcome if outcome == "output_bytes" else f"{kind}_{outcome}"
+        raise InputError(limits.exceeded(f"{self.what} {_EXCESSES[outcome]}", setting))
 
-    def _take(self) -> "Popen[bytes]":
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if self._child:
+                self._child.kill()
+
+
+class _Pool:
+    def __init__(self, kind: Kind) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self.threads = ThreadPoolExecutor(_CHILDREN, f"pentabus-{kind}")
+        self.idle: list[Popen[bytes]] = []
+
+    def take(self) -> "Popen[bytes]":
         from subprocess import DEVNULL, PIPE, Popen
 
         with suppress(IndexError):
-            while (child := self._idle.pop()).poll() is not None:
+            while (child := self.idle.pop()).poll() is not None:
                 child.communicate()
             return child
         command = [sys.executable, "-P", "-m", __name__]
@@ -81,8 +137,8 @@ class _Pool:
 
 
 @cache
-def _pool() -> _Pool:
-    return _Pool()
+def _pool(kind: Kind) -> _Pool:
+    return _Pool(kind)
 
 
 def _serve() -> None:
@@ -96,7 +152,7 @@ def _serve() -> None:
         with suppress(ValueError):  # a lower limit is already in force, or the system has none
             resource.setrlimit(resource.RLIMIT_AS, (memory, unlimited[1]))
         signal.setitimer(signal.ITIMER_PROF, seconds)
-        reply = b'["expression_bytes",null]'
+        reply = b'["bytes",null]'
         try:
             text = dump(function(source, load(values))).encode()
             reply = b'["value",%b]' % text if len(text) <= longest else b'["output_bytes",null]'

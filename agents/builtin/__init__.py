@@ -6,6 +6,7 @@ MODULES = (
     "compute",
     "files",
     "csv_stats",
+    "query",
     "read_url",
     "edit_file",
     "search_files",

@@ -12,7 +12,7 @@ from pentabus.shared.values import shorten
 
 _MISSING = ("", "NA")
 # In a column of text these could be real values; among numbers they cannot.
-_NO_NUMBER = re.compile(
+NO_VALUE = re.compile(
     r"n/?a|nan|null|none|[-–—.?]|(?P<fault>#[A-Z/0]+[!?]?|[-+]?inf(inity)?)", re.I
 )
 _MARKS: tuple[Mark, Mark] = (".", ",")
@@ -22,6 +22,7 @@ _MARKS: tuple[Mark, Mark] = (".", ",")
 class Column:
     values: list[Any]  # numbers or text, and None where a cell is missing
     numeric: bool
+    mark: Mark = "."
 
 
 def fold(text: str) -> str:
@@ -29,29 +30,33 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
 
-def read_columns(table: Table, decimal: Mark | None) -> dict[str, Column]:
-    """Type the columns, and add to the table's notes whatever its reader should know."""
+def read_columns(table: Table, decimal: Mark | None, *, ask: bool = True) -> dict[str, Column]:
+    """Type the columns, and add to the table's notes whatever its reader should know.
+
+    Numbers that could have either decimal mark are an error if we may `ask`, and otherwise text.
+    """
     marks = (decimal,) if decimal else _MARKS
     readings = {name: _readings(cells, marks) for name, cells in table.columns.items()}
     # A column that reads only one way tells how the file writes the ones that read both ways.
     proven = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}
     columns = {}
     for name, cells in table.columns.items():
-        if ways := readings[name]:
-            numbers = _choose(ways, proven, table, name)
-            columns[name] = Column([numbers.get(cell) for cell in cells], numeric=True)
+        ways = readings[name]
+        if ways and (mark := _choose(ways, proven, table, name, ask)):
+            numbers = ways[mark]
+            columns[name] = Column([numbers.get(cell) for cell in cells], True, mark)
             for cell in dict.fromkeys(cells):
-                if cell not in numbers and (found := _NO_NUMBER.fullmatch(cell)) and found["fault"]:
+                if cell not in numbers and (found := NO_VALUE.fullmatch(cell)) and found["fault"]:
                     table.notes.append(f"{_place(table, name, cell)} was counted as missing")
         else:
             columns[name] = Column([None if cell in _MISSING else cell for cell in cells], False)
-            table.notes += _doubts(table, name, marks)
+            table.notes += [] if ways else _doubts(table, name, marks)
     return columns
 
 
 def _readings(cells: list[str], marks: tuple[Mark, ...]) -> dict[Mark, dict[str, float]]:
     """Return each cell's value, for each decimal mark under which the column is all numbers."""
-    present = [cell for cell in dict.fromkeys(cells) if cell and not _NO_NUMBER.fullmatch(cell)]
+    present = [cell for cell in dict.fromkeys(cells) if cell and not NO_VALUE.fullmatch(cell)]
     ways: dict[Mark, dict[str, float]] = {}
     for mark in marks if present and len(units_of(present)) < 2 else ():
         numbers = {}
@@ -65,27 +70,28 @@ def _readings(cells: list[str], marks: tuple[Mark, ...]) -> dict[Mark, dict[str,
 
 
 def _choose(
-    ways: dict[Mark, dict[str, float]], proven: set[Mark], table: Table, name: str
-) -> dict[str, float]:
+    ways: dict[Mark, dict[str, float]], proven: set[Mark], table: Table, name: str, ask: bool
+) -> Mark | None:
     first, *others = ways.values()
     if not others or first == others[0]:
-        return first
+        return next(iter(ways))
     if len(proven) == 1:
-        return ways[next(iter(proven))]
+        return next(iter(proven))
     cell = next(cell for cell in first if first[cell] != others[0][cell])
     if table.separator == "," or (table.separator != ";" and "," not in cell):
-        return ways["."]
-    raise ToolError(
-        f"{_place(table, name, cell)} could be {first[cell]} or {others[0][cell]}; "
-        'set decimal to "." or ","'
-    )
+        return "."
+    doubt = f"{_place(table, name, cell)} could be {first[cell]} or {others[0][cell]}"
+    if ask:
+        raise ToolError(f'{doubt}; set decimal to "." or ","')
+    table.notes.append(f"{doubt}, so the column was read as text")
+    return None
 
 
 def _doubts(table: Table, name: str, marks: tuple[Mark, ...]) -> list[str]:
     """Point out a text column that was probably meant to hold numbers, or fewer spellings."""
     present = [cell for cell in table.columns[name] if cell not in _MISSING]
     distinct = list(dict.fromkeys(present))
-    sample = [cell for cell in distinct if not _NO_NUMBER.fullmatch(cell)]
+    sample = [cell for cell in distinct if not NO_VALUE.fullmatch(cell)]
     mark = max(marks, key=lambda m: sum(parse_number(c, m) is not None for c in sample[:200]))
     if sum(parse_number(cell, mark) is not None for cell in sample[:200]) * 2 > len(sample[:200]):
         odd = next((cell for cell in sample if parse_number(cell, mark) is None), None)

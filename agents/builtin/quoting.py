@@ -1,13 +1,24 @@
-"""Keep a value that a reference puts into a template or a command from becoming code."""
+"""Keep a value that a reference puts into a template, a command or SQL from becoming code."""
 
+import json
 import re
 import shlex
+from contextlib import suppress
 
 from pentabus.shared.errors import InputError
 from pentabus.shared.references import Filled
 
 _SHELL_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(['"])""", re.DOTALL)
 _SHELL_FORMS = {None: '"${}"', '"': "${{{}}}", "'": "'\"${}\"'"}  # by the quote that is open
+# Text, a quoted name or a comment. Each may run to the end, where it is still open.
+SQL_QUOTED = "|".join(
+    (
+        r"(?<!\w)[eE]'(?:[^'\\]|\\[\s\S]?|'')*+'?",
+        *(f"{quote}[^{quote}]*+{quote}?" for quote in "'\"`"),
+        r"--[^\r\n]*+",
+        r"/\*[\s\S]*?(?:\*/|\Z)",
+    )
+)
 
 
 def into_jinja(pieces: list[Filled]) -> str:
@@ -33,3 +44,49 @@ def into_shell(pieces: list[Filled]) -> str:
             text = _SHELL_FORMS[opened].format(name)
         command += text
     return "".join(assignments) + command
+
+
+def into_sql(pieces: list[Filled]) -> str:
+    """Write a value as a literal, or as a part of the quoted text or name that it stands in."""
+    sql = ""
+    for text, is_value in pieces:
+        if is_value:
+            # A mark in the value's place shows what is open there.
+            quoted = re.findall(SQL_QUOTED, sql + "\0")
+            opened = quoted[-1][0] if quoted and quoted[-1].endswith("\0") else ""
+            code = re.sub(SQL_QUOTED, " ", sql)
+            nested = any(q.startswith("/*") and "/*" in q[2:] for q in quoted)
+            if "\0" in text or nested or re.search(r"\$\w*\$", code) or opened in ("e", "E"):
+                raise InputError("a reference cannot put this text here in SQL; use plain quotes")
+            if opened in ("-", "/"):
+                text = " "  # in a comment
+            elif opened:
+                text = text.replace(opened, opened * 2)
+            else:
+                text = _sql_value(text)
+                bracketed = text.startswith("(") and code.rstrip().endswith("(")
+                text = f" {text[1:-1] if bracketed else text} "
+        sql += text
+    return sql
+
+
+def _sql_value(text: str) -> str:
+    """A list becomes its items in brackets, as IN takes them."""
+
+    def literal(value: object) -> str:
+        if isinstance(value, list):
+            return ", ".join(map(literal, value)) or "NULL"
+        if isinstance(value, dict):
+            return sql_text(json.dumps(value, ensure_ascii=False))
+        return sql_text(value) if isinstance(value, str) else json.dumps(value)
+
+    if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]+)?|true|false|null", text):
+        return text
+    with suppress(ValueError, RecursionError):
+        if text.startswith("["):
+            return f"({literal(json.loads(text))})"
+    return sql_text(text)
+
+
+def sql_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

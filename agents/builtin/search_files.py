@@ -46,7 +46,7 @@ class Matches(TypedDict):
 def find(pattern: str, path: str = ".", *, ctx: Context) -> Found:
     """Find files in all subfolders by a pattern such as *.py."""
     workspace = Workspace(ctx)
-    names = [name for name, _ in islice(_walk(workspace, path, pattern), MAX_FOUND + 1)]
+    names = [name for name, _ in islice(walk(workspace, path, pattern), MAX_FOUND + 1)]
     if len(names) > MAX_FOUND:
         return {"files": names[:-1], "cut": f"the first {MAX_FOUND:,}; narrow the pattern or path"}
     return {"files": names}
@@ -57,7 +57,7 @@ async def grep(pattern: str, path: str = ".", glob: str = "*", *, ctx: Context) 
     """Find the lines that match a regular expression, in a file or all files of a folder."""
     matches: list[Match] = []
     large: list[str] = []
-    files, limits = _walk(Workspace(ctx), path, glob), ctx.settings.limits
+    files, limits = walk(Workspace(ctx), path, glob), ctx.settings.limits
     while len(matches) <= MAX_MATCHES:
         batch, size = await asyncio.to_thread(_batch, files, large)
         seconds = limits.expression_seconds * max(1, size // _BATCH_BYTES)
@@ -101,7 +101,7 @@ def _batch(
     return batch, total
 
 
-def _walk(workspace: Workspace, path: str, pattern: str) -> Iterator[tuple[str, Path]]:
+def walk(workspace: Workspace, path: str, *patterns: str) -> Iterator[tuple[str, Path]]:
     """Yield, in order, each readable file that matches: its name, and where it really is."""
     top = workspace.locate(path)
     if top == workspace.root and not top.exists():  # a job's folder is made by its first write
@@ -109,8 +109,9 @@ def _walk(workspace: Workspace, path: str, pattern: str) -> Iterator[tuple[str, 
     if not top.is_dir():
         yield workspace.name(top), workspace.file(path)
         return
-    pattern, visited = pattern.lower().removeprefix("./"), 0
-    forms = {pattern, pattern.replace("**/", "")}  # ** can stand for no folder at all
+    forms, visited = {pattern.lower().removeprefix("./") for pattern in patterns}, 0
+    by_path = any("/" in form for form in forms)
+    forms |= {form.replace("**/", "") for form in forms}  # ** can stand for no folder at all
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(
             name
@@ -121,7 +122,7 @@ def _walk(workspace: Workspace, path: str, pattern: str) -> Iterator[tuple[str, 
             raise ToolError(f'"{path}" holds over {MAX_VISITED:,} entries; give a folder inside it')
         inner = folder[len(str(top)) :].lstrip("/")
         for name in sorted(names):
-            subject = f"{inner}/{name}".lstrip("/") if "/" in pattern else name
+            subject = f"{inner}/{name}".lstrip("/") if by_path else name
             if name.startswith(".pentabus") or not any(
                 fnmatchcase(subject.lower(), f) for f in forms
             ):

@@ -39,6 +39,7 @@ class Table:
     lines: list[int]  # where each row ends in the file
     separator: str
     notes: list[str]
+    above: int = 0  # how many lines come before the data
 
 
 def find_separator(text: str) -> str:
@@ -56,13 +57,20 @@ def find_separator(text: str) -> str:
     return max("\t;,|", key=fit)
 
 
+def clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\0", "").replace("\xa0", " ")
+
+
 def read_table(text: str) -> Table:
-    text = unicodedata.normalize("NFC", text).replace("\0", "").replace("\xa0", " ")
-    text = re.sub(r"\A\s*```.*|\n```\s*\Z", "", text)  # as copied from a chat
+    text = re.sub(r"\A\s*```.*|\n```\s*\Z", "", clean(text))  # as copied from a chat
     if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
         text = text[declared.end() - 1 :]
     separator = declared[1] if declared else find_separator(text)
-    rows = _rows(text, separator)
+    return lay_out(_rows(text, separator), separator)
+
+
+def lay_out(rows: list[Row], separator: str, most: int = MAX_CELLS) -> Table:
+    """Tell the header and the data from what lies around them."""
     if not rows:
         raise ToolError("the file is empty")
     notes: list[str] = []
@@ -80,8 +88,9 @@ def read_table(text: str) -> Table:
         raise ToolError(
             f"line {header.line} holds only numbers; add a row of column names above it"
         )
-    width = len(header.cells)
+    width, above = len(header.cells), header.line
     if len(data) > 1 and _is_units(data[0], data[1]):
+        above = data[0].line
         leave_out(data.pop(0), "a row of units")
     while len(data) > 1 and _is_footer(data[-1], width):
         leave_out(data.pop(), "a total or a remark below the data")
@@ -90,15 +99,15 @@ def read_table(text: str) -> Table:
             f"line {wide.line} has {len(wide.cells)} cells, but the header on line {header.line} "
             f"names {width}; name every column, and quote a cell that holds {separator!r}"
         )
-    if width > MAX_COLUMNS or width * len(data) > MAX_CELLS:
-        raise _too_large()
+    if width > MAX_COLUMNS or width * len(data) > most:
+        raise _too_large(most)
     columns: dict[str, list[str]] = {}
     for at, given in enumerate(header.cells):
         name = " ".join(given.split()) or f"column_{at + 1}"
         while name in columns:
             name += f"_{at + 1}"
         columns[name] = [row.cells[at] if at < len(row.cells) else "" for row in data]
-    return Table(columns, [row.line for row in data], separator, notes)
+    return Table(columns, [row.line for row in data], separator, notes, above)
 
 
 def _rows(text: str, separator: str) -> list[Row]:
@@ -108,20 +117,22 @@ def _rows(text: str, separator: str) -> list[Row]:
     try:
         for raw in reader:
             line = reader.line_num
+            if not raw:
+                continue
             cells = [cell.strip() for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
                 rows.append(Row(line, cells))
             if (count := count + len(cells)) > MAX_CELLS:
-                raise _too_large()
+                raise _too_large(MAX_CELLS)
     except csv.Error as error:
         raise ToolError(f"line {line + 1} is not valid CSV ({error}); check its quotes") from None
     return rows
 
 
-def _too_large() -> ToolError:
-    return ToolError(f"the limit is {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells")
+def _too_large(cells: int) -> ToolError:
+    return ToolError(f"the limit is {MAX_COLUMNS:,} columns and {cells:,} cells")
 
 
 def _find_header(rows: list[Row]) -> int:

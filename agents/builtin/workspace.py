@@ -8,9 +8,10 @@ import sys
 import sysconfig
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pentabus.agents.builtin.decoding import decode
 from pentabus.agents.toolbox import Context
 from pentabus.agents.toolbox.imports import defines_tools
 from pentabus.shared.errors import ToolError, suggest
@@ -25,6 +26,7 @@ _PYTHON = re.compile(r".*\.(pyc?|so|pth)|entry_points\.txt", re.IGNORECASE | re.
 class Workspace:
     def __init__(self, ctx: Context) -> None:
         settings = self._settings = ctx.settings
+        self.limits = settings.limits
         self.root = _real(ctx.workspace)
         if not self.root.is_relative_to(settings.workspace):
             raise ToolError("the job's workspace is a link that leads out of the configured one")
@@ -67,30 +69,31 @@ class Workspace:
         """Return the path as a plan would give it."""
         return os.fsencode(real.relative_to(self.root)).decode(errors="replace")
 
-    def file(self, path: str) -> Path:
+    def file(self, path: str, most: int = MAX_FILE_BYTES) -> Path:
         """Return a file that may be read, and is small enough."""
         real = self.locate(path)
         with self.explained(path, real):
             status = real.stat()
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f'"{path}" is not a file' + "; list it with ls" * real.is_dir())
-        if status.st_size > MAX_FILE_BYTES:
-            raise ToolError(
-                f'"{path}" has {status.st_size:,} bytes: the limit is {MAX_FILE_BYTES:,}'
-            )
+        if status.st_size > most:
+            raise ToolError(f'"{path}" has {status.st_size:,} bytes: the limit is {most:,}')
         return real
 
     def read(self, path: str, *, exact: bool = False) -> str:
-        """Return a file's text; if `exact`, with its own line endings and byte-order mark.
+        """Return a file's text; if `exact`, UTF-8 only, with its line endings and byte-order mark.
 
         Writes are whole, so it takes no lock.
         """
         real = self.file(path)
         with self.explained(path, real):
-            try:
-                return real.read_bytes().decode() if exact else real.read_text("utf-8-sig")
-            except UnicodeDecodeError:
-                raise ToolError(f'"{path}" is not UTF-8 text; save it as UTF-8') from None
+            data = real.read_bytes()
+        with suppress(UnicodeDecodeError, ToolError):
+            if not exact:
+                return decode(data)
+            if b"\0" not in data:  # UTF-16 with no mark would pass for UTF-8
+                return data.decode()
+        raise ToolError(f'"{path}" is not UTF-8 text; save it as UTF-8')
 
     @contextmanager
     def locked(self, path: str) -> Iterator[Path]:

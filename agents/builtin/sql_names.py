@@ -1,0 +1,48 @@
+"""Names that SQL takes without quotes, for any column or file."""
+
+import re
+import unicodedata
+from functools import cache
+
+import duckdb
+
+
+@cache
+def reserved() -> frozenset[str]:
+    with duckdb.connect() as db:
+        words = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category IN "
+        found = db.execute(words + "('reserved', 'type_function')").fetchall()
+    return frozenset(word for (word,) in found)
+
+
+def plain(name: str) -> str:
+    """Reduce a name to its words: `Unit Price (€)` gives unit_price."""
+    latin = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", name).lower())
+    letters = unicodedata.normalize("NFC", latin)
+    return "_".join(
+        "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in letters).split()
+    )
+
+
+def safe(name: str, prefix: str) -> str:
+    words = plain(name)
+    return f"{prefix}_{words}" if not words or words[0].isdigit() or words in reserved() else words
+
+
+def column_names(titles: list[str]) -> list[str]:
+    """Give each column a name of its own. A title that is plain already has the first choice."""
+    names: dict[str, int] = {}
+    for at, title in sorted(enumerate(titles), key=lambda c: plain(c[1]) != c[1].lower()):
+        spelt = title.replace("%", " percent ").replace("#", " number ")
+        choices = [safe(form, "c") for form in (title, spelt) if plain(form)] or [
+            f"column_{at + 1}"
+        ]
+        name, count = next((c for c in choices if c not in names), choices[0]), 1
+        while name in names:
+            name = f"{choices[0]}_{(count := count + 1)}"
+        names[name] = at
+    return sorted(names, key=names.__getitem__)
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -1,0 +1,46 @@
+"""The files that a query may read. The worker chooses them; the child that runs SQL sees no other."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import PurePath
+from typing import TYPE_CHECKING, TypedDict
+
+from pentabus.shared.errors import ToolError
+
+if TYPE_CHECKING:
+    from pentabus.agents.builtin.workspace import Workspace
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+JSON_LINES = (".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", ".parquet", *JSON_LINES, *WORKBOOKS)
+
+
+class Offer(TypedDict):
+    places: dict[str, str]  # where each path really leads, in hex, as its bytes need not be text
+    found: list[str]  # the paths that go by their stems
+    given: dict[str, str]  # the call's own names for paths
+    refused: dict[str, str]  # why a path that the SQL mentions cannot be read
+
+
+def is_table(path: str) -> bool:
+    return PurePath(path).suffix.lower() in SUFFIXES
+
+
+def offer(workspace: "Workspace", given: dict[str, str], mentioned: Iterable[str] = ()) -> Offer:
+    from pentabus.agents.builtin.search_files import walk  # the child does without the toolbox
+
+    files, refused = {}, {}
+    with suppress(ToolError):  # in a huge tree, the files that were not reached go by their paths
+        for path, real in walk(workspace, ".", *(f"*{suffix}" for suffix in SUFFIXES)):
+            files[path] = real
+    found, most = list(files), workspace.limits.query_bytes
+    for path in {*given.values(), *mentioned}:
+        try:
+            files[path] = workspace.file(path, most)
+        except ToolError as error:
+            if path in given.values():
+                raise
+            refused[path] = str(error)
+    places = {path: os.fsencode(real).hex() for path, real in files.items()}
+    return {"places": places, "found": found, "given": given, "refused": refused}
