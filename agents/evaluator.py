@@ -36,7 +36,7 @@ class Evaluator:
         if faults:
             return Failed("\n".join(faults), cause="rejected", of_output=of_output)
         verdict: dict[str, Json] = {"accepted": True, "checks": len(spec.checks)}
-        if spec.judged:
+        if spec.judged and (spec.judge or not _is_reviewed(snapshot)):
             from pentabus.agents.models.judge import judge
 
             accepted, reason = await judge(attempt, self._settings, snapshot, output)
@@ -79,6 +79,19 @@ class Evaluator:
                 return None
             fault = "failed" if held is False else f"gave {kind_of(held)}, not true or false"
         return "; ".join([fault, *(f"{name} was {_show(value)}" for name, value in seen.items())])
+
+
+def _is_reviewed(snapshot: Snapshot) -> bool:
+    """Say whether the result is a reply that the Planner wrote with its calls' results in view.
+
+    The same model, asked again as a judge, adds a call and no accuracy: see docs/planning.md.
+    """
+    group = snapshot.root and snapshot.root.state.group
+    node = snapshot.nodes.get((group and group.result) or "")
+    if not node or node.definition.role != "planner":
+        return False
+    memo = load(node.details or "{}")
+    return isinstance(memo, dict) and bool(memo.get("reviewed"))
 
 
 def _title(check: Check) -> str:

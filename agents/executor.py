@@ -8,18 +8,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.builtin.look import look
 from pentabus.agents.isolation import Order
 from pentabus.agents.toolbox import Context, Tool, Toolbox, cache
 from pentabus.agents.toolbox.calls import Call, encode
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.toolbox.threads import Threads
 from pentabus.shared import expressions
-from pentabus.shared.catalog import allows, unknown_tool
+from pentabus.shared.catalog import FILE_TOOLS, allows, unknown_tool
 from pentabus.shared.errors import InputError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
-from pentabus.shared.records import DELIVERY
+from pentabus.shared.records import DELIVERY, LOOK
 from pentabus.shared.references import resolve
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
@@ -27,6 +28,8 @@ from pentabus.shared.values import Json, dump, kind_of, load
 
 if TYPE_CHECKING:
     from pentabus.agents.isolation.caller import Caller
+
+_LOOKED_AT_INPUTS = 10_000  # characters that are searched for the names of files
 
 
 class Executor:
@@ -72,6 +75,8 @@ class Executor:
             webhook = await asyncio.to_thread(import_module, "pentabus.agents.webhook")
             delivered: Outcome = await webhook.deliver(attempt, self._settings)
             return delivered
+        if assignment.path.endswith(LOOK):
+            return await self._look(attempt, scope)
         if node.for_each is not None:
             items = resolve(node.for_each, scope, self._limits)
             if not isinstance(items, list):
@@ -114,6 +119,22 @@ class Executor:
         if entry and isinstance(outcome, Done):
             await entry.put(outcome)
         return outcome
+
+    async def _look(self, attempt: Attempt, scope: dict[str, Json]) -> Outcome:
+        """Look at the goal's files, as far as the agent's own tools could without approval."""
+        assignment, settings = attempt.assignment, self._settings
+        guarded = [pattern for pattern, rule in settings.toolbox.approvals.items() if rule]
+        tools = [
+            name
+            for name in sorted(FILE_TOOLS)
+            if self._toolbox.tools.get(name) in self._toolbox.built_in
+            and settings.permits(assignment.agents, name)
+            and allows(assignment.tools, name)
+            and not allows(guarded, name)
+        ]
+        given = assignment.node.input
+        text = f"{given['goal']}\n{dump(scope.get('inputs', {}))[:_LOOKED_AT_INPUTS]}"
+        return await self._call(attempt, look, {"text": text, "tools": tools}, given)
 
     async def _holds(self, condition: str, scope: dict[str, Json]) -> bool:
         try:

@@ -4,7 +4,7 @@ from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
 from pentabus.shared.catalog import threads_of
 from pentabus.shared.messages import Assignment
-from pentabus.shared.records import AttemptRecord
+from pentabus.shared.records import LOOK, AttemptRecord
 
 # Larger values stay in Redis, where the worker fetches them.
 _LARGEST_INLINE = 4 * 1024
@@ -14,7 +14,7 @@ _MOST_INLINE = 256 * 1024
 def queue_of(state: State, node: Node) -> str:
     job, queue = node.job, node.definition.role
     tool = None
-    if queue == "executor" and (action := node.spec.action):
+    if queue == "executor" and (action := node.spec.action) and not node.path.endswith(LOOK):
         tool = job.tools.get(action) or (state.catalog or {}).get(action)
     name = tool.queue if tool else queue
     # Once the process that served its own job is gone, the fleet carries on with it.

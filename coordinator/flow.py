@@ -21,7 +21,7 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Node as NodeSpec
-from pentabus.shared.records import LEARNING, NodeDef, NodeState
+from pentabus.shared.records import LEARNING, LOOK, NodeDef, NodeState
 from pentabus.shared.values import load
 
 _ARCHIVING = NodeSpec(id="_archive", action="archive")
@@ -59,7 +59,7 @@ def advance(state: State, node: Node) -> None:
 def _skipped(state: State, node: Node) -> bool:
     """Skip the node if a dependency failed, or left no output for it to read."""
     job, definition = node.job, node.definition
-    if job.record.dry_run and definition.role == "executor":
+    if job.record.dry_run and definition.role == "executor" and not node.path.endswith(LOOK):
         endings.skip(state, node, "when", "dry run")
         return True
     unfinished = [n for path in definition.after or () if (n := job.nodes[path]).output is None]

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plan import Job as JobSpec
-from pentabus.shared.records import DELIVERY, ROOT, Group, JobRecord, NodeDef, NodeState
+from pentabus.shared.records import DELIVERY, LOOK, ROOT, Group, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText
 
 Likeness: TypeAlias = tuple[str, ...]
@@ -135,7 +135,7 @@ class Node:
 
     @property
     def calls_tool(self) -> bool:
-        own = self.path.startswith(("output#", DELIVERY))
+        own = self.path.startswith(("output#", DELIVERY)) or self.path.endswith(LOOK)
         return self.definition.role == "executor" and self.spec.action is not None and not own
 
     @property

@@ -6,11 +6,12 @@ by its output, its checks and a verdict.
 
 from collections import Counter
 
-from pentabus.coordinator.growth import add_internal
+from pentabus.coordinator.growth import add_internal, catalog_of
 from pentabus.coordinator.model import Job, Node
 from pentabus.coordinator.state import State
+from pentabus.shared.catalog import FILE_TOOLS, allows
 from pentabus.shared.graph import Reads
-from pentabus.shared.records import LEARNING
+from pentabus.shared.records import LEARNING, LOOK
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json
 
@@ -20,10 +21,26 @@ def ask_planner(state: State, owner: Node, **feedback: str) -> None:
     unasked = owner.inner("recall#1") not in owner.job.nodes
     if unasked and owner.job.spec.archive and state.settings.memory.top_k:
         after.append(add_internal(state, owner, "recall#1", "memory", "recall", goal).path)
+    if owner.inner(LOOK) not in owner.job.nodes and _reads_files(state, owner):
+        uses = [] if owner.parent else ["inputs"]  # a sub-agent gets only what its goal says
+        look = add_internal(state, owner, LOOK, "executor", "look", goal, uses)
+        look.spec.on_failure = "continue"
+        after.append(look.path)
     group.steps += 1
     state.touch(owner)
     path = f"plan#{group.round + 1}"
     add_internal(state, owner, path, "planner", "plan", goal | feedback, after=after)
+
+
+def _reads_files(state: State, owner: Node) -> bool:
+    """Say whether a model will choose the agent's calls, and may choose ones that read files."""
+    if _agent(state, owner).strategy not in ("plan", "react", "hybrid", "single"):
+        return False
+    catalog = catalog_of(state, owner)
+    return any(
+        allows(owner.job.spec.tools, name) and (catalog is None or name in catalog)
+        for name in FILE_TOOLS
+    )
 
 
 def goes_on(owner: Node) -> bool:

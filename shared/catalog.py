@@ -10,6 +10,7 @@ from pentabus.shared.references import is_reference
 from pentabus.shared.values import Json, dump, kind_of, shorten
 
 ISOLATED = "isolated"  # the queue of isolated tools, which must not hold up the others
+FILE_TOOLS = frozenset({"read_file", "query", "ls", "find"})  # with none, a goal gets no look
 _TYPES: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "string": ("text", str),
     "integer": ("a whole number", (int, float)),
@@ -32,6 +33,7 @@ class ToolSpec:
     queue: str = "executor"
     threaded: bool = False  # a plain `def`, which needs one of a worker's few threads
     agent: bool = False
+    built_in: bool = False
 
 
 Catalog: TypeAlias = Mapping[str, ToolSpec]

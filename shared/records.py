@@ -24,6 +24,7 @@ from pentabus.shared.wire import Codec, in_bulk
 FORMAT = 1
 ROOT = ""
 DELIVERY = "webhook#1"  # the one node of a job that delivers another's webhook
+LOOK = "look#1"  # the node that looks at a goal's files before the first turn
 LEARNING = "learn#1"  # the path of the node that distils a job once it is done
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]

@@ -1,5 +1,7 @@
 """Tools that work on values alone: `compute` and `template`."""
 
+from pentabus.agents.builtin.division import with_true_division
+from pentabus.agents.builtin.numbers import whole
 from pentabus.agents.builtin.quoting import into_jinja
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared import confined, expressions
@@ -7,13 +9,21 @@ from pentabus.shared.values import Json, dump
 
 
 @tool(read_only=True)
-async def compute(expression: str, values: dict[str, Json] | None = None, *, ctx: Context) -> Json:
-    """Evaluate a CEL expression, such as `a * 2` or `sum(rows.map(r, r.price))`.
-
-    Args:
-        values: The names that the expression uses
-    """
-    return await expressions.evaluate(expression, values or {}, ctx.settings.limits)
+async def compute(
+    expression: str,
+    values: dict[str, Json] | None = None,
+    true_division: bool = False,
+    *,
+    ctx: Context,
+) -> Json:
+    """Work out arithmetic on numbers, or any CEL expression over the names in `values`."""
+    if not true_division:
+        return await expressions.evaluate(expression, values or {}, ctx.settings.limits)
+    expressions.names(expression)  # a fault is worded for the expression as it was written
+    result = await expressions.evaluate(
+        with_true_division(expression), values or {}, ctx.settings.limits
+    )
+    return whole(result) if isinstance(result, float) else result
 
 
 @tool(read_only=True)

@@ -10,7 +10,12 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.client import Listener
 
 _DELTA_SECONDS = 0.05
-_REPLY = re.compile(r'\s*\{\s*"reply"\s*:\s*"')
+_CHARACTERS = r'(?:[^"\\]|\\.)*+'
+_REPLY = re.compile(
+    rf'\s*\{{(?:\s*"thought"\s*:\s*"{_CHARACTERS}"\s*,)?(?:\s*"next"\s*:\s*\{{)?'
+    rf'\s*"reply"\s*:\s*("{_CHARACTERS})',
+    re.DOTALL,
+)
 
 
 class Deltas(Listener):
@@ -51,6 +56,6 @@ class ReplyDeltas(Deltas):
 
     def _words(self) -> str:
         with suppress(ValueError):
-            if _REPLY.match(self._text):
-                return str(from_json(self._text, allow_partial="trailing-strings").get("reply", ""))
+            if found := _REPLY.match(self._text):
+                return str(from_json(found[1], allow_partial="trailing-strings"))
         return ""

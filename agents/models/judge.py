@@ -1,12 +1,14 @@
-"""Ask a model whether a job reached its goal, and read its verdict in whatever form it comes."""
+"""Ask a model whether a job reached its goal. Only an exact verdict counts as acceptance."""
 
 import re
 from contextlib import suppress
 
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.findings import findings_of
 from pentabus.agents.models.client import Call, complete_as, shrinking
+from pentabus.agents.models.files import view
 from pentabus.agents.models.history import history
-from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
+from pentabus.agents.models.text import Message, clip, json_values, prompt_file
 from pentabus.shared.errors import InputError
 from pentabus.shared.records import Snapshot
 from pentabus.shared.settings import Settings
@@ -21,12 +23,13 @@ _SCHEMA = {
     "required": ["reason", "verdict"],
     "additionalProperties": False,
 }
-_YES = "accept(ed|able)?|approved?|pass(e[ds])?|yes|true|ok$|success(ful)?|satisfied|achieved|met"
+_YES = "accept(ed|able)?|approved?|pass(e[ds])?|yes|true|ok|success(ful)?|satisfied|achieved|met"
 _NO = r"reject(ed)?|fail(s|ed|ure)?|no(?! +\w)|not|false|rework|revise|retry|escalate"
 _VERDICT_KEY = re.compile(f"(is_|goal_)?({_YES}|done|complete|correct|valid)|verdict|decision")
 _WEAK_KEYS = ("result", "status", "answer", "outcome")
 _REASON_KEY = re.compile("reason|feedback|explanation|critique|comment|issues|why|message")
-_WORD = re.compile(rf"\W*(?:verdict\W+)?(?:(?P<yes>{_YES})|{_NO})\b", re.IGNORECASE)
+_ACCEPTS = re.compile(rf"[\s*`]*(verdict[\s*:]+)?({_YES})[\s*`.!]*", re.IGNORECASE)
+_REJECTS = re.compile(rf"\W*(verdict\W+)?({_NO})\b", re.IGNORECASE)
 
 
 async def judge(
@@ -47,14 +50,15 @@ async def judge(
     async def ask(window: int) -> tuple[bool, str]:
         reply = model.output_within(window)
         room = window - reply
-        case = "".join(f"{k}: {clip(dump(v), room // 16)}\n" for k, v in context.items() if v) + (
-            f"Calls:\n{history(nodes, room // 10)}\n"
+        files = view(findings_of(snapshot), room // 6, sql=True).text
+        case = "".join(f"{k}: {clip(dump(v), room // 16)}\n" for k, v in context.items() if v)
+        case += f"{files}\n\n" * bool(files) + (
+            f"Calls:\n{history(nodes, room // 6) or '(none)'}\n"
             f"Result: {clip(dump(output), room // 3)}\n"
             f"Goal: {spec.goal}"
         )
         messages: list[Message] = [
             {"role": "system", "content": prompt_file("judge.md")},
-            *turns(load(prompt_file("verdicts.json"))),
             {"role": "user", "content": case},
         ]
         call = Call(
@@ -72,20 +76,22 @@ def read_verdict(text: str) -> tuple[bool, str]:
             fields = {key.lower(): field for key, field in fields.items()}
             keys = [key for key in fields if _VERDICT_KEY.fullmatch(key)]
             keys = keys or [key for key in _WEAK_KEYS if key in fields]
-            if votes := {_vote(fields[key]) for key in keys} - {None}:
+            votes = {_vote(fields[key]) for key in keys}
+            if False in votes or votes == {True}:
                 reasons = [v for key, v in fields.items() if _REASON_KEY.search(key) and v]
                 reason = "; ".join(r if isinstance(r, str) else dump(r) for r in reasons)
                 return False not in votes, reason or "it gave no reason"
     lines = text.strip().splitlines()
     if lines and not lines[0].startswith(("{", "[", "```")):
-        for line in (lines[-1] if "verdict" in lines[-1].lower() else "", lines[0], lines[-1]):
-            if (vote := _vote(line)) is not None:
-                return vote, text.strip()
+        stated = [line for line in (lines[-1], lines[0]) if re.match(r"(?i)\W*verdict\b", line)]
+        if (vote := _vote(stated[0] if stated else text)) is not None:
+            return vote, text.strip()
     raise InputError('it must be JSON of the form {"reason": "...", "verdict": "accept"|"reject"}')
 
 
 def _vote(value: Json) -> bool | None:
     if isinstance(value, bool):
         return value
-    found = _WORD.match(value) if isinstance(value, str) else None
-    return bool(found["yes"]) if found else None
+    if isinstance(value, str) and _ACCEPTS.fullmatch(value):
+        return True
+    return False if isinstance(value, str) and _REJECTS.match(value) else None

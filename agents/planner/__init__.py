@@ -8,13 +8,14 @@ from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.client import shrinking
-from pentabus.agents.planner import custom, guards, planning, react, routing
+from pentabus.agents.planner import custom, guards, objections, planning, react, routing
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.turns import MEMO, Memo
 from pentabus.agents.toolbox import import_object
 from pentabus.shared.messages import Done, Expand, Failed, Outcome
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import STRATEGIES
+from pentabus.shared.values import load
 
 
 class Planner:
@@ -50,7 +51,10 @@ class Planner:
                 return await react.reply(situation)
             return await react.turn(situation)
 
-        return await shrinking(situation.attempt, situation.window, turn)
+        outcome = await shrinking(situation.attempt, situation.window, turn)
+        if isinstance(outcome, Done):
+            return objections.to_unread(situation, load(outcome.output)) or outcome
+        return outcome
 
 
 def _phase(situation: Situation) -> str:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pentabus.agents.models.text import count_tokens
+from pentabus.agents.models.tool_calls import mend_arguments
 from pentabus.agents.planner.reading import id_for
 from pentabus.agents.planner.shortlist import best_for
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.turns import Observation, Turn
-from pentabus.shared.catalog import ToolSpec, check_call
+from pentabus.shared.catalog import Catalog, ToolSpec, check_call
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
@@ -27,7 +28,7 @@ def _served(name: str, description: str, **kinds: str) -> ToolSpec:
 READ_RESULT = _served(
     "read_result", "Read an earlier result that was cut, by its id.", id="string", offset="integer"
 )
-FIND_TOOLS = _served("find_tools", "Search for more tools, by what they do.", query="string")
+FIND_TOOLS = _served("find_tools", "Get more tools, if none here fits.", query="string")
 
 
 def expand(situation: Situation, turn: Turn) -> Expand:
@@ -49,6 +50,25 @@ def expand(situation: Situation, turn: Turn) -> Expand:
         noted.append(call)
     situation.memo.turn = replace(turn, calls=noted)
     return Expand(nodes, again=True)
+
+
+def search_in(listed: list[Json], catalog: Catalog) -> Observation | None:
+    """Return a plan's call of find_tools, if it has one."""
+    for call in listed if FIND_TOOLS.name not in catalog else ():
+        if isinstance(call, dict) and call.get("name") == FIND_TOOLS.name:
+            return Observation("", FIND_TOOLS.name, call.get("arguments") or {})
+    return None
+
+
+def mended(name: str, arguments: Json, catalog: Catalog) -> Json:
+    """Return the arguments of a model's call as the model meant them."""
+    if not (tool := catalog.get(name)):
+        return arguments
+    arguments = mend_arguments(arguments, tool.parameters)
+    computes = tool.built_in and name == "compute" and isinstance(arguments, dict)
+    if computes and "/" in str(arguments.get("expression")):
+        return {**arguments, "true_division": True}  # in CEL, 7 / 2 is 3
+    return arguments
 
 
 def _node(situation: Situation, call: Observation) -> Node | None:

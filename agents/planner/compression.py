@@ -118,7 +118,8 @@ def _cut(turn: Turn, unit: int, weights: Weights) -> Turn:
         cut = call.cut or output != call.output or error != call.error
         calls.append(replace(call, arguments=arguments, output=output, error=error, cut=cut))
     user = trim(turn.user, max(4 * results, 8 * _LEAST))
-    return Turn(user, trim(turn.text, replies), calls, trim(turn.reasoning, replies), turn.earlier)
+    text, reasoning = trim(turn.text, replies), trim(turn.reasoning, replies)
+    return replace(turn, user=user, text=text, calls=calls, reasoning=reasoning)
 
 
 def _digest(turns: list[Turn], tokens: int) -> str:

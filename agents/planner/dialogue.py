@@ -20,7 +20,10 @@ def dialogue(
     """Return a whole prompt that fits the window, and whether anything was cut for that."""
     task = _user(situation.task())
     taken = prompt_tokens([*opening, *task], tools)
-    fitted = fit(situation, situation.earlier + situation.turns, taken, render)
+    turns = []
+    for turn in situation.turns:
+        turns += [turn, Turn(turn.objection)] if turn.objection else [turn]
+    fitted = fit(situation, situation.earlier + turns, taken, render)
     before = [message for turn in fitted.turns if turn.earlier for message in render(turn)]
     after = [message for turn in fitted.turns if not turn.earlier for message in render(turn)]
     messages = list(opening)

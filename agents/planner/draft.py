@@ -1,15 +1,18 @@
 """A plan as the model writes it: nodes that can start early, then the checked whole."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from pentabus.agents.models.deltas import ReplyDeltas
-from pentabus.agents.planner.reading import Namer, find_plan, named_apart
+from pentabus.agents.planner import calls, steps
+from pentabus.agents.planner.reading import Decision, Namer, find_decision, named_apart
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.stream import NodeStream
+from pentabus.agents.planner.turns import Observation
 from pentabus.shared import references
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.graph import check_plan
-from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
 from pentabus.shared.schema import Strict, validate
 from pentabus.shared.values import Json, dump, load, nests_deeper
@@ -17,7 +20,18 @@ from pentabus.shared.values import Json, dump, load, nests_deeper
 _MOST_EARLY_NODES = 200  # each costs a round trip, and a check against those before it
 
 
-class _Plan(Strict):
+@dataclass(slots=True)
+class Plan:
+    """A model's decision, with its calls as checked nodes."""
+
+    decision: Decision
+    nodes: list[Node] = field(default_factory=list)  # those that are to run
+    result: str | None = None  # the id of the last call
+    tools: list[str] = field(default_factory=list)  # of all its calls, whether they run or not
+    search: Observation | None = None  # a call of find_tools, which the Planner answers itself
+
+
+class _Nodes(Strict):
     nodes: list[Node]
 
 
@@ -25,16 +39,18 @@ class Draft(ReplyDeltas):
     def __init__(self, situation: Situation, early: bool) -> None:
         super().__init__(situation.attempt)
         self.added: dict[str, Node] = {}
+        planned = situation.snapshot.planned(situation.owner).values()
         self.finished = {
-            name: node.definition.node
-            for name, node in situation.snapshot.planned(situation.owner).items()
+            node.definition.node.id: node.definition.node
+            for node in sorted(planned, key=lambda node: node.definition.order)
             if node.state.status == "done"
         }
         self._catalog = situation.catalog
+        self._mend = partial(calls.mended, catalog=self._catalog)
         self._limits = situation.settings.limits
         self._inputs = load(situation.snapshot.inputs)
         self._most_early = _MOST_EARLY_NODES if early else 0
-        self._stream, self._namer = NodeStream(), Namer(self.finished)
+        self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
 
     async def hear(self, text: str) -> None:
         await super().hear(text)
@@ -51,25 +67,29 @@ class Draft(ReplyDeltas):
             await self._attempt.add_nodes(ready)
 
     def restart(self) -> bool:
-        self._stream, self._namer = NodeStream(), Namer(self.finished)
+        self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
         return super().restart() and not self.added
 
-    def read(self, text: str) -> Json:
-        """Return the Expand or the reply in a text, or raise an InputError with its fault."""
-        found = find_plan(text)
-        if isinstance(found, dict) and not self.added:
-            return found["reply"]
-        if not isinstance(found, list) or not found:
-            raise InputError('it has no calls; to answer without a tool, write {"reply": "..."}')
-        listed = named_apart(self._nodes(found, Namer(self.finished)))
-        nodes = [node for node in listed if node != self.finished.get(node.id)]
+    def read(self, text: str) -> Plan:
+        """Return what a text asks for, or raise an InputError with its fault."""
+        decision = find_decision(text)
+        if not self.added and (search := calls.search_in(decision.calls, self._catalog)):
+            return Plan(decision, search=search)
+        listed = named_apart(self._nodes(decision.calls, Namer(self.finished, self._mend)))
+        if decision.goes_on:
+            nodes = steps.new_calls(listed, self.finished, self._catalog)
+        else:
+            nodes = [node for node in listed if node != self.finished.get(node.id)]
         check_plan(nodes, self._catalog, finished=self.finished)
         by_id = self.finished | {node.id: node for node in nodes}
         for node in nodes:
             self._check_references(node, by_id)
         if changed := [name for name, node in self.added.items() if by_id.get(name) != node]:
             raise InputError(f'node "{changed[0]}" was started, and is not in the final plan')
-        return Expand(nodes, listed[-1].id)
+        tools = [node.action for node in listed if node.action]
+        if decision.goes_on:
+            nodes = listed = steps.reads_first(nodes, self._catalog)
+        return Plan(decision, nodes, listed[-1].id if listed else None, tools)
 
     def _nodes(self, values: Sequence[Json], namer: Namer) -> list[Node]:
         limits = self._limits
@@ -78,17 +98,22 @@ class Draft(ReplyDeltas):
         if nests_deeper(values, limits.nesting):
             raise InputError(limits.exceeded("it nests too deeply", "nesting"))
         values = [namer.as_node(value) for value in values]
-        return validate(_Plan, {"nodes": values}).nodes
+        return validate(_Nodes, {"nodes": values}).nodes
 
     def _early(self, value: Json) -> Node | None:
         """Return the node if running it can do no harm, whatever the rest of the plan says."""
+        if not self._most_early:
+            return None
         known = self.finished | self.added
         try:
             [node] = self._nodes([load(dump(value))], self._namer)
             [step] = check_plan([node], self._catalog, finished=known)
             self._check_references(node, known)
         except (InputError, ValueError):
+            self._most_early = 0  # its id may yet change, and with it what later nodes refer to
             return None
+        if node.action in steps.WRITERS:
+            self._most_early = 0
         if node.action is None or node.save_as or node.approval or "vars" in step.uses:
             return None
         return node if self._catalog[node.action].read_only else None

@@ -15,22 +15,26 @@ _REFERENCE = {"type": "string", "pattern": f"^[$][{{][{{] {_PATH} [}}][}}]$"}
 _KINDS = ("string", "number", "boolean", "array", "object")
 
 
-def plan_schema(catalog: Catalog) -> dict[str, Json]:
+def plan_schema(catalog: Catalog, reply: dict[str, Json] | None) -> dict[str, Json]:
+    """A thought, then calls, a reply that fits `reply` if one may be given, or giving up."""
     wiring = {
         "id": _ID,  # after the call: a small model that names it first picks the tool to suit
         "for_each": {"anyOf": [_REFERENCE, {"type": "array", "items": _anything()}]},
-        "depends_on": {"type": "array", "items": _TEXT},
-        "when": _TEXT,
-        "on_failure": {"type": "string", "enum": ["continue"]},
     }
-    return _calls_or_reply(catalog, wiring)
+    ways = {"calls": _calls(catalog, wiring)} if catalog else {}
+    if reply is not None:
+        ways["reply"] = _value(reply, referring=False, depth=0)
+    ways["cannot"] = _TEXT
+    # Some servers refuse `anyOf` at the top, hence `next`.
+    choice = {"anyOf": [_closed({key: schema}, [key]) for key, schema in ways.items()]}
+    return _closed({"thought": _TEXT, "next": choice}, ["thought", "next"])
 
 
 def turn_schema(catalog: Catalog) -> dict[str, Json]:
-    return _calls_or_reply(catalog, {})
+    return _closed({"calls": _calls(catalog, {}), "reply": _TEXT}, [])
 
 
-def _calls_or_reply(catalog: Catalog, wiring: dict[str, Json]) -> dict[str, Json]:
+def _calls(catalog: Catalog, wiring: dict[str, Json]) -> dict[str, Json]:
     """Only calls that have `wiring`, a plan's, can refer to each other."""
 
     def call(names: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
@@ -42,8 +46,7 @@ def _calls_or_reply(catalog: Catalog, wiring: dict[str, Json]) -> dict[str, Json
         item = call([tool.name for tool in tools], {"type": "object"})
     else:
         item = {"anyOf": [call([t.name], _object(t.parameters, bool(wiring))) for t in tools]}
-    # Some servers refuse `anyOf` at the top, so both keys are optional.
-    return _closed({"calls": {"type": "array", "items": item, "minItems": 1}, "reply": _TEXT}, [])
+    return {"type": "array", "items": item, "minItems": 1}
 
 
 def _object(schema: Json, referring: bool, depth: int = 0) -> dict[str, Json]:

@@ -1,27 +1,35 @@
-"""A turn of `plan`: the model writes a whole graph of calls, or replies if it needs none."""
+"""A turn of `plan`: the model writes a graph of calls, sees its results, and goes on or replies."""
 
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.planner.draft import Draft
+from pentabus.agents.planner import calls, objections
+from pentabus.agents.planner.draft import Draft, Plan
 from pentabus.agents.planner.form import plan_schema
 from pentabus.agents.planner.prompt import planning_messages
 from pentabus.agents.planner.react import replied
 from pentabus.agents.planner.shortlist import shortlist
 from pentabus.agents.planner.signatures import signature
 from pentabus.agents.planner.situation import Situation
+from pentabus.agents.planner.turns import Observation, Turn
+from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import ModelError
 from pentabus.shared.graph import check_plan
 from pentabus.shared.messages import Expand, Failed, Outcome
+from pentabus.shared.values import Json
+
+CANNOT = "the agent cannot do this"
 
 
 async def turn(situation: Situation) -> Outcome:
     offered = shortlist(situation, lambda tool: count_tokens(signature(tool, brief=True)))
+    if len(offered) < len(situation.catalog):
+        offered = {**offered, calls.FIND_TOOLS.name: calls.FIND_TOOLS}
     switch = situation.agent.switch if situation.agent.strategy == "hybrid" else None
     # A node that starts early is neither watched nor counted, and a turn that then fails leaves
     # no memo of its route.
     watched = bool(switch and (switch.steps or switch.when))
     draft = Draft(situation, early=not watched and situation.memo.route is None)
-    call = situation.call(planning_messages(situation, offered), draft, plan_schema(offered))
+    call = situation.call(planning_messages(situation, offered), draft, _form(situation, offered))
     try:
         plan = await complete_as(situation.attempt, situation.settings, call, "plan", draft.read)
     except ModelError as error:
@@ -31,12 +39,56 @@ async def turn(situation: Situation) -> Outcome:
         return Failed(str(error), cause="rejected")
     finally:
         draft.flush()
-    if not isinstance(plan, Expand):
-        return replied(situation, plan)
+    situation.memo.barred = []
+    if plan.decision.cannot:
+        return Failed(f"{CANNOT}: {plan.decision.cannot}", cause="escalated")
+    if not plan.decision.calls:
+        return _reply(situation, plan)
+    if plan.search:
+        return calls.expand(situation, Turn(calls=[plan.search]))
+    if not plan.decision.goes_on:
+        expansion = Expand(plan.nodes, plan.result)
+    elif not plan.nodes:
+        return _repeated(situation, plan)
+    elif not draft.added and (objection := objections.to_calls(situation, plan.nodes)):
+        return objection
+    else:
+        expansion = Expand(plan.nodes, plan.result, again=not situation.is_last_step)
     if switch:
-        plan.watch = switch.when
+        expansion.watch = switch.when
         if switch.steps and len(plan.nodes) > (left := switch.steps - situation.calls_made):
             steps = check_plan(plan.nodes, finished=draft.finished)
             first = sorted(steps, key=lambda step: -step.rank)[:left]  # each before its dependants
-            plan.nodes, plan.again = [step.node for step in first], True
-    return plan
+            expansion.nodes, expansion.again = [step.node for step in first], True
+    if plan.decision.goes_on and expansion.again:
+        made = [Observation(node.id, node.action or "group") for node in expansion.nodes]
+        situation.memo.turn = Turn(calls=made)
+    return expansion
+
+
+def _form(situation: Situation, offered: Catalog) -> dict[str, Json]:
+    """Leave out of the schema what would only be sent back."""
+    tools = {name: tool for name, tool in offered.items() if name not in situation.memo.barred}
+    tables = any(file.named and file.tables for file in situation.findings.files)
+    must_call = bool(tools and (tables or situation.files.unread) and not situation.calls_made)
+    reply = None if must_call else situation.output_schema or {"type": "string"}
+    return plan_schema(tools, reply)
+
+
+def _reply(situation: Situation, plan: Plan) -> Outcome:
+    reply, goes_on = plan.decision.reply, plan.decision.goes_on
+    if goes_on and (objection := objections.to_reply(situation, reply)):
+        return objection
+    seen = any(not call.error for turn in situation.turns for call in turn.calls)
+    situation.memo.reviewed = goes_on and seen
+    return replied(situation, reply)
+
+
+def _repeated(situation: Situation, plan: Plan) -> Outcome:
+    """Every call of the plan has been made. Take their tools away for a turn, to break the loop."""
+    objection = "You have made that call already, and its result is above. Go on from there."
+    if sum(turn.objection == objection for turn in situation.turns) >= situation.agent.max_repeats:
+        loop = "a loop: the model keeps asking for calls that it has made (max_repeats)"
+        return Failed(loop, cause="escalated")
+    situation.memo.barred = plan.tools
+    return objections.send_back(situation, objection)

@@ -7,18 +7,12 @@ from pentabus.agents.models.client import NoToolsError, complete, complete_as
 from pentabus.agents.models.deltas import Deltas, ReplyDeltas
 from pentabus.agents.models.question import fitting, spoken
 from pentabus.agents.models.servers import dialect_of
-from pentabus.agents.models.text import (
-    Message,
-    count_tokens,
-    json_values,
-    prompt_file,
-    schema_tokens,
-    turns,
-)
+from pentabus.agents.models.text import Message, count_tokens, prompt_file, schema_tokens
 from pentabus.agents.models.tool_calls import ToolCall
 from pentabus.agents.planner import calls
 from pentabus.agents.planner.dialogue import dialogue, in_json, native, plain, wire_name
 from pentabus.agents.planner.form import turn_schema
+from pentabus.agents.planner.reading import find_decision
 from pentabus.agents.planner.shortlist import shortlist
 from pentabus.agents.planner.signatures import signature
 from pentabus.agents.planner.situation import Situation
@@ -79,7 +73,7 @@ async def _native(situation: Situation) -> Outcome:
         return replied(situation, spoken(call, answer))
     names = {wire_name(name): name for name in situation.catalog}
     made = [_asked(sent, names.get(sent.name, sent.name), answer.cut) for sent in answer.calls]
-    return calls.expand(situation, Turn("", answer.text, made, answer.reasoning))
+    return _expand(situation, Turn("", answer.text, made, answer.reasoning))
 
 
 def _asked(sent: ToolCall, tool: str, cut: str | None) -> Observation:
@@ -96,8 +90,7 @@ async def _in_json(situation: Situation) -> Outcome:
 
     def opening() -> list[Message]:
         listed = "Tools:\n" + "\n".join(map(signature, offered.values()))
-        system = _system([prompt_file("react.md"), listed, *situation.instructions()])
-        return [*system, *turns(load(prompt_file("turns.json")))]
+        return _system([prompt_file("react.md"), listed, *situation.instructions()])
 
     messages, cut = dialogue(situation, opening(), in_json)
     if not cut:
@@ -110,7 +103,7 @@ async def _in_json(situation: Situation) -> Outcome:
     finally:
         deltas.flush()
     if isinstance(decided, Turn):
-        return calls.expand(situation, decided)
+        return _expand(situation, decided)
     return replied(situation, decided)
 
 
@@ -118,15 +111,17 @@ def _read(text: str) -> Json:
     """Return the Turn that a model's JSON asks for, or its reply."""
     if text.strip() and not {"{", "["} & set(text):
         return text.strip()
-    for value in json_values(text):
-        fields = value if isinstance(value, dict) else {"calls": value}
-        listed = [fields] if "name" in fields else fields.get("calls")
-        if listed and isinstance(listed, list) and all(isinstance(c, dict) for c in listed):
-            made = [Observation("", str(c.get("name")), c.get("arguments") or {}) for c in listed]
-            return Turn(calls=made)
-        if fields.get("reply") not in (None, ""):
-            return fields["reply"]
-    raise InputError('it must be {"calls": [{"name", "arguments"}, ...]} or {"reply": "..."}')
+    decision = find_decision(text)
+    if not all(isinstance(call, dict) for call in decision.calls):
+        raise InputError('each call must be {"name": ..., "arguments": {...}}')
+    made = [Observation("", str(c.get("name")), c.get("arguments") or {}) for c in decision.calls]
+    return Turn(calls=made) if made else decision.cannot or decision.reply
+
+
+def _expand(situation: Situation, turn: Turn) -> Outcome:
+    for call in turn.calls:
+        call.arguments = calls.mended(call.tool, call.arguments, situation.catalog)
+    return calls.expand(situation, turn)
 
 
 def _offered(situation: Situation, chosen: Catalog) -> dict[str, ToolSpec]:

@@ -1,11 +1,12 @@
-"""Find the plan in a model's text, and turn its calls into nodes.
+"""Read what a model decided from its text, and turn its calls into nodes.
 
 A model is asked for calls with a `name` and `arguments`, the form that it was trained on. Nodes as
 a job's file has them are read too.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain, count
 
 from pentabus.agents.models.text import json_values
@@ -17,25 +18,44 @@ from pentabus.shared.values import Json
 _FIELDS = {"name": "action", "arguments": "input"}
 
 
-def find_plan(text: str) -> list[Json] | dict[str, Json]:
+@dataclass(slots=True)
+class Decision:
+    """Calls, a reply, or the reason why the goal cannot be reached."""
+
+    calls: list[Json] = field(default_factory=list)
+    reply: Json = None
+    cannot: str | None = None
+    # It came with a `thought` or under `next`, so the model expects to see what its calls return.
+    # A bare list of calls is a whole plan, whose last result is the job's.
+    goes_on: bool = False
+
+
+def find_decision(text: str) -> Decision:
     """Return the first JSON in a text that is meant as a list of calls, or as a reply."""
-    doubtful: list[Json] | None = None  # a plan, unless a surer one follows
+    doubtful: Decision | None = None  # it counts unless a surer one follows
     for value in json_values(text):
+        goes_on = isinstance(value, dict) and bool(value.keys() & {"thought", "next"})
+        if goes_on:
+            value = value.get("next") or value
         if isinstance(value, dict):
             listed = value.get("calls", value.get("nodes", value.get("plan")))
             if value.get("reply") not in (None, "") and not listed:
-                return value
+                return Decision(reply=value["reply"], goes_on=goes_on)
+            if value.get("cannot") and not listed:
+                return Decision(cannot=str(value["cannot"]), goes_on=goes_on)
             lone = value.keys() & {"action", "arguments"} or {"id", "plan"} <= value.keys()
-            value = [value] if lone else listed
+            value = [value] if lone or ("name" in value and not listed) else listed
         if isinstance(value, list):
             keys = {key for call in value if isinstance(call, dict) for key in call}
             if keys & {"action", "arguments", "plan"}:
-                return value
-            if not doubtful and (keys & {"id", "name"} or not value):
-                doubtful = value
-    if doubtful is not None:
+                return Decision(value, goes_on=goes_on)
+            if not (doubtful and doubtful.calls) and (keys & {"id", "name"} or not value):
+                doubtful = Decision(value, goes_on=goes_on)
+    if doubtful and doubtful.calls:
         return doubtful
-    raise InputError('it must be JSON: {"calls": [{"name", "arguments"}, ...]} or {"reply": "..."}')
+    if doubtful:
+        raise InputError('it has no calls; to answer without a tool, write {"reply": "..."}')
+    raise InputError('it must be JSON in the form that was asked for, with "calls" or "reply"')
 
 
 class Namer:
@@ -44,7 +64,8 @@ class Namer:
     A call with no id is named for its tool or, if it repeats a finished one, is that node.
     """
 
-    def __init__(self, finished: Mapping[str, Node]) -> None:
+    def __init__(self, finished: Mapping[str, Node], mend: Callable[[str, Json], Json]) -> None:
+        self._mend = mend
         self._finished = finished
         self._taken: set[str] = set()
         self._unused: dict[str, Iterator[str]] = {}
@@ -54,6 +75,8 @@ class Namer:
             return call
         # Servers that enforce a schema strictly write null for each field that is left out.
         node = {_FIELDS.get(key) or key: v for key, v in call.items() if v not in (None, {})}
+        if "input" in node:
+            node["input"] = self._mend(str(node.get("action")), node["input"])
         if "id" not in node and isinstance(tool := node.get("action"), str):
             names = chain(self._repeated(node), self._fresh(id_for(tool)))
             node["id"] = next(id for id in names if id not in self._taken)

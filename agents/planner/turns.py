@@ -44,6 +44,7 @@ class Turn:
     calls: list[Observation] = field(default_factory=list)
     reasoning: str = ""
     earlier: bool = False  # it is another job of the conversation
+    objection: str = ""  # why its reply or its calls were sent back
 
 
 @dataclass(slots=True)
@@ -54,6 +55,8 @@ class Memo:
     reacting: bool = False
     window: int | None = None  # once the server has turned out to have a smaller one
     found: list[str] = field(default_factory=list)  # tools that the model has looked up
+    barred: list[str] = field(default_factory=list)  # tools that the next turn is not to call
+    reviewed: bool = False  # its reply was written with the results in view, and passed
     turn: Turn | None = None  # its calls have results only if no node was made for them
 
 

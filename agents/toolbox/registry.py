@@ -46,6 +46,8 @@ class Toolbox:
         if not only_extra:
             for name in builtin.MODULES:
                 built_in += _tools_of(importlib.import_module(f"pentabus.agents.builtin.{name}"))
+            for tool in built_in:
+                tool.spec.built_in = True
             installed += _installed()
             if not settings.toolbox.search:
                 built_in = [tool for tool in built_in if tool.name != "search_web"]

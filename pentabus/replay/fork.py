@@ -33,6 +33,7 @@ from pentabus.shared.records import (
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
 
+_OPENING = ("_plan", "_recall", "_look")  # the ids of the nodes that open a round
 _UNCLAIMED_MS = "3600000"
 
 
@@ -109,7 +110,7 @@ class Fork:
         """Take the group around a node back to when that node had not run."""
         parent, siblings = self._nodes[own.parent], self.recording.children[own.parent]
         group = parent.state.group or Group()
-        plans = own.node.id in ("_plan", "_recall") and "#" in own.path
+        plans = own.node.id in _OPENING and "#" in own.path
         later: dict[str, list[str]] = {}
         for sibling in siblings:
             for path in sibling.definition.after or ():
@@ -120,7 +121,7 @@ class Fork:
         anew = set(again) - ({own.path} if own.path != self.start else set())
         for sibling in siblings:
             other = sibling.definition
-            opens = other.node.id in ("_plan", "_recall") and "#" in other.path
+            opens = other.node.id in _OPENING and "#" in other.path
             closes = "#" in other.path and not opens
             if other.round < own.round:
                 continue

@@ -22,7 +22,7 @@ from pentabus.shared import expressions
 from pentabus.shared.errors import describe
 from pentabus.shared.exchanges import Exchange
 from pentabus.shared.messages import Done, Expand, Failed, Outcome, Role, Skipped, Wait
-from pentabus.shared.records import StoredNode
+from pentabus.shared.records import LOOK, StoredNode
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, dump, load
 
@@ -46,6 +46,8 @@ class Player(Executor):
         path, node = assignment.path, assignment.node
         if path == "archive#":
             return Done()
+        if path.endswith(LOOK) and path not in self._nodes:  # the recorded job had no look
+            return Done("{}")
         if (old := self._nodes.get(path)) is None or old.definition.node.action != node.action:
             self.found.append(Divergence(path, f"the record has no such {node.action or 'group'}"))
             return _never()

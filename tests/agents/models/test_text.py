@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pentabus.agents.models.judge import read_verdict
-from pentabus.agents.models.text import ThoughtFilter, clip, count_tokens, json_values, share
+from pentabus.agents.models.text import clip, count_tokens, json_values, share
+from pentabus.agents.models.thoughts import ThoughtFilter
 from pentabus.shared.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None)
@@ -74,7 +75,7 @@ def test_short_texts_stay_whole_beside_long_ones():
         ('{"ok": true, "verdict": "reject"}', False),
         ('{"status": "not accepted"}', False),
         ("true", True),
-        ("**Yes**, it does.", True),
+        ("**Yes.**", True),
         ("No. The totals are missing.", False),
         ("No figure is missing.\nVerdict: accept", True),
     ],
@@ -84,7 +85,21 @@ def test_verdicts_are_read_in_any_sensible_form(reply, accepted):
 
 
 @pytest.mark.parametrize(
-    "reply", ["", "OK, let me see", "No faults found", '{"reason": "yes"}', '{"accept": fal']
+    "reply",
+    [
+        "",
+        "OK, let me see",
+        "No faults found",
+        '{"reason": "yes"}',
+        '{"accept": fal',
+        "Success criteria were not met",
+        "Accepted: no",
+        "Pass/fail: fail",
+        "Yes, but the totals are missing.",
+        "Passed\nnone of the checks",
+        '{"verdict": "accept only with changes"}',
+        '{"ok": true, "verdict": "partly"}',
+    ],
 )
 def test_a_reply_with_no_verdict_accepts_nothing(reply):
     with pytest.raises(InputError):

@@ -146,15 +146,10 @@ async def test_an_agents_jobs_share_all_but_the_last_message(run):
     assert coffee.last.startswith("Goal: Buy coffee")
 
 
-@pytest.mark.parametrize(
-    ("tools", "shown"),
-    [(["*"], {"csv_stats", "read_file"}), (["price", "order"], {"find_user"}), (["price"], set())],
-)
-async def test_examples_come_only_where_results_can_be_passed_on(run, tools, shown):
+async def test_the_prompt_has_no_example_to_copy(run):
     with ScriptedModel([[PRICE]]) as model:
-        await run(model, GOAL | {"tools": tools})
-    examples = [m["content"] for m in model.requests[0].messages if m["role"] == "assistant"]
-    assert {json.loads(example)["calls"][0]["name"] for example in examples} == shown
+        await run(model)
+    assert [message["role"] for message in model.requests[0].messages] == ["system", "user"]
 
 
 async def test_repairs_are_bounded(run):
@@ -246,12 +241,6 @@ async def test_a_goal_with_no_model_gets_the_line_to_type(fleet):
     client = await fleet()
     result = await (await client.submit("Buy tea")).wait(30)
     assert "export OPENAI_BASE_URL=" in result.error
-
-
-async def test_tools_named_for_a_kind_of_file_in_the_goal_are_pointed_out(run):
-    with ScriptedModel([[PRICE]]) as model:
-        await run(model, GOAL | {"goal": "Turn Prices.CSV into notes.md"})
-    assert "notes.md\nTools for .csv files: csv_stats\n" in model.requests[0].last
 
 
 async def test_a_written_plan_is_told_that_its_agent_lacks_a_tool(run):

@@ -1,0 +1,36 @@
+"""What an Executor saw of a goal's files, as the output of `look#1`, for the Planner to show."""
+
+from dataclasses import dataclass, field
+
+from pentabus.shared.records import LOOK, ROOT, Snapshot
+from pentabus.shared.values import Json
+from pentabus.shared.wire import Codec
+
+
+@dataclass(slots=True)
+class SeenFile:
+    path: str
+    named: bool  # the goal gives its name; if not, it only seems to bear on the goal
+    tables: list[dict[str, Json]] = field(default_factory=list)  # see builtin/preview.py
+    text: str | None = None  # its start, if it is no table
+    characters: int = 0  # of the whole text
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Findings:
+    files: list[SeenFile] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)  # named by the goal, and not there
+    listed: list[str] = field(default_factory=list)  # the other files, if the goal names none
+    more: bool = False  # there are more than are listed
+
+
+_FINDINGS: Codec[Findings] = Codec(Findings)
+
+
+def findings_of(snapshot: Snapshot, owner: str = ROOT) -> Findings:
+    node = snapshot.nodes.get(f"{owner}.{LOOK}".lstrip("."))
+    try:
+        return _FINDINGS.decode((node and node.output) or "{}")
+    except ValueError:  # a user's own Executor answered it
+        return Findings()

@@ -1,0 +1,79 @@
+"""Word the findings of `look#1` for a prompt: a table's columns and rows, or a file's text."""
+
+from dataclasses import dataclass, field
+
+from pentabus.agents.findings import Findings, SeenFile
+from pentabus.agents.models.text import clip, count_tokens
+from pentabus.shared.values import Json, dump
+
+_SAMPLE_ROWS = 3
+_WHOLE_TABLE_TOKENS = 1000
+_LEAST_TOKENS = 64
+
+
+@dataclass(slots=True)
+class FileView:
+    text: str = ""
+    unread: list[str] = field(default_factory=list)  # named by the goal, and not shown whole
+
+
+def view(findings: Findings, tokens: int, sql: bool) -> FileView:
+    """Show the files in about `tokens`. With `sql`, tables go by the names that `query` takes."""
+    shown, parts = FileView(), {}
+    files = sorted(findings.files, key=lambda file: file.characters)
+    for done, file in enumerate(files):  # what a short one does not need goes to the longer ones
+        text, whole = _file(file, max(tokens // (len(files) - done), _LEAST_TOKENS), sql)
+        parts[file.path], tokens = text, tokens - count_tokens(text)
+        if file.named and not whole:
+            shown.unread.append(file.path)
+    blocks = [parts[file.path] for file in findings.files]
+    if findings.listed:
+        names = clip(", ".join(findings.listed), max(tokens, 4 * _LEAST_TOKENS))
+        title = "Other files" if blocks else "Files"
+        blocks.append(f"{title} in the workspace: {names}{', and more' * findings.more}")
+    blocks += [f"There is no file {path} yet." for path in findings.missing]
+    shown.text = "\n\n".join(blocks)
+    return shown
+
+
+def _file(file: SeenFile, tokens: int, sql: bool) -> tuple[str, bool]:
+    """Return a file's description, and whether that holds all of the file."""
+    if file.tables:
+        each = max(tokens // len(file.tables), _LEAST_TOKENS)
+        tables = [_table(file, table, each, sql) for table in file.tables]
+        text = "\n\n".join(text for text, _ in tables)
+        return (fitted := clip(text, tokens)), fitted == text and all(whole for _, whole in tables)
+    if file.text is None:
+        return f"The file {file.path} exists. {file.error or ''}".strip(), False
+    if len(file.text) == file.characters and count_tokens(file.text) <= tokens:
+        return f"The file {file.path} holds:\n<file>\n{file.text.rstrip()}\n</file>", True
+    start = file.text[: min(tokens, 400)].rstrip()
+    head = f"The file {file.path} has {file.characters:,} characters. It starts:"
+    return f"{head}\n<file>\n{start}\n</file>", False
+
+
+def _table(file: SeenFile, table: dict[str, Json], tokens: int, sql: bool) -> tuple[str, bool]:
+    key, count = "name" if sql else "title", table["count"]
+    kind = f"the SQL table {table['table']}" if sql else "a table"
+    lines = [f"The file {file.path} is {kind}, with {count} rows. Columns:"]
+    for column in table["columns"]:
+        values = ", ".join(_quoted(value) for value in column.get("values") or ())
+        lines.append(f"- {column[key]} {column['type']}" + (f": {values}" if values else ""))
+    rows = [" | ".join(map(_cell, row)) for row in table["rows"]]
+    room = min(tokens - count_tokens("\n".join(lines)), _WHOLE_TABLE_TOKENS)
+    whole = file.named and len(rows) == count and count_tokens("\n".join(rows)) <= room
+    if not whole:
+        rows = rows[:_SAMPLE_ROWS]
+    header = " | ".join(column[key] for column in table["columns"])
+    lines += ["All rows:" if whole else f"The first {len(rows)} rows:", header, *rows]
+    return "\n".join(lines), whole
+
+
+def _quoted(value: str) -> str:
+    return "'" + value.replace("'", "''").replace("\n", " ") + "'"
+
+
+def _cell(value: Json) -> str:
+    if value is None:
+        return "NULL"
+    return " ".join(value.split()) if isinstance(value, str) else dump(value)

@@ -1,0 +1,100 @@
+"""Decide which calls of a plan run now, when its Planner is going to see their results.
+
+A model that works turn by turn lists calls that it has made already, uses an id again, and writes
+an effect before it has seen what the effect depends on. Each of these is mended here.
+"""
+
+import re
+from collections.abc import Mapping
+from itertools import count
+
+from pentabus.shared.catalog import Catalog
+from pentabus.shared.graph import reads_of
+from pentabus.shared.plan import Node
+from pentabus.shared.tokens import tokenize
+from pentabus.shared.values import dump, load
+
+# Whatever a model lists after one of these expects to find the files as that call left them.
+WRITERS = frozenset({"write_file", "edit_file", "bash"})
+
+_REFERENCE = re.compile(r"(?<!\$)(\$\{\{\s*)(\w+)")
+
+
+def new_calls(listed: list[Node], finished: Mapping[str, Node], catalog: Catalog) -> list[Node]:
+    """Leave out the calls that have been made, unless an effect since may change their result."""
+    taken = {*finished, *(node.id for node in listed)}
+    history, names, nodes = list(finished.values()), dict[str, str](), list[Node]()
+    for node in listed:
+        node = _renamed(node, names)
+        if earlier := _still_valid(node, history, finished, catalog):
+            names[node.id] = earlier.id
+            continue
+        if node.id in finished:
+            free = next(id for n in count(2) if (id := f"{node.id[:100]}_{n}") not in taken)
+            names[node.id], node = free, node.model_copy(update={"id": free})
+            taken.add(free)
+        writers = [other.id for other in nodes if other.action in WRITERS]
+        if writers and node.id not in _needs(nodes):
+            node = node.model_copy(update={"depends_on": [*node.depends_on, writers[-1]]})
+        nodes.append(node)
+        history.append(node)
+    return nodes
+
+
+def reads_first(nodes: list[Node], catalog: Catalog) -> list[Node]:
+    """Hold back an effect that follows a read but takes nothing from it: it is a guess.
+
+    The model sees the read's result, and can then ask for the effect again.
+    """
+    kept: dict[str, Node] = {}
+    held: set[str] = set()
+    has_read = False
+    for node in nodes:
+        reads = _is_read(node, catalog)
+        if not reads and has_read and kept.keys().isdisjoint(reads_of(node).names):
+            held.add(node.id)
+        else:
+            kept[node.id] = node
+        has_read |= reads
+    while waiting := [id for id, node in kept.items() if held & _needs([node])]:
+        held.update(kept.pop(id).id for id in waiting)
+    return list(kept.values()) or nodes
+
+
+def _still_valid(
+    node: Node, history: list[Node], finished: Mapping[str, Node], catalog: Catalog
+) -> Node | None:
+    """Return the finished call that this one repeats, if its result still stands."""
+    repeatable = _is_read(node, catalog) or node.action in ("bash", "write_file")
+    for earlier in reversed(history):
+        if earlier.id in finished and _call(earlier) == _call(node):
+            return None if node.action == "receive_message" else earlier
+        if repeatable and not _is_read(earlier, catalog):
+            return None
+    return None
+
+
+def _call(node: Node) -> object:
+    return node.action, node.input, node.for_each, node.plan
+
+
+def _is_read(node: Node, catalog: Catalog) -> bool:
+    tool = catalog.get(node.action or "")
+    return bool(tool and tool.read_only)
+
+
+def _needs(nodes: list[Node]) -> set[str]:
+    return {name for node in nodes for name in (*reads_of(node).names, *node.depends_on)}
+
+
+def _renamed(node: Node, names: Mapping[str, str]) -> Node:
+    """Point a node's references at the ids that their targets have now."""
+    if names.keys().isdisjoint(_needs([node])):
+        return node
+    text = _REFERENCE.sub(lambda found: found[1] + names.get(found[2], found[2]), dump(node))
+    fields = load(text) | {"depends_on": [names.get(id, id) for id in node.depends_on]}
+    if node.when:
+        tokens = tokenize(node.when)
+        pairs = zip(["", *tokens], tokens, strict=False)
+        fields["when"] = " ".join(t if before == "." else names.get(t, t) for before, t in pairs)
+    return Node.model_validate(fields)

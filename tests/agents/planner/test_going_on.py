@@ -1,0 +1,190 @@
+"""Plan, see, go on: turns of `plan` that follow one another, with a scripted model."""
+
+import pytest
+
+from pentabus import tool
+from pentabus.testing import ScriptedModel
+
+ACCEPT = {"verdict": "accept"}
+
+
+def call(name, id=None, /, **arguments):
+    return {"name": name, "arguments": arguments} | ({"id": id} if id else {})
+
+
+def calls(*listed):
+    return {"thought": "Next.", "next": {"calls": list(listed)}}
+
+
+def reply(answer):
+    return {"thought": 'It is "known".', "next": {"reply": answer}}
+
+
+@pytest.fixture
+def sent():
+    return []
+
+
+@pytest.fixture
+def run(staffed, sent):
+    @tool(read_only=True)
+    def address(name: str) -> str:
+        """Look up a colleague's mail address."""
+        return f"{name}@shop.example"
+
+    @tool(read_only=True)
+    def outbox() -> int:
+        """Count the sent mail."""
+        return len(sent)
+
+    @tool
+    def mail(to: str) -> str:
+        """Send a mail."""
+        sent.append(to)
+        return "sent"
+
+    async def run(replies, goal="Mail sales", agent=None, **job):
+        with ScriptedModel(replies) as model:
+            client = await staffed(model, agent, [address, outbox, mail])
+            handle = await client.submit({"goal": goal, **job})
+            result = await handle.wait(30)
+        run.events = [event async for event in handle.events()]
+        return result, model.requests
+
+    return run
+
+
+@pytest.fixture
+def sales(tmp_path):
+    rows = "".join(f"{'north' if n % 2 else 'south'},{n}\n" for n in range(1, 101))
+    (tmp_path / "sales.csv").write_text("region,eur\n" + rows)
+
+
+NORTH = calls(call("query", sql="SELECT sum(eur) FROM sales WHERE region = 'north'"))
+QUESTION = "What did the north sell, in sales.csv?"
+LOOK_UP, MAIL = call("address", name="sales"), call("mail", to="sales@shop.example")
+
+
+async def test_a_question_is_answered_in_words_in_two_calls(run, sales):
+    result, requests = await run([NORTH, reply("It sold 2,500.")], QUESTION)
+    assert (result.status, result.output) == ("done", "It sold 2,500.")
+    assert "[[2500]]" in requests[1].last
+    assert requests[1].text.startswith(requests[0].text)  # so a server can cache it
+    assert "".join(e.text for e in run.events if e.type == "text.delta") == "It sold 2,500."
+
+
+async def test_the_answer_fits_the_output_schema(run, sales):
+    schema = {"type": "object", "properties": {"eur": {"type": "integer"}}, "required": ["eur"]}
+    result, _ = await run([NORTH, reply({"eur": 2500})], QUESTION, output_schema=schema)
+    assert (result.status, result.output) == ("done", {"eur": 2500})
+
+
+async def test_a_job_can_ask_for_the_judge_all_the_same(run, sales):
+    result, requests = await run([NORTH, reply("2500"), ACCEPT], QUESTION, judge=True)
+    assert result.status == "done"
+    assert "[[2500]]" in requests[2].last
+
+
+async def test_on_the_last_step_the_plan_gives_the_result(run, sales):
+    result, _ = await run([NORTH], QUESTION, {"max_steps": 1}, judge=False)
+    assert result.output["rows"] == [[2500]]
+
+
+@pytest.mark.parametrize("guess", [reply("About 120."), {"reply": "About 120."}])
+async def test_a_reply_about_an_unread_file_is_never_done(run, sales, guess):
+    result, requests = await run([guess, guess], QUESTION)
+    assert result.status == "escalated"
+    assert "no call has read sales.csv" in result.error
+    assert "no call has read sales.csv" in requests[1].last
+
+
+async def test_a_reply_from_a_file_that_was_shown_whole_needs_no_call(run, tmp_path):
+    (tmp_path / "car.txt").write_text("vmax: 75 km/h")
+    replies = [reply("120 km/h"), reply("75 km/h"), ACCEPT]
+    result, requests = await run(replies, "What is the vmax in car.txt?")
+    assert (result.status, result.output) == ("done", "75 km/h")
+    assert "a number that no call returned" in requests[1].last
+
+
+async def test_a_rounded_number_or_a_percentage_is_no_guess(run):
+    third = calls(call("compute", expression="1 / 3"))
+    result, _ = await run([third, reply("0.33, or 33.3%")], "What is a third?")
+    assert result.status == "done"
+
+
+async def test_a_claim_about_a_system_that_no_call_touched_goes_back(run, sent):
+    replies = [reply("I have sent it."), calls(LOOK_UP), calls(MAIL), reply("Sent.")]
+    result, requests = await run(replies)
+    assert (result.output, sent) == ("Sent.", ["sales@shop.example"])
+    assert "no call has looked anything up" in requests[1].last
+
+
+@pytest.mark.parametrize(("goal", "answer"), [("Good morning", "Hello!"), ("Mail it", "To whom?")])
+async def test_small_talk_and_a_question_need_no_call(run, goal, answer):
+    result, _ = await run([reply(answer), ACCEPT], goal)
+    assert (result.status, result.output) == ("done", answer)
+
+
+async def test_a_file_that_the_goal_asks_for_must_be_written(run, sales, tmp_path):
+    save = calls(call("write_file", path="north.md", content="2500"))
+    replies = [NORTH, reply("Saved."), save, reply("Saved.")]
+    result, _ = await run(replies, "Put the north's total of sales.csv in north.md")
+    assert (result.status, (tmp_path / "north.md").read_text()) == ("done", "2500")
+
+
+async def test_a_goal_that_cannot_be_done_is_escalated_with_the_reason(run):
+    result, _ = await run([{"thought": "No.", "next": {"cannot": "no tool prints"}}], "Print it")
+    assert (result.status, result.error) == (
+        "escalated",
+        "the agent cannot do this: no tool prints",
+    )
+
+
+async def test_an_effect_listed_beside_the_read_that_it_needs_waits_for_it(run, sent):
+    await run([calls(LOOK_UP, call("mail", to="sales")), calls(MAIL), reply("Sent.")])
+    assert sent == ["sales@shop.example"]
+
+
+async def test_an_effect_that_refers_to_the_read_runs_in_the_same_plan(run, sent):
+    await run([calls(LOOK_UP, call("mail", to="${{ address }}")), reply("Sent.")])
+    assert sent == ["sales@shop.example"]
+
+
+async def test_a_guessed_address_goes_back(run, sent):
+    guess = calls(call("mail", to="sales@example.com"))
+    _, requests = await run([guess, calls(LOOK_UP), calls(MAIL), reply("Sent.")])
+    assert sent == ["sales@shop.example"]
+    assert "sales@example.com is a guess" in requests[1].last
+
+
+async def test_an_effect_is_not_repeated_under_another_id(run, sent):
+    again = [calls(MAIL | {"id": f"m{n}"}) for n in range(5)]
+    result, _ = await run(again, "Mail sales@shop.example")
+    assert (result.status, sent) == ("escalated", ["sales@shop.example"])
+    assert "max_repeats" in result.error
+
+
+async def test_a_read_is_made_again_after_an_effect(run):
+    count = calls(call("outbox"))
+    result, _ = await run([count, calls(MAIL), count, reply("1")], "Mail sales@shop.example")
+    assert [node.output for node in result.nodes.values() if node.action == "outbox"] == [0, 1]
+
+
+async def test_an_id_that_is_used_again_means_the_new_call(run, sent):
+    second = calls(call("address", "a", name="tax"), call("mail", to="${{ a }}"))
+    await run([calls(LOOK_UP | {"id": "a"}), second, reply("Sent.")])
+    assert sent == ["tax@shop.example"]
+
+
+async def test_a_call_listed_after_a_write_finds_the_file_written(run):
+    plan = calls(call("write_file", path="a.txt", content="new"), call("read_file", path="a.txt"))
+    result, _ = await run([plan, reply("Written.")], "Write a.txt")
+    assert result.nodes["read_file"].output == "new"
+    assert result.nodes["read_file"].depends_on == ["write_file"]
+
+
+async def test_a_model_divides_as_people_do_and_a_written_plan_as_cel_does(run):
+    half = {"id": "half", "action": "compute", "input": {"expression": "7 / 2"}}
+    planned, _ = await run([[half]], "Halve 7", judge=False)
+    written, _ = await run([], "Halve 7", plan=[half], judge=False)
+    assert (planned.output, written.output) == (3.5, 3)
