@@ -28,6 +28,7 @@ class Request:
 
     body: dict[str, Json]
     headers: dict[str, str]  # with names in lower case
+    path: str = ""  # with its query
 
     @property
     def messages(self) -> list[dict[str, Json]]:
@@ -181,7 +182,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = load(self.rfile.read(int(self.headers["Content-Length"])))
-        request = Request(body, {name.lower(): value for name, value in self.headers.items()})
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(body, headers, self.path)
         reply = self.server.model._answer(request)
         with suppress(ConnectionError):  # a client may hang up at any moment
             if isinstance(reply, HttpError):

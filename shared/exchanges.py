@@ -12,12 +12,13 @@ class Exchange:
     node: str
     attempt: int
     model: str  # its key under `models`
-    request: dict[str, Json]  # the body, as sent
+    request: dict[str, Json]  # the body, in the form of the chat protocol
     reply: dict[str, Json] | None = None  # the assistant's message
     finish: str | None = None
     error: str | None = None  # in place of a reply
     seconds: float = 0
     usage: Usage | None = None
+    context_tokens: int | None = None  # as the model was taken to have
 
 
 EXCHANGE: Codec[Exchange] = Codec(Exchange)

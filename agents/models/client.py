@@ -9,21 +9,48 @@ from typing import TypeVar
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.faults import Fault
+from pentabus.agents.models.hosted import listing
+from pentabus.agents.models.limits import (
+    allowed_cap,
+    learn_limits,
+    modest_cap,
+    raised_cap,
+    usual_cap,
+)
 from pentabus.agents.models.request import Answer, Call, Listener, describe, response_format, send
-from pentabus.agents.models.servers import ABOUT_ONE_SCHEMA, NO_TOOLS, dialect_of, lesson
-from pentabus.agents.models.text import clip, count_tokens, prompt_tokens
+from pentabus.agents.models.servers import (
+    ABOUT_ONE_SCHEMA,
+    NEEDS_RESPONSES,
+    NO_TOOLS,
+    Dialect,
+    dialect_of,
+    lesson,
+)
+from pentabus.agents.models.text import Message, clip, count_tokens, prompt_tokens
 from pentabus.shared.errors import InputError, ModelError, SettingsError
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json
 
-__all__ = ["Answer", "Call", "Listener", "NoToolsError", "complete", "complete_as", "shrinking"]
+__all__ = [
+    "Answer",
+    "Call",
+    "Listener",
+    "NoToolsError",
+    "complete",
+    "complete_as",
+    "learn_limits",
+    "shrinking",
+]
 
 T = TypeVar("T")
 
 REPAIRS = 2
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
-_MOST_LESSONS = 6
+_RATE_RETRIES = 10  # their waits outlast a limit that is counted by the minute
+_MOST_LESSONS = 8
+_MOST_RAISES = 2
+_CUT_REPLY_TOKENS = 100
 _SMALLEST_WINDOW = 512
 
 
@@ -74,6 +101,9 @@ async def complete_as(
             break
         room = max(64, model.context_tokens - model.output_tokens - prompt_tokens(call.messages))
         request = f"That is not a valid {what}: {clip(fault, room // 2)}\nReply again, corrected."
+        if answer.cut:
+            request = f"That is not a whole {what}: {fault}.\nReply again, much shorter."
+            room = min(room, _CUT_REPLY_TOKENS + count_tokens(request))
         reply = clip(answer.text or "(nothing)", room - count_tokens(request) - 16)
         messages = [
             *call.messages,
@@ -108,7 +138,9 @@ async def _check(attempt: Attempt, key: str, model: ModelSettings) -> None:
         )
     if not re.fullmatch("[ -~]*", (model.api_key or "").strip()):
         raise SettingsError(f'the api_key of the model "{key}" holds a character that no key has')
-    if model.price is None and (budget := await attempt.budget()) and budget.usd is not None:
+    await learn_limits(attempt, model)
+    unpriced = model.price is None and listing(model).entry is None
+    if unpriced and (budget := await attempt.budget()) and budget.usd is not None:
         raise SettingsError(
             f'the job has a usd budget, but the model "{key}" has no price to count it by. '
             f"Set models.{key}.price: {{input: ..., output: ...}}, in USD per million tokens"
@@ -116,46 +148,103 @@ async def _check(attempt: Attempt, key: str, model: ModelSettings) -> None:
 
 
 async def _persist(attempt: Attempt, settings: Settings, call: Call) -> Answer:
-    """Try one model until it answers, or its retries are spent."""
+    """Ask one model, and again if its reasoning left no room or it wrote an unreadable call."""
     model = settings.model(call.model)
-    dialect = dialect_of(model)
+    raised: list[int] = []
+    answer, mistakes = None, 0
+    while True:
+        wanted = raised[-1] if raised else call.max_tokens
+        try:
+            answer, cap = await _deliver(attempt, settings, call, wanted)
+        except _OverflowError:
+            if answer is None:
+                raise
+            return answer  # the context has no room for a higher cap
+        except Fault as mistake:
+            text = describe(call.model, model, Fault(f"wrote a bad call: {mistake.text}", "final"))
+            if not call.listener.restart():
+                raise ModelError(text) from None
+            if (mistakes := mistakes + 1) > REPAIRS:
+                raise (NoToolsError if call.tools else ModelError)(text) from None
+            told = f"Your last tool call was not valid: {mistake.text}\nReply again, corrected."
+            call = replace(call, messages=[*call.messages, Message(role="user", content=told)])
+            continue
+        if not answer.thought_out:
+            if raised:
+                model.learnt["needed_output"] = cap
+            return answer
+        higher = raised_cap(model, dialect_of(model), prompt_tokens(call.messages, call.tools), cap)
+        if call.firm or higher <= cap or len(raised) == _MOST_RAISES or not call.listener.restart():
+            return answer
+        raised.append(higher)
+        text = f"reasoning used up {cap:,} tokens; asking again with {higher:,}"
+        attempt.emit("node.progress", text)
+
+
+async def _deliver(
+    attempt: Attempt, settings: Settings, call: Call, wanted: int | None
+) -> tuple[Answer, int]:
+    """Send a call until it is answered or its retries are spent. Return the cap that it had too."""
+    model = settings.model(call.model)
+    dialect, prompt = dialect_of(model), prompt_tokens(call.messages, call.tools)
     learnt: dict[str, Json] = {}
     failures = lessons = 0
     if call.tools and not dialect.tools:
         raise NoToolsError(f'the model "{call.model}" takes no native tools')
     while True:
         backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(failures, 10), _LONGEST_BACKOFF_SECONDS)
+        cap = allowed_cap(
+            model, dialect, prompt, wanted or await usual_cap(attempt, model, dialect)
+        )
         try:
-            answer = await send(attempt, settings, call, dialect, backoff)
+            answer = await send(attempt, settings, call, dialect, prompt, cap, backoff)
         except Fault as error:
-            fault = error
+            if (fault := error).kind == "mistake":
+                raise
         else:
             model.learnt.update(learnt)  # only now is it sure that these were the obstacle
-            return answer
+            return answer, cap
         text = describe(call.model, model, fault)
-        if fault.kind == "refused" and call.tools and NO_TOOLS.search(fault.text):
-            model.learnt["tools"] = False
-            raise NoToolsError(text)
-        structured = response_format(call, dialect) is not None
-        change = lesson(fault.text, dialect, structured) if fault.kind == "refused" else {}
+        change = _lesson(model, call, dialect, fault) if fault.kind == "refused" else {}
         if change and (lessons := lessons + 1) <= _MOST_LESSONS:
             dialect = replace(dialect, **change)
             if ABOUT_ONE_SCHEMA.search(fault.text):
                 change.pop("structure", None)
             learnt |= change
             continue
-        if fault.kind == "refused" and call.tools:
+        # A gateway may pass on the advice to use the Responses API, and not serve it.
+        if call.tools and (fault.kind == "refused" or (fault.kind == "down" and "api" in learnt)):
+            if NO_TOOLS.search(fault.text):
+                model.learnt["tools"] = False
             raise NoToolsError(text)
         if fault.kind == "overflow":
-            asked = prompt_tokens(call.messages, call.tools)
-            raise _OverflowError(
-                text, asked + max(asked // 3, call.max_tokens or model.output_tokens)
-            )
+            if not wanted and cap > max(prompt, modest_cap(model)):  # the cap may be all the cause
+                wanted = modest_cap(model)
+                continue
+            raise _OverflowError(text, prompt + max(prompt // 3, wanted or model.output_tokens))
         if fault.kind in ("refused", "final") or not call.listener.restart():
             raise ModelError(text)
         failures += 1
         wait = fault.retry_after or backoff * random.uniform(0.5, 1)
-        if fault.kind == "down" or failures > model.retries or wait > model.timeout_seconds:
+        if (
+            fault.kind == "down"
+            or failures > _retries(model, fault)
+            or wait > model.timeout_seconds
+        ):
             raise _DownError(text)
         attempt.emit("node.progress", f"{text}; trying again")
         await asyncio.sleep(wait)
+
+
+def _lesson(model: ModelSettings, call: Call, dialect: Dialect, fault: Fault) -> dict[str, Json]:
+    if not model.api and dialect.api == "chat" and NEEDS_RESPONSES.search(fault.text):
+        return {"api": "responses"}
+    if call.tools and NO_TOOLS.search(fault.text):
+        return {}
+    return lesson(fault.text, dialect, response_format(call, dialect) is not None)
+
+
+def _retries(model: ModelSettings, fault: Fault) -> int:
+    """With no other model to turn to, a rate limit is worth sitting out."""
+    patient = not model.fallback and "retries" not in model.model_fields_set
+    return _RATE_RETRIES if patient and fault.kind == "limited" else model.retries

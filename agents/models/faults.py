@@ -1,10 +1,10 @@
 """A request that failed, sorted by what to do next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
-from pentabus.agents.models.servers import ABOUT_STRUCTURE, NO_TOOLS, OVERFLOW, SHUT_OUT
-from pentabus.shared.values import Json, dump
+from pentabus.agents.models import servers
+from pentabus.shared.values import Json, dump, shorten
 
 TOO_LONG = "got a prompt that is too long for its context"
 Kind: TypeAlias = Literal[
@@ -13,6 +13,7 @@ Kind: TypeAlias = Literal[
     "quota",  # as `limited` on a few servers, as `down` on the others
     "refused",  # the server may take the request in a simpler form
     "overflow",  # it may take a shorter one
+    "mistake",  # the model wrote a call that its server could not read
     "down",  # only another model can help
     "final",  # nothing can
 ]
@@ -33,19 +34,46 @@ class Fault(Exception):
         body = (body.get("error") or body) if isinstance(body, dict) else body
         fields = body if isinstance(body, dict) else {"message": body}
         text = f"answered {status}: {fields.get('message') or whole}"
+        metadata = fields.get("metadata")
+        if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # OpenRouter's cause
+            text += f": {raw if isinstance(raw, str) else dump(raw)}"
+        if fields.get("code") == servers.MISCALLED:
+            wrote = shorten(str(fields.get("failed_generation") or ""), 400)
+            return cls(f"{fields.get('message')} {wrote}".strip(), "mistake")
         if status == 200 and isinstance(fields.get("code"), int):
             status = fields["code"]
-        kind: Kind
-        if status == 429:
-            kind = "quota" if "insufficient_quota" in whole else "limited"
-        elif status == 413 or OVERFLOW.search(whole):
-            kind, text = "overflow", f"{TOO_LONG}, and {text}"
-        elif SHUT_OUT.search(whole):
-            kind = "down"
-        elif status in (400, 422) or ABOUT_STRUCTURE.search(whole) or NO_TOOLS.search(whole):
-            kind = "refused"
-        elif status in (200, 408, 409) or status >= 500:
-            kind = "passing"
-        else:
-            kind = "down"
+        if (kind := _kind(status, whole)) == "overflow":
+            text = f"{TOO_LONG}, and {text}"
+        elif kind == "final":
+            text = f"declined to answer, and {text}"
+        if retry_after is None and (delay := servers.RETRY_DELAY.search(whole)):
+            retry_after = float(delay[1])
         return cls(text, kind, False, retry_after)
+
+    @classmethod
+    def in_stream(cls, body: Json) -> Self:
+        """Read an error that came after the stream had opened."""
+        fault = cls.refusal(200, body, None)
+        if fault.kind not in ("passing", "refused"):
+            return fault
+        text = fault.text.replace("answered 200", "broke off its reply", 1)
+        return replace(fault, text=text, kind="passing", worked=True)
+
+
+def _kind(status: int, body: str) -> Kind:
+    if "insufficient_quota" in body and status in (200, 429):
+        return "quota"
+    if status == 429 or (status == 200 and "rate_limit_exceeded" in body):
+        if servers.TOO_LARGE.search(body):
+            return "overflow"
+        return "down" if servers.SPENT_FOR_TODAY.search(body) else "limited"
+    if servers.FILTERED.search(body):
+        return "final"
+    if status == 413 or servers.OVERFLOW.search(body):
+        return "overflow"
+    if servers.SHUT_OUT.search(body):
+        return "down"
+    curable = (servers.ABOUT_STRUCTURE, servers.NO_TOOLS, servers.NEEDS_RESPONSES)
+    if status in (400, 422) or any(pattern.search(body) for pattern in curable):
+        return "refused"
+    return "passing" if status in (200, 408, 409) or status >= 500 else "down"

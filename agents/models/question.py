@@ -27,6 +27,7 @@ async def answer(
     call = Call(
         key, messages, agent.temperature.writing, schema, max_tokens, deltas, agent.reasoning
     )
+    call = replace(call, firm=max_tokens is not None)
     try:
         if schema is not None:
             check_schema(schema)

@@ -5,16 +5,18 @@ import re
 import sys
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.faults import Fault
-from pentabus.agents.models.servers import OPENAI_URL, Dialect
-from pentabus.agents.models.text import Message, count_tokens, prompt_tokens
+from pentabus.agents.models.hosted import priced
+from pentabus.agents.models.servers import MISCALLED, OPENAI_URL, THOUGHT_OUT, Dialect
+from pentabus.agents.models.text import Message, count_tokens
 from pentabus.agents.models.tool_calls import ToolCall
 from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import Reserve, Usage
-from pentabus.shared.settings import ModelSettings, Price, Settings
+from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, shorten
 
 
@@ -39,6 +41,7 @@ class Call:
     listener: Listener = field(default_factory=Listener)
     reasoning: str | None = None
     tools: list[dict[str, Json]] = field(default_factory=list)  # for native tool calling
+    firm: bool = False  # `max_tokens` is the user's own, so not even reasoning raises it
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +50,17 @@ class Answer:
     cut: str | None = None  # says so, if the limit on its length ended it
     calls: list[ToolCall] = field(default_factory=list)
     reasoning: str = ""
+    thought_out: bool = False  # it was cut because reasoning took most of that length
 
 
 async def send(
-    attempt: Attempt, settings: Settings, call: Call, dialect: Dialect, backoff: float
+    attempt: Attempt,
+    settings: Settings,
+    call: Call,
+    dialect: Dialect,
+    prompt: int,
+    limit: int,
+    backoff: float,
 ) -> Answer:
     """Make one request, with its tokens and money reserved before and settled after."""
     if "openai" not in sys.modules:  # it takes over a second, in which other nodes should run
@@ -58,24 +68,22 @@ async def send(
     from pentabus.agents.models.exchange import exchange
 
     model = settings.model(call.model)
-    prompt, limit = prompt_tokens(call.messages, call.tools), call.max_tokens or model.output_tokens
-    limit = min(limit, model.max_output_tokens or limit)
-    if dialect.truncates or "context_tokens" in model.model_fields_set:
-        if prompt >= model.context_tokens:
-            raise Fault(
-                f"has a context of {model.context_tokens:,} tokens (setting context_tokens), "
-                f"too small for a prompt of about {prompt:,}",
-                "final",
-            )
-        limit = min(limit, model.context_tokens - prompt)
+    if limit <= 0:
+        # A size that was looked up may be news to whoever wrote the prompt.
+        raise Fault(
+            f"has a context of {model.context_tokens:,} tokens (setting context_tokens), "
+            f"too small for a prompt of about {prompt:,}",
+            "final" if "context_tokens" in model.model_fields_set else "overflow",
+        )
     body = _body(model, call, dialect, limit)
-    reserve = Reserve(call.model, _priced(model, prompt, limit), model.rpm, model.tpm)
+    reserve = Reserve(call.model, priced(model, prompt, limit), model.rpm, model.tpm)
     assignment = attempt.assignment
     record = Exchange(assignment.path, assignment.number, call.model, body, error="it was stopped")
+    record.context_tokens = model.context_tokens
     async with attempt.spend(reserve) as spending:
         began = time.monotonic()
         try:
-            ask = attempt.stand_in or exchange
+            ask = attempt.stand_in or partial(exchange, dialect, call.listener.restart)
             reply = await ask(model, body, call.listener.hear, settings.limits.output_bytes)
         except Fault as fault:
             if fault.kind == "quota":
@@ -88,19 +96,23 @@ async def send(
             raise
         else:
             counts = reply.counted or (prompt, min(count_tokens(reply.said), limit))
-            spending.used = replace(_priced(model, *counts), estimated=not reply.counted)
+            used = priced(model, *counts, *reply.cached)
+            spending.used = replace(used, estimated=not reply.counted)
             record.reply, record.finish, record.error = reply.message, reply.finish, None
         finally:
             record.seconds, record.usage = round(time.monotonic() - began, 3), spending.used
             spending.exchange = EXCHANGE.encode(record).decode()
     if reply.finish == "content_filter":
         raise Fault(f"declined to answer: {reply.said or 'its content filter stopped it'}", "final")
-    cut = None
-    if reply.finish == "length":
+    if reply.finish == MISCALLED:
+        raise Fault(reply.text, "mistake")
+    cut, thought_out = None, reply.finish == THOUGHT_OUT
+    if reply.finish == "length" or thought_out:
         setting = f"models.{call.model}.max_output_tokens"
         origin = "max_tokens" if limit == call.max_tokens else f"setting {setting}"
         cut = f"the reply was cut off at {limit:,} tokens ({origin})"
-    return Answer(reply.text, cut, reply.calls, reply.reasoning)
+        cut += ", most of them spent on reasoning" * thought_out
+    return Answer(reply.text, cut, reply.calls, reply.reasoning, thought_out)
 
 
 def _body(model: ModelSettings, call: Call, dialect: Dialect, limit: int) -> dict[str, Json]:
@@ -130,11 +142,6 @@ def response_format(call: Call, dialect: Dialect) -> dict[str, Json] | None:
     if call.schema and dialect.structure == "json_object" and call.schema.get("type") == "object":
         return {"type": "json_object"}
     return None
-
-
-def _priced(model: ModelSettings, prompt: int, completion: int) -> Usage:
-    price = model.price or Price()
-    return Usage(prompt, completion, (prompt * price.input + completion * price.output) / 1e6)
 
 
 def describe(key: str, model: ModelSettings, fault: Fault) -> str:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
+from urllib.parse import parse_qsl
 
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json
@@ -13,6 +14,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 @dataclass(frozen=True, slots=True)
 class Dialect:
     address: str | None = None  # a pattern for the server's usual base URL
+    api: Literal["chat", "responses"] = "chat"
     structure: Literal["json_schema", "json_object", "plain"] = "json_schema"
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     temperature: bool = True
@@ -23,9 +25,20 @@ class Dialect:
     quota_returns: bool = False  # its `insufficient_quota` is a rate limit, not an empty account
     truncates: bool = False  # it cuts a prompt that is too long, and says nothing
     wants_thoughts: bool = False  # beside tools, each past reply needs a `reasoning_content`
+    takes_thoughts: bool = True  # signed or encrypted reasoning may go back to it
+    opens_in_thought: bool = False  # its chat template writes the `<think>`
+    needed_output: int = 0  # a cap on replies that its reasoning has turned out to need
+    most_output: int | None = None  # the highest cap that it takes
 
 
-# Gemini, vLLM and llama.cpp differ only in their replies, which `exchange` reads in all forms.
+@dataclass(frozen=True, slots=True)
+class Address:
+    url: str
+    query: dict[str, str]
+    azure: bool  # it wants the key in a header of its own
+
+
+# Gemini, vLLM and llama.cpp differ only in their replies, which `reply` reads in all forms.
 SERVERS = {
     "openai": Dialect(r"//api\.openai\.com/", limit_field="max_completion_tokens"),
     "deepseek": Dialect(r"//api\.deepseek\.com", structure="json_object", wants_thoughts=True),
@@ -40,27 +53,69 @@ _LESSONS: tuple[tuple[str, str, Json], ...] = (
     (_UNSUPPORTED + r".*\bmax_tokens", "limit_field", "max_completion_tokens"),
     (_UNSUPPORTED + r".*max_completion_tokens", "limit_field", "max_tokens"),
     (r".*temperature", "temperature", False),
-    (r".*(reasoning_effort|support thinking)", "reasoning", False),
+    (r".*(reasoning_details|encrypted.content)", "takes_thoughts", False),
+    (r".*(reasoning.effort|support thinking)", "reasoning", False),
     (r".*(stream_options|include_usage)", "stream_options", False),
     (r".*\bstream(ing)?\b", "stream", False),
 )
-OVERFLOW = re.compile(
-    "exceeds the context window|maximum context length|range of input length|input token count"
-    "|exceed_context_size_error|context_length_exceeded|maximum model length"
-    "|context length is only",
+_CEILING = re.compile(
+    r"max_?(?:completion|output)?_?tokens.*?(?:at most|or equal to|<=|\d >|\[1,)\W*([1-9]\d+)",
     re.IGNORECASE,
 )
-NO_TOOLS = re.compile(
-    r"not support\w* (for )?(tool|function)|tools?\W* (\w+ ){0,2}(not |un)support"
-    "|enable-auto-tool-choice|requires --jinja|tools with reasoning",
-    re.IGNORECASE,
+
+
+def _any_of(*wordings: str) -> re.Pattern[str]:
+    return re.compile("|".join(wordings), re.IGNORECASE)
+
+
+TOO_LARGE = _any_of("request.too.large")  # for a whole minute's tokens, so waiting cannot help
+OVERFLOW = _any_of(
+    "exceeds the context window|maximum context length|context_length_exceeded",  # OpenAI
+    "range of input length",  # Qwen
+    "input token count",  # Gemini
+    "exceed_context_size_error|exceeds the available context size",  # llama.cpp
+    "maximum model length|context length is only",  # vLLM
+    "prompt (is )?too long",  # Anthropic, Ollama
+    "input length exceeds the context length",  # Ollama
+    "maximum prompt length",  # xAI
+    "longer than the model.?s context length|`max_new_tokens` must be <=",  # Together
+    "greater than the context length",  # LM Studio
+    "input is too long",  # Bedrock
+    "reduce the length of the messages",  # Groq
+    TOO_LARGE.pattern,
 )
-# Gemini's bad key and Qwen's empty account, which both come as a 400.
-SHUT_OUT = re.compile("API_KEY_INVALID|API key not valid|Arrearage")
+NO_TOOLS = _any_of(
+    r"not support\w* (for )?(tool|function)|tools?\W* (\w+ ){0,2}(not |un)support",
+    "enable-auto-tool-choice",  # vLLM
+    "requires --jinja",  # llama.cpp
+    "tools with reasoning",  # OpenAI
+    "no endpoints found that support tool",  # OpenRouter
+)
+NEEDS_RESPONSES = _any_of(r"(use|only supported in) /?v1/responses")
+# Only another model can help, though most of these come as a 400.
+SHUT_OUT = _any_of(
+    "API_KEY_INVALID|API key not valid|incorrect API key",  # Gemini, xAI
+    "Arrearage|credit balance is too low",  # an empty account: Qwen, Anthropic
+    "supported API model names|model not exist",  # a retired model: DeepSeek
+    "model_(decommissioned|deprecated|not_found)",  # Groq, OpenAI
+    r"invalid_model\b|not a valid model ID",  # Mistral, OpenRouter
+)
+SPENT_FOR_TODAY = _any_of(r"quotaId\W+\w*PerDay")  # Gemini, which still names a short wait
+FILTERED = _any_of(
+    r'"code":"content_filter"|ResponsibleAIPolicyViolation',  # Azure
+    "content_policy_violation|violating our usage polic",  # OpenAI
+    "data_?inspection_?failed",  # Qwen
+    "content exists risk",  # DeepSeek
+    "input was flagged",  # OpenRouter
+)
+RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini
+# Two finish reasons of our own. They are recorded, so a replay takes the same next step.
+MISCALLED = "tool_use_failed"  # Groq's code for a call that it could not read
+THOUGHT_OUT = "reasoning_length"  # `length`, with most of it spent on reasoning
 # Finish reasons that mean a failure: OpenRouter's, vLLM's, DeepSeek's two, and Gemini's.
 BROKEN_OFF = ("error", "abort", "aborted", "insufficient_system_resource", "function_call_filter")
-ABOUT_STRUCTURE = re.compile("response_format|json_schema|json_object|grammar", re.IGNORECASE)
-ABOUT_ONE_SCHEMA = re.compile("invalid (json )?schema|grammar", re.IGNORECASE)
+ABOUT_STRUCTURE = _any_of(r"response_format|text\.format|json_schema|json_object|grammar")
+ABOUT_ONE_SCHEMA = _any_of("invalid (json )?schema|grammar")
 
 
 def dialect_of(model: ModelSettings) -> Dialect:
@@ -68,12 +123,24 @@ def dialect_of(model: ModelSettings) -> Dialect:
     found = (known for known in SERVERS.values() if re.search(known.address or "", url))
     dialect = SERVERS[model.server] if model.server else next(found)
     structure = model.structured_output or dialect.structure
-    dialect = replace(dialect, structure=structure, tools=model.native_tools)
+    dialect = replace(
+        dialect, structure=structure, tools=model.native_tools, api=model.api or "chat"
+    )
     return replace(dialect, **model.learnt)
+
+
+def address_of(model: ModelSettings) -> Address:
+    """Azure's portal gives an address with the route and an `?api-version=` in it."""
+    url, _, query = (model.base_url or OPENAI_URL).partition("?")
+    url = re.sub(r"(/chat/completions|/responses)?/*$", "", url)
+    azure = "api-version=" in query or bool(re.match(r"https://[^/]+\.azure\.com(/|$)", url))
+    return Address(url, dict(parse_qsl(query, keep_blank_values=True)), azure)
 
 
 def lesson(refusal: str, dialect: Dialect, structured: bool) -> dict[str, Json]:
     """Return what to change in `dialect` after a refused request; nothing if nothing is left."""
+    if (ceiling := _CEILING.search(refusal)) and int(ceiling[1]) != dialect.most_output:
+        return {"most_output": int(ceiling[1])}
     # A refusal may quote the whole request, and so mention parameters that it has no quarrel with.
     named = structured and ABOUT_STRUCTURE.search(refusal)
     for pattern, field, value in () if named else _LESSONS:

@@ -135,33 +135,6 @@ def _writable(value: Json) -> Json:
     return value
 
 
-class ThoughtFilter:
-    """Drop the `<think>...</think>` with which some models open a reply, as it streams."""
-
-    def __init__(self) -> None:
-        self._state: Literal["opening", "thinking", "closed", "speaking"] = "opening"
-        self._held = ""
-
-    def feed(self, piece: str) -> str:
-        text, self._held = self._held + piece, ""
-        if self._state == "opening":
-            if text.lstrip().startswith("<think>"):
-                self._state = "thinking"
-            elif "<think>".startswith(text.lstrip()):
-                self._held = text
-                return ""
-            else:
-                self._state = "speaking"
-        if self._state == "thinking":
-            thought, closed, text = text.partition("</think>")
-            if not closed:
-                self._held = thought[-len("</think>") :]
-                return ""
-            self._state = "closed"
-        if self._state == "closed" and (text := text.lstrip()):
-            self._state = "speaking"
-        return text
-
-    def finish(self) -> str:
-        """Return what was held back in case it opened a thought."""
-        return self._held if self._state == "opening" else ""
+def whole_characters(text: str) -> str:
+    """Join the halves in which JSON writes an emoji. A half on its own cannot be stored."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

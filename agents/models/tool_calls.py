@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from pentabus.agents.models.text import whole_characters
 from pentabus.shared.values import Json, dump, load
 
 
@@ -25,7 +26,7 @@ class ToolCall:
     name: str = ""
     arguments: str = ""
     id: str | None = None
-    extra: Json = None  # Gemini wants it back
+    extra: Json = None  # what the server wants back: Gemini's signature, or see `thoughts`
 
     def mend(self, schema: Json) -> None:
         """Arguments that are not JSON stay as they are, for the model to be told."""
@@ -68,7 +69,7 @@ class ToolCalls:
 
 def _is_whole(call: ToolCall, following: _Function) -> bool:
     try:
-        load(call.arguments)
+        load(whole_characters(call.arguments))
     except ValueError:
         return not call.arguments and not following.arguments
     return True

@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
 
-import httpx2
-
 from pentabus.agents.models.client import Call, NoToolsError
 from pentabus.agents.models.faults import TOO_LONG
+from pentabus.agents.models.hosted import listing
 from pentabus.agents.models.question import fitting
-from pentabus.agents.models.servers import OPENAI_URL, dialect_of
+from pentabus.agents.models.servers import dialect_of
+from pentabus.agents.models.stated_context import stated_context
 from pentabus.cli.doctor import Finding
 from pentabus.cli.log import duration
 from pentabus.jobless import ask
@@ -60,6 +60,7 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
     features = {
         "structured output": form,
         "native tools": tools,
+        "API": dialect_of(model).api,
         "streaming": "yes" if dialect_of(model).stream else "no",
         "usage": "counted" if plain.usage and not plain.usage.estimated else "estimated",
     }
@@ -73,7 +74,12 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
         text = f"{key} did not give the JSON that it was asked for, so its plans may fail"
         yield Finding("model", "warning", text, f"name a stronger model in {where}.name")
     model.timeout_seconds = whole
-    if size := await _stated_context(model):
+    known = listing(model)
+    if known.entry and not model.price:
+        yield Finding("model", "ok", f"{key}: it is priced as {known.entry.id} in genai-prices")
+    if size := known.context_tokens:
+        yield _context(key, model, size, "by genai-prices")
+    elif size := None if known.hosted else await stated_context(model):
         yield _context(key, model, size, "by its server's word")
     elif measure:
         yield await _measured_context(settings, key)
@@ -86,38 +92,14 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
 
 
 def _context(key: str, model: ModelSettings, size: int, source: str) -> Finding:
-    text = (
-        f"{key}: its context is {size:,} tokens {source}; the settings say {model.context_tokens:,}"
-    )
+    text = f"{key}: its context is {size:,} tokens {source}; {model.context_tokens:,} are used"
     fix = f"set models.{key}.context_tokens: {size}"
     if size < model.context_tokens:
-        return Finding(
-            "model", "fault", text, f"{fix}, or raise the server's (OLLAMA_CONTEXT_LENGTH)"
-        )
+        local = "" if listing(model).hosted else ", or raise the server's (OLLAMA_CONTEXT_LENGTH)"
+        return Finding("model", "fault", text, fix + local)
     return Finding(
         "model", "ok", text, f"{fix} to use it all" if size > model.context_tokens else None
     )
-
-
-async def _stated_context(model: ModelSettings) -> int | None:
-    """Ask as Ollama, llama.cpp and vLLM are asked. Each says what it is running with."""
-    base = (model.base_url or OPENAI_URL).rstrip("/")
-    root, names = base.removesuffix("/v1"), (model.name, f"{model.name}:latest")
-    key = (model.api_key or "").strip()
-    places = (
-        (f"{root}/api/ps", "models", "name", "context_length"),
-        (f"{root}/props", "default_generation_settings", None, "n_ctx"),
-        (f"{base}/models", "data", "id", "max_model_len"),
-    )
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    async with httpx2.AsyncClient(timeout=5, headers=headers) as client:
-        for url, part, label, field in places:
-            with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
-                found = (await client.get(url)).json()[part]
-                entry = [one for one in found if one[label] in names][0] if label else found  # noqa: RUF015
-                if (size := int(entry[field])) > 0:
-                    return size
-    return None
 
 
 async def _measured_context(settings: Settings, key: str) -> Finding:
@@ -125,7 +107,7 @@ async def _measured_context(settings: Settings, key: str) -> Finding:
     model = settings.models[key]
     sent = model.context_tokens * 9 // 10
     roomy = model.model_copy(update={"context_tokens": 4 * model.context_tokens})
-    call = Call(key, [{"role": "user", "content": " the" * sent}], 0, max_tokens=16)
+    call = Call(key, [{"role": "user", "content": " the" * sent}], 0, max_tokens=16, firm=True)
     try:
         usage = (await ask(settings.model_copy(update={"models": {key: roomy}}), call)).usage
     except PentabusError as error:

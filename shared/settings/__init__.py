@@ -44,13 +44,14 @@ class Price(Strict):
 
     input: NonNegativeFloat = 0
     output: NonNegativeFloat = 0
+    cached_input: NonNegativeFloat | None = None  # by default the same as input
 
 
 class ModelSettings(Strict):
     name: str
     base_url: str | None = None
     api_key: str | None = Field(default=None, repr=False, coerce_numbers_to_str=True)
-    context_tokens: PositiveInt = 8192
+    context_tokens: PositiveInt = 8192  # unless its provider or Ollama says otherwise
     rpm: PositiveInt | None = None
     tpm: PositiveInt | None = None
     price: Price | None = None
@@ -61,17 +62,30 @@ class ModelSettings(Strict):
     retries: NonNegativeInt = 4
     fallback: str | None = None  # another key of `models`, for when this one is down
     server: Literal["openai", "deepseek", "qwen", "ollama", "other"] | None = None
+    api: Literal["chat", "responses"] | None = None  # by default chat, until told otherwise
     structured_output: Literal["json_schema", "json_object", "plain"] | None = None
     native_tools: bool = True  # until the server refuses them
     distils: bool = True  # false: its jobs leave no long-term memories, whatever memory.learn says
     options: dict[str, Json] = Field(default_factory=dict)  # more fields for every request
 
     _learnt: dict[str, Json] = PrivateAttr(default_factory=dict)
+    _looked_up: bool = PrivateAttr(False)
 
     @property
     def learnt(self) -> dict[str, Json]:
         """What this process has found out about the server from its refusals."""
         return self._learnt
+
+    @property
+    def looked_up(self) -> bool:
+        return self._looked_up
+
+    def adopt_context(self, size: int | None) -> None:
+        """Take the size that was looked up, if any, unless the user has set one."""
+        self._looked_up = True
+        if size and "context_tokens" not in self.model_fields_set:
+            self.context_tokens = size
+            self.model_fields_set.discard("context_tokens")
 
     @property
     def output_tokens(self) -> int:

@@ -2,62 +2,19 @@
 
 import socket
 import threading
-from contextlib import asynccontextmanager
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from pentabus.agents.attempt import Spending
-from pentabus.agents.models import client
-from pentabus.agents.models.client import Call, complete
 from pentabus.agents.models.servers import dialect_of
-from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import ModelError, SettingsError
 from pentabus.shared.messages import Usage
 from pentabus.shared.plan import Budget
 from pentabus.shared.settings import ModelSettings
 from pentabus.testing import HttpError, ScriptedModel, Stream
+from tests.agents.models.ledger import Ledger, configured, say
 
 OBJECT = {"type": "object"}
 KEY = "sk-test-0123456789abcdef"
-
-
-class Ledger:
-    assignment = SimpleNamespace(path="n", number=1)
-    stand_in = None
-
-    def __init__(self, budget=None):
-        self.reserved, self.settled, self.notes = [], [], []
-        self._budget = budget
-
-    async def budget(self):
-        return self._budget
-
-    def emit(self, type, text):
-        self.notes.append(text)
-
-    @asynccontextmanager
-    async def spend(self, reserve):
-        self.reserved.append(reserve)
-        self.settled.append(Spending(reserve.most))
-        yield self.settled[-1]
-
-
-@pytest.fixture(autouse=True)
-def short_backoff(monkeypatch):
-    monkeypatch.setattr(client, "_FIRST_BACKOFF_SECONDS", 0.001)
-
-
-def configured(model, others=None, **options):
-    return settings_from(
-        {"models": {"default": model.settings | options, **(others or {})}}, Path()
-    )
-
-
-async def say(settings, ledger=None, schema=None, prompt="Hello, in JSON"):
-    call = Call("default", [{"role": "user", "content": prompt}], 0.3, schema)
-    return (await complete(ledger or Ledger(), settings, call)).text
 
 
 def ending(reason):

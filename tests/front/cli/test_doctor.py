@@ -128,3 +128,11 @@ async def test_a_context_that_it_does_not_state_can_be_measured(configure, reply
     with ScriptedModel([*ABLE, reply]) as model:
         found = await findings(check_model(configure(models={"m": model.settings}), "m", True))
     assert having(found[-1:], status, text)
+
+
+async def test_a_known_model_has_its_context_and_price_without_a_measurement(configure):
+    with ScriptedModel(ABLE) as model:
+        known = model.settings | {"server": "openai", "name": "gpt-4o"}
+        found = await findings(check_model(configure(models={"m": known}), "m", True))
+    assert having(found, "ok", "128,000 tokens by genai-prices")
+    assert having(found, "ok", "priced as gpt-4o")

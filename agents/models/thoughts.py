@@ -1,0 +1,101 @@
+"""A model's reasoning: kept out of its reply, and carried to the servers that want it back.
+
+What must go back rides in the `extra` of a turn's first call, which the Planner keeps as it is.
+"""
+
+import re
+from typing import Literal
+
+from pentabus.agents.models.text import whole_characters
+from pentabus.shared.values import Json
+
+DETAILS = "reasoning_details"  # OpenRouter's
+ITEMS = "output_items"  # those of the Responses API
+
+_OPEN, _CLOSE = "<think>", "</think>"
+# After a space or a quote, and within a line, the tag is only being talked about.
+_TAG = re.compile(rf"(?P<opening>{_OPEN})|(?<![ `'\"]){_CLOSE}|{_CLOSE}\n")
+_GROWING = {"reasoning.text": "text", "reasoning.summary": "summary"}
+
+
+class ThoughtFilter:
+    """Drop the `<think>...</think>` with which some models open a reply, as it streams.
+
+    Where the chat template writes the opening tag, only the closing one comes. Unless that is
+    `expected`, the thought has been passed on by then, and `retracted` says to take it back.
+    """
+
+    def __init__(self, expected: bool = False) -> None:
+        self.thought = False
+        self.retracted = False
+        self._expected = expected
+        self._state: Literal["opening", "thinking", "unsure", "closed", "speaking"] = "opening"
+        self._held = ""
+        self._tail = ""
+
+    def feed(self, piece: str) -> str:
+        text, self._held = self._held + piece, ""
+        if self._state == "opening":
+            if text.lstrip().startswith(_OPEN):
+                self._state, self.thought = "thinking", True
+            elif _OPEN.startswith(text.lstrip()):
+                self._held = text
+                return ""
+            else:
+                self._state, piece = "unsure", text
+        if self._state == "thinking":
+            thought, closed, text = text.partition(_CLOSE)
+            if not closed:
+                self._held = thought[-len(_CLOSE) :]
+                return ""
+            self._state = "closed"
+        if self._state == "unsure":
+            recent = self._tail + piece
+            tag = _TAG.search(recent, len(self._tail) > len(_CLOSE))
+            self._tail = recent[-len(_CLOSE) - 1 :]
+            if tag and tag["opening"]:
+                self._state = "speaking"
+            elif tag:
+                self._state, text = "closed", recent[tag.end() :]
+                self.thought, self.retracted = True, not self._expected
+            elif self._expected:
+                self._held = text
+                return ""
+        if self._state == "closed" and (text := text.lstrip()):
+            self._state = "speaking"
+        return text
+
+    def finish(self, cut: bool = False) -> str:
+        """Return what was held back in case it was a thought."""
+        if cut and self._expected and self._state == "unsure":
+            self._state, self.thought = "thinking", True
+        return "" if self._state == "thinking" else self._held
+
+
+def join_details(fragments: list[dict[str, Json]]) -> list[dict[str, Json]]:
+    """Put OpenRouter's blocks together: a signature holds only for the whole text of one."""
+    blocks: list[dict[str, Json]] = []
+    for fragment in fragments:
+        last, field = blocks[-1] if blocks else {}, _GROWING.get(str(fragment.get("type")))
+        alike = all(last.get(key) == fragment.get(key) for key in ("type", "index"))
+        if field and alike and not (last.get("signature") and fragment.get(field)):
+            text = f"{last.get(field) or ''}{fragment.get(field) or ''}"
+            last |= {key: value for key, value in fragment.items() if value} | {field: text}
+        else:
+            blocks.append(dict(fragment))
+    return [
+        {key: whole_characters(v) if isinstance(v, str) else v for key, v in block.items()}
+        for block in blocks
+    ]
+
+
+def unpacked(message: dict[str, Json]) -> tuple[dict[str, Json], dict[str, Json]]:
+    """Return a message without the reasoning that its first call carries, and that reasoning."""
+    first, *others = message.get("tool_calls") or [{}]
+    extra = first.get("extra_content")
+    if not isinstance(extra, dict) or not extra.keys() & {DETAILS, ITEMS}:
+        return message, {}
+    first = {key: value for key, value in first.items() if key != "extra_content"}
+    if rest := {key: value for key, value in extra.items() if key not in (DETAILS, ITEMS)}:
+        first["extra_content"] = rest
+    return message | {"tool_calls": [first, *others]}, extra

@@ -1,0 +1,41 @@
+"""Call the client with a ledger in the Coordinator's place."""
+
+from contextlib import asynccontextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+from pentabus.agents.attempt import Spending
+from pentabus.agents.models.client import Call, complete
+from pentabus.shared.configuration import settings_from
+
+
+class Ledger:
+    assignment = SimpleNamespace(path="n", number=1)
+    stand_in = None
+
+    def __init__(self, budget=None):
+        self.reserved, self.settled, self.notes = [], [], []
+        self._budget = budget
+
+    async def budget(self):
+        return self._budget
+
+    def emit(self, type, text):
+        self.notes.append(text)
+
+    @asynccontextmanager
+    async def spend(self, reserve):
+        self.reserved.append(reserve)
+        self.settled.append(Spending(reserve.most))
+        yield self.settled[-1]
+
+
+def configured(model, others=None, **options):
+    return settings_from(
+        {"models": {"default": model.settings | options, **(others or {})}}, Path()
+    )
+
+
+async def say(settings, ledger=None, schema=None, prompt="Hello, in JSON"):
+    call = Call("default", [{"role": "user", "content": prompt}], 0.3, schema)
+    return (await complete(ledger or Ledger(), settings, call)).text
