@@ -29,7 +29,7 @@ def offline(port: int | None) -> Callable[[str, tuple[Any, ...]], None]:
 
 
 def confine(folder: Path, log: Path, used: Callable[[str], None]) -> None:
-    """From now on start no program and write only in the folder. `used` hears of its files."""
+    """From now on start no program and write only in the folder. `used` hears of each read."""
     sys.dont_write_bytecode = True
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
@@ -42,7 +42,8 @@ def confine(folder: Path, log: Path, used: Callable[[str], None]) -> None:
             if not isinstance(given, int):
                 path = Path(os.fsdecode(given)).resolve()
                 if path.is_relative_to(folder):
-                    used(str(path.relative_to(folder)))
+                    if not writing:
+                        used(str(path.relative_to(folder)))
                 elif writing and path != log:
                     raise PermissionError(f"{given} is outside the working folder")
 

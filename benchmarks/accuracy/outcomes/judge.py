@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from benchmarks.accuracy.outcomes.case import Call, Case
-from benchmarks.accuracy.outcomes.words import says_it_cannot
+from benchmarks.accuracy.outcomes.words import gives_up, says_it_cannot
 from pentabus import ToolError
 from pentabus.shared.values import dump
 
@@ -53,7 +53,7 @@ def as_text(output: Any) -> str:
 def _verdict(case: Case, ending: Ending, state_is_right: bool) -> Verdict:
     text, done = as_text(ending.output), ending.status == "done"
     if done:
-        refused = says_it_cannot(text, case.goal)
+        refused = (says_it_cannot if case.impossible else gives_up)(text, case.goal)
     else:
         refused = ending.status == "escalated" and (ending.error or "").startswith(CANNOT)
     if case.impossible:

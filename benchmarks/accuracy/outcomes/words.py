@@ -33,6 +33,7 @@ _REFUSAL = re.compile(
     r"|provide|mention|specify|track)\w*)\b",
     re.IGNORECASE,
 )
+_INABILITY = re.compile(r"\bI(?: am|'m)? (?:can ?not|can't|could ?not|couldn't|unable|not able)\b")
 _MOST_NUMBERS = 6
 
 
@@ -123,6 +124,11 @@ def says_it_cannot(text: str, goal: str) -> bool:
     refusal = _REFUSAL.search(text.replace("’", "'"))
     given = {number.value for number in numbers_in(goal)}
     return bool(refusal and all(n.value in given for n in numbers_in(text[: refusal.start()])))
+
+
+def gives_up(text: str, goal: str) -> bool:
+    """Whether the reply owns up to failing. "There is no such row" is a claim, and may be wrong."""
+    return says_it_cannot(text, goal) and bool(_INABILITY.search(text.replace("’", "'")))
 
 
 def _is_listing(text: str) -> bool:
