@@ -41,6 +41,10 @@ class Catalog:
         for path in offer["found"]:
             for form in _forms(path):
                 self._forms[form].append(self._paths[path])
+        # A stem or a whole path outranks the file name of a deeper file.
+        for form, sources in self._forms.items():
+            own = [s for s in sources if form in (safe(s.path, "t"), _forms(s.path)[0])]
+            sources[:] = own or sources
 
     def name(self, source: Source) -> str:
         """Return the shortest name that leads to this source and no other."""

@@ -15,7 +15,7 @@ _MISSING = ("", "NA")
 NO_VALUE = re.compile(
     r"n/?a|nan|null|none|[-–—.?]|(?P<fault>#[A-Z/0]+[!?]?|[-+]?inf(inity)?)", re.I
 )
-_MARKS: tuple[Mark, Mark] = (".", ",")
+MARKS: tuple[Mark, Mark] = (".", ",")
 
 
 @dataclass(slots=True)
@@ -35,7 +35,7 @@ def read_columns(table: Table, decimal: Mark | None, *, ask: bool = True) -> dic
 
     Numbers that could have either decimal mark are an error if we may `ask`, and otherwise text.
     """
-    marks = (decimal,) if decimal else _MARKS
+    marks = (decimal,) if decimal else MARKS
     readings = {name: _readings(cells, marks) for name, cells in table.columns.items()}
     # A column that reads only one way tells how the file writes the ones that read both ways.
     proven = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}

@@ -40,11 +40,11 @@ def as_dates(
         if len(ways) == 2 and len(proven) == 1:
             dates[title] = ways[next(iter(proven))]
         elif len(ways) == 2 and (both := _first(db, columns[title], " != ".join(ways.values()))):
-            formats = (re.sub(r"\d+(\D)\d+(\D)(\d+).*", rf"{a}\1{b}\2", both) for a, b in _ORDERS)
-            year = "%Y" if re.match(r"\d+\D\d+\D\d{4}", both) else "%y"
+            mark, year = "/" if "/" in both else "-", "%Y" if re.search(r"\d{4}", both) else "%y"
+            formats = " or ".join(sql_text(mark.join([*order, year])) for order in _ORDERS)
             sample.notes.append(
                 f'column {title}: "{both}" could have the day or the month first, so the column '
-                f"was read as text; use strptime with {' or '.join(sql_text(f + year) for f in formats)}"
+                f"was read as text; use strptime with {formats}"
             )
         elif ways:
             dates[title] = next(iter(ways.values()))
@@ -89,8 +89,8 @@ def _expression(
     moment = f"TRY_CAST({cell} AS {'TIMESTAMPTZ' if zoned else 'TIMESTAMP'})::TIMESTAMP"
     cases = f"WHEN regexp_full_match({cell}, '{_ISO}') THEN {moment}"
     day = f"regexp_replace({cell}, '{_WEEKDAY}|{_TIME}', '', 'g')"
-    words = rf"trim(regexp_replace({day}, '(\d)(?:st|nd|rd|th)?[-/., 年月日]+|[-/., ]+|日', '\1 ', 'g'))"
-    words = f"replace({words}, 'Sept ', 'Sep ')"
+    words = rf"regexp_replace({day}, '(\d)(?:st|nd|rd|th)?[-/., 年月日]+|[-/., ]+', '\1 ', 'g')"
+    words = f"replace(trim({words}), 'Sept ', 'Sep ')"
     clock = f"replace(regexp_extract({cell}, '{_TIME}', 1), ' ', '')"
     clock = f"try_strptime(coalesce(nullif({clock}, ''), '0:00'), {_CLOCKS})::TIME"
     for spelling in used:

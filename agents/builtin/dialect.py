@@ -1,46 +1,34 @@
 """Rewrite a parsed query so that DuckDB runs what its author meant.
 
-Tables and columns get the names that they have in the database, text is compared with a literal in
-any letter case, and the usual idioms of SQLite and MySQL work.
+Tables and columns get the names that they have in the database, and text is compared with a literal
+in any letter case.
 """
 
 import re
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import Any, TypeAlias
 
+from pentabus.agents.builtin.conversions import number_in
+from pentabus.agents.builtin.idioms import idiom, pick_row
 from pentabus.agents.builtin.loading import Loaded
 from pentabus.agents.builtin.quoting import sql_text
-from pentabus.agents.builtin.sql_names import identifier, plain, safe
-from pentabus.agents.builtin.syntax import Node, Statement, nodes, text_of
+from pentabus.agents.builtin.sql_names import identifier, letters, safe
+from pentabus.agents.builtin.syntax import Node, Statement, become, nodes, operands, text_of
 from pentabus.shared.errors import ToolError
 from pentabus.shared.values import shorten
 
 Scope: TypeAlias = list[tuple[str, Loaded]]  # tables by their aliases, the nearest first
 
-MACROS = """
-CREATE MACRO _moment(d) AS
-    CASE WHEN lower(d::VARCHAR) = 'now' THEN now()::TIMESTAMP ELSE d::VARCHAR::TIMESTAMP END;
-CREATE MACRO _mysql(f) AS
-    replace(replace(replace(replace(replace(replace(f, '%M', '%B'), '%i', '%M'), '%s', '%S'),
-    '%W', '%A'), '%e', '%-d'), '%c', '%-m');
-CREATE MACRO _shift(d, step) AS CASE WHEN step ILIKE 'start of %' THEN date_trunc(step[10:], d)
-    ELSE d + ltrim(step, '+')::INTERVAL END
-"""
-# By a function's name and its number of arguments.
-_IDIOMS = {
-    ("julianday", 1): "epoch(_moment(_0)) / 86400 + 2440587.5",
-    ("datetime", 1): "_moment(_0)",
-    ("date", 2): "_shift(_moment(_0), _1)::DATE",
-    ("date", 3): "_shift(_shift(_moment(_0), _1), _2)::DATE",
-    ("datediff", 2): "_0::DATE - _1::DATE",
-    ("date_sub", 2): "_0::DATE - _1",
-    ("date_format", 2): "strftime(_moment(_0), _mysql(_1))",
-    ("str_to_date", 2): "strptime(_0, _mysql(_1))",
-    ("curdate", 0): "current_date",
-    ("iif", 3): "if(_0, _1, _2)",
-}
-_ON_TEXT = {"substr", "substring", "left", "right", "lower", "upper", "trim", "replace", "instr"}
 _LIKE = {"~~": "ILIKE", "~~*": "ILIKE", "!~~": "NOT ILIKE", "!~~*": "NOT ILIKE"}
+_EQUALITIES = {
+    "COMPARE_EQUAL": "IN",
+    "COMPARE_IN": "IN",
+    "COMPARE_NOTEQUAL": "NOT IN",
+    "COMPARE_NOT_IN": "NOT IN",
+}
+_ARITHMETIC = re.compile(r"[-+*/]|sum|avg|mean|median|min|max|abs|round|stddev\w*|var\w+")
+_NUMERIC = re.compile("INT$|INTEGER|DOUBLE|FLOAT|REAL|DECIMAL|NUMERIC", re.IGNORECASE)
 _READERS = re.compile(r"read_(csv|json|ndjson|parquet|xlsx)(_auto)?")
 _GENERATORS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
 
@@ -50,33 +38,22 @@ class Translation:
         self._statement, self._load = statement, load
         self._tables: Scope = []
         self._used: set[tuple[str, str]] = set()  # a table's name, and a column's
+        self._counted: set[tuple[str, str]] = set()  # text columns that were taken as numbers
         self.sought: list[tuple[Loaded, str, str, bool]] = []  # a column, a text, and if by LIKE
-        self._find_tables(statement.root, set())
         everything = list(nodes(statement.root))
-        self._aliases = {n["alias"].lower() for n in everything if n.get("alias")}
-        for node in everything:
-            self._aliases.update(
-                map(str.lower, node.get("column_name_alias") or node.get("aliases") or ())
-            )
+        lists = (n.get("column_name_alias") or n.get("aliases") or () for n in everything)
+        self._aliases = {name.lower() for names in lists for name in names}
+        self._aliases |= {n["alias"].lower() for n in everything if n.get("alias")}
+        headings = _headings(statement)
+        self._find_tables(statement.root, set())
+        self._aliases |= {alias.lower() for alias, _ in self._tables}
+        self._headings = {self._renamed([k], self._tables).lower(): v for k, v in headings.items()}
         for word in statement.guessed:
-            if word.lower() not in self._aliases and not self._column([word], self._tables):
-                raise ToolError(statement.fault)
-        first = statement.root
-        while first["type"] == "SET_OPERATION_NODE":
-            first = first.get("left") or first["children"][0]
-        self._headings: dict[str, str] = {}
-        for item in first.get("select_list", ()):
-            if item["alias"]:
-                self._headings[self._renamed([item["alias"]], self._tables).lower()] = item["alias"]
-            elif (
-                not any(
-                    n.get("class") == "STAR" for n in nodes(item) if item["class"] != "SUBQUERY"
-                )
-                and item["class"] != "COLUMN_REF"
+            stems = (PurePath(table.source.path).stem.lower() for _, table in self._tables)
+            if not (
+                word in headings or word.lower() in stems or self._column([word], self._tables)
             ):
-                item["alias"] = f"_column{len(self._headings)}"
-                written = statement.written({**item, "alias": ""})
-                self._headings[item["alias"]] = written.replace("count_star()", "count(*)")
+                raise ToolError(statement.fault)
         self._visit(statement.root, self._tables)
         self.sql = statement.written()
 
@@ -94,6 +71,9 @@ class Translation:
         for note in table.notes:
             if ("*", "*") in self._used or not re.sub(r"^line \d+, ", "", note).startswith(starts):
                 yield note
+        for name, title in table.titles.items():
+            if (table.name, name) in self._counted:
+                yield f"column {title}: where a number was needed, other cells counted as NULL"
 
     def explain(self, error: Exception) -> str:
         """Cut DuckDB's message to its cause, and say which columns there are."""
@@ -127,7 +107,7 @@ class Translation:
         elif node.get("type") == "SHOW_REF" and not node.get("query"):
             parts = [node["table_name"].strip('"')]  # the refusal lists the tables
         elif node.get("type") == "TABLE_FUNCTION":
-            name, given = node["function"].get("function_name", ""), _arguments(node["function"])
+            name, given = node["function"].get("function_name", ""), operands(node["function"])
             if _READERS.fullmatch(name) and given and (path := text_of(given[0])):
                 parts = [path]
             elif name not in _GENERATORS:
@@ -153,7 +133,7 @@ class Translation:
             lambda name, title: title == given,
             lambda name, title: given.lower() in (name, title.lower()),
             lambda name, title: (
-                given.lower() not in self._aliases and _letters(given) == _letters(title) != ""
+                given.lower() not in self._aliases and letters(given) == letters(title) != ""
             ),
         )
         for test in tests:
@@ -176,25 +156,23 @@ class Translation:
         if node.get("type") == "SELECT_NODE":
             near = {(n.get("alias"), n.get("table_name")) for n in nodes(node["from_table"])}
             scope = sorted(scope, key=lambda entry: (entry[0], entry[1].name) not in near)
-            self._pick_row(node)
+            pick_row(self._statement, node)
         self._quoted_as_text(node, scope)
         self._visit(list(node.values()), scope)
         for key in ("using_columns", "exclude_list", "column_name_alias", "aliases"):
-            if node.get(key):
-                node[key] = [
-                    self._renamed([n], scope) if isinstance(n, str) else n for n in node[key]
-                ]
-        if "class" not in node:
-            return
-        alias = node.get("alias") and self._renamed([node["alias"]], scope)
-        if node["class"] == "STAR":
+            if names := node.get(key):
+                node[key] = [self._renamed([n], scope) if isinstance(n, str) else n for n in names]
+        if node.get("class") == "STAR":
             self._used.add(("*", "*"))
-        elif node["class"] == "COLUMN_REF":
+        elif node.get("class") == "COLUMN_REF":
             self._name_column(node["column_names"], scope)
-        elif better := self._comparison(node, scope) or self._idiom(node, scope):
-            node.clear()
-            node.update(better)
-        node["alias"] = alias
+        self._text_as_number(node, scope)
+        if "class" in node:
+            node["alias"] = node["alias"] and self._renamed([node["alias"]], scope)
+            first = self._plain_column(next(iter(operands(node)), {}), scope)
+            kind = first[0].types[first[1]] if first else ""
+            if better := self._comparison(node, scope) or idiom(self._statement, node, kind):
+                become(node, better)
 
     def _name_column(self, parts: list[str], scope: Scope) -> None:
         if len(parts) > 1 and parts[0].lower() not in self._aliases:
@@ -205,113 +183,93 @@ class Translation:
             parts[:-1] = owners[:1]
         parts[-1] = self._renamed(parts, scope)
 
+    def _plain_column(self, node: Node, scope: Scope) -> tuple[Loaded, str] | None:
+        return self._column(node["column_names"], scope) if "column_names" in node else None
+
     def _quoted_as_text(self, node: Node, scope: Scope) -> None:
-        """As in SQLite and MySQL, "word" is text where a value belongs and no column has the name."""
-        values = [node.get(key) for key in ("then_expr", "else_expr", "lower", "upper")]
-        if node.get("class") == "COMPARISON" or node.get("type") in (
-            "COMPARE_IN",
-            "COMPARE_NOT_IN",
-        ):
-            values += _operands(node)[1:]
-        elif node.get("function_name") in _LIKE:
-            values += _arguments(node)[1:]
+        """As in SQLite and MySQL, "word" is text where a value belongs, unless it is a column."""
+        values = [node.get("then_expr"), node.get("else_expr")]
+        if _compares(node) or node.get("function_name") in _LIKE:
+            values += operands(node)[1:]
         elif node.get("function_name") in ("strftime", "strptime", "date_format"):
-            values += [a for a in _arguments(node) if "%" in a.get("column_names", [""])[0]]
+            values += [a for a in operands(node) if "%" in a.get("column_names", [""])[0]]
         for value in values:
             if value and len(names := value.get("column_names", ())) == 1:
                 known = names[0].lower() in self._aliases or self._column(names, scope)
                 if not known and identifier(names[0]) in self._statement.text:
-                    text = self._statement.expression(sql_text(names[0]))
-                    value.clear()
-                    value.update(text)
+                    become(value, self._statement.expression(sql_text(names[0])))
+
+    def _text_as_number(self, node: Node, scope: Scope) -> None:
+        """Let a column of numbers with a few words among them be summed, compared and sorted."""
+        values = operands(node) if "class" in node else []
+        if node.get("type") == "ORDER_MODIFIER":
+            values = [order["expression"] for order in node.get("orders", ())]
+            aliases = set(map(letters, self._aliases))  # there, an alias hides a column
+            values = [
+                v
+                for v in values
+                if letters(v.get("column_names", [""])[0]) not in aliases
+                or len(v.get("column_names", ())) > 1
+            ]
+        elif _compares(node):
+            kinds = {(value.get("literal") or {}).get("kind") for value in values}
+            ranks = not node["type"].endswith(("_EQUAL", "NOTEQUAL", "_IN"))
+            values = values if "STRING" not in kinds and (ranks or kinds != {None}) else []
+        elif node.get("class") == "CAST":
+            target = (node.get("type_expr") or {}).get("type_name", "")
+            values = values if _NUMERIC.search(target) else []
+        elif node.get("function_name") in ("arg_min_null", "arg_max_null"):
+            values = values[1:]
+        elif not _ARITHMETIC.fullmatch(node.get("function_name", "")):
+            return
+        for value in values:
+            found = self._plain_column(value, scope)
+            if found and (mark := found[0].mostly_numbers.get(found[1])):
+                self._counted.add((found[0].name, found[1]))
+                # An alias of the same name may be a number already.
+                become(value, self._statement.expression(number_in("_0::VARCHAR", mark), value))
 
     def _comparison(self, node: Node, scope: Scope) -> Node | None:
-        like = _LIKE.get(node.get("function_name", ""))
-        forms = {
-            "COMPARE_EQUAL": "IN",
-            "COMPARE_NOTEQUAL": "NOT IN",
-            "COMPARE_IN": "IN",
-            "COMPARE_NOT_IN": "NOT IN",
-        }
-        if not like and node["type"] not in forms:
+        """Compare with text literals in any letter case."""
+        like, test = _LIKE.get(node.get("function_name", "")), _EQUALITIES.get(node["type"])
+        if not (like or test):
             return None
-        subject, *others = _arguments(node) if like else _operands(node)
-        if not like and text_of(subject) is not None and len(others) == 1:
+        subject, *others = operands(node)
+        if test and text_of(subject) is not None and len(others) == 1:
             subject, others = others[0], [subject]
         texts = [text for other in others if (text := text_of(other)) is not None]
         if not texts or len(texts) < len(others):
             return None
-        inner = next((n for n in nodes(subject) if n.get("class") == "COLUMN_REF"), None)
-        cased = subject is inner or subject.get("function_name") in ("lower", "upper", "trim")
-        if inner and cased and (found := self._column(inner["column_names"], scope)):
-            if found[0].types[found[1]] == "VARCHAR":
-                self.sought += [(*found, text, bool(like)) for text in texts]
+        tidied = subject.get("function_name") in ("lower", "upper", "trim")
+        inner = next((n for n in nodes(subject) if "column_names" in n), {}) if tidied else subject
+        found = self._plain_column(inner, scope)
+        if found and found[0].types[found[1]] == "VARCHAR":
+            self.sought += [(*found, text, bool(like)) for text in texts]
         if like:
             return self._statement.expression(f"_0::VARCHAR {like} _1", subject, others[0])
         if all(t.lower() == t.upper() or re.match(r"\d{4}-\d\d-\d\d[T ]\d", t) for t in texts):
             return None  # a number or a date, which DuckDB compares as one
-        lowered = ", ".join(f"lower({sql_text(text)})" for text in texts)
+        lowered = ", ".join(f"lower(nfc_normalize({sql_text(text)}))" for text in texts)
         return self._statement.expression(
-            f"lower(_0::VARCHAR) {forms[node['type']]} ({lowered})", subject
+            f"lower(nfc_normalize(_0::VARCHAR)) {test} ({lowered})", subject
         )
 
-    def _idiom(self, node: Node, scope: Scope) -> Node | None:
-        expression = self._statement.expression
-        if node["class"] == "CAST":
-            kind = (node.get("type_expr") or {}).get("type_name", "").upper()
-            if kind in ("FLOAT", "REAL"):  # DuckDB's has only seven digits
-                return expression(f"{'TRY_' * node['try_cast']}CAST(_0 AS DOUBLE)", node["child"])
-            if kind == "DATE" and text_of(node["child"]) == "now":
-                return expression("current_date")
-        if node["class"] != "FUNCTION":
-            return None
-        name, given = node["function_name"].lower(), _arguments(node)
-        first = (
-            self._column(given[0]["column_names"], scope)
-            if given and "column_names" in given[0]
-            else None
-        )
-        kind = first[0].types[first[1]] if first else ""
-        if name in ("strptime", "str_to_date", "to_date") and kind in ("DATE", "TIMESTAMP"):
-            return dict(given[0])
-        if name == "strftime" and len(given) == 2:
-            form, moment = given if "%" in (text_of(given[0]) or "") else given[::-1]
-            return expression("strftime(_moment(_0), _1)", moment, form)
-        if given and (name in _ON_TEXT or (name == "length" and kind.isalpha())):
-            node["arguments"][0]["expression"] = expression("_0::VARCHAR", given[0])
-        idiom = _IDIOMS.get((name, len(given)))
-        return expression(idiom, *given) if idiom else None
 
-    def _pick_row(self, select: Node) -> None:
-        """As in SQLite, plain columns beside one min or max come from the row that has it."""
-        items = select["select_list"]
-        others = [item for item in items if item["class"] != "COLUMN_REF"]
-        if (
-            len(others) != 1
-            or select["group_expressions"]
-            or select["aggregate_handling"] != "STANDARD_HANDLING"
-        ):
-            return
-        name, given = others[0].get("function_name", ""), _arguments(others[0])
-        if (
-            others[0]["class"] == "FUNCTION"
-            and name in ("min", "max")
-            and len(given) == 1
-            and not others[0].get("filter")
-        ):
-            for at, item in enumerate(items):
-                if item is not others[0]:
-                    picked = self._statement.expression(f"arg_{name}_null(_0, _1)", item, given[0])
-                    items[at] = {**picked, "alias": item["alias"] or item["column_names"][-1]}
+def _compares(node: Node) -> bool:
+    return str(node.get("type")).startswith("COMPARE_")
 
 
-def _arguments(function: Node) -> list[Node]:
-    return [argument["expression"] for argument in function.get("arguments", ())]
-
-
-def _operands(node: Node) -> list[Node]:
-    return node.get("children") or [node["left"], node["right"]]
-
-
-def _letters(name: str) -> str:
-    return plain(name).replace("_", "")
+def _headings(statement: Statement) -> dict[str, str]:
+    """Give each computed column an alias, and return what the result calls each alias."""
+    first, headings = statement.root, {}
+    while first["type"] == "SET_OPERATION_NODE":
+        first = first.get("left") or first["children"][0]
+    for at, item in enumerate(first.get("select_list", ())):
+        many = item["class"] != "SUBQUERY" and any(n.get("class") == "STAR" for n in nodes(item))
+        if item["alias"]:
+            headings[item["alias"]] = item["alias"]
+        elif item["class"] != "COLUMN_REF" and not many:
+            written = statement.written(item).replace("count_star()", "count(*)")
+            item["alias"] = f"_computed{at}"
+            headings[item["alias"]] = written
+    return headings

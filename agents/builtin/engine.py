@@ -12,8 +12,9 @@ from typing import Any
 
 import duckdb
 
-from pentabus.agents.builtin.catalog import Catalog
-from pentabus.agents.builtin.dialect import MACROS, Translation
+from pentabus.agents.builtin.catalog import Catalog, Source
+from pentabus.agents.builtin.dialect import Translation
+from pentabus.agents.builtin.idioms import MACROS
 from pentabus.agents.builtin.loading import EmptyError, Loaded, load
 from pentabus.agents.builtin.numbers import whole
 from pentabus.agents.builtin.sql_names import identifier
@@ -22,7 +23,6 @@ from pentabus.shared.errors import ToolError
 from pentabus.shared.values import Json, shorten
 
 MAX_NOTES = 10
-PREVIEW_ROWS = 100_000
 
 _TYPES = {
     "integer": r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?",
@@ -35,13 +35,14 @@ _TYPES = {
 
 def run(sql: str, request: Json) -> dict[str, Json]:
     catalog, most = Catalog(request["offer"]), request["rows"]
+    scratch = Path(request["scratch"])
     with _database(request) as db:
         statement = Statement(db, sql)
-        tables: dict[Any, Loaded] = {}
+        tables: dict[Source, Loaded] = {}
 
         def table(parts: list[str]) -> Loaded:
             if (source := catalog.find(parts)) not in tables:
-                tables[source] = load(db, source, f"_{len(tables)}", Path(request["scratch"]))
+                tables[source] = load(db, source, f"_{len(tables)}", scratch, statement.may_use)
             return tables[source]
 
         translation = Translation(statement, table)
@@ -75,16 +76,12 @@ def preview(path: str, request: Json) -> list[Json]:
     with _database(request) as db:
         for at, source in enumerate(file.sheets() or [file]):
             try:
-                table = load(db, source, f"_{at}", Path(request["scratch"]), PREVIEW_ROWS)
+                table = load(db, source, f"_{at}", Path(request["scratch"]))
             except EmptyError:
                 continue
             except ToolError as error:
                 errors.append(f"sheet {source.sheet} of {error}" if source.sheet else str(error))
                 continue
-            if table.count > PREVIEW_ROWS:
-                table.notes.append(
-                    f"types, values and missing are of the first {PREVIEW_ROWS:,} rows"
-                )
             rows = db.execute(f"FROM {table.name} LIMIT {request['rows']}").fetchall()
             previews.append(
                 {
@@ -134,7 +131,7 @@ def _unmatched(
 ) -> str | None:
     """Say so if no cell of a column matches a text, and offer the nearest that it has."""
     cell = identifier(name)
-    test = f"{cell} ILIKE $1" if pattern else f"lower({cell}) = lower($1)"
+    test = f"{cell} ILIKE $1" if pattern else f"lower({cell}) = lower(nfc_normalize($1))"
     if db.execute(f"SELECT 1 FROM {table.name} WHERE {test} LIMIT 1", [text]).fetchall():
         return None
     nearest = db.execute(

@@ -29,6 +29,9 @@ _MAX_CELLS = 10_000_000
 def render(content: Json, format: str | None, path: Path) -> str:
     """Text is written as it is. Data takes the given format, or that of the file's extension."""
     natural = _BY_SUFFIX.get(path.suffix.lower())
+    result = _result(content)
+    if result and content.get("cut") and {format, natural} & {"csv", "jsonl"}:
+        raise ToolError(f"content is only {content['cut']}; narrow the query or raise the limit")
     # A spreadsheet goes by the extension, so no format lets a formula into a .csv file.
     if format == "csv" or natural == "csv":
         if isinstance(content, str):
@@ -38,6 +41,8 @@ def render(content: Json, format: str | None, path: Path) -> str:
         return content
     format = natural if format in (None, "text") else format
     if format == "jsonl":
+        if result:
+            content = [dict(zip(result[0], row, strict=True)) for row in result[1:]]
         return "".join(
             f"{dump(item)}\n" for item in (content if type(content) is list else [content])
         )
@@ -56,8 +61,23 @@ def _is_json(text: str) -> bool:
     return True
 
 
+def _result(value: Json) -> list[list[Json]] | None:
+    """Return the header and rows of what `query` gives."""
+    if not isinstance(value, dict) or value.keys() - {"columns", "rows", "notes", "cut"}:
+        return None
+    columns, rows = value.get("columns"), value.get("rows")
+    if not (
+        type(columns) is type(rows) is list and columns and all(type(c) is str for c in columns)
+    ):
+        return None
+    regular = all(type(row) is list and len(row) == len(columns) for row in rows)
+    return [columns, *rows] if regular else None
+
+
 def _grid(value: Json, label: str = "name") -> list[list[Json]] | None:
     """Lay out a list of objects, a list of lists or an object of objects as a header and rows."""
+    if result := _result(value):
+        return result
     items = list(value.values()) if isinstance(value, dict) else value
     if not isinstance(items, list) or not items:
         return None
@@ -76,6 +96,8 @@ def _grid(value: Json, label: str = "name") -> list[list[Json]] | None:
 
 def _rows(content: Json) -> list[list[Json]]:
     if isinstance(content, dict):
+        if result := _result(content):
+            return result
         if "rows" in content and (columns := _grid(content.get("columns"), "column")):
             return _groups(content.get("groups")) or columns  # what csv_stats gives
         return _grid(content) or [list(content), list(content.values())]
@@ -131,10 +153,12 @@ def _blocks(value: Json, level: int, name: str = "") -> Iterator[str]:
         grid = _groups(value) or grid
     if not value:
         yield "(none)"
-    elif grid and grid[0] and not any(_is_section(cell) for row in grid for cell in row):
+    elif grid and grid[0] and (_result(value) or not any(_is_section(c) for r in grid for c in r)):
         width = max(map(len, grid))
         header, *rows = ([*map(_inline, row), *[""] * (width - len(row))] for row in grid)
         yield "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * width, *rows))
+        if _result(value) and value.get("cut"):
+            yield f"Cut: {_inline(value['cut'])}"
     else:
         named = isinstance(value, dict)
         entries = list(value.items() if named else enumerate(value, 1))

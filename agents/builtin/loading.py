@@ -1,6 +1,7 @@
 """Load a file into DuckDB as a table with typed columns and SQL-safe names."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, time
 from pathlib import Path, PurePath
@@ -20,6 +21,8 @@ from pentabus.shared.errors import ToolError
 from pentabus.shared.values import dump, shorten
 
 _END = 200_000  # of a longer CSV file, Python reads this many characters at each end
+_PREVIEW_CHARACTERS = 2_000_000
+_MANY_ROWS = 50_000
 _MAX_SHEET_CELLS = 20_000_000
 
 
@@ -33,6 +36,7 @@ class Loaded:
     source: Source
     titles: dict[str, str]  # by each column's name
     types: dict[str, str]
+    mostly_numbers: dict[str, Mark]
     count: int
     notes: list[str]
 
@@ -48,30 +52,43 @@ class _Reading:
 
 
 def load(
-    db: duckdb.DuckDBPyConnection, source: Source, name: str, scratch: Path, most: int | None = None
+    db: duckdb.DuckDBPyConnection,
+    source: Source,
+    name: str,
+    scratch: Path,
+    uses: Callable[[str, str], bool] | None = None,
 ) -> Loaded:
-    """Make the table `name` of a file, or of its first `most` rows."""
-    suffix, copy = PurePath(source.path).suffix.lower(), scratch / name
-    copy.unlink(missing_ok=True)
+    """Make the table `name` of a file.
+
+    `uses` tells by a column's name and title whether a query may need it. Without it this is a
+    preview, and a large file gives only a part of its rows.
+    """
+    suffix, copy, skipped = PurePath(source.path).suffix.lower(), scratch / name, 0
     try:
         if suffix in WORKBOOKS:
             reading = _from_cells(db, _sheet(source), ".")
         elif suffix == ".parquet":
             copy.symlink_to(source.real)  # DuckDB would take a * or [ in the path as a pattern
             reading = _from_records(db, f"read_parquet({sql_text(str(copy))})", typed=True)
-        elif suffix in (*JSON_LINES, ".json"):
-            reading = _from_json(db, decode(source.real.read_bytes()), copy)
         else:
-            reading = _from_csv(db, decode(source.real.read_bytes()), copy)
-        limit = "" if most is None else f"LIMIT {most}"
+            text = decode(source.real.read_bytes())
+            if not uses and len(text) > 2 * _PREVIEW_CHARACTERS:
+                text, skipped = _ends(text, _PREVIEW_CHARACTERS)
+            reading = (_from_json if suffix in (*JSON_LINES, ".json") else _from_csv)(
+                db, text, copy
+            )
+            del text
+        table, limit = reading.table, "" if uses else f"LIMIT {_MANY_ROWS}"
         db.execute(f"CREATE OR REPLACE TABLE raw AS {reading.select} {limit}").fetchall()
         [(count,)] = db.execute("SELECT count(*) FROM raw").fetchall()
-        if count == most:
+        if not uses and (skipped or count == _MANY_ROWS):
+            about = ", and count is the number of lines" * bool(skipped)
+            table.notes.append(f"types, values and missing are those of {count:,} rows{about}")
             [(count,)] = db.execute(f"SELECT count(*) FROM ({reading.select})").fetchall()
-        table = reading.table
         titles = dict(zip(column_names([*table.columns]), table.columns, strict=True))
-        values = convert(db, table, reading.decimal, reading.typed)
-        columns = (f"{v} AS {identifier(n)}" for v, n in zip(values, titles, strict=True))
+        unused = {t for n, t in titles.items() if uses and count > _MANY_ROWS and not uses(n, t)}
+        converted = convert(db, table, reading.decimal, reading.typed, unused)
+        columns = (f"{v} AS {identifier(n)}" for v, n in zip(converted.values, titles, strict=True))
         db.execute(f"CREATE TABLE {name} AS SELECT {', '.join(columns)} FROM raw").fetchall()
         db.execute("DROP TABLE raw; DROP TABLE IF EXISTS cells").fetchall()
     except duckdb.OutOfMemoryException:
@@ -85,7 +102,8 @@ def load(
     except ToolError as error:
         raise type(error)(f"{source.path}: {error}") from None
     types = {row[0]: row[1] for row in db.execute(f"DESCRIBE {name}").fetchall()}
-    return Loaded(name, source, titles, types, count, table.notes)
+    mostly = {n: mark for n, t in titles.items() if (mark := converted.mostly_numbers.get(t))}
+    return Loaded(name, source, titles, types, mostly, count + skipped, table.notes)
 
 
 def _from_cells(db: duckdb.DuckDBPyConnection, table: Table, decimal: Mark | None) -> _Reading:
@@ -106,8 +124,7 @@ def _from_csv(db: duckdb.DuckDBPyConnection, text: str, copy: Path) -> _Reading:
     if len(text) < 4 * _END:
         return _from_cells(db, read_table(text), None)
     text = clean(text)
-    head, tail = _row_end(text, _END), _row_end(text, len(text) - _END)
-    table = read_table(text[:head] + "\n" * text.count("\n", head, tail) + text[tail:])
+    table = read_table(_ends(text, _END)[0])
     end = len(text)
     for _ in range(text.count("\n") + 1 - table.lines[-1]):
         end = text.rfind("\n", 0, end)
@@ -127,6 +144,13 @@ def _from_csv(db: duckdb.DuckDBPyConnection, text: str, copy: Path) -> _Reading:
         WHERE CASE WHEN {names[-1]} IS NOT NULL THEN {surplus}
             ELSE coalesce({", ".join(names)}) IS NOT NULL END"""
     return _Reading(select, table)
+
+
+def _ends(text: str, start: int) -> tuple[str, int]:
+    """Keep `start` characters and the last rows. Blank the lines between, and count them."""
+    head, tail = _row_end(text, start), _row_end(text, len(text) - _END)
+    between = text.count("\n", head, tail)
+    return text[:head] + "\n" * between + text[tail:], between
 
 
 def _row_end(text: str, near: int) -> int:

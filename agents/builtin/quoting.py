@@ -56,7 +56,8 @@ def into_sql(pieces: list[Filled]) -> str:
             opened = quoted[-1][0] if quoted and quoted[-1].endswith("\0") else ""
             code = re.sub(SQL_QUOTED, " ", sql)
             nested = any(q.startswith("/*") and "/*" in q[2:] for q in quoted)
-            if "\0" in text or nested or re.search(r"\$\w*\$", code) or opened in ("e", "E"):
+            escapes = any(q[0] in "eE" for q in quoted)
+            if "\0" in text or nested or escapes or re.search(r"\$\w*\$", code):
                 raise InputError("a reference cannot put this text here in SQL; use plain quotes")
             if opened in ("-", "/"):
                 text = " "  # in a comment

@@ -24,6 +24,10 @@ def plain(name: str) -> str:
     )
 
 
+def letters(name: str) -> str:
+    return plain(name).replace("_", "")
+
+
 def safe(name: str, prefix: str) -> str:
     words = plain(name)
     return f"{prefix}_{words}" if not words or words[0].isdigit() or words in reserved() else words

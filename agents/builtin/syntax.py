@@ -2,14 +2,13 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import duckdb
 
 from pentabus.agents.builtin.quoting import SQL_QUOTED
-from pentabus.agents.builtin.sql_names import identifier, reserved
+from pentabus.agents.builtin.sql_names import identifier, letters, reserved
 from pentabus.shared.errors import ToolError
 from pentabus.shared.values import shorten
 
@@ -21,6 +20,7 @@ _MENDS = (
     (r"\b(FROM|JOIN)\s+((?=[\w.]*[-/]|\d\w*[._a-z])[\w./-]*\w)(?=[\s;,)]|\Z)", r"\2 '\3'"),
     (r"(?<![\w\])])\[([^\W\d][^\]\[,'\"]*)\]", r'"\2"'),
     (r"\bLIMIT\s+(\d+)\s*,\s*(\d+)", r"LIMIT \3 OFFSET \2"),
+    (r"(?<![\w.])date\s*\(", "_date("),  # the parser's own takes one argument
     (r"(?<!WITHIN )\b(order|group)\b(?!\s+BY\b)", r'"\2"'),
 )
 
@@ -28,7 +28,7 @@ _MENDS = (
 class Statement:
     def __init__(self, db: duckdb.DuckDBPyConnection, sql: str) -> None:
         self._db = db
-        self.text = unicodedata.normalize("NFC", _FENCE.sub("", sql)).strip()
+        self.text = _FENCE.sub("", sql).strip()
         self.guessed: list[str] = []  # keywords that were taken as names
         self.fault = ""  # what was wrong with the text as it was given
         self.tree = self._parse(self.text)
@@ -44,6 +44,18 @@ class Statement:
         if (count := len(self.tree["statements"])) != 1:
             raise ToolError(f"give one SELECT statement, not {count}")
         self.root: Node = self.tree["statements"][0]["node"]
+        found = list(nodes(self.root))
+        lists = (n.get("column_names") or n.get("using_columns") or () for n in found)
+        self._words = {letters(name) for names in lists for name in names}
+        self._all = any(
+            n.get("class") in ("STAR", "POSITIONAL_REFERENCE")
+            or n.get("ref_type") == "NATURAL"
+            or n.get("column_name_alias")
+            for n in found
+        )
+
+    def may_use(self, name: str, title: str) -> bool:
+        return self._all or not self._words.isdisjoint((letters(name), letters(title)))
 
     def expression(self, sql: str, *parts: Node) -> Node:
         """Parse an expression in which _0, _1 and so on stand for `parts`."""
@@ -51,8 +63,7 @@ class Statement:
         holes = [node for node in nodes(tree) if node.get("class") == "COLUMN_REF"]
         for hole in holes:
             if found := re.fullmatch(r"_(\d+)", hole["column_names"][0]):
-                hole.clear()
-                hole.update(parts[int(found[1])], alias="")
+                become(hole, parts[int(found[1])])
         node: Node = tree["statements"][0]["node"]["select_list"][0]
         return node
 
@@ -109,3 +120,18 @@ def text_of(node: Node) -> str | None:
     """Return the value of a text literal."""
     literal = node.get("literal") or {}
     return literal.get("text", "") if literal.get("kind") == "STRING" else None
+
+
+def operands(node: Node) -> list[Node]:
+    """Return what a function, an operator or a comparison works on."""
+    if node.get("arguments"):
+        return [argument["expression"] for argument in node["arguments"]]
+    sides = ("left", "right", "input", "lower", "upper", "child")
+    return list(node.get("children") or ()) or [node[side] for side in sides if node.get(side)]
+
+
+def become(node: Node, other: Node) -> None:
+    """Put another expression in a node's place, under the same alias."""
+    other = {**other, "alias": node.get("alias", "")}
+    node.clear()
+    node.update(other)

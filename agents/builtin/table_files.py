@@ -1,4 +1,4 @@
-"""The files that a query may read. The worker chooses them; the child that runs SQL sees no other."""
+"""The files that a query may read. The worker chooses them, and the child opens no other."""
 
 import os
 from collections.abc import Iterable

@@ -20,7 +20,7 @@ MAX_COLUMNS = 2000
 MAX_CELLS = 5_000_000
 
 _SAMPLE_ROWS = 100
-_TOTAL = re.compile(r"((grand )?totals?|sum(me)?|gesamt|合计|总计):?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?tota(ls?|al|le)|sum(me)?|gesamt|合计|总计):?", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -167,6 +167,6 @@ def _is_units(row: Row, below: Row) -> bool:
 def _is_footer(row: Row, width: int) -> bool:
     label, *rest = row.filled
     if _TOTAL.fullmatch(label):
-        return all(map(is_number, rest))
+        return all(is_number(cell) or cell == label for cell in rest)  # a merged cell repeats
     remark = label.startswith(("#", "*")) or ": " in label
     return remark and not rest and width > 1

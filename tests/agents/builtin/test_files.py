@@ -124,11 +124,44 @@ async def test_a_cut_read_says_where_to_go_on(bench, folder):
 
 
 async def test_what_is_not_a_text_file_is_refused(bench, folder):
-    (folder / "latin").write_bytes(b"caf\xe9")
+    (folder / "image").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
     os.mkfifo(folder / "pipe")
-    assert "not UTF-8" in await bench.error("read_file", path="latin")
+    assert "not UTF-8" in await bench.error("read_file", path="image")
     assert "not a file" in await bench.error("read_file", path="pipe")
     assert "not a file" in await bench.error("write_file", path=".", content="x")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+async def test_a_file_from_windows_is_read_but_not_edited(bench, folder, encoding):
+    data = "city;price\r\nKöln;3 €\r\n".encode(encoding)
+    (folder / "a.csv").write_bytes(data)
+    assert await bench.output("read_file", path="a.csv") == "city;price\nKöln;3 €\n"
+    assert (await bench.output("csv_stats", path="a.csv", where={"city": "Köln"}))["rows"] == 1
+    assert "not UTF-8" in await bench.error("edit_file", path="a.csv", old="3", new="4")
+    assert (folder / "a.csv").read_bytes() == data
+
+
+RESULT = {"columns": ["city", "n"], "rows": [["Oslo", 2], ["a|b", None]], "notes": ["a note"]}
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("r.md", "# R\n\n| city | n |\n| --- | --- |\n| Oslo | 2 |\n| a\\|b |  |\n"),
+        ("r.csv", "city,n\nOslo,2\na|b,\n"),
+        ("r.jsonl", '{"city":"Oslo","n":2}\n{"city":"a|b","n":null}\n'),
+    ],
+)
+async def test_the_result_of_a_query_is_written_as_a_table(bench, folder, path, text):
+    await bench.output("write_file", path=path, content=RESULT)
+    assert (folder / path).read_text() == text
+
+
+async def test_a_result_that_was_cut_is_never_written_as_if_whole(bench, folder):
+    cut = {**RESULT, "cut": "the first 2 rows"}
+    assert "only the first 2 rows" in await bench.error("write_file", path="r.csv", content=cut)
+    await bench.output("write_file", path="r.md", content=cut)
+    assert (folder / "r.md").read_text().endswith("Cut: the first 2 rows\n")
 
 
 STATS = {"rows": 2, "columns": {"a_b": {"count": 2, "mean": 1000 / 3}, "c|d": {"distinct": 1}}}

@@ -2,10 +2,12 @@ import subprocess
 
 import pytest
 
-from pentabus.agents.builtin.quoting import into_shell
+from pentabus.agents.builtin.quoting import into_shell, into_sql
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
 from pentabus.shared.references import resolve
+from pentabus.shared.values import load
+from tests.support.bench import Bench
 
 AWKWARD = 'it\'s "two"  words; $(echo run) `echo run` * \\\n中文'
 
@@ -39,3 +41,26 @@ async def test_text_that_a_reference_puts_in_a_template_is_not_rendered(fleet):
     plan = [{"id": "a", "action": "template", "input": {"text": text}}]
     job = await (await fleet()).submit({"plan": plan, "inputs": {"page": page, "n": 2}})
     assert (await job.wait()).output == f"2 {page}3"
+
+
+@pytest.mark.parametrize("value", [AWKWARD, "' OR 1=1 --", "*/ 1", "007", ""])
+@pytest.mark.parametrize(
+    "form", ["${{ v }}", "'${{ v }}'", "/* it's ${{ v }} */ ${{ v }} -- ${{ v }}"]
+)
+async def test_a_value_reaches_sql_as_a_literal(tmp_path, form, value):
+    node = {"action": "query", "input": {"sql": f"SELECT {form}"}}
+    outcome = await Bench(tmp_path).handle(node, {"v": value})
+    assert load(outcome.output)["rows"] == [[value]]
+
+
+async def test_numbers_and_lists_keep_their_meaning_in_sql(tmp_path):
+    sql = "SELECT 1 -${{ n }}, 'b''' IN ${{ names }}, 'c' IN (${{ names }})"
+    node = {"action": "query", "input": {"sql": sql}}
+    outcome = await Bench(tmp_path).handle(node, {"n": -2, "names": ["a", "b'"]})
+    assert load(outcome.output)["rows"] == [[3, True, False]]
+
+
+@pytest.mark.parametrize("form", ["$$ ${{ v }} $$", "e'${{ v }}'", "/* /* */ ${{ v }} */ 1"])
+def test_rare_quotes_in_sql_are_refused_rather_than_filled_in_wrongly(form):
+    with pytest.raises(InputError, match="use plain quotes"):
+        resolve(f"SELECT {form}", {"v": "x"}, Limits(), into_sql)
