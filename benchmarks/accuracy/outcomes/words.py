@@ -91,7 +91,7 @@ class Number:
         return str(round(self.value, self.places))
 
     def _is(self, number: Found) -> bool:
-        return abs(number.value - abs(self.value)) <= 0.5 * 10**-self.places + 1e-9
+        return abs(number.value - abs(self.value)) <= 0.5 * 10.0**-self.places + 1e-9
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class _Lent(smolagents.Tool):
         self.inputs = {}
         for name, schema in spec.parameters.get("properties", {}).items():
             optional = name not in spec.parameters.get("required", ())
-            notes = [schema.get("description"), _choices(schema), optional and "optional"]
+            notes = [schema.get("description"), _choices(schema), "optional" if optional else ""]
             self.inputs[name] = {
                 "type": _type(schema),
                 "description": "; ".join(filter(None, notes)),
