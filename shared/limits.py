@@ -16,7 +16,7 @@ class Limits(Strict):
     inbox_backlog: PositiveInt = 100_000
     expression_seconds: PositiveFloat = 2
     expression_bytes: PositiveInt = 1024 * MIB
-    query_seconds: PositiveFloat = 30
+    query_seconds: PositiveFloat = 60
     query_bytes: PositiveInt = 4096 * MIB
     query_rows: PositiveInt = 10_000
 

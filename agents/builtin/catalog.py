@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
 from pentabus.agents.builtin.sql_names import plain, safe
 from pentabus.agents.builtin.table_files import WORKBOOKS, Offer
 from pentabus.shared.errors import ToolError
@@ -16,13 +18,11 @@ from pentabus.shared.values import shorten
 class Source:
     path: str
     real: Path
-    sheet: str | None = None  # with none, a workbook gives its first sheet that holds anything
+    sheet: str | None = None  # with none, a workbook gives its first sheet that has data
 
     def sheets(self) -> list["Source"]:
         if PurePath(self.path).suffix.lower() not in WORKBOOKS:
             return []
-        from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
-
         with suppress(CalamineError, OSError), self.real.open("rb") as file:
             sheets = CalamineWorkbook.from_filelike(file).sheets_metadata
             return [replace(self, sheet=s.name) for s in sheets if s.typ == SheetTypeEnum.WorkSheet]

@@ -75,10 +75,11 @@ def _choose(
     first, *others = ways.values()
     if not others or first == others[0]:
         return next(iter(ways))
-    if len(proven) == 1:
-        return next(iter(proven))
     cell = next(cell for cell in first if first[cell] != others[0][cell])
-    if table.separator == "," or (table.separator != ";" and "," not in cell):
+    # A sheet's or a record's own numbers have a point, however its text is written.
+    if len(proven) == 1 and (table.separator or "," in cell):
+        return next(iter(proven))
+    if table.separator in (",", "") or (table.separator != ";" and "," not in cell):
         return "."
     doubt = f"{_place(table, name, cell)} could be {first[cell]} or {others[0][cell]}"
     if ask:

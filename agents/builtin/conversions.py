@@ -29,7 +29,6 @@ class Conversion:
 def convert(
     db: duckdb.DuckDBPyConnection,
     table: Table,
-    decimal: Mark | None,
     typed: frozenset[int],
     unused: set[str],
 ) -> Conversion:
@@ -40,7 +39,7 @@ def convert(
         return Conversion(list(values.values()), {})
     sample = _sample(db, table, untyped, unused)
     texts, mostly = {}, {}
-    for title, column in read_columns(sample, decimal, ask=False).items():
+    for title, column in read_columns(sample, None, ask=False).items():
         if title in unused:
             continue
         cell, cells = untyped[title], set(sample.columns[title]) - {""}
@@ -69,7 +68,7 @@ def _mostly_numbers(cells: list[str], separator: str) -> Mark | None:
     if any(re.fullmatch(r"0\d+", cell) for cell in cells):
         return None
     points, commas = ([parse_number(cell, mark) for cell in numbers] for mark in MARKS)
-    if None not in points and (None in commas or points == commas or separator == ","):
+    if None not in points and (None in commas or points == commas or separator in (",", "")):
         return "."
     return "," if None in points and None not in commas else None
 

@@ -57,7 +57,7 @@ def run(sql: str, request: Json) -> dict[str, Json]:
         except duckdb.Error as error:
             raise ToolError(translation.explain(error)) from None
         result = {"columns": translation.titles(columns), "rows": _json(rows[:most])}
-        notes = []
+        notes: list[str] = []
         if not rows or (len(rows) == 1 and not any(rows[0])):
             notes += filter(None, (_unmatched(db, *sought) for sought in translation.sought[:20]))
         notes += [
@@ -72,7 +72,9 @@ def run(sql: str, request: Json) -> dict[str, Json]:
 
 def preview(path: str, request: Json) -> list[Json]:
     catalog = Catalog(request["offer"])
-    file, previews, errors = catalog.at(path), [], []
+    file = catalog.at(path)
+    previews: list[Json] = []
+    errors: list[str] = []
     with _database(request) as db:
         for at, source in enumerate(file.sheets() or [file]):
             try:
@@ -83,10 +85,11 @@ def preview(path: str, request: Json) -> list[Json]:
                 errors.append(f"sheet {source.sheet} of {error}" if source.sheet else str(error))
                 continue
             rows = db.execute(f"FROM {table.name} LIMIT {request['rows']}").fetchall()
+            first = table.count and not errors and not any(p["count"] for p in previews)
             previews.append(
                 {
                     "path": path,
-                    "table": catalog.name(source if previews or errors else file),
+                    "table": catalog.name(file if first else source),
                     "count": table.count,
                     "columns": [_column(db, table, name) for name in table.titles],
                     "rows": _json(rows),

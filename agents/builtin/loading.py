@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import duckdb
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from pentabus.agents.builtin.catalog import Source
 from pentabus.agents.builtin.conversions import convert
@@ -47,7 +48,6 @@ class _Reading:
 
     select: str
     table: Table  # the titles and notes, and the lines where they are known
-    decimal: Mark | None = None
     typed: frozenset[int] = frozenset()  # the columns whose type the file states
 
 
@@ -66,7 +66,7 @@ def load(
     suffix, copy, skipped = PurePath(source.path).suffix.lower(), scratch / name, 0
     try:
         if suffix in WORKBOOKS:
-            reading = _from_cells(db, _sheet(source), ".")
+            reading = _from_cells(db, _sheet(source))
         elif suffix == ".parquet":
             copy.symlink_to(source.real)  # DuckDB would take a * or [ in the path as a pattern
             reading = _from_records(db, f"read_parquet({sql_text(str(copy))})", typed=True)
@@ -87,7 +87,7 @@ def load(
             [(count,)] = db.execute(f"SELECT count(*) FROM ({reading.select})").fetchall()
         titles = dict(zip(column_names([*table.columns]), table.columns, strict=True))
         unused = {t for n, t in titles.items() if uses and count > _MANY_ROWS and not uses(n, t)}
-        converted = convert(db, table, reading.decimal, reading.typed, unused)
+        converted = convert(db, table, reading.typed, unused)
         columns = (f"{v} AS {identifier(n)}" for v, n in zip(converted.values, titles, strict=True))
         db.execute(f"CREATE TABLE {name} AS SELECT {', '.join(columns)} FROM raw").fetchall()
         db.execute("DROP TABLE raw; DROP TABLE IF EXISTS cells").fetchall()
@@ -106,7 +106,7 @@ def load(
     return Loaded(name, source, titles, types, mostly, count + skipped, table.notes)
 
 
-def _from_cells(db: duckdb.DuckDBPyConnection, table: Table, decimal: Mark | None) -> _Reading:
+def _from_cells(db: duckdb.DuckDBPyConnection, table: Table) -> _Reading:
     # One text of JSON goes in many times faster than the cells would as parameters.
     rows = dump(list(zip(*table.columns.values(), strict=True)))
     unpack = (
@@ -114,15 +114,13 @@ def _from_cells(db: duckdb.DuckDBPyConnection, table: Table, decimal: Mark | Non
     )
     db.execute(unpack, [rows]).fetchall()
     columns = ", ".join(f"nullif(r[{at + 1}], '') AS c{at}" for at in range(len(table.columns)))
-    return _Reading(f"SELECT {columns} FROM cells", table, decimal)
+    return _Reading(f"SELECT {columns} FROM cells", table)
 
 
 def _from_csv(db: duckdb.DuckDBPyConnection, text: str, copy: Path) -> _Reading:
     """Titles and totals are at a file's ends, so DuckDB can read all that lies between."""
-    if "\0" in text and re.search(r"[\x01-\x08]", text[:_END]):
-        raise ToolError("it is not a text file")
     if len(text) < 4 * _END:
-        return _from_cells(db, read_table(text), None)
+        return _from_cells(db, read_table(text))
     text = clean(text)
     table = read_table(_ends(text, _END)[0])
     end = len(text)
@@ -186,30 +184,41 @@ def _from_records(db: duckdb.DuckDBPyConnection, call: str, *, typed: bool) -> _
             value = f"{value} ->> '$'" if kind == "JSON" else f"{value}::VARCHAR"
             value = f"nullif(trim({value}), '')"
         columns.append(f"{value} AS c{at}")
-    table = Table({title: [] for title, *_ in described}, [], ",", [])
-    return _Reading(f"SELECT {', '.join(columns)} FROM {call}", table, None, frozenset(kept))
+    table = Table({title: [] for title, *_ in described}, [], "", [])
+    return _Reading(f"SELECT {', '.join(columns)} FROM {call}", table, frozenset(kept))
 
 
 def _sheet(source: Source) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
         with source.real.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        for name in [source.sheet] if source.sheet else [s.sheet or "" for s in source.sheets()]:
-            sheet = book.get_sheet_by_name(name)
-            rows = []
-            for line, values in enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1):
-                cells = [_text(value) for value in values]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
-                    rows.append(Row(line, cells))
-            if rows:
-                return lay_out(rows, ",", _MAX_SHEET_CELLS)
+        names = [source.sheet] if source.sheet else [s.sheet or "" for s in source.sheets()]
+        headers = []
+        for name in names:
+            if rows := _rows(book.get_sheet_by_name(name)):
+                table = lay_out(rows, "", _MAX_SHEET_CELLS)
+                if len(names) > 1:
+                    others = shorten(", ".join(other for other in names if other != name), 200)
+                    table.notes.append(f"this is the sheet {name}; the others are {others}")
+                if table.lines:
+                    return table
+                headers.append(table)  # it may be a cover, with the data on a later sheet
     except CalamineError as error:
         raise ToolError(f"it cannot be read as a workbook ({error})") from None
-    raise EmptyError("the sheet is empty")
+    if not headers:
+        raise EmptyError("the sheet is empty")
+    return headers[0]
+
+
+def _rows(sheet: CalamineSheet) -> list[Row]:
+    rows = []
+    for line, values in enumerate(sheet.to_python(), 1 + (sheet.start or (0, 0))[0]):
+        cells = [_text(value) for value in values]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append(Row(line, cells))
+    return rows
 
 
 def _text(value: Any) -> str:

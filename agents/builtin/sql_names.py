@@ -17,7 +17,9 @@ def reserved() -> frozenset[str]:
 
 def plain(name: str) -> str:
     """Reduce a name to its words: `Unit Price (€)` gives unit_price."""
-    latin = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", name).lower())
+    latin = re.sub(
+        r"(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", name).casefold()
+    )
     letters = unicodedata.normalize("NFC", latin)
     return "_".join(
         "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in letters).split()

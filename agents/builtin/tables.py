@@ -37,7 +37,7 @@ class Row:
 class Table:
     columns: dict[str, list[str]]
     lines: list[int]  # where each row ends in the file
-    separator: str
+    separator: str  # empty where the cells did not come from CSV
     notes: list[str]
     above: int = 0  # how many lines come before the data
 
@@ -58,6 +58,8 @@ def find_separator(text: str) -> str:
 
 
 def clean(text: str) -> str:
+    if "\0" in text and re.search(r"[\x01-\x08]", text):
+        raise ToolError("it is not a text file")
     return unicodedata.normalize("NFC", text).replace("\0", "").replace("\xa0", " ")
 
 
@@ -94,6 +96,9 @@ def lay_out(rows: list[Row], separator: str, most: int = MAX_CELLS) -> Table:
         leave_out(data.pop(0), "a row of units")
     while len(data) > 1 and _is_footer(data[-1], width):
         leave_out(data.pop(), "a total or a remark below the data")
+    if not separator:  # in a sheet, a cell beyond the header cannot be a misread quote
+        width = max(len(row.cells) for row in (header, *data))
+        header.cells += [""] * (width - len(header.cells))
     if wide := next((row for row in data if len(row.cells) > width), None):
         raise ToolError(
             f"line {wide.line} has {len(wide.cells)} cells, but the header on line {header.line} "

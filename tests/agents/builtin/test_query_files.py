@@ -82,24 +82,38 @@ def test_the_preview_of_a_long_file_counts_all_its_rows(workspace, tmp_path):
 
 
 async def test_each_sheet_of_a_workbook_is_a_table(bench, workspace, tmp_path):
-    book = openpyxl.Workbook()  # its first sheet stays empty
+    book = openpyxl.Workbook()
+    book.active.append(["A cover"])
+    book.create_sheet("Empty")
     sales, costs = book.create_sheet("Sales"), book.create_sheet("Fixed costs")
-    for row in (["Report"], [], ["zip", "amount", "day"], ["007", 1.234, date(2024, 2, 1)]):
+    for row in (
+        ["Report"],
+        [],
+        ["zip", "amount", "day", "typed"],
+        ["007", 1.234, date(2024, 2, 1), "1,5"],
+    ):
         sales.append(row)
-    sales.append(["012", 2, date(2024, 2, 2)])
+    sales.append(["012", 2, date(2024, 2, 2), None, "aside"])
     sales.append(["Total", 3.234])
     costs.append(["at", 2024])
     costs.append([datetime(2024, 2, 1, 9, 30), 5])
     book.save(tmp_path / "book.xlsx")
     result = await bench.output("query", sql="FROM book")
-    assert result["rows"] == [["007", 1.234, "2024-02-01"], ["012", 2, "2024-02-02"]]
-    assert len(result["notes"]) == 2
+    assert result["rows"] == [
+        ["007", 1.234, "2024-02-01", 1.5, None],
+        ["012", 2, "2024-02-02", None, "aside"],
+    ]
+    assert "this is the sheet Sales" in result["notes"][2]
     for name in ("book_fixed_costs", 'book."Fixed costs"', "fixed_costs"):
         assert await bench.output("query", sql=f"FROM {name}") == {
             "columns": ["at", "2024"],
             "rows": [["2024-02-01T09:30:00", 5]],
         }
-    assert [t["table"] for t in preview(workspace, "book.xlsx", 0)] == ["book", "book_fixed_costs"]
+    assert [t["table"] for t in preview(workspace, "book.xlsx", 0)] == [
+        "book_sheet",
+        "book",
+        "book_fixed_costs",
+    ]
     (tmp_path / "book.xlsx").write_text("not a workbook")
     assert "cannot be read as a workbook" in await bench.error("query", sql="FROM book")
 
