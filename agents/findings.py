@@ -14,11 +14,13 @@ class SeenFile:
     tables: list[dict[str, Json]] = field(default_factory=list)  # see builtin/preview.py
     text: str | None = None  # its start, if it is no table
     characters: int = 0  # of the whole text
+    passages: list[str] = field(default_factory=list)  # of a long text: those that fit the goal
     error: str | None = None
 
 
 @dataclass(slots=True)
 class Findings:
+    looked: bool = False  # if not, nothing is known about the workspace
     files: list[SeenFile] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)  # named by the goal, and not there
     listed: list[str] = field(default_factory=list)  # the other files, if the goal names none

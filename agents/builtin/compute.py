@@ -16,7 +16,7 @@ async def compute(
     *,
     ctx: Context,
 ) -> Json:
-    """Work out arithmetic on numbers, or any CEL expression over the names in `values`."""
+    """Work out arithmetic, written in CEL."""
     if not true_division:
         return await expressions.evaluate(expression, values or {}, ctx.settings.limits)
     expressions.names(expression)  # a fault is worded for the expression as it was written

@@ -1,4 +1,4 @@
-"""`edit_file`: replace a passage of a file, and leave every other byte as it is."""
+"""`edit_file` and `append_file`: change a part of a file, and leave every other byte as it is."""
 
 import re
 from pathlib import Path
@@ -19,9 +19,14 @@ class Edited(TypedDict):
     replaced: int
 
 
+class Appended(TypedDict):
+    path: str
+    added_lines: int
+
+
 @tool
 def edit_file(path: str, old: str, new: str, all: bool = False, *, ctx: Context) -> Edited:
-    """Replace the exact text `old` in a file. It must occur once, unless `all` is true."""
+    """Replace `old` with `new` in a file. Copy `old` from the file exactly, as whole lines."""
     if not old:
         raise ToolError("old is empty; give the text to replace, or use write_file")
     workspace = Workspace(ctx)
@@ -42,11 +47,30 @@ def edit_file(path: str, old: str, new: str, all: bool = False, *, ctx: Context)
             raise ToolError(f"the file would be over the limit of {MAX_FILE_BYTES:,} bytes")
         if ending := _ENDING.search(text):
             new = _ENDING.sub(ending[0], new)
-        edited = new.join(kept)
-        if (formulas := _formulas(edited, real)) and formulas - _formulas(text, real):
-            raise ToolError("a spreadsheet would run a changed cell as a formula; put ' before it")
-        swap(real, edited.encode())
+        _save(real, text, new.join(kept))
     return {"path": workspace.name(real), "replaced": count}
+
+
+@tool
+def append_file(path: str, text: str, *, ctx: Context) -> Appended:
+    """Add lines to the end of a file."""
+    workspace = Workspace(ctx)
+    with workspace.locked(path) as real:
+        before = workspace.read(path, exact=True) if real.exists() else ""
+        ending = found[0] if (found := _ENDING.search(before)) else "\n"
+        lines = _ENDING.split(text.strip("\r\n"))
+        gap = ending if before.removeprefix("\ufeff") and before[-1] not in "\r\n" else ""
+        after = before + gap + "".join(line + ending for line in lines)
+        if len(after) > MAX_FILE_BYTES:
+            raise ToolError(f"the file would be over the limit of {MAX_FILE_BYTES:,} bytes")
+        _save(real, before, after)
+    return {"path": workspace.name(real), "added_lines": len(lines)}
+
+
+def _save(real: Path, before: str, after: str) -> None:
+    if (formulas := _formulas(after, real)) and formulas - _formulas(before, real):
+        raise ToolError("a spreadsheet would run a changed cell as a formula; put ' before it")
+    swap(real, after.encode())
 
 
 def _hint(old: str, text: str) -> str:

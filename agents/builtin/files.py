@@ -6,7 +6,7 @@ from typing import Literal, NotRequired
 from pydantic import PositiveInt
 from typing_extensions import TypedDict
 
-from pentabus.agents.builtin.formats import render
+from pentabus.agents.builtin.formats import render, with_tables
 from pentabus.agents.builtin.workspace import Workspace, replace
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
@@ -65,6 +65,9 @@ def write_file(
     text = render(content, format, workspace.locate(path, writing=True))
     with workspace.locked(path) as real:
         return {"path": workspace.name(real), "bytes": replace(real, text)}
+
+
+write_file.code["content"] = with_tables
 
 
 @tool(read_only=True)

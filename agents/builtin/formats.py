@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pentabus.agents.builtin.tables import find_separator
 from pentabus.shared.errors import ToolError
+from pentabus.shared.references import Filled
 from pentabus.shared.values import Json, dump, kind_of, load
 
 _BY_SUFFIX = {
@@ -51,6 +52,18 @@ def render(content: Json, format: str | None, path: Path) -> str:
         blocks = [f"# {_inline(title[:1].upper() + title[1:])}", *_blocks(content, 2)]
         return "\n\n".join(blocks) + "\n"
     return json.dumps(content, ensure_ascii=False, indent=2) + "\n"
+
+
+def with_tables(pieces: list[Filled]) -> str:
+    """Join a text with references in it. A query's result goes in as a Markdown table."""
+    is_json = pieces[0][0].lstrip().startswith(("{", "[")) and not pieces[0][1]
+    parts = []
+    for text, is_value in pieces:
+        tabular = is_value and not is_json and text.startswith('{"columns":[') and _is_json(text)
+        if tabular and _result(value := load(text)):
+            text = "\n" + "\n\n".join(_blocks(value, 1)) + "\n"
+        parts.append(text)
+    return "".join(parts)
 
 
 def _is_json(text: str) -> bool:

@@ -10,12 +10,13 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 
+from pentabus.agents import intent
 from pentabus.agents.builtin.preview import is_table, preview
 from pentabus.agents.builtin.search_files import walk
 from pentabus.agents.builtin.workspace import Workspace
 from pentabus.agents.findings import Findings, SeenFile
 from pentabus.agents.toolbox import Context, tool
-from pentabus.agents.words import words
+from pentabus.agents.words import rank, words
 from pentabus.shared.errors import ToolError
 from pentabus.shared.limits import MIB
 from pentabus.shared.values import shorten
@@ -29,6 +30,13 @@ _MOST_SEARCHED = 2000
 _MOST_UNNAMED = 4  # with no more tables than this, a goal that names none gets to see them all
 _LARGEST_UNNAMED = 8 * MIB
 _LONGEST_CELL = 200
+_PASSAGE = 400  # characters
+_MOST_PASSAGES = 3
+_SEARCHED_CHARACTERS = 1_000_000
+# A paragraph if that is short, else as many whole lines as fit, else a piece of a line.
+_PASSAGES = re.compile(
+    rf"(?s)\S.{{0,{_PASSAGE}}}?(?=\n\n|\Z)|\S.{{0,{_PASSAGE}}}(?=\n)|\S.{{0,{_PASSAGE}}}"
+)
 _URL = re.compile(r"\b\w{1,20}://\S+")
 _PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.\w{1,8}\b")
 # Of the words with a dot in them, only these are surely meant as files.
@@ -53,11 +61,13 @@ def look(text: str, tools: list[str], *, ctx: Context) -> Findings:
     tables = [name for name in present if is_table(name) and name not in named]
     said = set(words(text))
     likely = [name for name in tables if said >= set(words(PurePosixPath(name).stem) or [""])]
-    if not named and len(tables) <= _MOST_UNNAMED:
+    if missing and not named and not intent.creates(text, True):
+        likely = []  # the goal needs that file, and no other can stand in for it
+    elif not named and len(tables) <= _MOST_UNNAMED:
         likely = tables
-    findings = Findings(missing=missing[:MOST_FILES])
+    findings = Findings(looked=bool(tools), missing=missing[:MOST_FILES])
     for name in [*named, *likely][:MOST_FILES]:
-        if seen := _see(workspace, name, name in named, tools):
+        if seen := _see(workspace, name, name in named, tools, text):
             findings.files.append(seen)
     if not named:
         others = [name for name in present if all(name != f.path for f in findings.files)]
@@ -89,7 +99,7 @@ def _ending_in(path: str, present: list[str]) -> Iterator[str]:
     return (name for name in present if f"/{name}".lower().endswith(f"/{path}".lower()))
 
 
-def _see(workspace: Workspace, path: str, named: bool, tools: Collection[str]) -> SeenFile | None:
+def _see(workspace: Workspace, path: str, named: bool, tools: Collection[str], goal: str) -> SeenFile | None:
     seen = SeenFile(path, named)
     try:
         if is_table(path) and ("query" in tools or "read_file" in tools):
@@ -101,9 +111,20 @@ def _see(workspace: Workspace, path: str, named: bool, tools: Collection[str]) -
         elif "read_file" in tools:
             text = workspace.read(path)
             seen.text, seen.characters = text[:MOST_CHARACTERS], len(text)
+            seen.passages = _passages(text, goal.replace(PurePosixPath(path).name, " "))
     except ToolError as error:
         seen.error = str(error)
     return seen
+
+
+def _passages(text: str, goal: str) -> list[str]:
+    """Return the few passages of a long text that share the most telling words with the goal."""
+    if len(text) < 4 * _PASSAGE:
+        return []
+    passages = [found[0].strip() for found in _PASSAGES.finditer(text[:_SEARCHED_CHARACTERS])]
+    asked = set(words(goal))
+    best = (passages[at] for at in rank(goal, passages)[:_MOST_PASSAGES])
+    return [passage for passage in best if not asked.isdisjoint(words(passage))]
 
 
 def _cell(value: object) -> object:

@@ -2,13 +2,14 @@
 
 import asyncio
 import re
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NotRequired
 
 from typing_extensions import TypedDict
 
 from pentabus.agents.builtin.quoting import into_sql
-from pentabus.agents.builtin.table_files import offer
+from pentabus.agents.builtin.table_files import offer, offer_records
 from pentabus.agents.builtin.workspace import Workspace
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared import confined
@@ -26,13 +27,19 @@ class Rows(TypedDict):
 
 
 @tool(read_only=True)
-async def query(sql: str, tables: dict[str, str] | None = None, *, ctx: Context) -> Rows:
-    """Run one SQL SELECT on the workspace's table files, each named by its file's stem."""
+async def query(
+    sql: str, tables: dict[str, str | list[dict[str, Json]]] | None = None, *, ctx: Context
+) -> Rows:
+    """Run one SQL SELECT that works out the final figures, with all joins and arithmetic."""
     limits = ctx.settings.limits
-    files = await asyncio.to_thread(offer, Workspace(ctx), tables or {}, _PATH.findall(sql)[:100])
+    paths = {name: path for name, path in (tables or {}).items() if isinstance(path, str)}
+    files = await asyncio.to_thread(offer, Workspace(ctx), paths, _PATH.findall(sql)[:100])
     request = {"offer": files, "rows": limits.query_rows, "bytes": limits.query_bytes}
     # The folder is ours, so it goes even if the child is killed.
     with TemporaryDirectory(prefix="pentabus-query-", ignore_cleanup_errors=True) as scratch:
+        for name, records in (tables or {}).items():
+            if not isinstance(records, str):
+                await asyncio.to_thread(offer_records, files, name, records, Path(scratch))
         try:
             rows: Rows = await confined.call(
                 "pentabus.agents.builtin.engine:run",

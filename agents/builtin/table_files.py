@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, TypedDict
 
 from pentabus.shared.errors import ToolError
+from pentabus.shared.values import Json, dump
 
 if TYPE_CHECKING:
     from pentabus.agents.builtin.workspace import Workspace
@@ -44,3 +45,11 @@ def offer(workspace: "Workspace", given: dict[str, str], mentioned: Iterable[str
             refused[path] = str(error)
     places = {path: os.fsencode(real).hex() for path, real in files.items()}
     return {"places": places, "found": found, "given": given, "refused": refused}
+
+
+def offer_records(files: Offer, name: str, records: list[Json], scratch: Path) -> None:
+    """Add a list of records to an offer, as a file in the query's own folder."""
+    real = scratch / f"records-{len(files['places'])}.jsonl"
+    real.write_text("".join(f"{dump(record)}\n" for record in records), "utf-8")
+    path = files["given"][name] = f"<{name}>.jsonl"
+    files["places"][path] = os.fsencode(real).hex()

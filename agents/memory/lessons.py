@@ -7,7 +7,7 @@ from typing import get_args
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, Scope, new_fact
 from pentabus.agents.memory.library import Library
-from pentabus.agents.models.client import Call, complete_as
+from pentabus.agents.models.client import Call, complete_as, learn_limits
 from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.words import words
@@ -58,6 +58,7 @@ async def learn(attempt: Attempt, settings: Settings, library: Library, scope: S
     key = settings.agent(assignment.agent).model
     if not (settings.memory.learn and (model := settings.models.get(key)) and model.distils):
         return []  # the Coordinator's settings may name no models
+    await learn_limits(attempt, model)
     room, hide = model.context_tokens - model.output_tokens, Secrets(settings).text
     output = (await attempt.scope(["output"])).get("output")
     goal = clip(hide(assignment.node.input["goal"]), room // 3)

@@ -1,13 +1,14 @@
 """Word the findings of `look#1` for a prompt: a table's columns and rows, or a file's text."""
 
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from pentabus.agents.findings import Findings, SeenFile
 from pentabus.agents.models.text import clip, count_tokens
 from pentabus.shared.values import Json, dump
 
 _SAMPLE_ROWS = 3
-_WHOLE_TABLE_TOKENS = 1000
+_WHOLE_TABLE_TOKENS = 500
 _LEAST_TOKENS = 64
 
 
@@ -27,13 +28,26 @@ def view(findings: Findings, tokens: int, sql: bool) -> FileView:
         if file.named and not whole:
             shown.unread.append(file.path)
     blocks = [parts[file.path] for file in findings.files]
+    blocks += _alike([table for file in findings.files for table in file.tables]) if sql else []
     if findings.listed:
         names = clip(", ".join(findings.listed), max(tokens, 4 * _LEAST_TOKENS))
         title = "Other files" if blocks else "Files"
         blocks.append(f"{title} in the workspace: {names}{', and more' * findings.more}")
-    blocks += [f"There is no file {path} yet." for path in findings.missing]
+    blocks += [f"The file {path} does not exist." for path in findings.missing]
     shown.text = "\n\n".join(blocks)
     return shown
+
+
+def _alike(tables: list[dict[str, Json]]) -> list[str]:
+    """Say how to compare two tables of one shape. A small model joins their rows, wrongly."""
+    names = {table["table"]: [column["name"] for column in table["columns"]] for table in tables}
+    return [
+        f"{one} and {other} have the same columns. To compare totals, join subqueries: "
+        f"FROM (SELECT <key>, SUM(<x>) AS total_1 FROM {one} GROUP BY 1) "
+        f"JOIN (SELECT <key>, SUM(<x>) AS total_2 FROM {other} GROUP BY 1) USING (<key>)"
+        for one, other in combinations(names, 2)
+        if names[one] == names[other]
+    ][:1]
 
 
 def _file(file: SeenFile, tokens: int, sql: bool) -> tuple[str, bool]:
@@ -47,9 +61,10 @@ def _file(file: SeenFile, tokens: int, sql: bool) -> tuple[str, bool]:
         return f"The file {file.path} exists. {file.error or ''}".strip(), False
     if len(file.text) == file.characters and count_tokens(file.text) <= tokens:
         return f"The file {file.path} holds:\n<file>\n{file.text.rstrip()}\n</file>", True
-    start = file.text[: min(tokens, 400)].rstrip()
-    head = f"The file {file.path} has {file.characters:,} characters. It starts:"
-    return f"{head}\n<file>\n{start}\n</file>", False
+    parts = clip("\n...\n".join(file.passages or [file.text[:400].rstrip()]), tokens)
+    which = "The passages closest to the goal" if file.passages else "It starts"
+    head = f"The file {file.path} has {file.characters:,} characters. {which}:"
+    return f"{head}\n<file>\n{parts}\n</file>", False
 
 
 def _table(file: SeenFile, table: dict[str, Json], tokens: int, sql: bool) -> tuple[str, bool]:

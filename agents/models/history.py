@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from pentabus.agents.models.text import share
+from pentabus.agents.models.text import count_tokens, share
 from pentabus.shared.records import StoredNode
-from pentabus.shared.values import dump
+from pentabus.shared.values import JsonText, dump, load
 
 _LEAST_TOKENS = 80  # for one node; with less, its line would say nothing
+_FEW_ROWS = 5
 
 
 def history(nodes: Sequence[StoredNode], tokens: int) -> str:
@@ -14,7 +15,7 @@ def history(nodes: Sequence[StoredNode], tokens: int) -> str:
     shown = nodes[-max(1, tokens // _LEAST_TOKENS) :]
     lines = [f"({len(nodes) - len(shown):,} earlier nodes not shown)"] * (len(shown) < len(nodes))
     owner = nodes[0].definition.parent if nodes else ""
-    parts = share([part for node in shown for part in (_call(node, owner), _end(node))], tokens)
+    parts = share([part for node in shown for part in (_call(node, owner), _end(node, tokens))], tokens)
     lines += [f"- {call} {end}" for call, end in zip(parts[::2], parts[1::2], strict=True)]
     return "\n".join(lines)
 
@@ -30,9 +31,23 @@ def _call(stored: StoredNode, owner: str) -> str:
     return f"{node.id}: {stored.action} {dump(arguments)}{each}"
 
 
-def _end(node: StoredNode) -> str:
+def _end(node: StoredNode, tokens: int) -> str:
     state = node.state
     if state.status == "done":
-        return f"returned {node.output}"
+        table = _table(node.output, tokens // 8) if node.action == "query" else None
+        return f"returned {table or node.output}"
     why = state.error or state.reason
     return f"{state.status}: {why}" if why else state.status
+
+
+def _table(output: JsonText | None, tokens: int) -> str | None:
+    """Cut a long result of `query` short. A model that is shown many rows adds them up, wrongly."""
+    result = load(output or "null")
+    if not isinstance(result, dict) or not isinstance(rows := result.get("rows"), list):
+        return None
+    if len(rows) <= _FEW_ROWS or (len(rows) <= tokens and count_tokens(dump(rows)) <= tokens):
+        return f"{len(rows)} rows: {output}" if len(rows) > 1 else None
+    return (
+        f"{dump(result | {'rows': rows[:_FEW_ROWS]})}, the first {_FEW_ROWS} of {len(rows)} rows. "
+        "That is too many to read: to get a figure, query again with SUM, COUNT or GROUP BY."
+    )

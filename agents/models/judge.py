@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import findings_of
-from pentabus.agents.models.client import Call, complete_as, shrinking
+from pentabus.agents.models.client import Call, complete_as, learn_limits, shrinking
 from pentabus.agents.models.files import view
 from pentabus.agents.models.history import history
 from pentabus.agents.models.text import Message, clip, json_values, prompt_file
@@ -38,6 +38,7 @@ async def judge(
     """Return whether the work is accepted, and why."""
     agent = settings.agent(attempt.assignment.agent)
     model = settings.model(agent.model)
+    await learn_limits(attempt, model)
     nodes = [node for node in snapshot.planned().values() if node.state.absence != "dropped"]
     spec = snapshot.spec
     earlier = await attempt.link.conversation(spec.conversation) if spec.conversation else []

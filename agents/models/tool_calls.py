@@ -79,7 +79,7 @@ def mend_arguments(arguments: Json, schema: Json) -> Json:
     """Undo a model's slips, where the tool's JSON Schema leaves no doubt about what it meant.
 
     `null` stands for no arguments, or for an optional one left out. JSON text stands for the list
-    or object in it. All else is left for the check of the call to report.
+    or object in it, and a number for its text. All else is left for the check of the call.
     """
     return _mended({} if arguments is None else arguments, {"type": "object"} | schema, schema)
 
@@ -90,6 +90,8 @@ def _mended(value: Json, schema: Json, root: Json) -> Json:
         with suppress(ValueError):
             if isinstance(inner := load(value), list | dict):
                 value = inner if _takes(forms, _kind(inner)) else value
+    if type(value) in (int, float) and not _takes(forms, "number") and not _takes(forms, "integer"):
+        return dump(value) if _takes(forms, "string") else value
     if not isinstance(value, list | dict):
         return value
     fitting = [form for form in forms if _takes([form], _kind(value))]

@@ -7,7 +7,7 @@ the next turn. So a Planner keeps nothing between turns but its Memo, and any wo
 from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.models.client import shrinking
+from pentabus.agents.models.client import learn_limits, shrinking
 from pentabus.agents.planner import custom, guards, objections, planning, react, routing
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.turns import MEMO, Memo
@@ -38,6 +38,7 @@ class Planner:
         if strategy in self._custom:
             return await custom.turn(situation, self._custom[strategy])
         model = situation.model  # with none, say so before anything else
+        await learn_limits(situation.attempt, model)
         if not situation.catalog and strategy != "direct":
             return Failed("no tool is allowed, so nothing can be planned; check the tools lists")
         if strategy == "hybrid":

@@ -1,12 +1,13 @@
 """A plan as the model writes it: nodes that can start early, then the checked whole."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from pentabus.agents.models.deltas import ReplyDeltas
 from pentabus.agents.planner import calls, steps
 from pentabus.agents.planner.reading import Decision, Namer, find_decision, named_apart
+from pentabus.agents.planner.result_tables import result_tables, with_results
 from pentabus.agents.planner.situation import Situation
 from pentabus.agents.planner.stream import NodeStream
 from pentabus.agents.planner.turns import Observation
@@ -17,6 +18,7 @@ from pentabus.shared.plan import Node
 from pentabus.shared.schema import Strict, validate
 from pentabus.shared.values import Json, dump, load, nests_deeper
 
+_BARE_REFERENCE = re.compile(r"(?<!\$)\{\{ ?(\w+)[\w.\[\]]* ?\}\}")
 _MOST_EARLY_NODES = 200  # each costs a round trip, and a check against those before it
 
 
@@ -46,7 +48,8 @@ class Draft(ReplyDeltas):
             if node.state.status == "done"
         }
         self._catalog = situation.catalog
-        self._mend = partial(calls.mended, catalog=self._catalog)
+        self._goal = situation.goal
+        self._tables = result_tables(situation)
         self._limits = situation.settings.limits
         self._inputs = load(situation.snapshot.inputs)
         self._most_early = _MOST_EARLY_NODES if early else 0
@@ -90,6 +93,13 @@ class Draft(ReplyDeltas):
         if decision.goes_on:
             nodes = listed = steps.reads_first(nodes, self._catalog)
         return Plan(decision, nodes, listed[-1].id if listed else None, tools)
+
+    def _mend(self, tool: str, arguments: Json) -> Json:
+        arguments = calls.mended(tool, arguments, self._catalog)
+        if tool != "template" and "{{" not in self._goal:
+            arguments = _with_dollars(arguments, self.finished)
+        queries = tool == "query" and isinstance(arguments, dict)
+        return with_results(arguments, self._tables) if queries else arguments
 
     def _nodes(self, values: Sequence[Json], namer: Namer) -> list[Node]:
         limits = self._limits
@@ -140,3 +150,10 @@ class Draft(ReplyDeltas):
             else:
                 continue
             raise InputError(f'node "{node.id}": {reference}: {source.action} returns {fault}')
+
+
+def _with_dollars(arguments: Json, ids: Collection[str]) -> Json:
+    """Take `{{ a }}` for the reference `${{ a }}`, if `a` is a call that has finished."""
+    text = dump(arguments)
+    mended = _BARE_REFERENCE.sub(lambda found: "$" * (found[1] in ids) + found[0], text)
+    return arguments if mended == text else load(mended)

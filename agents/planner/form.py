@@ -15,19 +15,32 @@ _REFERENCE = {"type": "string", "pattern": f"^[$][{{][{{] {_PATH} [}}][}}]$"}
 _KINDS = ("string", "number", "boolean", "array", "object")
 
 
-def plan_schema(catalog: Catalog, reply: dict[str, Json] | None) -> dict[str, Json]:
+def plan_schema(
+    catalog: Catalog, reply: dict[str, Json] | None, may_give_up: bool, thinks: bool
+) -> dict[str, Json]:
     """A thought, then calls, a reply that fits `reply` if one may be given, or giving up."""
     wiring = {
         "id": _ID,  # after the call: a small model that names it first picks the tool to suit
         "for_each": {"anyOf": [_REFERENCE, {"type": "array", "items": _anything()}]},
     }
-    ways = {"calls": _calls(catalog, wiring)} if catalog else {}
+    ways: dict[str, Json] = {}
+    if is_sql_only(catalog):
+        ways["sql"] = _TEXT
+    elif catalog:
+        ways["calls"] = _calls(catalog, wiring)
     if reply is not None:
         ways["reply"] = _value(reply, referring=False, depth=0)
-    ways["cannot"] = _TEXT
+    if may_give_up:
+        ways["impossible"] = _TEXT
     # Some servers refuse `anyOf` at the top, hence `next`.
     choice = {"anyOf": [_closed({key: schema}, [key]) for key, schema in ways.items()]}
-    return _closed({"thought": _TEXT, "next": choice}, ["thought", "next"])
+    fields = {"thought": _TEXT, "next": choice} if thinks else {"next": choice}
+    return _closed(fields, [*fields])
+
+
+def is_sql_only(catalog: Catalog) -> bool:
+    """With `query` as its only tool, a model is asked for plain SQL, which it writes better."""
+    return list(catalog) == ["query"] and catalog["query"].built_in
 
 
 def turn_schema(catalog: Catalog) -> dict[str, Json]:
@@ -68,7 +81,9 @@ def _value(schema: Json, referring: bool, depth: int) -> dict[str, Json]:
         return _value(options[0], referring, depth)
     kind, reference = schema.get("type"), [_REFERENCE] * referring
     if "enum" in schema:
-        return {"anyOf": [{"enum": schema["enum"]}, *reference]}
+        return {"enum": schema["enum"]}
+    if kind == "boolean":
+        return {"type": kind}
     if kind == "string":
         return _TEXT
     if kind == "object":

@@ -6,8 +6,11 @@ so each is raised once, and the model may insist.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
+from pentabus.agents import intent
 from pentabus.agents.planner.situation import Situation
+from pentabus.agents.planner.steps import WRITERS
 from pentabus.agents.planner.turns import Turn
 from pentabus.agents.words import words
 from pentabus.shared.messages import Expand, Failed
@@ -18,6 +21,8 @@ _NUMBER = re.compile(r"\d+(?:,\d{3}\b)*(?:\.\d+)?")
 _LIST_MARK = re.compile(r"(?m)^\s*\d+[.)] ")
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}(\.[\w-]{1,64})+")
 _ID_ARGUMENT = re.compile(r"(.*_)?id|.*[a-z]Id")
+_PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
+_UNSEEN = "is in no result. Work it out with a call."
 _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is looked for
 
 
@@ -35,26 +40,66 @@ def to_reply(situation: Situation, reply: Json) -> Expand | Failed | None:
     """Send a reply back if it looks made up, or if work that the goal asks for is not done."""
     if _is_question(reply):
         return None
-    return to_unread(situation, reply) or _first_new(situation, _doubts(situation, reply), reply)
+    if objection := to_unread(situation, reply) or _first_new(situation, _undone(situation), reply):
+        return objection
+    # Sums done in a model's head are often wrong. Twice at most, it must use a tool for them.
+    reckoned = sum(_UNSEEN in turn.objection for turn in situation.turns)
+    looked = situation.calls_made or situation.findings.files
+    able = "compute" in situation.catalog or "query" in situation.catalog
+    if not (looked and able) or reckoned >= 2 or situation.is_last_step:
+        return None
+    if (number := _new_number(situation, reply)) is None:
+        return None
+    situation.memo.must_call = True
+    return send_back(situation, f"Not accepted: {number} {_UNSEEN}", reply)
 
 
 def to_calls(situation: Situation, nodes: Sequence[Node]) -> Expand | None:
-    """Send back a call with an effect whose address or id is a guess that a tool could settle."""
-    catalog = situation.catalog
-    if not any(tool.read_only and not tool.built_in for tool in catalog.values()):
-        return None
+    """Send back a call with an effect that is probably a slip."""
     for node in nodes:
-        if node.action and not catalog[node.action].read_only:
-            guesses = (
+        if not node.action or situation.catalog[node.action].read_only:
+            continue
+        if objection := _first_new(situation, _placeholders(situation, node)):
+            return objection
+        slips = chain(_guesses(situation, node), _second_helpings(situation, node))
+        if objection := _first_new(situation, slips):
+            situation.memo.barred = [node.action]
+            return objection
+    return None
+
+
+def _placeholders(situation: Situation, node: Node) -> Iterator[str]:
+    for found in _PLACEHOLDER.findall(dump(node.input)):
+        if found not in _evidence(situation):
+            yield f"{node.action} was not called: {found} is not filled in. Write the real text."
+
+
+def _guesses(situation: Situation, node: Node) -> Iterator[str]:
+    """Find an address or an id that the model was never shown, if a tool could look it up."""
+    if not any(tool.read_only and not tool.built_in for tool in situation.catalog.values()):
+        return
+    for name, value in node.input.items():
+        plain = isinstance(value, str) and "${{" not in value
+        names_one = plain and (_ADDRESS.fullmatch(value) or _ID_ARGUMENT.fullmatch(name))
+        if names_one and value.casefold() not in _evidence(situation).casefold():
+            yield (
                 f"{node.action} was not called: {value} is a guess, found neither in the goal "
                 "nor in a result. Look it up first."
-                for value in _identifiers(node.input)
-                if value.casefold() not in _evidence(situation).casefold()
             )
-            if objection := _first_new(situation, guesses):
-                situation.memo.barred = [node.action]
-                return objection
-    return None
+
+
+def _second_helpings(situation: Situation, node: Node) -> Iterator[str]:
+    """Find an earlier call that differs only in its numbers, as a second refund of one order."""
+
+    def target(arguments: dict[str, Json]) -> dict[str, Json]:
+        return {k: v for k, v in arguments.items() if type(v) not in (int, float)}
+
+    if situation.catalog[node.action or ""].idempotent or not (same := target(node.input)):
+        return
+    for call in (call for turn in situation.turns for call in turn.calls if not call.error):
+        alike = call.tool == node.action and target(call.arguments) == same
+        if alike and call.arguments != node.input:
+            yield f"{call.tool} was not called again: it has been done for {dump(same)}."
 
 
 def send_back(situation: Situation, objection: str, reply: Json = "") -> Expand:
@@ -74,64 +119,63 @@ def _first_new(situation: Situation, objections: Iterator[str], reply: Json = ""
     return send_back(situation, fresh, reply) if fresh and not situation.is_last_step else None
 
 
-def _doubts(situation: Situation, reply: Json) -> Iterator[str]:
+def _undone(situation: Situation) -> Iterator[str]:
     calls = [call for turn in situation.turns for call in turn.calls]
     done = [call for call in calls if not call.error]
     changed = any((tool := situation.catalog.get(c.tool)) and not tool.read_only for c in done)
-    if (missing := situation.findings.missing) and not changed:
-        yield (
-            f"Your reply was not accepted, because {missing[0]} does not exist. If the goal is to "
-            'write it, call a tool. If the goal needs what it holds, use "cannot".'
-        )
+    if missing := situation.unwritten:
+        writes = intent.creates(situation.goal, names_a_missing_file=True)
+        remedy = "Call a tool to write it." if writes else 'If the goal needs it, use "impossible".'
+        yield f"Your reply was not accepted, because {missing[0]} does not exist. {remedy}"
+    elif not changed and _asks_for_change(situation):
+        yield "Your reply was not accepted, because no call has changed the file. Call a tool."
     if not done and _concerns_tools(situation):
         yield (
             "Your reply was not accepted, because no call has looked anything up or done "
-            'anything. Call a tool, or use "cannot".'
+            'anything. Call a tool, or use "impossible".'
         )
-    if (calls or situation.findings.files) and _has_new_number(situation, reply):
-        yield (
-            "Your reply was not accepted, because it has a number that no call returned. "
-            "Work the number out with a call, or reply with what the results say."
-        )
+
+
+def _asks_for_change(situation: Situation) -> bool:
+    named = any(file.named for file in situation.findings.files)
+    able = not WRITERS.isdisjoint(situation.catalog)
+    return named and able and intent.changes(situation.goal, names_a_text_file=False)
 
 
 def _concerns_tools(situation: Situation) -> bool:
     """Say whether the goal shares a word with one of the user's own tools, or with a file."""
     findings = situation.findings
+    if any(file.named and file.text is not None for file in findings.files):
+        return False  # it has been shown that file
     names = [f"{t.name} {t.description}" for t in situation.catalog.values() if not t.built_in]
     names += [file.path for file in findings.files if not file.named] + findings.listed
     names += [c["title"] for f in findings.files for table in f.tables for c in table["columns"]]
     return not set(words(situation.goal)).isdisjoint(words(" ".join(names)))
 
 
-def _has_new_number(situation: Situation, reply: Json) -> bool:
-    """A number counts as seen if it is one of the evidence, rounded or as a percentage."""
+def _new_number(situation: Situation, reply: Json) -> str | None:
+    """Return a number that is not in the evidence, even rounded or as a percentage."""
     text = _LIST_MARK.sub("", reply if isinstance(reply, str) else dump(reply))
     if not (stated := _NUMBER.findall(text)):
-        return False
+        return None
     evidence = _evidence(situation)[:_LONGEST_SEARCHED]
     found = {*_NUMBER.findall(evidence), *re.findall(r"\d+(?:\.\d+)?", evidence)}
     seen = {float(number.replace(",", "")) * scale for number in found for scale in (1, 100)}
-    for number in set(stated) - found:
+    for number in (number for number in stated if number not in found):
         value, places = float(number.replace(",", "")), len(number.partition(".")[2])
         if not any(abs(value - other) <= 0.51 * 10**-places for other in seen):
-            return True
-    return False
+            return number
+    return None
 
 
 def _evidence(situation: Situation) -> str:
     """All that the agent was told, and all that its calls returned."""
     results = [call.result for turn in situation.turns for call in turn.calls if not call.error]
+    tables = (c.output for turn in situation.turns for c in turn.calls if c.tool == "query")
+    results += [str(len(t.get("rows", ()))) for t in tables if isinstance(t, dict)]
     said = [f"{turn.user} {turn.text}" for turn in situation.earlier]
     given = [*situation.instructions(), situation.task(), dump(situation.inputs)]
     return "\n".join([*given, *said, *results])
-
-
-def _identifiers(arguments: dict[str, Json]) -> Iterator[str]:
-    for name, value in arguments.items():
-        plain = isinstance(value, str) and "${{" not in value
-        if plain and (_ADDRESS.fullmatch(value) or _ID_ARGUMENT.fullmatch(name)):
-            yield value
 
 
 def _is_question(reply: Json) -> bool:

@@ -4,9 +4,10 @@ from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner import calls, objections
 from pentabus.agents.planner.draft import Draft, Plan
-from pentabus.agents.planner.form import plan_schema
+from pentabus.agents.planner.form import is_sql_only, plan_schema
 from pentabus.agents.planner.prompt import planning_messages
 from pentabus.agents.planner.react import replied
+from pentabus.agents.planner.relevance import is_open
 from pentabus.agents.planner.shortlist import shortlist
 from pentabus.agents.planner.signatures import signature
 from pentabus.agents.planner.situation import Situation
@@ -18,11 +19,12 @@ from pentabus.shared.messages import Expand, Failed, Outcome
 from pentabus.shared.values import Json
 
 CANNOT = "the agent cannot do this"
+_LARGE_WINDOW = 32_000
 
 
 async def turn(situation: Situation) -> Outcome:
     offered = shortlist(situation, lambda tool: count_tokens(signature(tool, brief=True)))
-    if len(offered) < len(situation.catalog):
+    if _may_search(situation, offered):
         offered = {**offered, calls.FIND_TOOLS.name: calls.FIND_TOOLS}
     switch = situation.agent.switch if situation.agent.strategy == "hybrid" else None
     # A node that starts early is neither watched nor counted, and a turn that then fails leaves
@@ -39,7 +41,7 @@ async def turn(situation: Situation) -> Outcome:
         return Failed(str(error), cause="rejected")
     finally:
         draft.flush()
-    situation.memo.barred = []
+    situation.memo.barred, situation.memo.must_call = [], False
     if plan.decision.cannot:
         return Failed(f"{CANNOT}: {plan.decision.cannot}", cause="escalated")
     if not plan.decision.calls:
@@ -66,13 +68,29 @@ async def turn(situation: Situation) -> Outcome:
     return expansion
 
 
+def _may_search(situation: Situation, offered: Catalog) -> bool:
+    """Say whether to offer find_tools. A small model turns to it whenever it is stuck."""
+    hidden = [tool for name, tool in situation.catalog.items() if name not in offered]
+    large = situation.window >= _LARGE_WINDOW
+    return any(large or not tool.built_in or is_open(situation) for tool in hidden)
+
+
 def _form(situation: Situation, offered: Catalog) -> dict[str, Json]:
-    """Leave out of the schema what would only be sent back."""
-    tools = {name: tool for name, tool in offered.items() if name not in situation.memo.barred}
-    tables = any(file.named and file.tables for file in situation.findings.files)
-    must_call = bool(tools and (tables or situation.files.unread) and not situation.calls_made)
-    reply = None if must_call else situation.output_schema or {"type": "string"}
-    return plan_schema(tools, reply)
+    """Leave out of the schema the turns that a small model takes by mistake."""
+    memo, unread = situation.memo, situation.files.unread
+    tools = {name: tool for name, tool in offered.items() if name not in memo.barred}
+    tables = [file.path for file in situation.findings.files if file.named and file.tables]
+    first = not situation.calls_made
+    unwritten = "write_file" in tools and bool(situation.unwritten)
+    must_call = (first and bool(tables or unread)) or unwritten or memo.must_call
+    reply = None if tools and must_call else situation.output_schema or {"type": "string"}
+    # After calls that worked, a reply can still say what was not found.
+    latest = next((turn.calls for turn in reversed(situation.turns) if turn.calls), [])
+    worked = bool(latest) and not any(call.error for call in latest)
+    may_give_up = not worked and not (first and tools and set(unread) - set(tables))
+    # A thought before the first query makes a small model answer only half of the question.
+    setback = "feedback" in situation.request or any(t.objection for t in situation.turns[-1:])
+    return plan_schema(tools, reply, may_give_up, thinks=setback or not is_sql_only(offered))
 
 
 def _reply(situation: Situation, plan: Plan) -> Outcome:
@@ -80,7 +98,8 @@ def _reply(situation: Situation, plan: Plan) -> Outcome:
     if goes_on and (objection := objections.to_reply(situation, reply)):
         return objection
     seen = any(not call.error for turn in situation.turns for call in turn.calls)
-    situation.memo.reviewed = goes_on and seen
+    shown = any(file.named for file in situation.findings.files) and not situation.files.unread
+    situation.memo.reviewed = goes_on and (seen or shown)
     return replied(situation, reply)
 
 

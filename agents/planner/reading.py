@@ -37,12 +37,14 @@ def find_decision(text: str) -> Decision:
         goes_on = isinstance(value, dict) and bool(value.keys() & {"thought", "next"})
         if goes_on:
             value = value.get("next") or value
+        if isinstance(value, dict) and isinstance(value.get("sql"), str):
+            return Decision([{"name": "query", "arguments": {"sql": value["sql"]}}], goes_on=True)
         if isinstance(value, dict):
             listed = value.get("calls", value.get("nodes", value.get("plan")))
             if value.get("reply") not in (None, "") and not listed:
                 return Decision(reply=value["reply"], goes_on=goes_on)
-            if value.get("cannot") and not listed:
-                return Decision(cannot=str(value["cannot"]), goes_on=goes_on)
+            if value.get("impossible") and not listed:
+                return Decision(cannot=str(value["impossible"]), goes_on=goes_on)
             lone = value.keys() & {"action", "arguments"} or {"id", "plan"} <= value.keys()
             value = [value] if lone or ("name" in value and not listed) else listed
         if isinstance(value, list):

@@ -1,21 +1,19 @@
 """Choose the built-in tools that a goal has a use for.
 
 Each tool on offer costs tokens, and is a wrong turn that a small model may take. One that is left
-out is still allowed, and the model can ask for it with `find_tools`.
+out is still allowed.
 """
 
 import re
 from dataclasses import replace
 
+from pentabus.agents import intent
+from pentabus.agents.planner.result_tables import result_tables
 from pentabus.agents.planner.situation import Situation
 from pentabus.shared.catalog import Catalog, ToolSpec
 
 _TABLE = re.compile(r"\.(csv|tsv|xlsx?|ods|parquet|jsonl)\b", re.IGNORECASE)
-_WRITING = re.compile(
-    r"\b(sav(e|ing)|writ(e|ing)|export|create|make|put|produce|generate|copy|convert|translate|"
-    r"edit|fix|change|add|append|update|replace|remove|delete|rename|set|correct|into)\b",
-    re.IGNORECASE,
-)
+_ARITHMETIC = re.compile(r"\d ?[+*/×^%]|\d - \d|\b(calculate|compute|times|divided|percent)\b", re.I)
 _CUES = {
     "ask": r"\b(summari[sz]e|translate|classify|each|every)\b",
     "ask_human": r"\b(ask|check with|confirm with) (me|us|the user|a person|a human)\b",
@@ -31,7 +29,7 @@ _CUES = {
 # Arguments that are there for written plans. A model is not shown them.
 _UNSHOWN = {
     "ask": ("model", "max_tokens"),
-    "compute": ("true_division",),
+    "compute": ("values", "true_division"),
     "query": ("tables",),
     "write_file": ("format",),
 }
@@ -43,36 +41,43 @@ def relevant(situation: Situation) -> Catalog:
     text = "\n".join([*situation.instructions(with_tools=False), situation.request_text])
     own = any(not tool.built_in for tool in catalog.values())
     paths = [file.path for file in findings.files] + findings.listed
-    tables = any(map(_TABLE.search, [*paths, text]))
     texts = [path for path in paths if not _TABLE.search(path)]
     unread = bool(set(texts) & {*situation.files.unread, *findings.listed}) or findings.more
     named = any(file.named for file in findings.files)
-    asks = bool(re.search("[?？]", situation.goal))
-    about_files = named or not own or bool(re.search(r"\bfiles?\b", text, re.IGNORECASE))
-    # The words are English. In any language, a goal that names a text file and asks no question
-    # probably wants it changed.
-    writes = bool(findings.missing) or (named and bool(texts) and not asks)
-    writes |= about_files and bool(_WRITING.search(text))
+    about_files = named or not own or bool(findings.missing or re.search(r"(?i)\bfiles?\b", text))
+    creates = about_files and intent.creates(text, bool(findings.missing))
+    changes = about_files and intent.changes(text, named and bool(texts))
+    if findings.missing and not (creates or named):  # no other file can stand in for that one
+        paths, unread = [], False
+    tables = any(map(_TABLE.search, paths)) or (not findings.looked and bool(_TABLE.search(text)))
+    queries = "query" in catalog and (tables or bool(result_tables(situation)))
+    reckons = bool(_ARITHMETIC.search(text)) or is_open(situation)
     wanted = {name: bool(re.search(cue, text, re.IGNORECASE)) for name, cue in _CUES.items()}
     wanted |= {
+        "append_file": changes and named,
         "ask": wanted["ask"] and (unread or wanted["read_url"]),
-        "compute": own or not tables or "query" not in catalog,
-        "csv_stats": tables and (wanted["csv_stats"] or "query" not in catalog),
-        "edit_file": writes and bool(paths),
+        "compute": (reckons or situation.memo.must_call) and not queries,
+        "csv_stats": tables and (wanted["csv_stats"] or not queries),
+        "edit_file": changes and (bool(paths) or not findings.looked),
         "find": findings.more,
         "grep": unread,
-        "query": tables,
-        "read_file": unread or (tables and "query" not in catalog),
-        "write_file": writes,
+        "query": queries,
+        "read_file": unread or (tables and not queries) or not findings.looked,
+        "write_file": creates or (changes and not named),
     }
     chosen = {*situation.agent.tools, *(situation.snapshot.spec.tools or ()), *situation.memo.found}
     chosen.update(call.tool for turn in situation.turns for call in turn.calls)
-    kept = {
+    return {
         name: _short(tool) if tool.built_in else tool
         for name, tool in catalog.items()
         if not tool.built_in or name in chosen or wanted.get(name, True)
     }
-    return kept or catalog
+
+
+def is_open(situation: Situation) -> bool:
+    """Say whether nothing shows what the goal is about: it names no file, and fits no own tool."""
+    own = any(not tool.built_in for tool in situation.catalog.values())
+    return not (own or situation.findings.files or situation.findings.missing)
 
 
 def _short(tool: ToolSpec) -> ToolSpec:

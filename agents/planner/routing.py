@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from pentabus.agents.models.client import Listener, complete_as
+from pentabus.agents.models.client import Listener, complete_as, learn_limits
 from pentabus.agents.models.question import fitting
 from pentabus.agents.models.text import Message, clip, prompt_file, share
 from pentabus.agents.planner.situation import Situation
@@ -76,6 +76,7 @@ async def _by_model(situation: Situation, routes: dict[str, Route]) -> tuple[str
     described = {k: text for k, route in routes.items() if (text := _describe(situation, route))}
     if not described:
         return _NONE, "no rule holds"
+    await learn_limits(situation.attempt, situation.model)
     texts = share(list(described.values()), situation.room // 2)
     listed = "\n".join(f"- {name}: {text}" for name, text in zip(described, texts, strict=True))
     before = "".join(f"Before: {clip(turn.user, 100)}\n" for turn in situation.earlier[-2:])

@@ -13,7 +13,7 @@ def shortlist(situation: Situation, cost: Callable[[ToolSpec], int]) -> Catalog:
     catalog, most = relevant(situation), situation.agent.max_tools
     tokens = situation.room * 3 // 5
     if len(catalog) <= most and sum(map(cost, catalog.values())) <= tokens:
-        return dict(sorted(catalog.items()))
+        return _ordered(catalog)
     spoken = [turn.user for turn in situation.earlier[-1:] + situation.turns[-1:]]
     best = best_for(" ".join([situation.goal, *spoken]), catalog)
     used = [call.tool for turn in reversed(situation.turns[-5:]) for call in turn.calls]
@@ -24,7 +24,12 @@ def shortlist(situation: Situation, cost: Callable[[ToolSpec], int]) -> Catalog:
         if name in catalog and len(chosen) < most and (not chosen or cost(catalog[name]) <= tokens):
             chosen[name] = catalog[name]
             tokens -= cost(catalog[name])
-    return dict(sorted(chosen.items()))
+    return _ordered(chosen)
+
+
+def _ordered(tools: Catalog) -> Catalog:
+    """The built-in tools come last, since they change with the goal and a server caches a start."""
+    return dict(sorted(tools.items(), key=lambda pair: (pair[1].built_in, pair[0])))
 
 
 def best_for(query: str, catalog: Catalog) -> list[str]:

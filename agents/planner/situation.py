@@ -1,6 +1,6 @@
 """All that an agent knows at the start of a turn."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -97,7 +97,15 @@ class Situation:
 
     @property
     def files(self) -> FileView:
-        return view(self.findings, min(self.room // 3, _MOST_FILE_TOKENS), "query" in self.catalog)
+        findings = replace(self.findings, missing=self.unwritten)
+        return view(findings, min(self.room // 3, _MOST_FILE_TOKENS), "query" in self.catalog)
+
+    @property
+    def unwritten(self) -> list[str]:
+        """The files that the goal names and that are not there, until a call changes anything."""
+        done = (call for turn in self.turns for call in turn.calls if not call.error)
+        changed = any((tool := self.catalog.get(c.tool)) and not tool.read_only for c in done)
+        return [] if changed else self.findings.missing
 
     @property
     def request_text(self) -> str:
@@ -106,6 +114,11 @@ class Situation:
         said = [turn.user for turn in self.earlier[-1:] + self.turns]
         said += [dump(check.input) for check in checks]
         return "\n".join([*said, self.goal, dump(self.inputs)[:2000]])
+
+    @property
+    def plans(self) -> bool:
+        """This turn writes a plan, whose calls can refer to results."""
+        return self.agent.strategy in ("plan", "hybrid") and not self.memo.reacting
 
     @property
     def is_last_step(self) -> bool:

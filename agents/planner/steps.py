@@ -15,7 +15,7 @@ from pentabus.shared.tokens import tokenize
 from pentabus.shared.values import dump, load
 
 # Whatever a model lists after one of these expects to find the files as that call left them.
-WRITERS = frozenset({"write_file", "edit_file", "bash"})
+WRITERS = frozenset({"write_file", "edit_file", "append_file", "bash"})
 
 _REFERENCE = re.compile(r"(?<!\$)(\$\{\{\s*)(\w+)")
 

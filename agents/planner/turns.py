@@ -56,6 +56,7 @@ class Memo:
     window: int | None = None  # once the server has turned out to have a smaller one
     found: list[str] = field(default_factory=list)  # tools that the model has looked up
     barred: list[str] = field(default_factory=list)  # tools that the next turn is not to call
+    must_call: bool = False  # the next turn is not to reply
     reviewed: bool = False  # its reply was written with the results in view, and passed
     turn: Turn | None = None  # its calls have results only if no node was made for them
 

@@ -74,7 +74,9 @@ async def _ask(case: Case, tools: list[Tool], folder: Path) -> Score:
         300,
     )
     settings.agents["default"] = AgentSettings(
-        tools=[tool.name for tool in tools], temperature=Temperature(planning=0), max_replans=0
+        tools=[tool.name for tool in tools],
+        temperature=Temperature(planning=0),
+        max_steps=1,  # only the first plan is judged, since the stubs return nothing to go on
     )
     journal = Journal(folder / "pentabus.jsonl", resume=True)
     [score] = [score async for score in run_cases([case], settings, journal, tools=tools)]

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pentabus import embedded
+from pentabus.agents.models.limits import recall_limits
 from pentabus.agents.toolbox import Tool, Toolbox
 from pentabus.agents.worker import Worker
 from pentabus.client import AsyncClient
@@ -142,6 +143,7 @@ def _isolate(settings: Settings, recording: Recording) -> None:
     for model in settings.models.values():
         model.rpm = model.tpm = None
         model.api_key = "none"
+    recall_limits(settings, recording.exchanges)
 
 
 def _toolbox(settings: Settings, recording: Recording, job: Job) -> Toolbox:

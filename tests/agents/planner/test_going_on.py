@@ -133,7 +133,7 @@ async def test_a_file_that_the_goal_asks_for_must_be_written(run, sales, tmp_pat
 
 
 async def test_a_goal_that_cannot_be_done_is_escalated_with_the_reason(run):
-    result, _ = await run([{"thought": "No.", "next": {"cannot": "no tool prints"}}], "Print it")
+    result, _ = await run([{"thought": "No.", "next": {"impossible": "no tool prints"}}], "Print it")
     assert (result.status, result.error) == (
         "escalated",
         "the agent cannot do this: no tool prints",

@@ -6,7 +6,7 @@ import pytest
 
 from pentabus.testing import Calls, ScriptedModel
 
-CANNOT = {"cannot": "only looking"}
+CANNOT = {"impossible": "only looking"}
 ORDERS = "Order No,Status,Unit Price\n" + "".join(
     f"{n},{'open' if n % 4 else 'paid'},{n}.5\n" for n in range(1, 101)
 )

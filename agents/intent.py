@@ -1,0 +1,34 @@
+"""Tell from its words whether a goal asks for a file to be written or changed.
+
+This only decides which tools a model is offered. What it may call is set by the allowlist.
+"""
+
+import re
+
+# A verb counts where it gives an order: "add a line", but not "what did we add" or "the change".
+_ORDER = r"(?im)(?:^|[.,;:!?]\s|\b(?:and|then|please|also|now|just|[a-z]+ you|want to|need to) )\s*"
+_CREATES = re.compile(
+    rf"{_ORDER}(save|store|write|overwrite|export|create|make|put|produce|generate|copy|convert)\b"
+    r"|\b(into|saved|written)\b"
+)
+_CHANGES = re.compile(
+    rf"{_ORDER}(edit|fix|change|add(?! up)|append|insert|update|replace|remove|delete|rename|set"
+    r"|correct|mark|bump|raise|lower|increase|turn|switch|sort)\b"
+)
+_ASKS = re.compile(
+    r"(?i)[?？]|\b(what|which|who|how|when|where|question|tell|show|give me|list|count|add up"
+    r"|find|work out|calculate|summari[sz]e|explain|compare)\b"
+)
+
+
+def creates(goal: str, names_a_missing_file: bool) -> bool:
+    """The words are English. In any language, a goal that asks nothing probably gives an order."""
+    return bool(_CREATES.search(goal)) or (names_a_missing_file and not _is_question(goal))
+
+
+def changes(goal: str, names_a_text_file: bool) -> bool:
+    return bool(_CHANGES.search(goal)) or (names_a_text_file and not _ASKS.search(goal))
+
+
+def _is_question(goal: str) -> bool:
+    return bool(re.search("[?？]", goal)) and not re.search(r"(?i)\b(can|could|would) you\b", goal)
