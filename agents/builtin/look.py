@@ -99,7 +99,9 @@ def _ending_in(path: str, present: list[str]) -> Iterator[str]:
     return (name for name in present if f"/{name}".lower().endswith(f"/{path}".lower()))
 
 
-def _see(workspace: Workspace, path: str, named: bool, tools: Collection[str], goal: str) -> SeenFile | None:
+def _see(
+    workspace: Workspace, path: str, named: bool, tools: Collection[str], goal: str
+) -> SeenFile | None:
     seen = SeenFile(path, named)
     try:
         if is_table(path) and ("query" in tools or "read_file" in tools):

@@ -15,7 +15,9 @@ def history(nodes: Sequence[StoredNode], tokens: int) -> str:
     shown = nodes[-max(1, tokens // _LEAST_TOKENS) :]
     lines = [f"({len(nodes) - len(shown):,} earlier nodes not shown)"] * (len(shown) < len(nodes))
     owner = nodes[0].definition.parent if nodes else ""
-    parts = share([part for node in shown for part in (_call(node, owner), _end(node, tokens))], tokens)
+    parts = share(
+        [part for node in shown for part in (_call(node, owner), _end(node, tokens))], tokens
+    )
     lines += [f"- {call} {end}" for call, end in zip(parts[::2], parts[1::2], strict=True)]
     return "\n".join(lines)
 

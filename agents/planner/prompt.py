@@ -16,7 +16,9 @@ from pentabus.agents.planner.turns import CAUSES
 from pentabus.shared.catalog import Catalog
 
 _MOST_PARTS = 50
-_GO_ON = "If these calls have done what the goal asks, reply. If not, make the call that is missing."
+_GO_ON = (
+    "If these calls have done what the goal asks, reply. If not, make the call that is missing."
+)
 _MEND = "Write a corrected call, unless the goal is impossible."
 
 
@@ -34,7 +36,9 @@ def planning_messages(situation: Situation, offered: Catalog) -> list[Message]:
         if (left := room - prompt_tokens(messages(task))) > room // 4:
             break
     spare = left // 4  # for a repair
-    task += _progress(situation, offered, max(left // 2 if situation.earlier else left - spare, 200))
+    task += _progress(
+        situation, offered, max(left // 2 if situation.earlier else left - spare, 200)
+    )
     return messages(_conversation(situation, prompt_tokens(messages(task)) + spare) + task)
 
 

@@ -13,7 +13,9 @@ from pentabus.agents.planner.situation import Situation
 from pentabus.shared.catalog import Catalog, ToolSpec
 
 _TABLE = re.compile(r"\.(csv|tsv|xlsx?|ods|parquet|jsonl)\b", re.IGNORECASE)
-_ARITHMETIC = re.compile(r"\d ?[+*/×^%]|\d - \d|\b(calculate|compute|times|divided|percent)\b", re.I)
+_ARITHMETIC = re.compile(
+    r"\d ?[+*/×^%]|\d - \d|\b(calculate|compute|times|divided|percent)\b", re.I
+)
 _CUES = {
     "ask": r"\b(summari[sz]e|translate|classify|each|every)\b",
     "ask_human": r"\b(ask|check with|confirm with) (me|us|the user|a person|a human)\b",

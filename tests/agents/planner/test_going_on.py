@@ -100,10 +100,10 @@ async def test_a_reply_about_an_unread_file_is_never_done(run, sales, guess):
 
 async def test_a_reply_from_a_file_that_was_shown_whole_needs_no_call(run, tmp_path):
     (tmp_path / "car.txt").write_text("vmax: 75 km/h")
-    replies = [reply("120 km/h"), reply("75 km/h"), ACCEPT]
+    replies = [reply("120 km/h"), reply("75 km/h")]
     result, requests = await run(replies, "What is the vmax in car.txt?")
     assert (result.status, result.output) == ("done", "75 km/h")
-    assert "a number that no call returned" in requests[1].last
+    assert "120 is in no result" in requests[1].last
 
 
 async def test_a_rounded_number_or_a_percentage_is_no_guess(run):
@@ -133,7 +133,9 @@ async def test_a_file_that_the_goal_asks_for_must_be_written(run, sales, tmp_pat
 
 
 async def test_a_goal_that_cannot_be_done_is_escalated_with_the_reason(run):
-    result, _ = await run([{"thought": "No.", "next": {"impossible": "no tool prints"}}], "Print it")
+    result, _ = await run(
+        [{"thought": "No.", "next": {"impossible": "no tool prints"}}], "Print it"
+    )
     assert (result.status, result.error) == (
         "escalated",
         "the agent cannot do this: no tool prints",
