@@ -13,6 +13,7 @@ from pentabus.shared.connection import Word
 from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
 from pentabus.shared.exchanges import Exchange
+from pentabus.shared.graph import in_turns
 from pentabus.shared.messages import Private
 from pentabus.shared.plan import Node
 from pentabus.shared.records import PRIVATE, JobRecord, Snapshot
@@ -111,17 +112,19 @@ class AsyncJob:
         return False
 
     async def plan(self) -> list[Node]:
-        """The nodes that were written or planned, without those that a replan replaced."""
+        """The nodes that were written or planned, without those that a replan replaced.
+
+        Run as one plan, they keep their order: each turn's nodes follow the turn before.
+        """
         snapshot = await self._snapshot()
         if snapshot is None or snapshot.root is None or snapshot.root.state.group is None:
             raise UnknownJobError(f'there is no job "{self.id}" in Redis')
-        round = snapshot.root.state.group.round
-        nodes = sorted(snapshot.planned().values(), key=lambda node: node.definition.order)
-        return [
-            node.definition.node
-            for node in nodes
-            if node.definition.round == round or node.state.status == "done"
-        ]
+        last = snapshot.root.state.group.round
+        turns: dict[int, list[Node]] = {}
+        for node in sorted(snapshot.planned().values(), key=lambda node: node.definition.order):
+            if node.definition.round == last or node.state.status == "done":
+                turns.setdefault(node.definition.round, []).append(node.definition.node)
+        return in_turns(list(turns.values()))
 
     async def cancel(self, by: str | None = None) -> None:
         await self._command(cancel=self.id, by=by or _user())

@@ -125,6 +125,22 @@ def critical_path(after: Mapping[str, Sequence[str]], seconds: Mapping[str, floa
     return list(networkx.dag_longest_path(graph))[1:]
 
 
+def in_turns(turns: Sequence[Sequence[Node]]) -> list[Node]:
+    """Join the plans of several turns into one, in which each turn waits for the one before."""
+    joined: list[Node] = []
+    ends: list[str] = []  # the nodes of the turn before that nothing else in it waits for
+    for nodes in turns:
+        ids, awaited = {node.id for node in nodes}, set[str]()
+        for node in nodes:
+            needs = {*node.depends_on, *reads_of(node).names}
+            awaited |= needs
+            if ids.isdisjoint(needs) and (more := [id for id in ends if id not in needs]):
+                node = node.model_copy(update={"depends_on": [*node.depends_on, *more]})
+            joined.append(node)
+        ends = [node.id for node in nodes if node.id not in awaited]
+    return joined
+
+
 def _step(node: Node, catalog: Catalog | None, known: Collection[str]) -> tuple[Step, list[str]]:
     reads = reads_of(node)
     after = dict.fromkeys(node.depends_on)

@@ -164,7 +164,7 @@ def _new_number(situation: Situation, reply: Json) -> str | None:
     for number in (number for number in stated if number not in found):
         value, places = float(number.replace(",", "")), len(number.partition(".")[2])
         if not any(abs(value - other) <= 0.51 * 10**-places for other in seen):
-            return number
+            return str(number)
     return None
 
 

@@ -1,4 +1,4 @@
-# The job of job.yaml as a goal: a model writes the plan and judges the result.
+# The job of job.yaml as a goal: a model chooses the calls.
 goal: >-
   Work out the revenue in sales.csv for each region and for each product,
   and write the figures to report.md.

@@ -116,3 +116,23 @@ async def test_a_runaway_pattern_is_stopped_and_the_next_one_works(tmp_path):
     write(tmp_path, {"a": b"a" * 60 + b"!"})
     assert "the pattern takes too many seconds" in await bench.error("grep", pattern="(a+)+$")
     assert len((await bench.output("grep", pattern="a!"))["matches"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (None, b"x\ny\n"),
+        (b"a", b"a\nx\ny\n"),
+        (b"\xef\xbb\xbfa\r\n", b"\xef\xbb\xbfa\r\nx\r\ny\r\n"),
+    ],
+)
+async def test_appended_lines_start_a_line_and_end_as_the_others(bench, tmp_path, before, after):
+    write(tmp_path, {"f": before} if before else {})
+    added = await bench.output("append_file", path="f", text="\nx\ny")
+    assert (added["added_lines"], (tmp_path / "f").read_bytes()) == (2, after)
+
+
+async def test_a_formula_is_not_appended_to_a_table(bench, tmp_path):
+    write(tmp_path, {"f.csv": b"a\n1\n"})
+    assert "formula" in await bench.error("append_file", path="f.csv", text="=SUM(A1)")
+    assert (tmp_path / "f.csv").read_bytes() == b"a\n1\n"

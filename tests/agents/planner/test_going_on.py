@@ -48,6 +48,7 @@ def run(staffed, sent):
             client = await staffed(model, agent, [address, outbox, mail])
             handle = await client.submit({"goal": goal, **job})
             result = await handle.wait(30)
+        run.handle = handle
         run.events = [event async for event in handle.events()]
         return result, model.requests
 
@@ -190,3 +191,59 @@ async def test_a_model_divides_as_people_do_and_a_written_plan_as_cel_does(run):
     planned, _ = await run([[half]], "Halve 7", judge=False)
     written, _ = await run([], "Halve 7", plan=[half], judge=False)
     assert (planned.output, written.output) == (3.5, 3)
+
+
+async def test_a_question_on_a_table_is_asked_for_plain_sql(run, sales):
+    sql = {"next": {"sql": "SELECT sum(eur) FROM sales WHERE region = 'north'"}}
+    result, requests = await run([sql, reply("2500")], QUESTION, tools=["query", "write_file"])
+    assert (result.output, result.nodes["query"].output["rows"]) == ("2500", [[2500]])
+    assert '"sql"' in requests[0].messages[0]["content"]
+    assert "write_file" not in requests[0].text
+
+
+async def test_a_result_goes_into_a_file_as_a_table_even_without_its_dollar(run, sales, tmp_path):
+    total = calls(call("query", "q", sql="SELECT region, sum(eur) AS eur FROM sales GROUP BY 1"))
+    save = calls(call("write_file", path="r.md", content="# Sales\n{{ q }}"))
+    await run([total, save, reply("Saved.")], "Write the totals of sales.csv to r.md")
+    assert "| north | 2500 |" in (tmp_path / "r.md").read_text()
+
+
+async def test_text_with_a_blank_left_in_it_is_not_written(run, tmp_path):
+    blank, filled = (call("write_file", path="a.txt", content=t) for t in ("Hi {{name}}", "Hi Al"))
+    _, requests = await run([calls(blank), calls(filled), reply("Saved.")], "Write Al a.txt")
+    assert "{{name}} is not filled in" in requests[1].last
+    assert (tmp_path / "a.txt").read_text() == "Hi Al"
+
+
+async def test_an_effect_that_differs_only_in_its_amount_goes_back(staffed):
+    paid = []
+
+    @tool
+    def refund(order: str, eur: int) -> None:
+        """Refund an order."""
+        paid.append(eur)
+
+    first, second = (calls(call("refund", order="A1", eur=eur)) for eur in (5, 7))
+    with ScriptedModel([first, second, reply("Refunded.")]) as model:
+        job = await (await staffed(model, None, [refund])).submit("Refund 5 EUR of A1")
+        assert ((await job.wait(30)).status, paid) == ("done", [5])
+
+
+async def test_records_that_a_tool_returned_can_be_queried(staffed):
+    @tool(read_only=True)
+    def invoices() -> list[dict]:
+        """List the invoices."""
+        return [{"paid": n == 1, "eur": 10.5 * n} for n in (1, 2, 3)]
+
+    owed = calls(call("query", sql="SELECT sum(eur) FROM invoices WHERE NOT paid"))
+    with ScriptedModel([calls(call("invoices")), owed, reply("52.5 EUR")]) as model:
+        job = await (await staffed(model, None, [invoices])).submit("What do I owe?")
+        assert (await job.wait(30)).nodes["query"].output["rows"] == [[52.5]]
+    assert "the SQL table invoices: paid, eur" in model.requests[1].last
+
+
+async def test_the_saved_plan_keeps_the_order_of_the_turns(run):
+    replies = [calls(MAIL), calls(call("outbox"), LOOK_UP), reply("1")]
+    await run(replies, "Mail sales@shop.example")
+    after = {node.id: node.depends_on for node in await run.handle.plan()}
+    assert after == {"mail": [], "outbox": ["mail"], "address": ["mail"]}

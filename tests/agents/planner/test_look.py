@@ -130,3 +130,12 @@ async def test_react_sees_the_files_too(staffed, tmp_path):
     assert "unit_price number" in model.requests[0].last
     assert "no call has read orders.csv" in model.requests[1].last
     assert "[[25]]" in model.requests[2].last
+
+
+async def test_of_a_long_text_the_passages_that_fit_the_goal_are_shown(first_request, tmp_path):
+    rules = [f"Rule {n}: keep shelf {n} tidy and swept." for n in range(2000)]
+    rules[1500] = "Bicycles are parked behind the boiler room."
+    (tmp_path / "rules.txt").write_text("\n\n".join(rules))
+    request = await first_request("Where do bicycles go, by rules.txt?")
+    assert "behind the boiler room" in request.last
+    assert "Rule 700" not in request.last
