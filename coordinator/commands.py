@@ -143,7 +143,7 @@ def _reopen(state: State, node: Node) -> None:
     group.fault, group.remedy, group.halted, group.closing = None, None, False, False
     for child in current:
         # The output, the checks and the verdict are added afresh once the plan has ended.
-        work = child.path == DELIVERY or child.spec.action in ("recall", "plan")
+        work = child.path == DELIVERY or child.spec.action in ("recall", "look", "plan")
         if child.blocks and (work or not child.internal):
             _reopen(state, child)
             group.steps += child.definition.role == "planner"

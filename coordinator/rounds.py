@@ -36,11 +36,11 @@ def _reads_files(state: State, owner: Node) -> bool:
     """Say whether a model will choose the agent's calls, and may choose ones that read files."""
     if _agent(state, owner).strategy not in ("plan", "react", "hybrid", "single"):
         return False
-    catalog = catalog_of(state, owner)
-    return any(
-        allows(owner.job.spec.tools, name) and (catalog is None or name in catalog)
-        for name in FILE_TOOLS
-    )
+    catalog, settings = catalog_of(state, owner), state.settings
+    names = [name for name in FILE_TOOLS if catalog is None or name in catalog]
+    if {*owner.agents} <= {"default", *settings.agents}:
+        names = [name for name in names if settings.permits(owner.agents, name)]
+    return any(allows(owner.job.spec.tools, name) for name in names)
 
 
 def goes_on(owner: Node) -> bool:

@@ -53,6 +53,7 @@ async def test_a_replan_gets_the_error_keeps_finished_nodes_and_drops_unstarted_
         "a": "done",
         "b": "failed",
         "c": "skipped",
+        "look#1": "done",
         "plan#2": "done",
         "b~2": "done",
     }
@@ -160,3 +161,13 @@ async def test_fail_inside_a_nested_plan_fails_a_job_that_has_a_goal(submit):
         plan=[{"id": "g", "plan": [{"id": "x", "action": "boom", "on_failure": "fail"}]}]
     )
     assert ((await job.wait()).status, asked) == ("failed", [])
+
+
+async def test_a_goal_that_is_cancelled_before_its_look_is_resumed(fleet):
+    client = await fleet(roles=["planner"])
+    job = await client.submit({"goal": "reach it", "archive": False})
+    await first(job, "plan.added")
+    await job.cancel()
+    assert statuses(await job.wait()) == {"look#1": "cancelled", "plan#1": "cancelled"}
+    await job.resume()
+    assert statuses(await job.status()) == {"look#1": "pending", "plan#1": "pending"}

@@ -66,12 +66,13 @@ async def test_a_model_is_refused_and_told_why(
     assert not site.requests and [file.read_text() for file in files] == ["kept", "kept"]
 
 
-async def test_a_plan_with_every_built_in_leaves_most_of_a_small_window_free(fleet):
+async def test_every_built_in_together_leaves_most_of_a_small_window_free(fleet):
     with ScriptedModel([HARMLESS]) as model:
         toolbox = {"search": {"url": "http://search.test"}}
         client = await fleet(toolbox=toolbox, models={"default": model.settings})
-        await (await client.submit({"goal": "Add", "judge": False})).wait(60)
+        named = list(await client.tools())
+        await (await client.submit({"goal": "Add", "judge": False, "tools": named})).wait(60)
     [request] = model.requests
-    left_out = {name for name in await client.tools() if f"- {name}(" not in request.text}
+    left_out = {name for name in named if f"- {name}(" not in request.text}
     assert left_out == {"send_message", "receive_message", "get_variable", "set_variable"}
     assert prompt_tokens(request.messages) < 8192 * 0.4

@@ -195,7 +195,7 @@ async def test_a_model_divides_as_people_do_and_a_written_plan_as_cel_does(run):
 
 async def test_a_question_on_a_table_is_asked_for_plain_sql(run, sales):
     sql = {"next": {"sql": "SELECT sum(eur) FROM sales WHERE region = 'north'"}}
-    result, requests = await run([sql, reply("2500")], QUESTION, tools=["query", "write_file"])
+    result, requests = await run([sql, reply("2500")], QUESTION, tools=["que*", "write_*"])
     assert (result.output, result.nodes["query"].output["rows"]) == ("2500", [[2500]])
     assert '"sql"' in requests[0].messages[0]["content"]
     assert "write_file" not in requests[0].text

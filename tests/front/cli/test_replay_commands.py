@@ -38,7 +38,7 @@ def test_an_archived_goal_is_replayed_asked_again_and_forked(cli):
     assert 'no node "c"' in cli("fork", "j", "--from", "c", code=2).stderr
     forked = cli.json("fork", "j", "--from", "b", "--input", "name=7")
     assert (forked["output"], forked["nodes"]["a"]["attempts"]) == ("7", 1)
-    assert "n2 --> n3" in cli("status", forked["id"], "--mermaid").stdout
+    assert "n3 --> n4" in cli("status", forked["id"], "--mermaid").stdout
 
 
 async def test_a_label_of_the_flowchart_stays_text(fleet):

@@ -71,7 +71,7 @@ async def test_a_goal_is_planned_again_only_from_its_planner(bench):
         old = await bench.run(goal="Count", judge=True)
         new = await (await bench.fork(old, "b")).wait()
         assert (old.output, new.output, bench.calls()) == (2, 1, ["1"])
-        assert list(new.nodes) == ["recall#1", "plan#1", "a", "b", "evaluate#1"]
+        assert list(new.nodes) == ["recall#1", "look#1", "plan#1", "a", "b", "evaluate#1"]
         await bench.matches(new)
         newest = await (await bench.fork(old, "plan#1")).wait()
     assert (newest.output, "a" in newest.nodes) == (3, False)
