@@ -13,7 +13,7 @@ import typer
 from pydantic import BaseModel, TypeAdapter
 
 from pentabus import Event, Result
-from pentabus.agents import tables
+from pentabus.agents import attempt, tables
 from pentabus.agents.toolbox import Toolbox
 from pentabus.agents.toolbox.context import Variables
 from pentabus.agents.toolbox.definition import Keywords
@@ -29,7 +29,9 @@ from pentabus.shared.settings import Settings
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 MODULES = ("pentabus", "pentabus.strategy", "pentabus.testing")
-HANDED_OUT = ("AsyncJob", "Job", "Context", "TurnContext", "Variables")  # users never build these
+FOR_HANDLERS = ("pentabus.shared.messages", "pentabus.shared.plan", "pentabus.agents.attempt")
+# Users never build these.
+HANDED_OUT = ("AsyncJob", "Job", "Context", "TurnContext", "Variables", "Attempt")
 INTERNAL = re.compile(
     r"AsyncClient\.(check|command|endings|records|redis|snapshots)|AsyncJob\.(record|snapshot)"
     r"|\.Context\.(attached|attempt|close|mail|secrets)|Calls\.stream| takes private"
@@ -73,6 +75,18 @@ def python():
                 yield from _signature(name, value)
             else:
                 yield from _members(name, value) if inspect.isclass(value) else [f"python {name}"]
+
+
+def handlers():
+    """What a replaced handler imports, and what it may call on its attempt."""
+    for module in map(import_module, FOR_HANDLERS):
+        for short, kind in vars(module).items():
+            if inspect.isclass(kind) and kind.__module__ == module.__name__:
+                name = f"{module.__name__}.{short}"
+                yield from _members(name, kind)
+                if dataclasses.is_dataclass(kind):
+                    yield from _signature(name, kind.__init__)
+    yield from _members("pentabus.agents.attempt.Spending", attempt.Spending)
 
 
 def commands(command, words="pentabus"):
@@ -136,7 +150,8 @@ def storage():
 
 def surface():
     parts = python(), commands(typer.main.get_command(app)), documents(), tools(), routes()
-    return {line for part in (*parts, storage()) for line in part if not INTERNAL.search(line)}
+    lines = (line for part in (*parts, handlers(), storage()) for line in part)
+    return {line for line in lines if not INTERNAL.search(line)}
 
 
 def released():
