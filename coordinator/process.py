@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from pentabus.coordinator.effects import Effects
 from pentabus.coordinator.inbox import Resume, Submit
-from pentabus.coordinator.intake import Arrival, Intake
-from pentabus.coordinator.model import dissolve
-from pentabus.coordinator.scheduler import Scheduler
-from pentabus.coordinator.state import State
-from pentabus.coordinator.store import DeposedError, Store
-from pentabus.coordinator.writes import commands_for, spread
+from pentabus.coordinator.scheduler.core import Scheduler
+from pentabus.coordinator.scheduler.effects import Effects
+from pentabus.coordinator.scheduler.runs import dissolve
+from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.storage.intake import Arrival, Intake
+from pentabus.coordinator.storage.store import DeposedError, Store
+from pentabus.coordinator.storage.writes import commands_for, spread
 from pentabus.shared.bus import PRIVATE_LEADER, process_name, read_catalog
 from pentabus.shared.connection import Connection, Entry, log
 from pentabus.shared.errors import BusError, describe
@@ -24,8 +24,8 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
 
 if TYPE_CHECKING:
-    from pentabus.coordinator.metrics import Metrics
-    from pentabus.coordinator.traces import Traces
+    from pentabus.coordinator.telemetry.metrics import Metrics
+    from pentabus.coordinator.telemetry.traces import Traces
 
 _STATUS_SECONDS = 5  # between the log's periodic lines, while their figures change
 _QUIET_STATUS_SECONDS = 60
@@ -58,12 +58,12 @@ class Coordinator:
         self._observers: list[Metrics | Traces] = []
         with telemetry_imports():
             if standing and settings.telemetry.metrics_port:
-                from pentabus.coordinator import metrics
+                from pentabus.coordinator.telemetry import metrics
 
                 self._metrics = metrics.Metrics(settings)
                 self._observers.append(self._metrics)
             if settings.telemetry.otlp_endpoint:
-                from pentabus.coordinator import traces
+                from pentabus.coordinator.telemetry import traces
 
                 self._observers.append(traces.Traces(settings))
 

@@ -16,7 +16,7 @@ from pentabus.cli.options import trusted
 from pentabus.cli.report import write_json
 from pentabus.cli.terminal import one_line, reserve_stdout, write
 from pentabus.client import AsyncClient
-from pentabus.coordinator.waits import no_worker
+from pentabus.coordinator.scheduler.waits import no_worker
 from pentabus.shared.bus import PRIVATE_LEADER
 from pentabus.shared.catalog import Catalog, allows
 from pentabus.shared.configuration import load_settings

@@ -10,7 +10,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from pentabus.agents.planner.turns import MEMO
-from pentabus.coordinator.writes import Command, spread
+from pentabus.coordinator.storage.writes import Command, spread
 from pentabus.replay.recording import Recording
 from pentabus.shared import references
 from pentabus.shared.connection import Connection

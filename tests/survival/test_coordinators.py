@@ -7,7 +7,7 @@ import pytest
 from pentabus.agents.roles import build_worker
 from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
-from pentabus.coordinator.store import DeposedError, Store
+from pentabus.coordinator.storage.store import DeposedError, Store
 from pentabus.shared.connection import Connection
 from tests.chaos.tools import step
 from tests.support.processes import PATIENCE, until

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import combinations
 
-from pentabus.coordinator.model import ENDED
+from pentabus.coordinator.scheduler.runs import ENDED
 from pentabus.shared.events import ENDINGS
 from pentabus.shared.keys import Keys
 from pentabus.shared.records import JOB_RECORD, NODE_STATE

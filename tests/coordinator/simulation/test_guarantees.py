@@ -3,8 +3,9 @@ from collections import Counter
 
 import pytest
 
-from pentabus.coordinator import attempts, budgets, holds
-from pentabus.coordinator.locks import LockTable
+from pentabus.coordinator.scheduler import attempts
+from pentabus.coordinator.scheduler.resources import budgets
+from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from tests.coordinator.simulation.world import World
 
 SEEDS = int(os.environ.get("PENTABUS_SIMULATION_SEEDS", "40"))

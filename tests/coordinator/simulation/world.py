@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from random import Random
 
 from pentabus.coordinator.inbox import parse_entry
-from pentabus.coordinator.scheduler import Scheduler
-from pentabus.coordinator.writes import commands_for
+from pentabus.coordinator.scheduler.core import Scheduler
+from pentabus.coordinator.storage.writes import commands_for
 from pentabus.shared import messages as m
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.keys import Keys

@@ -120,7 +120,13 @@ async def test_a_job_reads_the_same_from_redis_and_from_the_archive(dashboard):
 
     archived, graph, planner, told = await read()
     order = {each["path"]: each["after"] for each in graph["nodes"]}
-    assert order == {"look#1": [], "plan#1": ["look#1"], "a": ["plan#1"], "b": ["a"], "evaluate#1": ["b"]}
+    assert order == {
+        "look#1": [],
+        "plan#1": ["look#1"],
+        "a": ["plan#1"],
+        "b": ["a"],
+        "evaluate#1": ["b"],
+    }
     assert (archived, graph["output"], told[-1]["type"]) == (False, 2**63 - 1, "job.done")
     (exchange,) = planner["exchanges"]
     assert exchange["request"] == model.requests[0].body

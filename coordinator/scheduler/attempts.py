@@ -1,0 +1,276 @@
+"""What workers' messages do. One with an unknown token is late or repeated, and does nothing."""
+
+from pentabus.coordinator.scheduler import endings, expansions, requests
+from pentabus.coordinator.scheduler.agents import rounds
+from pentabus.coordinator.scheduler.resources import budgets, lock_requests
+from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.errors import InputError
+from pentabus.shared.messages import (
+    Ask,
+    Done,
+    Expand,
+    Failed,
+    Lost,
+    Message,
+    Note,
+    Outcome,
+    Reply,
+    Report,
+    Skipped,
+    Started,
+    Wait,
+)
+from pentabus.shared.records import AttemptRecord, Remedy
+from pentabus.shared.values import dump, load, shorten
+
+_MOST_LOSSES = 3
+
+
+def receive(state: State, worker: str, message: Message) -> None:
+    node = state.attempts.get(message.token)
+    if node is None or (attempt := node.state.attempt) is None:
+        _receive_late(state, worker, message)
+    elif isinstance(message, Report):
+        _close(state, node, attempt, lingers=message.lingers)
+        _apply(state, node, attempt, message.outcome)
+    elif isinstance(message, Started):
+        if attempt.worker is None:
+            _start(state, node, attempt, worker, message)
+    elif isinstance(message, Lost):
+        _close(state, node, attempt)
+        _lose(state, node, attempt)
+    elif isinstance(message, Note):
+        if message.seq > attempt.last_note:
+            attempt.last_note = message.seq
+            state.touch(node)
+            data, number = message.data and load(message.data), node.state.attempts
+            state.tell(
+                message.type, node, attempt=number, worker=worker, text=message.text, data=data
+            )
+    else:
+        requests.answer(state, node, attempt, message)
+
+
+def _receive_late(state: State, worker: str, message: Message) -> None:
+    if isinstance(message, Ask):
+        refusal = Reply(message.token, message.seq, False, "the attempt has ended")
+        state.out.signals.append((worker, refusal))
+    elif isinstance(message, Lost) and (job := state.strays.pop(message.token, None)):
+        strays = job.record.strays or []
+        stray = next(stray for stray in strays if stray.token == message.token)
+        strays.remove(stray)
+        state.touch_job(job)
+        if stray.hold:
+            lock_requests.drop(state, job, stray.hold)
+        lock_requests.attempt_ended(state, job, stray.token)
+        state.agenda.append(job.root)
+
+
+def _start(state: State, node: Node, attempt: AttemptRecord, worker: str, started: Started) -> None:
+    own, job = node.state, node.job
+    attempt.worker, attempt.idempotent, attempt.retry = worker, started.idempotent, started.retry
+    state.queues[attempt.queue].claimed(node, worker)
+    own.attempts += 1
+    own.started_at, own.worker = state.now, worker
+    if node is job.archiver:
+        return
+    state.touch(node)
+    if started.input is not None:
+        state.out.values.append((job, f"i:{node.path}", started.input))
+    preview = shorten(started.input or own.frozen or dump(node.spec.input), endings.PREVIEW)
+    state.tell("node.started", node, attempt=own.attempts, worker=worker, preview=preview)
+    if node.ended:  # it started just before a cancel was committed
+        endings.signal_stop(state, node)
+    else:
+        own.status = "running"
+
+
+def _close(state: State, node: Node, attempt: AttemptRecord, *, lingers: bool = False) -> None:
+    """Take the attempt off its node. A tool that still runs is a stray, and keeps the locks."""
+    own, job = node.state, node.job
+    own.attempt = None
+    job.attempts -= 1
+    del state.attempts[attempt.token]
+    state.queues[attempt.queue].ended(node, attempt.worker, state.now - (own.started_at or 0))
+    state.touch(node)
+    state.reserving.pop(attempt.token, None)
+    job.spenders.discard(attempt.token)
+    if attempt.reserved:
+        budgets.settle(state, node, attempt, None)
+    if lingers:
+        attempt.hold, own.hold = own.hold, None
+        job.record.strays = [*(job.record.strays or ()), attempt]
+        state.strays[attempt.token] = job
+        state.touch_job(job)
+    elif job.record.deferred:
+        lock_requests.attempt_ended(state, job, attempt.token)
+    if job.ended:
+        state.agenda.append(job.root)
+
+
+def _apply(state: State, node: Node, attempt: AttemptRecord, outcome: Outcome) -> None:
+    job = node.job
+    if node is job.archiver:
+        _archived(state, job, node, outcome)
+    elif isinstance(outcome, Done):
+        if outcome.details is not None:
+            state.out.values.append((job, f"x:{node.path}", outcome.details))
+        if node.definition.role == "planner" and not node.ended:
+            node.owner.group.result = node.path  # it answered without a plan
+            state.touch(node.owner)
+        if outcome.surprise and not node.ended:
+            _surprised(state, node)
+        endings.succeed(state, node, outcome.output, outcome.writes)
+        lock_requests.release(state, node)
+    elif isinstance(outcome, Failed):
+        _fail(state, node, attempt, outcome)
+    elif node.ended:
+        lock_requests.release(state, node)
+    elif isinstance(outcome, Skipped):
+        endings.skip(state, node, "when", outcome.reason)
+    elif isinstance(outcome, Expand):
+        _expand(state, node, outcome)
+    else:
+        node.state.frozen, outcome.input = outcome.input or node.state.frozen, None
+        _requeue(state, node, outcome)
+
+
+def _surprised(state: State, node: Node) -> None:
+    group = node.owner.group
+    group.again = True
+    group.fault = group.fault or f'the output of "{node.spec.id}" meets {group.watch}'
+    endings.halt(state, node.owner)
+
+
+def _requeue(state: State, node: Node, wait: Wait | None = None) -> None:
+    lock_requests.release(state, node)
+    node.state.status, node.state.wait = "pending", wait
+    state.agenda.append(node)
+
+
+def _fail(state: State, node: Node, attempt: AttemptRecord, failure: Failed) -> None:
+    own, role = node.state, node.definition.role
+    if failure.cause in ("timeout", "stopped"):
+        _doubt(state, node, attempt)
+    if node.ended:
+        lock_requests.release(state, node)
+    elif failure.cause == "stopped":  # by a halt, or by a cancel that has since been resumed
+        _requeue(state, node)
+    elif failure.retryable and attempt.idempotent and own.retries < attempt.retry:
+        own.retries += 1
+        own.error = failure.error
+        state.tell("node.retrying", node, attempt=own.attempts, worker=own.worker, text=own.error)
+        _requeue(state, node, Wait(until=state.now + min(0.1 * 2 ** (own.retries - 1), 30)))
+    else:
+        remedy: Remedy | None = None
+        if role in ("planner", "evaluator"):
+            group = node.owner.group
+            again: Remedy = "replan" if role == "planner" else "rework"
+            remedy = again if failure.cause == "rejected" else "fail"
+            group.output_refused |= failure.of_output and bool(node.job.spec.goal)
+            if role == "planner" and group.halted:
+                remedy = "replan"
+        endings.fail(
+            state, node, failure.error, remedy=remedy, escalates=failure.cause == "escalated"
+        )
+
+
+def _lose(state: State, node: Node, attempt: AttemptRecord) -> None:
+    own, job = node.state, node.job
+    _doubt(state, node, attempt)
+    state.out.stale.add(attempt.queue)
+    if node.ended or node is job.archiver:
+        lock_requests.release(state, node)
+        return
+    if attempt.worker is None:  # nothing has happened, so this costs nothing
+        _requeue(state, node)
+        return
+    own.losses += 1
+    gone = f"its worker {attempt.worker} was lost"
+    if not attempt.idempotent:
+        endings.fail(
+            state, node, f"{gone} during the call, whose outcome is unknown", "interrupted"
+        )
+    elif own.losses >= _MOST_LOSSES:
+        error = f"it kills its worker: {own.losses} were lost under it, the last while it ran alone"
+        final = node.definition.role in ("planner", "evaluator")
+        endings.fail(state, node, error, remedy="fail" if final else None)
+    elif node.definition.role == "planner" and node.owner.family.children[-1] is not node:
+        endings.fail(state, node, f"{gone} while the plan was streaming", remedy="replan")
+    else:
+        state.tell("node.retrying", node, attempt=own.attempts, worker=own.worker, text=gone)
+        _requeue(state, node)
+
+
+def _doubt(state: State, node: Node, attempt: AttemptRecord) -> None:
+    """Remember a call that may or may not have had its effect: doing it again takes a person."""
+    if attempt.worker is None or attempt.idempotent:
+        return
+    record, action = node.job.record, node.spec.action or ""
+    node.state.doubt = f"an earlier attempt at this call of {action} has an unknown outcome"
+    node.state.approved = False
+    record.doubtful = sorted({*(record.doubtful or ()), action})
+    state.touch_job(node.job)
+
+
+def _expand(state: State, node: Node, expansion: Expand) -> None:
+    own, root = node.state, node.job.root
+    try:
+        if node.definition.role == "planner":
+            _planned(state, node, expansion)
+            return
+        if expansion.agent and expansion.goal:
+            expansions.expand_into_agent(state, node, expansion.agent, expansion.goal)
+            rounds.ask_planner(state, node)
+        elif expansion.items is not None:
+            expansions.expand_into_items(state, node, expansion.items)
+        else:
+            expansions.expand_into_plan(state, node, expansion.nodes, expansion.result)
+    except InputError as error:
+        endings.fail(state, node, str(error))
+        return
+    finally:
+        state.agenda.appendleft(root)  # the budget of nodes is checked before any of them starts
+    if own.hold:
+        node.group.locks = state.locks.plain_claims(own.hold)
+    own.attempts = own.attempts or 1
+    own.status, own.started_at = "running", own.started_at or state.now
+    state.agenda.append(node)
+
+
+def _planned(state: State, planner: Node, plan: Expand) -> None:
+    owner = planner.owner
+    group, names = owner.group, owner.family.names
+    if group.halted:
+        endings.skip(state, planner, "dropped", "dropped, because a node of its plan has failed")
+        return
+    result = plan.result or (plan.nodes[-1].id if plan.nodes else "")
+    if not plan.again and result not in names and all(node.id != result for node in plan.nodes):
+        raise InputError(f'the plan has no node "{result}" to take its output from')
+    if plan.agent in owner.agents:
+        raise InputError(f'the goal cannot go back to the agent "{plan.agent}"')
+    expansions.add_planned(state, planner, plan.nodes)
+    group.result = names[result].path if result in names else None
+    group.again, group.watch = plan.again, plan.watch
+    if plan.agent:
+        group.agents, group.steps = [*owner.agents, plan.agent], 0
+    state.touch(owner)
+    if plan.details is not None:
+        state.out.values.append((planner.job, f"x:{planner.path}", plan.details))
+    endings.succeed(state, planner, dump([n.model_dump(exclude_defaults=True) for n in plan.nodes]))
+
+
+def _archived(state: State, job: Job, archiver: Node, outcome: Outcome) -> None:
+    own = archiver.state
+    if isinstance(outcome, Done):
+        job.record.archived = True
+        state.touch_job(job)
+        state.tell("job.archived", job, worker=own.worker)
+        return
+    own.retries += 1
+    own.wait = Wait(until=state.now + min(2 ** min(own.retries, 6), 60))
+    state.wake(job.root, own.wait.until or 0)
+    if isinstance(outcome, Failed) and outcome.error != own.error:
+        own.error = outcome.error
+        state.tell("job.stalled", job, text=f"not archived yet, and kept in Redis: {own.error}")

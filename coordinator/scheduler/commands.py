@@ -1,0 +1,176 @@
+"""What the inbox's commands do. One that cannot be carried out raises, and changes nothing."""
+
+from pentabus.coordinator.inbox import (
+    Cancel,
+    ChangeSchedules,
+    Command,
+    Decide,
+    Refuse,
+    Resume,
+    SetVariable,
+    Submit,
+)
+from pentabus.coordinator.scheduler import endings, expansions, waits
+from pentabus.coordinator.scheduler.agents import rounds
+from pentabus.coordinator.scheduler.resources import budgets, dispatch, variables
+from pentabus.coordinator.scheduler.runs import Job, Node, relink
+from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.triggers import schedules
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.jobs import check_agent, check_job, job_claims
+from pentabus.shared.messages import Wait
+from pentabus.shared.plan import Job as JobSpec
+from pentabus.shared.records import DELIVERY, JobRecord
+from pentabus.shared.values import dump, shorten
+
+
+def carry_out(state: State, entry: str, command: Command) -> None:
+    if isinstance(command, SetVariable):
+        variables.write(state, None, [command.write])
+        return
+    if isinstance(command, ChangeSchedules):
+        schedules.change(state, command)
+        return
+    job = state.jobs.get(command.job)
+    if isinstance(command, Submit | Refuse):
+        if job is None or job.record.refused:
+            _admit(state, entry, command)
+        elif isinstance(command, Refuse):
+            raise InputError(command.error)
+        else:
+            _repeat(state, job, command)
+    elif job is None:
+        raise InputError(f'there is no job "{shorten(command.job, 80)}" in Redis')
+    elif isinstance(command, Cancel):
+        if not job.ended:
+            endings.finish(state, job, "cancelled", f"cancelled by {command.by or 'request'}")
+    elif isinstance(command, Resume):
+        _resume(state, job, command)
+    else:
+        _decide(state, job, command)
+
+
+def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
+    submit = command if isinstance(command, Submit) else Submit(command.job, JobSpec())
+    spec, limits = submit.spec, state.settings.limits
+    record = JobRecord(command.job, entry, state.now, dry_run=submit.dry_run)
+    kept = spec.model_copy(update={"plan": [], "inputs": {}})
+    job = Job(record, kept, dump(spec.inputs), submit.private)
+    root = expansions.add_job(state, job, spec.goal and shorten(spec.goal, endings.PREVIEW))
+    try:
+        if isinstance(command, Refuse):
+            raise InputError(command.error)
+        if state.unfinished > limits.inbox_backlog:
+            raise InputError(limits.exceeded("too many jobs are unfinished", "inbox_backlog"))
+        record.budget = budgets.allowed(state.settings.budget, spec.budget)
+        catalog = expansions.catalog_of(state, root)
+        if catalog is not None and catalog is not job.tools:
+            check_agent(spec, state.settings, state.catalog or {})
+        steps = check_job(spec, limits, catalog)
+    except InputError as error:
+        record.refused = True
+        endings.finish(state, job, "failed", str(error))
+        return
+    record.checked = catalog is not None
+    if (spec.locks or spec.conversation) and not submit.dry_run:
+        root.group.locks = job_claims(spec, limits)
+        root.state.wait = Wait(root.group.locks)
+    if steps:
+        expansions.add_plan(state, root, steps, None)
+        root.group.result = steps[-1].node.id
+    else:
+        rounds.ask_planner(state, root)
+    state.agenda.append(root)
+
+
+def _repeat(state: State, job: Job, submit: Submit) -> None:
+    """The same id is the same job. If the process that served it is gone, this one takes over."""
+    state.tell("fleet.notice", None, text=f'the job "{job.id}" was submitted again; it runs once')
+    served = job.private and state.queues[job.private.queue].slots
+    if submit.private and not served and not job.ended:
+        job.serve_from(submit.private)
+        state.out.resumed.append(job)
+        dispatch.reroute(state, job)
+
+
+def _resume(state: State, job: Job, command: Resume) -> None:
+    record = job.record
+    if record.refused:
+        raise InputError(f'the job "{job.id}" was refused; correct it and submit it again')
+    if record.ended_at is None or record.status == "done":
+        raise InputError(
+            f'the job "{job.id}" is {record.status}; '
+            "only a failed, cancelled or escalated one can be resumed"
+        )
+    record.budget = budgets.allowed(state.settings.budget, command.budget, record.budget)
+    record.paused_seconds += state.now - record.ended_at
+    record.status, record.error, record.ended_at, record.archived = "running", None, None, False
+    record.resumed_at = state.now
+    dispatch.forget_archiver(state, job)
+    job.serve_from(command.private or job.private)
+    _reopen(state, job.root)
+    relink(job)
+    state.unfinished += 1
+    state.out.resumed.append(job)
+    state.touch_job(job)
+    state.tell("job.resumed", job)
+    state.agenda.append(job.root)
+
+
+def _reopen(state: State, node: Node) -> None:
+    """Make a node pending again, and with it whatever is unfinished in its current round."""
+    own = node.state
+    own.status = "running" if own.attempt and own.attempt.worker else "pending"
+    own.error = own.reason = own.absence = own.ended_at = node.output = None
+    own.retries = own.losses = 0
+    state.touch(node)
+    if (group := own.group) is None:
+        return
+    own.wait = Wait(group.locks) if group.locks else None
+    current = [child for child in node.family.children if child.definition.round == group.round]
+    group.replans = group.reworks = group.steps = 0
+    group.deadline = None
+    unplanned = any(c.definition.role == "planner" and c.blocks for c in current)
+    if unplanned and not all(c.internal for c in current):  # half a plan cannot be finished
+        group.remedy, group.fault = "replan", group.fault or "the plan was cut short"
+        return
+    group.fault, group.remedy, group.halted, group.closing = None, None, False, False
+    for child in current:
+        # The output, the checks and the verdict are added afresh once the plan has ended.
+        work = child.path == DELIVERY or child.spec.action in ("recall", "look", "plan")
+        if child.blocks and (work or not child.internal):
+            _reopen(state, child)
+            group.steps += child.definition.role == "planner"
+
+
+def _decide(state: State, job: Job, decision: Decide) -> None:
+    asking = (
+        [path for path, node in job.nodes.items() if node.state.asks_person] if job.asking else []
+    )
+    if decision.node not in asking:
+        others = suggest(decision.node, asking) or "; none of the job's nodes does"
+        raise InputError(f'node "{shorten(decision.node, 80)}" does not wait for a person{others}')
+    node = job.nodes[decision.node]
+    wait, by = node.state.wait or Wait(), decision.by or "an operator"
+    needed = "answer" if wait.message is not None else "approve"
+    if decision.verdict not in (needed, "reject"):
+        raise InputError(f'node "{node.path}" takes `{needed}` or `reject`')
+    if decision.verdict == "answer" and decision.text is None:
+        raise InputError("an answer needs its text")
+    past = {"approve": "approved", "reject": "rejected", "answer": "answered"}[decision.verdict]
+    node.state.decided_by = by
+    state.tell(f"node.{past}", node, text=decision.text, data={"by": by})
+    if decision.verdict == "reject":
+        error = f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
+        if node.definition.role == "planner":  # asked again, it would choose the same route
+            error = f"{wait.approval}, and was {error}"
+            endings.fail(state, node, error, remedy="fail", escalates=True)
+        else:
+            endings.fail(state, node, error)
+        return
+    waits.end(state, node)
+    if decision.verdict == "answer":
+        wait.message, node.state.answer = None, decision.text
+    else:
+        wait.approval, node.state.approved = None, True
+    state.agenda.append(node)

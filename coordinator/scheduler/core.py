@@ -1,0 +1,194 @@
+"""The pure scheduler: messages and the time go in, effects come out. It does no I/O.
+
+inbox entry  --> commands --+                +--> holds, locks
+                            +--> flow -------+--> waits, endings, growth, rounds
+worker's message > attempts +   (transitions) +--> dispatch, queues --> Effects
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from heapq import heappop
+
+from pentabus.coordinator.inbox import Command, Refuse
+from pentabus.coordinator.scheduler import attempts, commands, flow, requests, watchdog
+from pentabus.coordinator.scheduler.effects import Effects
+from pentabus.coordinator.scheduler.resources import dispatch
+from pentabus.coordinator.scheduler.resources.rate_limits import RATE
+from pentabus.coordinator.scheduler.runs import Job, Node, relink
+from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.triggers import schedules
+from pentabus.shared.catalog import Catalog, threads_of
+from pentabus.shared.errors import InputError
+from pentabus.shared.messages import ROLES, Message, WorkerInfo
+from pentabus.shared.records import ROOT, Hold, Schedule, Snapshot
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import Json, JsonText
+
+
+class Scheduler:
+    def __init__(self, settings: Settings, epoch: int) -> None:
+        self.state = State(settings, epoch)
+
+    def restore_fleet(
+        self, stored: Iterable[Hold], variables: dict[str, JsonText], fleet: dict[str, str]
+    ) -> None:
+        state = self.state
+        state.variables = variables
+        state.locks.fencing = int(fleet.get("fencing", 0))
+        state.locks_changed = True
+        state.rates = {k[5:]: RATE.decode(v) for k, v in fleet.items() if k.startswith("rate:")}
+        for hold in sorted(
+            stored, key=lambda hold: (hold.fencing is None, hold.fencing, hold.place)
+        ):
+            state.locks.add(hold)
+
+    def restore_schedules(self, stored: Iterable[Schedule], jobs: dict[str, JsonText]) -> None:
+        self.state.schedules = {one.name: one for one in stored if one.name in jobs}
+        self.state.scheduled = jobs
+
+    def restore_job(self, snapshot: Snapshot) -> None:
+        """Take up a stored job. It moves at the next call that brings the time."""
+        job = self._load(snapshot)
+        self.state.agenda.extend([job.root] if job.ended else job.nodes.values())
+
+    def _load(self, snapshot: Snapshot) -> Job:
+        state, record = self.state, snapshot.record
+        job = state.jobs[record.id] = Job(record, snapshot.spec, snapshot.inputs, snapshot.private)
+        job.variables = snapshot.variables
+        for stored in filter(None, (snapshot.root, *snapshot.nodes.values())):
+            node = job.nodes[stored.definition.path] = Node(job, stored.definition, stored.state)
+            node.output = stored.output if node.state.status == "done" else None
+            job.asking += node.state.asks_person
+            if attempt := node.state.attempt:
+                job.attempts += 1
+                state.attempts[attempt.token] = node
+                state.queues[attempt.queue].unclaimed[node] = None
+                if attempt.worker:
+                    state.queues[attempt.queue].claimed(node, attempt.worker)
+                if attempt.reserved:
+                    job.reserved += attempt.reserved.most
+        relink(job)
+        state.strays.update({stray.token: job for stray in record.strays or ()})
+        state.unfinished += not job.ended
+        if record.note and job.root.state.status == "running":
+            state.stalled[job] = None
+        return job
+
+    def command(
+        self,
+        entry: str,
+        command: Command,
+        now: float,
+        *,
+        retired: Snapshot | None = None,
+        receipt: bool = False,
+    ) -> None:
+        """Carry out an inbox entry. `retired` is its job, if that is in Redis but not in memory."""
+        state = self.state
+        error = command.error if isinstance(command, Refuse) and not command.was_job else None
+        state.now = now
+        recalled = retired and command.job not in state.jobs and self._load(retired)
+        try:
+            commands.carry_out(state, entry, command)
+        except InputError as refusal:
+            error = str(refusal)
+            state.tell("fleet.notice", None, text=f"inbox entry {entry} is refused: {error}")
+        if recalled and recalled.ended and state.jobs[recalled.id] is recalled:
+            del state.jobs[recalled.id]
+        if receipt:
+            state.out.receipts.append((entry, command.job, error))
+        self._work()
+
+    def receive(self, worker: str, message: Message, now: float) -> None:
+        self.state.now = now
+        attempts.receive(self.state, worker, message)
+        self._work()
+
+    def set_catalog(self, catalog: Catalog | None) -> None:
+        state = self.state
+        if state.catalog is None:
+            state.agenda.extend(job.root for job in state.jobs.values() if not job.record.checked)
+        state.catalog = catalog
+
+    def set_workers(self, workers: list[WorkerInfo]) -> None:
+        state = self.state
+        if workers == state.workers:
+            return
+        moved = {w.name for w in workers if w.private and w.slots}
+        moved ^= {w.name for w in state.workers if w.private and w.slots}
+        gone = {w.name for w in state.workers if w.private} - {w.name for w in workers}
+        state.out.deserted.update(gone, map(threads_of, gone))
+        state.workers = workers
+        for queue in state.queues.values():
+            queue.slots = {}
+        for worker in workers:
+            for name, slots in worker.slots.items():
+                state.queues[name].slots[worker.name] = slots
+        for job in state.jobs.values() if moved else ():
+            if job.private and job.private.queue in moved:
+                dispatch.reroute(state, job)
+
+    def review(self, now: float) -> None:
+        """Look for what no message will bring up."""
+        state = self.state
+        state.now = now
+        self._work()
+        for step in (watchdog.lock_cycles, watchdog.orphans, watchdog.listeners, watchdog.memory):
+            while step(state):
+                self._work()
+        watchdog.queues(state)
+
+    def fire(self, now: float) -> None:
+        """Start the jobs of the schedules that are due."""
+        self.state.now = now
+        for entry, command in schedules.due(self.state):
+            self.command(entry, command, now)
+
+    def flush(self, now: float) -> Effects:
+        """Publish what there is room for, and hand over all effects since the last call."""
+        state = self.state
+        state.now = now
+        while state.timers and state.timers[0][0] <= now:
+            _, id, path = heappop(state.timers)
+            if job := state.jobs.get(id):
+                state.agenda.append(job.nodes.get(path) or job.nodes[ROOT])
+        for token, ask in list(state.reserving.items()):
+            node = state.attempts[token]
+            if node.state.attempt:
+                requests.answer(state, node, node.state.attempt, ask)
+        self._work()
+        for name, queue in state.queues.items():
+            for node in queue.take():
+                dispatch.publish(state, node, name)
+        effects, state.out = state.out, Effects()
+        return effects
+
+    def expectant(self) -> bool:
+        """Say whether nodes have been quick lately, and none waits to be published."""
+        queues = self.state.queues.values()
+        return not any(queue.depth or (queue.unclaimed and not queue.ahead) for queue in queues)
+
+    def next_timer(self) -> float | None:
+        return self.state.timers[0][0] if self.state.timers else None
+
+    def status(self) -> dict[str, Json]:
+        """The figures of the log's periodic line."""
+        state = self.state
+        roles = Counter(role for worker in state.workers for role in worker.roles)
+        depths: Counter[str] = Counter()
+        for name, queue in state.queues.items():
+            depths[name.removesuffix(":threads")] += queue.depth + len(queue.unclaimed)
+        return {
+            "workers": {role: roles[role] for role in ROLES},
+            "queues": {**dict.fromkeys(ROLES, 0), **+depths},
+            "running": sum(queue.running.total() for queue in state.queues.values()),
+            "jobs": state.unfinished,
+            "locks": state.locks.held(),
+            "tokens": state.spent.tokens,
+            "usd": state.spent.usd,
+        }
+
+    def _work(self) -> None:
+        state = self.state
+        while state.agenda:
+            flow.advance(state, state.agenda.popleft())

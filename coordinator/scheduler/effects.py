@@ -1,0 +1,34 @@
+"""What the scheduler wants done. The process commits it all in one script, or none of it."""
+
+from dataclasses import dataclass, field
+
+from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.shared.events import Event
+from pentabus.shared.messages import Assignment, Signal
+from pentabus.shared.records import Hold, Schedule
+from pentabus.shared.values import JsonText
+
+
+@dataclass(slots=True)
+class Effects:
+    admitted: list[Job] = field(default_factory=list)
+    resumed: list[Job] = field(default_factory=list)
+    jobs: dict[Job, None] = field(default_factory=dict)  # whose record changed
+    added: list[Node] = field(default_factory=list)
+    changed: dict[Node, None] = field(default_factory=dict)  # whose state changed
+    values: list[tuple[Job, str, JsonText]] = field(default_factory=list)  # fields i:, o: and x:
+    exchanges: list[tuple[Job, JsonText]] = field(default_factory=list)
+    variables: dict[tuple[Job | None, str], JsonText | None] = field(default_factory=dict)
+    holds: dict[str, Hold | None] = field(default_factory=dict)
+    fleet: dict[str, str] = field(default_factory=dict)
+    schedules: dict[str, Schedule | None] = field(default_factory=dict)
+    scheduled: dict[str, JsonText] = field(default_factory=dict)  # their new jobs
+    published: list[tuple[str, Assignment]] = field(default_factory=list)
+    revoked: list[str] = field(default_factory=list)  # tokens, unless they have started
+    stale: set[str] = field(default_factory=set)  # queues that hold entries with lapsed tokens
+    deserted: set[str] = field(default_factory=set)  # private queues whose worker is gone
+    signals: list[tuple[str, Signal]] = field(default_factory=list)
+    receipts: list[tuple[str, str, str | None]] = field(default_factory=list)  # entry, job, error
+    events: list[Event] = field(default_factory=list)
+    ended: list[Job] = field(default_factory=list)
+    retired: list[Job] = field(default_factory=list)

@@ -1,0 +1,169 @@
+"""How nodes and jobs end, and what that frees or halts."""
+
+from collections.abc import Reversible
+
+from pentabus.coordinator.scheduler import waits
+from pentabus.coordinator.scheduler.resources import dispatch, lock_requests, variables
+from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.triggers import webhooks
+from pentabus.shared.errors import InputError
+from pentabus.shared.messages import Stop, Write
+from pentabus.shared.records import Absence, Remedy
+from pentabus.shared.result import JobStatus, NodeStatus
+from pentabus.shared.values import JsonText, shorten
+
+PREVIEW = 200
+_FINAL = ("fail", "escalate")
+
+
+def succeed(state: State, node: Node, output: JsonText, writes: list[Write] | None = None) -> None:
+    if node.spec.save_as:
+        writes = [*(writes or ()), variables.saving(node.spec.save_as, output)]
+    try:
+        if writes:
+            variables.write(state, node, writes)
+    except InputError as error:
+        if not node.ended:
+            fail(state, node, str(error))
+        return
+    node.output, node.state.error = output, None
+    state.out.values.append((node.job, f"o:{node.path}", output))
+    size = len(output) if output.isascii() else len(output.encode())
+    _end(state, node, "done", size=size, preview=shorten(output, PREVIEW))
+
+
+def skip(state: State, node: Node, absence: Absence, reason: str) -> None:
+    _end(state, node, "skipped", text=reason)
+    node.state.absence, node.state.reason = absence, reason
+
+
+def fail(
+    state: State,
+    node: Node,
+    error: str,
+    status: NodeStatus = "failed",
+    remedy: Remedy | None = None,
+    escalates: bool = False,
+) -> None:
+    """With `escalates`, a limit ended it: a job that cannot go on is escalated, not failed."""
+    node.state.error = error
+    _end(state, node, status, text=error)
+    policy = remedy or node.spec.on_failure or "replan"
+    if policy == "continue":
+        node.state.absence = "continued"
+        return
+    parent = node.job.nodes[node.definition.parent]
+    group = parent.group
+    if policy == "fail" or not node.owner.goal:
+        policy = "escalate" if escalates else "fail"
+    if group.remedy is None or (policy in _FINAL and group.remedy not in _FINAL):
+        bare = node.state.group or node.definition.role != "executor"
+        group.fault = error if bare else f'node "{node.path}" ({node.spec.action}): {error}'
+        group.remedy = policy
+        state.touch(parent)
+    if policy == "replan" or node.definition.role == "planner":
+        halt(state, parent)
+
+
+def halt(state: State, parent: Node) -> None:
+    """Drop a group's unstarted children. Those that run may finish, but for a Planner."""
+    if parent.group.halted:
+        return
+    parent.group.halted = True
+    state.touch(parent)
+    for child in parent.family.children:
+        attempt = child.state.attempt
+        if attempt is None:
+            dispatch.unqueue(state, child)
+            state.agenda.append(child)
+        elif attempt.worker is None or child.definition.role == "planner":
+            signal_stop(state, child)
+
+
+def cancel(state: State, nodes: Reversible[Node]) -> None:
+    for node in reversed(nodes):  # the last in any line leaves it first
+        if node.parent and not node.ended:
+            dispatch.unqueue(state, node)
+            signal_stop(state, node)
+            _end(state, node, "cancelled")
+
+
+def signal_stop(state: State, node: Node) -> None:
+    if (attempt := node.state.attempt) is None:
+        return
+    if attempt.worker is None:
+        state.out.revoked.append(attempt.token)
+    else:
+        state.out.signals.append((attempt.worker, Stop(attempt.token)))
+
+
+def _end(
+    state: State,
+    node: Node,
+    status: NodeStatus,
+    *,
+    text: str | None = None,
+    size: int | None = None,
+    preview: str | None = None,
+) -> None:
+    own, late = node.state, node.ended
+    if late and (own.status, status) != ("cancelled", "done"):
+        raise RuntimeError(f"{node} cannot become {status}")
+    if own.wait:
+        waits.end(state, node)
+    own.status, own.ended_at, own.wait = status, state.now, None
+    state.touch(node)
+    state.tell(
+        f"node.{status}",
+        node,
+        attempt=own.attempts or None,
+        worker=own.worker,
+        seconds=own.started_at and round(state.now - own.started_at, 6),
+        size=size,
+        text=text,
+        preview=preview,
+    )
+    if own.hold and not own.attempt:
+        lock_requests.release(state, node)
+    if late or node.parent is None:
+        return
+    for dependant in node.dependants:
+        dependant.unmet -= 1
+        if not dependant.unmet:
+            state.agenda.append(dependant)
+    family = node.parent.family
+    family.open -= 1
+    if not family.open:
+        state.agenda.append(node.parent)
+    if node in family.admitted:
+        family.admitted.remove(node)
+        while family.backlog:
+            waiting = family.backlog.popleft()
+            if not waiting.ended and waiting not in family.admitted:
+                family.admitted.add(waiting)
+                state.agenda.append(waiting)
+                break
+
+
+def finish(state: State, job: Job, status: JobStatus, error: str | None = None) -> None:
+    """End a job. From here on nothing of it starts, expands or is granted, but its learning."""
+    root, record = job.root, job.record
+    if root.family.open and status != "done":
+        cancel(state, job.nodes.values())
+    root.output = root.result if status in ("done", "escalated") else "null"
+    root.state.status, root.state.wait = "done" if status == "done" else "cancelled", None
+    waits.end(state, root)
+    lock_requests.release(state, root)
+    record.status, record.error, record.note, record.ended_at = status, error, None, state.now
+    state.unfinished -= 1
+    state.stalled.pop(job, None)
+    state.touch(root)
+    state.touch_job(job)
+    state.out.values.append((job, "o:", root.output))
+    state.out.ended.append(job)
+    if job.spec.webhook:
+        webhooks.ended(state, job)
+    seconds, preview = round(state.now - record.submitted_at, 6), shorten(root.output, PREVIEW)
+    state.tell(f"job.{status}", job, seconds=seconds, text=error, preview=preview)
+    state.agenda.append(root)

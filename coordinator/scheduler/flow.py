@@ -1,0 +1,230 @@
+"""The transitions of nodes and jobs. Nothing here does I/O or reads a clock.
+
+    pending --dependencies end--> ready --published, started--> running --> done | failed
+       |                           ^                               |        skipped | interrupted
+       +--> skipped                +--- waiting <------------------+
+                                   time, message or answer, approval, locks
+
+A node that expands stays `running` as a group until its last child has ended; the job is the
+outermost group. A cancel ends every node at once, and leaves attempts to finish by themselves.
+
+A transition never calls the next one. It puts the nodes that it may have freed on the agenda, and
+`advance` works out each one's next step from its record alone. So a long chain needs no recursion,
+and a new leader carries on by putting every node on the agenda.
+"""
+
+from pentabus.coordinator.scheduler import endings, waits
+from pentabus.coordinator.scheduler.agents import result_reuse, rounds
+from pentabus.coordinator.scheduler.expansions import catalog_of
+from pentabus.coordinator.scheduler.resources import dispatch
+from pentabus.coordinator.scheduler.runs import ARCHIVER, Job, Node
+from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.errors import InputError
+from pentabus.shared.jobs import check_agent, check_job
+from pentabus.shared.messages import Wait
+from pentabus.shared.plan import Node as NodeSpec
+from pentabus.shared.records import LEARNING, LOOK, NodeDef, NodeState
+from pentabus.shared.values import load
+
+_ARCHIVING = NodeSpec(id="_archive", action="archive")
+
+
+def advance(state: State, node: Node) -> None:
+    """Take a node's next step, if it has one. It is always safe to call."""
+    own, parent, job = node.state, node.parent, node.job
+    if job.ended:
+        _wind_up(state, job)
+    elif own.attempt or node.queue or node.unmet or node.ended:
+        return
+    elif parent is None:
+        _advance_job(state, job)
+    elif own.group and own.status == "running":
+        _settle(state, node)
+    elif parent.state.status != "running":
+        return
+    elif parent.group.halted and not own.group:
+        why = "another node failed" if parent.group.remedy else "the agent turns to react"
+        endings.skip(state, node, "dropped", f"dropped, because {why}")
+    elif own.expires_at and own.expires_at <= state.now:
+        endings.fail(state, node, "nobody approved the call in time (toolbox.approval_seconds)")
+    elif _skipped(state, node) or (parent.parent and _kept(state, node)):
+        return
+    elif _admitted(node, parent) and waits.granted(state, node):
+        if own.group:
+            _open(state, node)
+        elif own.hold:  # locks are granted at publication, so it cannot queue with them
+            dispatch.publish(state, node, dispatch.queue_of(state, node))
+        else:
+            state.queues[dispatch.queue_of(state, node)].push(node)
+
+
+def _skipped(state: State, node: Node) -> bool:
+    """Skip the node if a dependency failed, or left no output for it to read."""
+    job, definition = node.job, node.definition
+    if job.record.dry_run and definition.role == "executor" and not node.path.endswith(LOOK):
+        endings.skip(state, node, "when", "dry run")
+        return True
+    unfinished = [n for path in definition.after or () if (n := job.nodes[path]).output is None]
+    for earlier in unfinished:
+        if earlier.blocks:
+            endings.skip(state, node, "upstream", f'"{earlier.path}" did not succeed')
+            return True
+    for earlier in unfinished:
+        if earlier.spec.id in (definition.uses or ()) and not node.internal:
+            endings.skip(state, node, "when", f'it refers to "{earlier.path}", which has no output')
+            return True
+    return False
+
+
+def _kept(state: State, node: Node) -> bool:
+    """End a call that an earlier round has made already."""
+    own = node.state
+    if own.attempts or not (earlier := result_reuse.take(node)):
+        return False
+    own.kept_from = earlier.path
+    endings.succeed(state, node, earlier.output or "null")
+    own.reason = f'it has the output of "{earlier.path}", and did not run again'
+    return True
+
+
+def _admitted(node: Node, parent: Node) -> bool:
+    """Hold a child of for_each back while its `concurrency` is used up."""
+    family, cap = parent.family, parent.spec.concurrency
+    if not cap or not parent.group.listed or node in family.admitted:
+        return True
+    if len(family.admitted) >= cap:
+        family.backlog.append(node)
+        return False
+    family.admitted.add(node)
+    return True
+
+
+def _open(state: State, node: Node) -> None:
+    node.state.status = "running"
+    node.state.started_at = node.state.started_at or state.now
+    state.touch(node)
+    state.agenda.extend(child for child in node.family.children if not child.unmet)
+    state.agenda.append(node)
+
+
+def _settle(state: State, node: Node) -> None:
+    """End a group whose children have all ended."""
+    group, limits = node.group, state.settings.limits
+    if node.family.open:
+        if group.goal and node.spec.timeout:
+            _keep_time(state, node, node.spec.timeout)
+        return
+    if group.goal and rounds.goes_on(node):
+        if limit := rounds.limit_reached(state, node):
+            endings.fail(state, node, f'agent "{node.path}": {limit}', escalates=True)
+        else:
+            rounds.start_next(state, node)
+        return
+    if group.remedy:
+        final = group.remedy == "fail" and node.spec.on_failure is None and not group.goal
+        fault = f'agent "{node.path}": {group.fault}' if group.goal else group.fault or ""
+        escalates = group.remedy == "escalate"
+        endings.fail(state, node, fault, remedy="fail" if final else None, escalates=escalates)
+        return
+    outputs = [child.output or "null" for child in node.family.children] if group.listed else []
+    if sum(map(len, outputs)) > limits.output_bytes:
+        endings.fail(
+            state, node, limits.exceeded("the children's outputs are too large", "output_bytes")
+        )
+    else:
+        endings.succeed(state, node, f"[{','.join(outputs)}]" if group.listed else node.result)
+
+
+def _keep_time(state: State, agent: Node, seconds: float) -> None:
+    group = agent.group
+    if group.deadline is None:
+        group.deadline = state.now + seconds
+        state.touch(agent)
+    if group.deadline > state.now:
+        state.wake(agent, group.deadline)
+    else:
+        endings.cancel(state, list(agent.subtree())[1:])
+        endings.fail(state, agent, f'agent "{agent.path}" timed out after {seconds:g} s')
+
+
+def _advance_job(state: State, job: Job) -> None:
+    root, group = job.root, job.root.group
+    if spent := _budget_spent(state, job):
+        endings.finish(state, job, "escalated", spent)
+    elif root.state.status != "running":
+        if _tools_known(state, job) and waits.granted(state, root):
+            waits.note(state, job, None)
+            _open(state, root)
+    elif root.family.open:
+        return
+    elif group.remedy in ("fail", "escalate"):
+        endings.finish(state, job, "failed" if group.remedy == "fail" else "escalated", group.fault)
+    elif rounds.goes_on(root):
+        if limit := rounds.limit_reached(state, root):
+            endings.finish(state, job, "escalated", limit)
+        else:
+            rounds.start_next(state, root)
+    elif group.closing or job.record.dry_run:
+        rounds.learn(state, job)
+        endings.finish(state, job, "done")
+    else:
+        rounds.close(state, job)
+        state.agenda.append(root)
+
+
+def _budget_spent(state: State, job: Job) -> str | None:
+    record = job.record
+    if (budget := record.budget) is None:
+        return None
+    if budget.nodes is not None and job.planned > budget.nodes:
+        return f"the budget of {budget.nodes} nodes is too small for the plan's {job.planned}"
+    if budget.seconds is not None and record.paused_at is None:
+        deadline = record.submitted_at + record.paused_seconds + budget.seconds
+        if deadline <= state.now:
+            return f"the budget of {budget.seconds:g} seconds is spent"
+        state.wake(job.root, deadline)
+    return None
+
+
+def _tools_known(state: State, job: Job) -> bool:
+    """Hold a job that came before any tools were published, and check its calls once they are."""
+    if job.record.checked:
+        return True
+    try:
+        if (catalog := catalog_of(state, job.root)) is None:
+            waits.note(state, job, waits.no_worker("executor"))
+            return False
+        plan = [node.spec for node in job.root.family.names.values()]
+        spec = job.spec.model_copy(update={"plan": plan, "inputs": load(job.inputs)})
+        check_agent(spec, state.settings, state.catalog or {})
+        check_job(spec, state.settings.limits, catalog)
+    except InputError as error:
+        job.record.refused = True
+        endings.finish(state, job, "failed", str(error))
+        return False
+    job.record.checked = True
+    state.touch_job(job)
+    return True
+
+
+def _wind_up(state: State, job: Job) -> None:
+    """Once an ended job's attempts are over, have it distilled and archived, and then let it go."""
+    record = job.record
+    if job.attempts or state.jobs.get(job.id) is not job:
+        return
+    if (learner := job.nodes.get(LEARNING)) and not learner.ended:
+        if not learner.queue:
+            state.queues[dispatch.queue_of(state, learner)].push(learner)
+    elif job.spec.archive and not (record.archived or record.refused or record.dry_run):
+        # The archiving node is not stored: a new leader sends another, and the result is the same.
+        if job.archiver is None:
+            definition = NodeDef(ARCHIVER, _ARCHIVING, len(job.nodes), role="memory")
+            job.archiver = Node(job, definition, NodeState())
+        wait: Wait | None = job.archiver.state.wait
+        if not job.archiver.queue and not (wait and (wait.until or 0) > state.now):
+            state.queues[dispatch.queue_of(state, job.archiver)].push(job.archiver)
+    elif not record.strays:
+        del state.jobs[job.id]
+        state.stalled.pop(job, None)
+        waits.note(state, job, None)
+        state.out.retired.append(job)

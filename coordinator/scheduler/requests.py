@@ -1,0 +1,59 @@
+"""What a running handler asks for: more nodes, a variable, or room for a model call."""
+
+from pentabus.coordinator.scheduler import expansions
+from pentabus.coordinator.scheduler.resources import budgets, variables
+from pentabus.coordinator.scheduler.runs import Node
+from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.errors import InputError
+from pentabus.shared.messages import (
+    AddNodes,
+    Ask,
+    CompareAndSet,
+    Reply,
+    Reserve,
+    Settle,
+)
+from pentabus.shared.records import AttemptRecord
+
+
+def answer(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> None:
+    """Serve a request. One that comes again gets the stored reply."""
+    if attempt.worker is None or (attempt.reply and ask.seq < attempt.reply.seq):
+        return
+    if attempt.reply is None or ask.seq > attempt.reply.seq:
+        try:
+            if (ok := _serve(state, node, attempt, ask)) is None:
+                state.reserving[ask.token] = ask
+                return
+            attempt.reply = Reply(ask.token, ask.seq, ok)
+        except InputError as error:
+            attempt.reply = Reply(ask.token, ask.seq, False, str(error))
+        state.reserving.pop(ask.token, None)
+        state.touch(node)
+    state.out.signals.append((attempt.worker, attempt.reply))
+
+
+def _serve(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> bool | None:
+    """Return the answer, or None if the request must wait."""
+    request, job = ask.request, node.job
+    if isinstance(request, Settle):
+        budgets.settle(state, node, attempt, request.used, request.pause)
+        if request.exchange:
+            state.out.exchanges.append((job, request.exchange))
+        return True
+    if isinstance(request, CompareAndSet):
+        return variables.compare_and_set(state, node, request)
+    over = job.ended and node.ended  # learning outlasts its job
+    if isinstance(request, Reserve) and not over:
+        budgets.settle(state, node, attempt, None)  # an earlier call that was never settled
+        if budgets.reserve(state, node, attempt, request):
+            return True
+    if over:
+        raise InputError(job.record.error or f"the job is {job.record.status}")
+    if not isinstance(request, AddNodes):
+        return None
+    if node.definition.role != "planner" or node.owner.group.halted:
+        raise InputError("the plan takes no more nodes")
+    expansions.add_planned(state, node, request.nodes)
+    state.agenda.appendleft(job.root)
+    return True

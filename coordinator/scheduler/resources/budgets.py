@@ -1,0 +1,108 @@
+"""Budgets. A model call reserves the most that it can use, and settles what it did use."""
+
+from dataclasses import asdict
+
+from pentabus.coordinator.scheduler import endings
+from pentabus.coordinator.scheduler.resources.rate_limits import RATE, Rate
+from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.errors import InputError
+from pentabus.shared.messages import Reserve, Usage
+from pentabus.shared.plan import Budget
+from pentabus.shared.records import AttemptRecord, Reservation
+from pentabus.shared.settings import BudgetSettings
+
+_ROUNDING = 1e-9
+
+
+def allowed(
+    settings: BudgetSettings, asked: Budget | None, base: Budget | None = None
+) -> Budget | None:
+    """Fill in what a job's budget leaves out, and refuse one that asks for more than the most."""
+    if not (asked or base or settings.model_fields_set):
+        return None
+    most = settings.max.model_dump(exclude_none=True)
+    own = asked.model_dump(exclude_none=True) if asked else {}
+    for name, amount in own.items():
+        if amount > most.get(name, amount):
+            raise InputError(f"budget.{name} may be at most {most[name]:g} (setting budget.max)")
+    amounts = most | (base or settings.default).model_dump(exclude_none=True) | own
+    return Budget(**{name: min(amount, most.get(name, amount)) for name, amount in amounts.items()})
+
+
+def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) -> bool:
+    """Make the reservation if there is room now. If there never will be, the job escalates."""
+    job = node.job
+    needed = (job.record.usage or Usage()) + request.most
+    job.spenders.discard(attempt.token)
+    if spent := _exceeded(job, needed):
+        if node.definition.role == "memory":  # the job has its result, and can do without
+            raise InputError(spent)
+        if not job.spenders:  # replies that were paid for are recorded first
+            endings.finish(state, job, "escalated", spent)
+        return False
+    rate = state.rates.setdefault(request.model, Rate())
+    if _exceeded(job, needed + job.reserved):
+        return False
+    if not rate.has_room(request, state.now):
+        if attempt.token not in state.reserving:
+            text = f'waits for the rate limit of the model "{request.model}"'
+            state.tell("node.progress", node, worker=attempt.worker, text=text)
+        return False
+    job.spenders.add(attempt.token)
+    attempt.reserved = Reservation(request.model, request.most, int(state.now), state.now)
+    job.reserved += request.most
+    if request.rpm or request.tpm:
+        rate.count(int(state.now), 1, request.most.tokens)
+        _store(state, request.model)
+    return True
+
+
+def settle(
+    state: State, node: Node, attempt: AttemptRecord, used: Usage | None, pause: float = 0
+) -> None:
+    """Charge a call. One whose use is unknown is charged in full, as an estimate."""
+    if (reservation := attempt.reserved) is None:
+        return
+    job, most = node.job, reservation.most
+    used = used or Usage(most.prompt_tokens, most.completion_tokens, most.usd, estimated=True)
+    attempt.reserved = None
+    job.reserved += Usage(-most.prompt_tokens, -most.completion_tokens, -most.usd)
+    job.record.usage = (job.record.usage or Usage()) + used
+    state.spent += used
+    state.touch_job(job)
+    rate = state.rates.setdefault(reservation.model, Rate())
+    rate.count(reservation.second, 0, used.tokens - most.tokens)
+    if pause:
+        rate.paused_until = max(rate.paused_until, state.now + pause)
+        state.wake(job.root, rate.paused_until)
+    if pause or rate.sent:
+        _store(state, reservation.model)
+    state.tell(
+        "model.used",
+        node,
+        attempt=node.state.attempts,
+        worker=attempt.worker,
+        seconds=reservation.since and round(state.now - reservation.since, 6),
+        text=reservation.model,
+        data=asdict(used),
+    )
+
+
+def _store(state: State, model: str) -> None:
+    state.out.fleet[f"rate:{model}"] = RATE.encode(state.rates[model]).decode()
+
+
+def _exceeded(job: Job, usage: Usage) -> str | None:
+    budget, used = job.record.budget or Budget(), job.record.usage or Usage()
+    if budget.tokens is not None and usage.tokens > budget.tokens:
+        return (
+            f"the budget of {budget.tokens:,} tokens has no room for a model call of up to "
+            f"{usage.tokens - used.tokens:,}, with {used.tokens:,} spent"
+        )
+    if budget.usd is not None and usage.usd > budget.usd + _ROUNDING:
+        return (
+            f"the budget of ${budget.usd:g} has no room for a model call of up to "
+            f"${usage.usd - used.usd:.4f}, with ${used.usd:.4f} spent"
+        )
+    return None

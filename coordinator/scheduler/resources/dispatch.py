@@ -1,0 +1,111 @@
+"""Send a ready node to its queue, and write the Assignment that a worker gets."""
+
+from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.catalog import threads_of
+from pentabus.shared.messages import Assignment
+from pentabus.shared.records import LOOK, AttemptRecord
+
+# Larger values stay in Redis, where the worker fetches them.
+_LARGEST_INLINE = 4 * 1024
+_MOST_INLINE = 256 * 1024
+
+
+def queue_of(state: State, node: Node) -> str:
+    job, queue = node.job, node.definition.role
+    tool = None
+    if queue == "executor" and (action := node.spec.action) and not node.path.endswith(LOOK):
+        tool = job.tools.get(action) or (state.catalog or {}).get(action)
+    name = tool.queue if tool else queue
+    # Once the process that served its own job is gone, the fleet carries on with it.
+    if (private := job.private) and (private.everything or (tool and tool.name in job.tools)):
+        name = private.queue if state.queues[private.queue].slots else name
+    return threads_of(name) if tool and tool.threaded and node.spec.for_each is None else name
+
+
+def unqueue(state: State, node: Node) -> None:
+    if node.queue is not None:
+        state.queues[node.queue].withdraw(node)
+
+
+def reroute(state: State, job: Job) -> None:
+    """Send a job's unclaimed nodes to the queues that are theirs now."""
+    for node in filter(None, (*job.nodes.values(), job.archiver)):
+        attempt = node.state.attempt
+        if node.queue is not None:
+            unqueue(state, node)
+            state.agenda.append(node)
+        elif attempt and attempt.worker is None and attempt.queue != queue_of(state, node):
+            state.out.revoked.append(attempt.token)
+
+
+def forget_archiver(state: State, job: Job) -> None:
+    if (node := job.archiver) is None:
+        return
+    unqueue(state, node)
+    if attempt := node.state.attempt:
+        del state.attempts[attempt.token]
+        job.attempts -= 1
+        state.queues[attempt.queue].ended(node, attempt.worker, 0)
+        state.out.revoked.append(attempt.token)
+    job.archiver = None
+
+
+def publish(state: State, node: Node, queue: str) -> None:
+    token = state.token()
+    node.state.attempt = AttemptRecord(token, queue)
+    node.job.attempts += 1
+    state.attempts[token] = node
+    state.queues[queue].unclaimed[node] = None
+    state.touch(node)
+    state.out.published.append((queue, _assignment(state, node, token)))
+
+
+def _assignment(state: State, node: Node, token: str) -> Assignment:
+    job, own, definition = node.job, node.state, node.definition
+    owner = node.owner
+    assignment = Assignment(
+        token,
+        job.id,
+        job.record.entry,
+        node.path,
+        node.spec,
+        definition.role,
+        own.attempts + 1,
+        definition.uses,
+        workspace=job.spec.workspace,
+        tools=job.spec.tools,
+        agent=job.spec.agent,
+        frozen=own.frozen,
+        locked=own.hold is not None,
+        approved=own.approved,
+        answer=own.answer,
+        doubt=own.doubt,
+        alone=own.losses >= 2,
+    )
+    if agents := owner.group.agents:
+        *assignment.above, assignment.agent = agents
+    if owner is node.parent and not node.internal:
+        assignment.watch = owner.group.watch
+    if definition.guarded and not own.doubt:
+        assignment.doubt = definition.guarded.get(node.spec.action or "")
+    if state.locks.holds:
+        hold = next((n.state.hold for n in node.lineage() if n.state.hold), None)
+        assignment.fencing = state.locks.holds[hold].fencing if hold else None
+    if definition.uses or job.inputs != "{}":
+        _attach_values(assignment, node)
+    return assignment
+
+
+def _attach_values(assignment: Assignment, node: Node) -> None:
+    values, stored, room = {}, {}, _MOST_INLINE
+    for name in ("inputs", *(node.definition.uses or ())):
+        if name in ("vars", "job"):  # the worker finds these itself
+            continue
+        text = node.job.inputs if name == "inputs" else node.value_of(name)
+        if name in ("item", "index") or len(text) <= min(_LARGEST_INLINE, max(room, len("null"))):
+            values[name] = text
+            room -= len(text)
+        else:
+            stored[name] = source.path if (source := node.lookup(name)) else name
+    assignment.values, assignment.stored = values, stored or None

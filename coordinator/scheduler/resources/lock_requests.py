@@ -1,0 +1,89 @@
+"""Nodes and the lock table: ask, get, and give back only when the work has really stopped."""
+
+from pentabus.coordinator.scheduler.resources.lock_table import shown
+from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.messages import Claim
+from pentabus.shared.records import Hold
+
+
+def acquire(state: State, node: Node, claims: list[Claim]) -> Hold:
+    """Put the node in line for its locks, if it is not yet, and return its hold."""
+    table = state.locks
+    if node.state.hold is None:
+        above = [table.holds[n.state.hold] for n in node.lineage() if n.state.hold]
+        arrival = state.serial()
+        hold = Hold(
+            state.token(),
+            node.job.id,
+            node.path,
+            table.claims_under(claims, above),
+            (above[-1].place[0] if above else arrival, arrival),
+            [outer.id for outer in above],
+        )
+        node.state.hold = hold.id
+        state.touch(node)
+        state.out.holds[hold.id] = hold
+        table.add(hold)
+        _grant(state, hold.claims)
+    return table.holds[node.state.hold]
+
+
+def explain(state: State, hold: Hold) -> str:
+    """Say what a waiting hold waits for."""
+    other = next(state.locks.blockers(hold))
+    relation = "asked for first" if other.fencing is None else "held"
+    return f"lock {', '.join(shown(hold.claims))}, {relation} by {name_of(other)}"
+
+
+def name_of(hold: Hold) -> str:
+    return f"{hold.job}/{hold.path}" if hold.path else f"job {hold.job}"
+
+
+def release(state: State, node: Node) -> None:
+    """Give back a node's locks. A group's are kept while a tool under it still runs."""
+    id, job = node.state.hold, node.job
+    if id is None:
+        return
+    node.state.hold = None
+    state.touch(node)
+    tokens = []
+    if node.state.group and state.locks.holds[id].fencing is not None:
+        tokens = [n.state.attempt.token for n in node.subtree() if n.state.attempt]
+        tokens += [stray.token for stray in job.record.strays or ()]
+    if tokens:
+        job.record.deferred = (job.record.deferred or {}) | {id: tokens}
+        state.touch_job(job)
+    else:
+        drop(state, job, id)
+
+
+def attempt_ended(state: State, job: Job, token: str) -> None:
+    """Give back the locks that were kept only for this attempt's sake."""
+    deferred = job.record.deferred or {}
+    for id, tokens in list(deferred.items()):
+        if token in tokens:
+            tokens.remove(token)
+            state.touch_job(job)
+            if not tokens:
+                del deferred[id]
+                drop(state, job, id)
+
+
+def drop(state: State, job: Job, id: str) -> None:
+    hold = state.locks.remove(id)
+    state.out.holds[id] = None
+    if hold.fencing is not None:
+        state.tell("lock.released", job.nodes[hold.path], text=", ".join(shown(hold.claims)))
+    _grant(state, hold.claims)
+
+
+def _grant(state: State, claims: list[Claim]) -> None:
+    state.locks_changed = True
+    for hold in state.locks.grant(claims, state.now):
+        node = state.jobs[hold.job].nodes[hold.path]
+        state.out.holds[hold.id] = hold
+        state.out.fleet["fencing"] = str(hold.fencing)
+        names = ", ".join(shown(hold.claims))
+        state.tell("lock.granted", node, text=names, data={"fencing": hold.fencing})
+        state.agenda.append(node)

@@ -1,0 +1,100 @@
+"""Ready nodes, and the choice of which to publish next.
+
+A stream is first in, first out, so whatever is published stands in the way of every later job.
+Little more is published than workers can take now. Jobs with nothing under way go first, the
+others take turns, and within a job the node with the longest path ahead of it goes first.
+"""
+
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import TypeAlias
+
+from pentabus.coordinator.scheduler.runs import Job, Node
+
+WINDOW = 256  # the most nodes of one queue that are published and unclaimed
+_UNSERVED_WINDOW = 16
+_TURNS = 8  # the room is shared among at least this many jobs
+_QUICK_SECONDS = 0.05
+
+_Heap: TypeAlias = list[tuple[int, int, Node]]
+
+
+class Queue:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.slots: dict[str, int] = {}  # by worker
+        self.depth = 0  # ready, and not yet published
+        self.unclaimed: dict[Node, None] = {}
+        self.running: Counter[str] = Counter()  # by worker
+        self.ahead = 0  # nodes to publish beyond the free slots, earned by quick ones
+        self._idle: OrderedDict[Job, _Heap] = OrderedDict()
+        self._busy: OrderedDict[Job, _Heap] = OrderedDict()
+
+    def push(self, node: Node) -> None:
+        job = node.job
+        heap = self._busy.get(job) or self._idle.get(job)
+        if heap is None:
+            heap = (self._busy if job.attempts else self._idle)[job] = []
+        heappush(heap, (-node.definition.rank, node.definition.order, node))
+        node.queue = self.name
+        self.depth += 1
+
+    def withdraw(self, node: Node) -> None:
+        node.queue = None  # its place in the heap is passed over later
+        self.depth -= 1
+        if not self.depth:
+            self._idle.clear()
+            self._busy.clear()
+
+    def take(self) -> Iterator[Node]:
+        """Yield the nodes to publish now."""
+        if not self.depth:
+            return
+        free = sum(max(0, slots - self.running[worker]) for worker, slots in self.slots.items())
+        window = min(free + self.ahead, WINDOW) if self.slots else _UNSERVED_WINDOW
+        room = window - len(self.unclaimed)
+        turn = max(1, room // _TURNS)  # with room to spare, a small job gets through in one turn
+        while room > 0 and self.depth:
+            job, heap = (self._idle or self._busy).popitem(last=False)
+            nodes = [heappop(heap)[2] for _ in range(min(turn, room, len(heap)))]
+            if heap:
+                self._busy[job] = heap
+            for node in nodes:
+                if node.queue == self.name:
+                    self.withdraw(node)
+                    room -= 1
+                    yield node
+
+    def claimed(self, node: Node, worker: str) -> None:
+        self.unclaimed.pop(node, None)
+        self.running[worker] += 1
+
+    def ended(self, node: Node, worker: str | None, seconds: float) -> None:
+        self.unclaimed.pop(node, None)
+        if worker is not None:
+            self.running[worker] -= 1
+            if not self.running[worker]:
+                del self.running[worker]
+            self.ahead = min(self.ahead + 1, WINDOW) if seconds < _QUICK_SECONDS else 0
+
+    def jobs(self) -> set[Job]:
+        """The jobs that have a node here which no worker has claimed."""
+        heaps = (*self._idle.items(), *self._busy.items())
+        ready = {job for job, heap in heaps if any(node.queue for *_, node in heap)}
+        return ready.union(node.job for node in self.unclaimed)
+
+    def nodes(self) -> list[Node]:
+        """Those that no worker has claimed."""
+        heaps = (*self._idle.values(), *self._busy.values())
+        return [*(node for heap in heaps for *_, node in heap if node.queue), *self.unclaimed]
+
+    @property
+    def unused(self) -> bool:
+        return not (self.slots or self.depth or self.unclaimed or self.running)
+
+
+class Queues(dict[str, Queue]):
+    def __missing__(self, name: str) -> Queue:
+        queue = self[name] = Queue(name)
+        return queue

@@ -1,0 +1,76 @@
+"""Everything that the scheduler knows. Redis holds enough to build all of it again."""
+
+from collections import deque
+from heapq import heappush
+from typing import Any
+
+from pentabus.coordinator.scheduler.effects import Effects
+from pentabus.coordinator.scheduler.resources.lock_table import LockTable
+from pentabus.coordinator.scheduler.resources.queues import Queues
+from pentabus.coordinator.scheduler.resources.rate_limits import Rate
+from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.shared.catalog import Catalog
+from pentabus.shared.events import Event
+from pentabus.shared.messages import Ask, Usage, WorkerInfo
+from pentabus.shared.records import Schedule
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import JsonText
+
+
+class State:
+    def __init__(self, settings: Settings, epoch: int) -> None:
+        self.settings = settings
+        self.epoch = epoch
+        self.now = 0.0
+        self.out = Effects()
+        self.jobs: dict[str, Job] = {}
+        self.unfinished = 0
+        self.attempts: dict[str, Node] = {}  # by token
+        self.strays: dict[str, Job] = {}  # by token: attempts that outlive their node
+        self.agenda: deque[Node] = deque()  # nodes that may be able to take their next step
+        self.timers: list[tuple[float, str, str]] = []  # when to put a job's node on the agenda
+        self.queues = Queues()
+        self.locks = LockTable(settings.resources)
+        self.locks_changed = False
+        self.variables: dict[str, JsonText] = {}
+        self.rates: dict[str, Rate] = {}  # by model
+        self.reserving: dict[str, Ask] = {}  # by token: reservations that wait for room
+        self.spent = Usage()  # under this leader
+        self.workers: list[WorkerInfo] = []
+        self.catalog: Catalog | None = None
+        self.stalled: dict[Job, None] = {}  # told that no worker serves them
+        self.listening: dict[Job, dict[Node, None]] = {}  # calls that wait for a message
+        self.unserved: dict[Node, float] = {}  # since when they have lacked a Memory worker
+        self.schedules: dict[str, Schedule] = {}
+        self.scheduled: dict[str, JsonText] = {}  # by schedule: its job
+        self._serial = 0
+
+    def serial(self) -> int:
+        """A number that rises, across leaders too."""
+        self._serial += 1
+        return (self.epoch << 32) + self._serial
+
+    def token(self) -> str:
+        return f"{self.serial():x}"
+
+    def entry(self) -> str:
+        """Stands for the inbox entry of a job that the Coordinator starts itself."""
+        return f"{int(self.now * 1000)}-{self.serial()}"
+
+    def touch(self, node: Node) -> None:
+        self.out.changed[node] = None
+
+    def touch_job(self, job: Job) -> None:
+        self.out.jobs[job] = None
+
+    def wake(self, node: Node, at: float) -> None:
+        heappush(self.timers, (at, node.job.id, node.path))
+
+    def tell(self, type: str, subject: Node | Job | None, **fields: Any) -> None:
+        """Add an event about a node, a job or the fleet."""
+        if isinstance(subject, Node):
+            path, action = subject.path or None, subject.spec.action
+            event = Event(type, self.now, subject.job.id, path, action, **fields)
+        else:
+            event = Event(type, self.now, subject.id if subject else None, **fields)
+        self.out.events.append(event)

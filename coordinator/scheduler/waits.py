@@ -1,0 +1,106 @@
+"""What a node waits for, in order: its time, a message or an answer, then approval, then locks."""
+
+from pentabus.coordinator.scheduler.agents import mail
+from pentabus.coordinator.scheduler.resources import lock_requests
+from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.triggers import webhooks
+from pentabus.shared.messages import ROLES
+from pentabus.shared.records import Need, Waited
+from pentabus.shared.values import load, shorten
+
+_MOST_WAITS = 10
+
+
+def granted(state: State, node: Node) -> bool:
+    """Say whether the node has all that it waits for. It holds no lock until it has the rest."""
+    own = node.state
+    if (wait := own.wait) is None:
+        return True
+    if wait.mail and mail.collect(state, node):
+        wait.mail = False
+        state.touch(node)
+    if wait.until is not None and wait.until > state.now:
+        state.wake(node, wait.until)
+        _begin(state, node, "time", f"{wait.until - state.now:.1f} s")
+    elif wait.mail:
+        _begin(state, node, "message", "a message from a peer")
+    elif wait.message is not None:
+        _begin(state, node, "answer", f"an answer: {wait.message}")
+    elif wait.approval is not None:
+        _begin(state, node, "approval", f"approval: {wait.approval}")
+        if own.expires_at:
+            state.wake(node, own.expires_at)
+    elif wait.locks and (hold := lock_requests.acquire(state, node, wait.locks)).fencing is None:
+        _begin(state, node, "locks", lock_requests.explain(state, hold))
+    else:
+        end(state, node)
+        own.wait, own.status = None, "pending"
+        return True
+    return False
+
+
+def end(state: State, node: Node) -> None:
+    """Note that what the node waited for has come, or no longer matters."""
+    own = node.state
+    if own.asks_person:
+        _count_asking(state, node.job, -1)
+    if own.waited and own.waited[-1].until is None:
+        own.waited[-1].until = state.now
+    own.needs = own.reason = own.expires_at = None
+    state.touch(node)
+
+
+def note(state: State, job: Job, text: str | None) -> None:
+    """Say, in the log and in the job's status, what holds it up."""
+    if job.record.note != text:
+        job.record.note = text
+        state.touch_job(job)
+        if text:
+            state.tell("job.stalled", job, text=text)
+
+
+def no_worker(queue: str) -> str:
+    if queue in ROLES:
+        return f"no {queue} worker is running; start one: pentabus worker --role {queue}"
+    return (
+        f'no worker serves the queue "{queue}"; '
+        f"start one: pentabus worker --role executor --queue {queue}"
+    )
+
+
+def _begin(state: State, node: Node, need: Need, reason: str) -> None:
+    own = node.state
+    if own.needs == need:
+        return
+    own.status, own.needs, own.reason = "waiting", need, f"waits for {reason}"
+    earlier = (own.waited or [])[1 - _MOST_WAITS :]
+    if earlier and earlier[-1].until is None:
+        earlier[-1].until = state.now
+    own.waited = [*earlier, Waited(need, shorten(reason, 200), state.now)]
+    state.touch(node)
+    if node.parent is None:
+        note(state, node.job, own.reason)
+    elif not own.asks_person:
+        state.tell("node.waiting", node, text=own.reason)
+    else:
+        call = {"needs": need, "input": load(own.frozen) if own.frozen else node.spec.input}
+        state.tell("node.waiting", node, text=own.reason, data=call)
+        _count_asking(state, node.job, 1)
+        if node.job.spec.webhook:
+            webhooks.waiting(state, node)
+        if need == "approval" and (seconds := state.settings.toolbox.approval_seconds):
+            own.expires_at = state.now + seconds
+
+
+def _count_asking(state: State, job: Job, change: int) -> None:
+    job.asking += change
+    record = job.record
+    if job.asking and record.paused_at is None:
+        record.status, record.paused_at = "waiting", state.now
+        state.tell("job.waiting", job, text="waits for a person")
+    elif not job.asking and record.paused_at is not None:
+        record.paused_seconds += state.now - record.paused_at
+        record.status, record.paused_at = "running", None
+        state.agenda.append(job.root)  # its clock runs again
+    state.touch_job(job)

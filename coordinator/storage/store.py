@@ -1,0 +1,133 @@
+"""The leader's side of the bus: its lease, its reads, and its commits."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import to_json
+
+from pentabus.coordinator.storage.writes import Command
+from pentabus.shared.bus import read_schedules, read_snapshots, read_variables
+from pentabus.shared.connection import Connection, Entry, Word, log
+from pentabus.shared.errors import BusError
+from pentabus.shared.messages import WORKER, WorkerInfo
+from pentabus.shared.records import FORMAT, HOLD, Hold, Schedule, Snapshot
+from pentabus.shared.values import Json, JsonText, dump
+
+_LARGEST_READ = 128
+_MOMENT_SECONDS = 0.002  # an idle Redis rounds it up to its next tick, 0.1 s at most
+
+
+class DeposedError(Exception):
+    """Redis does not hold what this leader last wrote: another one leads, or data was lost."""
+
+
+class Store:
+    def __init__(self, redis: Connection, name: str) -> None:
+        self.redis = redis
+        self.keys = redis.keys
+        self.epoch = 0
+        self._name = name
+        self._seq = 0
+        self._lease = round(redis.lease * 1000)
+        # Shorter than a lease, so that a standby has noticed and taken over within one.
+        self._term = round(self._lease * 0.7)
+        self._offset = 0.0
+
+    @property
+    def now(self) -> float:
+        """Redis's time: its last word on that, plus what has passed since."""
+        return round(self._offset + time.monotonic(), 6)
+
+    async def lead(self) -> bool:
+        keys = [self.keys.leader, self.keys.format]
+        epoch, stamp = await self._script("lead", keys, [self._name, self._term, FORMAT])
+        self.epoch, self._seq = int(epoch), 0
+        self._set_clock(stamp)
+        if self.epoch < 0:  # a newer version has been here since this process started
+            await self.redis.persist(self.redis.check)
+        return self.epoch > 0
+
+    async def resign(self) -> None:
+        await self.redis.script("resign", [self.keys.leader], [self._name])
+
+    async def sweep(self) -> list[WorkerInfo]:
+        """Renew the leader's lease, void lapsed attempts, and return the live workers."""
+        keys = self.keys
+        stamp, workers = await self._script(
+            "sweep",
+            [keys.leader, keys.leases, keys.reports, keys.workers, keys.worker_leases],
+            [self.epoch, self._seq, self._term, self._lease],
+        )
+        self._set_clock(stamp)
+        return [WORKER.decode(worker) for worker in sorted(workers)]
+
+    async def read(
+        self, block: float, *, after: str, expectant: bool
+    ) -> tuple[list[Entry], list[Entry]]:
+        """Return inbox and report entries, from the start: a commit deletes what it used.
+
+        If `expectant`, news of starts alone waits a moment for the outcomes, to share their commit.
+        """
+        redis, inbox, reports = self.redis, self.keys.inbox, self.keys.reports
+        found = await redis.persist(redis.read, {inbox: after, reports: 0}, _LARGEST_READ, block)
+        news = found.get(reports, [])
+        if expectant and inbox not in found and news and all(b"starts" in f for _, f in news):
+            since: dict[str, Word] = {inbox: after, reports: news[-1][0]}
+            with suppress(BusError):  # the commit will find that out too
+                found = await redis.read(since, _LARGEST_READ, _MOMENT_SECONDS)
+                news = news + found.get(reports, [])
+        return found.get(inbox, []), news
+
+    async def commit(self, commands: list[Command], revoked: list[str]) -> None:
+        if not commands and not revoked:
+            return
+        arguments: list[Word] = [self.epoch, self._seq + 1, to_json(commands), *revoked]
+        keys = [self.keys.leader, self.keys.leases, self.keys.reports, self.keys.feed]
+        stamp, *errors = await self._script("commit", keys, arguments)
+        self._seq += 1
+        self._set_clock(stamp)
+        for error in errors:
+            log.error("a write was lost: %s", error.decode(errors="replace"))
+
+    async def live_jobs(self) -> list[str]:
+        ids = await self.redis.persist(self.redis.call, "SMEMBERS", self.keys.live)
+        return [id.decode() for id in ids]
+
+    async def snapshots(self, jobs: Sequence[str]) -> list[Snapshot]:
+        return list(filter(None, await self.redis.persist(read_snapshots, self.redis, jobs)))
+
+    async def fleet(self) -> tuple[list[Hold], dict[str, JsonText], dict[str, str]]:
+        """Return the holds, the fleet's variables, and its fencing number and rates."""
+        redis = self.redis
+        holds = await redis.persist(redis.call, "HVALS", self.keys.locks)
+        fleet = await redis.persist(redis.call, "HGETALL", self.keys.fleet)
+        return (
+            [HOLD.decode(hold) for hold in holds],
+            await redis.persist(read_variables, redis),
+            {name.decode(): value.decode() for name, value in fleet.items()},
+        )
+
+    async def schedules(self) -> tuple[list[Schedule], dict[str, JsonText]]:
+        """Return the schedules, and their jobs by name."""
+        redis = self.redis
+        jobs = await redis.persist(redis.call, "HGETALL", self.keys.scheduled)
+        stored = await redis.persist(read_schedules, redis)
+        return stored, {name.decode(): text.decode() for name, text in jobs.items()}
+
+    async def declare(self, drafts: list[Json]) -> None:
+        """Send the settings' schedules to whoever leads, so that the latest start decides."""
+        redis = self.redis
+        if drafts or any(one.declared for one in await redis.persist(read_schedules, redis)):
+            fields = "schedule", "declare", "all", dump(drafts)
+            await redis.persist(redis.call, "XADD", self.keys.inbox, "*", *fields)
+
+    async def _script(self, name: str, keys: list[str], arguments: list[Word]) -> Any:
+        reply = await self.redis.persist(self.redis.script, name, keys, arguments)
+        if reply is None:
+            raise DeposedError
+        return reply
+
+    def _set_clock(self, stamp: bytes) -> None:
+        self._offset = float(stamp) - time.monotonic()

@@ -1,0 +1,136 @@
+"""Turn a batch's effects into the Redis commands of its commit."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from pentabus.coordinator.scheduler.effects import Effects
+from pentabus.coordinator.scheduler.runs import ARCHIVER, Job
+from pentabus.shared.events import EVENT
+from pentabus.shared.keys import Keys
+from pentabus.shared.messages import ASSIGNMENT, SIGNAL
+from pentabus.shared.records import (
+    HOLD,
+    JOB_RECORD,
+    NODE_DEF,
+    NODE_STATE,
+    PRIVATE,
+    SCHEDULE,
+    SPEC,
+    summary,
+)
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import dump, shorten
+
+Word: TypeAlias = bytes | str
+Command: TypeAlias = Sequence[Word]
+
+_MOST_WORDS = 2000  # Lua's unpack overflows on long lists
+_ENDINGS = "1000"
+_MOST_TURNS = 1000  # of a conversation
+_LONGEST_REPLY = 32 * 1024
+_BRIEF_MS = "60000"  # how long receipts and signals outlast their last entry
+
+
+def commands_for(effects: Effects, keys: Keys, settings: Settings, now: float) -> Iterator[Command]:
+    lease = settings.redis.lease_seconds * 1000
+    for job in effects.admitted:
+        yield "DEL", *keys.of_job(job.id)  # a refused job may have had this id
+    for job in effects.resumed:
+        yield "DEL", keys.result(job.id)
+        yield from (("PERSIST", key) for key in keys.of_job(job.id))
+    yield from spread("SADD", keys.live, [job.id for job in effects.admitted + effects.resumed])
+    yield from _jobs(effects, keys)
+    yield from _fleet(effects, keys)
+    for job, exchange in effects.exchanges:
+        yield "RPUSH", keys.exchanges(job.id), exchange
+    for event in effects.events:
+        yield "EVENT", keys.events(event.job) if event.job else "", event.type, EVENT.encode(event)
+
+    for queue in effects.deserted:
+        yield "DEL", keys.queue(queue)
+    for queue in effects.stale:
+        yield "XTRIM", keys.queue(queue), "MINID", str(max(0, int(now * 1000 - lease)))
+    deadline = str(int(now * 1000 + lease))
+    yield from spread(
+        "ZADD", keys.leases, [w for _, a in effects.published for w in (deadline, a.token)]
+    )
+    for queue, assignment in effects.published:
+        yield "XADD", keys.queue(queue), "*", "node", ASSIGNMENT.encode(assignment)
+    for worker, signal in effects.signals:
+        yield "XADD", keys.signals(worker), "*", "signal", SIGNAL.encode(signal)
+    for worker in {worker for worker, _ in effects.signals}:
+        yield "PEXPIRE", keys.signals(worker), _BRIEF_MS
+    for entry, id, error in effects.receipts:
+        yield "XADD", keys.receipt(entry), "*", "job", id, *(("error", error) if error else ())
+        yield "PEXPIRE", keys.receipt(entry), _BRIEF_MS
+
+    for job in effects.ended:
+        if job.ended:  # and not resumed in the same batch
+            yield "SET", keys.result(job.id), _result(job)
+            yield "XADD", keys.endings, "MAXLEN", "~", _ENDINGS, "*", "job", job.id
+            if job.spec.conversation and not (job.record.refused or job.record.dry_run):
+                key = keys.conversation(job.spec.conversation)
+                yield from _converse(job, key, settings.context.conversation_days)
+    retention = str(max(1, int(settings.redis.retention_seconds * 1000)))
+    for job in effects.retired:
+        yield "SREM", keys.live, job.id
+        yield from (("PEXPIRE", key, retention) for key in keys.of_job(job.id))
+
+
+def spread(command: str, key: str, words: Sequence[Word]) -> Iterator[Command]:
+    for start in range(0, len(words), _MOST_WORDS):
+        yield command, key, *words[start : start + _MOST_WORDS]
+
+
+def _jobs(effects: Effects, keys: Keys) -> Iterator[Command]:
+    fields: defaultdict[Job, list[Word]] = defaultdict(list)
+    for job in effects.admitted:
+        fields[job] += "spec", SPEC.encode(job.spec), "o:inputs", job.inputs
+    for job in effects.admitted + effects.resumed:
+        if job.private:
+            fields[job] += "private", PRIVATE.encode(job.private)
+    for job in effects.jobs:
+        fields[job] += "job", JOB_RECORD.encode(job.record)
+    for node in effects.added:
+        fields[node.job] += "d:" + node.path, NODE_DEF.encode(node.definition)
+    for node in effects.changed:
+        if node.path != ARCHIVER:
+            fields[node.job] += "s:" + node.path, NODE_STATE.encode(node.state)
+    for job, name, value in effects.values:
+        fields[job] += name, value
+    for job, words in fields.items():
+        yield from spread("HSET", keys.job(job.id), words)
+
+
+def _fleet(effects: Effects, keys: Keys) -> Iterator[Command]:
+    for (job, name), value in effects.variables.items():
+        key = keys.job_variables(job.id) if job else keys.variables
+        yield ("HDEL", key, name) if value is None else ("HSET", key, name, value)
+    for id, hold in effects.holds.items():
+        yield ("HSET", keys.locks, id, HOLD.encode(hold)) if hold else ("HDEL", keys.locks, id)
+    for name, value in effects.fleet.items():
+        yield "HSET", keys.fleet, name, value
+    for name, schedule in effects.schedules.items():
+        if schedule:
+            yield "HSET", keys.schedules, name, SCHEDULE.encode(schedule)
+        else:
+            yield from (("HDEL", key, name) for key in (keys.schedules, keys.scheduled))
+    for name, text in effects.scheduled.items():
+        yield "HSET", keys.scheduled, name, text
+
+
+def _converse(job: Job, key: str, days: float) -> Iterator[Command]:
+    output = job.root.output or "null"
+    if len(output) > _LONGEST_REPLY:
+        output = dump(shorten(output, _LONGEST_REPLY))
+    turn = dump({"job": job.id, "goal": job.spec.goal, "status": job.record.status})
+    yield "RPUSH", key, f'{turn[:-1]},"output":{output}}}'
+    yield "LTRIM", key, f"-{_MOST_TURNS}", "-1"
+    yield "PEXPIRE", key, str(max(1, int(days * 86_400_000)))
+
+
+def _result(job: Job) -> str:
+    """The result without its nodes. The output is put in as the text that it is."""
+    text = summary(job.record).model_dump_json(exclude={"nodes"})
+    return text.replace('"output":null', f'"output":{job.root.output}', 1)
