@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
-from pentabus.agents.keeper import VOID, Keeper, Requests, RevokedError
-from pentabus.agents.link import Link
+from pentabus.agents.runtime.bus_client import Link
+from pentabus.agents.runtime.heartbeat import VOID, Keeper, Requests, RevokedError
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.messages import (
     AddNodes,

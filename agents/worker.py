@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from pentabus.agents.attempt import Attempt, Handler
-from pentabus.agents.gate import Gate
-from pentabus.agents.keeper import Keeper
-from pentabus.agents.link import Link
+from pentabus.agents.runtime.bus_client import Link
+from pentabus.agents.runtime.gate import Gate
+from pentabus.agents.runtime.heartbeat import Keeper
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import BusError, describe
 from pentabus.shared.messages import (

@@ -93,7 +93,7 @@ class AsyncJob:
                 break
             block = _RECHECK_SECONDS
         if not await redis.persist(self.record):  # it has left Redis
-            from pentabus.agents.archive import Archive
+            from pentabus.agents.archive.job_archive import Archive
 
             with closing(Archive(self._client.settings)) as archive:
                 for event in await asyncio.to_thread(archive.events, self.id):
@@ -159,7 +159,7 @@ class AsyncJob:
         """The job's model requests with their replies, in the order that they ended."""
         if await self.record():
             return await bus.read_exchanges(self._redis, self.id)
-        from pentabus.agents.archive import Archive
+        from pentabus.agents.archive.job_archive import Archive
 
         with closing(Archive(self._client.settings)) as archive:
             return await asyncio.to_thread(archive.exchanges, self.id)
@@ -199,7 +199,7 @@ class AsyncJob:
         return False
 
     def _from_archive(self) -> Snapshot:
-        from pentabus.agents.archive import Archive
+        from pentabus.agents.archive.job_archive import Archive
 
         with closing(Archive(self._client.settings)) as archive:
             snapshot = archive.snapshot(self.id)

@@ -43,7 +43,7 @@ def serve(
 ) -> None:
     """Serve until a signal or, with `lifeline`, until the standard input closes."""
     os.environ["RQ_KEY_PREFIX"] = Keys(settings.redis.namespace).rq  # read when rq is imported
-    from pentabus.agents.builtin.sandbox import bubblewrap
+    from pentabus.agents.builtin.shell.sandbox import bubblewrap
     from pentabus.agents.isolation.runner import Runner
 
     del os.environ["RQ_KEY_PREFIX"]

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from pentabus.agents.archive import Archive, Logs
+from pentabus.agents.archive.database import DatabaseError
+from pentabus.agents.archive.job_archive import Archive, Logs
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.database import DatabaseError
 from pentabus.shared.batcher import Batcher
 from pentabus.shared.connection import Connection
 from pentabus.shared.errors import describe

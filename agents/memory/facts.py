@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import NamedTuple, Protocol
 
-from pentabus.agents.database import plain
+from pentabus.agents.archive.database import plain
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings.memory import Category
 from pentabus.shared.values import Json, dump

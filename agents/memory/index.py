@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pentabus.agents.memory.facts import Fact
-from pentabus.agents.words import words
+from pentabus.agents.text.words import words
 
 Vectors: TypeAlias = NDArray[np.float32]
 

@@ -9,8 +9,8 @@ from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, Scope, new_fact
 from pentabus.agents.memory.library import Library
 from pentabus.agents.models.client import Call, complete_as, learn_limits
 from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
+from pentabus.agents.text.words import words
 from pentabus.agents.toolbox.secrets import Secrets
-from pentabus.agents.words import words
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.memory import Category

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
+from pentabus.agents.archive.schema import SCOPE, memories, memory_scopes
 from pentabus.agents.memory.facts import Fact, Scope
-from pentabus.agents.tables import SCOPE, memories, memory_scopes
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 

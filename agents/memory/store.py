@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from pentabus.agents.database import Database, plain
+from pentabus.agents.archive.database import Database, plain
 from pentabus.agents.memory.embeddings import Embedder
 from pentabus.agents.memory.facts import Fact, Scope
 from pentabus.shared.errors import ModelError, PentabusError

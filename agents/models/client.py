@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.faults import Fault
-from pentabus.agents.models.hosted import listing
 from pentabus.agents.models.limits import (
     allowed_cap,
     learn_limits,
@@ -17,8 +16,8 @@ from pentabus.agents.models.limits import (
     raised_cap,
     usual_cap,
 )
-from pentabus.agents.models.request import Answer, Call, Listener, describe, response_format, send
-from pentabus.agents.models.servers import (
+from pentabus.agents.models.providers.known_models import listing
+from pentabus.agents.models.providers.quirks import (
     ABOUT_ONE_SCHEMA,
     NEEDS_RESPONSES,
     NO_TOOLS,
@@ -26,6 +25,7 @@ from pentabus.agents.models.servers import (
     dialect_of,
     lesson,
 )
+from pentabus.agents.models.request import Answer, Call, Listener, describe, response_format, send
 from pentabus.agents.models.text import Message, clip, count_tokens, prompt_tokens
 from pentabus.shared.errors import InputError, ModelError, SettingsError
 from pentabus.shared.settings import ModelSettings, Settings

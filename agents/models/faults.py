@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
-from pentabus.agents.models import servers
+from pentabus.agents.models.providers import quirks
 from pentabus.shared.values import Json, dump, shorten
 
 TOO_LONG = "got a prompt that is too long for its context"
@@ -37,7 +37,7 @@ class Fault(Exception):
         metadata = fields.get("metadata")
         if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # OpenRouter's cause
             text += f": {raw if isinstance(raw, str) else dump(raw)}"
-        if fields.get("code") == servers.MISCALLED:
+        if fields.get("code") == quirks.MISCALLED:
             wrote = shorten(str(fields.get("failed_generation") or ""), 400)
             return cls(f"{fields.get('message')} {wrote}".strip(), "mistake")
         if status == 200 and isinstance(fields.get("code"), int):
@@ -46,7 +46,7 @@ class Fault(Exception):
             text = f"{TOO_LONG}, and {text}"
         elif kind == "final":
             text = f"declined to answer, and {text}"
-        if retry_after is None and (delay := servers.RETRY_DELAY.search(whole)):
+        if retry_after is None and (delay := quirks.RETRY_DELAY.search(whole)):
             retry_after = float(delay[1])
         return cls(text, kind, False, retry_after)
 
@@ -64,16 +64,16 @@ def _kind(status: int, body: str) -> Kind:
     if "insufficient_quota" in body and status in (200, 429):
         return "quota"
     if status == 429 or (status == 200 and "rate_limit_exceeded" in body):
-        if servers.TOO_LARGE.search(body):
+        if quirks.TOO_LARGE.search(body):
             return "overflow"
-        return "down" if servers.SPENT_FOR_TODAY.search(body) else "limited"
-    if servers.FILTERED.search(body):
+        return "down" if quirks.SPENT_FOR_TODAY.search(body) else "limited"
+    if quirks.FILTERED.search(body):
         return "final"
-    if status == 413 or servers.OVERFLOW.search(body):
+    if status == 413 or quirks.OVERFLOW.search(body):
         return "overflow"
-    if servers.SHUT_OUT.search(body):
+    if quirks.SHUT_OUT.search(body):
         return "down"
-    curable = (servers.ABOUT_STRUCTURE, servers.NO_TOOLS, servers.NEEDS_RESPONSES)
+    curable = (quirks.ABOUT_STRUCTURE, quirks.NO_TOOLS, quirks.NEEDS_RESPONSES)
     if status in (400, 422) or any(pattern.search(body) for pattern in curable):
         return "refused"
     return "passing" if status in (200, 408, 409) or status >= 500 else "down"

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.models.hosted import listing, priced
-from pentabus.agents.models.servers import Dialect, dialect_of
+from pentabus.agents.models.providers.known_models import listing, priced
+from pentabus.agents.models.providers.quirks import Dialect, dialect_of
 from pentabus.shared.exchanges import Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 
@@ -24,7 +24,7 @@ async def learn_limits(attempt: Attempt, model: ModelSettings) -> None:
     known = await asyncio.to_thread(listing, model)  # which also imports the prices
     size = known.context_tokens or (_HOSTED_CONTEXT if known.hosted else None)
     if unset and dialect_of(model).truncates:
-        from pentabus.agents.models.stated_context import ollama_context
+        from pentabus.agents.models.providers.local_context import ollama_context
 
         try:
             size = await ollama_context(model)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.conformance import check_schema, misfit
+from pentabus.agents.json_schema import check_schema, misfit
 from pentabus.agents.models.client import Answer, Call, complete, complete_as
 from pentabus.agents.models.deltas import Deltas
 from pentabus.agents.models.text import Message, json_values, prompt_file

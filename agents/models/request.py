@@ -10,10 +10,10 @@ from importlib import import_module
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.faults import Fault
-from pentabus.agents.models.hosted import priced
-from pentabus.agents.models.servers import MISCALLED, OPENAI_URL, THOUGHT_OUT, Dialect
+from pentabus.agents.models.protocol.tool_calls import ToolCall
+from pentabus.agents.models.providers.known_models import priced
+from pentabus.agents.models.providers.quirks import MISCALLED, OPENAI_URL, THOUGHT_OUT, Dialect
 from pentabus.agents.models.text import Message, count_tokens
-from pentabus.agents.models.tool_calls import ToolCall
 from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import Reserve, Usage
 from pentabus.shared.settings import ModelSettings, Settings
@@ -65,7 +65,7 @@ async def send(
     """Make one request, with its tokens and money reserved before and settled after."""
     if "openai" not in sys.modules:  # it takes over a second, in which other nodes should run
         await asyncio.to_thread(import_module, "openai")
-    from pentabus.agents.models.exchange import exchange
+    from pentabus.agents.models.protocol.transport import exchange
 
     model = settings.model(call.model)
     if limit <= 0:

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.client import learn_limits, shrinking
-from pentabus.agents.planner import custom, guards, objections, planning, react, routing
-from pentabus.agents.planner.situation import Situation
+from pentabus.agents.planner import guards, objections, routing
+from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.strategies import custom, plan, react
 from pentabus.agents.planner.turns import MEMO, Memo
 from pentabus.agents.toolbox import import_object
 from pentabus.shared.messages import Done, Expand, Failed, Outcome
@@ -47,7 +48,7 @@ class Planner:
         async def turn(window: int) -> Outcome:
             situation.memo.window = window if window < model.context_tokens else None
             if strategy == "plan":
-                return await planning.turn(situation)
+                return await plan.turn(situation)
             if strategy == "direct" or (strategy == "single" and situation.has_just_called):
                 return await react.reply(situation)
             return await react.turn(situation)

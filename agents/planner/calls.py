@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pentabus.agents.models.protocol.tool_calls import mend_arguments
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.models.tool_calls import mend_arguments
-from pentabus.agents.planner.reading import id_for
-from pentabus.agents.planner.shortlist import best_for
-from pentabus.agents.planner.situation import Situation
+from pentabus.agents.planner.context.shortlist import best_for
+from pentabus.agents.planner.parsing.decision import id_for
+from pentabus.agents.planner.state import Situation
 from pentabus.agents.planner.turns import Observation, Turn
 from pentabus.shared.catalog import Catalog, ToolSpec, check_call
 from pentabus.shared.errors import InputError, suggest

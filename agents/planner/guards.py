@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from pentabus.agents.planner.situation import Situation
+from pentabus.agents.planner.state import Situation
 from pentabus.shared.values import dump, shorten
 
 

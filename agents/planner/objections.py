@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from pentabus.agents import intent
-from pentabus.agents.planner.situation import Situation
-from pentabus.agents.planner.steps import WRITERS
+from pentabus.agents.planner.parsing.steps import WRITERS
+from pentabus.agents.planner.state import Situation
 from pentabus.agents.planner.turns import Turn
-from pentabus.agents.words import words
+from pentabus.agents.text import intent
+from pentabus.agents.text.words import words
 from pentabus.shared.messages import Expand, Failed
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, dump

@@ -7,7 +7,7 @@ from pathlib import Path
 from pentabus.agents.models.client import Listener, complete_as, learn_limits
 from pentabus.agents.models.question import fitting
 from pentabus.agents.models.text import Message, clip, prompt_file, share
-from pentabus.agents.planner.situation import Situation
+from pentabus.agents.planner.state import Situation
 from pentabus.shared import expressions
 from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, SettingsError

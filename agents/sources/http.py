@@ -18,7 +18,7 @@ from pentabus.shared.schema import Strict, validate
 from pentabus.shared.values import Json, dump, load, shorten
 
 if TYPE_CHECKING:
-    from pentabus.agents.builtin.web import Page
+    from pentabus.agents.builtin.web.fetch import Page
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 
@@ -87,7 +87,7 @@ def request_tool(
 
 
 async def _send(request: Request, ctx: Context, arguments: dict[str, Json]) -> Json:
-    web = await asyncio.to_thread(import_module, "pentabus.agents.builtin.web")
+    web = await asyncio.to_thread(import_module, "pentabus.agents.builtin.web.fetch")
     headers = _headers(request, arguments)
     body = None if request.body is None else _fill({"": request.body}, arguments).get("")
     if not request.reads:

@@ -161,7 +161,7 @@ class Server:
         from mcp.client.stdio import stdio_client
         from mcp.client.streamable_http import streamable_http_client
 
-        from pentabus.agents.builtin.web import named
+        from pentabus.agents.builtin.web.fetch import named
 
         if self._url:
             host = named(httpx2.URL(self._url), self._settings.toolbox.hosts)

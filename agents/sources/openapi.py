@@ -200,11 +200,11 @@ class Service:
         return self._documents[location]
 
     async def _fetch(self, url: str) -> bytes:
-        from pentabus.agents.builtin import web
+        from pentabus.agents.builtin.web import fetch
 
         try:
             async with asyncio.timeout(_FETCH_SECONDS):
-                page = await web.fetch(url, self._settings.toolbox.hosts)
+                page = await fetch.fetch(url, self._settings.toolbox.hosts)
         except ToolError as error:
             raise SettingsError(str(error)) from None
         except TimeoutError:
@@ -212,7 +212,7 @@ class Service:
         if page.status != 200:
             raise SettingsError(f"{url} answered {page.status}")
         if page.cut:
-            raise SettingsError(f"{url} has over {web.MAX_BYTES:,} bytes; save it as a file")
+            raise SettingsError(f"{url} has over {fetch.MAX_BYTES:,} bytes; save it as a file")
         return page.body
 
 

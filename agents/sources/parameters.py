@@ -6,7 +6,7 @@ from functools import cache
 from jsonschema import Draft202012Validator
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from pentabus.agents.conformance import check_schema, misfit
+from pentabus.agents.json_schema import check_schema, misfit
 from pentabus.agents.toolbox.signature import Signature, word_fault
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import InputError, suggest

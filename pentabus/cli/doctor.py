@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from pentabus import embedded
-from pentabus.agents.words import words
+from pentabus.agents.text.words import words
 from pentabus.cli.commands import find_fleet
 from pentabus.cli.options import trusted
 from pentabus.cli.report import write_json
@@ -127,7 +127,7 @@ async def _fleet(settings: Settings, published: dict[str, Catalog]) -> AsyncIter
 
 
 def _database(settings: Settings) -> Finding:
-    from pentabus.agents.archive import Archive
+    from pentabus.agents.archive.job_archive import Archive
 
     try:
         with closing(Archive(settings)) as archive:
@@ -197,7 +197,7 @@ def _agents(settings: Settings) -> Iterator[Finding]:
 
 
 def _sandbox(settings: Settings) -> Finding:
-    from pentabus.agents.builtin.sandbox import bubblewrap
+    from pentabus.agents.builtin.shell.sandbox import bubblewrap
 
     if "bash" not in settings.toolbox.allow:
         return Finding("sandbox", "ok", "bash is off, so none is needed")

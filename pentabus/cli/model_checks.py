@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from pentabus.agents.models.client import Call, NoToolsError
 from pentabus.agents.models.faults import TOO_LONG
-from pentabus.agents.models.hosted import listing
+from pentabus.agents.models.providers.known_models import listing
+from pentabus.agents.models.providers.local_context import stated_context
+from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.agents.models.question import fitting
-from pentabus.agents.models.servers import dialect_of
-from pentabus.agents.models.stated_context import stated_context
 from pentabus.cli.doctor import Finding
 from pentabus.cli.log import duration
 from pentabus.jobless import ask

@@ -53,7 +53,7 @@ async def run(
         raise InputError(f"--save-plan: {save_plan} is not a file in a folder that exists")
     tools = []
     if extensions:
-        from pentabus.agents.toolbox.registry import extension_tools
+        from pentabus.agents.sources.registry import extension_tools
 
         tools = extension_tools(extensions)
     async with open_fleet(settings, tools) as fleet:

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from pentabus.agents.archive import Archive
+from pentabus.agents.archive.job_archive import Archive
 from pentabus.client import AsyncClient
 from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import FleetReader

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from pentabus.agents.archive import Archive
+from pentabus.agents.archive.job_archive import Archive
 from pentabus.client import AsyncClient
 from pentabus.shared.bus import read_records
 from pentabus.shared.errors import PentabusError

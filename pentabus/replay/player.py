@@ -13,7 +13,7 @@ from typing import Any
 from pentabus.agents.attempt import Attempt, Handler
 from pentabus.agents.executor import Executor
 from pentabus.agents.models.faults import TOO_LONG, Fault
-from pentabus.agents.models.tool_calls import Piece, ToolCalls
+from pentabus.agents.models.protocol.tool_calls import Piece, ToolCalls
 from pentabus.agents.roles import build_handler
 from pentabus.agents.toolbox import Tool, Toolbox
 from pentabus.replay.differences import Divergence, of_requests
@@ -155,7 +155,7 @@ class Player(Executor):
         self, path: str, left: list[Exchange], model: ModelSettings, body: Json, hear: Any, _: int
     ) -> Any:
         """Stand in for the model. Of its errors, only those that changed the next request count."""
-        from pentabus.agents.models.exchange import Reply
+        from pentabus.agents.models.protocol.transport import Reply
 
         while True:
             if not left:

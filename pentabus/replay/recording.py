@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pentabus.agents.archive import Archive
+from pentabus.agents.archive.job_archive import Archive
 from pentabus.client import AsyncClient
 from pentabus.shared.errors import InputError, UnknownJobError, suggest
 from pentabus.shared.events import Event

@@ -2,7 +2,6 @@
 
 import pytest
 
-from pentabus.agents.builtin import web
 from pentabus.agents.models.text import prompt_tokens
 from pentabus.testing import ScriptedModel
 from tests.support.site import serving

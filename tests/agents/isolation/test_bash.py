@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from pentabus.agents.builtin.sandbox import bubblewrap
+from pentabus.agents.builtin.shell.sandbox import bubblewrap
 from pentabus.agents.toolbox import Toolbox
 from tests.support.processes import alive, until
 

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from pentabus.agents import tables
-from pentabus.agents.archive import Archive
-from pentabus.agents.database import DatabaseError
+from pentabus.agents.archive import schema
+from pentabus.agents.archive.database import DatabaseError
+from pentabus.agents.archive.job_archive import Archive
 from pentabus.agents.memory.facts import Scope, new_fact
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.plan import Job
@@ -32,7 +32,7 @@ def archive(database_url, tmp_path):
 @pytest.fixture
 def first_format(archive, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(tables, "MIGRATIONS", tables.MIGRATIONS[:1])
+        patch.setattr(tables, "MIGRATIONS", schema.MIGRATIONS[:1])
         archive.save([JOB])
         archive.close()
 
@@ -52,7 +52,7 @@ def test_an_older_format_is_read_as_it_is_and_migrated_at_the_first_write(
     assert contents(engine) == before and "memories" not in before
     store.add([TEA])
     assert (store.search(Scope(), "tea", 5), archive.snapshot("j")) == ([TEA], JOB)
-    assert contents(engine)["pentabus_format"] == [(len(tables.MIGRATIONS),)]
+    assert contents(engine)["pentabus_format"] == [(len(schema.MIGRATIONS),)]
 
 
 def test_a_migration_that_fails_changes_nothing(first_format, engine, open_store, database_url):
@@ -68,7 +68,7 @@ def test_a_newer_format_is_refused_untouched(archive, engine, open_store, databa
     running = open_store(url=database_url)
     running.add([TEA])
     with engine.begin() as db:
-        db.execute(tables.version.update().values(version=99))
+        db.execute(schema.version.update().values(version=99))
     before, refusal = contents(engine), r"has format 99.*up to \d+; upgrade Pentabus"
     for store in (running, open_store(url=database_url)):
         for use, *arguments in (

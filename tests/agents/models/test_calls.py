@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pentabus.agents.models.tool_calls import Piece, ToolCalls, mend_arguments
-from pentabus.agents.models.written_calls import WrittenCalls
+from pentabus.agents.models.protocol.calls_in_text import WrittenCalls
+from pentabus.agents.models.protocol.tool_calls import Piece, ToolCalls, mend_arguments
 
 ADD = '{"name": "add", "arguments": {"a": 1}}'
 SCHEMA = {

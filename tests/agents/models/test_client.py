@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from pentabus.agents.models.servers import dialect_of
+from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.shared.errors import ModelError, SettingsError
 from pentabus.shared.messages import Usage
 from pentabus.shared.plan import Budget

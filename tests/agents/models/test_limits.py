@@ -8,8 +8,8 @@ import pytest
 
 from pentabus import testing
 from pentabus.agents.models.client import Call, complete_as
-from pentabus.agents.models.hosted import priced
 from pentabus.agents.models.limits import learn_limits, recall_limits
+from pentabus.agents.models.providers.known_models import priced
 from pentabus.agents.models.question import fitting
 from pentabus.shared.errors import ModelError
 from pentabus.shared.exchanges import EXCHANGE
@@ -51,7 +51,7 @@ async def test_a_model_is_looked_up_by_its_provider_and_name(given, context, has
 def test_a_local_model_and_the_coordinator_do_without_the_table():
     program = (
         "import sys, pentabus.coordinator.process\n"
-        "from pentabus.agents.models.hosted import ModelSettings, priced\n"
+        "from pentabus.agents.models.providers.known_models import ModelSettings, priced\n"
         "priced(ModelSettings(name='gpt-4o', base_url='http://127.0.0.1/v1'), 1, 1)\n"
         "print('genai_prices' in sys.modules)"
     )

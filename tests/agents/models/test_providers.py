@@ -6,7 +6,7 @@ import pytest
 
 from pentabus import testing, tool
 from pentabus.agents.models.client import Call, NoToolsError, complete
-from pentabus.agents.models.thoughts import ThoughtFilter
+from pentabus.agents.models.protocol.reasoning import ThoughtFilter
 from pentabus.shared.errors import ModelError
 from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
 from tests.agents.models.ledger import Ledger, configured, say

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pentabus.agents.models.judge import read_verdict
+from pentabus.agents.evaluator.judge import read_verdict
+from pentabus.agents.models.protocol.reasoning import ThoughtFilter
 from pentabus.agents.models.text import clip, count_tokens, json_values, share
-from pentabus.agents.models.thoughts import ThoughtFilter
 from pentabus.shared.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None)

@@ -5,7 +5,6 @@ from urllib.parse import quote
 import pytest
 import redis
 
-from pentabus.agents.builtin import web
 from pentabus.agents.toolbox import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError

@@ -6,8 +6,7 @@ import threading
 
 import pytest
 
-from pentabus.agents import webhook
-from pentabus.agents.builtin import web
+from pentabus.agents.executor import webhook
 from pentabus.fleet import open_fleet
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import Job

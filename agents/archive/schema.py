@@ -1,0 +1,83 @@
+"""The SQL tables, and the migrations that lead to them. Importing this imports SQLAlchemy.
+
+Users' values are JSON in text columns: a JSON column would round long integers or refuse a NUL.
+A change to a released table needs a migration that alters it, and the older migrations must go on
+creating it as it was.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import sqlalchemy as sa
+
+JOB = ("job_id", "namespace", "entry")  # an id may be used again once Redis has let go of it
+SCOPE = ("namespace", "user_name", "agent")
+
+
+def _columns(kind: Any, names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names.split()]
+
+
+_schema = sa.MetaData()
+version = sa.Table("pentabus_format", _schema, *_columns(sa.Integer, "version"))
+jobs = sa.Table(
+    "jobs",
+    _schema,
+    *_columns(sa.Text, "job_id namespace entry goal status inputs output error"),
+    *_columns(sa.Double, "submitted_at ended_at"),
+    *_columns(sa.Text, "variables record spec details definition state"),
+    sa.PrimaryKeyConstraint(*JOB),
+    sa.Index("jobs_by_end", "namespace", "ended_at"),
+)
+task_runs = sa.Table(
+    "task_runs",
+    _schema,
+    *_columns(sa.Text, "job_id node_id action status input output error worker"),
+    *_columns(sa.Integer, "attempts position"),
+    *_columns(sa.Double, "started_at ended_at"),
+    *_columns(sa.Text, "namespace entry details definition state"),
+    sa.PrimaryKeyConstraint(*JOB, "position"),
+)
+job_logs = sa.Table(
+    "job_logs",
+    _schema,
+    *_columns(sa.Text, "job_id namespace entry kind"),  # events or exchanges
+    *_columns(sa.Integer, "page"),
+    *_columns(sa.Text, "items"),  # a JSON array
+    sa.PrimaryKeyConstraint(*JOB, "kind", "page"),
+)
+memories = sa.Table(
+    "memories",
+    _schema,
+    *_columns(sa.Text, "namespace user_name agent id text category topic job_id superseded_by"),
+    *_columns(sa.Double, "said_at"),
+    *_columns(sa.BigInteger, "revision"),  # of its scope, when the row last changed
+    *_columns(sa.Text, "embedder"),
+    *_columns(sa.LargeBinary, "vector"),  # little-endian float32, of length 1
+    sa.PrimaryKeyConstraint(*SCOPE, "id"),
+    sa.Index("memories_by_revision", *SCOPE, "revision"),
+    sa.Index("memories_by_topic", *SCOPE, "topic"),
+)
+memory_scopes = sa.Table(
+    "memory_scopes",
+    _schema,
+    *_columns(sa.Text, "namespace user_name agent epoch"),  # a deletion starts a new epoch
+    *_columns(sa.BigInteger, "revision"),
+    sa.PrimaryKeyConstraint(*SCOPE),
+)
+
+
+def _archive(db: sa.Connection) -> None:
+    for table in (version, jobs, task_runs):
+        table.create(db)  # not `checkfirst`: a table of the same name would be somebody else's
+    db.execute(version.insert().values(version=0))
+
+
+def _logs_and_memories(db: sa.Connection) -> None:
+    for table in (job_logs, memories, memory_scopes):
+        table.create(db)
+    db.execute(sa.text("CREATE INDEX jobs_by_submission ON jobs (namespace, submitted_at)"))
+
+
+# The one at index n leads from format n to n + 1.
+MIGRATIONS: tuple[Callable[[sa.Connection], None], ...] = (_archive, _logs_and_memories)

@@ -1,0 +1,135 @@
+"""Tools that search the workspace: `find` by name, and `grep` by content."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+from pathlib import Path
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from pentabus.agents.builtin.files.workspace import MAX_FILE_BYTES, Workspace
+from pentabus.agents.toolbox import Context, tool
+from pentabus.shared import confined
+from pentabus.shared.errors import ToolError
+from pentabus.shared.limits import MIB
+from pentabus.shared.values import dump, shorten
+
+MAX_FOUND = 1000
+MAX_MATCHES = 200
+MAX_VISITED = 200_000
+
+_PASSED_OVER = re.compile(r"\.(git|hg|svn|venv|tox|\w+_cache)|node_modules|__pycache__")
+_BATCH_BYTES = 2 * MIB  # this much text has the time of one expression
+
+
+class Found(TypedDict):
+    files: list[str]
+    cut: NotRequired[str]
+
+
+class Match(TypedDict):
+    path: str
+    line: int
+    text: str
+
+
+class Matches(TypedDict):
+    matches: list[Match]
+    cut: NotRequired[str]
+
+
+@tool(read_only=True)
+def find(pattern: str, path: str = ".", *, ctx: Context) -> Found:
+    """Find files in all subfolders by a pattern such as *.py."""
+    workspace = Workspace(ctx)
+    names = [name for name, _ in islice(walk(workspace, path, pattern), MAX_FOUND + 1)]
+    if len(names) > MAX_FOUND:
+        return {"files": names[:-1], "cut": f"the first {MAX_FOUND:,}; narrow the pattern or path"}
+    return {"files": names}
+
+
+@tool(read_only=True)
+async def grep(pattern: str, path: str = ".", glob: str = "*", *, ctx: Context) -> Matches:
+    """Find the lines that match a regular expression, in a file or all files of a folder."""
+    matches: list[Match] = []
+    large: list[str] = []
+    files, limits = walk(Workspace(ctx), path, glob), ctx.settings.limits
+    while len(matches) <= MAX_MATCHES:
+        batch, size = await asyncio.to_thread(_batch, files, large)
+        seconds = limits.expression_seconds * max(1, size // _BATCH_BYTES)
+        # Only a process can be stopped in the middle of a runaway pattern.
+        matches += await confined.call(
+            "pentabus.agents.builtin.files.matching:search",
+            pattern,
+            dump({"files": batch, "most": MAX_MATCHES + 1 - len(matches)}),
+            limits.model_copy(update={"expression_seconds": seconds}),
+            "the pattern",
+        )
+        if not batch:
+            break
+    for match in matches:
+        if len(text := ctx.secrets.text(match["text"])) > 300:
+            match["text"] = f"{text[:300]} [cut: the line goes on]"
+    cuts = [f"the first {MAX_MATCHES}; narrow the pattern or path"] * (len(matches) > MAX_MATCHES)
+    if large:
+        cuts.append(f"not searched, over {MAX_FILE_BYTES:,} bytes: {shorten(dump(large), 300)}")
+    return (
+        {"matches": matches[:MAX_MATCHES], "cut": ". ".join(cuts)} if cuts else {"matches": matches}
+    )
+
+
+def _batch(
+    files: Iterator[tuple[str, Path]], large: list[str]
+) -> tuple[list[tuple[str, str]], int]:
+    """Take the next files for the child. A path's bytes need not be text, so they go in hex."""
+    batch, total = [], 0
+    for name, real in files:
+        try:
+            size = real.stat().st_size
+        except FileNotFoundError:
+            continue
+        if size > MAX_FILE_BYTES:
+            large.append(name)
+            continue
+        batch.append((name, os.fsencode(real).hex()))
+        if (total := total + size + 1000) > _BATCH_BYTES:  # opening a file takes time too
+            break
+    return batch, total
+
+
+def walk(workspace: Workspace, path: str, *patterns: str) -> Iterator[tuple[str, Path]]:
+    """Yield, in order, each readable file that matches: its name, and where it really is."""
+    top = workspace.locate(path)
+    if top == workspace.root and not top.exists():  # a job's folder is made by its first write
+        return
+    if not top.is_dir():
+        yield workspace.name(top), workspace.file(path)
+        return
+    forms, visited = {pattern.lower().removeprefix("./") for pattern in patterns}, 0
+    by_path = any("/" in form for form in forms)
+    forms |= {form.replace("**/", "") for form in forms}  # ** can stand for no folder at all
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not _PASSED_OVER.fullmatch(name) and not workspace.is_private(Path(folder, name))
+        )
+        if (visited := visited + len(folders) + len(names)) > MAX_VISITED:
+            raise ToolError(f'"{path}" holds over {MAX_VISITED:,} entries; give a folder inside it')
+        inner = folder[len(str(top)) :].lstrip("/")
+        for name in sorted(names):
+            subject = f"{inner}/{name}".lstrip("/") if by_path else name
+            if name.startswith(".pentabus") or not any(
+                fnmatchcase(subject.lower(), f) for f in forms
+            ):
+                continue
+            try:
+                real = workspace.locate(f"{folder}/{name}")
+            except ToolError:
+                continue  # what no tool may read is not offered
+            if real.is_file():
+                yield workspace.name(Path(folder, name)), real

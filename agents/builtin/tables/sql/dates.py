@@ -1,0 +1,105 @@
+"""Find the columns of the table `raw` that hold dates, and write the SQL that converts them."""
+
+import re
+
+import duckdb
+
+from pentabus.agents.builtin.csv_reader import Table
+from pentabus.agents.builtin.quoting import sql_text
+from pentabus.agents.builtin.tables.columns import NO_VALUE
+from pentabus.shared.values import shorten
+
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
+_ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
+_TIME = rf"(?:T|,? +)({_CLOCK}(?: ?[AaPp][Mm])?)$"
+_WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_ISO = rf"\d{{4}}-\d\d-\d\d(?:[T ]{_CLOCK}(?:{_ZONE})?)?"
+_DAY, _MONTH, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"[A-Za-z]{3,9}\.?", r"(?:\d{4}|\d\d)"
+# Each spelling, and the formats that read it once its marks are spaces. In a format, {0} and {1}
+# are the day and the month, in the order that the column turns out to have.
+_SPELLINGS = {
+    r"\d{4}[-/.年]\d\d?[-/.月]\d\d?日?": ["%Y %m %d"],
+    r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d": ["%d %m %y", "%d %m %Y"],
+    rf"\d\d?[-/]\d\d?[-/]{_YEAR}": ["{0} {1} %y", "{0} {1} %Y"],
+    rf"{_DAY}\.?[- /]{_MONTH},?[- /]{_YEAR}": ["%d %b %y", "%d %b %Y", "%d %B %y", "%d %B %Y"],
+    rf"{_MONTH} {_DAY},? \d{{4}}": ["%b %d %Y", "%B %d %Y"],
+}
+_CLOCKS = [f"{h}:%M{s}{p}" for h, p in (("%H", ""), ("%I", "%p")) for s in ("", ":%S", ":%S.%f")]
+_ORDERS = (("%d", "%m"), ("%m", "%d"))
+
+
+def as_dates(
+    db: duckdb.DuckDBPyConnection, sample: Table, columns: dict[str, str]
+) -> dict[str, str]:
+    """Return an expression for each column of dates, and note those that had to stay text."""
+    readings = {title: _readings(db, sample, title, cell) for title, cell in columns.items()}
+    # A column that reads only one way tells how the file writes the ones that read both ways.
+    proven = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}
+    dates = {}
+    for title, ways in readings.items():
+        if len(ways) == 2 and len(proven) == 1:
+            dates[title] = ways[next(iter(proven))]
+        elif len(ways) == 2 and (both := _first(db, columns[title], " != ".join(ways.values()))):
+            mark, year = "/" if "/" in both else "-", "%Y" if re.search(r"\d{4}", both) else "%y"
+            formats = " or ".join(sql_text(mark.join([*order, year])) for order in _ORDERS)
+            sample.notes.append(
+                f'column {title}: "{both}" could have the day or the month first, so the column '
+                f"was read as text; use strptime with {formats}"
+            )
+        elif ways:
+            dates[title] = next(iter(ways.values()))
+    return dates
+
+
+def _readings(
+    db: duckdb.DuckDBPyConnection, sample: Table, title: str, cell: str
+) -> dict[int, str]:
+    """Return the expression for each order of day and month under which all cells are dates."""
+    cells = set(sample.columns[title]) - {""}
+    present = {text for text in cells if not NO_VALUE.fullmatch(text)}
+    days = [re.sub(f"{_WEEKDAY}|{_TIME}", "", text) for text in present]
+    iso = sum(bool(re.fullmatch(_ISO, text)) for text in present)
+    anyhow = re.compile("|".join([_ISO, *_SPELLINGS]))
+    if sum(bool(anyhow.fullmatch(day)) for day in days) * 2 <= len(days):
+        return {}
+    missing = ", ".join(map(sql_text, {"NA", *cells - present}))
+    used = [s for s in _SPELLINGS if iso < len(days) and any(re.fullmatch(s, d) for d in days)]
+    timed = _first(db, cell, f"contains({cell}, ':')") is not None
+    zoned = timed and _first(db, cell, f"regexp_matches({cell}, '{_CLOCK}{_ZONE}$')") is not None
+    ways = dict.fromkeys(_expression(cell, used, order, timed, zoned) for order in _ORDERS)
+    odd = [_first(db, cell, f"{cell} NOT IN ({missing}) AND {way} IS NULL") for way in ways]
+    if None not in odd:
+        why = (
+            "is not a date" if len(set(odd)) == 1 else f'and "{odd[1]}" are not dates in one order'
+        )
+        sample.notes.append(
+            f'column {title}: "{shorten(odd[0] or "", 40)}" {why}, so the column was read as text'
+        )
+        return {}
+    if zoned:
+        sample.notes.append(f"column {title}: times with a zone were changed to UTC")
+    if len(ways) == 1:
+        return dict.fromkeys((0, 1), next(iter(ways)))
+    return {order: way for order, way in enumerate(ways) if odd[order] is None}
+
+
+def _expression(
+    cell: str, used: list[str], order: tuple[str, str], timed: bool, zoned: bool
+) -> str:
+    moment = f"TRY_CAST({cell} AS {'TIMESTAMPTZ' if zoned else 'TIMESTAMP'})::TIMESTAMP"
+    cases = f"WHEN regexp_full_match({cell}, '{_ISO}') THEN {moment}"
+    day = f"regexp_replace({cell}, '{_WEEKDAY}|{_TIME}', '', 'g')"
+    words = rf"regexp_replace({day}, '(\d)(?:st|nd|rd|th)?[-/., 年月日]+|[-/., ]+', '\1 ', 'g')"
+    words = f"replace(trim({words}), 'Sept ', 'Sep ')"
+    clock = f"replace(regexp_extract({cell}, '{_TIME}', 1), ' ', '')"
+    clock = f"try_strptime(coalesce(nullif({clock}, ''), '0:00'), {_CLOCKS})::TIME"
+    for spelling in used:
+        date = f"try_strptime({words}, {[form.format(*order) for form in _SPELLINGS[spelling]]})"
+        cases += f" WHEN regexp_full_match({day}, '{spelling}') THEN {date}"
+        cases += f"::DATE + {clock}" * timed
+    return f"(CASE {cases} END)::{'TIMESTAMP' if timed else 'DATE'}"
+
+
+def _first(db: duckdb.DuckDBPyConnection, cell: str, condition: str) -> str | None:
+    rows = db.execute(f"SELECT {cell} FROM raw WHERE {condition} LIMIT 1").fetchall()
+    return rows[0][0] if rows else None

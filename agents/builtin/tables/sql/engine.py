@@ -1,0 +1,174 @@
+"""Run a query or a preview on DuckDB. It is loaded only in the confined process."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from pentabus.agents.builtin.numbers import whole
+from pentabus.agents.builtin.tables.sql.dialect import Translation
+from pentabus.agents.builtin.tables.sql.idioms import MACROS
+from pentabus.agents.builtin.tables.sql.loading import EmptyError, Loaded, load
+from pentabus.agents.builtin.tables.sql.safe_names import identifier
+from pentabus.agents.builtin.tables.sql.syntax import Statement
+from pentabus.agents.builtin.tables.sql.table_names import Catalog, Source
+from pentabus.shared.errors import ToolError
+from pentabus.shared.values import Json, shorten
+
+MAX_NOTES = 10
+
+_TYPES = {
+    "integer": r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?",
+    "number": r"DOUBLE|FLOAT|DECIMAL\(.*\)",
+    "date": "DATE",
+    "timestamp": r"TIMESTAMP[\w ]*",
+    "boolean": "BOOLEAN",
+}
+
+
+def run(sql: str, request: Json) -> dict[str, Json]:
+    catalog, most = Catalog(request["offer"]), request["rows"]
+    scratch = Path(request["scratch"])
+    with _database(request) as db:
+        statement = Statement(db, sql)
+        tables: dict[Source, Loaded] = {}
+
+        def table(parts: list[str]) -> Loaded:
+            if (source := catalog.find(parts)) not in tables:
+                tables[source] = load(db, source, f"_{len(tables)}", scratch, statement.may_use)
+            return tables[source]
+
+        translation = Translation(statement, table)
+        # The model's SQL has only been parsed so far. It runs with every way out closed.
+        db.execute(f"{MACROS}; SET enable_external_access = false").fetchall()
+        db.execute("SET lock_configuration = true").fetchall()
+        try:
+            relation = db.sql(translation.sql).limit(most + 1)
+            columns, rows = relation.columns, relation.fetchall()
+        except duckdb.OutOfMemoryException:
+            raise MemoryError from None
+        except duckdb.Error as error:
+            raise ToolError(translation.explain(error)) from None
+        result = {"columns": translation.titles(columns), "rows": _json(rows[:most])}
+        notes: list[str] = []
+        if not rows or (len(rows) == 1 and not any(rows[0])):
+            notes += filter(None, (_unmatched(db, *sought) for sought in translation.sought[:20]))
+        notes += [
+            f"{t.source.path}: {note}" for t in tables.values() for note in translation.notes(t)
+        ]
+    if notes:
+        result["notes"] = _few(list(dict.fromkeys(notes)))
+    if len(rows) > most:
+        result["cut"] = f"the first {most:,} rows (setting limits.query_rows)"
+    return result
+
+
+def preview(path: str, request: Json) -> list[Json]:
+    catalog = Catalog(request["offer"])
+    file = catalog.at(path)
+    previews: list[Json] = []
+    errors: list[str] = []
+    with _database(request) as db:
+        for at, source in enumerate(file.sheets() or [file]):
+            try:
+                table = load(db, source, f"_{at}", Path(request["scratch"]))
+            except EmptyError:
+                continue
+            except ToolError as error:
+                errors.append(f"sheet {source.sheet} of {error}" if source.sheet else str(error))
+                continue
+            rows = db.execute(f"FROM {table.name} LIMIT {request['rows']}").fetchall()
+            first = table.count and not errors and not any(p["count"] for p in previews)
+            previews.append(
+                {
+                    "path": path,
+                    "table": catalog.name(file if first else source),
+                    "count": table.count,
+                    "columns": [_column(db, table, name) for name in table.titles],
+                    "rows": _json(rows),
+                    "notes": _few(table.notes),
+                }
+            )
+    if not previews:
+        raise ToolError(errors[0] if errors else f"{path}: the workbook is empty")
+    previews[0]["notes"] += errors[:MAX_NOTES]
+    return previews
+
+
+@contextmanager
+def _database(request: Json) -> Iterator[duckdb.DuckDBPyConnection]:
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "memory_limit": f"{request['bytes'] // 2}B",  # the rest is for Python and the libraries
+        "temp_directory": "",
+        "threads": min(2, os.cpu_count() or 1),
+    }
+    with duckdb.connect(config=config) as db:
+        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
+        yield db
+
+
+def _column(db: duckdb.DuckDBPyConnection, table: Loaded, name: str) -> dict[str, Json]:
+    kind = next((k for k, form in _TYPES.items() if re.fullmatch(form, table.types[name])), "text")
+    cell = identifier(name)
+    [(missing,)] = db.execute(f"SELECT count(*) - count({cell}) FROM {table.name}").fetchall()
+    column = {"name": name, "title": table.titles[name], "type": kind, "missing": missing}
+    if table.types[name] == "VARCHAR":
+        distinct = f"SELECT DISTINCT {cell} FROM {table.name} WHERE {cell} IS NOT NULL LIMIT 13"
+        values = sorted(value for (value,) in db.execute(distinct).fetchall())
+        if 0 < len(values) <= 12 and max(map(len, values)) <= 40:
+            column["values"] = values
+    return column
+
+
+def _unmatched(
+    db: duckdb.DuckDBPyConnection, table: Loaded, name: str, text: str, pattern: bool
+) -> str | None:
+    """Say so if no cell of a column matches a text, and offer the nearest that it has."""
+    cell = identifier(name)
+    test = f"{cell} ILIKE $1" if pattern else f"lower({cell}) = lower(nfc_normalize($1))"
+    if db.execute(f"SELECT 1 FROM {table.name} WHERE {test} LIMIT 1", [text]).fetchall():
+        return None
+    nearest = db.execute(
+        f"""SELECT v FROM (SELECT DISTINCT {cell} AS v FROM {table.name} WHERE v IS NOT NULL)
+        ORDER BY contains(lower(v), $1) DESC, jaro_winkler_similarity(lower(v[:100]), $1) DESC, v
+        LIMIT 5""",
+        [text.lower().strip("%")[:100]],
+    ).fetchall()
+    values = ", ".join(f"'{shorten(value, 60)}'" for (value,) in nearest)
+    hint = f"the nearest values are {values}" if values else "the column is empty"
+    return f"no {name} {'is like' if pattern else 'is'} '{shorten(text, 60)}'; {hint}"
+
+
+def _few(notes: list[str]) -> list[str]:
+    more = len(notes) - MAX_NOTES
+    return notes[:MAX_NOTES] + [f"cut: there are {more:,} more notes"] * (more > 0)
+
+
+def _json(value: Any) -> Json:
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, list | tuple):
+        return [_json(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _json(item) for key, item in value.items()}
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return None
+        # Twelve digits drop the noise of binary fractions, but a large sum keeps its cents.
+        return whole(round(value, 2) if abs(value) >= 1e10 else float(f"{value:.12g}"))
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return str(value).removesuffix(", 0:00:00")
+    return value.hex() if isinstance(value, bytes) else str(value)

@@ -1,0 +1,260 @@
+"""The Executor: resolve a node's input, check it, get what the call needs, and call the tool."""
+
+import asyncio
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pentabus.agents.attempt import Attempt
+from pentabus.agents.executor.look import look
+from pentabus.agents.isolation import Order
+from pentabus.agents.toolbox import Context, Tool, Toolbox, cache
+from pentabus.agents.toolbox.calls import Call, encode
+from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.agents.toolbox.threads import Threads
+from pentabus.shared import expressions
+from pentabus.shared.catalog import FILE_TOOLS, allows, unknown_tool
+from pentabus.shared.errors import InputError, describe
+from pentabus.shared.limits import Limits
+from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
+from pentabus.shared.plan import Node
+from pentabus.shared.records import DELIVERY, LOOK
+from pentabus.shared.references import resolve
+from pentabus.shared.settings import Settings
+from pentabus.shared.settings.telemetry import telemetry_imports
+from pentabus.shared.values import Json, dump, kind_of, load
+
+if TYPE_CHECKING:
+    from pentabus.agents.isolation.caller import Caller
+
+_LOOKED_AT_INPUTS = 10_000  # characters that are searched for the names of files
+
+
+class Executor:
+    starts_itself = True
+
+    def __init__(self, settings: Settings, toolbox: Toolbox) -> None:
+        self._settings = settings
+        self._limits = settings.limits
+        self._toolbox = toolbox
+        self._secrets = Secrets(settings)
+        self._threads = Threads(settings.workers.threads)
+        self._caller: Caller | None = None
+        self._agents_tools: dict[tuple[str, ...], dict[str, Tool]] = {}
+        with telemetry_imports():
+            traced = settings.telemetry.otlp_endpoint
+            self._spans = import_module("pentabus.shared.spans") if traced else None
+
+    async def close(self) -> None:
+        self._threads.close()
+        if self._caller:
+            await self._caller.close()
+        await self._toolbox.close()
+
+    async def handle(self, attempt: Attempt) -> Outcome:
+        try:
+            outcome = await self._handle(attempt)
+        except InputError as error:  # found before the call, and the same on any attempt
+            return Failed(self._secrets.text(describe(error)))
+        if (watch := attempt.assignment.watch) and isinstance(outcome, Done):
+            scope = {"output": load(outcome.output), "action": attempt.assignment.node.action}
+            with suppress(InputError):  # it is meant for outputs of another shape
+                outcome.surprise = await expressions.evaluate(watch, scope, self._limits) is True
+        return outcome
+
+    async def _handle(self, attempt: Attempt) -> Outcome:
+        assignment = attempt.assignment
+        node = assignment.node
+        scope = await attempt.scope() if assignment.uses else {}
+        if assignment.path.startswith("output#"):
+            await attempt.start()
+            return Done(encode(resolve(node.input["value"], scope, self._limits), self._limits))
+        if assignment.path == DELIVERY:
+            webhook = await asyncio.to_thread(import_module, "pentabus.agents.executor.webhook")
+            delivered: Outcome = await webhook.deliver(attempt, self._settings)
+            return delivered
+        if assignment.path.endswith(LOOK):
+            return await self._look(attempt, scope)
+        if node.for_each is not None:
+            items = resolve(node.for_each, scope, self._limits)
+            if not isinstance(items, list):
+                raise InputError(
+                    f"for_each must be a list, but {node.for_each} is {kind_of(items)}"
+                )
+            return Expand(items=[dump(item) for item in items])
+
+        if assignment.frozen is not None:
+            given = load(assignment.frozen)
+        elif node.when is None or await self._holds(node.when, scope):
+            given = self._resolve(node, scope)
+        else:
+            return Skipped(f"when is false: {node.when}")
+
+        tool = None if node.action is None else self._find(node.action, assignment)
+        arguments = tool.signature.bind(given) if tool else {}
+        approval = (
+            None if assignment.approved else await self._approval(assignment, tool, arguments)
+        )
+        if approval and tool:
+            unsaid = {k: v for k, v in tool.signature.defaults.items() if k not in given and v}
+            approval += f" (with the defaults {dump(unsaid)})" if unsaid else ""
+        claims = [] if assignment.locked else _claims(node, scope, tool, arguments, self._limits)
+        entry = None
+        if tool and tool.options.cache:
+            entry = cache.Entry(attempt, tool, given, arguments, await self._inputs(attempt, tool))
+            if not approval and (hit := await entry.get()):
+                await attempt.start(resolved=None if given == node.input else dump(given))
+                return hit
+            # After an approval it looks again before it asks for any lock.
+            claims = [] if approval or assignment.locked else [*claims, entry.claim]
+        if approval or claims:
+            return Wait(claims, approval, input=encode(given, self._limits, "the input"))
+        if tool is None:
+            return Expand([self._inherit(inner, node) for inner in node.plan or ()])
+        if tool.spec.agent:
+            return Expand(agent=tool.name, goal=arguments["goal"])
+        outcome = await self._call(attempt, tool, arguments, given)
+        if entry and isinstance(outcome, Done):
+            await entry.put(outcome)
+        return outcome
+
+    async def _look(self, attempt: Attempt, scope: dict[str, Json]) -> Outcome:
+        """Look at the goal's files, as far as the agent's own tools could without approval."""
+        assignment, settings = attempt.assignment, self._settings
+        guarded = [pattern for pattern, rule in settings.toolbox.approvals.items() if rule]
+        tools = [
+            name
+            for name in sorted(FILE_TOOLS)
+            if self._toolbox.tools.get(name) in self._toolbox.built_in
+            and settings.permits(assignment.agents, name)
+            and allows(assignment.tools, name)
+            and not allows(guarded, name)
+        ]
+        given = assignment.node.input
+        text = f"{given['goal']}\n{dump(scope.get('inputs', {}))[:_LOOKED_AT_INPUTS]}"
+        return await self._call(attempt, look, {"text": text, "tools": tools}, given)
+
+    async def _holds(self, condition: str, scope: dict[str, Json]) -> bool:
+        try:
+            verdict = await expressions.evaluate(condition, scope, self._limits)
+        except InputError as error:
+            raise InputError(f"when: {error}") from None
+        if not isinstance(verdict, bool):
+            raise InputError(f"when must be true or false, but `{condition}` is {kind_of(verdict)}")
+        return verdict
+
+    def _resolve(self, node: Node, scope: dict[str, Json]) -> dict[str, Json]:
+        given: dict[str, Json] = resolve(node.input, scope, self._limits)
+        if scope and (tool := self._toolbox.tools.get(node.action or "")):
+            for name in tool.code.keys() & given.keys():
+                given[name] = resolve(node.input[name], scope, self._limits, tool.code[name])
+        return given
+
+    def _find(self, name: str, assignment: Assignment) -> Tool:
+        tools = self._agents_tools.get(agents := tuple(assignment.agents))
+        if tools is None:
+            permits = self._settings.permits
+            tools = {k: tool for k, tool in self._toolbox.tools.items() if permits(agents, k)}
+            self._agents_tools[agents] = tools
+        if name in tools and allows(assignment.tools, name):
+            return tools[name]
+        raise InputError(unknown_tool(name, (k for k in tools if allows(assignment.tools, k))))
+
+    async def _approval(
+        self, assignment: Assignment, tool: Tool | None, arguments: dict[str, Any]
+    ) -> str | None:
+        """Say why a person must approve the call, if one must."""
+        if assignment.doubt:
+            return assignment.doubt
+        if assignment.node.approval:
+            return "the plan asks for approval"
+        if tool is None:
+            return None
+        rules = self._settings.toolbox.approvals
+        matching = (rule for pattern, rule in rules.items() if allows([pattern], tool.name))
+        for rule in (tool.options.approval, *matching):
+            if rule and (reason := await self._asks(rule, tool, arguments)):
+                return reason
+        return None
+
+    async def _asks(self, rule: bool | str, tool: Tool, arguments: dict[str, Any]) -> str | None:
+        if not isinstance(rule, str):
+            return f"every call of {tool.name} needs approval"
+        values = tool.signature.defaults | arguments  # as the tool will get them
+        try:
+            if await expressions.evaluate(rule, values, self._limits) is False:
+                return None
+        except InputError as error:
+            return f"the approval rule of {tool.name} could not be evaluated: {error}"
+        return f"{tool.name} needs approval when {rule}"
+
+    def _inherit(self, inner: Node, outer: Node) -> Node:
+        """Give a nested plan's node the timeout and retry of the node around it."""
+        if outer.timeout is None and outer.retry is None:
+            return inner
+        tool = self._toolbox.tools.get(inner.action or "")
+        inherits = inner.retry is None and (inner.plan or (tool and tool.spec.idempotent))
+        retry = outer.retry if inherits else inner.retry
+        return inner.model_copy(update={"timeout": inner.timeout or outer.timeout, "retry": retry})
+
+    async def _call(
+        self, attempt: Attempt, tool: Tool, arguments: dict[str, Any], given: dict[str, Json]
+    ) -> Outcome:
+        node, options, idempotent = attempt.assignment.node, tool.options, tool.spec.idempotent
+        retry = 0 if not idempotent else options.retry if node.retry is None else node.retry
+        seconds = node.timeout or options.timeout or self._settings.toolbox.timeout_seconds
+        resolved = None if given == node.input else dump(given)
+        context, inputs = None, await self._inputs(attempt, tool)
+        if options.isolation:
+            started = attempt.start_message(idempotent, retry, resolved)
+            order = Order(
+                attempt.link.info.name, attempt.assignment, started, given, inputs, seconds
+            )
+            return await self._isolation().call(attempt, tool.spec.queue, order)
+        if tool.signature.context:
+            context = Context(attempt, self._settings, inputs, self._secrets)
+            arguments[tool.signature.context] = context
+        call = Call(tool, given, arguments, context, self._limits, self._secrets)
+        in_thread = call.in_thread
+        if self._spans:
+            self._spans.enter(attempt.assignment)
+            in_thread = partial(copy_context().run, in_thread)
+        if not tool.spec.threaded:
+            await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
+            return await call.outcome(asyncio.create_task(call.on_loop()), attempt, seconds)
+        async with self._threads.slots:  # until the start, a lost attempt costs nothing
+            await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
+            return await call.outcome(self._threads.run(in_thread), attempt, seconds)
+
+    async def _inputs(self, attempt: Attempt, tool: Tool) -> Json:
+        """The job's inputs, if the tool can read them. They may be large and far away."""
+        if not tool.signature.context or tool in self._toolbox.built_in:
+            return {}
+        return (await attempt.scope(("inputs",)))["inputs"]
+
+    def _isolation(self) -> "Caller":
+        if self._caller is None:
+            from pentabus.agents.isolation.caller import Caller
+
+            self._caller = Caller(self._settings, self._toolbox)
+        return self._caller
+
+
+def _claims(
+    node: Node, scope: dict[str, Json], tool: Tool | None, arguments: dict[str, Any], limits: Limits
+) -> list[Claim]:
+    """Return the locks of the node and of its tool, each once."""
+    if not node.locks and not (tool and (tool.options.locks or tool.options.concurrency)):
+        return []
+    claims = tool.claims(arguments) if tool else []
+    for lock in node.locks:
+        name = resolve(lock.name, scope, limits)
+        if type(name) not in (str, int) or name == "":
+            raise InputError(f"a lock's name must be text, but {lock.name} is {dump(name)[:40]}")
+        claims.append(Claim(str(name), lock.mode == "shared"))
+    merged: dict[str, Claim] = {}
+    for claim in claims:
+        merged.setdefault(claim.name, claim).shared &= claim.shared
+    return list(merged.values())

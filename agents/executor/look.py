@@ -1,0 +1,133 @@
+"""Look at a goal's files before its first turn, so that the Planner does not have to guess.
+
+It runs as the node `look#1`, on an Executor, since only those need to reach the workspace. It
+shows nothing that the agent's tools could not read without a person's approval.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import PurePosixPath
+
+from pentabus.agents.builtin.files.search import walk
+from pentabus.agents.builtin.files.workspace import Workspace
+from pentabus.agents.builtin.tables.preview import is_table, preview
+from pentabus.agents.findings import Findings, SeenFile
+from pentabus.agents.text import intent
+from pentabus.agents.text.words import rank, words
+from pentabus.agents.toolbox import Context, tool
+from pentabus.shared.errors import ToolError
+from pentabus.shared.limits import MIB
+from pentabus.shared.values import shorten
+
+MOST_FILES = 8
+MOST_ROWS = 40
+MOST_CHARACTERS = 16_000
+MOST_LISTED = 50
+
+_MOST_SEARCHED = 2000
+_MOST_UNNAMED = 4  # with no more tables than this, a goal that names none gets to see them all
+_LARGEST_UNNAMED = 8 * MIB
+_LONGEST_CELL = 200
+_PASSAGE = 400  # characters
+_MOST_PASSAGES = 3
+_SEARCHED_CHARACTERS = 1_000_000
+# A paragraph if that is short, else as many whole lines as fit, else a piece of a line.
+_PASSAGES = re.compile(
+    rf"(?s)\S.{{0,{_PASSAGE}}}?(?=\n\n|\Z)|\S.{{0,{_PASSAGE}}}(?=\n)|\S.{{0,{_PASSAGE}}}"
+)
+_URL = re.compile(r"\b\w{1,20}://\S+")
+_PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.\w{1,8}\b")
+# Of the words with a dot in them, only these are surely meant as files.
+_FILE = re.compile(
+    r".+\.(csv|tsv|xlsx?|ods|parquet|jsonl?|txt|md|ya?ml|toml|ini|xml|html|log|pdf|docx|py|sh|sql)",
+    re.IGNORECASE,
+)
+
+
+@tool(read_only=True, returns={"type": "object"})
+def look(text: str, tools: list[str], *, ctx: Context) -> Findings:
+    """Describe the files that `text` names, or else the workspace, as far as `tools` could."""
+    workspace, text = Workspace(ctx), _URL.sub(" ", text)
+    lists = "ls" in tools or "find" in tools
+    present: list[str] = []
+    if lists or "query" in tools:
+        with suppress(ToolError):
+            found = (name for name, _ in islice(walk(workspace, ".", "*"), _MOST_SEARCHED))
+            shown = (name for name in found if not re.search(r"(^|/)\.", name))
+            present = sorted((n for n in shown if lists or is_table(n)), key=lambda n: n.count("/"))
+    named, missing = _named(workspace, text, present)
+    tables = [name for name in present if is_table(name) and name not in named]
+    said = set(words(text))
+    likely = [name for name in tables if said >= set(words(PurePosixPath(name).stem) or [""])]
+    if missing and not named and not intent.creates(text, True):
+        likely = []  # the goal needs that file, and no other can stand in for it
+    elif not named and len(tables) <= _MOST_UNNAMED:
+        likely = tables
+    findings = Findings(looked=bool(tools), missing=missing[:MOST_FILES])
+    for name in [*named, *likely][:MOST_FILES]:
+        if seen := _see(workspace, name, name in named, tools, text):
+            findings.files.append(seen)
+    if not named:
+        others = [name for name in present if all(name != f.path for f in findings.files)]
+        findings.listed, findings.more = others[:MOST_LISTED], len(others) > MOST_LISTED
+    return findings
+
+
+def _named(workspace: Workspace, text: str, present: list[str]) -> tuple[list[str], list[str]]:
+    """Return the files that a text names: those that exist, and those that do not."""
+    named: dict[str, None] = {}
+    missing: dict[str, None] = {}
+    for name in present:  # a name with spaces cannot be told from the words around it
+        if " " in (last := PurePosixPath(name).name) and last in text:
+            named[name], text = None, text.replace(last, " ")
+    for path in islice(dict.fromkeys(_PATH.findall(text)), 10 * MOST_FILES):
+        try:
+            real = workspace.locate(path)
+            exists = real.is_file()
+        except (ToolError, OSError):
+            continue
+        if matches := [workspace.name(real)] if exists else list(_ending_in(path, present)):
+            named.update(dict.fromkeys(matches))
+        elif _FILE.fullmatch(path):
+            missing[path] = None
+    return list(named), list(missing)
+
+
+def _ending_in(path: str, present: list[str]) -> Iterator[str]:
+    return (name for name in present if f"/{name}".lower().endswith(f"/{path}".lower()))
+
+
+def _see(
+    workspace: Workspace, path: str, named: bool, tools: Collection[str], goal: str
+) -> SeenFile | None:
+    seen = SeenFile(path, named)
+    try:
+        if is_table(path) and ("query" in tools or "read_file" in tools):
+            if not named and workspace.file(path).stat().st_size > _LARGEST_UNNAMED:
+                return None
+            seen.tables = preview(workspace, path, MOST_ROWS)
+            for table in seen.tables:
+                table["rows"] = [[_cell(cell) for cell in row] for row in table["rows"]]
+        elif "read_file" in tools:
+            text = workspace.read(path)
+            seen.text, seen.characters = text[:MOST_CHARACTERS], len(text)
+            seen.passages = _passages(text, goal.replace(PurePosixPath(path).name, " "))
+    except ToolError as error:
+        seen.error = str(error)
+    return seen
+
+
+def _passages(text: str, goal: str) -> list[str]:
+    """Return the few passages of a long text that share the most telling words with the goal."""
+    if len(text) < 4 * _PASSAGE:
+        return []
+    passages = [found[0].strip() for found in _PASSAGES.finditer(text[:_SEARCHED_CHARACTERS])]
+    asked = set(words(goal))
+    best = (passages[at] for at in rank(goal, passages)[:_MOST_PASSAGES])
+    return [passage for passage in best if not asked.isdisjoint(words(passage))]
+
+
+def _cell(value: object) -> object:
+    return shorten(value, _LONGEST_CELL) if isinstance(value, str) else value

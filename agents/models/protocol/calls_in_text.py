@@ -1,0 +1,92 @@
+"""Find the tool calls that a server left in a reply's text, and keep them from the user."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+from pentabus.agents.models.protocol.tool_calls import ToolCall
+from pentabus.agents.models.text import json_values
+from pentabus.shared.errors import InputError
+from pentabus.shared.values import Json, dump
+
+# What opens a call: for SmolLM3 and Qwen, Granite, Mistral, and Llama.
+_MARKS = ("<tool_call>", "<|tool_call|>", "[TOOL_CALLS]", "<|python_tag|>")
+_MARK = re.compile("|".join(map(re.escape, _MARKS)))
+_BARE = ("[", "{", "```json")  # Granite's mark is a special token, which a server may drop
+_NAME = re.compile(r'\s*\[?\s*\{\s*"name"\s*:\s*"([^"]+)"')
+
+
+class WrittenCalls:
+    """Hold back what may be a call as it streams. With no tools on offer, nothing is one."""
+
+    def __init__(self, tools: Collection[str]) -> None:
+        self._tools = tools
+        self._held = ""
+        self._spoken = False
+        self._holding = False
+
+    def feed(self, piece: str) -> str:
+        """Return the text that is sure to be no call."""
+        if not self._tools:
+            return piece
+        self._held += piece
+        text, opening = self._held, self._held.lstrip()
+        self._holding = self._holding or (not self._spoken and opening.startswith(_BARE))
+        if self._holding or (not self._spoken and any(b.startswith(opening) for b in _BARE)):
+            return ""
+        if mark := _MARK.search(text):
+            self._holding, end = True, mark.start()
+        else:
+            begun = (n for mark in _MARKS for n in range(len(mark)) if text.endswith(mark[:n]))
+            end = len(text) - max(begun)
+        self._held, self._spoken = text[end:], self._spoken or end > 0
+        return text[:end]
+
+    def finish(self) -> tuple[str, list[ToolCall]]:
+        """Return what was held back, as text and calls."""
+        before, *marked = _MARK.split(self._held)
+        if calls := [call for part in marked for call in _marked(part)]:
+            return before, calls
+        if not self._spoken and (calls := self._bare(before)):
+            return "", calls
+        return self._held, []
+
+    def _bare(self, text: str) -> list[ToolCall]:
+        """With no mark, JSON may be the answer itself. So all of it must have a call's form."""
+        with suppress(InputError):
+            entries = _entries(text)
+            if all(map(self._is_call, entries)):
+                return [_call(entry) for entry in entries]
+        named = _NAME.match(text)
+        if named and named[1] in self._tools and '"arguments"' in text:
+            return _marked(text)
+        return []
+
+    def _is_call(self, entry: Json) -> bool:
+        if not _is_named(entry):
+            return False
+        keys = entry.keys() - {"name", "id", "type"}
+        return keys == {"arguments"} or (keys == {"parameters"} and entry["name"] in self._tools)
+
+
+def _marked(text: str) -> list[ToolCall]:
+    text = text.partition("</tool_call>")[0]
+    try:
+        return [_call(entry) for entry in _entries(text) if _is_named(entry)]
+    except InputError:  # as a call with broken arguments, the model gets to hear of it
+        named = _NAME.match(text)
+        return [ToolCall(named[1], text.strip())] if named else []
+
+
+def _entries(text: str) -> list[Json]:
+    lists = [value if isinstance(value, list) else [value] for value in json_values(text)]
+    return [entry for entries in lists for entry in entries]
+
+
+def _is_named(entry: Json) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("name"), str)
+
+
+def _call(entry: dict[str, Json]) -> ToolCall:
+    given = entry.get("arguments", entry.get("parameters"))
+    return ToolCall(entry["name"], given if isinstance(given, str) else dump(given))

@@ -1,0 +1,111 @@
+"""OpenAI's Responses API, translated from and to the chat protocol that all else here speaks."""
+
+from collections.abc import Iterator
+
+from pentabus.agents.models.faults import Fault
+from pentabus.agents.models.protocol.reasoning import ITEMS, unpacked
+from pentabus.shared.values import Json
+
+_LEAST_OUTPUT = 16  # it refuses a lower cap
+_WORDS = {
+    "response.output_text.delta": "content",
+    "response.refusal.delta": "refusal",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+}
+_ENDS = ("response.completed", "response.incomplete", "response.failed")
+_FINISHES = {"max_output_tokens": "length", "content_filter": "content_filter"}
+_COUNTS = {
+    "input_tokens": "prompt_tokens",
+    "output_tokens": "completion_tokens",
+    "input_tokens_details": "prompt_tokens_details",
+    "output_tokens_details": "completion_tokens_details",
+}
+
+
+def request(chat: dict[str, Json], limit_field: str, thoughts: bool) -> dict[str, Json]:
+    """The server is to keep nothing, so reasoning comes encrypted and goes back that way."""
+    body = {"store": False, **chat}
+    body.pop("stream_options", None)
+    body["input"] = [item for message in body.pop("messages") for item in _items(message, thoughts)]
+    body["max_output_tokens"] = max(body.pop(limit_field), _LEAST_OUTPUT)
+    if "tools" in body:
+        body["tools"] = [_flat(tool, "function") for tool in body["tools"]]
+        if thoughts:
+            body.setdefault("include", ["reasoning.encrypted_content"])
+    if effort := body.pop("reasoning_effort", None):
+        body["reasoning"] = {"effort": effort, **body.get("reasoning", {})}
+    if form := body.pop("response_format", None):
+        body["text"] = {"format": _flat(form, "json_schema"), **body.get("text", {})}
+    return body
+
+
+def _flat(wrapped: dict[str, Json], kind: str) -> dict[str, Json]:
+    """Schemas are strict by default here, which would make every optional field required."""
+    return {"type": kind, "strict": False, **wrapped[kind]} if kind in wrapped else wrapped
+
+
+def _items(message: dict[str, Json], thoughts: bool) -> Iterator[dict[str, Json]]:
+    message, carried = unpacked(message)
+    role, text = message["role"], message["content"]
+    if role == "tool":
+        yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": text}
+        return
+    if not message.get("tool_calls"):
+        yield {"role": role, "content": text}
+        return
+    parts = [{"type": "output_text", "text": text, "annotations": []}]
+    made = {"message": {"type": "message", "role": role, "content": parts}} if text else {}
+    for call in message["tool_calls"]:
+        made[call["id"]] = {"type": "function_call", "call_id": call["id"], **call["function"]}
+    # Reasoning must be followed by the item that followed it then, under the same id.
+    for item in carried.get(ITEMS, ()) if thoughts else ():
+        if item.get("encrypted_content"):
+            yield item
+        elif (key := item.get("call_id", item["type"])) in made:
+            yield item | made.pop(key)
+    yield from made.values()
+
+
+def chunks(data: Json, whole: bool) -> Iterator[dict[str, Json]]:
+    """Translate one event of a stream, or a whole response."""
+    if whole:
+        for item in data["output"]:
+            for part in item.get("content") or () if item["type"] == "message" else ():
+                yield _delta({"content": part.get("text"), "refusal": part.get("refusal")})
+            yield _finished(item)
+        yield _ending(data)
+    elif (kind := data["type"]) in _WORDS:
+        yield _delta({_WORDS[kind]: data["delta"]})
+    elif kind == "response.function_call_arguments.delta":
+        yield {"busy": True}
+    elif kind == "response.output_item.done":
+        yield _finished(data["item"])
+    elif kind in _ENDS:
+        yield _ending(data["response"])
+    elif kind == "error":
+        raise Fault.in_stream(data)
+
+
+def _finished(item: dict[str, Json]) -> dict[str, Json]:
+    if item["type"] == "reasoning":
+        return {"output_item": {key: value for key, value in item.items() if key != "status"}}
+    kept = {key: item[key] for key in ("type", "id", "call_id", "phase") if item.get(key)}
+    if item["type"] != "function_call":
+        return {"output_item": kept}
+    function = {"name": item["name"], "arguments": item["arguments"]}
+    piece = {"id": item["call_id"], "function": function}
+    return _delta({"tool_calls": [piece]}) | {"output_item": kept}
+
+
+def _ending(response: dict[str, Json]) -> dict[str, Json]:
+    if response.get("status") == "failed":
+        raise Fault.in_stream(response.get("error"))
+    details = response.get("incomplete_details")
+    finish = _FINISHES.get(details.get("reason"), "error") if details else "stop"
+    usage = {_COUNTS.get(key, key): count for key, count in (response.get("usage") or {}).items()}
+    return {"choices": [{"finish_reason": finish}], "usage": usage}
+
+
+def _delta(words: dict[str, Json]) -> dict[str, Json]:
+    return {"choices": [{"delta": words}]}

@@ -1,0 +1,176 @@
+"""One HTTP request to a model, under our own deadlines. Only this module imports the SDK."""
+
+import asyncio
+import re
+import ssl
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from email.utils import parsedate_to_datetime
+from functools import cache
+
+import httpx2
+import openai
+
+from pentabus.agents.models.faults import Fault
+from pentabus.agents.models.protocol import responses
+from pentabus.agents.models.protocol.reasoning import DETAILS, unpacked
+from pentabus.agents.models.protocol.reply import Chunk, Reader, Reply
+from pentabus.agents.models.providers.quirks import BROKEN_OFF, MISCALLED, Dialect, address_of
+from pentabus.shared.settings import ModelSettings
+from pentabus.shared.values import Json, load
+
+__all__ = ["Reply", "exchange"]
+
+_CONNECT_SECONDS = 10
+
+
+async def exchange(
+    dialect: Dialect,
+    restart: Callable[[], bool],
+    model: ModelSettings,
+    body: dict[str, Json],
+    hear: Callable[[str], Awaitable[None]],
+    most_bytes: int,
+) -> Reply:
+    """Send `body`, pass the reply's text to `hear` as it comes, and return it or raise a Fault."""
+    clock = asyncio.get_running_loop().time
+    end = clock() + model.timeout_seconds
+    setting, due = "first_token_seconds", clock() + model.first_token_seconds
+    reader = Reader(body.get("tools", []), dialect.opens_in_thought)
+    async with aclosing(_chunks(model, dialect, body)) as chunks:
+        while True:
+            try:
+                # The SDK's timeout is per read, so keep-alives would extend it for ever.
+                async with asyncio.timeout_at(min(end, due) if body["stream"] else end):
+                    chunk = await anext(chunks, None)
+            except TimeoutError:
+                if reader.finish:
+                    break
+                if end <= due or not body["stream"]:
+                    setting = "timeout_seconds"
+                waited = f"timed out after {getattr(model, setting):g} s (setting {setting})"
+                raise Fault(waited, "down" if setting == "timeout_seconds" else "passing") from None
+            except Fault as fault:
+                if fault.kind != "mistake":
+                    raise
+                return Reply(fault.text, MISCALLED, None, fault.text, [], "")
+            if chunk is None:
+                break
+            size, retracted = reader.size, reader.thoughts.retracted
+            spoken = reader.feed(chunk)
+            if reader.size > most_bytes:
+                raise Fault("sent too much (setting limits.output_bytes)", "final")
+            if reader.thoughts.retracted and not retracted:
+                model.learnt["opens_in_thought"] = True
+                if not restart():
+                    raise Fault("began with reasoning that was taken for its reply", "final")
+            if spoken:
+                await hear(spoken)
+            if reader.size > size or chunk.busy:
+                setting, due = "stall_seconds", clock() + model.stall_seconds
+    if reader.finish in BROKEN_OFF:
+        raise Fault(f'broke off its reply with the finish_reason "{reader.finish}"', "passing")
+    if not (reader.finish or reader.counted):  # usage comes last, so it too marks the end
+        raise Fault("broke off its reply before a finish_reason", "passing")
+    spoken, reply = reader.close()
+    if spoken:
+        await hear(spoken)
+    return reply
+
+
+async def _chunks(
+    model: ModelSettings, dialect: Dialect, body: dict[str, Json]
+) -> AsyncGenerator[Chunk]:
+    address, key = address_of(model), (model.api_key or "").strip()
+    if dialect.api == "responses":
+        url, route = re.sub(r"(?<=/openai)/deployments/[^/]+$", "", address.url), "/responses"
+        body = responses.request(body, dialect.limit_field, dialect.takes_thoughts)
+    else:
+        url, route = address.url, "/chat/completions"
+        body = body | {"messages": [_with_details(m, dialect) for m in body["messages"]]}
+    # A client for each call: a shared pool slows down with hundreds of streams open.
+    client = openai.AsyncOpenAI(
+        base_url=url,
+        api_key=key or "none",
+        default_query=address.query,
+        default_headers={"api-key": key} if address.azure and key else None,
+        max_retries=0,
+        timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+        http_client=openai.DefaultAsyncHttpxClient(verify=_certificates()),
+    )
+    answered = False
+    try:
+        async with client:
+            stream = await client.post(
+                route,
+                body=body,
+                cast_to=object,
+                stream=True,
+                stream_cls=openai.AsyncStream[object],
+            )
+            answered = True
+            async with stream:
+                if "json" in stream.response.headers.get("content-type", ""):
+                    for chunk in _checked(load(await stream.response.aread()), dialect, whole=True):
+                        yield chunk
+                    return
+                empty = True
+                async for data in stream:
+                    empty = False
+                    for chunk in _checked(data, dialect, whole=False):
+                        yield chunk
+                if empty and "event-stream" not in stream.response.headers.get("content-type", ""):
+                    raise Fault("sent no chat completion; check base_url", "down", worked=False)
+    except openai.APIStatusError as error:
+        wait = _retry_after(error.response.headers)
+        raise Fault.refusal(error.status_code, error.body, wait) from None
+    except (openai.APIConnectionError, httpx2.HTTPError) as error:
+        cause = error.__cause__ or error
+        sent = answered or not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+        what = "broke off its reply" if sent else "cannot be reached"
+        advice = "" if sent else "; start the server, or check its base_url"
+        text = f"{what}: {str(cause) or type(cause).__name__}{advice}"
+        raise Fault(text, "passing", sent) from None
+    except openai.APIError as error:
+        raise Fault.in_stream(error.body) from None
+    except ValueError:
+        if not answered:
+            raise Fault("cannot be called; check base_url and api_key", "down", False) from None
+        raise Fault("sent something that is not a chat completion", "passing") from None
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading them is most of what a new client costs."""
+    return httpx2.create_ssl_context()
+
+
+def _with_details(message: dict[str, Json], dialect: Dialect) -> dict[str, Json]:
+    message, carried = unpacked(message)
+    wanted = dialect.takes_thoughts and DETAILS in carried
+    return message | {DETAILS: carried[DETAILS]} if wanted else message
+
+
+def _checked(data: Json, dialect: Dialect, whole: bool) -> list[Chunk]:
+    if isinstance(data, list) and data:  # Gemini's errors
+        data = data[0]
+    needed = "choices" if dialect.api == "chat" else "status"
+    if isinstance(data, dict) and (data.get("error") or (whole and not data.get(needed))):
+        raise Fault.refusal(200, data, None) if whole else Fault.in_stream(data)
+    if dialect.api == "chat":
+        return [Chunk.model_validate(data)]
+    try:
+        return [Chunk.model_validate(chunk) for chunk in responses.chunks(data, whole)]
+    except (LookupError, TypeError, AttributeError):
+        raise Fault("sent something that is not of the Responses API", "passing") from None
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    with suppress(ValueError, KeyError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(ValueError, KeyError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(ValueError, KeyError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,88 @@
+"""Choose the built-in tools that a goal has a use for.
+
+Each tool on offer costs tokens, and is a wrong turn that a small model may take. One that is left
+out is still allowed.
+"""
+
+import re
+from dataclasses import replace
+
+from pentabus.agents.planner.context.result_tables import result_tables
+from pentabus.agents.planner.state import Situation
+from pentabus.agents.text import intent
+from pentabus.shared.catalog import Catalog, ToolSpec
+
+_TABLE = re.compile(r"\.(csv|tsv|xlsx?|ods|parquet|jsonl)\b", re.IGNORECASE)
+_ARITHMETIC = re.compile(
+    r"\d ?[+*/×^%]|\d - \d|\b(calculate|compute|times|divided|percent)\b", re.I
+)
+_CUES = {
+    "ask": r"\b(summari[sz]e|translate|classify|each|every)\b",
+    "ask_human": r"\b(ask|check with|confirm with) (me|us|the user|a person|a human)\b",
+    "csv_stats": r"\b(statistics|stats)\b",
+    "http_request": r"https?://",
+    "ls": r"\b(folders?|director(y|ies))\b",
+    "read_feed": r"\b(feeds?|rss|atom)\b",
+    "read_url": r"https?://|\bwww\.|\bweb(site|page)?\b",
+    "recall": r"\b(remember|recall|memory|memories)\b",
+    "remember": r"\b(remember|memori[sz]e)\b",
+    "template": r"\b(template|jinja)\b",
+}
+# Arguments that are there for written plans. A model is not shown them.
+_UNSHOWN = {
+    "ask": ("model", "max_tokens"),
+    "compute": ("values", "true_division"),
+    "query": ("tables",),
+    "write_file": ("format",),
+}
+
+
+def relevant(situation: Situation) -> Catalog:
+    """Return all of the user's own tools, and the built-in ones that the goal may need."""
+    catalog, findings = situation.catalog, situation.findings
+    text = "\n".join([*situation.instructions(with_tools=False), situation.request_text])
+    own = any(not tool.built_in for tool in catalog.values())
+    paths = [file.path for file in findings.files] + findings.listed
+    texts = [path for path in paths if not _TABLE.search(path)]
+    unread = bool(set(texts) & {*situation.files.unread, *findings.listed}) or findings.more
+    named = any(file.named for file in findings.files)
+    about_files = named or not own or bool(findings.missing or re.search(r"(?i)\bfiles?\b", text))
+    creates = about_files and intent.creates(text, bool(findings.missing))
+    changes = about_files and intent.changes(text, named and bool(texts))
+    if findings.missing and not (creates or named):  # no other file can stand in for that one
+        paths, unread = [], False
+    tables = any(map(_TABLE.search, paths)) or (not findings.looked and bool(_TABLE.search(text)))
+    queries = "query" in catalog and (tables or bool(result_tables(situation)))
+    reckons = bool(_ARITHMETIC.search(text)) or is_open(situation)
+    wanted = {name: bool(re.search(cue, text, re.IGNORECASE)) for name, cue in _CUES.items()}
+    wanted |= {
+        "append_file": changes and named,
+        "ask": wanted["ask"] and (unread or wanted["read_url"]),
+        "compute": (reckons or situation.memo.must_call) and not queries,
+        "csv_stats": tables and (wanted["csv_stats"] or not queries),
+        "edit_file": changes and (bool(paths) or not findings.looked),
+        "find": findings.more,
+        "grep": unread,
+        "query": queries,
+        "read_file": unread or (tables and not queries) or not findings.looked,
+        "write_file": creates or (changes and not named),
+    }
+    chosen = {*situation.agent.tools, *(situation.snapshot.spec.tools or ()), *situation.memo.found}
+    chosen.update(call.tool for turn in situation.turns for call in turn.calls)
+    return {
+        name: _short(tool) if tool.built_in else tool
+        for name, tool in catalog.items()
+        if not tool.built_in or name in chosen or wanted.get(name, True)
+    }
+
+
+def is_open(situation: Situation) -> bool:
+    """Say whether nothing shows what the goal is about: it names no file, and fits no own tool."""
+    own = any(not tool.built_in for tool in situation.catalog.values())
+    return not (own or situation.findings.files or situation.findings.missing)
+
+
+def _short(tool: ToolSpec) -> ToolSpec:
+    given, unshown = tool.parameters.get("properties", {}), _UNSHOWN.get(tool.name, ())
+    properties = {name: schema for name, schema in given.items() if name not in unshown}
+    return replace(tool, parameters=tool.parameters | {"properties": properties})

@@ -1,0 +1,39 @@
+"""Let `query` read the records that an earlier call returned, as a table named by the call's id.
+
+Models write SQL far better than they add up a list in their heads.
+"""
+
+import re
+
+from pentabus.agents.planner.state import Situation
+from pentabus.shared.values import Json, load
+
+_MOST_LABELS = 6
+
+
+def result_tables(situation: Situation) -> dict[str, list[str]]:
+    """Return the columns of each result that is several records with a number in them."""
+    query = situation.catalog.get("query")
+    if not (query and query.built_in and situation.plans):
+        return {}
+    tables = {}
+    for id, node in situation.snapshot.planned(situation.owner).items():
+        rows = load(node.output) if node.output and node.output.startswith("[{") else []
+        records = len(rows) > 1 and all(isinstance(row, dict) for row in rows)
+        if records and any(type(value) in (int, float) for value in rows[0].values()):
+            tables[id] = [_column(name, rows) for name in rows[0]]
+    return tables
+
+
+def _column(name: str, rows: list[dict[str, Json]]) -> str:
+    """Name a column, with its values if it has only a few labels."""
+    values = dict.fromkeys(repr(row.get(name)) for row in rows if isinstance(row.get(name), str))
+    few = 0 < len(values) <= min(_MOST_LABELS, len(rows) // 2) and max(map(len, values)) < 40
+    return f"{name} ({' or '.join(values)})" if few else name
+
+
+def with_results(arguments: dict[str, Json], tables: dict[str, list[str]]) -> dict[str, Json]:
+    """Hand a call of `query` the results that its SQL names."""
+    named = set(re.findall(r"\w+", str(arguments.get("sql"))))
+    used = {id: f"${{{{ {id} }}}}" for id in tables if id in named}
+    return {"tables": used, **arguments} if used else arguments

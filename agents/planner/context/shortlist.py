@@ -1,0 +1,41 @@
+"""Of many tools, the few that fit the goal and the window."""
+
+from collections.abc import Callable
+
+from pentabus.agents.planner.context.relevance import relevant
+from pentabus.agents.planner.state import Situation
+from pentabus.agents.text.words import rank
+from pentabus.shared.catalog import Catalog, ToolSpec
+
+
+def shortlist(situation: Situation, cost: Callable[[ToolSpec], int]) -> Catalog:
+    """Return the tools to offer, by name. `cost` gives the tokens that describing one takes."""
+    catalog, most = relevant(situation), situation.agent.max_tools
+    tokens = situation.room * 3 // 5
+    if len(catalog) <= most and sum(map(cost, catalog.values())) <= tokens:
+        return _ordered(catalog)
+    spoken = [turn.user for turn in situation.earlier[-1:] + situation.turns[-1:]]
+    best = best_for(" ".join([situation.goal, *spoken]), catalog)
+    used = [call.tool for turn in reversed(situation.turns[-5:]) for call in turn.calls]
+    built_in = [name for name, tool in catalog.items() if tool.built_in]
+    chosen: dict[str, ToolSpec] = {}
+    tokens = situation.room * 2 // 5
+    for name in dict.fromkeys([*situation.memo.found, *best[:3], *used, *built_in, *best]):
+        if name in catalog and len(chosen) < most and (not chosen or cost(catalog[name]) <= tokens):
+            chosen[name] = catalog[name]
+            tokens -= cost(catalog[name])
+    return _ordered(chosen)
+
+
+def _ordered(tools: Catalog) -> Catalog:
+    """The built-in tools come last, since they change with the goal and a server caches a start."""
+    return dict(sorted(tools.items(), key=lambda pair: (pair[1].built_in, pair[0])))
+
+
+def best_for(query: str, catalog: Catalog) -> list[str]:
+    names = sorted(catalog)
+    texts = [
+        f"{name} {name} {tool.description} {' '.join(tool.parameters.get('properties', ()))}"
+        for name, tool in sorted(catalog.items())
+    ]
+    return [names[at] for at in rank(query, texts)]

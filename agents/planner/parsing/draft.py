@@ -1,0 +1,160 @@
+"""A plan as the model writes it: nodes that can start early, then the checked whole."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pentabus.agents.models.deltas import ReplyDeltas
+from pentabus.agents.planner import calls
+from pentabus.agents.planner.context.result_tables import result_tables, with_results
+from pentabus.agents.planner.parsing import steps
+from pentabus.agents.planner.parsing.decision import Decision, Namer, find_decision, named_apart
+from pentabus.agents.planner.parsing.stream import NodeStream
+from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.turns import Observation
+from pentabus.shared import references
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.graph import check_plan
+from pentabus.shared.plan import Node
+from pentabus.shared.schema import Strict, validate
+from pentabus.shared.values import Json, dump, load, nests_deeper
+
+_BARE_REFERENCE = re.compile(r"(?<!\$)\{\{ ?(\w+)[\w.\[\]]* ?\}\}")
+_MOST_EARLY_NODES = 200  # each costs a round trip, and a check against those before it
+
+
+@dataclass(slots=True)
+class Plan:
+    """A model's decision, with its calls as checked nodes."""
+
+    decision: Decision
+    nodes: list[Node] = field(default_factory=list)  # those that are to run
+    result: str | None = None  # the id of the last call
+    tools: list[str] = field(default_factory=list)  # of all its calls, whether they run or not
+    search: Observation | None = None  # a call of find_tools, which the Planner answers itself
+
+
+class _Nodes(Strict):
+    nodes: list[Node]
+
+
+class Draft(ReplyDeltas):
+    def __init__(self, situation: Situation, early: bool) -> None:
+        super().__init__(situation.attempt)
+        self.added: dict[str, Node] = {}
+        planned = situation.snapshot.planned(situation.owner).values()
+        self.finished = {
+            node.definition.node.id: node.definition.node
+            for node in sorted(planned, key=lambda node: node.definition.order)
+            if node.state.status == "done"
+        }
+        self._catalog = situation.catalog
+        self._goal = situation.goal
+        self._tables = result_tables(situation)
+        self._limits = situation.settings.limits
+        self._inputs = load(situation.snapshot.inputs)
+        self._most_early = _MOST_EARLY_NODES if early else 0
+        self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
+
+    async def hear(self, text: str) -> None:
+        await super().hear(text)
+        if self._stream.ended or len(self.added) >= self._most_early:
+            return
+        objects = self._stream.feed(text)
+        if self._stream.ended:  # the whole plan is here, and can still go back for repair
+            return
+        ready = []
+        for node in filter(None, map(self._early, objects[:_MOST_EARLY_NODES])):
+            self.added[node.id] = node
+            ready.append(node)
+        if ready:
+            await self._attempt.add_nodes(ready)
+
+    def restart(self) -> bool:
+        self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
+        return super().restart() and not self.added
+
+    def read(self, text: str) -> Plan:
+        """Return what a text asks for, or raise an InputError with its fault."""
+        decision = find_decision(text)
+        if not self.added and (search := calls.search_in(decision.calls, self._catalog)):
+            return Plan(decision, search=search)
+        listed = named_apart(self._nodes(decision.calls, Namer(self.finished, self._mend)))
+        if decision.goes_on:
+            nodes = steps.new_calls(listed, self.finished, self._catalog)
+        else:
+            nodes = [node for node in listed if node != self.finished.get(node.id)]
+        check_plan(nodes, self._catalog, finished=self.finished)
+        by_id = self.finished | {node.id: node for node in nodes}
+        for node in nodes:
+            self._check_references(node, by_id)
+        if changed := [name for name, node in self.added.items() if by_id.get(name) != node]:
+            raise InputError(f'node "{changed[0]}" was started, and is not in the final plan')
+        tools = [node.action for node in listed if node.action]
+        if decision.goes_on:
+            nodes = listed = steps.reads_first(nodes, self._catalog)
+        return Plan(decision, nodes, listed[-1].id if listed else None, tools)
+
+    def _mend(self, tool: str, arguments: Json) -> Json:
+        arguments = calls.mended(tool, arguments, self._catalog)
+        if tool != "template" and "{{" not in self._goal:
+            arguments = _with_dollars(arguments, self.finished)
+        queries = tool == "query" and isinstance(arguments, dict)
+        return with_results(arguments, self._tables) if queries else arguments
+
+    def _nodes(self, values: Sequence[Json], namer: Namer) -> list[Node]:
+        limits = self._limits
+        if len(values) > limits.nodes:
+            raise InputError(limits.exceeded(f"it has {len(values):,} nodes", "nodes"))
+        if nests_deeper(values, limits.nesting):
+            raise InputError(limits.exceeded("it nests too deeply", "nesting"))
+        values = [namer.as_node(value) for value in values]
+        return validate(_Nodes, {"nodes": values}).nodes
+
+    def _early(self, value: Json) -> Node | None:
+        """Return the node if running it can do no harm, whatever the rest of the plan says."""
+        if not self._most_early:
+            return None
+        known = self.finished | self.added
+        try:
+            [node] = self._nodes([load(dump(value))], self._namer)
+            [step] = check_plan([node], self._catalog, finished=known)
+            self._check_references(node, known)
+        except (InputError, ValueError):
+            self._most_early = 0  # its id may yet change, and with it what later nodes refer to
+            return None
+        if node.action in steps.WRITERS:
+            self._most_early = 0
+        if node.action is None or node.save_as or node.approval or "vars" in step.uses:
+            return None
+        return node if self._catalog[node.action].read_only else None
+
+    def _check_references(self, node: Node, nodes: Mapping[str, Node]) -> None:
+        """Refuse a key that surely will not be there: a repair is cheaper than a replan."""
+        for reference in references.find([node.input, node.for_each]):
+            if reference.name == "inputs" and node.when is None:
+                try:
+                    reference.follow({"inputs": self._inputs})
+                except InputError as error:
+                    raise InputError(f'node "{node.id}": {error}') from None
+            source = nodes.get(reference.name)
+            if not reference.steps or not source or source.for_each is not None:
+                continue
+            tool = self._catalog.get(source.action or "")
+            returns = (tool and tool.returns) or {}
+            key, keys = reference.steps[0], returns.get("properties", {})
+            closed = keys and not returns.get("additionalProperties")
+            if returns.get("type") in ("string", "number", "integer", "boolean"):
+                fault = f"a {returns['type']}, with no parts; write ${{{{ {source.id} }}}}"
+            elif closed and key not in keys:
+                fault = f'no key "{key}"{suggest(str(key), keys)}'
+            else:
+                continue
+            raise InputError(f'node "{node.id}": {reference}: {source.action} returns {fault}')
+
+
+def _with_dollars(arguments: Json, ids: Collection[str]) -> Json:
+    """Take `{{ a }}` for the reference `${{ a }}`, if `a` is a call that has finished."""
+    text = dump(arguments)
+    mended = _BARE_REFERENCE.sub(lambda found: "$" * (found[1] in ids) + found[0], text)
+    return arguments if mended == text else load(mended)

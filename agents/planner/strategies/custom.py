@@ -1,0 +1,69 @@
+"""A strategy of the user's own: one `decide(context, tools)`, called once for each turn."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pentabus.agents.models.question import answer
+from pentabus.agents.planner import calls
+from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.strategies.react import replied
+from pentabus.agents.planner.turns import Observation, Turn
+from pentabus.shared.errors import SettingsError
+from pentabus.shared.messages import Failed, Outcome
+from pentabus.shared.values import Json, dump, load, shorten
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    tool: str
+    arguments: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    output: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Escalate:
+    reason: str
+
+
+class TurnContext:
+    """It is read afresh from the job for each turn, so `decide` needs no state of its own."""
+
+    def __init__(self, situation: Situation) -> None:
+        self.goal = situation.goal
+        self.inputs = situation.inputs
+        self.step = situation.group.steps
+        self.calls = [call for turn in situation.turns for call in turn.calls]
+        self.feedback: str | None = situation.request.get("feedback")
+        self.memories = situation.memories
+        self.conversation = [(turn.user, turn.text) for turn in situation.earlier]
+        self._situation = situation
+
+    async def ask(self, prompt: str, schema: dict[str, Json] | None = None) -> Json:
+        """Ask the agent's model, within the job's budget, for text or a value that fits."""
+        own = self._situation
+        return await answer(own.attempt, own.settings, prompt, schema, own.agent.model, None)
+
+
+async def turn(situation: Situation, decide: Callable[..., Any]) -> Outcome:
+    decision = await asyncio.to_thread(decide, TurnContext(situation), situation.catalog)
+    if inspect.isawaitable(decision):
+        decision = await decision
+    if isinstance(decision, Reply):
+        return replied(situation, decision.output)
+    if isinstance(decision, Escalate):
+        return Failed(decision.reason, cause="escalated")
+    listed = decision if isinstance(decision, list | tuple) else [decision]
+    if not listed or not all(isinstance(call, Call) for call in listed):
+        raise SettingsError(
+            f"{situation.agent.strategy} must return a Call, a list of them, a Reply or an "
+            f"Escalate, not {shorten(repr(decision), 80)}"
+        )
+    made = [Observation("", call.tool, load(dump(call.arguments))) for call in listed]
+    return calls.expand(situation, Turn(calls=made))
