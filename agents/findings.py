@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import LOOK, ROOT, Snapshot
 from pentabus.shared.values import Json
-from pentabus.shared.wire import Codec
 
 
 @dataclass(slots=True)

@@ -9,10 +9,10 @@ from pentabus.agents.builtin.remember import recall, remember
 from pentabus.agents.isolation import import_paths
 from pentabus.agents.toolbox import Tool, Toolbox, import_object
 from pentabus.agents.worker import Worker
-from pentabus.shared.bus import process_name
 from pentabus.shared.catalog import ISOLATED, ToolSpec, threads_of
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Private, Role, WorkerInfo
+from pentabus.shared.redis.bus import process_name
 from pentabus.shared.settings import RoleSettings, Settings
 
 

@@ -10,9 +10,9 @@ from pentabus.shared.jobs import parse_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
 from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
+from pentabus.shared.plans.schedules import Draft, draft
+from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.records import PRIVATE
-from pentabus.shared.schedules import Draft, draft
-from pentabus.shared.schema import validate
 from pentabus.shared.values import Json, dump, load, shorten
 
 Verdict: TypeAlias = Literal["approve", "reject", "answer"]

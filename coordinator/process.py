@@ -14,12 +14,12 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.storage.intake import Arrival, Intake
 from pentabus.coordinator.storage.store import DeposedError, Store
 from pentabus.coordinator.storage.writes import commands_for, spread
-from pentabus.shared.bus import PRIVATE_LEADER, process_name, read_catalog
-from pentabus.shared.connection import Connection, Entry, log
 from pentabus.shared.errors import BusError, describe
 from pentabus.shared.events import Event
 from pentabus.shared.messages import MESSAGES, Failed, Message, Report
-from pentabus.shared.schedules import declared
+from pentabus.shared.plans.schedules import declared
+from pentabus.shared.redis.bus import PRIVATE_LEADER, process_name, read_catalog
+from pentabus.shared.redis.connection import Connection, Entry, log
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
 

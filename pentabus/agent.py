@@ -23,9 +23,9 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.jobs import parse_job, read_job
 from pentabus.shared.plan import Job
-from pentabus.shared.portal import Portal
+from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.result import Result
-from pentabus.shared.schema import validate
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, dump, kind_of, load
 from pentabus.trust import settle

@@ -10,7 +10,7 @@ from pentabus.shared.catalog import Catalog
 from pentabus.shared.events import Event
 from pentabus.shared.messages import WorkerInfo
 from pentabus.shared.plan import Node
-from pentabus.shared.portal import Portal
+from pentabus.shared.plumbing.background_loop import Portal
 from pentabus.shared.records import Schedule
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings

@@ -8,20 +8,20 @@ from typing import Self, TypeAlias
 
 from pentabus.endings import Endings
 from pentabus.handle import AsyncJob
-from pentabus.shared import bus
-from pentabus.shared.batcher import Batcher
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.configuration import load_settings
-from pentabus.shared.connection import Connection, Word
 from pentabus.shared.errors import BusError, InputError, UnknownJobError
 from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.jobs import check_job, read_job, take_job
 from pentabus.shared.messages import Private, WorkerInfo
 from pentabus.shared.plan import JOB_ID
 from pentabus.shared.plan import Job as JobSpec
+from pentabus.shared.plans.schedules import draft
+from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import PRIVATE, Schedule, summary
+from pentabus.shared.redis import bus
+from pentabus.shared.redis.connection import Connection, Word
 from pentabus.shared.result import Result
-from pentabus.shared.schedules import draft
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump, load
 

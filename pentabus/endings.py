@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from pentabus.shared.connection import Connection
+from pentabus.shared.redis.connection import Connection
 
 
 class Endings:

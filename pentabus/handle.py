@@ -8,15 +8,15 @@ from getpass import getuser
 from typing import TYPE_CHECKING
 
 from pentabus.coordinator.inbox import Refuse, Submit, parse_entry
-from pentabus.shared import bus
-from pentabus.shared.connection import Word
 from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
 from pentabus.shared.exchanges import Exchange
-from pentabus.shared.graph import in_turns
 from pentabus.shared.messages import Private
 from pentabus.shared.plan import Node
+from pentabus.shared.plans.graph import in_turns
 from pentabus.shared.records import PRIVATE, JobRecord, Snapshot
+from pentabus.shared.redis import bus
+from pentabus.shared.redis.connection import Word
 from pentabus.shared.result import Result
 from pentabus.shared.values import dump
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import TypeAlias
 
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.references import is_reference
+from pentabus.shared.plans.references import is_reference
 from pentabus.shared.values import Json, dump, kind_of, shorten
 
 ISOLATED = "isolated"  # the queue of isolated tools, which must not hold up the others

@@ -8,7 +8,7 @@ from pathlib import Path
 from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.limits import Limits
-from pentabus.shared.schema import validate
+from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import ModelSettings, RedisSettings, Settings
 from pentabus.shared.values import Json
 

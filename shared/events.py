@@ -11,8 +11,8 @@ webhook.queued  fleet.status  fleet.notice
 
 from dataclasses import dataclass
 
+from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.values import Json
-from pentabus.shared.wire import Codec
 
 ENDINGS = frozenset({"job.done", "job.failed", "job.cancelled", "job.escalated"})
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from pentabus.shared.messages import Usage
+from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.values import Json
-from pentabus.shared.wire import Codec
 
 
 @dataclass(slots=True)

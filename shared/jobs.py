@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pentabus.shared import references
 from pentabus.shared.catalog import Catalog, check_call, narrow, unknown_tool
 from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError
-from pentabus.shared.graph import ALWAYS, Reads, Step, check_names, check_plan
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Claim
 from pentabus.shared.plan import Job, Node
-from pentabus.shared.schema import validate
+from pentabus.shared.plans import references
+from pentabus.shared.plans.graph import ALWAYS, Reads, Step, check_names, check_plan
+from pentabus.shared.plumbing.codec import in_bulk
+from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.values import Json, JsonText, dump
-from pentabus.shared.wire import in_bulk
 
 if TYPE_CHECKING:
     from pentabus.shared.settings import Settings

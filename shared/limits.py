@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from pentabus.shared.schema import Strict
+from pentabus.shared.plumbing.validation import Strict
 
 MIB = 1024 * 1024
 

@@ -12,8 +12,8 @@ from pydantic import Discriminator
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.plan import Node
+from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.values import Json, JsonText, dump
-from pentabus.shared.wire import Codec
 
 Role: TypeAlias = Literal["planner", "executor", "evaluator", "memory"]
 ROLES: tuple[Role, ...] = ("planner", "executor", "evaluator", "memory")

@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from pentabus.shared.references import is_reference
-from pentabus.shared.schema import Strict
+from pentabus.shared.plans.references import is_reference
+from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.values import Json
 
 RESERVED = frozenset({"inputs", "vars", "job", "item", "index", "output"})

@@ -17,9 +17,9 @@ from typing import Literal, TypeAlias
 
 from pentabus.shared.messages import Claim, Private, Reply, Role, Usage, Wait
 from pentabus.shared.plan import Budget, Job, Node
+from pentabus.shared.plumbing.codec import Codec, in_bulk
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
 from pentabus.shared.values import Json, JsonText, load
-from pentabus.shared.wire import Codec, in_bulk
 
 FORMAT = 1
 ROOT = ""

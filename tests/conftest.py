@@ -13,7 +13,7 @@ from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES
-from pentabus.shared.portal import Portal
+from pentabus.shared.plumbing.background_loop import Portal
 from tests.support.processes import ROOT, Processes
 
 # A shell ignores Ctrl-C for a background command, and the processes of tests would inherit that.

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pentabus.agents.archive.database import Database, plain
 from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.exchanges import Exchange
+from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import (
     JOB_RECORD,
     NODE_DEF,
@@ -24,7 +25,6 @@ from pentabus.shared.records import (
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
-from pentabus.shared.wire import Codec
 
 if TYPE_CHECKING:
     import sqlalchemy as sa

@@ -4,7 +4,8 @@ from pentabus.agents.builtin.division import with_true_division
 from pentabus.agents.builtin.numbers import whole
 from pentabus.agents.builtin.quoting import into_jinja
 from pentabus.agents.toolbox import Context, tool
-from pentabus.shared import confined, expressions
+from pentabus.shared import expressions
+from pentabus.shared.plumbing import confined
 from pentabus.shared.values import Json, dump
 
 

@@ -1,6 +1,6 @@
 """Rewrite a CEL expression so that it divides as people do: 7 / 2 is 3.5, and not 3."""
 
-from pentabus.shared.tokens import tokenize
+from pentabus.shared.expressions.tokens import tokenize
 
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 _LOOSER = frozenset("+ - < > <= >= == != && || ? : , in".split())  # noqa: SIM905

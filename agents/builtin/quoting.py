@@ -6,7 +6,7 @@ import shlex
 from contextlib import suppress
 
 from pentabus.shared.errors import InputError
-from pentabus.shared.references import Filled
+from pentabus.shared.plans.references import Filled
 
 _SHELL_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(['"])""", re.DOTALL)
 _SHELL_FORMS = {None: '"${}"', '"': "${{{}}}", "'": "'\"${}\"'"}  # by the quote that is open

@@ -20,8 +20,8 @@ from pentabus.shared.errors import InputError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
+from pentabus.shared.plans.references import resolve
 from pentabus.shared.records import DELIVERY, LOOK
-from pentabus.shared.references import resolve
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
 from pentabus.shared.values import Json, dump, kind_of, load
@@ -45,7 +45,7 @@ class Executor:
         self._agents_tools: dict[tuple[str, ...], dict[str, Tool]] = {}
         with telemetry_imports():
             traced = settings.telemetry.otlp_endpoint
-            self._spans = import_module("pentabus.shared.spans") if traced else None
+            self._spans = import_module("pentabus.shared.plumbing.span_ids") if traced else None
 
     async def close(self) -> None:
         self._threads.close()

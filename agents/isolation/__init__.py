@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pentabus.agents.toolbox import Tool
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Assignment, Started
+from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.values import Json
-from pentabus.shared.wire import Codec
 
 KEPT_SECONDS = 3600  # for the keys of a call whose Executor died before it could delete them
 

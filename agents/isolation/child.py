@@ -18,7 +18,7 @@ from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import ToolError
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import Message, Note, Report, Scope
-from pentabus.shared.portal import Portal
+from pentabus.shared.plumbing.background_loop import Portal
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump
 

@@ -20,9 +20,9 @@ from pentabus.agents.isolation import OwnPool
 from pentabus.agents.toolbox import Toolbox, import_object, tool
 from pentabus.shared.catalog import ISOLATED
 from pentabus.shared.configuration import settings_from
-from pentabus.shared.connection import FAULTS, log
 from pentabus.shared.errors import describe
 from pentabus.shared.keys import Keys
+from pentabus.shared.redis.connection import FAULTS, log
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import load
 

@@ -24,10 +24,17 @@ from rq.worker import BaseWorker, WorkerStatus
 
 from pentabus.agents.isolation import KEPT_SECONDS, ORDER, Order, child
 from pentabus.agents.toolbox import Tool
-from pentabus.shared.connection import FAULTS, Word, check_format, log, open_client, read_script
 from pentabus.shared.errors import describe
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import MESSAGE, Failed, Outcome, Report
+from pentabus.shared.redis.connection import (
+    FAULTS,
+    Word,
+    check_format,
+    log,
+    open_client,
+    read_script,
+)
 from pentabus.shared.settings import Settings
 
 T = TypeVar("T")

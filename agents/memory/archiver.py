@@ -5,11 +5,11 @@ import asyncio
 from pentabus.agents.archive.database import DatabaseError
 from pentabus.agents.archive.job_archive import Archive, Logs
 from pentabus.agents.attempt import Attempt
-from pentabus.shared.batcher import Batcher
-from pentabus.shared.connection import Connection
 from pentabus.shared.errors import describe
 from pentabus.shared.messages import Done, Failed, Outcome
+from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import Snapshot
+from pentabus.shared.redis.connection import Connection
 from pentabus.shared.settings import Settings
 
 _JOBS_PER_TRANSACTION = 500

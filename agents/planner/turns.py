@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import Snapshot, StoredNode
 from pentabus.shared.values import Json, dump, load
-from pentabus.shared.wire import Codec
 
 CAUSES = {
     "failed": "The last plan failed",

@@ -6,11 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from pentabus.shared import bus
-from pentabus.shared.batcher import Batcher
-from pentabus.shared.bus import GROUP
 from pentabus.shared.catalog import ISOLATED, Catalog, ToolSpec
-from pentabus.shared.connection import Connection, Word, log
 from pentabus.shared.errors import BusError, UnknownJobError
 from pentabus.shared.messages import (
     ASSIGNMENT,
@@ -22,7 +18,11 @@ from pentabus.shared.messages import (
     Started,
     WorkerInfo,
 )
+from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import JobRecord, Snapshot
+from pentabus.shared.redis import bus
+from pentabus.shared.redis.bus import GROUP
+from pentabus.shared.redis.connection import Connection, Word, log
 from pentabus.shared.settings import RedisSettings
 from pentabus.shared.values import Json, load
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from pentabus.shared.connection import Connection, log
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.messages import MESSAGE, SIGNAL, Ask, Reply, Request, Stop
-from pentabus.shared.portal import Portal
+from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.redis.connection import Connection, log
 from pentabus.shared.values import JsonText
 
 VOID = "the attempt has ended, or its lease has lapsed"

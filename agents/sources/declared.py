@@ -16,7 +16,7 @@ from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.catalog import allows
 from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.plan import Several
-from pentabus.shared.schema import Strict, validate
+from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 

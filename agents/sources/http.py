@@ -14,7 +14,7 @@ from pentabus.agents.toolbox.context import Context
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.signature import Signature
 from pentabus.shared.errors import InputError, ToolError, UnknownOutcomeError, suggest
-from pentabus.shared.schema import Strict, validate
+from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.values import Json, dump, load, shorten
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from pentabus.agents.sources.parameters import signature_of
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import InputError, ToolError, UnknownOutcomeError, describe
-from pentabus.shared.portal import Portal
+from pentabus.shared.plumbing.background_loop import Portal
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load, shorten
 

@@ -15,7 +15,7 @@ from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.documents import parse_document, read_document
 from pentabus.shared.errors import InputError, SettingsError, ToolError, describe
-from pentabus.shared.portal import Portal
+from pentabus.shared.plumbing.background_loop import Portal
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load, shorten
 

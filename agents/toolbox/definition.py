@@ -15,8 +15,8 @@ from pentabus.shared.catalog import ISOLATED, ToolSpec
 from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.messages import ROLES, Claim
 from pentabus.shared.plan import Lock, Several
-from pentabus.shared.references import Join
-from pentabus.shared.schema import Strict, validate
+from pentabus.shared.plans.references import Join
+from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.values import Json, dump
 
 P = ParamSpec("P", default=...)

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from pentabus.agents.toolbox.context import Context
 from pentabus.shared.catalog import ToolSpec, check_call
 from pentabus.shared.errors import InputError, SettingsError, describe
-from pentabus.shared.schema import Strict, explain
+from pentabus.shared.plumbing.validation import Strict, explain
 from pentabus.shared.values import Json, dump, load
 
 

@@ -7,9 +7,9 @@ from pentabus.coordinator.scheduler.runs import Job, Node, link
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.errors import InputError
-from pentabus.shared.graph import PER_ITEM, Names, Step, check_plan, reads_of
 from pentabus.shared.messages import Role
 from pentabus.shared.plan import Node as NodeSpec
+from pentabus.shared.plans.graph import PER_ITEM, Names, Step, check_plan, reads_of
 from pentabus.shared.records import ROOT, Group, NodeDef, NodeState
 from pentabus.shared.values import Json, JsonText, dump
 

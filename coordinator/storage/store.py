@@ -8,11 +8,11 @@ from typing import Any
 from pydantic_core import to_json
 
 from pentabus.coordinator.storage.writes import Command
-from pentabus.shared.bus import read_schedules, read_snapshots, read_variables
-from pentabus.shared.connection import Connection, Entry, Word, log
 from pentabus.shared.errors import BusError
 from pentabus.shared.messages import WORKER, WorkerInfo
 from pentabus.shared.records import FORMAT, HOLD, Hold, Schedule, Snapshot
+from pentabus.shared.redis.bus import read_schedules, read_snapshots, read_variables
+from pentabus.shared.redis.connection import Connection, Entry, Word, log
 from pentabus.shared.values import Json, JsonText, dump
 
 _LARGEST_READ = 128

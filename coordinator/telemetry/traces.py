@@ -21,9 +21,9 @@ from pentabus.coordinator.scheduler.runs import ENDED, Job, Node
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.exchanges import EXCHANGE, Exchange
+from pentabus.shared.plumbing.span_ids import span_context
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import AgentSettings
-from pentabus.shared.spans import span_context
 from pentabus.shared.values import Json, shorten
 
 _MOST_UNSENT = 16_384

@@ -21,7 +21,7 @@ from pentabus.shared.errors import InputError, PentabusError, suggest
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
 from pentabus.shared.plan import Job
-from pentabus.shared.portal import Portal
+from pentabus.shared.plumbing.background_loop import Portal
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import load, shorten
 

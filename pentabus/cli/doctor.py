@@ -17,11 +17,11 @@ from pentabus.cli.report import write_json
 from pentabus.cli.terminal import one_line, reserve_stdout, write
 from pentabus.client import AsyncClient
 from pentabus.coordinator.scheduler.waits import no_worker
-from pentabus.shared.bus import PRIVATE_LEADER
 from pentabus.shared.catalog import Catalog, allows
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import PentabusError, suggest
 from pentabus.shared.messages import ROLES
+from pentabus.shared.redis.bus import PRIVATE_LEADER
 from pentabus.shared.settings import Settings
 
 _OVERLAP = 0.7  # the share of their words that two descriptions have in common

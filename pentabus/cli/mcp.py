@@ -30,8 +30,8 @@ from pentabus.fleet import Fleet, open_fleet
 from pentabus.handle import AsyncJob
 from pentabus.shared.errors import InputError, PentabusError, suggest
 from pentabus.shared.jobs import parse_job
+from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.result import Result, Waiting
-from pentabus.shared.schema import Strict, validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump
 

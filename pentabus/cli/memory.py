@@ -92,7 +92,7 @@ def add(
         from pentabus.agents.memory.facts import Scope, new_fact
         from pentabus.shared.errors import InputError
         from pentabus.shared.plan import Job
-        from pentabus.shared.schema import validate
+        from pentabus.shared.plumbing.validation import validate
 
         settings.agent(agent)  # no job could recall it under a misspelt agent or an invalid user
         validate(Job, {"user": user})

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from pentabus.cli.log import duration
 from pentabus.cli.terminal import one_line, paragraphs, safe_json, say, warn, write
-from pentabus.shared.graph import Step, critical_path
+from pentabus.shared.plans.graph import Step, critical_path
 from pentabus.shared.result import Result
 from pentabus.shared.values import Json, dump, shorten
 

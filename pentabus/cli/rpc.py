@@ -15,7 +15,7 @@ from pentabus.handle import AsyncJob
 from pentabus.shared.errors import InputError, PentabusError, UnknownJobError, describe, suggest
 from pentabus.shared.jobs import parse_job
 from pentabus.shared.plan import Budget
-from pentabus.shared.schema import Strict, validate
+from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, load, nests_deeper, shorten
 

@@ -16,10 +16,10 @@ from pentabus.fleet import Fleet, open_fleet
 from pentabus.handle import AsyncJob
 from pentabus.shared.catalog import narrow, unknown_tool
 from pentabus.shared.errors import InputError
-from pentabus.shared.graph import check_plan
 from pentabus.shared.plan import Budget, Job, Node
+from pentabus.shared.plans.graph import check_plan
+from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.result import Result
-from pentabus.shared.schema import validate
 from pentabus.shared.settings import Settings
 
 

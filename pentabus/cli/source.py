@@ -21,7 +21,7 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_job, parse_job, read_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Job
-from pentabus.shared.schema import validate
+from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 

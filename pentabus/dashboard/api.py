@@ -25,7 +25,7 @@ from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
 from pentabus.shared.plan import Budget
-from pentabus.shared.schema import Strict, validate
+from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.values import Json, dump
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Json]]

@@ -11,11 +11,11 @@ from pydantic import Field
 
 from pentabus.agents.archive.job_archive import Archive
 from pentabus.client import AsyncClient
-from pentabus.shared.bus import read_records
 from pentabus.shared.errors import PentabusError
+from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.records import SPEC, JobRecord, Snapshot, summary
+from pentabus.shared.redis.bus import read_records
 from pentabus.shared.result import JobStatus, Result
-from pentabus.shared.schema import Strict
 from pentabus.shared.values import Json, shorten
 
 _LONGEST_TEXT = 500

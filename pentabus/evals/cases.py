@@ -12,7 +12,7 @@ from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Arguments, Condition, Several
-from pentabus.shared.schema import Strict, validate
+from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.values import Json, dump, shorten
 
 

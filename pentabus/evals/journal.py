@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pentabus.evals.scores import Score
 from pentabus.shared.errors import InputError
-from pentabus.shared.wire import Codec
+from pentabus.shared.plumbing.codec import Codec
 
 _ENTRY: Codec[tuple[str, Score]] = Codec(tuple[str, Score])
 

@@ -12,12 +12,11 @@ from dataclasses import dataclass, field, replace
 from pentabus.agents.planner.turns import MEMO
 from pentabus.coordinator.storage.writes import Command, spread
 from pentabus.replay.recording import Recording
-from pentabus.shared import references
-from pentabus.shared.connection import Connection
 from pentabus.shared.events import EVENT, Event
 from pentabus.shared.exchanges import EXCHANGE
 from pentabus.shared.jobs import job_claims
 from pentabus.shared.keys import Keys
+from pentabus.shared.plans import references
 from pentabus.shared.records import (
     JOB_RECORD,
     NODE_DEF,
@@ -30,6 +29,7 @@ from pentabus.shared.records import (
     NodeState,
     StoredNode,
 )
+from pentabus.shared.redis.connection import Connection
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
 

@@ -18,7 +18,7 @@ from pentabus.shared.catalog import allows
 from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Budget, Several
-from pentabus.shared.schema import Strict
+from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.settings.agents import STRATEGIES, AgentSettings, ContextSettings
 from pentabus.shared.settings.memory import MemorySettings
 from pentabus.shared.settings.schedules import ScheduleName, ScheduleSettings

@@ -15,7 +15,7 @@ from pydantic import (
 
 from pentabus.shared.errors import suggest
 from pentabus.shared.plan import Condition, Several
-from pentabus.shared.schema import Strict
+from pentabus.shared.plumbing.validation import Strict
 
 STRATEGIES = ("plan", "react", "hybrid", "direct", "single")
 

@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from pentabus.shared.errors import suggest
-from pentabus.shared.schema import Strict
+from pentabus.shared.plumbing.validation import Strict
 
 Category: TypeAlias = Literal["preference", "conclusion", "relation", "news", "data"]
 _FADING = {"conclusion": None, "relation": None, "news": 30.0, "data": 30.0}

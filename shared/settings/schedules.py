@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import Arguments
-from pentabus.shared.schema import Strict
+from pentabus.shared.plumbing.validation import Strict
 
 
 def _checked_name(name: str) -> str:
@@ -26,7 +26,7 @@ class Timing(Strict):
 
     @model_validator(mode="after")
     def _comes_due(self) -> Self:
-        from pentabus.shared.cron import following
+        from pentabus.shared.plans.cron import following
 
         self.cron = " ".join(self.cron.split())
         try:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pydantic import Field
 
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.schema import Strict
+from pentabus.shared.plumbing.validation import Strict
 
 
 class TelemetrySettings(Strict):

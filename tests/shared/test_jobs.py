@@ -4,9 +4,9 @@ import pytest
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import InputError
-from pentabus.shared.graph import critical_path
 from pentabus.shared.jobs import check_job, parse_job
 from pentabus.shared.limits import Limits
+from pentabus.shared.plans.graph import critical_path
 from tests.support.tools import say
 
 PATH = {

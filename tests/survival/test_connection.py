@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from pentabus.shared.connection import Connection
+from pentabus.shared.redis.connection import Connection
 
 
 async def test_a_loop_that_was_blocked_past_a_deadline_still_takes_the_answer(configure):

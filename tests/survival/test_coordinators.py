@@ -8,7 +8,7 @@ from pentabus.agents.roles import build_worker
 from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
 from pentabus.coordinator.storage.store import DeposedError, Store
-from pentabus.shared.connection import Connection
+from pentabus.shared.redis.connection import Connection
 from tests.chaos.tools import step
 from tests.support.processes import PATIENCE, until
 

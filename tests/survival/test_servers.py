@@ -6,9 +6,9 @@ import os
 import pytest
 
 from pentabus.client import AsyncClient
-from pentabus.shared.connection import open_client
 from pentabus.shared.errors import BusError
-from pentabus.shared.primary import primary_of
+from pentabus.shared.redis.connection import open_client
+from pentabus.shared.redis.primary import primary_of
 from tests.chaos.rig import DURABLE
 from tests.support.processes import free_port, require, until
 

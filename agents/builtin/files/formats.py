@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pentabus.agents.builtin.csv_reader import find_separator
 from pentabus.shared.errors import ToolError
-from pentabus.shared.references import Filled
+from pentabus.shared.plans.references import Filled
 from pentabus.shared.values import Json, dump, kind_of, load
 
 _BY_SUFFIX = {

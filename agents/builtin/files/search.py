@@ -13,9 +13,9 @@ from typing_extensions import TypedDict
 
 from pentabus.agents.builtin.files.workspace import MAX_FILE_BYTES, Workspace
 from pentabus.agents.toolbox import Context, tool
-from pentabus.shared import confined
 from pentabus.shared.errors import ToolError
 from pentabus.shared.limits import MIB
+from pentabus.shared.plumbing import confined
 from pentabus.shared.values import dump, shorten
 
 MAX_FOUND = 1000

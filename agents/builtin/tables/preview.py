@@ -5,8 +5,8 @@ from typing import Any
 
 from pentabus.agents.builtin.files.workspace import Workspace
 from pentabus.agents.builtin.tables.table_files import is_table, offer
-from pentabus.shared import confined
 from pentabus.shared.errors import InputError, ToolError
+from pentabus.shared.plumbing import confined
 from pentabus.shared.values import dump
 
 __all__ = ["is_table", "preview"]

@@ -12,8 +12,8 @@ from pentabus.agents.builtin.files.workspace import Workspace
 from pentabus.agents.builtin.quoting import into_sql
 from pentabus.agents.builtin.tables.table_files import offer, offer_records
 from pentabus.agents.toolbox import Context, tool
-from pentabus.shared import confined
 from pentabus.shared.errors import InputError, ToolError
+from pentabus.shared.plumbing import confined
 from pentabus.shared.values import Json, dump
 
 _PATH = re.compile(r"""['"`]([^'"`\n]{0,1000}\.[A-Za-z]\w{1,6})(?=['"`])""")

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from pentabus.agents.builtin.files.workspace import Workspace
 from pentabus.agents.toolbox import Context, tool
-from pentabus.shared import confined
+from pentabus.shared.plumbing import confined
 from pentabus.shared.values import dump, shorten
 
 MAX_ENTRIES = 100

@@ -11,8 +11,8 @@ from itertools import chain, count
 
 from pentabus.agents.models.text import json_values
 from pentabus.shared.errors import InputError
-from pentabus.shared.graph import reads_of
 from pentabus.shared.plan import RESERVED, Node
+from pentabus.shared.plans.graph import reads_of
 from pentabus.shared.values import Json
 
 _FIELDS = {"name": "action", "arguments": "input"}

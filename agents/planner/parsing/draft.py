@@ -12,11 +12,11 @@ from pentabus.agents.planner.parsing.decision import Decision, Namer, find_decis
 from pentabus.agents.planner.parsing.stream import NodeStream
 from pentabus.agents.planner.state import Situation
 from pentabus.agents.planner.turns import Observation
-from pentabus.shared import references
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.graph import check_plan
 from pentabus.shared.plan import Node
-from pentabus.shared.schema import Strict, validate
+from pentabus.shared.plans import references
+from pentabus.shared.plans.graph import check_plan
+from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.values import Json, dump, load, nests_deeper
 
 _BARE_REFERENCE = re.compile(r"(?<!\$)\{\{ ?(\w+)[\w.\[\]]* ?\}\}")

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from itertools import count
 
 from pentabus.shared.catalog import Catalog
-from pentabus.shared.graph import reads_of
+from pentabus.shared.expressions.tokens import tokenize
 from pentabus.shared.plan import Node
-from pentabus.shared.tokens import tokenize
+from pentabus.shared.plans.graph import reads_of
 from pentabus.shared.values import dump, load
 
 # Whatever a model lists after one of these expects to find the files as that call left them.

@@ -14,8 +14,8 @@ from pentabus.agents.planner.strategies.react import replied
 from pentabus.agents.planner.turns import Observation, Turn
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import ModelError
-from pentabus.shared.graph import check_plan
 from pentabus.shared.messages import Expand, Failed, Outcome
+from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.values import Json
 
 CANNOT = "the agent cannot do this"

@@ -10,7 +10,7 @@ from pentabus.coordinator.scheduler.expansions import add_internal, catalog_of
 from pentabus.coordinator.scheduler.runs import Job, Node
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import FILE_TOOLS, allows
-from pentabus.shared.graph import Reads
+from pentabus.shared.plans.graph import Reads
 from pentabus.shared.records import LEARNING, LOOK
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pentabus.shared.messages import Reserve
-from pentabus.shared.wire import Codec
+from pentabus.shared.plumbing.codec import Codec
 
 _MINUTE = 61  # a call may have come at the very end of its second
 

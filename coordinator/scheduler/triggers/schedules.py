@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pentabus.coordinator.inbox import ChangeSchedules, Command, parse_entry
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.plans.schedules import MOST_SCHEDULES, Draft
 from pentabus.shared.records import Schedule
-from pentabus.shared.schedules import MOST_SCHEDULES, Draft
 from pentabus.shared.values import shorten
 
 _WRONG_CLOCK_SECONDS = 86_400  # a clock that goes back by more than this had been wrong
@@ -91,7 +91,7 @@ def _remove(state: State, schedule: Schedule) -> None:
 
 def _plan(state: State, schedule: Schedule) -> None:
     """Set the next time: after now and, though the clock was set back, after the last one."""
-    from pentabus.shared.cron import following
+    from pentabus.shared.plans.cron import following
 
     state.out.schedules[schedule.name] = schedule
     schedule.next_at, schedule.planned_at = None, max(schedule.planned_at, state.now)

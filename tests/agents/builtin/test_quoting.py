@@ -5,7 +5,7 @@ import pytest
 from pentabus.agents.builtin.quoting import into_shell, into_sql
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
-from pentabus.shared.references import resolve
+from pentabus.shared.plans.references import resolve
 from pentabus.shared.values import load
 from tests.support.bench import Bench
 

@@ -193,7 +193,7 @@ def test_by_default_a_run_imports_none_of_it(configure, tmp_path):
 
 
 def test_without_the_extra_it_says_what_to_install(configure, collector, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pentabus.shared.spans", None)
+    monkeypatch.setitem(sys.modules, "pentabus.shared.plumbing.span_ids", None)
     monkeypatch.delitem(sys.modules, "pentabus.coordinator.telemetry.traces", raising=False)
     monkeypatch.delattr("pentabus.coordinator.telemetry.traces", raising=False)
     with pytest.raises(SettingsError, match=r"pip install '\.\[telemetry\]'"):

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from pentabus.shared import confined
+from pentabus.shared.plumbing import confined
 from tests.support.bench import Bench
 
 ORDERS = """Order ID,City,Unit Price (€),order,Day,Weight

@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from pentabus.shared import expressions, references
+from pentabus.shared import expressions
 from pentabus.shared.catalog import Catalog, check_call
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.plan import Node
+from pentabus.shared.plans import references
 from pentabus.shared.values import Json
 
 if TYPE_CHECKING:

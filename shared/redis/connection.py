@@ -16,9 +16,9 @@ from redis.backoff import NoBackoff
 
 from pentabus.shared.errors import BusError, SettingsError, describe
 from pentabus.shared.keys import Keys
-from pentabus.shared.outage import Outage
-from pentabus.shared.primary import Sentinels, primary_of
 from pentabus.shared.records import FORMAT
+from pentabus.shared.redis.outage import Outage
+from pentabus.shared.redis.primary import Sentinels, primary_of
 from pentabus.shared.settings import RedisSettings
 
 log = logging.getLogger("pentabus")
@@ -156,7 +156,7 @@ def check_format(stored: bytes | None, holder: str) -> None:
 
 @cache
 def read_script(name: str) -> tuple[bytes, str]:
-    folder = files("pentabus.shared") / "lua"
+    folder = files("pentabus.shared.redis") / "lua"
     source = (folder / "prelude.lua").read_bytes() + (folder / f"{name}.lua").read_bytes()
     return source, sha1(source, usedforsecurity=False).hexdigest()
 

@@ -4,7 +4,7 @@ from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.jobs import check_job, parse_job, read_job, take_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Job
-from pentabus.shared.schema import validate
+from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.schedules import ScheduleName, Timing
 from pentabus.shared.values import Json, JsonText

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.tokens import is_text, tokenize
+from pentabus.shared.expressions.tokens import is_text, tokenize
 from pentabus.shared.values import Json, dump, kind_of, shorten
 
 # The package imports its own terminal program, which takes ten times as long as the rest of it.

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pentabus.shared import confined
 from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.expressions.tokens import is_name, is_text, tokenize
 from pentabus.shared.limits import Limits
-from pentabus.shared.tokens import is_name, is_text, tokenize
+from pentabus.shared.plumbing import confined
 from pentabus.shared.values import Json, dump, load
 
 MAX_LENGTH = 4096  # the native parser recurses once per operator
@@ -47,7 +47,7 @@ def variables(expression: str) -> list[str]:
 
 async def evaluate(expression: str, scope: Mapping[str, Json], limits: Limits) -> Json:
     """Return the expression's value as JSON, or raise an InputError that says what is wrong."""
-    from pentabus.shared import interpreter
+    from pentabus.shared.expressions import interpreter
 
     reading = _read(expression)
     for name in reading.names:
@@ -56,13 +56,13 @@ async def evaluate(expression: str, scope: Mapping[str, Json], limits: Limits) -
     values = dump({name: scope[name] for name in reading.names})
     if reading.cheap and len(values) * reading.tokens <= _INLINE_WORK:
         return interpreter.execute(expression, load(values))
-    function = "pentabus.shared.interpreter:execute"
+    function = "pentabus.shared.expressions.interpreter:execute"
     return await confined.call(function, expression, values, limits, "the expression")
 
 
 @lru_cache(maxsize=1024)
 def _read(expression: str) -> _Reading:
-    from pentabus.shared import interpreter
+    from pentabus.shared.expressions import interpreter
 
     tokens = ["", *_measured(expression), "", "", ""]
     interpreter.check(expression)

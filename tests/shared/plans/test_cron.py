@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from pentabus.shared.cron import following
 from pentabus.shared.errors import InputError
+from pentabus.shared.plans.cron import following
 
 
 def times(cron, zone, start, count):

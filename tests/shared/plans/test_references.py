@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pentabus.shared import references
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
+from pentabus.shared.plans import references
 
 SCOPE = {"a": {"rows": [1, None], "a b": "${{ a }}", "人数": True}}
 SOUP = st.lists(st.sampled_from(["${{", "$", "}}", "a", ".rows", "[0]", "[", '"', " ", "9", "\n"]))

@@ -6,10 +6,10 @@ import socket
 from collections.abc import Collection, Sequence
 
 from pentabus.shared.catalog import ToolSpec
-from pentabus.shared.connection import Connection
 from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
 from pentabus.shared.records import JOB_RECORD, SCHEDULE, JobRecord, Schedule, Snapshot
+from pentabus.shared.redis.connection import Connection
 from pentabus.shared.values import JsonText
 
 GROUP = "workers"
