@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pentabus.agent import Agent
     from pentabus.agents.toolbox import Context, tool
-    from pentabus.blocking import Client, Job
-    from pentabus.client import AsyncClient
-    from pentabus.handle import AsyncJob
+    from pentabus.client.async_client import AsyncClient
+    from pentabus.client.async_job import AsyncJob
+    from pentabus.client.blocking import Client, Job
     from pentabus.shared.errors import InputError, PentabusError, ToolError, UnknownJobError
     from pentabus.shared.events import Event
     from pentabus.shared.result import Result

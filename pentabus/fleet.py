@@ -12,9 +12,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pentabus import embedded
-from pentabus.client import AsyncClient
-from pentabus.handle import AsyncJob
+from pentabus.client.async_client import AsyncClient
+from pentabus.client.async_job import AsyncJob
+from pentabus.local import embedded
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
 from pentabus.shared.jobs import check_agent, check_job

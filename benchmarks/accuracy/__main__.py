@@ -7,8 +7,8 @@ from collections.abc import Awaitable
 from pathlib import Path
 
 from benchmarks.accuracy import bfcl, nestful, plain, planned
-from pentabus.cli.report import table
 from pentabus.evals.scores import Score, totals
+from pentabus.terminal.report import table
 
 PARTS = ("plain", "bfcl", "nestful")
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from pentabus.cli import dashboard, evals, frontends, memory, project, records, schedules
+from pentabus.cli import frontends, project, records
+from pentabus.cli.commands import dashboard, evals, memory, schedules
 from pentabus.cli.frontends import AgentName, Conversation, User
 from pentabus.cli.options import (
     AnyId,
@@ -89,11 +90,11 @@ def run(
     """Run one job, on the standing fleet or in this process."""
 
     def command(settings: "Settings") -> Coroutine[Any, Any, int]:
-        from pentabus.cli.source import job_from
+        from pentabus.cli.arguments import job_from
 
         fields = {"agent": agent, "conversation": conversation, "user": user}
         job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
-        from pentabus.cli.run import Display, run
+        from pentabus.cli.commands.run import Display, run
 
         display = Display(as_json, as_events, verbose)
         return run(trusted(settings, trust), job, display, dry_run, save_plan, extensions or [])
@@ -113,8 +114,8 @@ def submit(
     config: Config = None,
 ) -> None:
     """Hand a job to the fleet, and print its id."""
-    from pentabus.cli.commands import submit
-    from pentabus.cli.source import job_from
+    from pentabus.cli.arguments import job_from
+    from pentabus.cli.commands.jobs import submit
 
     fields = {"agent": agent, "conversation": conversation, "user": user}
     start(
@@ -133,7 +134,7 @@ def wait(
     config: Config = None,
 ) -> None:
     """Wait for a job's end, and print its output."""
-    from pentabus.cli.commands import wait
+    from pentabus.cli.commands.jobs import wait
 
     start(lambda settings: wait(settings, id, as_json, timeout), config)
 
@@ -147,10 +148,10 @@ def status(
 ) -> None:
     """Show a job's nodes, or the fleet's jobs and workers."""
     if as_mermaid:
-        from pentabus.cli.replay import mermaid
+        from pentabus.cli.commands.replay import mermaid
 
         start(lambda settings: mermaid(settings, id, as_json), config)
-    from pentabus.cli.commands import status
+    from pentabus.cli.commands.jobs import status
 
     start(lambda settings: status(settings, id, as_json), config)
 
@@ -160,7 +161,7 @@ def watch(
     id: AnyId = None, as_events: AsEvents = False, verbose: Verbose = False, config: Config = None
 ) -> None:
     """Follow a job, or the whole fleet."""
-    from pentabus.cli.commands import watch
+    from pentabus.cli.commands.jobs import watch
 
     start(lambda settings: watch(settings, id, as_events, verbose), config)
 
@@ -168,7 +169,7 @@ def watch(
 @app.command()
 def cancel(id: Id, config: Config = None) -> None:
     """Stop a job. Its finished nodes are kept."""
-    from pentabus.cli.commands import tell
+    from pentabus.cli.commands.jobs import tell
 
     start(lambda s: tell(s, id, lambda job: job.cancel(), f"job {id} cancelled"), config)
 
@@ -187,7 +188,7 @@ def resume(
     config: Config = None,
 ) -> None:
     """Carry on a failed, cancelled or escalated job."""
-    from pentabus.cli.run import Display, resume
+    from pentabus.cli.commands.run import Display, resume
 
     display = Display(as_json, as_events, verbose)
     start(lambda s: resume(trusted(s, trust), id, budget or [], wait, display), config)
@@ -196,7 +197,7 @@ def resume(
 @app.command()
 def approve(id: Id, node: NodePath, by: By = None, config: Config = None) -> None:
     """Let a waiting call run."""
-    from pentabus.cli.commands import tell
+    from pentabus.cli.commands.jobs import tell
 
     start(lambda s: tell(s, id, lambda job: job.approve(node, by), f"{node} approved"), config)
 
@@ -210,7 +211,7 @@ def reject(
     config: Config = None,
 ) -> None:
     """Refuse a waiting call."""
-    from pentabus.cli.commands import tell
+    from pentabus.cli.commands.jobs import tell
 
     start(
         lambda s: tell(s, id, lambda job: job.reject(node, reason, by), f"{node} rejected"), config
@@ -226,7 +227,7 @@ def answer(
     config: Config = None,
 ) -> None:
     """Answer a node's question."""
-    from pentabus.cli.commands import tell
+    from pentabus.cli.commands.jobs import tell
 
     start(lambda s: tell(s, id, lambda job: job.answer(node, text, by), f"{node} answered"), config)
 
@@ -239,7 +240,7 @@ def tools(
     config: Config = None,
 ) -> None:
     """List the tools that a job can call."""
-    from pentabus.cli.commands import tools
+    from pentabus.cli.commands.jobs import tools
 
     start(lambda s: tools(trusted(s, trust), name, as_json), config)
 
@@ -254,7 +255,7 @@ def variables(
     config: Config = None,
 ) -> None:
     """List, read or change the fleet's variables."""
-    from pentabus.cli.commands import variables
+    from pentabus.cli.commands.jobs import variables
 
     start(lambda settings: variables(settings, words or [], job, as_json), config)
 
@@ -267,7 +268,7 @@ def up(
     config: Config = None,
 ) -> None:
     """Start a whole fleet, and restart what dies."""
-    from pentabus.supervisor import supervise
+    from pentabus.local.supervisor import supervise
 
     start(lambda s: supervise(trusted(s, trust), executors=executors, verbose=verbose), config)
 
@@ -275,7 +276,7 @@ def up(
 @app.command()
 def coordinator(verbose: Verbose = False, config: Config = None) -> None:
     """Start one Coordinator. Its output is the dashboard log."""
-    from pentabus.cli.processes import coordinator
+    from pentabus.cli.commands.processes import coordinator
 
     start(lambda settings: coordinator(settings, verbose), config)
 
@@ -294,7 +295,7 @@ def worker(
     config: Config = None,
 ) -> None:
     """Start one worker."""
-    from pentabus.cli.processes import isolated, worker
+    from pentabus.cli.commands.processes import isolated, worker
 
     serve = isolated if "isolated" in roles else worker
     start(lambda s: serve(trusted(s, trust), roles, concurrency, queues or []), config)

@@ -30,8 +30,8 @@ def chat(
     config: Config = None,
 ) -> None:
     """Talk with an agent in the terminal."""
-    from pentabus.cli.chat import chat
-    from pentabus.cli.source import options_of
+    from pentabus.cli.arguments import options_of
+    from pentabus.cli.commands.chat import chat
 
     fields = {"agent": agent, "conversation": conversation, "user": user}
     start(lambda settings: chat(trusted(settings, trust), options_of(**fields)), config)
@@ -40,7 +40,7 @@ def chat(
 @commands.command()
 def rpc(trust: Trust = None, config: Config = None) -> None:
     """Speak JSON-RPC on standard input and output."""
-    from pentabus.cli.rpc import serve
+    from pentabus.servers.rpc import serve
 
     start(lambda settings: serve(trusted(settings, trust)), config)
 
@@ -57,12 +57,12 @@ def mcp(
     """Serve the agents as MCP tools, on standard input and output."""
 
     def command(settings: "Settings") -> Coroutine[Any, Any, None]:
-        from pentabus.cli.source import options_of
+        from pentabus.cli.arguments import options_of
         from pentabus.shared.errors import InputError
 
         if not find_spec("mcp"):
             raise InputError("`pentabus mcp` needs the extra: pip install '.[mcp]'")
-        from pentabus.cli.mcp import serve
+        from pentabus.servers.mcp import serve
 
         return serve(trusted(settings, trust), agents or [], options_of(user=user))
 

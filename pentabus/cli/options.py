@@ -58,7 +58,7 @@ def start(
     config: Path | None,
     target: str = "",
 ) -> NoReturn:
-    from pentabus.cli.source import settings_for
-    from pentabus.cli.terminal import execute
+    from pentabus.cli.arguments import settings_for
+    from pentabus.terminal.io import execute
 
     execute(lambda: command(settings_for(target, config)))

@@ -16,8 +16,8 @@ def init(
     folder: Annotated[Path, Argument(metavar="NAME", help="The project's folder; . for this one.")],
 ) -> None:
     """Write a project that runs at once."""
-    from pentabus.cli.scaffold import init
-    from pentabus.cli.terminal import execute
+    from pentabus.cli.commands.project import init
+    from pentabus.terminal.io import execute
 
     execute(lambda: init(folder))
 
@@ -27,8 +27,8 @@ def schema(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="Where to.")] = Path("schemas"),
 ) -> None:
     """Write the JSON Schemas of jobs and settings, for editors."""
-    from pentabus.cli.scaffold import schema
-    from pentabus.cli.terminal import execute
+    from pentabus.cli.commands.project import schema
+    from pentabus.terminal.io import execute
 
     execute(lambda: schema(folder))
 
@@ -43,7 +43,7 @@ def doctor(
     config: Config = None,
 ) -> None:
     """Check Redis, workers, tools, the sandbox and the models."""
-    from pentabus.cli.doctor import doctor
-    from pentabus.cli.terminal import execute
+    from pentabus.cli.commands.doctor import doctor
+    from pentabus.terminal.io import execute
 
     execute(lambda: doctor(config, trust, measure, as_json))

@@ -35,8 +35,8 @@ def replay(
     config: Config = None,
 ) -> None:
     """Run a job again from its record, calling no model and no tool."""
-    from pentabus.cli.replay import Changes, one_request, replay
-    from pentabus.cli.run import Display
+    from pentabus.cli.commands.replay import Changes, one_request, replay
+    from pentabus.cli.commands.run import Display
 
     changes = Changes(prompt, system, model, temperature)
     if node or live or changes != Changes():
@@ -60,8 +60,8 @@ def fork(
     config: Config = None,
 ) -> None:
     """Start a new job that keeps what came before a node, and runs the rest."""
-    from pentabus.cli.replay import fork
-    from pentabus.cli.run import Display
+    from pentabus.cli.commands.replay import fork
+    from pentabus.cli.commands.run import Display
 
     display = Display(as_json, as_events, verbose)
     start(lambda s: fork(trusted(s, trust), id, node, inputs or [], display), config)

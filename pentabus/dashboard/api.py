@@ -13,13 +13,13 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from pentabus.agents.archive.job_archive import Archive
-from pentabus.client import AsyncClient
+from pentabus.client.async_client import AsyncClient
+from pentabus.client.async_job import AsyncJob
 from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import FleetReader
 from pentabus.dashboard.outline import UnknownNodeError, detail, outline
 from pentabus.dashboard.stream import as_sse, frame
 from pentabus.fleet import check_for_fleet
-from pentabus.handle import AsyncJob
 from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
 from pentabus.shared.events import Event

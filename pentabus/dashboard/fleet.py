@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 
-from pentabus.client import AsyncClient
+from pentabus.client.async_client import AsyncClient
 from pentabus.coordinator.scheduler.resources.lock_table import shown
 from pentabus.dashboard.listing import held_jobs, row, with_goals
 from pentabus.shared.events import EVENTS, Event

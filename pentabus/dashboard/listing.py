@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from pentabus.agents.archive.job_archive import Archive
-from pentabus.client import AsyncClient
+from pentabus.client.async_client import AsyncClient
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.records import SPEC, JobRecord, Snapshot, summary

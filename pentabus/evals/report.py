@@ -5,14 +5,14 @@ from contextlib import aclosing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from pentabus.cli.report import table, write_json
-from pentabus.cli.terminal import on_interrupt, one_line, reserve_stdout, say, warn
 from pentabus.evals.cases import read_cases
 from pentabus.evals.journal import Journal, digest
 from pentabus.evals.runner import run_cases
 from pentabus.evals.scores import Score, totals
 from pentabus.shared.errors import ModelError
 from pentabus.shared.settings import Settings
+from pentabus.terminal.io import on_interrupt, one_line, reserve_stdout, say, warn
+from pentabus.terminal.report import table, write_json
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pentabus.agents.archive.job_archive import Archive
-from pentabus.client import AsyncClient
+from pentabus.client.async_client import AsyncClient
 from pentabus.shared.errors import InputError, UnknownJobError, suggest
 from pentabus.shared.events import Event
 from pentabus.shared.exchanges import Exchange

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pentabus import embedded
 from pentabus.agents.models.limits import recall_limits
 from pentabus.agents.toolbox import Tool, Toolbox
 from pentabus.agents.worker import Worker
-from pentabus.client import AsyncClient
+from pentabus.client.async_client import AsyncClient
+from pentabus.client.async_job import AsyncJob
 from pentabus.fleet import coordinating, working
-from pentabus.handle import AsyncJob
+from pentabus.local import embedded
 from pentabus.replay.differences import Divergence, of_endings
 from pentabus.replay.player import Player
 from pentabus.replay.recording import Recording

@@ -3,7 +3,7 @@ import secrets
 import pytest
 from redis import Redis
 
-from pentabus.blocking import Client
+from pentabus.client.blocking import Client
 from tests.chaos.ledger import Ledger
 from tests.chaos.rig import Rig
 from tests.support.processes import until

@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import median
 
 from benchmarks.accuracy.outcomes.results import Record
-from pentabus.cli.report import table
+from pentabus.terminal.report import table
 
 _HEADER = ["cases", "system", "n", "right", "wrong but done", "gave up", "harmful"]
 _HEADER += ["wrong, no call", "model calls", "tokens", "seconds"]

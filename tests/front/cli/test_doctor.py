@@ -5,8 +5,8 @@ import json
 import pytest
 
 from pentabus import testing
-from pentabus.cli.doctor import examine
-from pentabus.cli.model_checks import check_model
+from pentabus.cli.commands.doctor import examine
+from pentabus.cli.commands.model_checks import check_model
 from pentabus.testing import Calls, HttpError, ScriptedModel
 
 ABLE = ["ok", {"ok": True}, Calls(("ping", {}))]

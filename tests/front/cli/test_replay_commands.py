@@ -3,8 +3,8 @@
 import re
 import shutil
 
-from pentabus.cli.mermaid import flowchart
 from pentabus.replay.recording import Recording
+from pentabus.terminal.mermaid import flowchart
 from pentabus.testing import ScriptedModel
 from tests.front.commandline import node
 from tests.support.tools import say

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from pentabus.embedded import NOT_DURABLE
+from pentabus.local.embedded import NOT_DURABLE
 from pentabus.shared.settings import NO_MODEL
 from pentabus.testing import ScriptedModel
 from tests.front.commandline import node, until

@@ -1,0 +1,121 @@
+"""Find out for `doctor` what a model supports, and how large its context really is."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import replace
+
+from pentabus.agents.models.client import Call, NoToolsError
+from pentabus.agents.models.faults import TOO_LONG
+from pentabus.agents.models.providers.known_models import listing
+from pentabus.agents.models.providers.local_context import stated_context
+from pentabus.agents.models.providers.quirks import dialect_of
+from pentabus.agents.models.question import fitting
+from pentabus.cli.commands.doctor import Finding
+from pentabus.jobless import ask
+from pentabus.shared.errors import InputError, PentabusError
+from pentabus.shared.settings import ModelSettings, Settings
+from pentabus.terminal.log import duration
+
+_PATIENCE_SECONDS = 120  # a local server may first have to load the model
+_SHORT = 256
+_SCHEMA = {
+    "type": "object",
+    "properties": {"ok": {"type": "boolean"}},
+    "required": ["ok"],
+    "additionalProperties": False,
+}
+_PING = {"name": "ping", "description": "Ping.", "parameters": {"type": "object", "properties": {}}}
+_FIXES = {
+    "cannot be reached": "start its server, or correct {}.base_url or OPENAI_BASE_URL",
+    "answered 401": "correct {}.api_key or OPENAI_API_KEY",
+    "answered 403": "use a key that may call it: {}.api_key or OPENAI_API_KEY",
+    "answered 404": "correct {}.name, or fetch it (`ollama pull NAME`); a base_url ends in /v1",
+    "answered 429": "wait, or see to the account's quota; {}.rpm and tpm keep under a limit",
+    "timed out": "give its server time to load, or name a smaller model in {}.name",
+}
+
+
+async def check_model(settings: Settings, key: str, measure: bool) -> AsyncIterator[Finding]:
+    model, where = settings.models[key], f"models.{key}"
+    whole = model.timeout_seconds
+    model.retries, model.timeout_seconds = 0, min(whole, _PATIENCE_SECONDS)
+
+    def call(prompt: str) -> Call:
+        return Call(key, [{"role": "user", "content": prompt}], 0, max_tokens=_SHORT)
+
+    try:
+        plain = await ask(settings, call("Reply with the one word: ok"))
+        yield Finding("model", "ok", f"{key}: {model.name} answers in {duration(plain.seconds)}")
+        shaped = await ask(settings, replace(call('Reply in JSON: {"ok": true}'), schema=_SCHEMA))
+        form = shaped.request.get("response_format", {}).get("type", "none")
+        tools = "none, so `react` asks for JSON"
+        with suppress(NoToolsError):
+            offer = replace(call("Call ping."), tools=[{"type": "function", "function": _PING}])
+            called = "tool_calls" in ((await ask(settings, offer)).reply or {})
+            tools = "yes" if called else "taken, but not called"
+    except PentabusError as error:
+        fix = next((f for sign, f in _FIXES.items() if sign in str(error)), "correct {}")
+        yield Finding("model", "fault", str(error), fix.format(where))
+        return
+    features = {
+        "structured output": form,
+        "native tools": tools,
+        "API": dialect_of(model).api,
+        "streaming": "yes" if dialect_of(model).stream else "no",
+        "usage": "counted" if plain.usage and not plain.usage.estimated else "estimated",
+    }
+    yield Finding("model", "ok", f"{key}: " + "; ".join(f"{k}: {v}" for k, v in features.items()))
+    if tools.startswith("taken"):
+        text = f"{key} did not call the tool that it was told to"
+        yield Finding("model", "warning", text, f"set {where}.native_tools: false")
+    try:
+        fitting(_SCHEMA, (shaped.reply or {})["content"])
+    except InputError:
+        text = f"{key} did not give the JSON that it was asked for, so its plans may fail"
+        yield Finding("model", "warning", text, f"name a stronger model in {where}.name")
+    model.timeout_seconds = whole
+    known = listing(model)
+    if known.entry and not model.price:
+        yield Finding("model", "ok", f"{key}: it is priced as {known.entry.id} in genai-prices")
+    if size := known.context_tokens:
+        yield _context(key, model, size, "by genai-prices")
+    elif size := None if known.hosted else await stated_context(model):
+        yield _context(key, model, size, "by its server's word")
+    elif measure:
+        yield await _measured_context(settings, key)
+    else:
+        text = f"{key}: its server states no context size; {model.context_tokens:,} is assumed"
+        fix = f"set {where}.context_tokens; `doctor --measure` tries it, at that many tokens' cost"
+        yield Finding(
+            "model", "ok" if "context_tokens" in model.model_fields_set else "warning", text, fix
+        )
+
+
+def _context(key: str, model: ModelSettings, size: int, source: str) -> Finding:
+    text = f"{key}: its context is {size:,} tokens {source}; {model.context_tokens:,} are used"
+    fix = f"set models.{key}.context_tokens: {size}"
+    if size < model.context_tokens:
+        local = "" if listing(model).hosted else ", or raise the server's (OLLAMA_CONTEXT_LENGTH)"
+        return Finding("model", "fault", text, fix + local)
+    return Finding(
+        "model", "ok", text, f"{fix} to use it all" if size > model.context_tokens else None
+    )
+
+
+async def _measured_context(settings: Settings, key: str) -> Finding:
+    """Send a prompt that nearly fills the context. A server refuses it, cuts it, or counts it."""
+    model = settings.models[key]
+    sent = model.context_tokens * 9 // 10
+    roomy = model.model_copy(update={"context_tokens": 4 * model.context_tokens})
+    call = Call(key, [{"role": "user", "content": " the" * sent}], 0, max_tokens=16, firm=True)
+    try:
+        usage = (await ask(settings.model_copy(update={"models": {key: roomy}}), call)).usage
+    except PentabusError as error:
+        fix = f"lower models.{key}.context_tokens" if TOO_LONG in str(error) else "try again"
+        return Finding("model", "fault", f"at {sent:,} tokens, {error}", fix)
+    if usage is None or usage.estimated:
+        text = f"{key} took {sent:,} tokens, but counts none, so it may have cut them"
+        return Finding("model", "warning", text, "look the size up in its server's settings")
+    if usage.prompt_tokens < sent * 0.95:
+        return _context(key, model, usage.prompt_tokens, f"as measured: it cut {sent:,} in silence")
+    return Finding("model", "ok", f"{key} read a prompt of {usage.prompt_tokens:,} tokens whole")

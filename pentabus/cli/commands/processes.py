@@ -1,0 +1,95 @@
+"""The commands that are the fleet: `coordinator` and `worker`."""
+
+import asyncio
+import gc
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from pentabus.local import embedded
+from pentabus.shared.catalog import ISOLATED
+from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.messages import ROLES
+from pentabus.shared.settings import Settings
+from pentabus.terminal.io import on_interrupt, reserve_stdin, say
+
+
+async def coordinator(settings: Settings, verbose: bool) -> None:
+    from pentabus.coordinator.process import Coordinator
+    from pentabus.terminal.log import Log
+
+    with embedded.serve(settings):
+        process = Coordinator(settings, Log(sys.stdout, verbose).show)
+        _leave_with(process.stop)
+
+        def ready() -> None:
+            gc.freeze()
+            say(f'coordinator ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")')
+
+        await process.run(ready)
+
+
+async def worker(
+    settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
+) -> None:
+    from pentabus.agents.roles import build_worker
+
+    for name in names:
+        if name not in ROLES:
+            raise InputError(f'there is no role "{name}"{suggest(name, (*ROLES, ISOLATED))}')
+    roles = [role for role in ROLES if role in names]
+    if queues and "executor" not in roles:
+        raise InputError("--queue names a queue of tools, so it needs --role executor")
+    with embedded.serve(settings):
+        process = build_worker(settings, roles, concurrency=concurrency, queues=queues)
+
+        def drain() -> None:
+            process.drain()
+            say(f"{', '.join(roles)} draining (pid {os.getpid()})")
+
+        async def announce() -> None:
+            await process.ready.wait()
+            gc.freeze()
+            namespace = settings.redis.namespace
+            say(f'{", ".join(roles)} ready (pid {os.getpid()}, namespace "{namespace}")')
+
+        _leave_with(drain)
+        announcing = asyncio.create_task(announce())
+        try:
+            await process.run()
+        finally:
+            announcing.cancel()
+
+
+def isolated(
+    settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
+) -> int:
+    from pentabus.agents.isolation.pool import serve
+
+    if set(names) != {ISOLATED}:
+        raise InputError(f"--role {ISOLATED} forks, so it shares its process with no other role")
+    ready = f'{ISOLATED} ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")'
+    lifeline = bool(os.environ.get("PENTABUS_SUPERVISED"))
+    with embedded.serve(settings):
+        serve(settings, queues, size=concurrency, lifeline=lifeline, on_ready=lambda: say(ready))
+    return 0
+
+
+def _leave_with(leave: Callable[[], None]) -> None:
+    """Call `leave` at a signal, or when the supervisor's end of our standard input closes."""
+    on_interrupt(leave)
+    if not os.environ.get("PENTABUS_SUPERVISED"):
+        return
+    loop = asyncio.get_running_loop()
+    lifeline = reserve_stdin()
+
+    def watch() -> None:
+        with suppress(OSError):
+            while os.read(lifeline.fileno(), 4096):
+                pass
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(leave)
+
+    threading.Thread(target=watch, daemon=True).start()

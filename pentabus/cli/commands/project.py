@@ -1,0 +1,60 @@
+"""Write the starter project, whose files are in `pentabus/starter/`, and the schemas."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pentabus.schemas import SCHEMAS, write_schemas
+from pentabus.shared.errors import InputError
+from pentabus.terminal.io import say
+
+_STARTER = Path(__file__).parents[1] / "starter"
+_NEXT = """\
+  pentabus run job.yaml      # a written plan, which needs no model
+  cp .env.example .env       # then name your model there
+  pentabus doctor
+  pentabus chat"""
+
+
+def init(folder: Path) -> int:
+    sources = {
+        folder / str(file.relative_to(_STARTER)).replace("dot-", "."): file
+        for file in sorted(_STARTER.rglob("*"))
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    with _writing():
+        wanted = [*sources, *(folder / "schemas" / name for name in SCHEMAS)]
+        taken = [path for path in (*wanted, folder / "pentabus.yml") if path.exists()]
+        # A fresh repository has these two, and the project runs without ours.
+        if clashes := [str(path) for path in taken if path.name not in (".gitignore", "README.md")]:
+            raise InputError(f"nothing was written, as it would replace {', '.join(clashes)}")
+        for path in wanted:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for path, source in sources.items():
+            if path not in taken:
+                with path.open("xb") as file:
+                    file.write(source.read_bytes())
+        write_schemas(folder / "schemas")
+    for path in wanted:
+        say(f"{'kept ' if path in taken else 'wrote'} {path}")
+    if folder / ".gitignore" in taken:
+        say("\nAdd .env to your .gitignore: it will hold your API key.")
+    move = "" if folder.samefile(".") else f"  cd {shlex.quote(str(folder))}\n"
+    say(f"\nNext:\n{move}{_NEXT}")
+    return 0
+
+
+def schema(folder: Path) -> int:
+    with _writing():
+        write_schemas(folder)
+    say("\n".join(f"wrote {folder / name}" for name in SCHEMAS))
+    return 0
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be written: {error.strerror}") from None

@@ -1,0 +1,219 @@
+"""Follow and steer one job."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import closing, suppress
+from getpass import getuser
+from typing import TYPE_CHECKING
+
+from pentabus.coordinator.inbox import Refuse, Submit, parse_entry
+from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
+from pentabus.shared.events import ENDINGS, EVENT, Event
+from pentabus.shared.exchanges import Exchange
+from pentabus.shared.messages import Private
+from pentabus.shared.plan import Node
+from pentabus.shared.plans.graph import in_turns
+from pentabus.shared.records import PRIVATE, JobRecord, Snapshot
+from pentabus.shared.redis import bus
+from pentabus.shared.redis.connection import Word
+from pentabus.shared.result import Result
+from pentabus.shared.values import dump
+
+if TYPE_CHECKING:
+    from pentabus.client.async_client import AsyncClient
+
+_PAGE = 1000
+_RECHECK_SECONDS = 2  # how often a reader that hears nothing makes sure that its job still exists
+_NO_COORDINATOR = "no Coordinator is running; start the fleet: pentabus up"
+
+
+class AsyncJob:
+    def __init__(self, client: "AsyncClient", id: str, *, just_sent: bool = False) -> None:
+        self.id = id
+        self._just_sent = just_sent
+        self._client = client
+        self._redis = client.redis
+
+    async def status(self) -> Result:
+        """The job as it stands: from Redis, from the inbox if it is still there, or the archive."""
+        await self._client.check()
+        snapshot = await self._snapshot()
+        if snapshot is None:
+            waiting = await self._in_inbox()
+            snapshot = await self._snapshot()  # it may have left the inbox meanwhile
+            if snapshot is None and waiting:
+                note = None if await self._client.leader() else _NO_COORDINATOR
+                return Result(id=self.id, status="running", note=note)
+        if snapshot is None:
+            return (await asyncio.to_thread(self._from_archive)).result()
+        result = snapshot.result()
+        if not result.ended and await self._client.leader() is None:
+            result.note = _NO_COORDINATOR
+        return result
+
+    async def wait(self, timeout: float | None = None) -> Result:
+        """Return the result once the job has ended, or raise TimeoutError."""
+        redis = self._redis
+        await self._client.check()
+        async with asyncio.timeout(timeout):
+            with self._client.endings.listen(self.id) as ended:
+                # Looking through the inbox is slow, and needless for a job that was just sent.
+                sent, self._just_sent = self._just_sent, False
+                while True:
+                    over = ended.is_set()
+                    ended.clear()
+                    if not over:
+                        record = await redis.persist(self.record)
+                        over = record.ended_at is not None if record else not sent
+                    if over and (result := await redis.persist(self.status)).ended:
+                        return result
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_RECHECK_SECONDS):
+                            await ended.wait()
+                    sent = False
+
+    async def events(self, after: str | None = None) -> AsyncIterator[Event]:
+        """Yield the job's events, from the start or after the one with that id, up to its end."""
+        redis, key = self._redis, self._redis.keys.events(self.id)
+        if after and not re.fullmatch(r"[0-9]{1,19}(-[0-9]{1,19})?", after):
+            raise InputError(f'"{after[:40]}" is not the id of an event')
+        await self._client.check()
+        last, block = after or "0", 0.0
+        while True:
+            entries = (await redis.persist(redis.read, {key: last}, _PAGE, block)).get(key, [])
+            for entry, fields in entries:
+                event = EVENT.decode(fields[b"data"])
+                event.id = last = entry.decode()
+                yield event
+                if event.type in ENDINGS and await redis.persist(self._ended_by, event):
+                    return
+            over = not entries and await redis.persist(self._over)
+            if over and not await redis.persist(redis.read, {key: last}, 1, 0):
+                break
+            block = _RECHECK_SECONDS
+        if not await redis.persist(self.record):  # it has left Redis
+            from pentabus.agents.archive.job_archive import Archive
+
+            with closing(Archive(self._client.settings)) as archive:
+                for event in await asyncio.to_thread(archive.events, self.id):
+                    if _position(event.id or "0") > _position(last):
+                        yield event
+
+    async def archived(self, timeout: float | None = None) -> bool:
+        """Wait until the ended job is in the archive, or needs none. False if time ran out."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while await self._redis.call("SISMEMBER", self._redis.keys.live, self.id):
+                    if (record := await self.record()) and record.archived:
+                        break
+                    await asyncio.sleep(0.01)
+                return True
+        return False
+
+    async def plan(self) -> list[Node]:
+        """The nodes that were written or planned, without those that a replan replaced.
+
+        Run as one plan, they keep their order: each turn's nodes follow the turn before.
+        """
+        snapshot = await self._snapshot()
+        if snapshot is None or snapshot.root is None or snapshot.root.state.group is None:
+            raise UnknownJobError(f'there is no job "{self.id}" in Redis')
+        last = snapshot.root.state.group.round
+        turns: dict[int, list[Node]] = {}
+        for node in sorted(snapshot.planned().values(), key=lambda node: node.definition.order):
+            if node.definition.round == last or node.state.status == "done":
+                turns.setdefault(node.definition.round, []).append(node.definition.node)
+        return in_turns(list(turns.values()))
+
+    async def cancel(self, by: str | None = None) -> None:
+        await self._command(cancel=self.id, by=by or _user())
+
+    async def resume(
+        self, budget: Mapping[str, float] | None = None, *, private: Private | None = None
+    ) -> None:
+        """Carry on a failed, cancelled or escalated job, keeping every finished node."""
+        await self._command(
+            resume=self.id,
+            budget=dump(dict(budget)) if budget else None,
+            private=PRIVATE.encode(private) if private else None,
+        )
+
+    async def approve(self, node: str, by: str | None = None) -> None:
+        await self._command(approve=self.id, node=node, by=by or _user())
+
+    async def reject(self, node: str, reason: str | None = None, by: str | None = None) -> None:
+        await self._command(reject=self.id, node=node, reason=reason, by=by or _user())
+
+    async def answer(self, node: str, text: str, by: str | None = None) -> None:
+        await self._command(answer=self.id, node=node, text=text, by=by or _user())
+
+    async def record(self) -> JobRecord | None:
+        return await self._client.records.add(self.id)
+
+    async def snapshot(self) -> Snapshot:
+        """All that is stored about the job, from Redis or else from the archive."""
+        return await self._snapshot() or await asyncio.to_thread(self._from_archive)
+
+    async def exchanges(self) -> list[Exchange]:
+        """The job's model requests with their replies, in the order that they ended."""
+        if await self.record():
+            return await bus.read_exchanges(self._redis, self.id)
+        from pentabus.agents.archive.job_archive import Archive
+
+        with closing(Archive(self._client.settings)) as archive:
+            return await asyncio.to_thread(archive.exchanges, self.id)
+
+    async def _command(self, **fields: Word | None) -> None:
+        try:
+            await self._client.command(**fields)
+        except InputError as error:
+            if isinstance(error, SettingsError) or await self.record():
+                raise
+            raise UnknownJobError(str(error)) from None
+
+    async def _snapshot(self) -> Snapshot | None:
+        return await self._client.snapshots.add(self.id)
+
+    async def _over(self) -> bool:
+        record = await self.record()
+        return record.ended_at is not None if record else (await self.status()).ended
+
+    async def _ended_by(self, event: Event) -> bool:
+        """Say whether this ending is the last word, and no resume came after it."""
+        record = await self.record()
+        return record is None or record.ended_at == event.at
+
+    async def _in_inbox(self) -> bool:
+        redis, limits = self._redis, self._client.settings.limits
+        start, wanted = "-", self.id.encode()
+        while entries := await redis.call("XRANGE", redis.keys.inbox, start, "+", "COUNT", _PAGE):
+            for entry, fields in entries:
+                if wanted in (entry, fields.get(b"id")):
+                    return True
+                if b"id" not in fields and b"job" in fields:
+                    command = parse_entry(entry.decode(), fields, limits)
+                    if isinstance(command, Submit | Refuse) and command.job == self.id:
+                        return True
+            start = f"({entries[-1][0].decode()}"
+        return False
+
+    def _from_archive(self) -> Snapshot:
+        from pentabus.agents.archive.job_archive import Archive
+
+        with closing(Archive(self._client.settings)) as archive:
+            snapshot = archive.snapshot(self.id)
+        if snapshot is None:
+            raise UnknownJobError(f'there is no job "{self.id}", in Redis or in the archive')
+        return snapshot
+
+
+def _position(id: str) -> tuple[int, int]:
+    time, _, sequence = id.partition("-")
+    return int(time), int(sequence or 0)
+
+
+def _user() -> str | None:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getuser()
+    return None

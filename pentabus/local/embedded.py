@@ -1,0 +1,275 @@
+"""The Redis server that a folder gets when no URL is configured.
+
+All processes of the folder share it. They agree through files in `.pentabus/`:
+
+    redis.lock    held by whoever is starting the server
+    redis.users   every user holds a shared lock on it; who gets it exclusively is the last
+    redis.pid     locked by the server itself, so the lock ends exactly when the server does
+    redis.url     the server's URL, on one line
+    redis/        its append-only file, log and socket
+
+The kernel drops a killed process's locks. A small reaper process waits for the last lock on
+`redis.users` to go, so that the server stops even if none of its users could say goodbye.
+"""
+
+import fcntl
+import hashlib
+import logging
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Self
+from urllib.parse import quote, urlsplit
+
+from pentabus.shared.errors import BusError, SettingsError
+
+if TYPE_CHECKING:
+    from pentabus.shared.settings import Settings
+
+NOT_DURABLE = (
+    "Redis is not installed, so unfinished jobs will not survive a restart; "
+    "install it with `apt install redis-server` or `brew install redis`"
+)
+_LONGEST_SOCKET_PATH = 100  # bytes; Linux allows 107 and macOS 103
+_STOP_SECONDS = 30
+_log = logging.getLogger("pentabus")
+
+
+class Served(str):
+    """The URL of the Redis to use."""
+
+    _server: "_Server | None"
+
+    def __new__(cls, url: str, server: "_Server | None" = None) -> Self:
+        served = super().__new__(cls, url)
+        served._server = server
+        return served
+
+    @property
+    def url(self) -> str:
+        return str(self)
+
+    def ensure(self) -> bool:
+        """Start the embedded server again, at the same URL, if it has died. Say whether it had."""
+        if self._server is None or self._server.running() or not self._server.start():
+            return False
+        _log.warning("the embedded Redis had stopped, and was started again")
+        return True
+
+
+@contextmanager
+def serve(settings: "Settings", *, quiet: bool = False) -> Iterator[Served]:
+    """Make sure that there is a Redis, and point `settings.redis.url` at it meanwhile."""
+    configured = url = settings.redis.url
+    server = _Server(settings.state_folder)
+    if url == "memory" and os.environ.get("PENTABUS_SUPERVISED"):
+        url = os.environ.get("PENTABUS_REDIS_URL", url)  # the supervisor's memory, not our own
+    with ExitStack() as stack:
+        if url == "memory":
+            from pentabus.local.fake_redis import serve_in_memory
+
+            served = Served(stack.enter_context(serve_in_memory()))
+        elif url and url != server.url():
+            served = Served(url)
+        else:
+            served = Served(stack.enter_context(server.use()), server)
+            if not (served.startswith("unix:") or quiet or os.environ.get("PENTABUS_SUPERVISED")):
+                _log.warning(NOT_DURABLE)
+        settings.redis.url = served.url
+        try:
+            yield served
+        finally:
+            settings.redis.url = configured
+
+
+def locate(settings: "Settings") -> str:
+    """Return the configured URL, else the folder's running server's, else compose's port."""
+    if settings.redis.url:
+        return settings.redis.url
+    return running_url(settings) or f"redis://127.0.0.1:{_compose_port()}"
+
+
+def running_url(settings: "Settings") -> str | None:
+    server = _Server(settings.state_folder)
+    return server.url() if server.running() else None
+
+
+def _compose_port() -> int:
+    port = os.environ.get("PENTABUS_REDIS_PORT") or "6379"
+    if not (port.isdecimal() and 0 < int(port) < 65536):
+        raise SettingsError(f'PENTABUS_REDIS_PORT must be a port number, got "{port}"')
+    return int(port)
+
+
+class _Server:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._data = folder / "redis"
+        self._users = folder / "redis.users"
+        self._pid = folder / "redis.pid"
+        self._url = folder / "redis.url"
+
+    def url(self) -> str | None:
+        try:
+            return self._url.read_text().strip()
+        except OSError:
+            return None
+
+    def running(self) -> bool:
+        try:
+            with self._pid.open() as file:
+                return not _try_lock(file, fcntl.LOCK_SH)
+        except OSError:
+            return False
+
+    @contextmanager
+    def use(self) -> Iterator[str]:
+        try:
+            self._data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self._folder / ".gitignore").write_text("*\n")
+            users = self._users.open("a")
+        except OSError as error:
+            raise SettingsError(
+                f"{self._folder} cannot be written: {error.strerror}; "
+                "work in another folder, or set PENTABUS_REDIS_URL"
+            ) from None
+        with users:
+            fcntl.flock(users, fcntl.LOCK_SH)  # waits while the last user before us is stopping it
+            try:
+                if self.start():
+                    _detach([sys.executable, "-Pm", "pentabus.local.embedded", str(self._folder)])
+                yield self._url.read_text().strip()
+            finally:
+                if _try_lock(users, fcntl.LOCK_EX):
+                    self._stop()
+                fcntl.flock(users, fcntl.LOCK_UN)  # a forked child would keep it past the close
+
+    def start(self) -> bool:
+        """Start the server unless it runs. Return once it answers, and say whether we did."""
+        from filelock import FileLock
+
+        with FileLock(self._folder / "redis.lock", poll_interval=0.01):
+            if self.running() and self.url():
+                return False
+            self._stop_process()  # one whose starter was killed halfway
+            program = shutil.which("redis-server") or shutil.which("valkey-server")
+            with self._pid.open("w") as pid, (self._data / "log").open("w") as log:
+                fcntl.flock(pid, fcntl.LOCK_EX)
+                url = self._redis(program, pid, log) if program else self._fallback(pid, log)
+            draft = self._data / "url"
+            draft.touch(0o600)
+            draft.write_text(url + "\n")
+            draft.replace(self._url)
+            return True
+
+    def reap(self) -> None:
+        with suppress(FileNotFoundError), self._users.open() as users:
+            fcntl.flock(users, fcntl.LOCK_EX)
+            self._stop()
+
+    def _redis(self, program: str, pid: IO[str], log: IO[str]) -> str:
+        path = self._socket_path()
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        if path.parent.lstat().st_uid != os.getuid() and path.parent != self._data:
+            raise BusError(f"{path.parent} belongs to another user, so it cannot hold our socket")
+        options = ["--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"]
+        options += ["--appendonly", "yes", "--save", ""]
+        process = _detach([program, *options], self._data, log, [pid.fileno()])
+        print(process.pid, file=pid, flush=True)
+        while not _answers(path):
+            if process.poll() is not None:
+                said = " ".join((self._data / "log").read_text(errors="replace").splitlines()[-3:])
+                raise BusError(f"{program} did not start in {self._data}: {said}")
+            time.sleep(0.005)
+        return f"unix://{path}"
+
+    def _fallback(self, pid: IO[str], log: IO[str]) -> str:
+        from pentabus.local.fake_redis import listen, new_password
+
+        before = urlsplit(self.url() or "")  # the other users still have the dead server's URL
+        password = before.password or new_password()
+        listener, url = listen(before.port or 0, password)
+        with listener:  # clients queue on it while the server is still importing
+            command = [sys.executable, "-Pm", "pentabus.local.fake_redis", str(listener.fileno())]
+            keep = [pid.fileno(), listener.fileno()]
+            process = _detach(command, self._data, log, keep, PENTABUS_FALLBACK_PASSWORD=password)
+        print(process.pid, file=pid, flush=True)
+        return url
+
+    def _socket_path(self) -> Path:
+        path = self._data.resolve() / "socket"
+        raw = os.fsencode(path)
+        if len(raw) <= _LONGEST_SOCKET_PATH and quote(raw) == str(path):
+            return path
+        return Path(f"/tmp/pentabus-{os.getuid()}-{hashlib.sha256(raw).hexdigest()[:16]}/socket")
+
+    def _stop(self) -> None:
+        self._url.unlink(missing_ok=True)
+        self._stop_process()
+        with suppress(OSError):
+            self._socket_path().parent.rmdir()  # only the one under /tmp is ever empty
+
+    def _stop_process(self) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        self._signal(signal.SIGTERM)
+        while self.running():
+            if time.monotonic() > deadline:
+                self._signal(signal.SIGKILL)
+                return
+            time.sleep(0.005)
+
+    def _signal(self, number: int) -> None:
+        if self.running():
+            with suppress(ProcessLookupError, ValueError):
+                os.kill(int(self._pid.read_text()), number)
+
+
+def _try_lock(file: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _detach(
+    command: list[str],
+    folder: Path | None = None,
+    log: IO[str] | int = subprocess.DEVNULL,
+    keep: Sequence[int] = (),
+    **environment: str,
+) -> "subprocess.Popen[bytes]":
+    """Start a process that the terminal's Ctrl-C does not reach, and that may outlive us."""
+    process = subprocess.Popen(
+        command,
+        cwd=folder,
+        env=os.environ | environment,
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        pass_fds=keep,
+        start_new_session=True,
+    )
+    threading.Thread(target=process.wait, daemon=True).start()  # leave no zombie
+    return process
+
+
+def _answers(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
+        connection.settimeout(1)
+        connection.connect(str(path))
+        connection.sendall(b"PING\r\n")
+        return connection.recv(16).startswith(b"+PONG")  # not while it loads its file
+    return False
+
+
+if __name__ == "__main__":
+    _Server(Path(sys.argv[1])).reap()

@@ -1,0 +1,100 @@
+"""Ask the person at the terminal for a job's approvals and answers."""
+
+import asyncio
+import os
+import select
+import sys
+import termios
+from contextlib import suppress
+from typing import Self
+
+from pentabus.client.async_job import AsyncJob
+from pentabus.shared.errors import PentabusError
+from pentabus.shared.events import Event
+from pentabus.shared.result import Waiting
+from pentabus.terminal.io import one_line, paragraphs, warn, write
+from pentabus.terminal.report import answering_command, pretty
+from pentabus.terminal.views import View
+
+_SETTLED = ("node.approved", "node.rejected", "node.answered", "node.failed", "node.cancelled")
+
+
+class Prompts:
+    """One prompt at a time. A prompt goes away if somebody answers from elsewhere."""
+
+    def __init__(self, job: AsyncJob, view: View) -> None:
+        self._job = job
+        self._view = view
+        self._interactive = os.isatty(0) and os.isatty(2)
+        self._open: set[str] = set()
+        self._wanted = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self._serve())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    def notice(self, event: Event) -> None:
+        if event.type == "node.waiting" and isinstance(event.data, dict) and "needs" in event.data:
+            self._open.add(event.node or "")
+            self._wanted.set()
+        elif event.type in _SETTLED:
+            self._open.discard(event.node or "")
+
+    async def _serve(self) -> None:
+        while await self._wanted.wait():
+            self._wanted.clear()
+            # The status, not the event: a resumed job's events hold old questions too.
+            for waiting in (await self._job.status()).waiting:
+                try:
+                    await self._ask(waiting)
+                except PentabusError as error:
+                    warn(str(error))
+
+    async def _ask(self, waiting: Waiting) -> None:
+        if waiting.node not in self._open:
+            return
+        if self._interactive:
+            with self._view.paused(), suppress(EOFError):
+                await (self._approval if waiting.needs == "approval" else self._question)(waiting)
+        if waiting.node in self._open:
+            command = answering_command(self._job.id, waiting.node, waiting.needs)
+            warn(f"to go on, type in this folder: {command}")
+        self._open.discard(waiting.node)
+
+    async def _approval(self, waiting: Waiting) -> None:
+        node = waiting.node
+        heading = one_line(f"{node} needs approval: {waiting.reason}")
+        write(sys.stderr, f"\n{heading}\n{one_line(waiting.action)} {pretty(waiting.input)}")
+        reply = ""
+        while reply not in ("y", "yes", "n", "no"):
+            reply = (await self._read(node, "Run this call? [y/n] ")).strip().lower()
+        if reply.startswith("y"):
+            await self._job.approve(node)
+        else:
+            reason = await self._read(node, "Why not? (optional) ")
+            await self._job.reject(node, reason or None)
+        self._open.discard(node)
+
+    async def _question(self, waiting: Waiting) -> None:
+        write(sys.stderr, f"\n{one_line(waiting.node)} asks: {paragraphs(waiting.reason)}")
+        await self._job.answer(waiting.node, await self._read(waiting.node, "> "))
+        self._open.discard(waiting.node)
+
+    async def _read(self, node: str, prompt: str) -> str:
+        """Read a line without a thread, which could not be called off."""
+        termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is no consent
+        print(prompt, end="", file=sys.stderr, flush=True)
+        while node in self._open:
+            if not select.select([0], [], [], 0)[0]:
+                await asyncio.sleep(0.05)
+            elif typed := os.read(0, 65536):
+                return typed.decode(errors="replace").rstrip("\r\n")
+            else:
+                self._interactive = False
+                break
+        write(sys.stderr, "")
+        raise EOFError

@@ -1,0 +1,93 @@
+"""Results, plans and tables as a person reads them."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+from pentabus.shared.plans.graph import Step, critical_path
+from pentabus.shared.result import Result
+from pentabus.shared.values import Json, dump, shorten
+from pentabus.terminal.io import one_line, paragraphs, safe_json, say, warn, write
+from pentabus.terminal.log import duration
+
+_MOST_NODES = 200
+
+
+def write_json(value: Json, stream: TextIO | None = None) -> bool:
+    return write(stream or sys.stdout, safe_json(dump(value)))
+
+
+def pretty(value: Json) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    return paragraphs(text)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def answering_command(job: str, node: str, needs: str) -> str:
+    verb, text = ("approve", "") if needs == "approval" else ("answer", " TEXT")
+    return f"pentabus {verb} {job} '{node}'{text}"
+
+
+def show_ending(result: Result) -> None:
+    """Print the output of an ended job, and why it has none or may be incomplete."""
+    if result.output is not None:
+        write(sys.stdout, pretty(result.output))
+    if result.refused:
+        warn(result.error or "the job was refused")
+    elif result.status != "done":
+        why = result.error or result.status
+        lead = "" if why.startswith(result.status) else f"{result.status}: "
+        warn(f"job {result.id} {lead}{why}")
+
+
+def show_status(result: Result) -> None:
+    say(f"job {result.id}: {result.status}")
+    for remark in filter(None, (result.note, result.error)):
+        say(remark)
+    nodes = list(result.nodes.items())
+    if len(nodes) > _MOST_NODES:
+        nodes.sort(key=lambda item: item[1].status in ("done", "skipped", "pending"))
+    rows = [["NODE", "ACTION", "STATUS", "TIME", ""]]
+    for path, node in nodes[:_MOST_NODES]:
+        took = (
+            duration(node.ended_at - node.started_at) if node.started_at and node.ended_at else ""
+        )
+        rows.append(
+            [path, node.action, node.status, took, shorten(node.error or node.reason or "", 200)]
+        )
+    if nodes:
+        say("\n" + table(rows))
+    if len(nodes) > _MOST_NODES:
+        say(f"and {len(nodes) - _MOST_NODES:,} more; --json lists them all")
+    for waiting in result.waiting:
+        say(f"\n{waiting.node} waits for an {waiting.needs}: {one_line(waiting.reason)}")
+        say(f"  {waiting.action} {safe_json(dump(waiting.input))}")
+        say(f"  {answering_command(result.id, waiting.node, waiting.needs)}")
+    if result.usage.tokens:
+        say(f"\n{result.usage.tokens:,} tokens, ${result.usage.usd:.4f}")
+    if result.output is not None:
+        say("\n" + pretty(result.output))
+
+
+def longest_chain(steps: list[Step]) -> list[str]:
+    after = {step.node.id: step.after for step in steps}
+    return critical_path(after, dict.fromkeys(after, 1))
+
+
+def show_plan(steps: list[Step]) -> None:
+    rows = [["NODE", "ACTION", "AFTER", "INPUT"]]
+    for step in steps:
+        node = step.node
+        action = node.action or f"plan of {len(node.plan or ())}"
+        if node.for_each is not None:
+            action += " for each"
+        after = shorten(", ".join(step.after), 40)
+        rows.append([node.id, action, after, shorten(dump(node.input), 100) if node.input else ""])
+    say(table(rows))
+    say(f"\ncritical path: {' -> '.join(longest_chain(steps))}")
