@@ -2,6 +2,7 @@
 
 import pytest
 
+from pentabus.agents.builtin.web import fetch
 from pentabus.agents.models.text import prompt_tokens
 from pentabus.testing import ScriptedModel
 from tests.support.site import serving
@@ -46,7 +47,7 @@ async def test_a_model_is_refused_and_told_why(
     async def resolve(host):
         return ["127.0.0.1"]
 
-    monkeypatch.setattr(web, "look_up", resolve)
+    monkeypatch.setattr(fetch, "look_up", resolve)
     (tmp_path / "work").mkdir()
     files = [tmp_path / "a", tmp_path / "work/a"]
     for file in files:

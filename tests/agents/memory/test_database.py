@@ -32,7 +32,7 @@ def archive(database_url, tmp_path):
 @pytest.fixture
 def first_format(archive, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(tables, "MIGRATIONS", schema.MIGRATIONS[:1])
+        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
         archive.save([JOB])
         archive.close()
 

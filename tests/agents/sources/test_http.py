@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 import redis
 
+from pentabus.agents.builtin.web import fetch
 from pentabus.agents.toolbox import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
@@ -53,7 +54,7 @@ async def test_a_private_address_must_be_named(fleet, call, service, monkeypatch
     async def resolve(_):
         return ["127.0.0.1"]
 
-    monkeypatch.setattr(web, "look_up", resolve)
+    monkeypatch.setattr(fetch, "look_up", resolve)
     client = await fleet(declared=declare(f"http://crm.test:{service.server_port}/", {}))
     assert "toolbox.hosts" in (await call(client, "it")).error
     assert not service.seen

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from pentabus.coordinator.scheduler import attempts
-from pentabus.coordinator.scheduler.resources import budgets
+from pentabus.coordinator.scheduler.resources import budgets, lock_requests
 from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from tests.coordinator.simulation.world import World
 
@@ -54,7 +54,7 @@ def ignore_holders(patch):
 
 
 def keep_locks(patch):
-    patch.setattr(holds, "attempt_ended", lambda *_: None)
+    patch.setattr(lock_requests, "attempt_ended", lambda *_: None)
 
 
 def ignore_budgets(patch):

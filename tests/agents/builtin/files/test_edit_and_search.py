@@ -90,7 +90,7 @@ async def test_a_search_sees_nothing_outside_or_private(tmp_path):
 
 
 async def test_grep_reads_text_as_it_is_saved(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr(search_files, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(search, "_BATCH_BYTES", 1)
     write(tmp_path, {"a.txt": b"\xef\xbb\xbfhit\r\nmiss\r\nHit\r\n", "b.txt": b"\xe9\nhit"})
     write(tmp_path, {"c.txt": b"hit\n\0", "d.md": b"hit"})
     found = await bench.output("grep", pattern="(?i)^hit$", glob="*.txt")
@@ -101,7 +101,7 @@ async def test_grep_reads_text_as_it_is_saved(bench, tmp_path, monkeypatch):
 
 
 async def test_a_search_says_when_it_was_cut(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr(search_files, "MAX_FOUND", 1)
+    monkeypatch.setattr(search, "MAX_FOUND", 1)
     write(tmp_path, {"a": (b"x" * 400 + b"\n") * 201, "b": b"x"})
     found = await bench.output("grep", pattern="x")
     assert len(found["matches"]) == 200 and "first 200" in found["cut"]

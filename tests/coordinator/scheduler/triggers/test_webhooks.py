@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from pentabus.agents.builtin.web import fetch
 from pentabus.agents.executor import webhook
 from pentabus.fleet import open_fleet
 from pentabus.shared.errors import InputError
@@ -81,7 +82,7 @@ async def test_a_host_that_resolves_to_loopback_is_refused_unless_it_is_named(
     async def resolver(host):
         return ["127.0.0.1"]
 
-    monkeypatch.setattr(web, "look_up", resolver)
+    monkeypatch.setattr(fetch, "look_up", resolver)
     client = await fleet([echo], toolbox={"hosts": {"named.test": {}}})
     for host in ("other.test", "127.0.0.1"):
         url = receiver.hook.replace("127.0.0.1", host)
