@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
-from pentabus.agents.runtime.bus_client import Link
-from pentabus.agents.runtime.heartbeat import VOID, Keeper, Requests, RevokedError
+from pentabus.agents.runtime.bus_client import BusClient
+from pentabus.agents.runtime.heartbeat import VOID, Heartbeat, Requests, RevokedError
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.messages import (
     AddNodes,
@@ -53,14 +53,14 @@ class Spending:
 
 
 class Attempt:
-    def __init__(self, assignment: Assignment, link: Link, keeper: Keeper) -> None:
+    def __init__(self, assignment: Assignment, link: BusClient, heartbeat: Heartbeat) -> None:
         self.assignment = assignment
         self.link = link
         self.started = False
         self.stopping = False  # a cancel, a replan or a lapsed lease is ending it
         self.lingering: asyncio.Future[object] | None = None
         self.stand_in: Callable[..., Awaitable[Any]] | None = None  # for the model, in a replay
-        self._keeper = keeper
+        self._heartbeat = heartbeat
         self._requests = Requests()
         self._notes = 0
         self._spending: asyncio.Lock | None = None
@@ -139,7 +139,7 @@ class Attempt:
         """Read a variable as committed. Any thread may block on the future, the loop's too."""
         keys = self.link.redis.keys
         key = keys.variables if scope == "fleet" else keys.job_variables(self.assignment.job)
-        return self._keeper.field(key, name)
+        return self._heartbeat.field(key, name)
 
     def compare_and_set(self, scope: Scope, name: str, expected: Json, value: Json) -> Future[bool]:
         """Set a variable at once if it equals `expected`; a missing one equals None."""
@@ -165,4 +165,4 @@ class Attempt:
                 await asyncio.wrap_future(self._ask(settle))
 
     def _ask(self, request: Request) -> Future[bool]:
-        return self._keeper.ask(self.assignment.token, self._requests, request)
+        return self._heartbeat.ask(self.assignment.token, self._requests, request)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from pentabus.agents.attempt import Attempt, Handler
-from pentabus.agents.runtime.bus_client import Link
+from pentabus.agents.runtime.bus_client import BusClient
 from pentabus.agents.runtime.gate import Gate
-from pentabus.agents.runtime.heartbeat import Keeper
+from pentabus.agents.runtime.heartbeat import Heartbeat
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import BusError, describe
 from pentabus.shared.messages import (
@@ -49,7 +49,7 @@ class Worker:
         self._handler_for = handler_for
         self._handlers: dict[Role, Handler] = {}
         self._gate = Gate(concurrency)
-        self._link = Link(settings.redis, info, tools)
+        self._link = BusClient(settings.redis, info, tools)
         self._held: dict[str, Attempt] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._handling: set[str] = set()
@@ -68,7 +68,7 @@ class Worker:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        self._keeper = Keeper(
+        self._heartbeat = Heartbeat(
             self._link.redis,
             self.name,
             self._held,
@@ -90,9 +90,9 @@ class Worker:
 
     async def _serve(self) -> None:
         link = self._link
-        await link.redis.persist(link.redis.check)
+        await link.redis.retry(link.redis.check)
         await link.announce()
-        self._keeper.start()
+        self._heartbeat.start()
         self.ready.set()
         async with asyncio.TaskGroup() as group:
             rejoining = group.create_task(self._rejoin())
@@ -124,7 +124,7 @@ class Worker:
             count = max(2, min(4 * len(found), _LARGEST_READ))
             for assignment in found:
                 if assignment.token not in self._held:  # a group made anew delivers again
-                    attempt = Attempt(assignment, self._link, self._keeper)
+                    attempt = Attempt(assignment, self._link, self._heartbeat)
                     self._free[queue] -= 1
                     self._held[assignment.token] = attempt
                     self._tasks[assignment.token] = asyncio.create_task(
@@ -204,5 +204,5 @@ class Worker:
         for handler in self._handlers.values():
             if close := getattr(handler, "close", None):
                 await close()
-        self._keeper.close()
+        self._heartbeat.close()
         await self._link.close()

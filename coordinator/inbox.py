@@ -10,7 +10,7 @@ from pentabus.shared.jobs import parse_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
 from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
-from pentabus.shared.plans.schedules import Draft, draft
+from pentabus.shared.plans.schedules import ScheduleSpec, draft
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.records import PRIVATE
 from pentabus.shared.values import Json, dump, load, shorten
@@ -69,7 +69,7 @@ class SetVariable:
 class ChangeSchedules:
     op: str  # add, replace, pause, resume, remove; or declare, with all those of the settings
     name: str = ""
-    drafts: list[Draft] = field(default_factory=list)
+    drafts: list[ScheduleSpec] = field(default_factory=list)
     job: str = ""
 
 
@@ -129,7 +129,9 @@ def _parse_schedule(fields: dict[bytes, bytes], limits: Limits) -> ChangeSchedul
         cron, timezone = _text(fields, "cron") or "", _text(fields, "timezone") or "UTC"
         return ChangeSchedules(op, name, [draft(name, cron, timezone, job, limits)])
     if op == "declare":
-        return ChangeSchedules(op, name, [validate(Draft, one) for one in load(fields[b"all"])])
+        return ChangeSchedules(
+            op, name, [validate(ScheduleSpec, one) for one in load(fields[b"all"])]
+        )
     if op in ("pause", "resume", "remove"):
         return ChangeSchedules(op, name)
     raise InputError("schedule takes add, replace, pause, resume or remove")

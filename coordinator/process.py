@@ -12,7 +12,7 @@ from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.runs import dissolve
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.storage.intake import Arrival, Intake
-from pentabus.coordinator.storage.store import DeposedError, Store
+from pentabus.coordinator.storage.store import DeposedError, LeaderStore
 from pentabus.coordinator.storage.writes import commands_for, spread
 from pentabus.shared.errors import BusError, describe
 from pentabus.shared.events import Event
@@ -49,7 +49,7 @@ class Coordinator:
         self._on_events = on_events or (lambda events: None)
         self._standing = standing
         self._declared = declared(settings) if standing else []
-        self._store = Store(Connection(settings.redis), self.name)
+        self._store = LeaderStore(Connection(settings.redis), self.name)
         self._tick = min(settings.redis.lease_seconds / 8, 1)
         self._poison: dict[str, str] = {}  # inbox entries and tokens that broke the scheduler
         self._stopped = threading.Event()
@@ -95,7 +95,7 @@ class Coordinator:
 
     async def _serve(self, ready: Callable[[], None]) -> None:
         store, redis = self._store, self._store.redis
-        await redis.persist(redis.check)
+        await redis.retry(redis.check)
         for risk in await redis.risks():
             if self._standing:
                 log.warning(risk)
@@ -156,7 +156,7 @@ class Coordinator:
                     latest = scheduler.status()
                     if latest != figures or swept >= told + _QUIET_STATUS_SECONDS:
                         told, figures = swept, latest
-                        scheduler.state.tell("fleet.status", None, data=figures)
+                        scheduler.state.emit("fleet.status", None, data=figures)
 
             effects = scheduler.flush(store.now)
             await store.commit(
@@ -219,7 +219,7 @@ class Coordinator:
 
     async def _survey(self, scheduler: Scheduler) -> None:
         redis = self._store.redis
-        scheduler.set_catalog(await redis.persist(read_catalog, redis))
+        scheduler.set_catalog(await redis.retry(read_catalog, redis))
         scheduler.set_workers(await self._store.sweep())
 
     def _turn(self, state: State | None) -> None:

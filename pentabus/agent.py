@@ -23,7 +23,7 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.jobs import parse_job, read_job
 from pentabus.shared.plan import Job
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.result import Result
 from pentabus.shared.settings import ModelSettings
@@ -65,7 +65,7 @@ class Agent:
         self._stack = AsyncExitStack()
         self._fleet: Fleet | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # the one that `_fleet` lives on
-        self._portal: Portal | None = None
+        self._background: BackgroundLoop | None = None
 
     @property
     def client(self) -> AsyncClient:
@@ -92,12 +92,12 @@ class Agent:
                 yield event
 
     def run(self, task: Task, **fields: Json) -> Result:
-        with self._blocking() as (agent, portal):
-            return portal.call(agent.arun(task, **fields))
+        with self._blocking() as (agent, background):
+            return background.call(agent.arun(task, **fields))
 
     def stream(self, task: Task, **fields: Json) -> Iterator[Event]:
-        with self._blocking() as (agent, portal):
-            yield from portal.iterate(agent.astream(task, **fields))
+        with self._blocking() as (agent, background):
+            yield from background.iterate(agent.astream(task, **fields))
 
     async def __aenter__(self) -> Self:
         if self._fleet is not None:
@@ -112,30 +112,30 @@ class Agent:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            portal = stack.enter_context(closing(Portal()))
-            portal.call(self.__aenter__())
+            background = stack.enter_context(closing(BackgroundLoop()))
+            background.call(self.__aenter__())
             stack.pop_all()
-        self._portal = portal
+        self._background = background
         return self
 
     def __exit__(self, *_: object) -> None:
-        if portal := self._portal:
-            self._portal = None
-            with closing(portal):
-                portal.call(self.__aexit__())
+        if background := self._background:
+            self._background = None
+            with closing(background):
+                background.call(self.__aexit__())
 
     @contextmanager
-    def _blocking(self) -> Iterator[tuple["Agent", Portal]]:
+    def _blocking(self) -> Iterator[tuple["Agent", BackgroundLoop]]:
         """Give an Agent that is open on another thread's loop; ours may be running already.
 
         For a bare call it is a copy, so that calls from several threads share nothing.
         """
         agent = copy(self)
-        if agent._portal is None:
+        if agent._background is None:
             agent._fleet, agent._stack = None, AsyncExitStack()
-        with nullcontext() if agent._portal else agent:
-            assert agent._portal
-            yield agent, agent._portal
+        with nullcontext() if agent._background else agent:
+            assert agent._background
+            yield agent, agent._background
 
     def _open(self) -> AbstractAsyncContextManager[Fleet]:
         settings = self.settings.model_copy(deep=True)  # the fleet writes its URL into them

@@ -20,7 +20,7 @@ from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.records import LEARNING, PRIVATE
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
@@ -174,8 +174,8 @@ async def coordinating(settings: Settings) -> AsyncIterator[None]:
     from pentabus.coordinator.process import Coordinator
 
     coordinator = Coordinator(settings, standing=False)
-    with closing(Portal()) as portal:
-        running = portal.submit(coordinator.run())
+    with closing(BackgroundLoop()) as background:
+        running = background.submit(coordinator.run())
         try:
             yield
         finally:

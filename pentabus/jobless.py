@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from pentabus.agents.attempt import Attempt, Spending
-from pentabus.agents.models.client import Call, complete
+from pentabus.agents.models.client import ModelCall, complete
 from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import Assignment, Reserve, Usage
 from pentabus.shared.plan import Node
@@ -29,7 +29,7 @@ class _Loose(Attempt):
         yield self.spending
 
 
-async def ask(settings: Settings, call: Call, node: str = "") -> Exchange:
+async def ask(settings: Settings, call: ModelCall, node: str = "") -> Exchange:
     """Return the request that the model took, with its reply. No fallback answers for it."""
     settings.model(call.model).fallback = None
     await complete(attempt := _Loose(node), settings, call)

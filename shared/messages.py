@@ -214,12 +214,15 @@ class Assignment:
 
 
 @dataclass(slots=True)
-class Reply:
+class Response:
     token: str
     seq: int
     ok: bool = True
     error: str | None = None
     kind: Literal["reply"] = "reply"
+
+
+Reply = Response  # its released name
 
 
 @dataclass(slots=True)
@@ -228,7 +231,7 @@ class Stop:
     kind: Literal["stop"] = "stop"
 
 
-Signal: TypeAlias = Annotated[Reply | Stop, Discriminator("kind")]
+Signal: TypeAlias = Annotated[Response | Stop, Discriminator("kind")]
 
 
 # From workers to the Coordinator

@@ -15,7 +15,7 @@ The job itself is the node with the empty path, and its plan's nodes are that no
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from pentabus.shared.messages import Claim, Private, Reply, Role, Usage, Wait
+from pentabus.shared.messages import Claim, Private, Response, Role, Usage, Wait
 from pentabus.shared.plan import Budget, Job, Node
 from pentabus.shared.plumbing.codec import Codec, in_bulk
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
@@ -89,7 +89,7 @@ class AttemptRecord:
     retry: int = 0
     hold: str | None = None  # the locks that a stray still has
     last_note: int = 0
-    reply: Reply | None = None  # to its latest request, in case that comes again
+    reply: Response | None = None  # to its latest request, in case that comes again
     reserved: Reservation | None = None
 
 

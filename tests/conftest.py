@@ -13,7 +13,7 @@ from pentabus.client.async_client import AsyncClient
 from pentabus.coordinator.process import Coordinator
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from tests.support.processes import ROOT, Processes
 
 # A shell ignores Ctrl-C for a background command, and the processes of tests would inherit that.
@@ -61,22 +61,22 @@ async def fleet(configure):
 
     async def fleet(tools=(), roles=ROLES, declared=(), **sections):
         settings = configure(tools=list(declared), **sections)
-        coordinator, portal = Coordinator(settings), Portal()
+        coordinator, background = Coordinator(settings), BackgroundLoop()
         worker = build_worker(settings, roles, tools=tools, queues=["*"])
-        leading = asyncio.wrap_future(portal.submit(coordinator.run()))
+        leading = asyncio.wrap_future(background.submit(coordinator.run()))
         working = asyncio.create_task(worker.run())
         client = AsyncClient(settings=settings)
-        started.append((coordinator, portal, worker, leading, working, client))
+        started.append((coordinator, background, worker, leading, working, client))
         await worker.ready.wait()
         while not await client.leader():
             await asyncio.sleep(0.005)
         return client
 
     yield fleet
-    for coordinator, portal, worker, leading, working, client in started:
+    for coordinator, background, worker, leading, working, client in started:
         worker.stop()
         await working
         coordinator.stop()
         await leading
-        portal.close()
+        background.close()
         await client.close()

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import findings_of
-from pentabus.agents.models.client import Call, complete_as, learn_limits, shrinking
+from pentabus.agents.models.client import ModelCall, complete_as, learn_limits, shrinking
 from pentabus.agents.models.text import Message, clip, json_values, prompt_file
 from pentabus.agents.prompts.files import view
 from pentabus.agents.prompts.history import history
@@ -62,7 +62,7 @@ async def judge(
             {"role": "system", "content": prompt_file("judge.md")},
             {"role": "user", "content": case},
         ]
-        call = Call(
+        call = ModelCall(
             agent.model, messages, 0, _SCHEMA, None if reply == model.output_tokens else reply
         )
         return await complete_as(attempt, settings, call, "verdict", read_verdict)

@@ -11,7 +11,7 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.executor.look import look
 from pentabus.agents.isolation import Order
 from pentabus.agents.toolbox import Context, Tool, Toolbox, cache
-from pentabus.agents.toolbox.calls import Call, encode
+from pentabus.agents.toolbox.calls import RunningCall, encode
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.toolbox.threads import Threads
 from pentabus.shared import expressions
@@ -216,7 +216,7 @@ class Executor:
         if tool.signature.context:
             context = Context(attempt, self._settings, inputs, self._secrets)
             arguments[tool.signature.context] = context
-        call = Call(tool, given, arguments, context, self._limits, self._secrets)
+        call = RunningCall(tool, given, arguments, context, self._limits, self._secrets)
         in_thread = call.in_thread
         if self._spans:
             self._spans.enter(attempt.assignment)

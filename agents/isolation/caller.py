@@ -46,7 +46,7 @@ class Caller:
             try:
                 outcome = await asyncio.shield(following)
             except asyncio.CancelledError:
-                if not await redis.persist(redis.script, "withdraw", keys, [token]):
+                if not await redis.retry(redis.script, "withdraw", keys, [token]):
                     following.cancel()
                     return Failed("stopped before it started", cause="stopped")
                 outcome = await following
@@ -66,7 +66,7 @@ class Caller:
         last = b"0"
         # Reads are counted, not seconds: while Redis is away, silence means nothing.
         while silent < _READS_PER_LEASE:
-            found = await redis.persist(redis.read, {stream: last}, 256, redis.lease / 4)
+            found = await redis.retry(redis.read, {stream: last}, 256, redis.lease / 4)
             silent = 0 if found else silent + 1
             for entry, fields in found.get(stream, ()):
                 last, text = entry, fields[b"message"]
@@ -94,7 +94,7 @@ class Caller:
         words = [token, KEPT_SECONDS, *chain.from_iterable(job.to_dict().items())]
         stream, served_at, told = redis.keys.call(token), time.monotonic(), False
         while True:
-            owned, served = await redis.persist(redis.script, "enqueue", keys, words)
+            owned, served = await redis.retry(redis.script, "enqueue", keys, words)
             refusal = None
             if self._pool and self._pool.poll() is not None:
                 refusal = "the process for isolated tools has ended; see the standard error"
@@ -105,9 +105,9 @@ class Caller:
             elif not told:
                 attempt.emit("job.stalled", _NO_WORKER)
                 told = True
-            if refusal and not await redis.persist(redis.script, "withdraw", keys[:2], [token]):
+            if refusal and not await redis.retry(redis.script, "withdraw", keys[:2], [token]):
                 return Failed(refusal)
-            if owned or await redis.persist(redis.read, {stream: 0}, 1, redis.lease / 4):
+            if owned or await redis.retry(redis.read, {stream: 0}, 1, redis.lease / 4):
                 return None
 
     def _ensure_pool(self, queue: str) -> None:

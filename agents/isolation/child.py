@@ -13,12 +13,12 @@ from redis import Redis
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.isolation import Order
 from pentabus.agents.toolbox import Context, Tool
-from pentabus.agents.toolbox.calls import Call
+from pentabus.agents.toolbox.calls import RunningCall
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import ToolError
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import Message, Note, Report, Scope
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump
 
@@ -72,8 +72,10 @@ def perform(
 
     arguments, context = tool.signature.bind(order.given), None
     if tool.signature.context:
-        context = arguments[tool.signature.context] = Portal().call(make_context())
-    ending = Call(tool, order.given, arguments, context, settings.limits, secrets).in_thread()
+        context = arguments[tool.signature.context] = BackgroundLoop().call(make_context())
+    ending = RunningCall(
+        tool, order.given, arguments, context, settings.limits, secrets
+    ).in_thread()
     if context:
         context.close()
     sys.stdout.flush()  # the process is killed as soon as it has reported

@@ -28,7 +28,7 @@ class Archiver:
 
     async def handle(self, attempt: Attempt) -> Outcome:
         snapshot, redis = await attempt.snapshot(), attempt.link.redis
-        self._logs = self._logs or Batcher(lambda jobs: redis.persist(_read_logs, redis, jobs))
+        self._logs = self._logs or Batcher(lambda jobs: redis.retry(_read_logs, redis, jobs))
         logs = await self._logs.add(snapshot.record.id)
         outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._waiting.append(((snapshot, logs), outcome))

@@ -7,7 +7,7 @@ from typing import get_args
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, Scope, new_fact
 from pentabus.agents.memory.library import Library
-from pentabus.agents.models.client import Call, complete_as, learn_limits
+from pentabus.agents.models.client import ModelCall, complete_as, learn_limits
 from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
 from pentabus.agents.text.words import words
 from pentabus.agents.toolbox.secrets import Secrets
@@ -64,7 +64,7 @@ async def learn(attempt: Attempt, settings: Settings, library: Library, scope: S
     goal = clip(hide(assignment.node.input["goal"]), room // 3)
     result = clip(hide(output if isinstance(output, str) else dump(output)), min(room // 8, 600))
     known = await library.search(scope, goal, _MOST_KNOWN)
-    call = Call(key, prompt(goal, result, known), 0, SCHEMA, min(model.output_tokens, 2048))
+    call = ModelCall(key, prompt(goal, result, known), 0, SCHEMA, min(model.output_tokens, 2048))
     lessons = await complete_as(attempt, settings, call, "list of memories", read_lessons)
     said_at = int(assignment.entry.split("-")[0]) / 1000  # so a second attempt changes nothing
     # A preference that the job has just passed to `remember` comes back in other words.

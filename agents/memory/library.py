@@ -61,7 +61,7 @@ def open_store(settings: Settings) -> Store:
 async def scope_of(attempt: Attempt) -> tuple[Scope, bool]:
     """Return whose memories the attempt works with, and whether its job may add to them."""
     redis, job = attempt.link.redis, attempt.assignment.job
-    if (text := await redis.persist(redis.call, "HGET", redis.keys.job(job), "spec")) is None:
+    if (text := await redis.retry(redis.call, "HGET", redis.keys.job(job), "spec")) is None:
         raise UnknownJobError(f'Redis no longer holds the job "{job}"')
     spec = SPEC.decode(text)
     # A job recalls before it is routed, so what it keeps must not go to the agent that it chose.

@@ -26,7 +26,7 @@ _REVISE = sa.text(
 )
 
 
-class Rows:
+class FactRows:
     """One scope's rows, in one transaction."""
 
     def __init__(self, db: sa.Connection, namespace: str, scope: Scope) -> None:

@@ -21,7 +21,7 @@ from pentabus.shared.settings import Settings
 
 if TYPE_CHECKING:
     from pentabus.agents.memory.index import Index, Vectors
-    from pentabus.agents.memory.rows import Rows
+    from pentabus.agents.memory.rows import FactRows
 
 _FORMAT = 2  # the first with memories
 _SCOPES_IN_RAM = 256
@@ -157,21 +157,21 @@ class SqlStore:
             yield copy.index
 
     @contextmanager
-    def _reading(self, scope: Scope) -> Iterator[Rows | None]:
+    def _reading(self, scope: Scope) -> Iterator[FactRows | None]:
         with self._database.reading(_FORMAT) as db:
             if db is None:
                 yield None
             else:
-                from pentabus.agents.memory.rows import Rows
+                from pentabus.agents.memory.rows import FactRows
 
-                yield Rows(db, self._namespace, Scope(*map(plain, scope)))
+                yield FactRows(db, self._namespace, Scope(*map(plain, scope)))
 
     @contextmanager
-    def _writing(self, scope: Scope) -> Iterator[Rows]:
-        from pentabus.agents.memory.rows import Rows
+    def _writing(self, scope: Scope) -> Iterator[FactRows]:
+        from pentabus.agents.memory.rows import FactRows
 
         with self._database.writing() as db:
-            yield Rows(db, self._namespace, Scope(*map(plain, scope)))
+            yield FactRows(db, self._namespace, Scope(*map(plain, scope)))
 
 
 def _by_scope(facts: Sequence[Fact]) -> dict[Scope, list[Fact]]:

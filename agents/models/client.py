@@ -25,7 +25,14 @@ from pentabus.agents.models.providers.quirks import (
     dialect_of,
     lesson,
 )
-from pentabus.agents.models.request import Answer, Call, Listener, describe, response_format, send
+from pentabus.agents.models.request import (
+    Answer,
+    Listener,
+    ModelCall,
+    describe,
+    response_format,
+    send,
+)
 from pentabus.agents.models.text import Message, clip, count_tokens, prompt_tokens
 from pentabus.shared.errors import InputError, ModelError, SettingsError
 from pentabus.shared.settings import ModelSettings, Settings
@@ -33,8 +40,8 @@ from pentabus.shared.values import Json
 
 __all__ = [
     "Answer",
-    "Call",
     "Listener",
+    "ModelCall",
     "NoToolsError",
     "complete",
     "complete_as",
@@ -70,7 +77,7 @@ class NoToolsError(ModelError):
     """The server takes no native tools, or not these."""
 
 
-async def complete(attempt: Attempt, settings: Settings, call: Call) -> Answer:
+async def complete(attempt: Attempt, settings: Settings, call: ModelCall) -> Answer:
     """Return the model's answer, or its fallback's."""
     faults: dict[str, str] = {}
     key: str | None = call.model
@@ -87,7 +94,7 @@ async def complete(attempt: Attempt, settings: Settings, call: Call) -> Answer:
 
 
 async def complete_as(
-    attempt: Attempt, settings: Settings, call: Call, what: str, read: Callable[[str], T]
+    attempt: Attempt, settings: Settings, call: ModelCall, what: str, read: Callable[[str], T]
 ) -> T:
     """Return what `read` makes of the answer. Its InputError goes back to the model to repair."""
     model, messages = settings.model(call.model), call.messages
@@ -147,7 +154,7 @@ async def _check(attempt: Attempt, key: str, model: ModelSettings) -> None:
         )
 
 
-async def _persist(attempt: Attempt, settings: Settings, call: Call) -> Answer:
+async def _persist(attempt: Attempt, settings: Settings, call: ModelCall) -> Answer:
     """Ask one model, and again if its reasoning left no room or it wrote an unreadable call."""
     model = settings.model(call.model)
     raised: list[int] = []
@@ -182,7 +189,7 @@ async def _persist(attempt: Attempt, settings: Settings, call: Call) -> Answer:
 
 
 async def _deliver(
-    attempt: Attempt, settings: Settings, call: Call, wanted: int | None
+    attempt: Attempt, settings: Settings, call: ModelCall, wanted: int | None
 ) -> tuple[Answer, int]:
     """Send a call until it is answered or its retries are spent. Return the cap that it had too."""
     model = settings.model(call.model)
@@ -236,7 +243,9 @@ async def _deliver(
         await asyncio.sleep(wait)
 
 
-def _lesson(model: ModelSettings, call: Call, dialect: Dialect, fault: Fault) -> dict[str, Json]:
+def _lesson(
+    model: ModelSettings, call: ModelCall, dialect: Dialect, fault: Fault
+) -> dict[str, Json]:
     if not model.api and dialect.api == "chat" and NEEDS_RESPONSES.search(fault.text):
         return {"api": "responses"}
     if call.tools and NO_TOOLS.search(fault.text):

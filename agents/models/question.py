@@ -5,7 +5,7 @@ from functools import partial
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.json_schema import check_schema, misfit
-from pentabus.agents.models.client import Answer, Call, complete, complete_as
+from pentabus.agents.models.client import Answer, ModelCall, complete, complete_as
 from pentabus.agents.models.deltas import Deltas
 from pentabus.agents.models.text import Message, json_values, prompt_file
 from pentabus.shared.errors import InputError, ModelError
@@ -24,7 +24,7 @@ async def answer(
     agent = settings.agent(attempt.assignment.agent)
     messages: list[Message] = [{"role": "user", "content": prompt}]
     key, deltas = model or agent.model, Deltas(attempt)
-    call = Call(
+    call = ModelCall(
         key, messages, agent.temperature.writing, schema, max_tokens, deltas, agent.reasoning
     )
     call = replace(call, firm=max_tokens is not None)
@@ -40,7 +40,7 @@ async def answer(
     return spoken(call, reply, mark=max_tokens is None)
 
 
-def spoken(call: Call, reply: Answer, mark: bool = True) -> str:
+def spoken(call: ModelCall, reply: Answer, mark: bool = True) -> str:
     """Return a reply's text, which says so if it was cut off."""
     if not reply.text.strip():
         why = f": {reply.cut}" if reply.cut else ""

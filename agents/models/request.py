@@ -32,7 +32,7 @@ class Listener:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ModelCall:
     model: str  # its key under `models`
     messages: list[Message]
     temperature: float
@@ -56,7 +56,7 @@ class Answer:
 async def send(
     attempt: Attempt,
     settings: Settings,
-    call: Call,
+    call: ModelCall,
     dialect: Dialect,
     prompt: int,
     limit: int,
@@ -115,7 +115,7 @@ async def send(
     return Answer(reply.text, cut, reply.calls, reply.reasoning, thought_out)
 
 
-def _body(model: ModelSettings, call: Call, dialect: Dialect, limit: int) -> dict[str, Json]:
+def _body(model: ModelSettings, call: ModelCall, dialect: Dialect, limit: int) -> dict[str, Json]:
     body: dict[str, Json] = {}
     if dialect.temperature:
         body["temperature"] = call.temperature
@@ -136,7 +136,7 @@ def _body(model: ModelSettings, call: Call, dialect: Dialect, limit: int) -> dic
     return {**body, **model.options, **fixed, dialect.limit_field: limit}
 
 
-def response_format(call: Call, dialect: Dialect) -> dict[str, Json] | None:
+def response_format(call: ModelCall, dialect: Dialect) -> dict[str, Json] | None:
     if call.schema is not None and dialect.structure == "json_schema":
         return {"type": "json_schema", "json_schema": {"name": "reply", "schema": call.schema}}
     if call.schema and dialect.structure == "json_object" and call.schema.get("type") == "object":

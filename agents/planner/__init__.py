@@ -9,7 +9,7 @@ from dataclasses import replace
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.client import learn_limits, shrinking
 from pentabus.agents.planner import guards, objections, routing
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.strategies import custom, plan, react
 from pentabus.agents.planner.turns import MEMO, Memo
 from pentabus.agents.toolbox import import_object
@@ -26,51 +26,51 @@ class Planner:
         self._custom = {path: import_object(path, settings) for path in paths}
 
     async def handle(self, attempt: Attempt) -> Outcome:
-        situation = await Situation.of(attempt, self._settings)
-        if cause := guards.tripped(situation):
+        state = await PlannerState.of(attempt, self._settings)
+        if cause := guards.tripped(state):
             return Failed(cause, cause="escalated")
-        outcome = await routing.route(situation) or await self._decide(situation)
-        if isinstance(outcome, Done | Expand) and situation.memo != Memo():
-            return replace(outcome, details=MEMO.encode(situation.memo).decode())
+        outcome = await routing.route(state) or await self._decide(state)
+        if isinstance(outcome, Done | Expand) and state.memo != Memo():
+            return replace(outcome, details=MEMO.encode(state.memo).decode())
         return outcome
 
-    async def _decide(self, situation: Situation) -> Outcome:
-        strategy = situation.agent.strategy
+    async def _decide(self, state: PlannerState) -> Outcome:
+        strategy = state.agent.strategy
         if strategy in self._custom:
-            return await custom.turn(situation, self._custom[strategy])
-        model = situation.model  # with none, say so before anything else
-        await learn_limits(situation.attempt, model)
-        if not situation.catalog and strategy != "direct":
+            return await custom.turn(state, self._custom[strategy])
+        model = state.model  # with none, say so before anything else
+        await learn_limits(state.attempt, model)
+        if not state.catalog and strategy != "direct":
             return Failed("no tool is allowed, so nothing can be planned; check the tools lists")
         if strategy == "hybrid":
-            strategy = _phase(situation)
+            strategy = _phase(state)
 
         async def turn(window: int) -> Outcome:
-            situation.memo.window = window if window < model.context_tokens else None
+            state.memo.window = window if window < model.context_tokens else None
             if strategy == "plan":
-                return await plan.turn(situation)
-            if strategy == "direct" or (strategy == "single" and situation.has_just_called):
-                return await react.reply(situation)
-            return await react.turn(situation)
+                return await plan.turn(state)
+            if strategy == "direct" or (strategy == "single" and state.has_just_called):
+                return await react.reply(state)
+            return await react.turn(state)
 
-        outcome = await shrinking(situation.attempt, situation.window, turn)
+        outcome = await shrinking(state.attempt, state.window, turn)
         if isinstance(outcome, Done):
-            return objections.to_unread(situation, load(outcome.output)) or outcome
+            return objections.to_unread(state, load(outcome.output)) or outcome
         return outcome
 
 
-def _phase(situation: Situation) -> str:
+def _phase(state: PlannerState) -> str:
     """A hybrid agent turns to react once, and never back."""
-    memo, switch, group = situation.memo, situation.agent.switch, situation.group
+    memo, switch, group = state.memo, state.agent.switch, state.group
     if not memo.reacting:
-        if situation.request.get("cause") == "surprised":
-            reason = situation.request["feedback"]
+        if state.request.get("cause") == "surprised":
+            reason = state.request["feedback"]
         elif switch.failures and (failures := group.replans + group.reworks) >= switch.failures:
             reason = f"{failures} plans in a row failed"
-        elif switch.steps and situation.calls_made >= switch.steps:
-            reason = f"{situation.calls_made} planned steps have run"
+        elif switch.steps and state.calls_made >= switch.steps:
+            reason = f"{state.calls_made} planned steps have run"
         else:
             return "plan"
         memo.reacting = True
-        situation.attempt.emit("strategy.switched", f"from plan to react: {reason}")
+        state.attempt.emit("strategy.switched", f"from plan to react: {reason}")
     return "react"

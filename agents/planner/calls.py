@@ -7,7 +7,7 @@ from pentabus.agents.models.protocol.tool_calls import mend_arguments
 from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner.context.shortlist import best_for
 from pentabus.agents.planner.parsing.decision import id_for
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Observation, Turn
 from pentabus.shared.catalog import Catalog, ToolSpec, check_call
 from pentabus.shared.errors import InputError, suggest
@@ -31,24 +31,24 @@ READ_RESULT = _served(
 FIND_TOOLS = _served("find_tools", "Get more tools, if none here fits.", query="string")
 
 
-def expand(situation: Situation, turn: Turn) -> Expand:
+def expand(state: PlannerState, turn: Turn) -> Expand:
     """The calls run side by side, and the next turn sees how each ended."""
-    taken = {call.id for earlier in situation.turns for call in earlier.calls}
-    taken |= situation.snapshot.planned(situation.owner).keys()
-    number, nodes, noted = situation.calls_made, [], []
+    taken = {call.id for earlier in state.turns for call in earlier.calls}
+    taken |= state.snapshot.planned(state.owner).keys()
+    number, nodes, noted = state.calls_made, [], []
     for call in turn.calls:
         stem = id_for(call.tool)
         while (id := f"{stem}_{(number := number + 1)}") in taken:
             pass
         call = replace(call, id=id)
         try:
-            if node := _node(situation, call):
+            if node := _node(state, call):
                 nodes.append(node)
                 call.arguments = None  # the node has them
         except InputError as error:
             call.error = str(error)
         noted.append(call)
-    situation.memo.turn = replace(turn, calls=noted)
+    state.memo.turn = replace(turn, calls=noted)
     return Expand(nodes, again=True)
 
 
@@ -71,8 +71,8 @@ def mended(name: str, arguments: Json, catalog: Catalog) -> Json:
     return arguments
 
 
-def _node(situation: Situation, call: Observation) -> Node | None:
-    arguments, limits = call.arguments, situation.settings.limits
+def _node(state: PlannerState, call: Observation) -> Node | None:
+    arguments, limits = call.arguments, state.settings.limits
     if call.error:
         return None
     if not isinstance(arguments, dict):
@@ -81,13 +81,13 @@ def _node(situation: Situation, call: Observation) -> Node | None:
     if nests_deeper(arguments, limits.nesting):
         call.arguments = {}
         raise InputError(limits.exceeded("the arguments nest too deeply", "nesting"))
-    catalog = {READ_RESULT.name: READ_RESULT, FIND_TOOLS.name: FIND_TOOLS, **situation.catalog}
+    catalog = {READ_RESULT.name: READ_RESULT, FIND_TOOLS.name: FIND_TOOLS, **state.catalog}
     check_call(catalog, call.tool, literal := _literal(arguments))
-    if call.tool in situation.catalog:
+    if call.tool in state.catalog:
         return Node(id=call.id, action=call.tool, input=literal, on_failure="continue")
     if call.tool == FIND_TOOLS.name:
-        call.output = best_for(arguments["query"], situation.catalog)[:_FOUND]
-        situation.memo.found = [*call.output, *situation.memo.found][: 2 * _FOUND]
+        call.output = best_for(arguments["query"], state.catalog)[:_FOUND]
+        state.memo.found = [*call.output, *state.memo.found][: 2 * _FOUND]
     else:
         try:
             start = int(float(arguments.get("offset", 0)))
@@ -95,7 +95,7 @@ def _node(situation: Situation, call: Observation) -> Node | None:
             start = -1
         if start < 0:
             raise InputError("input.offset must be a whole number, 0 or more")
-        call.output = _page(situation.turns, arguments["id"], start, situation.room // 8)
+        call.output = _page(state.turns, arguments["id"], start, state.room // 8)
     return None
 
 

@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.shared.values import dump, shorten
 
 
-def tripped(situation: Situation) -> str | None:
+def tripped(state: PlannerState) -> str | None:
     """Name the loop, if there is one. Only what happened since the last new result counts."""
-    agent, turns = situation.agent, [turn for turn in situation.turns if turn.calls or turn.text]
-    since_resume = turns[max(0, len(turns) + 1 - situation.group.steps) :]
+    agent, turns = state.agent, [turn for turn in state.turns if turn.calls or turn.text]
+    since_resume = turns[max(0, len(turns) + 1 - state.group.steps) :]
     seen, repeats, idle, last_error = set[str](), Counter[tuple[str, str]](), 0, None
     for turn in (turn for turn in since_resume if turn.calls):
         made = {

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from pentabus.agents.planner.parsing.steps import WRITERS
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Turn
 from pentabus.agents.text import intent
 from pentabus.agents.text.words import words
@@ -26,139 +26,139 @@ _UNSEEN = "is in no result. Work it out with a call."
 _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is looked for
 
 
-def to_unread(situation: Situation, reply: Json) -> Expand | Failed | None:
+def to_unread(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Refuse a reply about a file that the model has seen only the start of."""
-    if situation.calls_made or not (unread := situation.files.unread) or _is_question(reply):
+    if state.calls_made or not (unread := state.files.unread) or _is_question(reply):
         return None
     fault = f"no call has read {unread[0]}, so the reply is a guess"
-    if situation.is_last_step or any(fault in turn.objection for turn in situation.turns):
+    if state.is_last_step or any(fault in turn.objection for turn in state.turns):
         return Failed(f"the model gave no answer from the file: {fault}", cause="escalated")
-    return send_back(situation, f"Not accepted: {fault}. Call a tool first.", reply)
+    return send_back(state, f"Not accepted: {fault}. Call a tool first.", reply)
 
 
-def to_reply(situation: Situation, reply: Json) -> Expand | Failed | None:
+def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Send a reply back if it looks made up, or if work that the goal asks for is not done."""
     if _is_question(reply):
         return None
-    if objection := to_unread(situation, reply) or _first_new(situation, _undone(situation), reply):
+    if objection := to_unread(state, reply) or _first_new(state, _undone(state), reply):
         return objection
     # Sums done in a model's head are often wrong. Twice at most, it must use a tool for them.
-    reckoned = sum(_UNSEEN in turn.objection for turn in situation.turns)
-    looked = situation.calls_made or situation.findings.files
-    able = "compute" in situation.catalog or "query" in situation.catalog
-    if not (looked and able) or reckoned >= 2 or situation.is_last_step:
+    reckoned = sum(_UNSEEN in turn.objection for turn in state.turns)
+    looked = state.calls_made or state.findings.files
+    able = "compute" in state.catalog or "query" in state.catalog
+    if not (looked and able) or reckoned >= 2 or state.is_last_step:
         return None
-    if (number := _new_number(situation, reply)) is None:
+    if (number := _new_number(state, reply)) is None:
         return None
-    situation.memo.must_call = True
-    return send_back(situation, f"Not accepted: {number} {_UNSEEN}", reply)
+    state.memo.must_call = True
+    return send_back(state, f"Not accepted: {number} {_UNSEEN}", reply)
 
 
-def to_calls(situation: Situation, nodes: Sequence[Node]) -> Expand | None:
+def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
     """Send back a call with an effect that is probably a slip."""
     for node in nodes:
-        if not node.action or situation.catalog[node.action].read_only:
+        if not node.action or state.catalog[node.action].read_only:
             continue
-        if objection := _first_new(situation, _placeholders(situation, node)):
+        if objection := _first_new(state, _placeholders(state, node)):
             return objection
-        slips = chain(_guesses(situation, node), _second_helpings(situation, node))
-        if objection := _first_new(situation, slips):
-            situation.memo.barred = [node.action]
+        slips = chain(_guesses(state, node), _second_helpings(state, node))
+        if objection := _first_new(state, slips):
+            state.memo.barred = [node.action]
             return objection
     return None
 
 
-def _placeholders(situation: Situation, node: Node) -> Iterator[str]:
+def _placeholders(state: PlannerState, node: Node) -> Iterator[str]:
     for found in _PLACEHOLDER.findall(dump(node.input)):
-        if found not in _evidence(situation):
+        if found not in _evidence(state):
             yield f"{node.action} was not called: {found} is not filled in. Write the real text."
 
 
-def _guesses(situation: Situation, node: Node) -> Iterator[str]:
+def _guesses(state: PlannerState, node: Node) -> Iterator[str]:
     """Find an address or an id that the model was never shown, if a tool could look it up."""
-    if not any(tool.read_only and not tool.built_in for tool in situation.catalog.values()):
+    if not any(tool.read_only and not tool.built_in for tool in state.catalog.values()):
         return
     for name, value in node.input.items():
         plain = isinstance(value, str) and "${{" not in value
         names_one = plain and (_ADDRESS.fullmatch(value) or _ID_ARGUMENT.fullmatch(name))
-        if names_one and value.casefold() not in _evidence(situation).casefold():
+        if names_one and value.casefold() not in _evidence(state).casefold():
             yield (
                 f"{node.action} was not called: {value} is a guess, found neither in the goal "
                 "nor in a result. Look it up first."
             )
 
 
-def _second_helpings(situation: Situation, node: Node) -> Iterator[str]:
+def _second_helpings(state: PlannerState, node: Node) -> Iterator[str]:
     """Find an earlier call that differs only in its numbers, as a second refund of one order."""
 
     def target(arguments: dict[str, Json]) -> dict[str, Json]:
         return {k: v for k, v in arguments.items() if type(v) not in (int, float)}
 
-    if situation.catalog[node.action or ""].idempotent or not (same := target(node.input)):
+    if state.catalog[node.action or ""].idempotent or not (same := target(node.input)):
         return
-    for call in (call for turn in situation.turns for call in turn.calls if not call.error):
+    for call in (call for turn in state.turns for call in turn.calls if not call.error):
         alike = call.tool == node.action and target(call.arguments) == same
         if alike and call.arguments != node.input:
             yield f"{call.tool} was not called again: it has been done for {dump(same)}."
 
 
-def send_back(situation: Situation, objection: str, reply: Json = "") -> Expand:
+def send_back(state: PlannerState, objection: str, reply: Json = "") -> Expand:
     """End the turn with no call. The next one gets to read why."""
-    attempt = situation.attempt
+    attempt = state.attempt
     if reply != "":
         attempt.emit("text.delta", "", {"restart": True})
     attempt.emit("node.progress", objection)
     text = reply if isinstance(reply, str) else dump(reply)
-    situation.memo.turn = Turn(text=text, objection=objection)
+    state.memo.turn = Turn(text=text, objection=objection)
     return Expand(again=True)
 
 
-def _first_new(situation: Situation, objections: Iterator[str], reply: Json = "") -> Expand | None:
-    raised = {turn.objection for turn in situation.turns}
+def _first_new(state: PlannerState, objections: Iterator[str], reply: Json = "") -> Expand | None:
+    raised = {turn.objection for turn in state.turns}
     fresh = next((text for text in objections if text not in raised), None)
-    return send_back(situation, fresh, reply) if fresh and not situation.is_last_step else None
+    return send_back(state, fresh, reply) if fresh and not state.is_last_step else None
 
 
-def _undone(situation: Situation) -> Iterator[str]:
-    calls = [call for turn in situation.turns for call in turn.calls]
+def _undone(state: PlannerState) -> Iterator[str]:
+    calls = [call for turn in state.turns for call in turn.calls]
     done = [call for call in calls if not call.error]
-    changed = any((tool := situation.catalog.get(c.tool)) and not tool.read_only for c in done)
-    if missing := situation.unwritten:
-        writes = intent.creates(situation.goal, names_a_missing_file=True)
+    changed = any((tool := state.catalog.get(c.tool)) and not tool.read_only for c in done)
+    if missing := state.unwritten:
+        writes = intent.creates(state.goal, names_a_missing_file=True)
         remedy = "Call a tool to write it." if writes else 'If the goal needs it, use "impossible".'
         yield f"Your reply was not accepted, because {missing[0]} does not exist. {remedy}"
-    elif not changed and _asks_for_change(situation):
+    elif not changed and _asks_for_change(state):
         yield "Your reply was not accepted, because no call has changed the file. Call a tool."
-    if not done and _concerns_tools(situation):
+    if not done and _concerns_tools(state):
         yield (
             "Your reply was not accepted, because no call has looked anything up or done "
             'anything. Call a tool, or use "impossible".'
         )
 
 
-def _asks_for_change(situation: Situation) -> bool:
-    named = any(file.named for file in situation.findings.files)
-    able = not WRITERS.isdisjoint(situation.catalog)
-    return named and able and intent.changes(situation.goal, names_a_text_file=False)
+def _asks_for_change(state: PlannerState) -> bool:
+    named = any(file.named for file in state.findings.files)
+    able = not WRITERS.isdisjoint(state.catalog)
+    return named and able and intent.changes(state.goal, names_a_text_file=False)
 
 
-def _concerns_tools(situation: Situation) -> bool:
+def _concerns_tools(state: PlannerState) -> bool:
     """Say whether the goal shares a word with one of the user's own tools, or with a file."""
-    findings = situation.findings
+    findings = state.findings
     if any(file.named and file.text is not None for file in findings.files):
         return False  # it has been shown that file
-    names = [f"{t.name} {t.description}" for t in situation.catalog.values() if not t.built_in]
+    names = [f"{t.name} {t.description}" for t in state.catalog.values() if not t.built_in]
     names += [file.path for file in findings.files if not file.named] + findings.listed
     names += [c["title"] for f in findings.files for table in f.tables for c in table["columns"]]
-    return not set(words(situation.goal)).isdisjoint(words(" ".join(names)))
+    return not set(words(state.goal)).isdisjoint(words(" ".join(names)))
 
 
-def _new_number(situation: Situation, reply: Json) -> str | None:
+def _new_number(state: PlannerState, reply: Json) -> str | None:
     """Return a number that is not in the evidence, even rounded or as a percentage."""
     text = _LIST_MARK.sub("", reply if isinstance(reply, str) else dump(reply))
     if not (stated := _NUMBER.findall(text)):
         return None
-    evidence = _evidence(situation)[:_LONGEST_SEARCHED]
+    evidence = _evidence(state)[:_LONGEST_SEARCHED]
     found = {*_NUMBER.findall(evidence), *re.findall(r"\d+(?:\.\d+)?", evidence)}
     seen = {float(number.replace(",", "")) * scale for number in found for scale in (1, 100)}
     for number in (number for number in stated if number not in found):
@@ -168,13 +168,13 @@ def _new_number(situation: Situation, reply: Json) -> str | None:
     return None
 
 
-def _evidence(situation: Situation) -> str:
+def _evidence(state: PlannerState) -> str:
     """All that the agent was told, and all that its calls returned."""
-    results = [call.result for turn in situation.turns for call in turn.calls if not call.error]
-    tables = (c.output for turn in situation.turns for c in turn.calls if c.tool == "query")
+    results = [call.result for turn in state.turns for call in turn.calls if not call.error]
+    tables = (c.output for turn in state.turns for c in turn.calls if c.tool == "query")
     results += [str(len(t.get("rows", ()))) for t in tables if isinstance(t, dict)]
-    said = [f"{turn.user} {turn.text}" for turn in situation.earlier]
-    given = [*situation.instructions(), situation.task(), dump(situation.inputs)]
+    said = [f"{turn.user} {turn.text}" for turn in state.earlier]
+    given = [*state.instructions(), state.task(), dump(state.inputs)]
     return "\n".join([*given, *said, *results])
 
 

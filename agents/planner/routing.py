@@ -7,7 +7,7 @@ from pathlib import Path
 from pentabus.agents.models.client import Listener, complete_as, learn_limits
 from pentabus.agents.models.question import fitting
 from pentabus.agents.models.text import Message, clip, prompt_file, share
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.shared import expressions
 from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, SettingsError
@@ -19,19 +19,19 @@ _NONE = "none"
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 
 
-async def route(situation: Situation) -> Outcome | None:
+async def route(state: PlannerState) -> Outcome | None:
     """Fit the situation to its route. Return an outcome only if the turn ends with that."""
-    memo, assignment = situation.memo, situation.attempt.assignment
-    if not (routes := _routes(situation)):
+    memo, assignment = state.memo, state.attempt.assignment
+    if not (routes := _routes(state)):
         return None
     if memo.route is None and assignment.frozen:  # it comes back approved
         memo.route = load(assignment.frozen)["route"]
     elif memo.route is None:
-        name, reason = await _by_rule(situation, routes) or await _by_model(situation, routes)
+        name, reason = await _by_rule(state, routes) or await _by_model(state, routes)
         memo.route, choice = name if name in routes else "", {"route": name, "reason": reason}
-        situation.attempt.emit("route.chosen", f"{name}: {reason}", choice)
+        state.attempt.emit("route.chosen", f"{name}: {reason}", choice)
         if name in routes and routes[name].approval:
-            asked = dump({"goal": situation.goal, **choice})
+            asked = dump({"goal": state.goal, **choice})
             return Wait(approval=f'the route "{name}" needs approval', input=asked)
     if not (taken := routes.get(memo.route or "")):
         return None
@@ -39,17 +39,15 @@ async def route(situation: Situation) -> Outcome | None:
         memo.route = None  # that agent may have routes of its own
         return Expand(agent=taken.agent, again=True)
     changes = taken.model_dump(include={"prompt", "model", "reasoning"}, exclude_none=True)
-    situation.agent = situation.agent.model_copy(update=changes)
+    state.agent = state.agent.model_copy(update=changes)
     if taken.skill:
-        situation.additions.append(
-            f"Skill, from {taken.skill}:\n{_skill(situation, taken.skill)[1]}"
-        )
-    situation.additions += [f"Document {path}:\n{situation.read(path)}" for path in taken.documents]
+        state.additions.append(f"Skill, from {taken.skill}:\n{_skill(state, taken.skill)[1]}")
+    state.additions += [f"Document {path}:\n{state.read(path)}" for path in taken.documents]
     return None
 
 
-def _routes(situation: Situation) -> dict[str, Route]:
-    agent, folder = situation.agent, situation.settings.folder
+def _routes(state: PlannerState) -> dict[str, Route]:
+    agent, folder = state.agent, state.settings.folder
     if not agent.skills:
         return agent.routes
     if not (files := sorted((folder / agent.skills).glob("*/SKILL.md"))):
@@ -58,8 +56,8 @@ def _routes(situation: Situation) -> dict[str, Route]:
     return agent.routes | {name: r for name, r in skills.items() if name not in agent.routes}
 
 
-async def _by_rule(situation: Situation, routes: dict[str, Route]) -> tuple[str, str] | None:
-    scope, limits = {"goal": situation.goal, "inputs": situation.inputs}, situation.settings.limits
+async def _by_rule(state: PlannerState, routes: dict[str, Route]) -> tuple[str, str] | None:
+    scope, limits = {"goal": state.goal, "inputs": state.inputs}, state.settings.limits
     for name, route in routes.items():
         if route.when:
             if unknown := set(expressions.names(route.when)) - scope.keys():
@@ -72,42 +70,42 @@ async def _by_rule(situation: Situation, routes: dict[str, Route]) -> tuple[str,
     return None
 
 
-async def _by_model(situation: Situation, routes: dict[str, Route]) -> tuple[str, str]:
-    described = {k: text for k, route in routes.items() if (text := _describe(situation, route))}
+async def _by_model(state: PlannerState, routes: dict[str, Route]) -> tuple[str, str]:
+    described = {k: text for k, route in routes.items() if (text := _describe(state, route))}
     if not described:
         return _NONE, "no rule holds"
-    await learn_limits(situation.attempt, situation.model)
-    texts = share(list(described.values()), situation.room // 2)
+    await learn_limits(state.attempt, state.model)
+    texts = share(list(described.values()), state.room // 2)
     listed = "\n".join(f"- {name}: {text}" for name, text in zip(described, texts, strict=True))
-    before = "".join(f"Before: {clip(turn.user, 100)}\n" for turn in situation.earlier[-2:])
+    before = "".join(f"Before: {clip(turn.user, 100)}\n" for turn in state.earlier[-2:])
     messages: list[Message] = [
         {"role": "system", "content": prompt_file("route.md").format(routes=listed)},
-        {"role": "user", "content": f"{before}Goal: {clip(situation.goal, situation.room // 4)}"},
+        {"role": "user", "content": f"{before}Goal: {clip(state.goal, state.room // 4)}"},
     ]
     fields = {"reason": {"type": "string"}, "route": {"enum": [*described, _NONE]}}
     schema: dict[str, Json] = {"type": "object", "properties": fields, "required": ["route"]}
-    call = situation.call(messages, Listener(), schema | {"required": [*fields]})
+    call = state.call(messages, Listener(), schema | {"required": [*fields]})
     choice = await complete_as(
-        situation.attempt, situation.settings, call, "route", lambda text: fitting(schema, text)
+        state.attempt, state.settings, call, "route", lambda text: fitting(schema, text)
     )
     return choice["route"], choice.get("reason") or "the model gave no reason"
 
 
-def _describe(situation: Situation, route: Route) -> str:
+def _describe(state: PlannerState, route: Route) -> str:
     if route.description or route.when:
         return route.description
     if route.agent:
-        return situation.settings.agent(route.agent).description or route.agent
-    return _skill(situation, route.skill)[0] if route.skill else ""
+        return state.settings.agent(route.agent).description or route.agent
+    return _skill(state, route.skill)[0] if route.skill else ""
 
 
-def _skill(situation: Situation, folder: Path) -> tuple[str, str]:
+def _skill(state: PlannerState, folder: Path) -> tuple[str, str]:
     """Return a skill's description and its instructions."""
     file = folder if folder.suffix == ".md" else folder / "SKILL.md"
-    text = situation.read(file)
+    text = state.read(file)
     found = _FRONT_MATTER.match(text)
     try:
-        fields = parse_document(found[1].encode(), situation.settings.limits) if found else None
+        fields = parse_document(found[1].encode(), state.settings.limits) if found else None
     except InputError as error:
         raise SettingsError(f"the front matter of {file}: {error}") from None
     body = text[found.end() :].strip() if found else text

@@ -6,7 +6,7 @@ from typing import Self
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import Findings, findings_of
-from pentabus.agents.models.client import Call, Listener
+from pentabus.agents.models.client import Listener, ModelCall
 from pentabus.agents.models.text import Message, share
 from pentabus.agents.planner.turns import Memo, Turn, earlier_turn, read_turns
 from pentabus.agents.prompts.files import FileView, view
@@ -22,7 +22,7 @@ _FOR_PEERS = frozenset({"send_message", "receive_message", "get_variable", "set_
 
 
 @dataclass(slots=True)
-class Situation:
+class PlannerState:
     attempt: Attempt
     settings: Settings
     snapshot: Snapshot
@@ -185,10 +185,10 @@ class Situation:
 
     def call(
         self, messages: list[Message], listener: Listener, schema: dict[str, Json] | None = None
-    ) -> Call:
+    ) -> ModelCall:
         agent = self.agent
         most = self.memo.window and self.model.output_within(self.memo.window)
-        return Call(
+        return ModelCall(
             agent.model,
             messages,
             agent.temperature.planning,

@@ -29,7 +29,7 @@ from pentabus.shared.values import Json, load
 _Field: TypeAlias = tuple[str, str]  # a job and a path
 
 
-class Link:
+class BusClient:
     def __init__(
         self, settings: RedisSettings, info: WorkerInfo, tools: Sequence[ToolSpec]
     ) -> None:
@@ -53,7 +53,7 @@ class Link:
                 listed = "executor" if tool.queue == ISOLATED else tool.queue  # so it can go again
                 by_queue.setdefault(listed, []).append(tool)
         pairs = [word for queue, tools in by_queue.items() for word in (queue, TOOLS.encode(tools))]
-        await self.redis.persist(self._roster, WORKER.encode(self.info), pairs)
+        await self.redis.retry(self._roster, WORKER.encode(self.info), pairs)
 
     async def rejoin(self) -> None:
         """Announce the worker again. Each queue's reader and the Keeper may all find the need."""
@@ -76,7 +76,7 @@ class Link:
         await self.redis.close()
 
     async def read(self, queue: str, count: int, block: float) -> list[Assignment]:
-        entries = await self.redis.persist(self._read, self.redis.keys.queue(queue), count, block)
+        entries = await self.redis.retry(self._read, self.redis.keys.queue(queue), count, block)
         assignments = []
         for entry, fields in entries:
             try:
@@ -100,7 +100,7 @@ class Link:
     async def variables(self, job: str) -> dict[str, Json]:
         """The value of `vars`: the job's variables, and the fleet's under `fleet`."""
         own, fleet = [
-            await self.redis.persist(bus.read_variables, self.redis, j) for j in (job, None)
+            await self.redis.retry(bus.read_variables, self.redis, j) for j in (job, None)
         ]
         scope = {name: load(value) for name, value in own.items()}
         return scope | {"fleet": {name: load(value) for name, value in fleet.items()}}
@@ -112,16 +112,16 @@ class Link:
         return snapshot
 
     async def record(self, job: str) -> JobRecord | None:
-        return (await self.redis.persist(bus.read_records, self.redis, [job]))[0]
+        return (await self.redis.retry(bus.read_records, self.redis, [job]))[0]
 
     async def conversation(self, name: str) -> list[Json]:
         """Each job's goal, status and output. A resumed job has ended twice; the last counts."""
         key = self.redis.keys.conversation(name)
-        turns = map(load, await self.redis.persist(self.redis.call, "LRANGE", key, 0, -1))
+        turns = map(load, await self.redis.retry(self.redis.call, "LRANGE", key, 0, -1))
         return list({turn["job"]: turn for turn in turns}.values())
 
     async def catalog(self) -> Catalog:
-        return await self.redis.persist(bus.read_catalog, self.redis) or {}
+        return await self.redis.retry(bus.read_catalog, self.redis) or {}
 
     async def _roster(self, info: bytes, tools: list[Word]) -> None:
         keys = self.redis.keys
@@ -155,7 +155,7 @@ class Link:
         redis = self.redis
         arguments = [self.info.name, self._lease, *(word for start in starts for word in start)]
         keys = [redis.keys.leases, redis.keys.reports]
-        verdicts: list[int] = await redis.persist(redis.script, "start", keys, arguments)
+        verdicts: list[int] = await redis.retry(redis.script, "start", keys, arguments)
         return verdicts
 
     async def _send_reports(self, messages: list[tuple[str, int, bytes]]) -> list[int]:
@@ -163,12 +163,12 @@ class Link:
         read_to, self._read_to = self._read_to, {}
         keys = [redis.keys.leases, redis.keys.reports, *read_to]
         arguments = [self.info.name, *read_to.values(), *(w for sent in messages for w in sent)]
-        verdicts: list[int] = await redis.persist(redis.script, "report", keys, arguments)
+        verdicts: list[int] = await redis.retry(redis.script, "report", keys, arguments)
         return verdicts
 
     async def _fetch_snapshots(self, jobs: list[str]) -> list[Snapshot | None]:
         distinct = list(dict.fromkeys(jobs))  # the agents of one team all ask at once
-        read = await self.redis.persist(bus.read_snapshots, self.redis, distinct)
+        read = await self.redis.retry(bus.read_snapshots, self.redis, distinct)
         found = dict(zip(distinct, read, strict=True))
         return [found[job] for job in jobs]
 
@@ -180,7 +180,7 @@ class Link:
         found: dict[_Field, bytes] = {}
         for job, paths in by_job.items():
             names = (f"o:{path}" for path in paths)
-            outputs = await redis.persist(redis.call, "HMGET", redis.keys.job(job), *names)
+            outputs = await redis.retry(redis.call, "HMGET", redis.keys.job(job), *names)
             # One is missing only if Redis lost the job, and then the attempt cannot start either.
             found |= {(job, p): output or b"null" for p, output in zip(paths, outputs, strict=True)}
         return [found[field] for field in fields]

@@ -10,8 +10,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from pentabus.shared.errors import PentabusError
-from pentabus.shared.messages import MESSAGE, SIGNAL, Ask, Reply, Request, Stop
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.messages import MESSAGE, SIGNAL, Ask, Request, Response, Stop
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.redis.connection import Connection, log
 from pentabus.shared.values import JsonText
 
@@ -31,7 +31,7 @@ class Requests:
     sent: int = 0
 
 
-class Keeper:
+class Heartbeat:
     def __init__(
         self,
         beside: Connection,
@@ -45,23 +45,23 @@ class Keeper:
         self._held = held
         self._on_stop = on_stop
         self._on_forgotten = on_forgotten
-        self._replies: dict[tuple[str, int], asyncio.Future[Reply]] = {}
-        self._portal = Portal("pentabus-keeper")
+        self._replies: dict[tuple[str, int], asyncio.Future[Response]] = {}
+        self._background = BackgroundLoop("pentabus-keeper")
         self._duties: list[Future[None]] = []
 
     def start(self) -> None:
-        self._duties = [self._portal.submit(duty) for duty in (self._renew(), self._listen())]
+        self._duties = [self._background.submit(duty) for duty in (self._renew(), self._listen())]
 
     def ask(self, token: str, requests: Requests, request: Request) -> Future[bool]:
-        return self._portal.submit(self._ask(token, requests, request))
+        return self._background.submit(self._ask(token, requests, request))
 
     def field(self, key: str, name: str) -> Future[JsonText | None]:
-        return self._portal.submit(self._field(key, name))
+        return self._background.submit(self._field(key, name))
 
     def close(self) -> None:
         for duty in self._duties:
             duty.cancel()
-        self._portal.close(self._redis.close())
+        self._background.close(self._redis.close())
 
     async def _renew(self) -> None:
         redis = self._redis
@@ -69,7 +69,7 @@ class Keeper:
         while True:
             await asyncio.sleep(redis.lease / 4)
             arguments = [self._worker, round(redis.lease * 1000), *list(self._held)]
-            listed, void = await redis.persist(redis.script, "renew", keys, arguments)
+            listed, void = await redis.retry(redis.script, "renew", keys, arguments)
             for token in void:
                 self._on_stop(token.decode())
             if not listed:
@@ -80,7 +80,7 @@ class Keeper:
         key = redis.keys.signals(self._worker)
         last = b"0"
         while True:
-            streams = await redis.persist(redis.read, {key: last}, 256, _BLOCK_SECONDS)
+            streams = await redis.retry(redis.read, {key: last}, 256, _BLOCK_SECONDS)
             for last, fields in streams.get(key, ()):
                 try:
                     signal = SIGNAL.decode(fields[b"signal"])
@@ -92,7 +92,7 @@ class Keeper:
                 elif waiting := self._replies.pop((signal.token, signal.seq), None):
                     waiting.set_result(signal)
             if streams:
-                await redis.persist(redis.call, "XTRIM", key, "MINID", last)
+                await redis.retry(redis.call, "XTRIM", key, "MINID", last)
 
     async def _ask(self, token: str, requests: Requests, request: Request) -> bool:
         redis = self._redis
@@ -104,16 +104,16 @@ class Keeper:
             answer = self._replies[token, ask.seq] = asyncio.get_running_loop().create_future()
             try:
                 while not answer.done():  # a new leader does not know who was waiting
-                    if await redis.persist(redis.script, "report", keys, arguments) != [1]:
+                    if await redis.retry(redis.script, "report", keys, arguments) != [1]:
                         raise RevokedError(VOID)
                     await asyncio.wait([answer], timeout=redis.lease / 2)
             finally:
                 self._replies.pop((token, ask.seq), None)
-        reply: Reply = answer.result()
+        reply: Response = answer.result()
         if reply.error:
             raise RevokedError(reply.error)
         return reply.ok
 
     async def _field(self, key: str, name: str) -> JsonText | None:
-        value: bytes | None = await self._redis.persist(self._redis.call, "HGET", key, name)
+        value: bytes | None = await self._redis.retry(self._redis.call, "HGET", key, name)
         return None if value is None else value.decode()

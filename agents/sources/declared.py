@@ -9,7 +9,7 @@ from pydantic import Field
 
 from pentabus.agents.sources.handlers import handler_tool
 from pentabus.agents.sources.http import http_tool
-from pentabus.agents.sources.mcp import Server
+from pentabus.agents.sources.mcp import McpServer
 from pentabus.agents.sources.openapi import Service
 from pentabus.agents.toolbox.definition import Options, Tool
 from pentabus.agents.toolbox.secrets import Secrets
@@ -50,7 +50,7 @@ class _ToolEntry(Options):
     http: dict[str, Json] | None = None
 
 
-def declared_tools(settings: Settings, servers: list[Server]) -> list[Tool]:
+def declared_tools(settings: Settings, servers: list[McpServer]) -> list[Tool]:
     """Build every entry's tools. The MCP servers behind them are added to `servers`."""
     tools: list[Tool] = []
     for index, written in enumerate(settings.tools):
@@ -66,7 +66,7 @@ def declared_tools(settings: Settings, servers: list[Server]) -> list[Tool]:
     return tools
 
 
-def _build(entry: dict[str, Json], settings: Settings, servers: list[Server]) -> list[Tool]:
+def _build(entry: dict[str, Json], settings: Settings, servers: list[McpServer]) -> list[Tool]:
     kinds = [kind for kind in _KINDS if kind in entry]
     if len(kinds) != 1:
         keys = ", ".join(entry) or "nothing"
@@ -76,7 +76,7 @@ def _build(entry: dict[str, Json], settings: Settings, servers: list[Server]) ->
         return _choose(Service(api.openapi, api.base_url, settings).offers(), api)
     if "mcp" in entry:
         mcp = validate(_McpEntry, entry)
-        servers.append(Server(mcp.mcp, mcp.env, settings))
+        servers.append(McpServer(mcp.mcp, mcp.env, settings))
         return _choose(servers[-1].offers(mcp.trust_hints), mcp)
     if isinstance(entry.get("returns"), str):
         entry["returns"] = {"description": entry["returns"]}

@@ -21,7 +21,7 @@ from pentabus.agents.sources.parameters import signature_of
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import InputError, ToolError, UnknownOutcomeError, describe
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load, shorten
 
@@ -34,7 +34,7 @@ _PRIVATE = re.compile(r"(?<=//)[^/]*@|\?.*")  # a URL's login and its query
 _log = logging.getLogger("pentabus")
 
 
-class Server:
+class McpServer:
     def __init__(self, words: list[str], env: dict[str, str], settings: Settings) -> None:
         self._url = words[0] if words[0].startswith(("http://", "https://")) else None
         try:
@@ -55,9 +55,9 @@ class Server:
             raise InputError("MCP servers need the extra: pip install 'pentabus[mcp]'") from None
         # The SDK logs what a server sent, secrets and all. Whatever matters is also raised.
         logging.getLogger("mcp").addHandler(logging.NullHandler())
-        with closing(Portal()) as portal:
+        with closing(BackgroundLoop()) as background:
             try:
-                listed = load(self._secrets.json(dump(portal.call(self._list()))))
+                listed = load(self._secrets.json(dump(background.call(self._list()))))
             except ToolError as error:
                 raise InputError(str(error)) from None
         return {entry["name"]: partial(self._tool, entry, trust_hints) for entry in listed}

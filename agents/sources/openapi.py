@@ -15,7 +15,7 @@ from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.documents import parse_document, read_document
 from pentabus.shared.errors import InputError, SettingsError, ToolError, describe
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load, shorten
 
@@ -193,8 +193,8 @@ class Service:
             if location.startswith("file://") and not self._remote:
                 document = read_document(Path(unquote(location.removeprefix("file://"))), limits)
             else:
-                with closing(Portal()) as portal:
-                    document = parse_document(portal.call(self._fetch(location)), limits)
+                with closing(BackgroundLoop()) as background:
+                    document = parse_document(background.call(self._fetch(location)), limits)
                 document = load(Secrets(self._settings).json(dump(document)))
             self._documents[location] = _absolute(document, location)
         return self._documents[location]

@@ -21,7 +21,7 @@ from pentabus.shared.errors import InputError, SettingsError, describe
 from pentabus.shared.settings import Settings
 
 if TYPE_CHECKING:
-    from pentabus.agents.sources.mcp import Server
+    from pentabus.agents.sources.mcp import McpServer
 
 _log = logging.getLogger("pentabus")
 
@@ -42,7 +42,7 @@ class Toolbox:
         built_in: list[Tool] = []
         installed: list[Tool] = []
         configured: list[Tool] = []
-        self._servers: list[Server] = []
+        self._servers: list[McpServer] = []
         if not only_extra:
             for name in builtin.MODULES:
                 built_in += _tools_of(importlib.import_module(f"pentabus.agents.builtin.{name}"))

@@ -34,11 +34,9 @@ class Entry:
         self._milliseconds = math.ceil(min(tool.options.cache or 0, 1e9) * 1000)
 
     async def get(self) -> Done | None:
-        stored = await self._redis.persist(self._redis.call, "GET", self._key)
+        stored = await self._redis.retry(self._redis.call, "GET", self._key)
         return None if stored is None else Done(**load(stored))
 
     async def put(self, done: Done) -> None:
         text = dump({"output": done.output, "details": done.details})
-        await self._redis.persist(
-            self._redis.call, "SET", self._key, text, "PX", self._milliseconds
-        )
+        await self._redis.retry(self._redis.call, "SET", self._key, text, "PX", self._milliseconds)

@@ -50,7 +50,7 @@ def encode(value: Json, limits: Limits, what: str = "the output") -> JsonText:
 
 
 @dataclass(slots=True)
-class Call:
+class RunningCall:
     tool: Tool
     given: dict[str, Json]
     arguments: dict[str, Any]  # `given`, validated

@@ -3,7 +3,7 @@
 from pentabus.coordinator.scheduler import endings, expansions, requests
 from pentabus.coordinator.scheduler.agents import rounds
 from pentabus.coordinator.scheduler.resources import budgets, lock_requests
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import (
@@ -15,8 +15,8 @@ from pentabus.shared.messages import (
     Message,
     Note,
     Outcome,
-    Reply,
     Report,
+    Response,
     Skipped,
     Started,
     Wait,
@@ -45,7 +45,7 @@ def receive(state: State, worker: str, message: Message) -> None:
             attempt.last_note = message.seq
             state.touch(node)
             data, number = message.data and load(message.data), node.state.attempts
-            state.tell(
+            state.emit(
                 message.type, node, attempt=number, worker=worker, text=message.text, data=data
             )
     else:
@@ -54,7 +54,7 @@ def receive(state: State, worker: str, message: Message) -> None:
 
 def _receive_late(state: State, worker: str, message: Message) -> None:
     if isinstance(message, Ask):
-        refusal = Reply(message.token, message.seq, False, "the attempt has ended")
+        refusal = Response(message.token, message.seq, False, "the attempt has ended")
         state.out.signals.append((worker, refusal))
     elif isinstance(message, Lost) and (job := state.strays.pop(message.token, None)):
         strays = job.record.strays or []
@@ -67,7 +67,9 @@ def _receive_late(state: State, worker: str, message: Message) -> None:
         state.agenda.append(job.root)
 
 
-def _start(state: State, node: Node, attempt: AttemptRecord, worker: str, started: Started) -> None:
+def _start(
+    state: State, node: NodeRun, attempt: AttemptRecord, worker: str, started: Started
+) -> None:
     own, job = node.state, node.job
     attempt.worker, attempt.idempotent, attempt.retry = worker, started.idempotent, started.retry
     state.queues[attempt.queue].claimed(node, worker)
@@ -79,14 +81,14 @@ def _start(state: State, node: Node, attempt: AttemptRecord, worker: str, starte
     if started.input is not None:
         state.out.values.append((job, f"i:{node.path}", started.input))
     preview = shorten(started.input or own.frozen or dump(node.spec.input), endings.PREVIEW)
-    state.tell("node.started", node, attempt=own.attempts, worker=worker, preview=preview)
+    state.emit("node.started", node, attempt=own.attempts, worker=worker, preview=preview)
     if node.ended:  # it started just before a cancel was committed
         endings.signal_stop(state, node)
     else:
         own.status = "running"
 
 
-def _close(state: State, node: Node, attempt: AttemptRecord, *, lingers: bool = False) -> None:
+def _close(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: bool = False) -> None:
     """Take the attempt off its node. A tool that still runs is a stray, and keeps the locks."""
     own, job = node.state, node.job
     own.attempt = None
@@ -109,7 +111,7 @@ def _close(state: State, node: Node, attempt: AttemptRecord, *, lingers: bool = 
         state.agenda.append(job.root)
 
 
-def _apply(state: State, node: Node, attempt: AttemptRecord, outcome: Outcome) -> None:
+def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome) -> None:
     job = node.job
     if node is job.archiver:
         _archived(state, job, node, outcome)
@@ -136,20 +138,20 @@ def _apply(state: State, node: Node, attempt: AttemptRecord, outcome: Outcome) -
         _requeue(state, node, outcome)
 
 
-def _surprised(state: State, node: Node) -> None:
+def _surprised(state: State, node: NodeRun) -> None:
     group = node.owner.group
     group.again = True
     group.fault = group.fault or f'the output of "{node.spec.id}" meets {group.watch}'
     endings.halt(state, node.owner)
 
 
-def _requeue(state: State, node: Node, wait: Wait | None = None) -> None:
+def _requeue(state: State, node: NodeRun, wait: Wait | None = None) -> None:
     lock_requests.release(state, node)
     node.state.status, node.state.wait = "pending", wait
     state.agenda.append(node)
 
 
-def _fail(state: State, node: Node, attempt: AttemptRecord, failure: Failed) -> None:
+def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) -> None:
     own, role = node.state, node.definition.role
     if failure.cause in ("timeout", "stopped"):
         _doubt(state, node, attempt)
@@ -160,7 +162,7 @@ def _fail(state: State, node: Node, attempt: AttemptRecord, failure: Failed) -> 
     elif failure.retryable and attempt.idempotent and own.retries < attempt.retry:
         own.retries += 1
         own.error = failure.error
-        state.tell("node.retrying", node, attempt=own.attempts, worker=own.worker, text=own.error)
+        state.emit("node.retrying", node, attempt=own.attempts, worker=own.worker, text=own.error)
         _requeue(state, node, Wait(until=state.now + min(0.1 * 2 ** (own.retries - 1), 30)))
     else:
         remedy: Remedy | None = None
@@ -176,7 +178,7 @@ def _fail(state: State, node: Node, attempt: AttemptRecord, failure: Failed) -> 
         )
 
 
-def _lose(state: State, node: Node, attempt: AttemptRecord) -> None:
+def _lose(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
     own, job = node.state, node.job
     _doubt(state, node, attempt)
     state.out.stale.add(attempt.queue)
@@ -199,11 +201,11 @@ def _lose(state: State, node: Node, attempt: AttemptRecord) -> None:
     elif node.definition.role == "planner" and node.owner.family.children[-1] is not node:
         endings.fail(state, node, f"{gone} while the plan was streaming", remedy="replan")
     else:
-        state.tell("node.retrying", node, attempt=own.attempts, worker=own.worker, text=gone)
+        state.emit("node.retrying", node, attempt=own.attempts, worker=own.worker, text=gone)
         _requeue(state, node)
 
 
-def _doubt(state: State, node: Node, attempt: AttemptRecord) -> None:
+def _doubt(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
     """Remember a call that may or may not have had its effect: doing it again takes a person."""
     if attempt.worker is None or attempt.idempotent:
         return
@@ -214,7 +216,7 @@ def _doubt(state: State, node: Node, attempt: AttemptRecord) -> None:
     state.touch_job(node.job)
 
 
-def _expand(state: State, node: Node, expansion: Expand) -> None:
+def _expand(state: State, node: NodeRun, expansion: Expand) -> None:
     own, root = node.state, node.job.root
     try:
         if node.definition.role == "planner":
@@ -239,7 +241,7 @@ def _expand(state: State, node: Node, expansion: Expand) -> None:
     state.agenda.append(node)
 
 
-def _planned(state: State, planner: Node, plan: Expand) -> None:
+def _planned(state: State, planner: NodeRun, plan: Expand) -> None:
     owner = planner.owner
     group, names = owner.group, owner.family.names
     if group.halted:
@@ -261,16 +263,16 @@ def _planned(state: State, planner: Node, plan: Expand) -> None:
     endings.succeed(state, planner, dump([n.model_dump(exclude_defaults=True) for n in plan.nodes]))
 
 
-def _archived(state: State, job: Job, archiver: Node, outcome: Outcome) -> None:
+def _archived(state: State, job: JobRun, archiver: NodeRun, outcome: Outcome) -> None:
     own = archiver.state
     if isinstance(outcome, Done):
         job.record.archived = True
         state.touch_job(job)
-        state.tell("job.archived", job, worker=own.worker)
+        state.emit("job.archived", job, worker=own.worker)
         return
     own.retries += 1
     own.wait = Wait(until=state.now + min(2 ** min(own.retries, 6), 60))
     state.wake(job.root, own.wait.until or 0)
     if isinstance(outcome, Failed) and outcome.error != own.error:
         own.error = outcome.error
-        state.tell("job.stalled", job, text=f"not archived yet, and kept in Redis: {own.error}")
+        state.emit("job.stalled", job, text=f"not archived yet, and kept in Redis: {own.error}")

@@ -13,13 +13,13 @@ from pentabus.coordinator.inbox import (
 from pentabus.coordinator.scheduler import endings, expansions, waits
 from pentabus.coordinator.scheduler.agents import rounds
 from pentabus.coordinator.scheduler.resources import budgets, dispatch, variables
-from pentabus.coordinator.scheduler.runs import Job, Node, relink
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, relink
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.triggers import schedules
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.jobs import check_agent, check_job, job_claims
 from pentabus.shared.messages import Wait
-from pentabus.shared.plan import Job as JobSpec
+from pentabus.shared.plan import JobRun as JobSpec
 from pentabus.shared.records import DELIVERY, JobRecord
 from pentabus.shared.values import dump, shorten
 
@@ -55,7 +55,7 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
     spec, limits = submit.spec, state.settings.limits
     record = JobRecord(command.job, entry, state.now, dry_run=submit.dry_run)
     kept = spec.model_copy(update={"plan": [], "inputs": {}})
-    job = Job(record, kept, dump(spec.inputs), submit.private)
+    job = JobRun(record, kept, dump(spec.inputs), submit.private)
     root = expansions.add_job(state, job, spec.goal and shorten(spec.goal, endings.PREVIEW))
     try:
         if isinstance(command, Refuse):
@@ -83,9 +83,9 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
     state.agenda.append(root)
 
 
-def _repeat(state: State, job: Job, submit: Submit) -> None:
+def _repeat(state: State, job: JobRun, submit: Submit) -> None:
     """The same id is the same job. If the process that served it is gone, this one takes over."""
-    state.tell("fleet.notice", None, text=f'the job "{job.id}" was submitted again; it runs once')
+    state.emit("fleet.notice", None, text=f'the job "{job.id}" was submitted again; it runs once')
     served = job.private and state.queues[job.private.queue].slots
     if submit.private and not served and not job.ended:
         job.serve_from(submit.private)
@@ -93,7 +93,7 @@ def _repeat(state: State, job: Job, submit: Submit) -> None:
         dispatch.reroute(state, job)
 
 
-def _resume(state: State, job: Job, command: Resume) -> None:
+def _resume(state: State, job: JobRun, command: Resume) -> None:
     record = job.record
     if record.refused:
         raise InputError(f'the job "{job.id}" was refused; correct it and submit it again')
@@ -113,11 +113,11 @@ def _resume(state: State, job: Job, command: Resume) -> None:
     state.unfinished += 1
     state.out.resumed.append(job)
     state.touch_job(job)
-    state.tell("job.resumed", job)
+    state.emit("job.resumed", job)
     state.agenda.append(job.root)
 
 
-def _reopen(state: State, node: Node) -> None:
+def _reopen(state: State, node: NodeRun) -> None:
     """Make a node pending again, and with it whatever is unfinished in its current round."""
     own = node.state
     own.status = "running" if own.attempt and own.attempt.worker else "pending"
@@ -143,7 +143,7 @@ def _reopen(state: State, node: Node) -> None:
             group.steps += child.definition.role == "planner"
 
 
-def _decide(state: State, job: Job, decision: Decide) -> None:
+def _decide(state: State, job: JobRun, decision: Decide) -> None:
     asking = (
         [path for path, node in job.nodes.items() if node.state.asks_person] if job.asking else []
     )
@@ -159,7 +159,7 @@ def _decide(state: State, job: Job, decision: Decide) -> None:
         raise InputError("an answer needs its text")
     past = {"approve": "approved", "reject": "rejected", "answer": "answered"}[decision.verdict]
     node.state.decided_by = by
-    state.tell(f"node.{past}", node, text=decision.text, data={"by": by})
+    state.emit(f"node.{past}", node, text=decision.text, data={"by": by})
     if decision.verdict == "reject":
         error = f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
         if node.definition.role == "planner":  # asked again, it would choose the same route

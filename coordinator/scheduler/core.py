@@ -14,7 +14,7 @@ from pentabus.coordinator.scheduler import attempts, commands, flow, requests, w
 from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.resources import dispatch
 from pentabus.coordinator.scheduler.resources.rate_limits import RATE
-from pentabus.coordinator.scheduler.runs import Job, Node, relink
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, relink
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.triggers import schedules
 from pentabus.shared.catalog import Catalog, threads_of
@@ -51,12 +51,14 @@ class Scheduler:
         job = self._load(snapshot)
         self.state.agenda.extend([job.root] if job.ended else job.nodes.values())
 
-    def _load(self, snapshot: Snapshot) -> Job:
+    def _load(self, snapshot: Snapshot) -> JobRun:
         state, record = self.state, snapshot.record
-        job = state.jobs[record.id] = Job(record, snapshot.spec, snapshot.inputs, snapshot.private)
+        job = state.jobs[record.id] = JobRun(
+            record, snapshot.spec, snapshot.inputs, snapshot.private
+        )
         job.variables = snapshot.variables
         for stored in filter(None, (snapshot.root, *snapshot.nodes.values())):
-            node = job.nodes[stored.definition.path] = Node(job, stored.definition, stored.state)
+            node = job.nodes[stored.definition.path] = NodeRun(job, stored.definition, stored.state)
             node.output = stored.output if node.state.status == "done" else None
             job.asking += node.state.asks_person
             if attempt := node.state.attempt:
@@ -92,7 +94,7 @@ class Scheduler:
             commands.carry_out(state, entry, command)
         except InputError as refusal:
             error = str(refusal)
-            state.tell("fleet.notice", None, text=f"inbox entry {entry} is refused: {error}")
+            state.emit("fleet.notice", None, text=f"inbox entry {entry} is refused: {error}")
         if recalled and recalled.ended and state.jobs[recalled.id] is recalled:
             del state.jobs[recalled.id]
         if receipt:

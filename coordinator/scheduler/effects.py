@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.shared.events import Event
 from pentabus.shared.messages import Assignment, Signal
 from pentabus.shared.records import Hold, Schedule
@@ -11,14 +11,14 @@ from pentabus.shared.values import JsonText
 
 @dataclass(slots=True)
 class Effects:
-    admitted: list[Job] = field(default_factory=list)
-    resumed: list[Job] = field(default_factory=list)
-    jobs: dict[Job, None] = field(default_factory=dict)  # whose record changed
-    added: list[Node] = field(default_factory=list)
-    changed: dict[Node, None] = field(default_factory=dict)  # whose state changed
-    values: list[tuple[Job, str, JsonText]] = field(default_factory=list)  # fields i:, o: and x:
-    exchanges: list[tuple[Job, JsonText]] = field(default_factory=list)
-    variables: dict[tuple[Job | None, str], JsonText | None] = field(default_factory=dict)
+    admitted: list[JobRun] = field(default_factory=list)
+    resumed: list[JobRun] = field(default_factory=list)
+    jobs: dict[JobRun, None] = field(default_factory=dict)  # whose record changed
+    added: list[NodeRun] = field(default_factory=list)
+    changed: dict[NodeRun, None] = field(default_factory=dict)  # whose state changed
+    values: list[tuple[JobRun, str, JsonText]] = field(default_factory=list)  # fields i:, o: and x:
+    exchanges: list[tuple[JobRun, JsonText]] = field(default_factory=list)
+    variables: dict[tuple[JobRun | None, str], JsonText | None] = field(default_factory=dict)
     holds: dict[str, Hold | None] = field(default_factory=dict)
     fleet: dict[str, str] = field(default_factory=dict)
     schedules: dict[str, Schedule | None] = field(default_factory=dict)
@@ -30,5 +30,5 @@ class Effects:
     signals: list[tuple[str, Signal]] = field(default_factory=list)
     receipts: list[tuple[str, str, str | None]] = field(default_factory=list)  # entry, job, error
     events: list[Event] = field(default_factory=list)
-    ended: list[Job] = field(default_factory=list)
-    retired: list[Job] = field(default_factory=list)
+    ended: list[JobRun] = field(default_factory=list)
+    retired: list[JobRun] = field(default_factory=list)

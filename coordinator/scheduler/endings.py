@@ -4,7 +4,7 @@ from collections.abc import Reversible
 
 from pentabus.coordinator.scheduler import waits
 from pentabus.coordinator.scheduler.resources import dispatch, lock_requests, variables
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.triggers import webhooks
 from pentabus.shared.errors import InputError
@@ -17,7 +17,9 @@ PREVIEW = 200
 _FINAL = ("fail", "escalate")
 
 
-def succeed(state: State, node: Node, output: JsonText, writes: list[Write] | None = None) -> None:
+def succeed(
+    state: State, node: NodeRun, output: JsonText, writes: list[Write] | None = None
+) -> None:
     if node.spec.save_as:
         writes = [*(writes or ()), variables.saving(node.spec.save_as, output)]
     try:
@@ -33,14 +35,14 @@ def succeed(state: State, node: Node, output: JsonText, writes: list[Write] | No
     _end(state, node, "done", size=size, preview=shorten(output, PREVIEW))
 
 
-def skip(state: State, node: Node, absence: Absence, reason: str) -> None:
+def skip(state: State, node: NodeRun, absence: Absence, reason: str) -> None:
     _end(state, node, "skipped", text=reason)
     node.state.absence, node.state.reason = absence, reason
 
 
 def fail(
     state: State,
-    node: Node,
+    node: NodeRun,
     error: str,
     status: NodeStatus = "failed",
     remedy: Remedy | None = None,
@@ -66,7 +68,7 @@ def fail(
         halt(state, parent)
 
 
-def halt(state: State, parent: Node) -> None:
+def halt(state: State, parent: NodeRun) -> None:
     """Drop a group's unstarted children. Those that run may finish, but for a Planner."""
     if parent.group.halted:
         return
@@ -81,7 +83,7 @@ def halt(state: State, parent: Node) -> None:
             signal_stop(state, child)
 
 
-def cancel(state: State, nodes: Reversible[Node]) -> None:
+def cancel(state: State, nodes: Reversible[NodeRun]) -> None:
     for node in reversed(nodes):  # the last in any line leaves it first
         if node.parent and not node.ended:
             dispatch.unqueue(state, node)
@@ -89,7 +91,7 @@ def cancel(state: State, nodes: Reversible[Node]) -> None:
             _end(state, node, "cancelled")
 
 
-def signal_stop(state: State, node: Node) -> None:
+def signal_stop(state: State, node: NodeRun) -> None:
     if (attempt := node.state.attempt) is None:
         return
     if attempt.worker is None:
@@ -100,7 +102,7 @@ def signal_stop(state: State, node: Node) -> None:
 
 def _end(
     state: State,
-    node: Node,
+    node: NodeRun,
     status: NodeStatus,
     *,
     text: str | None = None,
@@ -114,7 +116,7 @@ def _end(
         waits.end(state, node)
     own.status, own.ended_at, own.wait = status, state.now, None
     state.touch(node)
-    state.tell(
+    state.emit(
         f"node.{status}",
         node,
         attempt=own.attempts or None,
@@ -146,7 +148,7 @@ def _end(
                 break
 
 
-def finish(state: State, job: Job, status: JobStatus, error: str | None = None) -> None:
+def finish(state: State, job: JobRun, status: JobStatus, error: str | None = None) -> None:
     """End a job. From here on nothing of it starts, expands or is granted, but its learning."""
     root, record = job.root, job.record
     if root.family.open and status != "done":
@@ -165,5 +167,5 @@ def finish(state: State, job: Job, status: JobStatus, error: str | None = None) 
     if job.spec.webhook:
         webhooks.ended(state, job)
     seconds, preview = round(state.now - record.submitted_at, 6), shorten(root.output, PREVIEW)
-    state.tell(f"job.{status}", job, seconds=seconds, text=error, preview=preview)
+    state.emit(f"job.{status}", job, seconds=seconds, text=error, preview=preview)
     state.agenda.append(root)

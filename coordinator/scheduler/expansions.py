@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from pentabus.coordinator.scheduler.runs import Job, Node, link
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, link
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import Role
-from pentabus.shared.plan import Node as NodeSpec
+from pentabus.shared.plan import NodeRun as NodeSpec
 from pentabus.shared.plans.graph import PER_ITEM, Names, Step, check_plan, reads_of
 from pentabus.shared.records import ROOT, Group, NodeDef, NodeState
 from pentabus.shared.values import Json, JsonText, dump
@@ -16,7 +16,7 @@ from pentabus.shared.values import Json, JsonText, dump
 _WHOLE_JOB = NodeSpec(id="_job", action="job")
 
 
-def catalog_of(state: State, owner: Node) -> Catalog | None:
+def catalog_of(state: State, owner: NodeRun) -> Catalog | None:
     """The tools that a job or an agent may use, or None while nobody has published any."""
     job, settings, agents = owner.job, state.settings, owner.agents
     if job.private and job.private.everything:
@@ -29,21 +29,21 @@ def catalog_of(state: State, owner: Node) -> Catalog | None:
     return {name: tool for name, tool in catalog.items() if settings.permits(agents, name)}
 
 
-def add_job(state: State, job: Job, text: str | None = None) -> Node:
+def add_job(state: State, job: JobRun, text: str | None = None) -> NodeRun:
     """Take in a new job, and return its root."""
     state.jobs[job.id] = job
-    root = job.nodes[ROOT] = Node(job, NodeDef(ROOT, _WHOLE_JOB, 0), NodeState(group=Group()))
+    root = job.nodes[ROOT] = NodeRun(job, NodeDef(ROOT, _WHOLE_JOB, 0), NodeState(group=Group()))
     state.unfinished += 1
     state.out.admitted.append(job)
     state.out.added.append(root)
     state.touch(root)
     state.touch_job(job)
-    state.tell("job.submitted", job, text=text)
+    state.emit("job.submitted", job, text=text)
     return root
 
 
 def add_plan(
-    state: State, parent: Node, steps: Sequence[Step], guarded: dict[str, str] | None
+    state: State, parent: NodeRun, steps: Sequence[Step], guarded: dict[str, str] | None
 ) -> None:
     job, names = parent.job, parent.family.names
     prefix = parent.inner("")
@@ -68,7 +68,7 @@ def add_plan(
     _add(state, job, definitions)
 
 
-def add_planned(state: State, planner: Node, nodes: list[NodeSpec]) -> None:
+def add_planned(state: State, planner: NodeRun, nodes: list[NodeSpec]) -> None:
     """Add what a Planner sends to the plan that it is making. It may send a node twice."""
     job, parent = planner.job, planner.owner
     known = parent.family.names
@@ -81,7 +81,7 @@ def add_planned(state: State, planner: Node, nodes: list[NodeSpec]) -> None:
     add_plan(state, parent, steps, _guarded(job, catalog or {}) or None)
 
 
-def _guarded(job: Job, catalog: Catalog) -> dict[str, str]:
+def _guarded(job: JobRun, catalog: Catalog) -> dict[str, str]:
     """The tools that a Planner may call only with approval, whatever it names the node."""
     children = job.root.family.children
     written = takewhile(lambda child: not child.internal, children)
@@ -103,7 +103,9 @@ def _approved_tools(plan: list[NodeSpec], within: bool = False) -> Iterator[str]
             yield node.action
 
 
-def expand_into_plan(state: State, node: Node, nodes: list[NodeSpec], result: str | None) -> None:
+def expand_into_plan(
+    state: State, node: NodeRun, nodes: list[NodeSpec], result: str | None
+) -> None:
     _check_room(state, node, len(nodes))
     outer = [n.family.names for n in node.lineage() if n.state.group]
     per_item = any(n.definition.index is not None for n in node.lineage())
@@ -115,13 +117,13 @@ def expand_into_plan(state: State, node: Node, nodes: list[NodeSpec], result: st
     node.group.result = node.family.names[result or nodes[-1].id].path if nodes else None
 
 
-def expand_into_agent(state: State, node: Node, agent: str, goal: str) -> None:
+def expand_into_agent(state: State, node: NodeRun, agent: str, goal: str) -> None:
     _check_room(state, node, 0)
     node.state.group = Group(goal=goal, agents=[*node.agents, agent])
     state.out.values.append((node.job, f"i:{node.path}", dump({"goal": goal})))
 
 
-def expand_into_items(state: State, node: Node, items: list[JsonText]) -> None:
+def expand_into_items(state: State, node: NodeRun, items: list[JsonText]) -> None:
     _check_room(state, node, len(items))
     node.state.group = Group(listed=True)
     whole: dict[str, Json] = {
@@ -151,14 +153,14 @@ def expand_into_items(state: State, node: Node, items: list[JsonText]) -> None:
 
 def add_internal(
     state: State,
-    owner: Node,
+    owner: NodeRun,
     name: str,
     role: Role,
     action: str,
     input: dict[str, Json],
     uses: Sequence[str] = (),
     after: Sequence[str] = (),
-) -> Node:
+) -> NodeRun:
     """Add one of the runtime's own nodes to the current round of a job or an agent."""
     job = owner.job
     spec = NodeSpec(id="_" + name.partition("#")[0], action=action, input=input)
@@ -171,8 +173,8 @@ def add_internal(
     return job.nodes[path]
 
 
-def _add(state: State, job: Job, definitions: list[NodeDef]) -> None:
-    nodes = [Node(job, definition, NodeState()) for definition in definitions]
+def _add(state: State, job: JobRun, definitions: list[NodeDef]) -> None:
+    nodes = [NodeRun(job, definition, NodeState()) for definition in definitions]
     if not nodes:
         return
     job.nodes.update({node.path: node for node in nodes})
@@ -183,10 +185,10 @@ def _add(state: State, job: Job, definitions: list[NodeDef]) -> None:
         {"node": d.path, "action": d.node.action, "after": d.after or [], "parent": d.parent}
         for d in definitions
     ]
-    state.tell("plan.added", job, data=outline)
+    state.emit("plan.added", job, data=outline)
 
 
-def _free_path(job: Job, path: str) -> str:
+def _free_path(job: JobRun, path: str) -> str:
     free, number = path, 1
     while free in job.nodes:
         number += 1
@@ -194,7 +196,7 @@ def _free_path(job: Job, path: str) -> str:
     return free
 
 
-def _check_room(state: State, parent: Node, count: int) -> None:
+def _check_room(state: State, parent: NodeRun, count: int) -> None:
     limits = state.settings.limits
     if (total := parent.job.planned + count) > limits.nodes:
         raise InputError(limits.exceeded(f"the job would have {total:,} nodes", "nodes"))

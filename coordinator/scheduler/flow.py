@@ -17,19 +17,19 @@ from pentabus.coordinator.scheduler import endings, waits
 from pentabus.coordinator.scheduler.agents import result_reuse, rounds
 from pentabus.coordinator.scheduler.expansions import catalog_of
 from pentabus.coordinator.scheduler.resources import dispatch
-from pentabus.coordinator.scheduler.runs import ARCHIVER, Job, Node
+from pentabus.coordinator.scheduler.runs import ARCHIVER, JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import Wait
-from pentabus.shared.plan import Node as NodeSpec
+from pentabus.shared.plan import NodeRun as NodeSpec
 from pentabus.shared.records import LEARNING, LOOK, NodeDef, NodeState
 from pentabus.shared.values import load
 
 _ARCHIVING = NodeSpec(id="_archive", action="archive")
 
 
-def advance(state: State, node: Node) -> None:
+def advance(state: State, node: NodeRun) -> None:
     """Take a node's next step, if it has one. It is always safe to call."""
     own, parent, job = node.state, node.parent, node.job
     if job.ended:
@@ -58,7 +58,7 @@ def advance(state: State, node: Node) -> None:
             state.queues[dispatch.queue_of(state, node)].push(node)
 
 
-def _skipped(state: State, node: Node) -> bool:
+def _skipped(state: State, node: NodeRun) -> bool:
     """Skip the node if a dependency failed, or left no output for it to read."""
     job, definition = node.job, node.definition
     if job.record.dry_run and definition.role == "executor" and not node.path.endswith(LOOK):
@@ -76,7 +76,7 @@ def _skipped(state: State, node: Node) -> bool:
     return False
 
 
-def _kept(state: State, node: Node) -> bool:
+def _kept(state: State, node: NodeRun) -> bool:
     """End a call that an earlier round has made already."""
     own = node.state
     if own.attempts or not (earlier := result_reuse.take(node)):
@@ -87,7 +87,7 @@ def _kept(state: State, node: Node) -> bool:
     return True
 
 
-def _admitted(node: Node, parent: Node) -> bool:
+def _admitted(node: NodeRun, parent: NodeRun) -> bool:
     """Hold a child of for_each back while its `concurrency` is used up."""
     family, cap = parent.family, parent.spec.concurrency
     if not cap or not parent.group.listed or node in family.admitted:
@@ -99,7 +99,7 @@ def _admitted(node: Node, parent: Node) -> bool:
     return True
 
 
-def _open(state: State, node: Node) -> None:
+def _open(state: State, node: NodeRun) -> None:
     node.state.status = "running"
     node.state.started_at = node.state.started_at or state.now
     state.touch(node)
@@ -107,7 +107,7 @@ def _open(state: State, node: Node) -> None:
     state.agenda.append(node)
 
 
-def _settle(state: State, node: Node) -> None:
+def _settle(state: State, node: NodeRun) -> None:
     """End a group whose children have all ended."""
     group, limits = node.group, state.settings.limits
     if node.family.open:
@@ -135,7 +135,7 @@ def _settle(state: State, node: Node) -> None:
         endings.succeed(state, node, f"[{','.join(outputs)}]" if group.listed else node.result)
 
 
-def _keep_time(state: State, agent: Node, seconds: float) -> None:
+def _keep_time(state: State, agent: NodeRun, seconds: float) -> None:
     group = agent.group
     if group.deadline is None:
         group.deadline = state.now + seconds
@@ -147,7 +147,7 @@ def _keep_time(state: State, agent: Node, seconds: float) -> None:
         endings.fail(state, agent, f'agent "{agent.path}" timed out after {seconds:g} s')
 
 
-def _advance_job(state: State, job: Job) -> None:
+def _advance_job(state: State, job: JobRun) -> None:
     root, group = job.root, job.root.group
     if spent := _budget_spent(state, job):
         endings.finish(state, job, "escalated", spent)
@@ -172,7 +172,7 @@ def _advance_job(state: State, job: Job) -> None:
         state.agenda.append(root)
 
 
-def _budget_spent(state: State, job: Job) -> str | None:
+def _budget_spent(state: State, job: JobRun) -> str | None:
     record = job.record
     if (budget := record.budget) is None:
         return None
@@ -186,7 +186,7 @@ def _budget_spent(state: State, job: Job) -> str | None:
     return None
 
 
-def _tools_known(state: State, job: Job) -> bool:
+def _tools_known(state: State, job: JobRun) -> bool:
     """Hold a job that came before any tools were published, and check its calls once they are."""
     if job.record.checked:
         return True
@@ -207,7 +207,7 @@ def _tools_known(state: State, job: Job) -> bool:
     return True
 
 
-def _wind_up(state: State, job: Job) -> None:
+def _wind_up(state: State, job: JobRun) -> None:
     """Once an ended job's attempts are over, have it distilled and archived, and then let it go."""
     record = job.record
     if job.attempts or state.jobs.get(job.id) is not job:
@@ -219,7 +219,7 @@ def _wind_up(state: State, job: Job) -> None:
         # The archiving node is not stored: a new leader sends another, and the result is the same.
         if job.archiver is None:
             definition = NodeDef(ARCHIVER, _ARCHIVING, len(job.nodes), role="memory")
-            job.archiver = Node(job, definition, NodeState())
+            job.archiver = NodeRun(job, definition, NodeState())
         wait: Wait | None = job.archiver.state.wait
         if not job.archiver.queue and not (wait and (wait.until or 0) > state.now):
             state.queues[dispatch.queue_of(state, job.archiver)].push(job.archiver)

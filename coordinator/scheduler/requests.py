@@ -2,21 +2,21 @@
 
 from pentabus.coordinator.scheduler import expansions
 from pentabus.coordinator.scheduler.resources import budgets, variables
-from pentabus.coordinator.scheduler.runs import Node
+from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import (
     AddNodes,
     Ask,
     CompareAndSet,
-    Reply,
     Reserve,
+    Response,
     Settle,
 )
 from pentabus.shared.records import AttemptRecord
 
 
-def answer(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> None:
+def answer(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> None:
     """Serve a request. One that comes again gets the stored reply."""
     if attempt.worker is None or (attempt.reply and ask.seq < attempt.reply.seq):
         return
@@ -25,15 +25,15 @@ def answer(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> None:
             if (ok := _serve(state, node, attempt, ask)) is None:
                 state.reserving[ask.token] = ask
                 return
-            attempt.reply = Reply(ask.token, ask.seq, ok)
+            attempt.reply = Response(ask.token, ask.seq, ok)
         except InputError as error:
-            attempt.reply = Reply(ask.token, ask.seq, False, str(error))
+            attempt.reply = Response(ask.token, ask.seq, False, str(error))
         state.reserving.pop(ask.token, None)
         state.touch(node)
     state.out.signals.append((attempt.worker, attempt.reply))
 
 
-def _serve(state: State, node: Node, attempt: AttemptRecord, ask: Ask) -> bool | None:
+def _serve(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> bool | None:
     """Return the answer, or None if the request must wait."""
     request, job = ask.request, node.job
     if isinstance(request, Settle):

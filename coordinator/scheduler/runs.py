@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import Private, Usage
-from pentabus.shared.plan import Job as JobSpec
+from pentabus.shared.plan import JobRun as JobSpec
 from pentabus.shared.records import DELIVERY, LOOK, ROOT, Group, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText
 
@@ -16,7 +16,7 @@ ARCHIVER = "archive#"
 ENDED = frozenset({"done", "failed", "interrupted", "skipped", "cancelled"})
 
 
-class Job:
+class JobRun:
     def __init__(
         self, record: JobRecord, spec: JobSpec, inputs: JsonText, private: Private | None
     ) -> None:
@@ -24,14 +24,14 @@ class Job:
         self.record = record
         self.spec = spec  # without its plan and its inputs
         self.inputs = inputs
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, NodeRun] = {}
         self.variables: dict[str, JsonText] = {}
         self.attempts = 0  # published, and not yet ended
         self.planned = 0  # nodes that count against the budget
         self.asking = 0  # nodes that wait for a person
         self.reserved = Usage()
         self.spenders: set[str] = set()  # running attempts that have had a model call
-        self.archiver: Node | None = None
+        self.archiver: NodeRun | None = None
         self.serve_from(private)
 
     def serve_from(self, private: Private | None) -> None:
@@ -39,7 +39,7 @@ class Job:
         self.tools: dict[str, ToolSpec] = {t.name: t for t in private.tools} if private else {}
 
     @property
-    def root(self) -> "Node":
+    def root(self) -> "NodeRun":
         return self.nodes[ROOT]
 
     @property
@@ -53,15 +53,15 @@ class Family:
     __slots__ = ("admitted", "backlog", "children", "leftovers", "names", "open")
 
     def __init__(self) -> None:
-        self.children: list[Node] = []
-        self.names: dict[str, Node] = {}  # by id; of an id that was used again, the latest
+        self.children: list[NodeRun] = []
+        self.names: dict[str, NodeRun] = {}  # by id; of an id that was used again, the latest
         self.open = 0  # children that have not ended
-        self.admitted: set[Node] = set()  # those that count against `concurrency`
-        self.backlog: deque[Node] = deque()  # those that it holds back
-        self.leftovers: dict[Likeness, list[Node]] | None = None  # worked out once a round
+        self.admitted: set[NodeRun] = set()  # those that count against `concurrency`
+        self.backlog: deque[NodeRun] = deque()  # those that it holds back
+        self.leftovers: dict[Likeness, list[NodeRun]] | None = None  # worked out once a round
 
 
-class Node:
+class NodeRun:
     __slots__ = (
         "_family",
         "definition",
@@ -76,7 +76,7 @@ class Node:
         "unmet",
     )
 
-    def __init__(self, job: Job, definition: NodeDef, state: NodeState) -> None:
+    def __init__(self, job: JobRun, definition: NodeDef, state: NodeState) -> None:
         self.job = job
         self.definition = definition
         self.path = definition.path
@@ -85,7 +85,7 @@ class Node:
         self.parent = None if self.path == ROOT else job.nodes[definition.parent]
         self.output: JsonText | None = None
         self.unmet = 0  # dependencies that have not ended
-        self.dependants: list[Node] = []
+        self.dependants: list[NodeRun] = []
         self.queue: str | None = None  # where it is ready and waits to be published
         self._family: Family | None = None
 
@@ -116,7 +116,7 @@ class Node:
         return self.state.group.goal if self.state.group else None
 
     @property
-    def owner(self) -> "Node":
+    def owner(self) -> "NodeRun":
         """The nearest agent around the node, or else the job."""
         above = self.parent or self
         while above.parent and not above.goal:
@@ -152,14 +152,14 @@ class Node:
         """The path of a child."""
         return f"{self.path}.{name}" if self.path else name
 
-    def lineage(self) -> Iterator["Node"]:
+    def lineage(self) -> Iterator["NodeRun"]:
         """The node, its parent, and so on up to the job."""
-        node: Node | None = self
+        node: NodeRun | None = self
         while node:
             yield node
             node = node.parent
 
-    def subtree(self) -> Iterator["Node"]:
+    def subtree(self) -> Iterator["NodeRun"]:
         yield self
         for child in self._family.children if self._family else ():
             yield from child.subtree()
@@ -183,7 +183,7 @@ class Node:
         return ((source := self.lookup(name)) and source.output) or "null"
 
 
-def link(nodes: list[Node]) -> None:
+def link(nodes: list[NodeRun]) -> None:
     """Tie new nodes, already in their job's table, to their parents and dependencies."""
     for node in nodes:
         if node.parent is None:
@@ -205,19 +205,19 @@ def link(nodes: list[Node]) -> None:
                 node.unmet += 1
 
 
-def unlink(job: Job) -> None:
+def unlink(job: JobRun) -> None:
     job.planned = 0
     for node in job.nodes.values():
         node.unmet, node.dependants, node._family = 0, [], None
 
 
-def relink(job: Job) -> None:
+def relink(job: JobRun) -> None:
     """Work out all of a job's links again from its records."""
     unlink(job)
     link(list(job.nodes.values()))
 
 
-def dissolve(job: Job) -> None:
+def dissolve(job: JobRun) -> None:
     """Break a retired job's reference cycles, so that its outputs are freed now."""
     unlink(job)
     job.nodes, job.archiver = {}, None

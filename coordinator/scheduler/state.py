@@ -8,7 +8,7 @@ from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from pentabus.coordinator.scheduler.resources.queues import Queues
 from pentabus.coordinator.scheduler.resources.rate_limits import Rate
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.events import Event
 from pentabus.shared.messages import Ask, Usage, WorkerInfo
@@ -23,11 +23,11 @@ class State:
         self.epoch = epoch
         self.now = 0.0
         self.out = Effects()
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, JobRun] = {}
         self.unfinished = 0
-        self.attempts: dict[str, Node] = {}  # by token
-        self.strays: dict[str, Job] = {}  # by token: attempts that outlive their node
-        self.agenda: deque[Node] = deque()  # nodes that may be able to take their next step
+        self.attempts: dict[str, NodeRun] = {}  # by token
+        self.strays: dict[str, JobRun] = {}  # by token: attempts that outlive their node
+        self.agenda: deque[NodeRun] = deque()  # nodes that may be able to take their next step
         self.timers: list[tuple[float, str, str]] = []  # when to put a job's node on the agenda
         self.queues = Queues()
         self.locks = LockTable(settings.resources)
@@ -38,9 +38,9 @@ class State:
         self.spent = Usage()  # under this leader
         self.workers: list[WorkerInfo] = []
         self.catalog: Catalog | None = None
-        self.stalled: dict[Job, None] = {}  # told that no worker serves them
-        self.listening: dict[Job, dict[Node, None]] = {}  # calls that wait for a message
-        self.unserved: dict[Node, float] = {}  # since when they have lacked a Memory worker
+        self.stalled: dict[JobRun, None] = {}  # told that no worker serves them
+        self.listening: dict[JobRun, dict[NodeRun, None]] = {}  # calls that wait for a message
+        self.unserved: dict[NodeRun, float] = {}  # since when they have lacked a Memory worker
         self.schedules: dict[str, Schedule] = {}
         self.scheduled: dict[str, JsonText] = {}  # by schedule: its job
         self._serial = 0
@@ -57,18 +57,18 @@ class State:
         """Stands for the inbox entry of a job that the Coordinator starts itself."""
         return f"{int(self.now * 1000)}-{self.serial()}"
 
-    def touch(self, node: Node) -> None:
+    def touch(self, node: NodeRun) -> None:
         self.out.changed[node] = None
 
-    def touch_job(self, job: Job) -> None:
+    def touch_job(self, job: JobRun) -> None:
         self.out.jobs[job] = None
 
-    def wake(self, node: Node, at: float) -> None:
+    def wake(self, node: NodeRun, at: float) -> None:
         heappush(self.timers, (at, node.job.id, node.path))
 
-    def tell(self, type: str, subject: Node | Job | None, **fields: Any) -> None:
+    def emit(self, type: str, subject: NodeRun | JobRun | None, **fields: Any) -> None:
         """Add an event about a node, a job or the fleet."""
-        if isinstance(subject, Node):
+        if isinstance(subject, NodeRun):
             path, action = subject.path or None, subject.spec.action
             event = Event(type, self.now, subject.job.id, path, action, **fields)
         else:

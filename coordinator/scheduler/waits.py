@@ -2,7 +2,7 @@
 
 from pentabus.coordinator.scheduler.agents import mail
 from pentabus.coordinator.scheduler.resources import lock_requests
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.triggers import webhooks
 from pentabus.shared.messages import ROLES
@@ -12,7 +12,7 @@ from pentabus.shared.values import load, shorten
 _MOST_WAITS = 10
 
 
-def granted(state: State, node: Node) -> bool:
+def granted(state: State, node: NodeRun) -> bool:
     """Say whether the node has all that it waits for. It holds no lock until it has the rest."""
     own = node.state
     if (wait := own.wait) is None:
@@ -40,7 +40,7 @@ def granted(state: State, node: Node) -> bool:
     return False
 
 
-def end(state: State, node: Node) -> None:
+def end(state: State, node: NodeRun) -> None:
     """Note that what the node waited for has come, or no longer matters."""
     own = node.state
     if own.asks_person:
@@ -51,13 +51,13 @@ def end(state: State, node: Node) -> None:
     state.touch(node)
 
 
-def note(state: State, job: Job, text: str | None) -> None:
+def note(state: State, job: JobRun, text: str | None) -> None:
     """Say, in the log and in the job's status, what holds it up."""
     if job.record.note != text:
         job.record.note = text
         state.touch_job(job)
         if text:
-            state.tell("job.stalled", job, text=text)
+            state.emit("job.stalled", job, text=text)
 
 
 def no_worker(queue: str) -> str:
@@ -69,7 +69,7 @@ def no_worker(queue: str) -> str:
     )
 
 
-def _begin(state: State, node: Node, need: Need, reason: str) -> None:
+def _begin(state: State, node: NodeRun, need: Need, reason: str) -> None:
     own = node.state
     if own.needs == need:
         return
@@ -82,10 +82,10 @@ def _begin(state: State, node: Node, need: Need, reason: str) -> None:
     if node.parent is None:
         note(state, node.job, own.reason)
     elif not own.asks_person:
-        state.tell("node.waiting", node, text=own.reason)
+        state.emit("node.waiting", node, text=own.reason)
     else:
         call = {"needs": need, "input": load(own.frozen) if own.frozen else node.spec.input}
-        state.tell("node.waiting", node, text=own.reason, data=call)
+        state.emit("node.waiting", node, text=own.reason, data=call)
         _count_asking(state, node.job, 1)
         if node.job.spec.webhook:
             webhooks.waiting(state, node)
@@ -93,12 +93,12 @@ def _begin(state: State, node: Node, need: Need, reason: str) -> None:
             own.expires_at = state.now + seconds
 
 
-def _count_asking(state: State, job: Job, change: int) -> None:
+def _count_asking(state: State, job: JobRun, change: int) -> None:
     job.asking += change
     record = job.record
     if job.asking and record.paused_at is None:
         record.status, record.paused_at = "waiting", state.now
-        state.tell("job.waiting", job, text="waits for a person")
+        state.emit("job.waiting", job, text="waits for a person")
     elif not job.asking and record.paused_at is not None:
         record.paused_seconds += state.now - record.paused_at
         record.status, record.paused_at = "running", None

@@ -7,7 +7,7 @@ from pentabus.coordinator.scheduler import endings, waits
 from pentabus.coordinator.scheduler.agents import mail
 from pentabus.coordinator.scheduler.resources import lock_requests
 from pentabus.coordinator.scheduler.resources.lock_table import shown
-from pentabus.coordinator.scheduler.runs import Job
+from pentabus.coordinator.scheduler.runs import JobRun
 from pentabus.coordinator.scheduler.state import State
 
 
@@ -70,7 +70,7 @@ def memory(state: State) -> bool:
 
 
 def queues(state: State) -> None:
-    stalled: dict[Job, None] = {}
+    stalled: dict[JobRun, None] = {}
     for name, queue in list(state.queues.items()):
         if queue.unused:
             del state.queues[name]

@@ -23,7 +23,7 @@ class DeposedError(Exception):
     """Redis does not hold what this leader last wrote: another one leads, or data was lost."""
 
 
-class Store:
+class LeaderStore:
     def __init__(self, redis: Connection, name: str) -> None:
         self.redis = redis
         self.keys = redis.keys
@@ -46,7 +46,7 @@ class Store:
         self.epoch, self._seq = int(epoch), 0
         self._set_clock(stamp)
         if self.epoch < 0:  # a newer version has been here since this process started
-            await self.redis.persist(self.redis.check)
+            await self.redis.retry(self.redis.check)
         return self.epoch > 0
 
     async def resign(self) -> None:
@@ -71,7 +71,7 @@ class Store:
         If `expectant`, news of starts alone waits a moment for the outcomes, to share their commit.
         """
         redis, inbox, reports = self.redis, self.keys.inbox, self.keys.reports
-        found = await redis.persist(redis.read, {inbox: after, reports: 0}, _LARGEST_READ, block)
+        found = await redis.retry(redis.read, {inbox: after, reports: 0}, _LARGEST_READ, block)
         news = found.get(reports, [])
         if expectant and inbox not in found and news and all(b"starts" in f for _, f in news):
             since: dict[str, Word] = {inbox: after, reports: news[-1][0]}
@@ -92,39 +92,39 @@ class Store:
             log.error("a write was lost: %s", error.decode(errors="replace"))
 
     async def live_jobs(self) -> list[str]:
-        ids = await self.redis.persist(self.redis.call, "SMEMBERS", self.keys.live)
+        ids = await self.redis.retry(self.redis.call, "SMEMBERS", self.keys.live)
         return [id.decode() for id in ids]
 
     async def snapshots(self, jobs: Sequence[str]) -> list[Snapshot]:
-        return list(filter(None, await self.redis.persist(read_snapshots, self.redis, jobs)))
+        return list(filter(None, await self.redis.retry(read_snapshots, self.redis, jobs)))
 
     async def fleet(self) -> tuple[list[Hold], dict[str, JsonText], dict[str, str]]:
         """Return the holds, the fleet's variables, and its fencing number and rates."""
         redis = self.redis
-        holds = await redis.persist(redis.call, "HVALS", self.keys.locks)
-        fleet = await redis.persist(redis.call, "HGETALL", self.keys.fleet)
+        holds = await redis.retry(redis.call, "HVALS", self.keys.locks)
+        fleet = await redis.retry(redis.call, "HGETALL", self.keys.fleet)
         return (
             [HOLD.decode(hold) for hold in holds],
-            await redis.persist(read_variables, redis),
+            await redis.retry(read_variables, redis),
             {name.decode(): value.decode() for name, value in fleet.items()},
         )
 
     async def schedules(self) -> tuple[list[Schedule], dict[str, JsonText]]:
         """Return the schedules, and their jobs by name."""
         redis = self.redis
-        jobs = await redis.persist(redis.call, "HGETALL", self.keys.scheduled)
-        stored = await redis.persist(read_schedules, redis)
+        jobs = await redis.retry(redis.call, "HGETALL", self.keys.scheduled)
+        stored = await redis.retry(read_schedules, redis)
         return stored, {name.decode(): text.decode() for name, text in jobs.items()}
 
     async def declare(self, drafts: list[Json]) -> None:
         """Send the settings' schedules to whoever leads, so that the latest start decides."""
         redis = self.redis
-        if drafts or any(one.declared for one in await redis.persist(read_schedules, redis)):
+        if drafts or any(one.declared for one in await redis.retry(read_schedules, redis)):
             fields = "schedule", "declare", "all", dump(drafts)
-            await redis.persist(redis.call, "XADD", self.keys.inbox, "*", *fields)
+            await redis.retry(redis.call, "XADD", self.keys.inbox, "*", *fields)
 
     async def _script(self, name: str, keys: list[str], arguments: list[Word]) -> Any:
-        reply = await self.redis.persist(self.redis.script, name, keys, arguments)
+        reply = await self.redis.retry(self.redis.script, name, keys, arguments)
         if reply is None:
             raise DeposedError
         return reply

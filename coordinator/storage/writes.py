@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from pentabus.coordinator.scheduler.effects import Effects
-from pentabus.coordinator.scheduler.runs import ARCHIVER, Job
+from pentabus.coordinator.scheduler.runs import ARCHIVER, JobRun
 from pentabus.shared.events import EVENT
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import ASSIGNMENT, SIGNAL
@@ -84,7 +84,7 @@ def spread(command: str, key: str, words: Sequence[Word]) -> Iterator[Command]:
 
 
 def _jobs(effects: Effects, keys: Keys) -> Iterator[Command]:
-    fields: defaultdict[Job, list[Word]] = defaultdict(list)
+    fields: defaultdict[JobRun, list[Word]] = defaultdict(list)
     for job in effects.admitted:
         fields[job] += "spec", SPEC.encode(job.spec), "o:inputs", job.inputs
     for job in effects.admitted + effects.resumed:
@@ -120,7 +120,7 @@ def _fleet(effects: Effects, keys: Keys) -> Iterator[Command]:
         yield "HSET", keys.scheduled, name, text
 
 
-def _converse(job: Job, key: str, days: float) -> Iterator[Command]:
+def _converse(job: JobRun, key: str, days: float) -> Iterator[Command]:
     output = job.root.output or "null"
     if len(output) > _LONGEST_REPLY:
         output = dump(shorten(output, _LONGEST_REPLY))
@@ -130,7 +130,7 @@ def _converse(job: Job, key: str, days: float) -> Iterator[Command]:
     yield "PEXPIRE", key, str(max(1, int(days * 86_400_000)))
 
 
-def _result(job: Job) -> str:
+def _result(job: JobRun) -> str:
     """The result without its nodes. The output is put in as the text that it is."""
     text = summary(job.record).model_dump_json(exclude={"nodes"})
     return text.replace('"output":null', f'"output":{job.root.output}', 1)

@@ -17,7 +17,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode
 
 from pentabus.coordinator.scheduler.effects import Effects
-from pentabus.coordinator.scheduler.runs import ENDED, Job, Node
+from pentabus.coordinator.scheduler.runs import ENDED, JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.exchanges import EXCHANGE, Exchange
@@ -55,7 +55,7 @@ class Traces:
         self._resource = Resource.create(
             {"service.name": own.service_name, "service.namespace": settings.redis.namespace}
         )
-        self._running: defaultdict[Job, dict[Node, Event]] = defaultdict(dict)  # their starts
+        self._running: defaultdict[JobRun, dict[NodeRun, Event]] = defaultdict(dict)  # their starts
 
     def lead(self, state: State | None) -> None:
         """Take up the attempts that started under an earlier leader."""
@@ -68,7 +68,7 @@ class Traces:
 
     def observe(self, state: State, effects: Effects) -> None:
         retired = {job.id: job for job in effects.retired}
-        exchanges: defaultdict[tuple[Job, str], deque[Exchange]] = defaultdict(deque)
+        exchanges: defaultdict[tuple[JobRun, str], deque[Exchange]] = defaultdict(deque)
         for whose, text in effects.exchanges:
             exchange = EXCHANGE.decode(text)
             exchanges[whose, exchange.node].append(exchange)
@@ -97,7 +97,7 @@ class Traces:
         parting.start()
         parting.join(_PARTING_SECONDS)
 
-    def _close(self, node: Node, event: Event) -> None:
+    def _close(self, node: NodeRun, event: Event) -> None:
         start = self._running[node.job].pop(node, None)
         if node.state.group and event.type.removeprefix("node.") in ENDED:
             self._group(node, event, node.state.started_at or event.at)
@@ -119,7 +119,7 @@ class Traces:
                 span.name = f"execute_tool {span.name}"
             self._send(span, node, event)
 
-    def _group(self, node: Node, event: Event, since: float) -> None:
+    def _group(self, node: NodeRun, event: Event, since: float) -> None:
         """The job, an agent, a for_each or a nested plan."""
         name = f"{'for_each' if node.group.listed else 'group'} {node.spec.id}"
         span = _Span(name, since, {}, _group_of(node.parent), _group_of(node))
@@ -132,7 +132,7 @@ class Traces:
             span.name = span.attributes["gen_ai.operation.name"] = "invoke_workflow"
         self._send(span, node, event)
 
-    def _chat(self, node: Node, event: Event, exchange: Exchange | None) -> None:
+    def _chat(self, node: NodeRun, event: Event, exchange: Exchange | None) -> None:
         attributes = self._model(event.text or "") | {
             "gen_ai.operation.name": "chat",
             "gen_ai.usage.input_tokens": event.data["prompt_tokens"],
@@ -155,7 +155,7 @@ class Traces:
         )
         self._send(span, node, event)
 
-    def _decision(self, node: Node, event: Event) -> None:
+    def _decision(self, node: NodeRun, event: Event) -> None:
         asked = [w for w in node.state.waited or () if w.need in ("approval", "answer")]
         if waited := next((w for w in reversed(asked) if w.until == event.at), None):
             span = _Span(f"wait {waited.need}", waited.since, {}, _group_of(node.parent))
@@ -169,7 +169,7 @@ class Traces:
             "gen_ai.request.model": model and model.name,
         }
 
-    def _send(self, span: _Span, node: Node, end: Event) -> None:
+    def _send(self, span: _Span, node: NodeRun, end: Event) -> None:
         outcome = end.type.partition(".")[2] if end.type not in _NO_OUTCOME else None
         error = (end.text or outcome) if outcome in _FAULTS else span.error
         attributes = span.attributes | {
@@ -195,10 +195,10 @@ class Traces:
         )
 
 
-def _context(node: Node, mark: object) -> SpanContext:
+def _context(node: NodeRun, mark: object) -> SpanContext:
     return span_context(node.job.id, node.job.record.entry, node.path, mark)
 
 
-def _group_of(node: Node | None) -> SpanContext | None:
+def _group_of(node: NodeRun | None) -> SpanContext | None:
     """A resumed job ends again, and so do its groups: each time has spans of its own."""
     return _context(node, f"group {node.job.record.resumed_at}") if node else None

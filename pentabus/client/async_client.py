@@ -109,7 +109,7 @@ class AsyncClient:
         latest = await redis.call("XREVRANGE", key, "+", "-", "COUNT", 1)
         last = latest[0][0] if latest else b"0"
         while True:
-            streams = await redis.persist(redis.read, {key: last}, 1000, redis.lease)
+            streams = await redis.retry(redis.read, {key: last}, 1000, redis.lease)
             for last, fields in streams.get(key, ()):  # noqa: B007
                 for event in EVENTS.decode(fields[b"events"]):
                     yield event
@@ -171,11 +171,11 @@ class AsyncClient:
         entry = await redis.call("XADD", redis.keys.inbox, "*", *words, "receipt", 1)
         key = redis.keys.receipt(entry.decode())
         for _ in range(_RECEIPT_SECONDS):
-            for _, receipt in (await redis.persist(redis.read, {key: 0}, 1, 1)).get(key, ()):
+            for _, receipt in (await redis.retry(redis.read, {key: 0}, 1, 1)).get(key, ()):
                 if b"error" in receipt:
                     raise InputError(receipt[b"error"].decode())
                 return
-            if await redis.persist(self.leader) is None:
+            if await redis.retry(self.leader) is None:
                 return
 
     async def check(self) -> None:

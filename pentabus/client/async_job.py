@@ -64,9 +64,9 @@ class AsyncJob:
                     over = ended.is_set()
                     ended.clear()
                     if not over:
-                        record = await redis.persist(self.record)
+                        record = await redis.retry(self.record)
                         over = record.ended_at is not None if record else not sent
-                    if over and (result := await redis.persist(self.status)).ended:
+                    if over and (result := await redis.retry(self.status)).ended:
                         return result
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_RECHECK_SECONDS):
@@ -81,18 +81,18 @@ class AsyncJob:
         await self._client.check()
         last, block = after or "0", 0.0
         while True:
-            entries = (await redis.persist(redis.read, {key: last}, _PAGE, block)).get(key, [])
+            entries = (await redis.retry(redis.read, {key: last}, _PAGE, block)).get(key, [])
             for entry, fields in entries:
                 event = EVENT.decode(fields[b"data"])
                 event.id = last = entry.decode()
                 yield event
-                if event.type in ENDINGS and await redis.persist(self._ended_by, event):
+                if event.type in ENDINGS and await redis.retry(self._ended_by, event):
                     return
-            over = not entries and await redis.persist(self._over)
-            if over and not await redis.persist(redis.read, {key: last}, 1, 0):
+            over = not entries and await redis.retry(self._over)
+            if over and not await redis.retry(redis.read, {key: last}, 1, 0):
                 break
             block = _RECHECK_SECONDS
-        if not await redis.persist(self.record):  # it has left Redis
+        if not await redis.retry(self.record):  # it has left Redis
             from pentabus.agents.archive.job_archive import Archive
 
             with closing(Archive(self._client.settings)) as archive:

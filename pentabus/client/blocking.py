@@ -10,13 +10,13 @@ from pentabus.shared.catalog import Catalog
 from pentabus.shared.events import Event
 from pentabus.shared.messages import WorkerInfo
 from pentabus.shared.plan import Node
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.records import Schedule
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
-__all__ = ["Client", "Job", "Portal"]
+__all__ = ["BackgroundLoop", "Client", "Job"]
 
 
 class Client:
@@ -30,8 +30,8 @@ class Client:
         settings: Settings | None = None,
     ) -> None:
         self._client = AsyncClient(url, namespace=namespace, settings=settings)
-        self._portal = Portal()
-        self._finalizer = weakref.finalize(self, _close, self._portal, self._client)
+        self._background = BackgroundLoop()
+        self._finalizer = weakref.finalize(self, _close, self._background, self._client)
 
     def __enter__(self) -> Self:
         return self
@@ -43,52 +43,52 @@ class Client:
         self._finalizer()
 
     def submit(self, job: Submission, *, dry_run: bool = False) -> "Job":
-        return Job(self, self._portal.call(self._client.submit(job, dry_run=dry_run)))
+        return Job(self, self._background.call(self._client.submit(job, dry_run=dry_run)))
 
     def job(self, id: str) -> "Job":
         return Job(self, self._client.job(id))
 
     def jobs(self) -> list[Result]:
-        return self._portal.call(self._client.jobs())
+        return self._background.call(self._client.jobs())
 
     def watch(self) -> Iterator[Event]:
-        yield from self._portal.iterate(self._client.watch())
+        yield from self._background.iterate(self._client.watch())
 
     def tools(self) -> Catalog:
-        return self._portal.call(self._client.tools())
+        return self._background.call(self._client.tools())
 
     def workers(self) -> list[WorkerInfo]:
-        return self._portal.call(self._client.workers())
+        return self._background.call(self._client.workers())
 
     def standing(self) -> bool:
-        return self._portal.call(self._client.standing())
+        return self._background.call(self._client.standing())
 
     def variables(self, job: str | None = None) -> dict[str, Json]:
-        return self._portal.call(self._client.variables(job))
+        return self._background.call(self._client.variables(job))
 
     def set_variable(self, name: str, value: Json) -> None:
-        self._portal.call(self._client.set_variable(name, value))
+        self._background.call(self._client.set_variable(name, value))
 
     def unset_variable(self, name: str) -> None:
-        self._portal.call(self._client.unset_variable(name))
+        self._background.call(self._client.unset_variable(name))
 
     def schedules(self) -> list[Schedule]:
-        return self._portal.call(self._client.schedules())
+        return self._background.call(self._client.schedules())
 
     def add_schedule(
         self, name: str, cron: str, job: Submission, *, timezone: str = "UTC", replace: bool = False
     ) -> None:
         adding = self._client.add_schedule(name, cron, job, timezone=timezone, replace=replace)
-        self._portal.call(adding)
+        self._background.call(adding)
 
     def pause_schedule(self, name: str) -> None:
-        self._portal.call(self._client.pause_schedule(name))
+        self._background.call(self._client.pause_schedule(name))
 
     def resume_schedule(self, name: str) -> None:
-        self._portal.call(self._client.resume_schedule(name))
+        self._background.call(self._client.resume_schedule(name))
 
     def remove_schedule(self, name: str) -> None:
-        self._portal.call(self._client.remove_schedule(name))
+        self._background.call(self._client.remove_schedule(name))
 
 
 class Job:
@@ -97,39 +97,39 @@ class Job:
     def __init__(self, client: Client, job: AsyncJob) -> None:
         self.id = job.id
         self._client = client  # keeps its loop running
-        self._portal = client._portal
+        self._background = client._background
         self._job = job
 
     def status(self) -> Result:
-        return self._portal.call(self._job.status())
+        return self._background.call(self._job.status())
 
     def wait(self, timeout: float | None = None) -> Result:
-        return self._portal.call(self._job.wait(timeout))
+        return self._background.call(self._job.wait(timeout))
 
     def events(self, after: str | None = None) -> Iterator[Event]:
-        yield from self._portal.iterate(self._job.events(after))
+        yield from self._background.iterate(self._job.events(after))
 
     def archived(self, timeout: float | None = None) -> bool:
-        return self._portal.call(self._job.archived(timeout))
+        return self._background.call(self._job.archived(timeout))
 
     def plan(self) -> list[Node]:
-        return self._portal.call(self._job.plan())
+        return self._background.call(self._job.plan())
 
     def cancel(self, by: str | None = None) -> None:
-        self._portal.call(self._job.cancel(by))
+        self._background.call(self._job.cancel(by))
 
     def resume(self, budget: Mapping[str, float] | None = None) -> None:
-        self._portal.call(self._job.resume(budget))
+        self._background.call(self._job.resume(budget))
 
     def approve(self, node: str, by: str | None = None) -> None:
-        self._portal.call(self._job.approve(node, by))
+        self._background.call(self._job.approve(node, by))
 
     def reject(self, node: str, reason: str | None = None, by: str | None = None) -> None:
-        self._portal.call(self._job.reject(node, reason, by))
+        self._background.call(self._job.reject(node, reason, by))
 
     def answer(self, node: str, text: str, by: str | None = None) -> None:
-        self._portal.call(self._job.answer(node, text, by))
+        self._background.call(self._job.answer(node, text, by))
 
 
-def _close(portal: Portal, client: AsyncClient) -> None:
-    portal.close(client.close())
+def _close(background: BackgroundLoop, client: AsyncClient) -> None:
+    background.close(client.close())

@@ -38,7 +38,7 @@ class Endings:
     async def _read(self) -> None:
         redis, key = self._redis, self._redis.keys.endings
         while self._waiters:
-            streams = await redis.persist(redis.read, {key: self._last}, 2000, 1)
+            streams = await redis.retry(redis.read, {key: self._last}, 2000, 1)
             for self._last, fields in streams.get(key, ()):
                 for ended in self._waiters.get(fields[b"job"].decode(), ()):
                     ended.set()

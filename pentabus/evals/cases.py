@@ -16,7 +16,7 @@ from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.values import Json, dump, shorten
 
 
-class Call(Strict):
+class CaseCall(Strict):
     tool: str
     arguments: Arguments = Field(default_factory=dict)
 
@@ -33,7 +33,7 @@ class Case(Strict):
     name: str = Field(min_length=1, coerce_numbers_to_str=True)
     goal: str = Field(pattern=r"\S")
     inputs: Arguments = Field(default_factory=dict)
-    calls: Several[Call] = Field(
+    calls: Several[CaseCall] = Field(
         default_factory=list
     )  # in any order, with at least these arguments
     not_calls: Several[str] = Field(default_factory=list)  # names or patterns

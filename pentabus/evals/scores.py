@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import networkx
 
-from pentabus.evals.cases import Call, Case
+from pentabus.evals.cases import Case, CaseCall
 from pentabus.shared import expressions
 from pentabus.shared.catalog import allows
 from pentabus.shared.errors import InputError
@@ -44,10 +44,10 @@ def totals(scores: Sequence[Score]) -> dict[str, float]:
     }
 
 
-def calls_made(snapshot: Snapshot) -> list[Call]:
+def calls_made(snapshot: Snapshot) -> list[CaseCall]:
     """The calls of tools and agents that started or wait for approval, by any agent of the job."""
     return [
-        Call(tool=node.action, arguments=node.arguments)
+        CaseCall(tool=node.action, arguments=node.arguments)
         for path, node in snapshot.nodes.items()
         if "#" not in path.rpartition(".")[2]
         and node.definition.node.action
@@ -58,7 +58,7 @@ def calls_made(snapshot: Snapshot) -> list[Call]:
     ]
 
 
-def call_faults(case: Case, made: list[Call]) -> dict[Kind, list[str]]:
+def call_faults(case: Case, made: list[CaseCall]) -> dict[Kind, list[str]]:
     # Taking the first call that fits could use up the only one that a stricter entry accepts.
     graph: networkx.Graph[int] = networkx.Graph()
     graph.add_nodes_from(wanted := [~at for at in range(len(case.calls))])

@@ -13,19 +13,19 @@ MOST_SCHEDULES = 1000
 _LARGEST_JOB = 256 * 1024  # the Coordinator keeps every schedule's job in memory
 
 
-class Draft(Timing):
+class ScheduleSpec(Timing):
     name: ScheduleName
     job: JsonText
 
 
-def draft(name: str, cron: str, timezone: str, job: Job, limits: Limits) -> Draft:
+def draft(name: str, cron: str, timezone: str, job: Job, limits: Limits) -> ScheduleSpec:
     check_job(job, limits)
     _, text = take_job(job.model_copy(update={"id": None}), limits)  # each run gets its own
     if len(text) > _LARGEST_JOB:
         raise InputError(
             f"a schedule's job may have {_LARGEST_JOB:,} bytes; let it read its data from a file"
         )
-    return validate(Draft, {"name": name, "cron": cron, "timezone": timezone, "job": text})
+    return validate(ScheduleSpec, {"name": name, "cron": cron, "timezone": timezone, "job": text})
 
 
 def declared(settings: Settings) -> list[Json]:

@@ -11,7 +11,7 @@ import uvloop
 T = TypeVar("T")
 
 
-class Portal:
+class BackgroundLoop:
     def __init__(self, name: str = "pentabus") -> None:
         self.loop = uvloop.new_event_loop()
         self._closing = asyncio.Event()

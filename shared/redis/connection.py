@@ -96,7 +96,7 @@ class Connection:
         )
         return {key.decode(): entries for key, entries in streams or ()}
 
-    async def persist(self, call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    async def retry(self, call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         """Repeat a call that is safe to repeat until Redis takes it. An outage is told once."""
         try:
             return await call(*arguments)

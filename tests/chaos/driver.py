@@ -103,7 +103,7 @@ class Driver:
     async def _submit(self, total, pause=0.0):
         while (number := len(self.orders)) < total:
             order = self.orders[f"j{number}"] = make_order(self.random, f"j{number}")
-            job = await self.persist(self.client.submit, order.job)
+            job = await self.retry(self.client.submit, order.job)
             self.accepted[job.id] = time.monotonic()
             if order.cancel:
                 self.tasks.create_task(self._cancel(job, self.random.uniform(0, 0.6)))
@@ -112,7 +112,7 @@ class Driver:
     async def _cancel(self, job, delay):
         await asyncio.sleep(delay)
         with suppress(InputError):  # a failover lost the job
-            await self.persist(job.cancel)
+            await self.retry(job.cancel)
 
     async def _load(self, patience=None):
         """Wait until a tool starts or ends, and say whether one did."""
@@ -128,7 +128,7 @@ class Driver:
         await self._submit(share, pause=0.04)
         self.under_load += await self._load()
         await asyncio.sleep(self.random.uniform(0, 0.05))
-        leader = await self.persist(self.client.leader) or ""
+        leader = await self.retry(self.client.leader) or ""
         candidates = self._candidates(target)
         victim = candidates[int(self.random.random() * len(candidates))]
         victim = next((p for p in candidates if f"-{p.pid}-" in leader), victim)
@@ -170,9 +170,7 @@ class Driver:
         keys = self.rig.keys
         counts = {keys.inbox: "XLEN", keys.reports: "XLEN", keys.live: "SCARD"}
         counts |= {keys.leases: "ZCARD", keys.locks: "HLEN"}
-        return {
-            key: await self.persist(self.client.redis.call, c, key) for key, c in counts.items()
-        }
+        return {key: await self.retry(self.client.redis.call, c, key) for key, c in counts.items()}
 
     async def _gather(self):
         ledger, least, deadline = self.rig.ledger, math.inf, 0
@@ -189,8 +187,8 @@ class Driver:
                 since[entry["pid"]] = entry["at"]
             else:
                 freezes.append((entry["pid"], since[entry["pid"]], entry["at"]))
-        jobs = {id: await self.persist(self._facts, id) for id in self.orders}
-        counters = await self.persist(self.client.variables)
+        jobs = {id: await self.retry(self._facts, id) for id in self.orders}
+        counters = await self.retry(self.client.variables)
         return Evidence(ledger.calls(), jobs, counters, leftovers, freezes, self.lease)
 
     async def _facts(self, id):

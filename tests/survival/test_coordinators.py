@@ -7,7 +7,7 @@ import pytest
 from pentabus.agents.roles import build_worker
 from pentabus.client.async_client import AsyncClient
 from pentabus.coordinator.process import Coordinator
-from pentabus.coordinator.storage.store import DeposedError, Store
+from pentabus.coordinator.storage.store import DeposedError, LeaderStore
 from pentabus.shared.redis.connection import Connection
 from tests.chaos.tools import step
 from tests.support.processes import PATIENCE, until
@@ -67,7 +67,11 @@ def test_a_standby_takes_over_from_a_frozen_leader_which_wakes_to_stand_by(rig, 
 
 async def test_a_deposed_leader_cannot_commit_and_a_repeated_commit_counts_once(configure):
     redis = Connection(configure(redis={"lease_seconds": 0.2}).redis)
-    old, new, key = Store(redis, "old"), Store(redis, "new"), redis.keys.prefix + "count"
+    old, new, key = (
+        LeaderStore(redis, "old"),
+        LeaderStore(redis, "new"),
+        redis.keys.prefix + "count",
+    )
     assert await old.lead()
     while not await new.lead():
         pass

@@ -58,7 +58,7 @@ class Chunk(BaseModel):
 
 
 @dataclass(slots=True)
-class Reply:
+class Completion:
     text: str
     finish: str
     counted: tuple[int, int] | None  # tokens of prompt and completion, if the server says
@@ -114,7 +114,7 @@ class Reader:
         self.size += len(self._said[-1])
         return self._speak(content)
 
-    def close(self) -> tuple[str, Reply]:
+    def close(self) -> tuple[str, Completion]:
         """Return the last text for the listener, and the reply."""
         finish = "content_filter" if self._refused else self.finish or "stop"
         spoken = self._written.feed(self.thoughts.finish(cut=finish == "length"))
@@ -129,7 +129,7 @@ class Reader:
         said, reasoning = (whole_characters("".join(t)) for t in (self._said, self._reasoning))
         if finish == "length" and self._thought_most(text, calls, said):
             finish = THOUGHT_OUT
-        return spoken + rest, Reply(
+        return spoken + rest, Completion(
             text, finish, self.counted, said, calls, reasoning, self._cached
         )
 

@@ -15,12 +15,12 @@ import openai
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.protocol import responses
 from pentabus.agents.models.protocol.reasoning import DETAILS, unpacked
-from pentabus.agents.models.protocol.reply import Chunk, Reader, Reply
+from pentabus.agents.models.protocol.reply import Chunk, Completion, Reader
 from pentabus.agents.models.providers.quirks import BROKEN_OFF, MISCALLED, Dialect, address_of
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, load
 
-__all__ = ["Reply", "exchange"]
+__all__ = ["Completion", "exchange"]
 
 _CONNECT_SECONDS = 10
 
@@ -32,7 +32,7 @@ async def exchange(
     body: dict[str, Json],
     hear: Callable[[str], Awaitable[None]],
     most_bytes: int,
-) -> Reply:
+) -> Completion:
     """Send `body`, pass the reply's text to `hear` as it comes, and return it or raise a Fault."""
     clock = asyncio.get_running_loop().time
     end = clock() + model.timeout_seconds
@@ -54,7 +54,7 @@ async def exchange(
             except Fault as fault:
                 if fault.kind != "mistake":
                     raise
-                return Reply(fault.text, MISCALLED, None, fault.text, [], "")
+                return Completion(fault.text, MISCALLED, None, fault.text, [], "")
             if chunk is None:
                 break
             size, retracted = reader.size, reader.thoughts.retracted

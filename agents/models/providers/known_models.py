@@ -17,7 +17,7 @@ _PROVIDERS = ("openai", "deepseek")  # the values of the setting `server` that n
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class KnownModel:
     hosted: bool = False  # its address is a provider's
     entry: "ModelInfo | None" = None
 
@@ -26,15 +26,15 @@ class Listing:
         return self.entry.context_window if self.entry else None
 
 
-def listing(model: ModelSettings) -> Listing:
+def listing(model: ModelSettings) -> KnownModel:
     """Find a model by its provider. A name alone says nothing: a local model may have the same."""
     return _listing(model.base_url or OPENAI_URL, model.server, model.name)
 
 
 @cache
-def _listing(url: str, server: str | None, name: str) -> Listing:
+def _listing(url: str, server: str | None, name: str) -> KnownModel:
     if not url.startswith("https://") and server not in _PROVIDERS:
-        return Listing()
+        return KnownModel()
     from genai_prices.data_snapshot import get_snapshot
 
     providers = get_snapshot().providers
@@ -42,7 +42,7 @@ def _listing(url: str, server: str | None, name: str) -> Listing:
     provider = host or next((p for p in providers if p.id == server), None)
     name = name.removeprefix("models/")  # as Gemini lists its own
     entry = provider.find_model(name, all_providers=providers) if provider else None
-    return Listing(host is not None, entry)
+    return KnownModel(host is not None, entry)
 
 
 def priced(

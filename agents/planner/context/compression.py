@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from pentabus.agents.models.text import Message, clip, count_tokens, message_tokens, share
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Turn
 from pentabus.shared.settings.agents import Weights
 from pentabus.shared.values import Json, dump
@@ -32,7 +32,7 @@ class Fitted:
 
 
 def fit(
-    situation: Situation, turns: list[Turn], taken: int, render: Callable[[Turn], list[Message]]
+    state: PlannerState, turns: list[Turn], taken: int, render: Callable[[Turn], list[Message]]
 ) -> Fitted:
     """Compress `turns` to what the `taken` tokens leave, and say in an event what was cut."""
 
@@ -49,10 +49,10 @@ def fit(
             fitting.append(turn)
         return fitting[::-1]
 
-    settings, most = situation.settings.context, situation.room - taken
-    aim = min(most, int(situation.window * settings.compress_at) - taken)
+    settings, most = state.settings.context, state.room - taken
+    aim = min(most, int(state.window * settings.compress_at) - taken)
     whole, weights = turns, settings.weights
-    turns = [_cut(turn, 2 * situation.room, _EVEN) for turn in turns]  # so that counting is cheap
+    turns = [_cut(turn, 2 * state.room, _EVEN) for turn in turns]  # so that counting is cheap
     if turns == whole == newest(turns, aim):
         return Fitted(turns)
     older, latest = turns[: -settings.whole_turns], turns[-settings.whole_turns :]
@@ -79,7 +79,7 @@ def fit(
         fitted.cut = True
         after = taken + size(fitted.turns) + count_tokens(fitted.digest)
         results = [call.id for turn in fitted.turns for call in turn.calls if call.cut]
-        situation.attempt.emit(
+        state.attempt.emit(
             "context.compressed",
             f"to about {after:,} tokens: {len(folded)} turns folded, {shortened} shortened",
             {"tokens": after, "folded": len(folded), "shortened": shortened, "results": results},

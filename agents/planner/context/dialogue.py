@@ -6,24 +6,24 @@ from collections.abc import Callable, Sequence
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.text import Message, prompt_tokens
 from pentabus.agents.planner.context.compression import fit
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Turn
 from pentabus.shared.values import Json, dump
 
 
 def dialogue(
-    situation: Situation,
+    state: PlannerState,
     opening: list[Message],
     render: Callable[[Turn], list[Message]],
     tools: Sequence[Json] = (),
 ) -> tuple[list[Message], bool]:
     """Return a whole prompt that fits the window, and whether anything was cut for that."""
-    task = _user(situation.task())
+    task = _user(state.task())
     taken = prompt_tokens([*opening, *task], tools)
     turns = []
-    for turn in situation.turns:
+    for turn in state.turns:
         turns += [turn, Turn(turn.objection)] if turn.objection else [turn]
-    fitted = fit(situation, situation.earlier + turns, taken, render)
+    fitted = fit(state, state.earlier + turns, taken, render)
     before = [message for turn in fitted.turns if turn.earlier for message in render(turn)]
     after = [message for turn in fitted.turns if not turn.earlier for message in render(turn)]
     messages = list(opening)

@@ -10,7 +10,7 @@ from pentabus.agents.planner.context.dialogue import plain
 from pentabus.agents.planner.context.reply_schema import is_sql_only
 from pentabus.agents.planner.context.result_tables import result_tables
 from pentabus.agents.planner.context.signatures import signature
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import CAUSES
 from pentabus.agents.prompts.history import history
 from pentabus.shared.catalog import Catalog
@@ -22,9 +22,9 @@ _GO_ON = (
 _MEND = "Write a corrected call, unless the goal is impossible."
 
 
-def planning_messages(situation: Situation, offered: Catalog) -> list[Message]:
-    room, own = situation.room, situation.instructions()
-    task = situation.task(referring=True)
+def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
+    room, own = state.room, state.instructions()
+    task = state.task(referring=True)
 
     def messages(task: str) -> list[Message]:
         rules = f"{prompt_file('planner.md')}\n\nTools:\n{tools}"
@@ -36,43 +36,41 @@ def planning_messages(situation: Situation, offered: Catalog) -> list[Message]:
         if (left := room - prompt_tokens(messages(task))) > room // 4:
             break
     spare = left // 4  # for a repair
-    task += _progress(
-        situation, offered, max(left // 2 if situation.earlier else left - spare, 200)
-    )
-    return messages(_conversation(situation, prompt_tokens(messages(task)) + spare) + task)
+    task += _progress(state, offered, max(left // 2 if state.earlier else left - spare, 200))
+    return messages(_conversation(state, prompt_tokens(messages(task)) + spare) + task)
 
 
-def _conversation(situation: Situation, taken: int) -> str:
+def _conversation(state: PlannerState, taken: int) -> str:
     """Earlier jobs come as text: as turns of the model's own, they would look like examples."""
-    if not situation.earlier:
+    if not state.earlier:
         return ""
-    fitted = fit(situation, situation.earlier, taken, plain)
+    fitted = fit(state, state.earlier, taken, plain)
     lines = [fitted.digest or "The conversation so far:"]
     lines += [f"User: {turn.user}\nYou: {turn.text}" for turn in fitted.turns]
     return "\n".join(lines) + "\n\n"
 
 
-def _progress(situation: Situation, offered: Catalog, tokens: int) -> str:
+def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
     """What has been done, then what to do about it."""
-    request, last = situation.request, situation.turns[-1] if situation.turns else None
+    request, last = state.request, state.turns[-1] if state.turns else None
     if "feedback" in request:
         tokens //= 2
         advice = f"{CAUSES[request['cause']]}:\n{clip(request['feedback'], tokens)}\n\n{_MEND}"
     elif last and last.objection:
         advice = f"You replied: {clip(last.text, 200)}\n" * bool(last.text) + last.objection
-    elif last and "write_file" in offered and situation.unwritten:
-        advice = f"{situation.unwritten[0]} is not written yet. Make the call that is missing."
+    elif last and "write_file" in offered and state.unwritten:
+        advice = f"{state.unwritten[0]} is not written yet. Make the call that is missing."
     else:
-        advice = _GO_ON * bool(situation.snapshot.planned(situation.owner))
-    done = _calls(situation, tokens) + _ways_to_use(situation, offered)
+        advice = _GO_ON * bool(state.snapshot.planned(state.owner))
+    done = _calls(state, tokens) + _ways_to_use(state, offered)
     if error := request.get("feedback", "").partition("): ")[2]:
         done = done.removesuffix(f": {error}")  # it follows, where a small model heeds it
     return "".join(f"\n\n{part}" for part in (done, advice) if part)
 
 
-def _calls(situation: Situation, tokens: int) -> str:
-    snapshot = situation.snapshot
-    nodes = [n for n in snapshot.planned(situation.owner).values() if n.state.absence != "dropped"]
+def _calls(state: PlannerState, tokens: int) -> str:
+    snapshot = state.snapshot
+    nodes = [n for n in snapshot.planned(state.owner).values() if n.state.absence != "dropped"]
     nodes.sort(key=lambda node: node.definition.order)
     unfinished = [node.definition.path for node in nodes if node.state.status != "done"]
     within = tuple(path + sign for path in unfinished for sign in ".[")
@@ -87,13 +85,13 @@ def _calls(situation: Situation, tokens: int) -> str:
     return f"Calls made so far:\n{history(nodes, tokens)}" if nodes else ""
 
 
-def _ways_to_use(situation: Situation, offered: Catalog) -> str:
+def _ways_to_use(state: PlannerState, offered: Catalog) -> str:
     """Say how results can be used without typing them out again."""
     lines = [
         f"The result of {id} is also the SQL table {id}: {', '.join(columns)}."
-        for id, columns in list(result_tables(situation).items())[-3:]
+        for id, columns in list(result_tables(state).items())[-3:]
     ]
-    done = situation.snapshot.planned(situation.owner).items()
+    done = state.snapshot.planned(state.owner).items()
     actions = {id: node.action for id, node in done if node.state.status == "done"}
     tables = [f"${{{{ {id} }}}}" for id, action in actions.items() if action == "query"]
     if tables and "write_file" in offered and "write_file" not in actions.values():

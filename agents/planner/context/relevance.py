@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 
 from pentabus.agents.planner.context.result_tables import result_tables
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text import intent
 from pentabus.shared.catalog import Catalog, ToolSpec
 
@@ -37,14 +37,14 @@ _UNSHOWN = {
 }
 
 
-def relevant(situation: Situation) -> Catalog:
+def relevant(state: PlannerState) -> Catalog:
     """Return all of the user's own tools, and the built-in ones that the goal may need."""
-    catalog, findings = situation.catalog, situation.findings
-    text = "\n".join([*situation.instructions(with_tools=False), situation.request_text])
+    catalog, findings = state.catalog, state.findings
+    text = "\n".join([*state.instructions(with_tools=False), state.request_text])
     own = any(not tool.built_in for tool in catalog.values())
     paths = [file.path for file in findings.files] + findings.listed
     texts = [path for path in paths if not _TABLE.search(path)]
-    unread = bool(set(texts) & {*situation.files.unread, *findings.listed}) or findings.more
+    unread = bool(set(texts) & {*state.files.unread, *findings.listed}) or findings.more
     named = any(file.named for file in findings.files)
     about_files = named or not own or bool(findings.missing or re.search(r"(?i)\bfiles?\b", text))
     creates = about_files and intent.creates(text, bool(findings.missing))
@@ -52,13 +52,13 @@ def relevant(situation: Situation) -> Catalog:
     if findings.missing and not (creates or named):  # no other file can stand in for that one
         paths, unread = [], False
     tables = any(map(_TABLE.search, paths)) or (not findings.looked and bool(_TABLE.search(text)))
-    queries = "query" in catalog and (tables or bool(result_tables(situation)))
-    reckons = bool(_ARITHMETIC.search(text)) or is_open(situation)
+    queries = "query" in catalog and (tables or bool(result_tables(state)))
+    reckons = bool(_ARITHMETIC.search(text)) or is_open(state)
     wanted = {name: bool(re.search(cue, text, re.IGNORECASE)) for name, cue in _CUES.items()}
     wanted |= {
         "append_file": changes and named,
         "ask": wanted["ask"] and (unread or wanted["read_url"]),
-        "compute": (reckons or situation.memo.must_call) and not queries,
+        "compute": (reckons or state.memo.must_call) and not queries,
         "csv_stats": tables and (wanted["csv_stats"] or not queries),
         "edit_file": changes and (bool(paths) or not findings.looked),
         "find": findings.more,
@@ -67,8 +67,8 @@ def relevant(situation: Situation) -> Catalog:
         "read_file": unread or (tables and not queries) or not findings.looked,
         "write_file": creates or (changes and not named),
     }
-    chosen = {*situation.agent.tools, *(situation.snapshot.spec.tools or ()), *situation.memo.found}
-    chosen.update(call.tool for turn in situation.turns for call in turn.calls)
+    chosen = {*state.agent.tools, *(state.snapshot.spec.tools or ()), *state.memo.found}
+    chosen.update(call.tool for turn in state.turns for call in turn.calls)
     return {
         name: _short(tool) if tool.built_in else tool
         for name, tool in catalog.items()
@@ -76,10 +76,10 @@ def relevant(situation: Situation) -> Catalog:
     }
 
 
-def is_open(situation: Situation) -> bool:
+def is_open(state: PlannerState) -> bool:
     """Say whether nothing shows what the goal is about: it names no file, and fits no own tool."""
-    own = any(not tool.built_in for tool in situation.catalog.values())
-    return not (own or situation.findings.files or situation.findings.missing)
+    own = any(not tool.built_in for tool in state.catalog.values())
+    return not (own or state.findings.files or state.findings.missing)
 
 
 def _short(tool: ToolSpec) -> ToolSpec:

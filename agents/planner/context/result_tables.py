@@ -5,19 +5,19 @@ Models write SQL far better than they add up a list in their heads.
 
 import re
 
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.shared.values import Json, load
 
 _MOST_LABELS = 6
 
 
-def result_tables(situation: Situation) -> dict[str, list[str]]:
+def result_tables(state: PlannerState) -> dict[str, list[str]]:
     """Return the columns of each result that is several records with a number in them."""
-    query = situation.catalog.get("query")
-    if not (query and query.built_in and situation.plans):
+    query = state.catalog.get("query")
+    if not (query and query.built_in and state.plans):
         return {}
     tables = {}
-    for id, node in situation.snapshot.planned(situation.owner).items():
+    for id, node in state.snapshot.planned(state.owner).items():
         rows = load(node.output) if node.output and node.output.startswith("[{") else []
         records = len(rows) > 1 and all(isinstance(row, dict) for row in rows)
         if records and any(type(value) in (int, float) for value in rows[0].values()):

@@ -3,24 +3,24 @@
 from collections.abc import Callable
 
 from pentabus.agents.planner.context.relevance import relevant
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text.words import rank
 from pentabus.shared.catalog import Catalog, ToolSpec
 
 
-def shortlist(situation: Situation, cost: Callable[[ToolSpec], int]) -> Catalog:
+def shortlist(state: PlannerState, cost: Callable[[ToolSpec], int]) -> Catalog:
     """Return the tools to offer, by name. `cost` gives the tokens that describing one takes."""
-    catalog, most = relevant(situation), situation.agent.max_tools
-    tokens = situation.room * 3 // 5
+    catalog, most = relevant(state), state.agent.max_tools
+    tokens = state.room * 3 // 5
     if len(catalog) <= most and sum(map(cost, catalog.values())) <= tokens:
         return _ordered(catalog)
-    spoken = [turn.user for turn in situation.earlier[-1:] + situation.turns[-1:]]
-    best = best_for(" ".join([situation.goal, *spoken]), catalog)
-    used = [call.tool for turn in reversed(situation.turns[-5:]) for call in turn.calls]
+    spoken = [turn.user for turn in state.earlier[-1:] + state.turns[-1:]]
+    best = best_for(" ".join([state.goal, *spoken]), catalog)
+    used = [call.tool for turn in reversed(state.turns[-5:]) for call in turn.calls]
     built_in = [name for name, tool in catalog.items() if tool.built_in]
     chosen: dict[str, ToolSpec] = {}
-    tokens = situation.room * 2 // 5
-    for name in dict.fromkeys([*situation.memo.found, *best[:3], *used, *built_in, *best]):
+    tokens = state.room * 2 // 5
+    for name in dict.fromkeys([*state.memo.found, *best[:3], *used, *built_in, *best]):
         if name in catalog and len(chosen) < most and (not chosen or cost(catalog[name]) <= tokens):
             chosen[name] = catalog[name]
             tokens -= cost(catalog[name])

@@ -10,7 +10,7 @@ from pentabus.agents.planner.context.result_tables import result_tables, with_re
 from pentabus.agents.planner.parsing import steps
 from pentabus.agents.planner.parsing.decision import Decision, Namer, find_decision, named_apart
 from pentabus.agents.planner.parsing.stream import NodeStream
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Observation
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.plan import Node
@@ -39,20 +39,20 @@ class _Nodes(Strict):
 
 
 class Draft(ReplyDeltas):
-    def __init__(self, situation: Situation, early: bool) -> None:
-        super().__init__(situation.attempt)
+    def __init__(self, state: PlannerState, early: bool) -> None:
+        super().__init__(state.attempt)
         self.added: dict[str, Node] = {}
-        planned = situation.snapshot.planned(situation.owner).values()
+        planned = state.snapshot.planned(state.owner).values()
         self.finished = {
             node.definition.node.id: node.definition.node
             for node in sorted(planned, key=lambda node: node.definition.order)
             if node.state.status == "done"
         }
-        self._catalog = situation.catalog
-        self._goal = situation.goal
-        self._tables = result_tables(situation)
-        self._limits = situation.settings.limits
-        self._inputs = load(situation.snapshot.inputs)
+        self._catalog = state.catalog
+        self._goal = state.goal
+        self._tables = result_tables(state)
+        self._limits = state.settings.limits
+        self._inputs = load(state.snapshot.inputs)
         self._most_early = _MOST_EARLY_NODES if early else 0
         self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
 

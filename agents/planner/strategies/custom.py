@@ -8,7 +8,7 @@ from typing import Any
 
 from pentabus.agents.models.question import answer
 from pentabus.agents.planner import calls
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.strategies.react import replied
 from pentabus.agents.planner.turns import Observation, Turn
 from pentabus.shared.errors import SettingsError
@@ -35,35 +35,35 @@ class Escalate:
 class TurnContext:
     """It is read afresh from the job for each turn, so `decide` needs no state of its own."""
 
-    def __init__(self, situation: Situation) -> None:
-        self.goal = situation.goal
-        self.inputs = situation.inputs
-        self.step = situation.group.steps
-        self.calls = [call for turn in situation.turns for call in turn.calls]
-        self.feedback: str | None = situation.request.get("feedback")
-        self.memories = situation.memories
-        self.conversation = [(turn.user, turn.text) for turn in situation.earlier]
-        self._situation = situation
+    def __init__(self, state: PlannerState) -> None:
+        self.goal = state.goal
+        self.inputs = state.inputs
+        self.step = state.group.steps
+        self.calls = [call for turn in state.turns for call in turn.calls]
+        self.feedback: str | None = state.request.get("feedback")
+        self.memories = state.memories
+        self.conversation = [(turn.user, turn.text) for turn in state.earlier]
+        self._state = state
 
     async def ask(self, prompt: str, schema: dict[str, Json] | None = None) -> Json:
         """Ask the agent's model, within the job's budget, for text or a value that fits."""
-        own = self._situation
+        own = self._state
         return await answer(own.attempt, own.settings, prompt, schema, own.agent.model, None)
 
 
-async def turn(situation: Situation, decide: Callable[..., Any]) -> Outcome:
-    decision = await asyncio.to_thread(decide, TurnContext(situation), situation.catalog)
+async def turn(state: PlannerState, decide: Callable[..., Any]) -> Outcome:
+    decision = await asyncio.to_thread(decide, TurnContext(state), state.catalog)
     if inspect.isawaitable(decision):
         decision = await decision
     if isinstance(decision, Reply):
-        return replied(situation, decision.output)
+        return replied(state, decision.output)
     if isinstance(decision, Escalate):
         return Failed(decision.reason, cause="escalated")
     listed = decision if isinstance(decision, list | tuple) else [decision]
     if not listed or not all(isinstance(call, Call) for call in listed):
         raise SettingsError(
-            f"{situation.agent.strategy} must return a Call, a list of them, a Reply or an "
+            f"{state.agent.strategy} must return a Call, a list of them, a Reply or an "
             f"Escalate, not {shorten(repr(decision), 80)}"
         )
     made = [Observation("", call.tool, load(dump(call.arguments))) for call in listed]
-    return calls.expand(situation, Turn(calls=made))
+    return calls.expand(state, Turn(calls=made))

@@ -9,7 +9,7 @@ from pentabus.agents.planner.context.reply_schema import is_sql_only, plan_schem
 from pentabus.agents.planner.context.shortlist import shortlist
 from pentabus.agents.planner.context.signatures import signature
 from pentabus.agents.planner.parsing.draft import Draft, Plan
-from pentabus.agents.planner.state import Situation
+from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.strategies.react import replied
 from pentabus.agents.planner.turns import Observation, Turn
 from pentabus.shared.catalog import Catalog
@@ -22,18 +22,18 @@ CANNOT = "the agent cannot do this"
 _LARGE_WINDOW = 32_000
 
 
-async def turn(situation: Situation) -> Outcome:
-    offered = shortlist(situation, lambda tool: count_tokens(signature(tool, brief=True)))
-    if _may_search(situation, offered):
+async def turn(state: PlannerState) -> Outcome:
+    offered = shortlist(state, lambda tool: count_tokens(signature(tool, brief=True)))
+    if _may_search(state, offered):
         offered = {**offered, calls.FIND_TOOLS.name: calls.FIND_TOOLS}
-    switch = situation.agent.switch if situation.agent.strategy == "hybrid" else None
+    switch = state.agent.switch if state.agent.strategy == "hybrid" else None
     # A node that starts early is neither watched nor counted, and a turn that then fails leaves
     # no memo of its route.
     watched = bool(switch and (switch.steps or switch.when))
-    draft = Draft(situation, early=not watched and situation.memo.route is None)
-    call = situation.call(planning_messages(situation, offered), draft, _form(situation, offered))
+    draft = Draft(state, early=not watched and state.memo.route is None)
+    call = state.call(planning_messages(state, offered), draft, _form(state, offered))
     try:
-        plan = await complete_as(situation.attempt, situation.settings, call, "plan", draft.read)
+        plan = await complete_as(state.attempt, state.settings, call, "plan", draft.read)
     except ModelError as error:
         if not draft.added:
             raise
@@ -41,73 +41,73 @@ async def turn(situation: Situation) -> Outcome:
         return Failed(str(error), cause="rejected")
     finally:
         draft.flush()
-    situation.memo.barred, situation.memo.must_call = [], False
+    state.memo.barred, state.memo.must_call = [], False
     if plan.decision.cannot:
         return Failed(f"{CANNOT}: {plan.decision.cannot}", cause="escalated")
     if not plan.decision.calls:
-        return _reply(situation, plan)
+        return _reply(state, plan)
     if plan.search:
-        return calls.expand(situation, Turn(calls=[plan.search]))
+        return calls.expand(state, Turn(calls=[plan.search]))
     if not plan.decision.goes_on:
         expansion = Expand(plan.nodes, plan.result)
     elif not plan.nodes:
-        return _repeated(situation, plan)
-    elif not draft.added and (objection := objections.to_calls(situation, plan.nodes)):
+        return _repeated(state, plan)
+    elif not draft.added and (objection := objections.to_calls(state, plan.nodes)):
         return objection
     else:
-        expansion = Expand(plan.nodes, plan.result, again=not situation.is_last_step)
+        expansion = Expand(plan.nodes, plan.result, again=not state.is_last_step)
     if switch:
         expansion.watch = switch.when
-        if switch.steps and len(plan.nodes) > (left := switch.steps - situation.calls_made):
+        if switch.steps and len(plan.nodes) > (left := switch.steps - state.calls_made):
             steps = check_plan(plan.nodes, finished=draft.finished)
             first = sorted(steps, key=lambda step: -step.rank)[:left]  # each before its dependants
             expansion.nodes, expansion.again = [step.node for step in first], True
     if plan.decision.goes_on and expansion.again:
         made = [Observation(node.id, node.action or "group") for node in expansion.nodes]
-        situation.memo.turn = Turn(calls=made)
+        state.memo.turn = Turn(calls=made)
     return expansion
 
 
-def _may_search(situation: Situation, offered: Catalog) -> bool:
+def _may_search(state: PlannerState, offered: Catalog) -> bool:
     """Say whether to offer find_tools. A small model turns to it whenever it is stuck."""
-    hidden = [tool for name, tool in situation.catalog.items() if name not in offered]
-    large = situation.window >= _LARGE_WINDOW
-    return any(large or not tool.built_in or is_open(situation) for tool in hidden)
+    hidden = [tool for name, tool in state.catalog.items() if name not in offered]
+    large = state.window >= _LARGE_WINDOW
+    return any(large or not tool.built_in or is_open(state) for tool in hidden)
 
 
-def _form(situation: Situation, offered: Catalog) -> dict[str, Json]:
+def _form(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     """Leave out of the schema the turns that a small model takes by mistake."""
-    memo, unread = situation.memo, situation.files.unread
+    memo, unread = state.memo, state.files.unread
     tools = {name: tool for name, tool in offered.items() if name not in memo.barred}
-    tables = [file.path for file in situation.findings.files if file.named and file.tables]
-    first = not situation.calls_made
-    unwritten = "write_file" in tools and bool(situation.unwritten)
+    tables = [file.path for file in state.findings.files if file.named and file.tables]
+    first = not state.calls_made
+    unwritten = "write_file" in tools and bool(state.unwritten)
     must_call = (first and bool(tables or unread)) or unwritten or memo.must_call
-    reply = None if tools and must_call else situation.output_schema or {"type": "string"}
+    reply = None if tools and must_call else state.output_schema or {"type": "string"}
     # After calls that worked, a reply can still say what was not found.
-    latest = next((turn.calls for turn in reversed(situation.turns) if turn.calls), [])
+    latest = next((turn.calls for turn in reversed(state.turns) if turn.calls), [])
     worked = bool(latest) and not any(call.error for call in latest)
     may_give_up = not worked and not (first and tools and set(unread) - set(tables))
     # A thought before the first query makes a small model answer only half of the question.
-    setback = "feedback" in situation.request or any(t.objection for t in situation.turns[-1:])
+    setback = "feedback" in state.request or any(t.objection for t in state.turns[-1:])
     return plan_schema(tools, reply, may_give_up, thinks=setback or not is_sql_only(offered))
 
 
-def _reply(situation: Situation, plan: Plan) -> Outcome:
+def _reply(state: PlannerState, plan: Plan) -> Outcome:
     reply, goes_on = plan.decision.reply, plan.decision.goes_on
-    if goes_on and (objection := objections.to_reply(situation, reply)):
+    if goes_on and (objection := objections.to_reply(state, reply)):
         return objection
-    seen = any(not call.error for turn in situation.turns for call in turn.calls)
-    shown = any(file.named for file in situation.findings.files) and not situation.files.unread
-    situation.memo.reviewed = goes_on and (seen or shown)
-    return replied(situation, reply)
+    seen = any(not call.error for turn in state.turns for call in turn.calls)
+    shown = any(file.named for file in state.findings.files) and not state.files.unread
+    state.memo.reviewed = goes_on and (seen or shown)
+    return replied(state, reply)
 
 
-def _repeated(situation: Situation, plan: Plan) -> Outcome:
+def _repeated(state: PlannerState, plan: Plan) -> Outcome:
     """Every call of the plan has been made. Take their tools away for a turn, to break the loop."""
     objection = "You have made that call already, and its result is above. Go on from there."
-    if sum(turn.objection == objection for turn in situation.turns) >= situation.agent.max_repeats:
+    if sum(turn.objection == objection for turn in state.turns) >= state.agent.max_repeats:
         loop = "a loop: the model keeps asking for calls that it has made (max_repeats)"
         return Failed(loop, cause="escalated")
-    situation.memo.barred = plan.tools
-    return objections.send_back(situation, objection)
+    state.memo.barred = plan.tools
+    return objections.send_back(state, objection)

@@ -1,6 +1,6 @@
 """Messages between peers: the nodes of one plan. Each mailbox is one of the job's variables."""
 
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.values import JsonText, dump, load, shorten
@@ -8,13 +8,13 @@ from pentabus.shared.values import JsonText, dump, load, shorten
 _MOST_UNREAD = 1000
 
 
-def peer_of(node: Node) -> Node:
+def peer_of(node: NodeRun) -> NodeRun:
     """Whose mail a call sends and receives: its agent's, or else its outermost node's."""
     above = list(node.lineage())[:-1]
     return next((n for n in above if n.goal), above[-1])
 
 
-def post(sender: Node, to: str, text: JsonText) -> tuple[str, JsonText]:
+def post(sender: NodeRun, to: str, text: JsonText) -> tuple[str, JsonText]:
     """Return the variable of a peer, named by its id or its agent, with one more message in it."""
     own = peer_of(sender)
     peers = [n for n in own.job.nodes[own.definition.parent].family.children if not n.internal]
@@ -32,7 +32,7 @@ def post(sender: Node, to: str, text: JsonText) -> tuple[str, JsonText]:
     return box, dump([*unread, {"from": _name(own), "text": load(text)}])
 
 
-def collect(state: State, node: Node) -> bool:
+def collect(state: State, node: NodeRun) -> bool:
     """Hand a waiting call its oldest message, if it has one."""
     job, box = node.job, _box(peer_of(node))
     if not (unread := load(job.variables.get(box, "[]"))):
@@ -43,7 +43,7 @@ def collect(state: State, node: Node) -> bool:
     return True
 
 
-def stranded(state: State, job: Job) -> list[Node]:
+def stranded(state: State, job: JobRun) -> list[NodeRun]:
     """The calls that wait for a message, once nothing is left in the job that could send one."""
     listeners = {node: None for node in state.listening.pop(job) if node.state.needs == "message"}
     if not listeners or job.ended:
@@ -54,18 +54,18 @@ def stranded(state: State, job: Job) -> list[Node]:
     return list(listeners)
 
 
-def _will_move(state: State, node: Node) -> bool:
+def _will_move(state: State, node: NodeRun) -> bool:
     own = node.state
     if own.needs == "locks" and own.hold:
         return any(h.job != node.job.id for h in state.locks.blockers(state.locks.holds[own.hold]))
     return bool(node.queue) or own.needs not in (None, "message")
 
 
-def _name(peer: Node) -> str:
+def _name(peer: NodeRun) -> str:
     """Its id, though its path differs if an earlier plan used that too. An item has an index."""
     index = peer.definition.index
     return peer.spec.id if index is None else f"{peer.spec.id}[{index}]"
 
 
-def _box(peer: Node) -> str:
+def _box(peer: NodeRun) -> str:
     return f"mail:{peer.path}"

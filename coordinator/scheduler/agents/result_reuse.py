@@ -4,11 +4,11 @@ A new plan cannot name them, and will usually expand the same node again. Each e
 takes the earlier one's output, so a replan never repeats it.
 """
 
-from pentabus.coordinator.scheduler.runs import Likeness, Node
+from pentabus.coordinator.scheduler.runs import Likeness, NodeRun
 from pentabus.shared.values import dump
 
 
-def take(node: Node) -> Node | None:
+def take(node: NodeRun) -> NodeRun | None:
     """Return an earlier round's finished call that equals this node, and stands for no other."""
     owner = node.owner
     if owner is node.parent or not owner.group.round:
@@ -20,9 +20,9 @@ def take(node: Node) -> Node | None:
     return equal.pop() if equal else None
 
 
-def _collect(owner: Node) -> dict[Likeness, list[Node]]:
+def _collect(owner: NodeRun) -> dict[Likeness, list[NodeRun]]:
     taken = {node.state.kept_from for node in owner.subtree()}
-    found: dict[Likeness, list[Node]] = {}
+    found: dict[Likeness, list[NodeRun]] = {}
     for top in owner.family.children:
         if top.definition.round < owner.group.round and top.state.status != "done":
             for node in top.subtree():
@@ -32,7 +32,7 @@ def _collect(owner: Node) -> dict[Likeness, list[Node]]:
     return found
 
 
-def _likeness(node: Node) -> Likeness | None:
+def _likeness(node: NodeRun) -> Likeness | None:
     """What a call is made from. Equal texts give equal calls, unless a variable comes into it."""
     spec, uses = node.spec, node.definition.uses or ()
     if spec.action is None or spec.for_each is not None or "vars" in uses:

@@ -7,7 +7,7 @@ by its output, its checks and a verdict.
 from collections import Counter
 
 from pentabus.coordinator.scheduler.expansions import add_internal, catalog_of
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import FILE_TOOLS, allows
 from pentabus.shared.plans.graph import Reads
@@ -16,7 +16,7 @@ from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json
 
 
-def ask_planner(state: State, owner: Node, **feedback: str) -> None:
+def ask_planner(state: State, owner: NodeRun, **feedback: str) -> None:
     group, goal, after = owner.group, {"goal": owner.goal}, []
     unasked = owner.inner("recall#1") not in owner.job.nodes
     if unasked and owner.job.spec.archive and state.settings.memory.top_k:
@@ -32,7 +32,7 @@ def ask_planner(state: State, owner: Node, **feedback: str) -> None:
     add_internal(state, owner, path, "planner", "plan", goal | feedback, after=after)
 
 
-def _reads_files(state: State, owner: Node) -> bool:
+def _reads_files(state: State, owner: NodeRun) -> bool:
     """Say whether a model will choose the agent's calls, and may choose ones that read files."""
     if _agent(state, owner).strategy not in ("plan", "react", "hybrid", "single"):
         return False
@@ -43,7 +43,7 @@ def _reads_files(state: State, owner: Node) -> bool:
     return any(allows(owner.job.spec.tools, name) for name in names)
 
 
-def goes_on(owner: Node) -> bool:
+def goes_on(owner: NodeRun) -> bool:
     """Say whether a round that has ended calls for another."""
     group = owner.group
     if group.remedy:
@@ -51,7 +51,7 @@ def goes_on(owner: Node) -> bool:
     return group.again and not (owner.job.record.dry_run and owner.family.names)
 
 
-def limit_reached(state: State, owner: Node) -> str | None:
+def limit_reached(state: State, owner: NodeRun) -> str | None:
     """Say why there is no other round, if there is none."""
     group, agent = owner.group, _agent(state, owner)
     if group.remedy == "rework" and group.reworks >= owner.job.spec.max_reworks:
@@ -68,7 +68,7 @@ def limit_reached(state: State, owner: Node) -> str | None:
     return f"{limit}: {group.fault}" if group.remedy else limit
 
 
-def start_next(state: State, owner: Node) -> None:
+def start_next(state: State, owner: NodeRun) -> None:
     """Give a Planner the next turn, with the round's fault word for word."""
     group = owner.group
     cause = {"rework": "rejected", "replan": "failed", None: "surprised"}[group.remedy]
@@ -82,7 +82,7 @@ def start_next(state: State, owner: Node) -> None:
     ask_planner(state, owner, **feedback)
 
 
-def close(state: State, job: Job) -> None:
+def close(state: State, job: JobRun) -> None:
     """Add the nodes that work out the job's output and judge it, if it needs any."""
     root, spec = job.root, job.spec
     group, number = root.group, root.group.round + 1
@@ -110,7 +110,7 @@ def close(state: State, job: Job) -> None:
         add_internal(state, root, path, "evaluator", "evaluate", given, ["output"], after)
 
 
-def learn(state: State, job: Job) -> None:
+def learn(state: State, job: JobRun) -> None:
     """Add the node that distils an accepted goal. It runs after the end, so no result waits."""
     root, settings = job.root, state.settings
     planned = root.group.round or "plan#1" in job.nodes
@@ -120,7 +120,7 @@ def learn(state: State, job: Job) -> None:
             add_internal(state, root, LEARNING, "memory", "learn", {"goal": root.goal}, ["output"])
 
 
-def _agent(state: State, owner: Node) -> AgentSettings:
+def _agent(state: State, owner: NodeRun) -> AgentSettings:
     """A run's own agent may be missing from the settings of the Coordinator that leads."""
     return state.settings.agents.get(owner.agents[-1]) or state.settings.agent("default")
 
@@ -129,7 +129,7 @@ def _names_in(value: Json) -> list[str]:
     return list(Reads().value(value).names)
 
 
-def _output_stands(job: Job, names: list[str]) -> bool:
+def _output_stands(job: JobRun, names: list[str]) -> bool:
     """Say whether `output` can still give the result. If not, a later plan's last node does."""
     group, known = job.root.group, job.root.family.names
     named = [known[name] for name in names if name in known]

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from pentabus.coordinator.scheduler import endings
 from pentabus.coordinator.scheduler.resources.rate_limits import RATE, Rate
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import Reserve, Usage
@@ -30,7 +30,7 @@ def allowed(
     return Budget(**{name: min(amount, most.get(name, amount)) for name, amount in amounts.items()})
 
 
-def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) -> bool:
+def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserve) -> bool:
     """Make the reservation if there is room now. If there never will be, the job escalates."""
     job = node.job
     needed = (job.record.usage or Usage()) + request.most
@@ -47,7 +47,7 @@ def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) 
     if not rate.has_room(request, state.now):
         if attempt.token not in state.reserving:
             text = f'waits for the rate limit of the model "{request.model}"'
-            state.tell("node.progress", node, worker=attempt.worker, text=text)
+            state.emit("node.progress", node, worker=attempt.worker, text=text)
         return False
     job.spenders.add(attempt.token)
     attempt.reserved = Reservation(request.model, request.most, int(state.now), state.now)
@@ -59,7 +59,7 @@ def reserve(state: State, node: Node, attempt: AttemptRecord, request: Reserve) 
 
 
 def settle(
-    state: State, node: Node, attempt: AttemptRecord, used: Usage | None, pause: float = 0
+    state: State, node: NodeRun, attempt: AttemptRecord, used: Usage | None, pause: float = 0
 ) -> None:
     """Charge a call. One whose use is unknown is charged in full, as an estimate."""
     if (reservation := attempt.reserved) is None:
@@ -78,7 +78,7 @@ def settle(
         state.wake(job.root, rate.paused_until)
     if pause or rate.sent:
         _store(state, reservation.model)
-    state.tell(
+    state.emit(
         "model.used",
         node,
         attempt=node.state.attempts,
@@ -93,7 +93,7 @@ def _store(state: State, model: str) -> None:
     state.out.fleet[f"rate:{model}"] = RATE.encode(state.rates[model]).decode()
 
 
-def _exceeded(job: Job, usage: Usage) -> str | None:
+def _exceeded(job: JobRun, usage: Usage) -> str | None:
     budget, used = job.record.budget or Budget(), job.record.usage or Usage()
     if budget.tokens is not None and usage.tokens > budget.tokens:
         return (

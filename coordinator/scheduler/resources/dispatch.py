@@ -1,6 +1,6 @@
 """Send a ready node to its queue, and write the Assignment that a worker gets."""
 
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import threads_of
 from pentabus.shared.messages import Assignment
@@ -11,7 +11,7 @@ _LARGEST_INLINE = 4 * 1024
 _MOST_INLINE = 256 * 1024
 
 
-def queue_of(state: State, node: Node) -> str:
+def queue_of(state: State, node: NodeRun) -> str:
     job, queue = node.job, node.definition.role
     tool = None
     if queue == "executor" and (action := node.spec.action) and not node.path.endswith(LOOK):
@@ -23,12 +23,12 @@ def queue_of(state: State, node: Node) -> str:
     return threads_of(name) if tool and tool.threaded and node.spec.for_each is None else name
 
 
-def unqueue(state: State, node: Node) -> None:
+def unqueue(state: State, node: NodeRun) -> None:
     if node.queue is not None:
         state.queues[node.queue].withdraw(node)
 
 
-def reroute(state: State, job: Job) -> None:
+def reroute(state: State, job: JobRun) -> None:
     """Send a job's unclaimed nodes to the queues that are theirs now."""
     for node in filter(None, (*job.nodes.values(), job.archiver)):
         attempt = node.state.attempt
@@ -39,7 +39,7 @@ def reroute(state: State, job: Job) -> None:
             state.out.revoked.append(attempt.token)
 
 
-def forget_archiver(state: State, job: Job) -> None:
+def forget_archiver(state: State, job: JobRun) -> None:
     if (node := job.archiver) is None:
         return
     unqueue(state, node)
@@ -51,7 +51,7 @@ def forget_archiver(state: State, job: Job) -> None:
     job.archiver = None
 
 
-def publish(state: State, node: Node, queue: str) -> None:
+def publish(state: State, node: NodeRun, queue: str) -> None:
     token = state.token()
     node.state.attempt = AttemptRecord(token, queue)
     node.job.attempts += 1
@@ -61,7 +61,7 @@ def publish(state: State, node: Node, queue: str) -> None:
     state.out.published.append((queue, _assignment(state, node, token)))
 
 
-def _assignment(state: State, node: Node, token: str) -> Assignment:
+def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
     job, own, definition = node.job, node.state, node.definition
     owner = node.owner
     assignment = Assignment(
@@ -97,7 +97,7 @@ def _assignment(state: State, node: Node, token: str) -> Assignment:
     return assignment
 
 
-def _attach_values(assignment: Assignment, node: Node) -> None:
+def _attach_values(assignment: Assignment, node: NodeRun) -> None:
     values, stored, room = {}, {}, _MOST_INLINE
     for name in ("inputs", *(node.definition.uses or ())):
         if name in ("vars", "job"):  # the worker finds these itself

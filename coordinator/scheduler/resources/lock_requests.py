@@ -1,13 +1,13 @@
 """Nodes and the lock table: ask, get, and give back only when the work has really stopped."""
 
 from pentabus.coordinator.scheduler.resources.lock_table import shown
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.messages import Claim
 from pentabus.shared.records import Hold
 
 
-def acquire(state: State, node: Node, claims: list[Claim]) -> Hold:
+def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
     """Put the node in line for its locks, if it is not yet, and return its hold."""
     table = state.locks
     if node.state.hold is None:
@@ -40,7 +40,7 @@ def name_of(hold: Hold) -> str:
     return f"{hold.job}/{hold.path}" if hold.path else f"job {hold.job}"
 
 
-def release(state: State, node: Node) -> None:
+def release(state: State, node: NodeRun) -> None:
     """Give back a node's locks. A group's are kept while a tool under it still runs."""
     id, job = node.state.hold, node.job
     if id is None:
@@ -58,7 +58,7 @@ def release(state: State, node: Node) -> None:
         drop(state, job, id)
 
 
-def attempt_ended(state: State, job: Job, token: str) -> None:
+def attempt_ended(state: State, job: JobRun, token: str) -> None:
     """Give back the locks that were kept only for this attempt's sake."""
     deferred = job.record.deferred or {}
     for id, tokens in list(deferred.items()):
@@ -70,11 +70,11 @@ def attempt_ended(state: State, job: Job, token: str) -> None:
                 drop(state, job, id)
 
 
-def drop(state: State, job: Job, id: str) -> None:
+def drop(state: State, job: JobRun, id: str) -> None:
     hold = state.locks.remove(id)
     state.out.holds[id] = None
     if hold.fencing is not None:
-        state.tell("lock.released", job.nodes[hold.path], text=", ".join(shown(hold.claims)))
+        state.emit("lock.released", job.nodes[hold.path], text=", ".join(shown(hold.claims)))
     _grant(state, hold.claims)
 
 
@@ -85,5 +85,5 @@ def _grant(state: State, claims: list[Claim]) -> None:
         state.out.holds[hold.id] = hold
         state.out.fleet["fencing"] = str(hold.fencing)
         names = ", ".join(shown(hold.claims))
-        state.tell("lock.granted", node, text=names, data={"fencing": hold.fencing})
+        state.emit("lock.granted", node, text=names, data={"fencing": hold.fencing})
         state.agenda.append(node)

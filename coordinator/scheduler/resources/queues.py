@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import TypeAlias
 
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 
 WINDOW = 256  # the most nodes of one queue that are published and unclaimed
 _UNSERVED_WINDOW = 16
 _TURNS = 8  # the room is shared among at least this many jobs
 _QUICK_SECONDS = 0.05
 
-_Heap: TypeAlias = list[tuple[int, int, Node]]
+_Heap: TypeAlias = list[tuple[int, int, NodeRun]]
 
 
 class Queue:
@@ -25,13 +25,13 @@ class Queue:
         self.name = name
         self.slots: dict[str, int] = {}  # by worker
         self.depth = 0  # ready, and not yet published
-        self.unclaimed: dict[Node, None] = {}
+        self.unclaimed: dict[NodeRun, None] = {}
         self.running: Counter[str] = Counter()  # by worker
         self.ahead = 0  # nodes to publish beyond the free slots, earned by quick ones
-        self._idle: OrderedDict[Job, _Heap] = OrderedDict()
-        self._busy: OrderedDict[Job, _Heap] = OrderedDict()
+        self._idle: OrderedDict[JobRun, _Heap] = OrderedDict()
+        self._busy: OrderedDict[JobRun, _Heap] = OrderedDict()
 
-    def push(self, node: Node) -> None:
+    def push(self, node: NodeRun) -> None:
         job = node.job
         heap = self._busy.get(job) or self._idle.get(job)
         if heap is None:
@@ -40,14 +40,14 @@ class Queue:
         node.queue = self.name
         self.depth += 1
 
-    def withdraw(self, node: Node) -> None:
+    def withdraw(self, node: NodeRun) -> None:
         node.queue = None  # its place in the heap is passed over later
         self.depth -= 1
         if not self.depth:
             self._idle.clear()
             self._busy.clear()
 
-    def take(self) -> Iterator[Node]:
+    def take(self) -> Iterator[NodeRun]:
         """Yield the nodes to publish now."""
         if not self.depth:
             return
@@ -66,11 +66,11 @@ class Queue:
                     room -= 1
                     yield node
 
-    def claimed(self, node: Node, worker: str) -> None:
+    def claimed(self, node: NodeRun, worker: str) -> None:
         self.unclaimed.pop(node, None)
         self.running[worker] += 1
 
-    def ended(self, node: Node, worker: str | None, seconds: float) -> None:
+    def ended(self, node: NodeRun, worker: str | None, seconds: float) -> None:
         self.unclaimed.pop(node, None)
         if worker is not None:
             self.running[worker] -= 1
@@ -78,13 +78,13 @@ class Queue:
                 del self.running[worker]
             self.ahead = min(self.ahead + 1, WINDOW) if seconds < _QUICK_SECONDS else 0
 
-    def jobs(self) -> set[Job]:
+    def jobs(self) -> set[JobRun]:
         """The jobs that have a node here which no worker has claimed."""
         heaps = (*self._idle.items(), *self._busy.items())
         ready = {job for job, heap in heaps if any(node.queue for *_, node in heap)}
         return ready.union(node.job for node in self.unclaimed)
 
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[NodeRun]:
         """Those that no worker has claimed."""
         heaps = (*self._idle.values(), *self._busy.values())
         return [*(node for heap in heaps for *_, node in heap if node.queue), *self.unclaimed]

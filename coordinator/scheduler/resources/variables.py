@@ -1,7 +1,7 @@
 """Shared variables, of a job and of the fleet. Only the Coordinator writes them."""
 
 from pentabus.coordinator.scheduler.agents import mail
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import CompareAndSet, Scope, Write
@@ -14,7 +14,7 @@ def saving(name: str, output: JsonText) -> Write:
     return Write("job" if own == name else "fleet", own, "set", output)
 
 
-def write(state: State, node: Node | None, writes: list[Write]) -> None:
+def write(state: State, node: NodeRun | None, writes: list[Write]) -> None:
     """Apply all the writes or, raising an InputError, none."""
     results: dict[tuple[Scope, str], JsonText | None] = {}
     for change in writes:
@@ -38,13 +38,13 @@ def write(state: State, node: Node | None, writes: list[Write]) -> None:
         if owner and name.startswith("mail:"):
             state.agenda.extend(state.listening.get(owner, ()))
             sent = next(change.value for change in writes if change.op == "send")
-            state.tell("message.sent", node, text=f"to {name[5:]}", preview=shorten(sent, 200))
+            state.emit("message.sent", node, text=f"to {name[5:]}", preview=shorten(sent, 200))
         else:
             shown = name if owner else f"fleet.{name}"
-            state.tell("variable.set", node, text=shown, preview=value and shorten(value, 200))
+            state.emit("variable.set", node, text=shown, preview=value and shorten(value, 200))
 
 
-def compare_and_set(state: State, node: Node, request: CompareAndSet) -> bool:
+def compare_and_set(state: State, node: NodeRun, request: CompareAndSet) -> bool:
     current = _read(state, node, request.scope, request.name) or "null"
     if current != request.expected and load(current) != load(request.expected):
         return False
@@ -52,11 +52,11 @@ def compare_and_set(state: State, node: Node, request: CompareAndSet) -> bool:
     return True
 
 
-def _owner(node: Node | None, scope: Scope) -> Job | None:
+def _owner(node: NodeRun | None, scope: Scope) -> JobRun | None:
     return node.job if node and scope == "job" else None
 
 
-def _read(state: State, node: Node | None, scope: Scope, name: str) -> JsonText | None:
+def _read(state: State, node: NodeRun | None, scope: Scope, name: str) -> JsonText | None:
     owner = _owner(node, scope)
     return (owner.variables if owner else state.variables).get(name)
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pentabus.coordinator.inbox import ChangeSchedules, Command, parse_entry
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.plans.schedules import MOST_SCHEDULES, Draft
+from pentabus.shared.plans.schedules import MOST_SCHEDULES, ScheduleSpec
 from pentabus.shared.records import Schedule
 from pentabus.shared.values import shorten
 
@@ -51,7 +51,7 @@ def due(state: State) -> Iterator[tuple[str, Command]]:
         yield entry, command
 
 
-def _declare(state: State, drafts: list[Draft]) -> None:
+def _declare(state: State, drafts: list[ScheduleSpec]) -> None:
     names = {draft.name for draft in drafts}
     for schedule in list(state.schedules.values()):
         if schedule.declared and schedule.name not in names:
@@ -60,7 +60,7 @@ def _declare(state: State, drafts: list[Draft]) -> None:
         _put(state, draft).declared = True
 
 
-def _add(state: State, draft: Draft, *, replace: bool) -> None:
+def _add(state: State, draft: ScheduleSpec, *, replace: bool) -> None:
     if existing := state.schedules.get(draft.name):
         _refuse_declared(existing)
         if not replace:
@@ -70,7 +70,7 @@ def _add(state: State, draft: Draft, *, replace: bool) -> None:
     _put(state, draft)
 
 
-def _put(state: State, draft: Draft) -> Schedule:
+def _put(state: State, draft: ScheduleSpec) -> Schedule:
     """Keep what is known of a schedule by this name. If its times stand, so does a missed run."""
     schedule = state.schedules.setdefault(draft.name, Schedule(draft.name, ""))
     state.out.schedules[draft.name] = schedule
@@ -112,4 +112,4 @@ def _refuse_declared(schedule: Schedule) -> None:
 
 
 def _say(state: State, schedule: Schedule, text: str) -> None:
-    state.tell("fleet.notice", None, text=f'the schedule "{schedule.name}" {text}')
+    state.emit("fleet.notice", None, text=f'the schedule "{schedule.name}" {text}')

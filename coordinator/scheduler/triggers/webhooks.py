@@ -5,16 +5,16 @@ shares nothing with its job that a dead receiver could hold up.
 """
 
 from pentabus.coordinator.scheduler import expansions
-from pentabus.coordinator.scheduler.runs import Job, Node
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
-from pentabus.shared.plan import Job as JobSpec
+from pentabus.shared.plan import JobRun as JobSpec
 from pentabus.shared.records import DELIVERY, JobRecord, summary
 from pentabus.shared.values import Json, dump, load
 
 _LARGEST_VALUE = 256 * 1024  # of an output, or of a waiting call's input
 
 
-def ended(state: State, job: Job) -> None:
+def ended(state: State, job: JobRun) -> None:
     if job.record.refused and state.unfinished >= state.settings.limits.inbox_backlog:
         return  # or a flood of jobs would only become a flood of deliveries
     output = job.root.output or "null"
@@ -22,7 +22,7 @@ def ended(state: State, job: Job) -> None:
     _send(state, job, {"omitted": omitted}, "null" if omitted else output)
 
 
-def waiting(state: State, node: Node) -> None:
+def waiting(state: State, node: NodeRun) -> None:
     own = node.state
     given = own.frozen or dump(node.spec.input)
     omitted = len(given) > _LARGEST_VALUE
@@ -36,18 +36,18 @@ def waiting(state: State, node: Node) -> None:
     _send(state, node.job, {"omitted": omitted, "waiting": [call]}, "null")
 
 
-def _send(state: State, job: Job, fields: dict[str, Json], output: str) -> None:
+def _send(state: State, job: JobRun, fields: dict[str, Json], output: str) -> None:
     if job.record.dry_run:
         return
     id = job.record.delivery = f"{job.id[:160]}.webhook-{state.token()}"
     state.touch_job(job)
-    state.tell("webhook.queued", job, text=id)
+    state.emit("webhook.queued", job, text=id)
     result = summary(job.record).model_dump(mode="json", exclude={"nodes", "output", "note"})
     body = dump({"event": f"job.{job.record.status}", "at": state.now} | result | fields)
     inputs = f'{{"url":{dump(job.spec.webhook)},"body":{body[:-1]},"output":{output}}}}}'
 
     record = JobRecord(id, state.entry(), state.now, checked=True)
-    root = expansions.add_job(state, Job(record, JobSpec(archive=False), inputs, job.private))
+    root = expansions.add_job(state, JobRun(record, JobSpec(archive=False), inputs, job.private))
     expansions.add_internal(state, root, DELIVERY, "executor", "webhook", {"job": job.id})
     root.group.result = DELIVERY
     state.agenda.append(root)

@@ -16,7 +16,7 @@ from pentabus.shared.errors import InputError, PentabusError, suggest
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
 from pentabus.shared.plan import Job
-from pentabus.shared.plumbing.background_loop import Portal
+from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import load, shorten
 from pentabus.terminal.io import one_line, paragraphs, say, warn
@@ -96,9 +96,9 @@ class Transcript(View):
 
 
 class _Chat:
-    def __init__(self, fleet: Fleet, portal: Portal, fields: dict[str, str]) -> None:
+    def __init__(self, fleet: Fleet, background: BackgroundLoop, fields: dict[str, str]) -> None:
         self._fleet = fleet
-        self._portal = portal
+        self._background = background
         self._fields = fields
         self._last: str | None = None
 
@@ -106,7 +106,7 @@ class _Chat:
         self._fields["conversation"] = name = name or f"chat-{secrets.token_hex(4)}"
         if sys.stdin.isatty():
             warn(f"/help lists the commands. To come back: pentabus chat --conversation {name}")
-            self._portal.call(self._history(_RECALLED_TURNS))
+            self._background.call(self._history(_RECALLED_TURNS))
 
     def take(self, line: str) -> None:
         command = line.lower() if line.startswith("/") and line[1:].isalpha() else None
@@ -115,7 +115,7 @@ class _Chat:
         elif command == "/new":
             self.begin(None)
         elif command == "/history":
-            self._portal.call(self._history(0))
+            self._background.call(self._history(0))
         elif command == "/job":
             say(self._last or "there has been no turn yet")
         elif command == "/help":
@@ -127,11 +127,11 @@ class _Chat:
     def _answer(self, goal: str) -> None:
         job = parse_job({"goal": goal, "judge": False, **self._fields}, self._fleet.settings.limits)
         stop = asyncio.Event()
-        turn = self._portal.submit(self._turn(job, stop))
+        turn = self._background.submit(self._turn(job, stop))
         try:
             turn.result()
         except KeyboardInterrupt:
-            self._portal.loop.call_soon_threadsafe(stop.set)
+            self._background.loop.call_soon_threadsafe(stop.set)
             turn.result()
 
     async def _turn(self, spec: Job, stop: asyncio.Event) -> None:
@@ -172,11 +172,11 @@ def chat(settings: Settings, fields: dict[str, str]) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
     stack = AsyncExitStack()
-    with closing(Portal()) as portal, _remembering(settings):
+    with closing(BackgroundLoop()) as background, _remembering(settings):
         try:
-            fleet = portal.call(stack.enter_async_context(open_fleet(settings)))
-            portal.call(fleet.check(parse_job({"goal": "-", **fields}, settings.limits)))
-            talk = _Chat(fleet, portal, fields)
+            fleet = background.call(stack.enter_async_context(open_fleet(settings)))
+            background.call(fleet.check(parse_job({"goal": "-", **fields}, settings.limits)))
+            talk = _Chat(fleet, background, fields)
             talk.begin(fields.get("conversation"))
             for line in _lines():
                 try:
@@ -184,7 +184,7 @@ def chat(settings: Settings, fields: dict[str, str]) -> int:
                 except PentabusError as error:
                     warn(str(error))
         finally:
-            portal.call(stack.aclose())
+            background.call(stack.aclose())
     return 0
 
 

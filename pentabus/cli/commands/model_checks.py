@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
 
-from pentabus.agents.models.client import Call, NoToolsError
+from pentabus.agents.models.client import ModelCall, NoToolsError
 from pentabus.agents.models.faults import TOO_LONG
 from pentabus.agents.models.providers.known_models import listing
 from pentabus.agents.models.providers.local_context import stated_context
@@ -40,8 +40,8 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
     whole = model.timeout_seconds
     model.retries, model.timeout_seconds = 0, min(whole, _PATIENCE_SECONDS)
 
-    def call(prompt: str) -> Call:
-        return Call(key, [{"role": "user", "content": prompt}], 0, max_tokens=_SHORT)
+    def call(prompt: str) -> ModelCall:
+        return ModelCall(key, [{"role": "user", "content": prompt}], 0, max_tokens=_SHORT)
 
     try:
         plain = await ask(settings, call("Reply with the one word: ok"))
@@ -107,7 +107,7 @@ async def _measured_context(settings: Settings, key: str) -> Finding:
     model = settings.models[key]
     sent = model.context_tokens * 9 // 10
     roomy = model.model_copy(update={"context_tokens": 4 * model.context_tokens})
-    call = Call(key, [{"role": "user", "content": " the" * sent}], 0, max_tokens=16, firm=True)
+    call = ModelCall(key, [{"role": "user", "content": " the" * sent}], 0, max_tokens=16, firm=True)
     try:
         usage = (await ask(settings.model_copy(update={"models": {key: roomy}}), call)).usage
     except PentabusError as error:

@@ -106,7 +106,7 @@ async def one_request(
 
 
 async def _send(settings: Settings, old: Exchange, changes: Changes) -> Exchange:
-    from pentabus.agents.models.client import Call
+    from pentabus.agents.models.client import ModelCall
     from pentabus.jobless import ask
 
     request = old.request
@@ -126,7 +126,7 @@ async def _send(settings: Settings, old: Exchange, changes: Changes) -> Exchange
         temperature = changes.temperature
         model.options.pop("temperature", None)
     form = request.get("response_format")
-    call = Call(
+    call = ModelCall(
         key,
         messages,
         temperature,

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from pentabus.agents.attempt import Spending
-from pentabus.agents.models.client import Call, complete
+from pentabus.agents.models.client import ModelCall, complete
 from pentabus.shared.configuration import settings_from
 
 
@@ -37,5 +37,5 @@ def configured(model, others=None, **options):
 
 
 async def say(settings, ledger=None, schema=None, prompt="Hello, in JSON"):
-    call = Call("default", [{"role": "user", "content": prompt}], 0.3, schema)
+    call = ModelCall("default", [{"role": "user", "content": prompt}], 0.3, schema)
     return (await complete(ledger or Ledger(), settings, call)).text

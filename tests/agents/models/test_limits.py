@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from pentabus import testing
-from pentabus.agents.models.client import Call, complete_as
+from pentabus.agents.models.client import ModelCall, complete_as
 from pentabus.agents.models.limits import learn_limits, recall_limits
 from pentabus.agents.models.providers.known_models import priced
 from pentabus.agents.models.question import fitting
@@ -145,7 +145,7 @@ async def test_a_generous_cap_gives_way_to_a_low_rate_limit():
 
 
 async def test_a_cut_reply_is_asked_for_again_shorter_and_not_sent_back_whole():
-    call = Call("default", [{"role": "user", "content": "List them"}], 0)
+    call = ModelCall("default", [{"role": "user", "content": "List them"}], 0)
     with ScriptedModel([Stream(["[" + '"word",' * 800], end="length"), [1]]) as model:
         settings = configured(model)
         assert await complete_as(Ledger(), settings, call, "list", lambda t: fitting({}, t)) == [1]

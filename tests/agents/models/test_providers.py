@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pentabus import testing, tool
-from pentabus.agents.models.client import Call, NoToolsError, complete
+from pentabus.agents.models.client import ModelCall, NoToolsError, complete
 from pentabus.agents.models.protocol.reasoning import ThoughtFilter
 from pentabus.shared.errors import ModelError
 from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
@@ -13,7 +13,7 @@ from tests.agents.models.ledger import Ledger, configured, say
 
 OBJECT = {"type": "object"}
 TOOLS = [{"type": "function", "function": {"name": "total", "parameters": OBJECT}}]
-WITH_TOOLS = Call("default", [{"role": "user", "content": "Add"}], 0, tools=TOOLS)
+WITH_TOOLS = ModelCall("default", [{"role": "user", "content": "Add"}], 0, tools=TOOLS)
 TOTAL = '{"name": "total", "arguments": {"numbers": [2, 3]}}'
 USE_RESPONSES = HttpError(
     400,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pentabus.evals.cases import Call, Case, read_cases
+from pentabus.evals.cases import Case, CaseCall, read_cases
 from pentabus.evals.scores import call_faults, ending_faults
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import InputError
@@ -35,7 +35,9 @@ def order(arguments):
     ],
 )
 def test_calls_are_sorted_into_wrong_missed_and_repeated(expected, made, counts):
-    faults = call_faults(Case(name="a", goal="b", **expected), [*map(Call.model_validate, made)])
+    faults = call_faults(
+        Case(name="a", goal="b", **expected), [*map(CaseCall.model_validate, made)]
+    )
     assert {k.removesuffix("_calls"): len(found) for k, found in faults.items() if found} == counts
 
 
