@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pentabus.shared.plumbing.codec import Codec
-from pentabus.shared.records import LOOK, ROOT, Snapshot
+from pentabus.shared.records import ROOT, Snapshot
 from pentabus.shared.values import Json
 
 
@@ -31,7 +31,7 @@ _FINDINGS: Codec[Findings] = Codec(Findings)
 
 
 def findings_of(snapshot: Snapshot, owner: str = ROOT) -> Findings:
-    node = snapshot.nodes.get(f"{owner}.{LOOK}".lstrip("."))
+    node = snapshot.opening(owner, "look")
     try:
         return _FINDINGS.decode((node and node.output) or "{}")
     except ValueError:  # a user's own Executor answered it

@@ -13,12 +13,12 @@ from pentabus.coordinator.scheduler.runs import dissolve
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.storage.intake import Arrival, Intake
 from pentabus.coordinator.storage.store import DeposedError, LeaderStore
-from pentabus.coordinator.storage.writes import commands_for, spread
+from pentabus.coordinator.storage.writes import commands_for
 from pentabus.shared.errors import BusError, describe
 from pentabus.shared.events import Event
-from pentabus.shared.messages import MESSAGES, Failed, Message, Report
+from pentabus.shared.messages import MESSAGES, PRIVATE_LEADER, Failed, Message, Report
 from pentabus.shared.plans.schedules import declared
-from pentabus.shared.redis.bus import PRIVATE_LEADER, process_name, read_catalog
+from pentabus.shared.redis.bus import process_name, read_catalog, spread
 from pentabus.shared.redis.connection import Connection, Entry, log
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
@@ -178,7 +178,7 @@ class Coordinator:
             busy = bool(scheduler.state.attempts)
             block = min(due - store.now, intake.patience(store.now, busy))
             inbox, reports = await store.read(
-                block, after=intake.after, expectant=scheduler.expectant()
+                block, after=intake.after, expectant=scheduler.expects_outcomes()
             )
             arrivals = intake.take(inbox, store.now, busy)
             await self._take_in(scheduler, arrivals, reports)

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 
 from pentabus.agents.attempt import Attempt, Spending
 from pentabus.agents.models.client import ModelCall, complete
-from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import Assignment, Reserve, Usage
 from pentabus.shared.plan import Node
+from pentabus.shared.records import EXCHANGE, Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 

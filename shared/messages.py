@@ -5,8 +5,9 @@ and Asks, and last a Report with one of the five outcomes. Every message carries
 token. Users' values travel as JsonText, which neither the Coordinator nor Lua looks into.
 """
 
+import re
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, cast
 
 from pydantic import Discriminator
 
@@ -18,6 +19,32 @@ from pentabus.shared.values import Json, JsonText, dump
 Role: TypeAlias = Literal["planner", "executor", "evaluator", "memory"]
 ROLES: tuple[Role, ...] = ("planner", "executor", "evaluator", "memory")
 Scope: TypeAlias = Literal["job", "fleet"]
+# A node is `work` if a plan asked for it. The runtime adds the other kinds, under paths such as
+# `plan#2` and `check#1.3`.
+NodeKind: TypeAlias = Literal[
+    "work", "recall", "look", "plan", "output", "check", "evaluate", "learn", "archive", "webhook"
+]
+PRIVATE_LEADER = "run-"  # starts the name of a Coordinator that lives inside one run
+_RUNTIME_PATH = re.compile(r"([a-z]+)#[\d.~]*$")
+
+
+def kind_at(path: str) -> NodeKind:
+    """Derive a node's kind from its path, for events and for records that were stored without."""
+    return (
+        cast(NodeKind, found[1])
+        if "#" in path and (found := _RUNTIME_PATH.search(path))
+        else "work"
+    )
+
+
+def no_worker(queue: str) -> str:
+    """Say that nobody serves a queue, and how to start a worker that does."""
+    if queue in ROLES:
+        return f"no {queue} worker is running; start one: pentabus worker --role {queue}"
+    return (
+        f'no worker serves the queue "{queue}"; '
+        f"start one: pentabus worker --role executor --queue {queue}"
+    )
 
 
 @dataclass(slots=True)
@@ -207,6 +234,10 @@ class Assignment:
     answer: str | None = None
     doubt: str | None = None  # why it needs approval, whatever the settings say
     alone: bool = False  # it was lost with two workers, and may be what killed them
+    kind: NodeKind = "work"
+
+    def __post_init__(self) -> None:
+        self.kind = kind_at(self.path) if self.kind == "work" else self.kind
 
     @property
     def agents(self) -> list[str]:

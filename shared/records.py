@@ -15,7 +15,8 @@ The job itself is the node with the empty path, and its plan's nodes are that no
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from pentabus.shared.messages import Claim, Private, Response, Role, Usage, Wait
+from pentabus.shared.group import Group
+from pentabus.shared.messages import Claim, NodeKind, Private, Response, Role, Usage, Wait, kind_at
 from pentabus.shared.plan import Budget, Job, Node
 from pentabus.shared.plumbing.codec import Codec, in_bulk
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
@@ -23,13 +24,12 @@ from pentabus.shared.values import Json, JsonText, load
 
 FORMAT = 1
 ROOT = ""
-DELIVERY = "webhook#1"  # the one node of a job that delivers another's webhook
-LOOK = "look#1"  # the node that looks at a goal's files before the first turn
-LEARNING = "learn#1"  # the path of the node that distils a job once it is done
+DELIVERY = "webhook#1"  # the only node of a job that delivers another job's webhook
+LEARNING = "learn#1"  # the node that distils memories from a job once it is done
+WITHIN = "\x1f"  # in a lock's name, precedes the hold whose children take turns at that lock
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
 Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks"]
-Remedy: TypeAlias = Literal["fail", "escalate", "replan", "rework"]
 
 
 @dataclass(slots=True)
@@ -70,6 +70,15 @@ class NodeDef:
     index: int | None = None  # set on the children of for_each, with `item`
     item: JsonText | None = None
     guarded: dict[str, str] | None = None  # tool -> why a Planner's call of it needs approval
+    kind: NodeKind = "work"
+
+    def __post_init__(self) -> None:
+        self.kind = kind_at(self.path) if self.kind == "work" else self.kind
+
+    def outline(self) -> dict[str, Json]:
+        """Describe the node for a `plan.added` event."""
+        action, after = self.node.action, self.after or []
+        return {"node": self.path, "action": action, "after": after, "parent": self.parent}
 
 
 @dataclass(slots=True)
@@ -91,29 +100,6 @@ class AttemptRecord:
     last_note: int = 0
     reply: Response | None = None  # to its latest request, in case that comes again
     reserved: Reservation | None = None
-
-
-@dataclass(slots=True)
-class Group:
-    """The state of a node that has expanded."""
-
-    listed: bool = False  # its output is the list of its children's
-    result: str | None = None  # the path of the child whose output it takes
-    goal: str | None = None  # set if it is an agent
-    agents: list[str] | None = None  # from the job's own to the one at work here
-    deadline: float | None = None
-    round: int = 0
-    steps: int = 0  # a Planner's turns, since the start or the last resume
-    again: bool = False  # the Planner wants another turn after this round
-    watch: str | None = None  # a condition on outputs that ends the round early
-    closing: bool = False  # the round's output, checks and verdict have been added
-    replans: int = 0
-    reworks: int = 0
-    fault: str | None = None  # the first failure of this round
-    remedy: Remedy | None = None
-    output_refused: bool = False  # the job's own `output` was rejected, so a plan must give another
-    halted: bool = False  # its unstarted children are dropped
-    locks: list[Claim] | None = None  # to take again after a resume
 
 
 @dataclass(slots=True)
@@ -170,6 +156,27 @@ class Hold:
     fencing: int | None = None  # set once it is granted
 
 
+def lock_names(claims: list[Claim]) -> list[str]:
+    """Return the names of locks as their users wrote them."""
+    return list(dict.fromkeys(claim.name.partition(WITHIN)[0] for claim in claims))
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A model request and its reply, as recorded for the dashboard and for replay."""
+
+    node: str
+    attempt: int
+    model: str  # its key under `models`
+    request: dict[str, Json]  # the body, in the form of the chat protocol
+    reply: dict[str, Json] | None = None  # the assistant's message
+    finish: str | None = None
+    error: str | None = None  # in place of a reply
+    seconds: float = 0
+    usage: Usage | None = None
+    context_tokens: int | None = None  # as the model was taken to have
+
+
 @dataclass(slots=True)
 class Schedule:
     name: str
@@ -185,6 +192,7 @@ class Schedule:
 
 
 SCHEDULE: Codec[Schedule] = Codec(Schedule)
+EXCHANGE: Codec[Exchange] = Codec(Exchange)
 JOB_RECORD: Codec[JobRecord] = Codec(JobRecord)
 SPEC: Codec[Job] = Codec(Job)
 PRIVATE: Codec[Private] = Codec(Private)
@@ -204,6 +212,10 @@ class StoredNode:
     @property
     def action(self) -> str:
         return self.definition.node.action or "group"
+
+    @property
+    def kind(self) -> NodeKind:
+        return self.definition.kind
 
     @property
     def arguments(self) -> Json:
@@ -259,9 +271,13 @@ class Snapshot:
         """The nodes of the job's or an agent's plans by id; of an id used again, the latest."""
         return {
             node.definition.node.id: node
-            for path, node in self.nodes.items()
-            if node.definition.parent == owner and "#" not in path
+            for node in self.nodes.values()
+            if node.definition.parent == owner and node.kind == "work"
         }
+
+    def opening(self, owner: str, kind: NodeKind) -> StoredNode | None:
+        """Return the `recall` or `look` node that ran before an agent's first turn."""
+        return self.nodes.get(f"{owner}.{kind}#1".lstrip("."))
 
     @in_bulk()
     def result(self) -> Result:

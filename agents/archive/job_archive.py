@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pentabus.agents.archive.database import Database, plain
 from pentabus.shared.events import EVENTS, Event
-from pentabus.shared.exchanges import Exchange
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import (
     JOB_RECORD,
     NODE_DEF,
     NODE_STATE,
     SPEC,
+    Exchange,
     Snapshot,
     StoredNode,
     summary,

@@ -88,7 +88,7 @@ def _is_reviewed(snapshot: Snapshot) -> bool:
     """
     group = snapshot.root and snapshot.root.state.group
     node = snapshot.nodes.get((group and group.result) or "")
-    if not node or node.definition.role != "planner":
+    if not node or node.kind != "plan":
         return False
     memo = load(node.details or "{}")
     return isinstance(memo, dict) and bool(memo.get("reviewed"))

@@ -21,7 +21,6 @@ from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.references import resolve
-from pentabus.shared.records import DELIVERY, LOOK
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
 from pentabus.shared.values import Json, dump, kind_of, load
@@ -68,14 +67,14 @@ class Executor:
         assignment = attempt.assignment
         node = assignment.node
         scope = await attempt.scope() if assignment.uses else {}
-        if assignment.path.startswith("output#"):
+        if assignment.kind == "output":
             await attempt.start()
             return Done(encode(resolve(node.input["value"], scope, self._limits), self._limits))
-        if assignment.path == DELIVERY:
+        if assignment.kind == "webhook":
             webhook = await asyncio.to_thread(import_module, "pentabus.agents.executor.webhook")
             delivered: Outcome = await webhook.deliver(attempt, self._settings)
             return delivered
-        if assignment.path.endswith(LOOK):
+        if assignment.kind == "look":
             return await self._look(attempt, scope)
         if node.for_each is not None:
             items = resolve(node.for_each, scope, self._limits)

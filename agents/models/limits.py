@@ -7,7 +7,7 @@ from contextlib import suppress
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.providers.known_models import listing, priced
 from pentabus.agents.models.providers.quirks import Dialect, dialect_of
-from pentabus.shared.exchanges import Exchange
+from pentabus.shared.records import Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 
 _HOSTED_CONTEXT = 128_000  # for one that is not listed; a provider says so if that is too much

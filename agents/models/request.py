@@ -14,8 +14,8 @@ from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.providers.known_models import priced
 from pentabus.agents.models.providers.quirks import MISCALLED, OPENAI_URL, THOUGHT_OUT, Dialect
 from pentabus.agents.models.text import Message, count_tokens
-from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import Reserve, Usage
+from pentabus.shared.records import EXCHANGE, Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, shorten
 

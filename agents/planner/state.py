@@ -12,7 +12,8 @@ from pentabus.agents.planner.turns import Memo, Turn, earlier_turn, read_turns
 from pentabus.agents.prompts.files import FileView, view
 from pentabus.shared.catalog import FILE_TOOLS, Catalog, ToolSpec
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.records import ROOT, Group, Snapshot
+from pentabus.shared.group import Group
+from pentabus.shared.records import ROOT, Snapshot
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, dump, load
@@ -85,7 +86,7 @@ class PlannerState:
 
     @property
     def memories(self) -> list[Json]:
-        node = self.snapshot.nodes.get(f"{self.owner}.recall#1".lstrip("."))
+        node = self.snapshot.opening(self.owner, "recall")
         return (node and node.output and load(node.output)) or []
 
     @property

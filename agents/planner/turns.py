@@ -83,7 +83,7 @@ def read_turns(snapshot: Snapshot, owner: str) -> tuple[list[Turn], Memo]:
         made = {
             node.definition.node.id: node
             for node in nodes
-            if "#" not in node.definition.path and node.state.absence != "dropped"
+            if node.kind == "work" and node.state.absence != "dropped"
         }
         calls = {call.id: call for call in turn.calls}
         for id, node in made.items():

@@ -1,10 +1,10 @@
 """What workers' messages do. One with an unknown token is late or repeated, and does nothing."""
 
-from pentabus.coordinator.scheduler import endings, expansions, requests
-from pentabus.coordinator.scheduler.agents import rounds
+from pentabus.coordinator.scheduler import agents, endings, expansions, requests
 from pentabus.coordinator.scheduler.resources import budgets, lock_requests
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.transitions import move_node
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import (
     Ask,
@@ -21,7 +21,7 @@ from pentabus.shared.messages import (
     Started,
     Wait,
 )
-from pentabus.shared.records import AttemptRecord, Remedy
+from pentabus.shared.records import AttemptRecord
 from pentabus.shared.values import dump, load, shorten
 
 _MOST_LOSSES = 3
@@ -85,7 +85,7 @@ def _start(
     if node.ended:  # it started just before a cancel was committed
         endings.signal_stop(state, node)
     else:
-        own.status = "running"
+        move_node(node, "start")
 
 
 def _close(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: bool = False) -> None:
@@ -116,15 +116,7 @@ def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome
     if node is job.archiver:
         _archived(state, job, node, outcome)
     elif isinstance(outcome, Done):
-        if outcome.details is not None:
-            state.out.values.append((job, f"x:{node.path}", outcome.details))
-        if node.definition.role == "planner" and not node.ended:
-            node.owner.group.result = node.path  # it answered without a plan
-            state.touch(node.owner)
-        if outcome.surprise and not node.ended:
-            _surprised(state, node)
-        endings.succeed(state, node, outcome.output, outcome.writes)
-        lock_requests.release(state, node)
+        _succeed(state, node, outcome)
     elif isinstance(outcome, Failed):
         _fail(state, node, attempt, outcome)
     elif node.ended:
@@ -138,23 +130,32 @@ def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome
         _requeue(state, node, outcome)
 
 
-def _surprised(state: State, node: NodeRun) -> None:
-    group = node.owner.group
-    group.again = True
-    group.fault = group.fault or f'the output of "{node.spec.id}" meets {group.watch}'
-    endings.halt(state, node.owner)
+def _succeed(state: State, node: NodeRun, outcome: Done) -> None:
+    if outcome.details is not None:
+        state.out.values.append((node.job, f"x:{node.path}", outcome.details))
+    if not node.ended:
+        agents.note_result(state, node, outcome)
+    try:
+        writes = outcome.writes and agents.send_mail(state, node, outcome.writes)
+    except InputError as error:
+        if not node.ended:
+            endings.fail(state, node, str(error))
+    else:
+        endings.succeed(state, node, outcome.output, writes)
+    lock_requests.release(state, node)
 
 
 def _requeue(state: State, node: NodeRun, wait: Wait | None = None) -> None:
     lock_requests.release(state, node)
-    node.state.status, node.state.wait = "pending", wait
+    move_node(node, "requeue")
+    node.state.wait = wait
     state.agenda.append(node)
 
 
 def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) -> None:
-    own, role = node.state, node.definition.role
+    own = node.state
     if failure.cause in ("timeout", "stopped"):
-        _doubt(state, node, attempt)
+        _record_unknown_outcome(state, node, attempt)
     if node.ended:
         lock_requests.release(state, node)
     elif failure.cause == "stopped":  # by a halt, or by a cancel that has since been resumed
@@ -165,22 +166,13 @@ def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) 
         state.emit("node.retrying", node, attempt=own.attempts, worker=own.worker, text=own.error)
         _requeue(state, node, Wait(until=state.now + min(0.1 * 2 ** (own.retries - 1), 30)))
     else:
-        remedy: Remedy | None = None
-        if role in ("planner", "evaluator"):
-            group = node.owner.group
-            again: Remedy = "replan" if role == "planner" else "rework"
-            remedy = again if failure.cause == "rejected" else "fail"
-            group.output_refused |= failure.of_output and bool(node.job.spec.goal)
-            if role == "planner" and group.halted:
-                remedy = "replan"
-        endings.fail(
-            state, node, failure.error, remedy=remedy, escalates=failure.cause == "escalated"
-        )
+        remedy, escalates = agents.remedy_for(node, failure), failure.cause == "escalated"
+        endings.fail(state, node, failure.error, remedy=remedy, escalates=escalates)
 
 
 def _lose(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
     own, job = node.state, node.job
-    _doubt(state, node, attempt)
+    _record_unknown_outcome(state, node, attempt)
     state.out.stale.add(attempt.queue)
     if node.ended or node is job.archiver:
         lock_requests.release(state, node)
@@ -191,21 +183,19 @@ def _lose(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
     own.losses += 1
     gone = f"its worker {attempt.worker} was lost"
     if not attempt.idempotent:
-        endings.fail(
-            state, node, f"{gone} during the call, whose outcome is unknown", "interrupted"
-        )
+        endings.fail(state, node, f"{gone} during the call, whose outcome is unknown", "interrupt")
     elif own.losses >= _MOST_LOSSES:
         error = f"it kills its worker: {own.losses} were lost under it, the last while it ran alone"
-        final = node.definition.role in ("planner", "evaluator")
+        final = node.kind in ("plan", "evaluate")
         endings.fail(state, node, error, remedy="fail" if final else None)
-    elif node.definition.role == "planner" and node.owner.family.children[-1] is not node:
+    elif node.kind == "plan" and node.owner.family.children[-1] is not node:
         endings.fail(state, node, f"{gone} while the plan was streaming", remedy="replan")
     else:
         state.emit("node.retrying", node, attempt=own.attempts, worker=own.worker, text=gone)
         _requeue(state, node)
 
 
-def _doubt(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
+def _record_unknown_outcome(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
     """Remember a call that may or may not have had its effect: doing it again takes a person."""
     if attempt.worker is None or attempt.idempotent:
         return
@@ -219,12 +209,12 @@ def _doubt(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
 def _expand(state: State, node: NodeRun, expansion: Expand) -> None:
     own, root = node.state, node.job.root
     try:
-        if node.definition.role == "planner":
-            _planned(state, node, expansion)
+        if node.kind == "plan":
+            agents.accept_plan(state, node, expansion)
             return
         if expansion.agent and expansion.goal:
             expansions.expand_into_agent(state, node, expansion.agent, expansion.goal)
-            rounds.ask_planner(state, node)
+            agents.ask_planner(state, node)
         elif expansion.items is not None:
             expansions.expand_into_items(state, node, expansion.items)
         else:
@@ -235,32 +225,11 @@ def _expand(state: State, node: NodeRun, expansion: Expand) -> None:
     finally:
         state.agenda.appendleft(root)  # the budget of nodes is checked before any of them starts
     if own.hold:
-        node.group.locks = state.locks.plain_claims(own.hold)
+        node.group.remember_locks(state.locks.plain_claims(own.hold))
     own.attempts = own.attempts or 1
-    own.status, own.started_at = "running", own.started_at or state.now
+    move_node(node, "expand")
+    own.started_at = own.started_at or state.now
     state.agenda.append(node)
-
-
-def _planned(state: State, planner: NodeRun, plan: Expand) -> None:
-    owner = planner.owner
-    group, names = owner.group, owner.family.names
-    if group.halted:
-        endings.skip(state, planner, "dropped", "dropped, because a node of its plan has failed")
-        return
-    result = plan.result or (plan.nodes[-1].id if plan.nodes else "")
-    if not plan.again and result not in names and all(node.id != result for node in plan.nodes):
-        raise InputError(f'the plan has no node "{result}" to take its output from')
-    if plan.agent in owner.agents:
-        raise InputError(f'the goal cannot go back to the agent "{plan.agent}"')
-    expansions.add_planned(state, planner, plan.nodes)
-    group.result = names[result].path if result in names else None
-    group.again, group.watch = plan.again, plan.watch
-    if plan.agent:
-        group.agents, group.steps = [*owner.agents, plan.agent], 0
-    state.touch(owner)
-    if plan.details is not None:
-        state.out.values.append((planner.job, f"x:{planner.path}", plan.details))
-    endings.succeed(state, planner, dump([n.model_dump(exclude_defaults=True) for n in plan.nodes]))
 
 
 def _archived(state: State, job: JobRun, archiver: NodeRun, outcome: Outcome) -> None:

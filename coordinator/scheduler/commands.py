@@ -10,17 +10,17 @@ from pentabus.coordinator.inbox import (
     SetVariable,
     Submit,
 )
-from pentabus.coordinator.scheduler import endings, expansions, waits
-from pentabus.coordinator.scheduler.agents import rounds
+from pentabus.coordinator.scheduler import agents, endings, expansions, waits
 from pentabus.coordinator.scheduler.resources import budgets, dispatch, variables
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, relink
 from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.transitions import move_job, move_node
 from pentabus.coordinator.scheduler.triggers import schedules
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.jobs import check_agent, check_job, job_claims
 from pentabus.shared.messages import Wait
-from pentabus.shared.plan import JobRun as JobSpec
-from pentabus.shared.records import DELIVERY, JobRecord
+from pentabus.shared.plan import Job
+from pentabus.shared.records import JobRecord
 from pentabus.shared.values import dump, shorten
 
 
@@ -43,7 +43,7 @@ def carry_out(state: State, entry: str, command: Command) -> None:
         raise InputError(f'there is no job "{shorten(command.job, 80)}" in Redis')
     elif isinstance(command, Cancel):
         if not job.ended:
-            endings.finish(state, job, "cancelled", f"cancelled by {command.by or 'request'}")
+            endings.finish(state, job, "cancel", f"cancelled by {command.by or 'request'}")
     elif isinstance(command, Resume):
         _resume(state, job, command)
     else:
@@ -51,7 +51,7 @@ def carry_out(state: State, entry: str, command: Command) -> None:
 
 
 def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
-    submit = command if isinstance(command, Submit) else Submit(command.job, JobSpec())
+    submit = command if isinstance(command, Submit) else Submit(command.job, Job())
     spec, limits = submit.spec, state.settings.limits
     record = JobRecord(command.job, entry, state.now, dry_run=submit.dry_run)
     kept = spec.model_copy(update={"plan": [], "inputs": {}})
@@ -69,17 +69,17 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
         steps = check_job(spec, limits, catalog)
     except InputError as error:
         record.refused = True
-        endings.finish(state, job, "failed", str(error))
+        endings.finish(state, job, "fail", str(error))
         return
     record.checked = catalog is not None
     if (spec.locks or spec.conversation) and not submit.dry_run:
-        root.group.locks = job_claims(spec, limits)
-        root.state.wait = Wait(root.group.locks)
+        root.group.remember_locks(claims := job_claims(spec, limits))
+        root.state.wait = Wait(claims)
     if steps:
         expansions.add_plan(state, root, steps, None)
-        root.group.result = steps[-1].node.id
+        root.group.take_output_from(steps[-1].node.id)
     else:
-        rounds.ask_planner(state, root)
+        agents.ask_planner(state, root)
     state.agenda.append(root)
 
 
@@ -104,7 +104,8 @@ def _resume(state: State, job: JobRun, command: Resume) -> None:
         )
     record.budget = budgets.allowed(state.settings.budget, command.budget, record.budget)
     record.paused_seconds += state.now - record.ended_at
-    record.status, record.error, record.ended_at, record.archived = "running", None, None, False
+    move_job(job, "resume")
+    record.error, record.ended_at, record.archived = None, None, False
     record.resumed_at = state.now
     dispatch.forget_archiver(state, job)
     job.serve_from(command.private or job.private)
@@ -120,27 +121,16 @@ def _resume(state: State, job: JobRun, command: Resume) -> None:
 def _reopen(state: State, node: NodeRun) -> None:
     """Make a node pending again, and with it whatever is unfinished in its current round."""
     own = node.state
-    own.status = "running" if own.attempt and own.attempt.worker else "pending"
+    move_node(node, "resume")
+    if own.attempt and own.attempt.worker:  # the cancel has not stopped it yet
+        move_node(node, "start")
     own.error = own.reason = own.absence = own.ended_at = node.output = None
     own.retries = own.losses = 0
     state.touch(node)
-    if (group := own.group) is None:
-        return
-    own.wait = Wait(group.locks) if group.locks else None
-    current = [child for child in node.family.children if child.definition.round == group.round]
-    group.replans = group.reworks = group.steps = 0
-    group.deadline = None
-    unplanned = any(c.definition.role == "planner" and c.blocks for c in current)
-    if unplanned and not all(c.internal for c in current):  # half a plan cannot be finished
-        group.remedy, group.fault = "replan", group.fault or "the plan was cut short"
-        return
-    group.fault, group.remedy, group.halted, group.closing = None, None, False, False
-    for child in current:
-        # The output, the checks and the verdict are added afresh once the plan has ended.
-        work = child.path == DELIVERY or child.spec.action in ("recall", "look", "plan")
-        if child.blocks and (work or not child.internal):
+    if group := own.group:
+        own.wait = Wait(group.locks) if group.locks else None
+        for child in agents.reopen_round(node):
             _reopen(state, child)
-            group.steps += child.definition.role == "planner"
 
 
 def _decide(state: State, job: JobRun, decision: Decide) -> None:
@@ -162,7 +152,7 @@ def _decide(state: State, job: JobRun, decision: Decide) -> None:
     state.emit(f"node.{past}", node, text=decision.text, data={"by": by})
     if decision.verdict == "reject":
         error = f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
-        if node.definition.role == "planner":  # asked again, it would choose the same route
+        if node.kind == "plan":  # asked again, it would choose the same route
             error = f"{wait.approval}, and was {error}"
             endings.fail(state, node, error, remedy="fail", escalates=True)
         else:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from heapq import heappop
 
 from pentabus.coordinator.inbox import Command, Refuse
-from pentabus.coordinator.scheduler import attempts, commands, flow, requests, watchdog
+from pentabus.coordinator.scheduler import agents, attempts, commands, flow, requests, watchdog
 from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.resources import dispatch
 from pentabus.coordinator.scheduler.resources.rate_limits import RATE
@@ -135,10 +135,11 @@ class Scheduler:
         state = self.state
         state.now = now
         self._work()
-        for step in (watchdog.lock_cycles, watchdog.orphans, watchdog.listeners, watchdog.memory):
-            while step(state):
+        checks = watchdog.lock_cycles, watchdog.orphans, agents.end_stranded
+        for check in (*checks, watchdog.missing_memory_worker):
+            while check(state):
                 self._work()
-        watchdog.queues(state)
+        watchdog.unserved_queues(state)
 
     def fire(self, now: float) -> None:
         """Start the jobs of the schedules that are due."""
@@ -165,7 +166,7 @@ class Scheduler:
         effects, state.out = state.out, Effects()
         return effects
 
-    def expectant(self) -> bool:
+    def expects_outcomes(self) -> bool:
         """Say whether nodes have been quick lately, and none waits to be published."""
         queues = self.state.queues.values()
         return not any(queue.depth or (queue.unclaimed and not queue.ahead) for queue in queues)

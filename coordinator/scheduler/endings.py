@@ -6,15 +6,15 @@ from pentabus.coordinator.scheduler import waits
 from pentabus.coordinator.scheduler.resources import dispatch, lock_requests, variables
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.transitions import JobEvent, NodeEvent, move_job, move_node
 from pentabus.coordinator.scheduler.triggers import webhooks
 from pentabus.shared.errors import InputError
+from pentabus.shared.group import Remedy
 from pentabus.shared.messages import Stop, Write
-from pentabus.shared.records import Absence, Remedy
-from pentabus.shared.result import JobStatus, NodeStatus
+from pentabus.shared.records import Absence
 from pentabus.shared.values import JsonText, shorten
 
 PREVIEW = 200
-_FINAL = ("fail", "escalate")
 
 
 def succeed(
@@ -32,11 +32,11 @@ def succeed(
     node.output, node.state.error = output, None
     state.out.values.append((node.job, f"o:{node.path}", output))
     size = len(output) if output.isascii() else len(output.encode())
-    _end(state, node, "done", size=size, preview=shorten(output, PREVIEW))
+    _end(state, node, "succeed", size=size, preview=shorten(output, PREVIEW))
 
 
 def skip(state: State, node: NodeRun, absence: Absence, reason: str) -> None:
-    _end(state, node, "skipped", text=reason)
+    _end(state, node, "skip", text=reason)
     node.state.absence, node.state.reason = absence, reason
 
 
@@ -44,26 +44,24 @@ def fail(
     state: State,
     node: NodeRun,
     error: str,
-    status: NodeStatus = "failed",
+    event: NodeEvent = "fail",
     remedy: Remedy | None = None,
     escalates: bool = False,
 ) -> None:
     """With `escalates`, a limit ended it: a job that cannot go on is escalated, not failed."""
     node.state.error = error
-    _end(state, node, status, text=error)
+    _end(state, node, event, text=error)
     policy = remedy or node.spec.on_failure or "replan"
     if policy == "continue":
         node.state.absence = "continued"
         return
     parent = node.job.nodes[node.definition.parent]
-    group = parent.group
     if policy == "fail" or not node.owner.goal:
         policy = "escalate" if escalates else "fail"
-    if group.remedy is None or (policy in _FINAL and group.remedy not in _FINAL):
-        bare = node.state.group or node.definition.role != "executor"
-        group.fault = error if bare else f'node "{node.path}" ({node.spec.action}): {error}'
-        group.remedy = policy
-        state.touch(parent)
+    bare = node.state.group or node.definition.role != "executor"
+    fault = error if bare else f'node "{node.path}" ({node.spec.action}): {error}'
+    parent.group.record_failure(fault, policy)
+    state.touch(parent)
     if policy == "replan" or node.definition.role == "planner":
         halt(state, parent)
 
@@ -72,7 +70,7 @@ def halt(state: State, parent: NodeRun) -> None:
     """Drop a group's unstarted children. Those that run may finish, but for a Planner."""
     if parent.group.halted:
         return
-    parent.group.halted = True
+    parent.group.halt()
     state.touch(parent)
     for child in parent.family.children:
         attempt = child.state.attempt
@@ -88,7 +86,7 @@ def cancel(state: State, nodes: Reversible[NodeRun]) -> None:
         if node.parent and not node.ended:
             dispatch.unqueue(state, node)
             signal_stop(state, node)
-            _end(state, node, "cancelled")
+            _end(state, node, "cancel")
 
 
 def signal_stop(state: State, node: NodeRun) -> None:
@@ -103,21 +101,20 @@ def signal_stop(state: State, node: NodeRun) -> None:
 def _end(
     state: State,
     node: NodeRun,
-    status: NodeStatus,
+    event: NodeEvent,
     *,
     text: str | None = None,
     size: int | None = None,
     preview: str | None = None,
 ) -> None:
     own, late = node.state, node.ended
-    if late and (own.status, status) != ("cancelled", "done"):
-        raise RuntimeError(f"{node} cannot become {status}")
+    move_node(node, event)
     if own.wait:
         waits.end(state, node)
-    own.status, own.ended_at, own.wait = status, state.now, None
+    own.ended_at, own.wait = state.now, None
     state.touch(node)
     state.emit(
-        f"node.{status}",
+        f"node.{own.status}",
         node,
         attempt=own.attempts or None,
         worker=own.worker,
@@ -148,16 +145,18 @@ def _end(
                 break
 
 
-def finish(state: State, job: JobRun, status: JobStatus, error: str | None = None) -> None:
+def finish(state: State, job: JobRun, event: JobEvent, error: str | None = None) -> None:
     """End a job. From here on nothing of it starts, expands or is granted, but its learning."""
     root, record = job.root, job.record
-    if root.family.open and status != "done":
+    if root.family.open and event != "succeed":
         cancel(state, job.nodes.values())
-    root.output = root.result if status in ("done", "escalated") else "null"
-    root.state.status, root.state.wait = "done" if status == "done" else "cancelled", None
+    root.output = root.result if event in ("succeed", "escalate") else "null"
+    move_node(root, "succeed" if event == "succeed" else "cancel")
+    root.state.wait = None
     waits.end(state, root)
     lock_requests.release(state, root)
-    record.status, record.error, record.note, record.ended_at = status, error, None, state.now
+    move_job(job, event)
+    record.error, record.note, record.ended_at = error, None, state.now
     state.unfinished -= 1
     state.stalled.pop(job, None)
     state.touch(root)
@@ -167,5 +166,5 @@ def finish(state: State, job: JobRun, status: JobStatus, error: str | None = Non
     if job.spec.webhook:
         webhooks.ended(state, job)
     seconds, preview = round(state.now - record.submitted_at, 6), shorten(root.output, PREVIEW)
-    state.emit(f"job.{status}", job, seconds=seconds, text=error, preview=preview)
+    state.emit(f"job.{record.status}", job, seconds=seconds, text=error, preview=preview)
     state.agenda.append(root)

@@ -1,19 +1,25 @@
 """Add nodes to a job's graph: a plan, one child per item, or the runtime's own."""
 
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Sequence
 
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, link
 from pentabus.coordinator.scheduler.state import State
-from pentabus.shared.catalog import Catalog, narrow
+from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import InputError
-from pentabus.shared.messages import Role
-from pentabus.shared.plan import NodeRun as NodeSpec
+from pentabus.shared.group import Group
+from pentabus.shared.messages import NodeKind, Role
+from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import PER_ITEM, Names, Step, check_plan, reads_of
-from pentabus.shared.records import ROOT, Group, NodeDef, NodeState
+from pentabus.shared.records import ROOT, NodeDef, NodeState
 from pentabus.shared.values import Json, JsonText, dump
 
-_WHOLE_JOB = NodeSpec(id="_job", action="job")
+_WHOLE_JOB = Node(id="_job", action="job")
+_ROLES: dict[NodeKind, Role] = {
+    "recall": "memory",
+    "plan": "planner",
+    "evaluate": "evaluator",
+    "learn": "memory",
+}  # an Executor runs the other kinds
 
 
 def catalog_of(state: State, owner: NodeRun) -> Catalog | None:
@@ -68,45 +74,8 @@ def add_plan(
     _add(state, job, definitions)
 
 
-def add_planned(state: State, planner: NodeRun, nodes: list[NodeSpec]) -> None:
-    """Add what a Planner sends to the plan that it is making. It may send a node twice."""
-    job, parent = planner.job, planner.owner
-    known = parent.family.names
-    current = {id for id, node in known.items() if node.definition.round == parent.group.round}
-    finished = {id for id, node in known.items() if node.state.status == "done"} - current
-    nodes = [node for node in nodes if node.id not in current]
-    _check_room(state, parent, len(nodes))
-    catalog = catalog_of(state, parent)
-    steps = check_plan(nodes, catalog and narrow(catalog, job.spec.tools), current, finished)
-    add_plan(state, parent, steps, _guarded(job, catalog or {}) or None)
-
-
-def _guarded(job: JobRun, catalog: Catalog) -> dict[str, str]:
-    """The tools that a Planner may call only with approval, whatever it names the node."""
-    children = job.root.family.children
-    written = takewhile(lambda child: not child.internal, children)
-    reasons = {
-        name: f"the job's own plan asks for approval of {name}"
-        for name in _approved_tools([child.spec for child in written])
-        if name in catalog and not catalog[name].read_only
-    }
-    for name in job.record.doubtful or ():
-        reasons[name] = f"an earlier call of {name} has an unknown outcome"
-    return reasons
-
-
-def _approved_tools(plan: list[NodeSpec], within: bool = False) -> Iterator[str]:
-    for node in plan:
-        if node.plan:
-            yield from _approved_tools(node.plan, within or node.approval)
-        elif node.action and (within or node.approval):
-            yield node.action
-
-
-def expand_into_plan(
-    state: State, node: NodeRun, nodes: list[NodeSpec], result: str | None
-) -> None:
-    _check_room(state, node, len(nodes))
+def expand_into_plan(state: State, node: NodeRun, nodes: list[Node], result: str | None) -> None:
+    check_room(state, node, len(nodes))
     outer = [n.family.names for n in node.lineage() if n.state.group]
     per_item = any(n.definition.index is not None for n in node.lineage())
     steps = check_plan(nodes, outer=Names(PER_ITEM if per_item else (), *outer))
@@ -114,17 +83,18 @@ def expand_into_plan(
         raise InputError(f'the expansion has no node "{result}" to take its output from')
     node.state.group = Group()
     add_plan(state, node, steps, node.definition.guarded)
-    node.group.result = node.family.names[result or nodes[-1].id].path if nodes else None
+    if nodes:
+        node.group.take_output_from(node.family.names[result or nodes[-1].id].path)
 
 
 def expand_into_agent(state: State, node: NodeRun, agent: str, goal: str) -> None:
-    _check_room(state, node, 0)
+    check_room(state, node, 0)
     node.state.group = Group(goal=goal, agents=[*node.agents, agent])
     state.out.values.append((node.job, f"i:{node.path}", dump({"goal": goal})))
 
 
 def expand_into_items(state: State, node: NodeRun, items: list[JsonText]) -> None:
-    _check_room(state, node, len(items))
+    check_room(state, node, len(items))
     node.state.group = Group(listed=True)
     whole: dict[str, Json] = {
         "for_each": None,
@@ -151,25 +121,26 @@ def expand_into_items(state: State, node: NodeRun, items: list[JsonText]) -> Non
     _add(state, node.job, definitions)
 
 
-def add_internal(
+def add_runtime_node(
     state: State,
     owner: NodeRun,
-    name: str,
-    role: Role,
-    action: str,
+    kind: NodeKind,
     input: dict[str, Json],
+    *,
+    number: int | str = 1,
+    action: str | None = None,
     uses: Sequence[str] = (),
     after: Sequence[str] = (),
 ) -> NodeRun:
     """Add one of the runtime's own nodes to the current round of a job or an agent."""
-    job = owner.job
-    spec = NodeSpec(id="_" + name.partition("#")[0], action=action, input=input)
-    if role == "memory":  # a job can do without
+    job, role = owner.job, _ROLES.get(kind, "executor")
+    spec = Node(id=f"_{kind}", action=action or kind, input=input)
+    if kind in ("recall", "look", "check", "learn"):  # the job goes on if these fail
         spec.on_failure = "continue"
-    path = _free_path(job, owner.inner(name))  # a resume closes a round again
-    definition = NodeDef(path, spec, len(job.nodes), owner.path, role, round=owner.group.round)
-    definition.uses, definition.after = list(uses) or None, list(after) or None
-    _add(state, job, [definition])
+    path = _free_path(job, owner.inner(f"{kind}#{number}"))  # a resume closes a round again
+    own = NodeDef(path, spec, len(job.nodes), owner.path, role, round=owner.group.round, kind=kind)
+    own.uses, own.after = list(uses) or None, list(after) or None
+    _add(state, job, [own])
     return job.nodes[path]
 
 
@@ -181,11 +152,7 @@ def _add(state: State, job: JobRun, definitions: list[NodeDef]) -> None:
     link(nodes)
     state.out.added += nodes
     state.agenda.extend(node for node in nodes if not node.unmet)
-    outline = [
-        {"node": d.path, "action": d.node.action, "after": d.after or [], "parent": d.parent}
-        for d in definitions
-    ]
-    state.emit("plan.added", job, data=outline)
+    state.emit("plan.added", job, data=[definition.outline() for definition in definitions])
 
 
 def _free_path(job: JobRun, path: str) -> str:
@@ -196,7 +163,7 @@ def _free_path(job: JobRun, path: str) -> str:
     return free
 
 
-def _check_room(state: State, parent: NodeRun, count: int) -> None:
+def check_room(state: State, parent: NodeRun, count: int) -> None:
     limits = state.settings.limits
     if (total := parent.job.planned + count) > limits.nodes:
         raise InputError(limits.exceeded(f"the job would have {total:,} nodes", "nodes"))

@@ -13,20 +13,20 @@ A transition never calls the next one. It puts the nodes that it may have freed 
 and a new leader carries on by putting every node on the agenda.
 """
 
-from pentabus.coordinator.scheduler import endings, waits
-from pentabus.coordinator.scheduler.agents import result_reuse, rounds
+from pentabus.coordinator.scheduler import agents, endings, waits
 from pentabus.coordinator.scheduler.expansions import catalog_of
 from pentabus.coordinator.scheduler.resources import dispatch
-from pentabus.coordinator.scheduler.runs import ARCHIVER, JobRun, NodeRun
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.transitions import move_node
 from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_agent, check_job
-from pentabus.shared.messages import Wait
-from pentabus.shared.plan import NodeRun as NodeSpec
-from pentabus.shared.records import LEARNING, LOOK, NodeDef, NodeState
+from pentabus.shared.messages import Wait, no_worker
+from pentabus.shared.plan import Node
+from pentabus.shared.records import LEARNING, NodeDef, NodeState
 from pentabus.shared.values import load
 
-_ARCHIVING = NodeSpec(id="_archive", action="archive")
+_ARCHIVING = Node(id="_archive", action="archive")
 
 
 def advance(state: State, node: NodeRun) -> None:
@@ -47,9 +47,13 @@ def advance(state: State, node: NodeRun) -> None:
         endings.skip(state, node, "dropped", f"dropped, because {why}")
     elif own.expires_at and own.expires_at <= state.now:
         endings.fail(state, node, "nobody approved the call in time (toolbox.approval_seconds)")
-    elif _skipped(state, node) or (parent.parent and _kept(state, node)):
+    elif _skipped(state, node) or (parent.parent and agents.reuse_result(state, node)):
         return
-    elif _admitted(node, parent) and waits.granted(state, node):
+    elif _admitted(node, parent):
+        if own.wait and own.wait.mail:
+            agents.deliver_mail(state, node, own.wait)
+        if not waits.granted(state, node):
+            return
         if own.group:
             _open(state, node)
         elif own.hold:  # locks are granted at publication, so it cannot queue with them
@@ -61,7 +65,7 @@ def advance(state: State, node: NodeRun) -> None:
 def _skipped(state: State, node: NodeRun) -> bool:
     """Skip the node if a dependency failed, or left no output for it to read."""
     job, definition = node.job, node.definition
-    if job.record.dry_run and definition.role == "executor" and not node.path.endswith(LOOK):
+    if job.record.dry_run and definition.role == "executor" and node.kind != "look":
         endings.skip(state, node, "when", "dry run")
         return True
     unfinished = [n for path in definition.after or () if (n := job.nodes[path]).output is None]
@@ -70,21 +74,10 @@ def _skipped(state: State, node: NodeRun) -> bool:
             endings.skip(state, node, "upstream", f'"{earlier.path}" did not succeed')
             return True
     for earlier in unfinished:
-        if earlier.spec.id in (definition.uses or ()) and not node.internal:
+        if earlier.spec.id in (definition.uses or ()) and node.kind == "work":
             endings.skip(state, node, "when", f'it refers to "{earlier.path}", which has no output')
             return True
     return False
-
-
-def _kept(state: State, node: NodeRun) -> bool:
-    """End a call that an earlier round has made already."""
-    own = node.state
-    if own.attempts or not (earlier := result_reuse.take(node)):
-        return False
-    own.kept_from = earlier.path
-    endings.succeed(state, node, earlier.output or "null")
-    own.reason = f'it has the output of "{earlier.path}", and did not run again'
-    return True
 
 
 def _admitted(node: NodeRun, parent: NodeRun) -> bool:
@@ -100,7 +93,7 @@ def _admitted(node: NodeRun, parent: NodeRun) -> bool:
 
 
 def _open(state: State, node: NodeRun) -> None:
-    node.state.status = "running"
+    move_node(node, "start")
     node.state.started_at = node.state.started_at or state.now
     state.touch(node)
     state.agenda.extend(child for child in node.family.children if not child.unmet)
@@ -114,11 +107,7 @@ def _settle(state: State, node: NodeRun) -> None:
         if group.goal and node.spec.timeout:
             _keep_time(state, node, node.spec.timeout)
         return
-    if group.goal and rounds.goes_on(node):
-        if limit := rounds.limit_reached(state, node):
-            endings.fail(state, node, f'agent "{node.path}": {limit}', escalates=True)
-        else:
-            rounds.start_next(state, node)
+    if group.goal and agents.go_on(state, node):
         return
     if group.remedy:
         final = group.remedy == "fail" and node.spec.on_failure is None and not group.goal
@@ -136,12 +125,11 @@ def _settle(state: State, node: NodeRun) -> None:
 
 
 def _keep_time(state: State, agent: NodeRun, seconds: float) -> None:
-    group = agent.group
-    if group.deadline is None:
-        group.deadline = state.now + seconds
+    if (deadline := agent.group.deadline) is None:
+        agent.group.set_deadline(deadline := state.now + seconds)
         state.touch(agent)
-    if group.deadline > state.now:
-        state.wake(agent, group.deadline)
+    if deadline > state.now:
+        state.wake(agent, deadline)
     else:
         endings.cancel(state, list(agent.subtree())[1:])
         endings.fail(state, agent, f'agent "{agent.path}" timed out after {seconds:g} s')
@@ -150,7 +138,7 @@ def _keep_time(state: State, agent: NodeRun, seconds: float) -> None:
 def _advance_job(state: State, job: JobRun) -> None:
     root, group = job.root, job.root.group
     if spent := _budget_spent(state, job):
-        endings.finish(state, job, "escalated", spent)
+        endings.finish(state, job, "escalate", spent)
     elif root.state.status != "running":
         if _tools_known(state, job) and waits.granted(state, root):
             waits.note(state, job, None)
@@ -158,18 +146,9 @@ def _advance_job(state: State, job: JobRun) -> None:
     elif root.family.open:
         return
     elif group.remedy in ("fail", "escalate"):
-        endings.finish(state, job, "failed" if group.remedy == "fail" else "escalated", group.fault)
-    elif rounds.goes_on(root):
-        if limit := rounds.limit_reached(state, root):
-            endings.finish(state, job, "escalated", limit)
-        else:
-            rounds.start_next(state, root)
-    elif group.closing or job.record.dry_run:
-        rounds.learn(state, job)
-        endings.finish(state, job, "done")
-    else:
-        rounds.close(state, job)
-        state.agenda.append(root)
+        endings.finish(state, job, group.remedy, group.fault)
+    elif not agents.go_on(state, root):
+        agents.close_job(state, job)
 
 
 def _budget_spent(state: State, job: JobRun) -> str | None:
@@ -192,7 +171,7 @@ def _tools_known(state: State, job: JobRun) -> bool:
         return True
     try:
         if (catalog := catalog_of(state, job.root)) is None:
-            waits.note(state, job, waits.no_worker("executor"))
+            waits.note(state, job, no_worker("executor"))
             return False
         plan = [node.spec for node in job.root.family.names.values()]
         spec = job.spec.model_copy(update={"plan": plan, "inputs": load(job.inputs)})
@@ -200,7 +179,7 @@ def _tools_known(state: State, job: JobRun) -> bool:
         check_job(spec, state.settings.limits, catalog)
     except InputError as error:
         job.record.refused = True
-        endings.finish(state, job, "failed", str(error))
+        endings.finish(state, job, "fail", str(error))
         return False
     job.record.checked = True
     state.touch_job(job)
@@ -218,7 +197,7 @@ def _wind_up(state: State, job: JobRun) -> None:
     elif job.spec.archive and not (record.archived or record.refused or record.dry_run):
         # The archiving node is not stored: a new leader sends another, and the result is the same.
         if job.archiver is None:
-            definition = NodeDef(ARCHIVER, _ARCHIVING, len(job.nodes), role="memory")
+            definition = NodeDef("archive#", _ARCHIVING, len(job.nodes), role="memory")
             job.archiver = NodeRun(job, definition, NodeState())
         wait: Wait | None = job.archiver.state.wait
         if not job.archiver.queue and not (wait and (wait.until or 0) > state.now):

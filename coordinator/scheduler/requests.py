@@ -1,6 +1,6 @@
 """What a running handler asks for: more nodes, a variable, or room for a model call."""
 
-from pentabus.coordinator.scheduler import expansions
+from pentabus.coordinator.scheduler import agents
 from pentabus.coordinator.scheduler.resources import budgets, variables
 from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -52,8 +52,8 @@ def _serve(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> boo
         raise InputError(job.record.error or f"the job is {job.record.status}")
     if not isinstance(request, AddNodes):
         return None
-    if node.definition.role != "planner" or node.owner.group.halted:
+    if node.kind != "plan" or node.owner.group.halted:
         raise InputError("the plan takes no more nodes")
-    expansions.add_planned(state, node, request.nodes)
+    agents.add_planned(state, node, request.nodes)
     state.agenda.appendleft(job.root)
     return True

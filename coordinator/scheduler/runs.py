@@ -2,23 +2,20 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import TypeAlias
 
 from pentabus.shared.catalog import ToolSpec
+from pentabus.shared.group import Group
 from pentabus.shared.messages import Private, Usage
-from pentabus.shared.plan import JobRun as JobSpec
-from pentabus.shared.records import DELIVERY, LOOK, ROOT, Group, JobRecord, NodeDef, NodeState
+from pentabus.shared.plan import Job
+from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText
 
-Likeness: TypeAlias = tuple[str, ...]
-
-ARCHIVER = "archive#"
 ENDED = frozenset({"done", "failed", "interrupted", "skipped", "cancelled"})
 
 
 class JobRun:
     def __init__(
-        self, record: JobRecord, spec: JobSpec, inputs: JsonText, private: Private | None
+        self, record: JobRecord, spec: Job, inputs: JsonText, private: Private | None
     ) -> None:
         self.id = record.id
         self.record = record
@@ -50,7 +47,7 @@ class JobRun:
 class Family:
     """The children of a node that has expanded."""
 
-    __slots__ = ("admitted", "backlog", "children", "leftovers", "names", "open")
+    __slots__ = ("admitted", "backlog", "children", "names", "open", "reusable")
 
     def __init__(self) -> None:
         self.children: list[NodeRun] = []
@@ -58,7 +55,7 @@ class Family:
         self.open = 0  # children that have not ended
         self.admitted: set[NodeRun] = set()  # those that count against `concurrency`
         self.backlog: deque[NodeRun] = deque()  # those that it holds back
-        self.leftovers: dict[Likeness, list[NodeRun]] | None = None  # worked out once a round
+        self.reusable: dict[tuple[str, ...], list[NodeRun]] | None = None  # see result_reuse.py
 
 
 class NodeRun:
@@ -67,6 +64,7 @@ class NodeRun:
         "definition",
         "dependants",
         "job",
+        "kind",
         "output",
         "parent",
         "path",
@@ -80,6 +78,7 @@ class NodeRun:
         self.job = job
         self.definition = definition
         self.path = definition.path
+        self.kind = definition.kind
         self.spec = definition.node
         self.state = state
         self.parent = None if self.path == ROOT else job.nodes[definition.parent]
@@ -129,14 +128,8 @@ class NodeRun:
         return (group and group.agents) or self.owner.group.agents or [self.job.spec.agent]
 
     @property
-    def internal(self) -> bool:
-        """The runtime added it (`plan#1`, `evaluate#1`), and no plan did."""
-        return "#" in self.path
-
-    @property
     def calls_tool(self) -> bool:
-        own = self.path.startswith(("output#", DELIVERY)) or self.path.endswith(LOOK)
-        return self.definition.role == "executor" and self.spec.action is not None and not own
+        return self.kind in ("work", "check") and self.spec.action is not None
 
     @property
     def blocks(self) -> bool:
@@ -164,7 +157,7 @@ class NodeRun:
         for child in self._family.children if self._family else ():
             yield from child.subtree()
 
-    def lookup(self, name: str) -> "Node | None":
+    def lookup(self, name: str) -> "NodeRun | None":
         """Find the node that a name means here: a sibling, or else one further out."""
         scope = self.parent
         while scope:
@@ -190,7 +183,7 @@ def link(nodes: list[NodeRun]) -> None:
             continue
         family, state = node.parent.family, node.state
         family.children.append(node)
-        if not node.internal:
+        if node.kind == "work":
             node.job.planned += 1
             if node.definition.index is None:
                 family.names[node.spec.id] = node

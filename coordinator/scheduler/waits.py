@@ -1,11 +1,10 @@
 """What a node waits for, in order: its time, a message or an answer, then approval, then locks."""
 
-from pentabus.coordinator.scheduler.agents import mail
 from pentabus.coordinator.scheduler.resources import lock_requests
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
+from pentabus.coordinator.scheduler.transitions import move_job, move_node
 from pentabus.coordinator.scheduler.triggers import webhooks
-from pentabus.shared.messages import ROLES
 from pentabus.shared.records import Need, Waited
 from pentabus.shared.values import load, shorten
 
@@ -17,9 +16,6 @@ def granted(state: State, node: NodeRun) -> bool:
     own = node.state
     if (wait := own.wait) is None:
         return True
-    if wait.mail and mail.collect(state, node):
-        wait.mail = False
-        state.touch(node)
     if wait.until is not None and wait.until > state.now:
         state.wake(node, wait.until)
         _begin(state, node, "time", f"{wait.until - state.now:.1f} s")
@@ -35,7 +31,8 @@ def granted(state: State, node: NodeRun) -> bool:
         _begin(state, node, "locks", lock_requests.explain(state, hold))
     else:
         end(state, node)
-        own.wait, own.status = None, "pending"
+        own.wait = None
+        move_node(node, "grant")
         return True
     return False
 
@@ -60,20 +57,12 @@ def note(state: State, job: JobRun, text: str | None) -> None:
             state.emit("job.stalled", job, text=text)
 
 
-def no_worker(queue: str) -> str:
-    if queue in ROLES:
-        return f"no {queue} worker is running; start one: pentabus worker --role {queue}"
-    return (
-        f'no worker serves the queue "{queue}"; '
-        f"start one: pentabus worker --role executor --queue {queue}"
-    )
-
-
 def _begin(state: State, node: NodeRun, need: Need, reason: str) -> None:
     own = node.state
     if own.needs == need:
         return
-    own.status, own.needs, own.reason = "waiting", need, f"waits for {reason}"
+    move_node(node, "wait")
+    own.needs, own.reason = need, f"waits for {reason}"
     earlier = (own.waited or [])[1 - _MOST_WAITS :]
     if earlier and earlier[-1].until is None:
         earlier[-1].until = state.now
@@ -97,10 +86,12 @@ def _count_asking(state: State, job: JobRun, change: int) -> None:
     job.asking += change
     record = job.record
     if job.asking and record.paused_at is None:
-        record.status, record.paused_at = "waiting", state.now
+        move_job(job, "pause")
+        record.paused_at = state.now
         state.emit("job.waiting", job, text="waits for a person")
     elif not job.asking and record.paused_at is not None:
         record.paused_seconds += state.now - record.paused_at
-        record.status, record.paused_at = "running", None
+        move_job(job, "unpause")
+        record.paused_at = None
         state.agenda.append(job.root)  # its clock runs again
     state.touch_job(job)

@@ -4,11 +4,11 @@ Each step says whether it changed anything, and is then run again.
 """
 
 from pentabus.coordinator.scheduler import endings, waits
-from pentabus.coordinator.scheduler.agents import mail
 from pentabus.coordinator.scheduler.resources import lock_requests
-from pentabus.coordinator.scheduler.resources.lock_table import shown
 from pentabus.coordinator.scheduler.runs import JobRun
 from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.messages import no_worker
+from pentabus.shared.records import lock_names
 
 
 def lock_cycles(state: State) -> bool:
@@ -17,7 +17,7 @@ def lock_cycles(state: State) -> bool:
         return False
     steps = [
         f"{lock_requests.name_of(hold)} {'holds' if hold.fencing else 'waits for'} "
-        + ", ".join(shown(hold.claims))
+        + ", ".join(lock_names(hold.claims))
         for hold in cycle
     ]
     victim = state.jobs[cycle[0].job].nodes[cycle[0].path]
@@ -35,41 +35,26 @@ def orphans(state: State) -> bool:
         orphan = holder.private and holder.private.queue not in alive and not holder.ended
         if orphan and waiter.private and waiter.private.queue in alive:
             why = f"its process is gone, and job {waiter.id} needs its lock"
-            endings.finish(state, holder, "cancelled", why)
+            endings.finish(state, holder, "cancel", why)
             return True
     return False
 
 
-def listeners(state: State) -> bool:
-    """Peers that all wait for each other escalate. The last one left is told so, and goes on."""
-    changed = False
-    for job in list(state.listening):
-        stranded = mail.stranded(state, job)
-        peers = list(dict.fromkeys(mail.peer_of(node).path for node in stranded))
-        if len(peers) > 1:
-            why = f"the peers {', '.join(peers)} all wait for a message from each other"
-            endings.finish(state, job, "escalated", why)
-        elif stranded:
-            endings.fail(state, stranded[0], "no peer is left that could send a message")
-        changed |= bool(stranded)
-    return changed
-
-
-def memory(state: State) -> bool:
+def missing_memory_worker(state: State) -> bool:
     """Go on without recalling or learning, once a Memory worker has had time to come."""
     queue = state.queues["memory"]
     nodes = [] if queue.slots else queue.nodes()
-    optional = [n for n in nodes if n.internal and not n.job.ended and not n.ended]
+    optional = [n for n in nodes if n.kind != "work" and not n.job.ended and not n.ended]
     state.unserved = {node: state.unserved.get(node, state.now) for node in optional}
     patience = state.settings.redis.lease_seconds / 3
     overdue = [node for node, since in state.unserved.items() if state.now - since >= patience]
     endings.cancel(state, overdue)
     for node in overdue:
-        node.state.absence, node.state.reason = "continued", waits.no_worker("memory")
+        node.state.absence, node.state.reason = "continued", no_worker("memory")
     return bool(overdue)
 
 
-def queues(state: State) -> None:
+def unserved_queues(state: State) -> None:
     stalled: dict[JobRun, None] = {}
     for name, queue in list(state.queues.items()):
         if queue.unused:
@@ -78,7 +63,7 @@ def queues(state: State) -> None:
             for job in queue.jobs():
                 stalled[job] = None
                 if job not in state.stalled:
-                    waits.note(state, job, waits.no_worker(name.removesuffix(":threads")))
+                    waits.note(state, job, no_worker(name.removesuffix(":threads")))
     for job in state.stalled.keys() - stalled.keys():
         waits.note(state, job, None)
     state.stalled = stalled

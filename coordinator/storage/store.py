@@ -7,11 +7,10 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from pentabus.coordinator.storage.writes import Command
 from pentabus.shared.errors import BusError
 from pentabus.shared.messages import WORKER, WorkerInfo
 from pentabus.shared.records import FORMAT, HOLD, Hold, Schedule, Snapshot
-from pentabus.shared.redis.bus import read_schedules, read_snapshots, read_variables
+from pentabus.shared.redis.bus import RedisCommand, read_schedules, read_snapshots, read_variables
 from pentabus.shared.redis.connection import Connection, Entry, Word, log
 from pentabus.shared.values import Json, JsonText, dump
 
@@ -80,7 +79,7 @@ class LeaderStore:
                 news = news + found.get(reports, [])
         return found.get(inbox, []), news
 
-    async def commit(self, commands: list[Command], revoked: list[str]) -> None:
+    async def commit(self, commands: list[RedisCommand], revoked: list[str]) -> None:
         if not commands and not revoked:
             return
         arguments: list[Word] = [self.epoch, self._seq + 1, to_json(commands), *revoked]

@@ -1,11 +1,11 @@
 """Turn a batch's effects into the Redis commands of its commit."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TypeAlias
 
 from pentabus.coordinator.scheduler.effects import Effects
-from pentabus.coordinator.scheduler.runs import ARCHIVER, JobRun
+from pentabus.coordinator.scheduler.runs import JobRun
 from pentabus.shared.events import EVENT
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import ASSIGNMENT, SIGNAL
@@ -19,20 +19,21 @@ from pentabus.shared.records import (
     SPEC,
     summary,
 )
+from pentabus.shared.redis.bus import RedisCommand, spread
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump, shorten
 
 Word: TypeAlias = bytes | str
-Command: TypeAlias = Sequence[Word]
 
-_MOST_WORDS = 2000  # Lua's unpack overflows on long lists
 _ENDINGS = "1000"
 _MOST_TURNS = 1000  # of a conversation
 _LONGEST_REPLY = 32 * 1024
 _BRIEF_MS = "60000"  # how long receipts and signals outlast their last entry
 
 
-def commands_for(effects: Effects, keys: Keys, settings: Settings, now: float) -> Iterator[Command]:
+def commands_for(
+    effects: Effects, keys: Keys, settings: Settings, now: float
+) -> Iterator[RedisCommand]:
     lease = settings.redis.lease_seconds * 1000
     for job in effects.admitted:
         yield "DEL", *keys.of_job(job.id)  # a refused job may have had this id
@@ -78,12 +79,7 @@ def commands_for(effects: Effects, keys: Keys, settings: Settings, now: float) -
         yield from (("PEXPIRE", key, retention) for key in keys.of_job(job.id))
 
 
-def spread(command: str, key: str, words: Sequence[Word]) -> Iterator[Command]:
-    for start in range(0, len(words), _MOST_WORDS):
-        yield command, key, *words[start : start + _MOST_WORDS]
-
-
-def _jobs(effects: Effects, keys: Keys) -> Iterator[Command]:
+def _jobs(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
     fields: defaultdict[JobRun, list[Word]] = defaultdict(list)
     for job in effects.admitted:
         fields[job] += "spec", SPEC.encode(job.spec), "o:inputs", job.inputs
@@ -95,7 +91,7 @@ def _jobs(effects: Effects, keys: Keys) -> Iterator[Command]:
     for node in effects.added:
         fields[node.job] += "d:" + node.path, NODE_DEF.encode(node.definition)
     for node in effects.changed:
-        if node.path != ARCHIVER:
+        if node.kind != "archive":
             fields[node.job] += "s:" + node.path, NODE_STATE.encode(node.state)
     for job, name, value in effects.values:
         fields[job] += name, value
@@ -103,7 +99,7 @@ def _jobs(effects: Effects, keys: Keys) -> Iterator[Command]:
         yield from spread("HSET", keys.job(job.id), words)
 
 
-def _fleet(effects: Effects, keys: Keys) -> Iterator[Command]:
+def _fleet(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
     for (job, name), value in effects.variables.items():
         key = keys.job_variables(job.id) if job else keys.variables
         yield ("HDEL", key, name) if value is None else ("HSET", key, name, value)
@@ -120,7 +116,7 @@ def _fleet(effects: Effects, keys: Keys) -> Iterator[Command]:
         yield "HSET", keys.scheduled, name, text
 
 
-def _converse(job: JobRun, key: str, days: float) -> Iterator[Command]:
+def _converse(job: JobRun, key: str, days: float) -> Iterator[RedisCommand]:
     output = job.root.output or "null"
     if len(output) > _LONGEST_REPLY:
         output = dump(shorten(output, _LONGEST_REPLY))

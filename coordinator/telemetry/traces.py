@@ -20,8 +20,8 @@ from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.runs import ENDED, JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.events import ENDINGS, Event
-from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.plumbing.span_ids import span_context
+from pentabus.shared.records import EXCHANGE, Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, shorten

@@ -13,7 +13,7 @@ from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import BusError, InputError, UnknownJobError
 from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.jobs import check_job, read_job, take_job
-from pentabus.shared.messages import Private, WorkerInfo
+from pentabus.shared.messages import PRIVATE_LEADER, Private, WorkerInfo
 from pentabus.shared.plan import JOB_ID
 from pentabus.shared.plan import Job as JobSpec
 from pentabus.shared.plans.schedules import draft
@@ -131,7 +131,7 @@ class AsyncClient:
         """Say whether a fleet that stands by itself serves the namespace."""
         serving = any(not worker.private and worker.slots for worker in await self.workers())
         leader = await self.leader() if serving else None
-        return leader is not None and not leader.startswith(bus.PRIVATE_LEADER)
+        return leader is not None and not leader.startswith(PRIVATE_LEADER)
 
     async def variables(self, job: str | None = None) -> dict[str, Json]:
         """The fleet's variables, or a job's."""

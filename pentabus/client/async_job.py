@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 from pentabus.coordinator.inbox import Refuse, Submit, parse_entry
 from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
-from pentabus.shared.exchanges import Exchange
 from pentabus.shared.messages import Private
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import in_turns
-from pentabus.shared.records import PRIVATE, JobRecord, Snapshot
+from pentabus.shared.records import PRIVATE, Exchange, JobRecord, Snapshot
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.connection import Word
 from pentabus.shared.result import Result

@@ -4,11 +4,10 @@ import time
 from collections import Counter
 
 from pentabus.client.async_client import AsyncClient
-from pentabus.coordinator.scheduler.resources.lock_table import shown
 from pentabus.dashboard.listing import held_jobs, row, with_goals
 from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.messages import Usage
-from pentabus.shared.records import HOLD
+from pentabus.shared.records import HOLD, lock_names
 from pentabus.shared.values import Json
 
 _FEED_PAGE = 20
@@ -65,7 +64,7 @@ class FleetReader:
         locks: dict[str, dict[str, Json]] = {}
         holds = map(HOLD.decode, await redis.call("HVALS", redis.keys.locks))
         for hold in sorted(holds, key=lambda hold: hold.place):
-            for name, shared in {shown([c])[0]: c.shared for c in hold.claims}.items():
+            for name, shared in {lock_names([c])[0]: c.shared for c in hold.claims}.items():
                 empty: dict[str, Json] = {"name": name, "holders": [], "waiters": [], "waiting": 0}
                 lock = locks.setdefault(name, empty)
                 entry = {"job": hold.job, "node": hold.path or None, "shared": shared}

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from pentabus.dashboard.listing import requests_of, row
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.exchanges import Exchange
 from pentabus.shared.messages import Usage
-from pentabus.shared.records import LEARNING, ROOT, Snapshot, StoredNode, summary
+from pentabus.shared.records import LEARNING, ROOT, Exchange, Snapshot, StoredNode, summary
 from pentabus.shared.values import Json, load, shorten
 
 _LONGEST_TEXT = 200

@@ -48,8 +48,8 @@ def calls_made(snapshot: Snapshot) -> list[CaseCall]:
     """The calls of tools and agents that started or wait for approval, by any agent of the job."""
     return [
         CaseCall(tool=node.action, arguments=node.arguments)
-        for path, node in snapshot.nodes.items()
-        if "#" not in path.rpartition(".")[2]
+        for node in snapshot.nodes.values()
+        if node.kind == "work"
         and node.definition.node.action
         and node.definition.node.for_each is None
         and (node.state.attempts or node.state.asks_person)

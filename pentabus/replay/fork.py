@@ -13,17 +13,17 @@ from pentabus.agents.planner.turns import MEMO
 from pentabus.coordinator.storage.writes import Command, spread
 from pentabus.replay.recording import Recording
 from pentabus.shared.events import EVENT, Event
-from pentabus.shared.exchanges import EXCHANGE
+from pentabus.shared.group import Group
 from pentabus.shared.jobs import job_claims
 from pentabus.shared.keys import Keys
 from pentabus.shared.plans import references
 from pentabus.shared.records import (
+    EXCHANGE,
     JOB_RECORD,
     NODE_DEF,
     NODE_STATE,
     ROOT,
     SPEC,
-    Group,
     JobRecord,
     NodeDef,
     NodeState,

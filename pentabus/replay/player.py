@@ -20,9 +20,8 @@ from pentabus.replay.differences import Divergence, of_requests
 from pentabus.replay.recording import Recording
 from pentabus.shared import expressions
 from pentabus.shared.errors import describe
-from pentabus.shared.exchanges import Exchange
 from pentabus.shared.messages import Done, Expand, Failed, Outcome, Role, Skipped, Wait
-from pentabus.shared.records import LOOK, StoredNode
+from pentabus.shared.records import Exchange, StoredNode
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, dump, load
 
@@ -44,9 +43,9 @@ class Player(Executor):
     async def handle(self, attempt: Attempt) -> Outcome:
         assignment = attempt.assignment
         path, node = assignment.path, assignment.node
-        if path == "archive#":
+        if assignment.kind == "archive":
             return Done()
-        if path.endswith(LOOK) and path not in self._nodes:  # the recorded job had no look
+        if assignment.kind == "look" and path not in self._nodes:  # the recorded job had no look
             return Done("{}")
         if (old := self._nodes.get(path)) is None or old.definition.node.action != node.action:
             self.found.append(Divergence(path, f"the record has no such {node.action or 'group'}"))

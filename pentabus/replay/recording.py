@@ -9,8 +9,7 @@ from pentabus.agents.archive.job_archive import Archive
 from pentabus.client.async_client import AsyncClient
 from pentabus.shared.errors import InputError, UnknownJobError, suggest
 from pentabus.shared.events import Event
-from pentabus.shared.exchanges import Exchange
-from pentabus.shared.records import Snapshot, StoredNode
+from pentabus.shared.records import Exchange, Snapshot, StoredNode
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import load, shorten
 
@@ -76,5 +75,5 @@ class Recording:
         return [
             node
             for node in self.children[parent]
-            if node.definition.round == round and "#" not in node.definition.path
+            if node.definition.round == round and node.kind == "work"
         ]

@@ -21,7 +21,7 @@ from pentabus.shared.catalog import threads_of
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES, Private, WorkerInfo
 from pentabus.shared.plan import Job, Node
-from pentabus.shared.records import LEARNING, ROOT
+from pentabus.shared.records import ROOT
 from pentabus.shared.result import Result
 from pentabus.shared.settings import BudgetSettings, ModelSettings, Settings
 from pentabus.shared.settings.telemetry import TelemetrySettings
@@ -72,7 +72,7 @@ class Stage:
         ends = [
             differs
             for path, node in old.nodes.items()
-            if path != LEARNING and path not in player.unplayed
+            if node.kind != "learn" and path not in player.unplayed
             if (differs := of_endings(path, node, new.nodes.get(path)))
         ]
         # Once it is known where they part, what is then left undone says nothing new.
@@ -135,7 +135,7 @@ def _isolate(settings: Settings, recording: Recording) -> None:
     """Nothing is spent, waited for, told or learnt. A model need not be configured."""
     settings.budget, settings.telemetry = BudgetSettings(), TelemetrySettings()
     settings.memory.learn = False
-    settings.memory.top_k = sum(path.endswith("recall#1") for path in recording.snapshot.nodes)
+    settings.memory.top_k = sum(n.kind == "recall" for n in recording.snapshot.nodes.values())
     names = {exchange.model: exchange.request["model"] for exchange in recording.exchanges}
     for key in {"default", *names, *(agent.model for agent in settings.agents.values())}:
         name = names.get(key) or next(iter(names.values()), "")
@@ -150,8 +150,7 @@ def _toolbox(settings: Settings, recording: Recording, job: Job) -> Toolbox:
     """Today's tools, for their schemas. One that is not here takes any arguments."""
     toolbox, private = Toolbox(settings), recording.snapshot.private
     specs = {spec.name: spec for spec in private.tools} if private else {}
-    stored = recording.snapshot.nodes.items()
-    nodes = [node.definition.node for path, node in stored if "#" not in path]
+    nodes = [n.definition.node for n in recording.snapshot.nodes.values() if n.kind == "work"]
     used = _actions(nodes) | {check.action for check in job.checks if check.action}
     for name in sorted(used - toolbox.tools.keys()):
         toolbox.tools[name] = absent = Tool(_absent, name=name, idempotent=True)

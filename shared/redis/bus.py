@@ -3,17 +3,32 @@
 import os
 import secrets
 import socket
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import TypeAlias
 
 from pentabus.shared.catalog import ToolSpec
-from pentabus.shared.exchanges import EXCHANGE, Exchange
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
-from pentabus.shared.records import JOB_RECORD, SCHEDULE, JobRecord, Schedule, Snapshot
+from pentabus.shared.records import (
+    EXCHANGE,
+    JOB_RECORD,
+    SCHEDULE,
+    Exchange,
+    JobRecord,
+    Schedule,
+    Snapshot,
+)
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.values import JsonText
 
 GROUP = "workers"
-PRIVATE_LEADER = "run-"  # how the name of a Coordinator that serves only one process begins
+_MOST_WORDS = 2000  # Lua's unpack overflows on longer lists
+RedisCommand: TypeAlias = Sequence[bytes | str]
+
+
+def spread(command: str, key: str, words: Sequence[bytes | str]) -> Iterator[RedisCommand]:
+    """Split a command with many arguments into several."""
+    for start in range(0, len(words), _MOST_WORDS):
+        yield command, key, *words[start : start + _MOST_WORDS]
 
 
 def process_name(kind: str) -> str:

@@ -80,7 +80,7 @@ def _calls(state: PlannerState, tokens: int) -> str:
         if node.state.status == "done"
         and node.state.group is None
         and path.startswith(within)
-        and "#" not in path
+        and node.kind == "work"
     ][:_MOST_PARTS]
     return f"Calls made so far:\n{history(nodes, tokens)}" if nodes else ""
 

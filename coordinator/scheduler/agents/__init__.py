@@ -1,0 +1,29 @@
+"""Agent policy: all that the scheduler does only for goals, Planners and peers.
+
+The rest of the scheduler handles any graph, and calls nothing here but the names below.
+"""
+
+from pentabus.coordinator.scheduler.agents.mail import deliver_mail, end_stranded, send_mail
+from pentabus.coordinator.scheduler.agents.plans import (
+    accept_plan,
+    add_planned,
+    note_result,
+    remedy_for,
+)
+from pentabus.coordinator.scheduler.agents.result_reuse import reuse_result
+from pentabus.coordinator.scheduler.agents.rounds import ask_planner, close_job, go_on, reopen_round
+
+__all__ = [
+    "accept_plan",
+    "add_planned",
+    "ask_planner",
+    "close_job",
+    "deliver_mail",
+    "end_stranded",
+    "go_on",
+    "note_result",
+    "remedy_for",
+    "reopen_round",
+    "reuse_result",
+    "send_mail",
+]

@@ -1,23 +1,38 @@
 """Messages between peers: the nodes of one plan. Each mailbox is one of the job's variables."""
 
+from pentabus.coordinator.scheduler import endings
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.messages import Wait, Write
 from pentabus.shared.values import JsonText, dump, load, shorten
 
 _MOST_UNREAD = 1000
 
 
-def peer_of(node: NodeRun) -> NodeRun:
+def _peer_of(node: NodeRun) -> NodeRun:
     """Whose mail a call sends and receives: its agent's, or else its outermost node's."""
     above = list(node.lineage())[:-1]
     return next((n for n in above if n.goal), above[-1])
 
 
-def post(sender: NodeRun, to: str, text: JsonText) -> tuple[str, JsonText]:
-    """Return the variable of a peer, named by its id or its agent, with one more message in it."""
-    own = peer_of(sender)
-    peers = [n for n in own.job.nodes[own.definition.parent].family.children if not n.internal]
+def send_mail(state: State, sender: NodeRun, writes: list[Write]) -> list[Write]:
+    """Post the messages among a finished node's writes, and return the other writes."""
+    job = sender.job
+    for message in (write for write in writes if write.op == "send"):
+        box, unread = _post(sender, message.name, message.value)
+        job.variables[box] = state.out.variables[job, box] = unread
+        state.agenda.extend(state.listening.get(job, ()))
+        state.emit(
+            "message.sent", sender, text=f"to {box[5:]}", preview=shorten(message.value, 200)
+        )
+    return [write for write in writes if write.op != "send"]
+
+
+def _post(sender: NodeRun, to: str, text: JsonText) -> tuple[str, JsonText]:
+    """Return the mailbox of a peer, named by its id or its agent, with one more message in it."""
+    own = _peer_of(sender)
+    peers = [n for n in own.job.nodes[own.definition.parent].family.children if n.kind == "work"]
     peers = [n for n in peers if n is not own and n.definition.round == own.definition.round]
     found = [n for n in peers if _name(n) == to] or [n for n in peers if n.spec.action == to]
     if len(found) != 1:
@@ -32,18 +47,33 @@ def post(sender: NodeRun, to: str, text: JsonText) -> tuple[str, JsonText]:
     return box, dump([*unread, {"from": _name(own), "text": load(text)}])
 
 
-def collect(state: State, node: NodeRun) -> bool:
+def deliver_mail(state: State, node: NodeRun, wait: Wait) -> None:
     """Hand a waiting call its oldest message, if it has one."""
-    job, box = node.job, _box(peer_of(node))
+    job, box = node.job, _box(_peer_of(node))
     if not (unread := load(job.variables.get(box, "[]"))):
         state.listening.setdefault(job, {})[node] = None
-        return False
-    node.state.answer = dump(unread.pop(0))
+        return
+    node.state.answer, wait.mail = dump(unread.pop(0)), False
     job.variables[box] = state.out.variables[job, box] = dump(unread)
-    return True
+    state.touch(node)
 
 
-def stranded(state: State, job: JobRun) -> list[NodeRun]:
+def end_stranded(state: State) -> bool:
+    """Peers that all wait for each other escalate. The last one left is told so, and goes on."""
+    changed = False
+    for job in list(state.listening):
+        stranded = _stranded(state, job)
+        peers = list(dict.fromkeys(_peer_of(node).path for node in stranded))
+        if len(peers) > 1:
+            why = f"the peers {', '.join(peers)} all wait for a message from each other"
+            endings.finish(state, job, "escalate", why)
+        elif stranded:
+            endings.fail(state, stranded[0], "no peer is left that could send a message")
+        changed |= bool(stranded)
+    return changed
+
+
+def _stranded(state: State, job: JobRun) -> list[NodeRun]:
     """The calls that wait for a message, once nothing is left in the job that could send one."""
     listeners = {node: None for node in state.listening.pop(job) if node.state.needs == "message"}
     if not listeners or job.ended:

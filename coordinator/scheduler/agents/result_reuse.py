@@ -4,35 +4,42 @@ A new plan cannot name them, and will usually expand the same node again. Each e
 takes the earlier one's output, so a replan never repeats it.
 """
 
-from pentabus.coordinator.scheduler.runs import Likeness, NodeRun
+from pentabus.coordinator.scheduler import endings
+from pentabus.coordinator.scheduler.runs import NodeRun
+from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.values import dump
 
 
-def take(node: NodeRun) -> NodeRun | None:
-    """Return an earlier round's finished call that equals this node, and stands for no other."""
+def reuse_result(state: State, node: NodeRun) -> bool:
+    """End a node with the output of an equal call of an earlier round, if there is one left."""
     owner = node.owner
-    if owner is node.parent or not owner.group.round:
-        return None
+    if owner is node.parent or not owner.group.round or node.state.attempts:
+        return False
     family = owner.family
-    if family.leftovers is None:
-        family.leftovers = _collect(owner)
-    equal = family.leftovers and (likeness := _likeness(node)) and family.leftovers.get(likeness)
-    return equal.pop() if equal else None
+    if family.reusable is None:
+        family.reusable = _collect(owner)
+    if not (family.reusable and (equal := family.reusable.get(_fingerprint(node) or ()))):
+        return False
+    earlier = equal.pop()
+    node.state.kept_from = earlier.path
+    endings.succeed(state, node, earlier.output or "null")
+    node.state.reason = f'it has the output of "{earlier.path}", and did not run again'
+    return True
 
 
-def _collect(owner: NodeRun) -> dict[Likeness, list[NodeRun]]:
+def _collect(owner: NodeRun) -> dict[tuple[str, ...], list[NodeRun]]:
     taken = {node.state.kept_from for node in owner.subtree()}
-    found: dict[Likeness, list[NodeRun]] = {}
+    found: dict[tuple[str, ...], list[NodeRun]] = {}
     for top in owner.family.children:
         if top.definition.round < owner.group.round and top.state.status != "done":
             for node in top.subtree():
                 done = node.state.status == "done" and node.path not in taken
-                if done and (likeness := _likeness(node)):
-                    found.setdefault(likeness, []).append(node)
+                if done and (fingerprint := _fingerprint(node)):
+                    found.setdefault(fingerprint, []).append(node)
     return found
 
 
-def _likeness(node: NodeRun) -> Likeness | None:
+def _fingerprint(node: NodeRun) -> tuple[str, ...] | None:
     """What a call is made from. Equal texts give equal calls, unless a variable comes into it."""
     spec, uses = node.spec, node.definition.uses or ()
     if spec.action is None or spec.for_each is not None or "vars" in uses:

@@ -5,36 +5,36 @@ by its output, its checks and a verdict.
 """
 
 from collections import Counter
+from functools import partial
 
-from pentabus.coordinator.scheduler.expansions import add_internal, catalog_of
+from pentabus.coordinator.scheduler import endings
+from pentabus.coordinator.scheduler.expansions import add_runtime_node, catalog_of
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import FILE_TOOLS, allows
 from pentabus.shared.plans.graph import Reads
-from pentabus.shared.records import LEARNING, LOOK
-from pentabus.shared.settings.agents import AgentSettings
+from pentabus.shared.settings.agents import STRATEGIES, AgentSettings
 from pentabus.shared.values import Json
 
 
 def ask_planner(state: State, owner: NodeRun, **feedback: str) -> None:
-    group, goal, after = owner.group, {"goal": owner.goal}, []
-    unasked = owner.inner("recall#1") not in owner.job.nodes
-    if unasked and owner.job.spec.archive and state.settings.memory.top_k:
-        after.append(add_internal(state, owner, "recall#1", "memory", "recall", goal).path)
-    if owner.inner(LOOK) not in owner.job.nodes and _reads_files(state, owner):
+    """Add a Planner's turn. Before the first one, recall memories and look at the goal's files."""
+    job, goal, after = owner.job, {"goal": owner.goal}, []
+    recalls = job.spec.archive and state.settings.memory.top_k
+    if recalls and owner.inner("recall#1") not in job.nodes:
+        after.append(add_runtime_node(state, owner, "recall", goal).path)
+    if owner.inner("look#1") not in job.nodes and _reads_files(state, owner):
         uses = [] if owner.parent else ["inputs"]  # a sub-agent gets only what its goal says
-        look = add_internal(state, owner, LOOK, "executor", "look", goal, uses)
-        look.spec.on_failure = "continue"
-        after.append(look.path)
-    group.steps += 1
+        after.append(add_runtime_node(state, owner, "look", goal, uses=uses).path)
+    owner.group.count_turn()
     state.touch(owner)
-    path = f"plan#{group.round + 1}"
-    add_internal(state, owner, path, "planner", "plan", goal | feedback, after=after)
+    number = owner.group.round + 1
+    add_runtime_node(state, owner, "plan", goal | feedback, number=number, after=after)
 
 
 def _reads_files(state: State, owner: NodeRun) -> bool:
     """Say whether a model will choose the agent's calls, and may choose ones that read files."""
-    if _agent(state, owner).strategy not in ("plan", "react", "hybrid", "single"):
+    if (strategy := _agent(state, owner).strategy) not in STRATEGIES or strategy == "direct":
         return False
     catalog, settings = catalog_of(state, owner), state.settings
     names = [name for name in FILE_TOOLS if catalog is None or name in catalog]
@@ -43,15 +43,40 @@ def _reads_files(state: State, owner: NodeRun) -> bool:
     return any(allows(owner.job.spec.tools, name) for name in names)
 
 
-def goes_on(owner: NodeRun) -> bool:
-    """Say whether a round that has ended calls for another."""
+def go_on(state: State, owner: NodeRun) -> bool:
+    """Say whether the round that has ended calls for another. If so, start it or escalate."""
     group = owner.group
-    if group.remedy:
-        return group.remedy in ("replan", "rework")
-    return group.again and not (owner.job.record.dry_run and owner.family.names)
+    again = group.again and not (owner.job.record.dry_run and owner.family.names)
+    if not (group.remedy in ("replan", "rework") if group.remedy else again):
+        return False
+    if not (limit := _limit_reached(state, owner)):
+        cause = {"rework": "rejected", "replan": "failed", None: "surprised"}[group.remedy]
+        feedback = {"cause": cause, "feedback": group.fault} if group.fault else {}
+        group.next_round()
+        owner.family.reusable = None
+        ask_planner(state, owner, **feedback)
+    elif owner.parent:
+        endings.fail(state, owner, f'agent "{owner.path}": {limit}', escalates=True)
+    else:
+        endings.finish(state, owner.job, "escalate", limit)
+    return True
 
 
-def limit_reached(state: State, owner: NodeRun) -> str | None:
+def reopen_round(owner: NodeRun) -> list[NodeRun]:
+    """Prepare a group for a resume, and return the children that must run again."""
+    group = owner.group
+    current = [child for child in owner.family.children if child.definition.round == group.round]
+    unplanned = any(child.kind == "plan" and child.blocks for child in current)
+    cut_short = unplanned and any(child.kind == "work" for child in current)
+    group.resume(replan=cut_short)  # half a plan cannot be finished
+    if unplanned and not cut_short:
+        group.count_turn()
+    # The output, the checks and the verdict are added afresh once the plan has ended.
+    again = [c for c in current if c.blocks and c.kind not in ("output", "check", "evaluate")]
+    return [] if cut_short else again
+
+
+def _limit_reached(state: State, owner: NodeRun) -> str | None:
     """Say why there is no other round, if there is none."""
     group, agent = owner.group, _agent(state, owner)
     if group.remedy == "rework" and group.reworks >= owner.job.spec.max_reworks:
@@ -68,56 +93,44 @@ def limit_reached(state: State, owner: NodeRun) -> str | None:
     return f"{limit}: {group.fault}" if group.remedy else limit
 
 
-def start_next(state: State, owner: NodeRun) -> None:
-    """Give a Planner the next turn, with the round's fault word for word."""
-    group = owner.group
-    cause = {"rework": "rejected", "replan": "failed", None: "surprised"}[group.remedy]
-    feedback = {"cause": cause, "feedback": group.fault} if group.fault else {}
-    group.reworks += group.remedy == "rework"
-    group.replans += group.remedy == "replan"
-    group.round += 1
-    group.fault = group.remedy = group.result = group.watch = None
-    group.halted = group.closing = group.again = False
-    owner.family.leftovers = None
-    ask_planner(state, owner, **feedback)
+def close_job(state: State, job: JobRun) -> None:
+    """After a job's last round, add the nodes that judge it. Once those have passed, end it."""
+    if job.root.group.closing or job.record.dry_run:
+        _add_learning(state, job)
+        endings.finish(state, job, "succeed")
+    else:
+        _add_verdict(state, job)
+        state.agenda.append(job.root)
 
 
-def close(state: State, job: JobRun) -> None:
-    """Add the nodes that work out the job's output and judge it, if it needs any."""
+def _add_verdict(state: State, job: JobRun) -> None:
+    """Add the nodes that work out the job's output and check it, if it needs any."""
     root, spec = job.root, job.spec
-    group, number = root.group, root.group.round + 1
-    group.closing = True
+    number, after = root.group.round + 1, []
+    add = partial(add_runtime_node, state, root, number=number)
+    root.group.close()
     state.touch(root)
-    after = []
     if spec.output is not None and _output_stands(job, uses := _names_in(spec.output)):
-        value = {"value": spec.output}
-        group.result = add_internal(
-            state, root, f"output#{number}", "executor", "output", value, uses
-        ).path
-        after.append(group.result)
+        after.append(add("output", {"value": spec.output}, uses=uses).path)
+        root.group.take_output_from(after[0])
     calls: dict[str, Json] = {}
     for index, check in enumerate(spec.checks):
-        if check.action is not None:
-            path, uses = f"check#{number}.{index + 1}", _names_in(check.input)
-            node = add_internal(
-                state, root, path, "executor", check.action, check.input, uses, after
-            )
-            node.spec.on_failure = "continue"
+        if action := check.action:
+            own, uses = f"{number}.{index + 1}", _names_in(check.input)
+            node = add("check", check.input, number=own, action=action, uses=uses, after=after)
             calls[str(index)] = node.path
     if spec.checks or spec.judged or spec.output_schema is not None:
-        path, after = f"evaluate#{number}", [*after, *calls.values()]
-        given = {"calls": calls}
-        add_internal(state, root, path, "evaluator", "evaluate", given, ["output"], after)
+        add("evaluate", {"calls": calls}, uses=["output"], after=[*after, *calls.values()])
 
 
-def learn(state: State, job: JobRun) -> None:
-    """Add the node that distils an accepted goal. It runs after the end, so no result waits."""
+def _add_learning(state: State, job: JobRun) -> None:
+    """Add the node that distils memories. It runs after the job's end, so no result waits."""
     root, settings = job.root, state.settings
     planned = root.group.round or "plan#1" in job.nodes
     if planned and job.spec.archive and settings.memory.learn and not job.record.dry_run:
         model = settings.models.get(_agent(state, root).model)
         if model is None or model.distils:
-            add_internal(state, root, LEARNING, "memory", "learn", {"goal": root.goal}, ["output"])
+            add_runtime_node(state, root, "learn", {"goal": root.goal}, uses=["output"])
 
 
 def _agent(state: State, owner: NodeRun) -> AgentSettings:

@@ -39,7 +39,7 @@ def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserv
         if node.definition.role == "memory":  # the job has its result, and can do without
             raise InputError(spent)
         if not job.spenders:  # replies that were paid for are recorded first
-            endings.finish(state, job, "escalated", spent)
+            endings.finish(state, job, "escalate", spent)
         return False
     rate = state.rates.setdefault(request.model, Rate())
     if _exceeded(job, needed + job.reserved):

@@ -4,7 +4,7 @@ from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import threads_of
 from pentabus.shared.messages import Assignment
-from pentabus.shared.records import LOOK, AttemptRecord
+from pentabus.shared.records import AttemptRecord
 
 # Larger values stay in Redis, where the worker fetches them.
 _LARGEST_INLINE = 4 * 1024
@@ -14,7 +14,7 @@ _MOST_INLINE = 256 * 1024
 def queue_of(state: State, node: NodeRun) -> str:
     job, queue = node.job, node.definition.role
     tool = None
-    if queue == "executor" and (action := node.spec.action) and not node.path.endswith(LOOK):
+    if node.calls_tool and (action := node.spec.action):
         tool = job.tools.get(action) or (state.catalog or {}).get(action)
     name = tool.queue if tool else queue
     # Once the process that served its own job is gone, the fleet carries on with it.
@@ -82,10 +82,11 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         answer=own.answer,
         doubt=own.doubt,
         alone=own.losses >= 2,
+        kind=node.kind,
     )
     if agents := owner.group.agents:
         *assignment.above, assignment.agent = agents
-    if owner is node.parent and not node.internal:
+    if owner is node.parent and node.kind == "work":
         assignment.watch = owner.group.watch
     if definition.guarded and not own.doubt:
         assignment.doubt = definition.guarded.get(node.spec.action or "")

@@ -1,10 +1,9 @@
 """Nodes and the lock table: ask, get, and give back only when the work has really stopped."""
 
-from pentabus.coordinator.scheduler.resources.lock_table import shown
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.messages import Claim
-from pentabus.shared.records import Hold
+from pentabus.shared.records import Hold, lock_names
 
 
 def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
@@ -33,7 +32,7 @@ def explain(state: State, hold: Hold) -> str:
     """Say what a waiting hold waits for."""
     other = next(state.locks.blockers(hold))
     relation = "asked for first" if other.fencing is None else "held"
-    return f"lock {', '.join(shown(hold.claims))}, {relation} by {name_of(other)}"
+    return f"lock {', '.join(lock_names(hold.claims))}, {relation} by {name_of(other)}"
 
 
 def name_of(hold: Hold) -> str:
@@ -74,7 +73,7 @@ def drop(state: State, job: JobRun, id: str) -> None:
     hold = state.locks.remove(id)
     state.out.holds[id] = None
     if hold.fencing is not None:
-        state.emit("lock.released", job.nodes[hold.path], text=", ".join(shown(hold.claims)))
+        state.emit("lock.released", job.nodes[hold.path], text=", ".join(lock_names(hold.claims)))
     _grant(state, hold.claims)
 
 
@@ -84,6 +83,6 @@ def _grant(state: State, claims: list[Claim]) -> None:
         node = state.jobs[hold.job].nodes[hold.path]
         state.out.holds[hold.id] = hold
         state.out.fleet["fencing"] = str(hold.fencing)
-        names = ", ".join(shown(hold.claims))
+        names = ", ".join(lock_names(hold.claims))
         state.emit("lock.granted", node, text=names, data={"fencing": hold.fencing})
         state.agenda.append(node)

@@ -10,20 +10,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pentabus.shared.messages import Claim
-from pentabus.shared.records import Hold
-
-_WITHIN = "\x1f"  # joins a lock's name to the hold under which children take turns at it
+from pentabus.shared.records import WITHIN, Hold, lock_names
 
 
 @dataclass(slots=True)
 class _Lock:
     holders: dict[str, bool] = field(default_factory=dict)  # hold -> whether it shares
     line: list[Hold] = field(default_factory=list)
-
-
-def shown(claims: list[Claim]) -> list[str]:
-    """The names of locks as their users wrote them."""
-    return list(dict.fromkeys(claim.name.partition(_WITHIN)[0] for claim in claims))
 
 
 class LockTable:
@@ -48,14 +41,14 @@ class LockTable:
                     continue
                 if theirs.shared and not claim.shared:
                     result.append(claim)  # the hold's fellow sharers must leave first
-                claim = Claim(f"{name}{_WITHIN}{hold.id}", claim.shared)
+                claim = Claim(f"{name}{WITHIN}{hold.id}", claim.shared)
             result.append(claim)
         return result
 
     def plain_claims(self, id: str) -> list[Claim]:
         """What a hold's node asked for, before `claims_under`."""
         claims = self.holds[id].claims
-        return [Claim(shown([claim])[0], claim.shared, claim.capacity) for claim in claims]
+        return [Claim(lock_names([claim])[0], claim.shared, claim.capacity) for claim in claims]
 
     def add(self, hold: Hold) -> None:
         """Enter a new hold, or one that was stored."""
@@ -126,7 +119,7 @@ class LockTable:
         ]
 
     def held(self) -> list[str]:
-        return [name for name, lock in self._locks.items() if lock.holders and _WITHIN not in name]
+        return [name for name, lock in self._locks.items() if lock.holders and WITHIN not in name]
 
     def deadlock(self) -> list[Hold]:
         """Return holds that wait for each other for ever, from the youngest holder's waiter on."""

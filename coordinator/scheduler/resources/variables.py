@@ -1,6 +1,5 @@
 """Shared variables, of a job and of the fleet. Only the Coordinator writes them."""
 
-from pentabus.coordinator.scheduler.agents import mail
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
@@ -19,10 +18,7 @@ def write(state: State, node: NodeRun | None, writes: list[Write]) -> None:
     results: dict[tuple[Scope, str], JsonText | None] = {}
     for change in writes:
         key = (change.scope, change.name)
-        if change.op == "send" and node:
-            box, unread = mail.post(node, change.name, change.value)
-            results["job", box] = unread
-        elif change.op == "incr":
+        if change.op == "incr":
             current = results[key] if key in results else _read(state, node, *key)
             results[key] = _sum(change.name, current or "0", change.value)
         else:
@@ -35,13 +31,8 @@ def write(state: State, node: NodeRun | None, writes: list[Write]) -> None:
         else:
             table[name] = value
         state.out.variables[owner, name] = value
-        if owner and name.startswith("mail:"):
-            state.agenda.extend(state.listening.get(owner, ()))
-            sent = next(change.value for change in writes if change.op == "send")
-            state.emit("message.sent", node, text=f"to {name[5:]}", preview=shorten(sent, 200))
-        else:
-            shown = name if owner else f"fleet.{name}"
-            state.emit("variable.set", node, text=shown, preview=value and shorten(value, 200))
+        shown = name if owner else f"fleet.{name}"
+        state.emit("variable.set", node, text=shown, preview=value and shorten(value, 200))
 
 
 def compare_and_set(state: State, node: NodeRun, request: CompareAndSet) -> bool:

@@ -7,7 +7,7 @@ shares nothing with its job that a dead receiver could hold up.
 from pentabus.coordinator.scheduler import expansions
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
-from pentabus.shared.plan import JobRun as JobSpec
+from pentabus.shared.plan import Job
 from pentabus.shared.records import DELIVERY, JobRecord, summary
 from pentabus.shared.values import Json, dump, load
 
@@ -47,7 +47,7 @@ def _send(state: State, job: JobRun, fields: dict[str, Json], output: str) -> No
     inputs = f'{{"url":{dump(job.spec.webhook)},"body":{body[:-1]},"output":{output}}}}}'
 
     record = JobRecord(id, state.entry(), state.now, checked=True)
-    root = expansions.add_job(state, JobRun(record, JobSpec(archive=False), inputs, job.private))
-    expansions.add_internal(state, root, DELIVERY, "executor", "webhook", {"job": job.id})
-    root.group.result = DELIVERY
+    root = expansions.add_job(state, JobRun(record, Job(archive=False), inputs, job.private))
+    expansions.add_runtime_node(state, root, "webhook", {"job": job.id})
+    root.group.take_output_from(DELIVERY)
     state.agenda.append(root)

@@ -15,6 +15,7 @@ from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.errors import InputError, PentabusError, suggest
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
+from pentabus.shared.messages import kind_at
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
@@ -57,7 +58,7 @@ class Transcript(View):
                 self._hear(event)
             elif self._speaker and self._speaker[0] == node and event.type == "node.done":
                 self.end_line()
-            elif event.type in _MARKS and ("#" not in node or _MARKS[event.type] == "✗"):
+            elif event.type in _MARKS and (kind_at(node) == "work" or _MARKS[event.type] == "✗"):
                 self._remark(f"{_MARKS[event.type]} {event.action} {event.text or event.preview}")
             elif event.type in (*NOTABLE, "job.stalled", "node.retrying", "node.progress"):
                 self._remark(f"· {event.type.replace('.', ' ')}: {event.text}")

@@ -13,13 +13,11 @@ from pentabus.agents.text.words import words
 from pentabus.cli.commands.jobs import find_fleet
 from pentabus.cli.options import trusted
 from pentabus.client.async_client import AsyncClient
-from pentabus.coordinator.scheduler.waits import no_worker
 from pentabus.local import embedded
 from pentabus.shared.catalog import Catalog, allows
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import PentabusError, suggest
-from pentabus.shared.messages import ROLES
-from pentabus.shared.redis.bus import PRIVATE_LEADER
+from pentabus.shared.messages import PRIVATE_LEADER, ROLES, no_worker
 from pentabus.shared.settings import Settings
 from pentabus.terminal.io import one_line, reserve_stdout, write
 from pentabus.terminal.report import write_json

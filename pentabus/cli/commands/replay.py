@@ -12,7 +12,7 @@ from pentabus.cli.commands.run import Display, follow
 from pentabus.fleet import open_fleet
 from pentabus.replay.recording import Recording
 from pentabus.shared.errors import BusError, InputError, suggest
-from pentabus.shared.exchanges import Exchange
+from pentabus.shared.records import Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump
 from pentabus.terminal import report

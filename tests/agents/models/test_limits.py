@@ -12,8 +12,8 @@ from pentabus.agents.models.limits import learn_limits, recall_limits
 from pentabus.agents.models.providers.known_models import priced
 from pentabus.agents.models.question import fitting
 from pentabus.shared.errors import ModelError
-from pentabus.shared.exchanges import EXCHANGE
 from pentabus.shared.plan import Budget
+from pentabus.shared.records import EXCHANGE
 from pentabus.shared.settings import ModelSettings
 from pentabus.testing import HttpError, ScriptedModel, Stream
 from tests.agents.models.ledger import Ledger, configured, say

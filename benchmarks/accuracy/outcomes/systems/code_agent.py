@@ -17,7 +17,7 @@ _IMPORTS += ["string", "functools", "operator", "configparser"]
 
 
 def run(task: Task) -> Ending:
-    files = [built_in(task, "files", name) for name in ("read_file", "write_file", "ls")]
+    files = [built_in(task, "files.read_write", name) for name in ("read_file", "write_file", "ls")]
     model = smolagents.OpenAIModel(task.model, api_base=task.url, api_key="none", temperature=0)
     agent = smolagents.CodeAgent(
         [_Lent(tool) for tool in (*files, *task.tools())],

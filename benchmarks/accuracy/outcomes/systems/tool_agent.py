@@ -15,8 +15,8 @@ from pentabus.agents.toolbox.definition import Tool
 
 
 def run(task: Task) -> Ending:
-    tools = [built_in(task, "files", name) for name in ("read_file", "write_file", "ls")]
-    tools += [built_in(task, name, name) for name in ("edit_file", "query")]
+    tools = [built_in(task, "files.read_write", name) for name in ("read_file", "write_file", "ls")]
+    tools += [built_in(task, "files.edit", "edit_file"), built_in(task, "tables.query", "query")]
     tools += [task.noted(calculate), *task.tools()]
     agent = pydantic_ai.Agent(
         OpenAIChatModel(task.model, provider=OpenAIProvider(base_url=task.url, api_key="none")),

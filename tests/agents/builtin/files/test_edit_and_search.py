@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from pentabus.agents.builtin.files import search
 from tests.support.bench import Bench
 
 

@@ -1,0 +1,94 @@
+"""Apply what Planners and Evaluators report to the round that they belong to."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from pentabus.coordinator.scheduler import endings, expansions
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
+from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.catalog import Catalog, narrow
+from pentabus.shared.errors import InputError
+from pentabus.shared.group import Remedy
+from pentabus.shared.messages import Done, Expand, Failed
+from pentabus.shared.plans.graph import check_plan
+from pentabus.shared.values import dump
+
+
+def accept_plan(state: State, planner: NodeRun, plan: Expand) -> None:
+    """Add a Planner's whole plan to its round, and end its node."""
+    owner = planner.owner
+    group, names = owner.group, owner.family.names
+    if group.halted:
+        endings.skip(state, planner, "dropped", "dropped, because a node of its plan has failed")
+        return
+    result = plan.result or (plan.nodes[-1].id if plan.nodes else "")
+    if not plan.again and result not in names and all(node.id != result for node in plan.nodes):
+        raise InputError(f'the plan has no node "{result}" to take its output from')
+    if plan.agent in owner.agents:
+        raise InputError(f'the goal cannot go back to the agent "{plan.agent}"')
+    add_planned(state, planner, plan.nodes)
+    group.accept_plan(names[result].path if result in names else None, plan.again, plan.watch)
+    if plan.agent:
+        group.hand_over([*owner.agents, plan.agent])
+    state.touch(owner)
+    if plan.details is not None:
+        state.out.values.append((planner.job, f"x:{planner.path}", plan.details))
+    endings.succeed(state, planner, dump([n.model_dump(exclude_defaults=True) for n in plan.nodes]))
+
+
+def note_result(state: State, node: NodeRun, outcome: Done) -> None:
+    """Take a Planner's reply as the result. End the round at an output that it was watching for."""
+    if node.kind == "plan":
+        node.owner.group.take_output_from(node.path)
+        state.touch(node.owner)
+    if outcome.surprise:
+        group = node.owner.group
+        group.end_round_early(f'the output of "{node.spec.id}" meets {group.watch}')
+        endings.halt(state, node.owner)
+
+
+def remedy_for(node: NodeRun, failure: Failed) -> Remedy | None:
+    """Decide what follows a Planner's or an Evaluator's failure. Other nodes have `on_failure`."""
+    group, rejected = node.owner.group, failure.cause == "rejected"
+    if node.kind not in ("plan", "evaluate"):
+        return None
+    if failure.of_output and node.job.spec.goal:
+        group.refuse_output()
+    if node.kind == "plan":
+        return "replan" if rejected or group.halted else "fail"
+    return "rework" if rejected else "fail"
+
+
+def add_planned(state: State, planner: NodeRun, nodes: list[Node]) -> None:
+    """Add what a Planner sends to the plan that it is making. It may send a node twice."""
+    job, parent = planner.job, planner.owner
+    known = parent.family.names
+    current = {id for id, node in known.items() if node.definition.round == parent.group.round}
+    finished = {id for id, node in known.items() if node.state.status == "done"} - current
+    nodes = [node for node in nodes if node.id not in current]
+    expansions.check_room(state, parent, len(nodes))
+    catalog = expansions.catalog_of(state, parent)
+    steps = check_plan(nodes, catalog and narrow(catalog, job.spec.tools), current, finished)
+    expansions.add_plan(state, parent, steps, _guarded(job, catalog or {}) or None)
+
+
+def _guarded(job: JobRun, catalog: Catalog) -> dict[str, str]:
+    """The tools that a Planner may call only with approval, whatever it names the node."""
+    children = job.root.family.children
+    written = takewhile(lambda child: child.kind == "work", children)
+    reasons = {
+        name: f"the job's own plan asks for approval of {name}"
+        for name in _approved_tools([child.spec for child in written])
+        if name in catalog and not catalog[name].read_only
+    }
+    for name in job.record.doubtful or ():
+        reasons[name] = f"an earlier call of {name} has an unknown outcome"
+    return reasons
+
+
+def _approved_tools(plan: list[Node], within: bool = False) -> Iterator[str]:
+    for node in plan:
+        if node.plan:
+            yield from _approved_tools(node.plan, within or node.approval)
+        elif node.action and (within or node.approval):
+            yield node.action

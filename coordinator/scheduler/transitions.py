@@ -1,0 +1,78 @@
+"""The state machines of nodes and jobs. No other file assigns a status.
+
+A node:
+
+    +---------+   wait    +---------+
+    | pending | --------> | waiting |        for a time, a message, an answer, approval or locks
+    |         | <-------- |         |
+    +---------+   grant   +---------+
+      |     ^                  |
+start,|     | requeue          | fail, skip, cancel
+expand|     |                  v
+      v     |             +--------------------------------------------------+
+    +---------+  succeed, | done | failed | skipped | interrupted | cancelled |
+    | running | --------> +--------------------------------------------------+
+    +---------+  fail ...     a resume makes all but `done` pending again
+
+A pending node can end without running, as when its `when` is false. A node that has expanded stays
+`running` until its last child has ended. A call that finishes after a cancel still becomes `done`.
+
+A job is `running`, or `waiting` while any node waits for a person. It ends as `done`, `failed`,
+`cancelled` or `escalated`, and the last three can be resumed.
+
+The statuses themselves are declared in `shared/result.py`.
+"""
+
+from typing import Literal, TypeAlias
+
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
+from pentabus.shared.result import JobStatus, NodeStatus
+
+NodeEvent: TypeAlias = Literal[
+    "wait", "grant", "start", "expand", "requeue", "succeed", "fail", "skip", "interrupt", "cancel",
+    "resume",
+]  # fmt: skip
+JobEvent: TypeAlias = Literal["pause", "unpause", "succeed", "fail", "cancel", "escalate", "resume"]
+
+# For each event: the statuses in which it may happen, and the status that it leads to.
+NODE_TRANSITIONS: dict[NodeEvent, tuple[set[NodeStatus], NodeStatus]] = {
+    "wait": ({"pending", "waiting"}, "waiting"),
+    "grant": ({"pending", "waiting"}, "pending"),
+    "start": ({"pending"}, "running"),
+    "expand": ({"pending", "running"}, "running"),
+    "requeue": ({"pending", "running"}, "pending"),
+    "succeed": ({"pending", "running", "cancelled"}, "done"),
+    "fail": ({"pending", "waiting", "running"}, "failed"),
+    "skip": ({"pending", "waiting", "running"}, "skipped"),
+    "interrupt": ({"running"}, "interrupted"),
+    "cancel": ({"pending", "waiting", "running"}, "cancelled"),
+    "resume": ({"pending", "failed", "skipped", "interrupted", "cancelled"}, "pending"),
+}
+JOB_TRANSITIONS: dict[JobEvent, tuple[set[JobStatus], JobStatus]] = {
+    "pause": ({"running"}, "waiting"),
+    "unpause": ({"waiting"}, "running"),
+    "succeed": ({"running"}, "done"),
+    "fail": ({"running"}, "failed"),
+    "cancel": ({"running"}, "cancelled"),
+    "escalate": ({"running"}, "escalated"),
+    "resume": ({"failed", "cancelled", "escalated"}, "running"),
+}
+
+
+class TransitionError(RuntimeError):
+    """A bug in the scheduler: an event came in a status that does not allow it."""
+
+
+def move_node(node: NodeRun, event: NodeEvent) -> None:
+    allowed, status = NODE_TRANSITIONS[event]
+    if node.state.status not in allowed:
+        name = f"{node.job.id}/{node.path}"
+        raise TransitionError(f'node {name} is {node.state.status}, so "{event}" cannot happen')
+    node.state.status = status
+
+
+def move_job(job: JobRun, event: JobEvent) -> None:
+    allowed, status = JOB_TRANSITIONS[event]
+    if job.record.status not in allowed:
+        raise TransitionError(f'job {job.id} is {job.record.status}, so "{event}" cannot happen')
+    job.record.status = status
