@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
+from pentabus.agents.models.account import Spending
 from pentabus.agents.runtime.bus_client import BusClient
 from pentabus.agents.runtime.heartbeat import VOID, Heartbeat, Requests, RevokedError
 from pentabus.shared.catalog import Catalog, narrow
@@ -43,15 +43,6 @@ class Handler(Protocol):
     async def handle(self, attempt: "Attempt") -> Outcome: ...
 
 
-@dataclass(slots=True)
-class Spending:
-    """What one model call used. Left alone, the whole reservation is charged as an estimate."""
-
-    used: Usage
-    pause: float = 0  # seconds for which the whole fleet should leave the model alone
-    exchange: JsonText | None = None  # the request and its reply, for the record
-
-
 class Attempt:
     def __init__(self, assignment: Assignment, link: BusClient, heartbeat: Heartbeat) -> None:
         self.assignment = assignment
@@ -69,6 +60,10 @@ class Attempt:
     def idempotency_key(self) -> str:
         """The same for every attempt at this node, and for no other node of any job."""
         return f"{self.assignment.entry}/{self.assignment.path}"
+
+    @property
+    def origin(self) -> tuple[str, int]:
+        return self.assignment.path, self.assignment.number
 
     async def start(
         self, *, idempotent: bool = True, retry: int = 0, resolved: JsonText | None = None

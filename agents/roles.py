@@ -7,7 +7,8 @@ from typing import Any, Literal
 from pentabus.agents.attempt import Handler
 from pentabus.agents.builtin.remember import recall, remember
 from pentabus.agents.isolation import import_paths
-from pentabus.agents.toolbox import Tool, Toolbox, import_object
+from pentabus.agents.sources.registry import Toolbox
+from pentabus.agents.toolbox import Tool, import_object
 from pentabus.agents.worker import Worker
 from pentabus.shared.catalog import ISOLATED, ToolSpec, threads_of
 from pentabus.shared.errors import SettingsError

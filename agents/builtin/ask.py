@@ -19,4 +19,5 @@ async def ask(
     """Ask a language model, which sees only the prompt. Gives text, or JSON that fits `schema`."""
     from pentabus.agents.models.question import answer
 
-    return await answer(ctx.attempt, ctx.settings, prompt, schema, model, max_tokens)
+    agent = ctx.settings.agent(ctx.attempt.assignment.agent)
+    return await answer(ctx.attempt, ctx.settings, agent, prompt, schema, model, max_tokens)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.executor.look import look
 from pentabus.agents.isolation import Order
-from pentabus.agents.toolbox import Context, Tool, Toolbox, cache
+from pentabus.agents.sources.registry import Toolbox
+from pentabus.agents.toolbox import Context, Tool, cache
 from pentabus.agents.toolbox.calls import RunningCall, encode
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.toolbox.threads import Threads

@@ -13,7 +13,7 @@ from rq.serializers import JSONSerializer
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.isolation import KEPT_SECONDS, ORDER, Order, OwnPool, import_paths
-from pentabus.agents.toolbox import Toolbox
+from pentabus.agents.sources.registry import Toolbox
 from pentabus.shared.errors import BusError
 from pentabus.shared.messages import MESSAGE, Failed, Lost, Note, Outcome, Report
 from pentabus.shared.settings import Settings

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.isolation import OwnPool
-from pentabus.agents.toolbox import Toolbox, import_object, tool
+from pentabus.agents.sources.registry import Toolbox
+from pentabus.agents.toolbox import import_object, tool
 from pentabus.shared.catalog import ISOLATED
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import describe

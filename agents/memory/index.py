@@ -1,13 +1,7 @@
-"""One scope's memories in RAM, ranked by words, by meaning and by age.
-
-BM25 is worked out from postings at each search. A library's index holds finished scores, and so
-would have to be built again whenever a memory is added.
-"""
+"""The search index of one scope's memories, in RAM. It ranks by words, by meaning and by age."""
 
 import heapq
 import math
-from array import array
-from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -15,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pentabus.agents.memory.facts import Fact
+from pentabus.agents.text.bm25 import Bm25
 from pentabus.agents.text.words import words
 
 Vectors: TypeAlias = NDArray[np.float32]
 
-_K1, _B = 1.5, 0.75  # as in bm25s, and so in `words.rank`
 _DAY = 86_400
 
 
@@ -32,9 +26,8 @@ class Index:
         self._facts: list[Fact] = []
         self._places: dict[str, int] = {}
         self._preferences: dict[str, Fact] = {}
-        # For each word, pairs of a fact's place and the word's count in it.
-        self._postings: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
-        self._columns = np.zeros((4, 0))  # length, time, rate of fading, and 0 once superseded
+        self._words = Bm25()
+        self._columns = np.zeros((3, 0))  # time, rate of fading, and 0 once superseded
         self._vectors: Vectors = np.zeros((0, dimensions), np.float32)
 
     def put(self, fact: Fact, vector: bytes | None) -> None:
@@ -45,7 +38,7 @@ class Index:
             place = self._append(fact)
         self._facts[place] = fact
         rate = 1 / ((self._fade_days.get(fact.category) or math.inf) * _DAY)
-        self._columns[1:, place] = fact.said_at, rate, not fact.superseded_by
+        self._columns[:, place] = fact.said_at, rate, not fact.superseded_by
         self._preferences.pop(fact.id, None)
         if fact.category == "preference" and not fact.superseded_by:
             self._preferences[fact.id] = fact
@@ -57,7 +50,7 @@ class Index:
         """Words and meaning count alike, each as a share of its best match. Ties: newest first."""
         if not (count := len(self._facts)) or not limit:
             return []
-        _, times, rates, current = self._columns[:, :count]
+        times, rates, current = self._columns[:, :count]
         scores = _share_of_best(self.bm25(query) * current)
         if vector is not None:
             scores += _share_of_best((self._vectors[:count] @ vector).clip(0) * current)
@@ -74,15 +67,7 @@ class Index:
         return heapq.nlargest(limit, self._preferences.values(), key=lambda fact: fact.said_at)
 
     def bm25(self, query: str) -> NDArray[np.float64]:
-        count = len(self._facts)
-        lengths, scores = self._columns[0, :count], np.zeros(count)
-        average = lengths.mean()
-        for word in sorted(self._postings.keys() & words(query)):
-            places, counts = np.array(self._postings[word]).reshape(-1, 2).T
-            rarity = math.log(1 + (count - len(places) + 0.5) / (len(places) + 0.5))
-            damping = _K1 * (1 - _B + _B * lengths[places] / average)
-            scores[places] += rarity * counts / (counts + damping)
-        return scores
+        return self._words.scores(sorted(set(words(query))))
 
     def _append(self, fact: Fact) -> int:
         place = self._places[fact.id] = len(self._facts)
@@ -91,10 +76,7 @@ class Index:
             self._columns = np.pad(self._columns, ((0, 0), (0, more)))
             self._vectors = np.pad(self._vectors, ((0, more), (0, 0)))
         self._facts.append(fact)
-        counts = Counter(words(fact.text))
-        for word, count in counts.items():
-            self._postings[word].extend((place, count))
-        self._columns[0, place] = counts.total()
+        self._words.add(words(fact.text))
         if self._vectors.shape[1]:
             self.unembedded[fact.id] = fact.text
         return place

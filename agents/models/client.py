@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from pentabus.agents.attempt import Attempt
+from pentabus.agents.models.account import Account
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.limits import (
     allowed_cap,
@@ -77,29 +77,29 @@ class NoToolsError(ModelError):
     """The server takes no native tools, or not these."""
 
 
-async def complete(attempt: Attempt, settings: Settings, call: ModelCall) -> Answer:
+async def complete(account: Account, settings: Settings, call: ModelCall) -> Answer:
     """Return the model's answer, or its fallback's."""
     faults: dict[str, str] = {}
     key: str | None = call.model
     while key is not None and key not in faults:
         model = settings.model(key)
-        await _check(attempt, key, model)
+        await _check(account, key, model)
         try:
-            return await _persist(attempt, settings, replace(call, model=key))
+            return await _persist(account, settings, replace(call, model=key))
         except _DownError as error:
             faults[key] = str(error)
             if key := model.fallback:
-                attempt.emit("node.progress", f'{error}; turning to the model "{key}"')
+                account.emit("node.progress", f'{error}; turning to the model "{key}"')
     raise ModelError("; its fallback, ".join(faults.values()))
 
 
 async def complete_as(
-    attempt: Attempt, settings: Settings, call: ModelCall, what: str, read: Callable[[str], T]
+    account: Account, settings: Settings, call: ModelCall, what: str, read: Callable[[str], T]
 ) -> T:
     """Return what `read` makes of the answer. Its InputError goes back to the model to repair."""
     model, messages = settings.model(call.model), call.messages
     for tries in range(1, REPAIRS + 2):  # noqa: B007
-        answer = await complete(attempt, settings, replace(call, messages=messages))
+        answer = await complete(account, settings, replace(call, messages=messages))
         try:
             return read(answer.text)
         except InputError as error:
@@ -121,7 +121,7 @@ async def complete_as(
     raise ModelError(f'the model "{call.model}" gave no valid {what}{times}: {fault}')
 
 
-async def shrinking(attempt: Attempt, window: int, ask: Callable[[int], Awaitable[T]]) -> T:
+async def shrinking(account: Account, window: int, ask: Callable[[int], Awaitable[T]]) -> T:
     """Ask with a window of tokens, and with a smaller one each time that the server overflows."""
     while True:
         try:
@@ -130,10 +130,10 @@ async def shrinking(attempt: Attempt, window: int, ask: Callable[[int], Awaitabl
             if (window := min(window, error.size) * 2 // 3) < _SMALLEST_WINDOW:
                 raise
             text = f"the server's context overflowed; trying again in {window:,} tokens"
-            attempt.emit("context.compressed", text, {"window": window})
+            account.emit("context.compressed", text, {"window": window})
 
 
-async def _check(attempt: Attempt, key: str, model: ModelSettings) -> None:
+async def _check(account: Account, key: str, model: ModelSettings) -> None:
     if not model.base_url and not model.api_key:
         raise SettingsError(
             f'the model "{key}" has no server and no key. Set OPENAI_BASE_URL for a local server, '
@@ -145,16 +145,16 @@ async def _check(attempt: Attempt, key: str, model: ModelSettings) -> None:
         )
     if not re.fullmatch("[ -~]*", (model.api_key or "").strip()):
         raise SettingsError(f'the api_key of the model "{key}" holds a character that no key has')
-    await learn_limits(attempt, model)
+    await learn_limits(account, model)
     unpriced = model.price is None and listing(model).entry is None
-    if unpriced and (budget := await attempt.budget()) and budget.usd is not None:
+    if unpriced and (budget := await account.budget()) and budget.usd is not None:
         raise SettingsError(
             f'the job has a usd budget, but the model "{key}" has no price to count it by. '
             f"Set models.{key}.price: {{input: ..., output: ...}}, in USD per million tokens"
         )
 
 
-async def _persist(attempt: Attempt, settings: Settings, call: ModelCall) -> Answer:
+async def _persist(account: Account, settings: Settings, call: ModelCall) -> Answer:
     """Ask one model, and again if its reasoning left no room or it wrote an unreadable call."""
     model = settings.model(call.model)
     raised: list[int] = []
@@ -162,7 +162,7 @@ async def _persist(attempt: Attempt, settings: Settings, call: ModelCall) -> Ans
     while True:
         wanted = raised[-1] if raised else call.max_tokens
         try:
-            answer, cap = await _deliver(attempt, settings, call, wanted)
+            answer, cap = await _deliver(account, settings, call, wanted)
         except _OverflowError:
             if answer is None:
                 raise
@@ -185,11 +185,11 @@ async def _persist(attempt: Attempt, settings: Settings, call: ModelCall) -> Ans
             return answer
         raised.append(higher)
         text = f"reasoning used up {cap:,} tokens; asking again with {higher:,}"
-        attempt.emit("node.progress", text)
+        account.emit("node.progress", text)
 
 
 async def _deliver(
-    attempt: Attempt, settings: Settings, call: ModelCall, wanted: int | None
+    account: Account, settings: Settings, call: ModelCall, wanted: int | None
 ) -> tuple[Answer, int]:
     """Send a call until it is answered or its retries are spent. Return the cap that it had too."""
     model = settings.model(call.model)
@@ -201,10 +201,10 @@ async def _deliver(
     while True:
         backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(failures, 10), _LONGEST_BACKOFF_SECONDS)
         cap = allowed_cap(
-            model, dialect, prompt, wanted or await usual_cap(attempt, model, dialect)
+            model, dialect, prompt, wanted or await usual_cap(account, model, dialect)
         )
         try:
-            answer = await send(attempt, settings, call, dialect, prompt, cap, backoff)
+            answer = await send(account, settings, call, dialect, prompt, cap, backoff)
         except Fault as error:
             if (fault := error).kind == "mistake":
                 raise
@@ -239,7 +239,7 @@ async def _deliver(
             or wait > model.timeout_seconds
         ):
             raise _DownError(text)
-        attempt.emit("node.progress", f"{text}; trying again")
+        account.emit("node.progress", f"{text}; trying again")
         await asyncio.sleep(wait)
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from pydantic_core import from_json
 
-from pentabus.agents.attempt import Attempt
+from pentabus.agents.models.account import Account
 from pentabus.agents.models.client import Listener
 
 _DELTA_SECONDS = 0.05
@@ -21,8 +21,8 @@ _REPLY = re.compile(
 class Deltas(Listener):
     """Call `flush` once the model has ended."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+    def __init__(self, account: Account) -> None:
+        self._account = account
         self._text = ""
         self._sent = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -35,7 +35,7 @@ class Deltas(Listener):
 
     def restart(self) -> bool:
         if self._sent:
-            self._attempt.emit("text.delta", "", {"restart": True})
+            self._account.emit("text.delta", "", {"restart": True})
         self._text, self._sent = "", 0
         return True
 
@@ -44,7 +44,7 @@ class Deltas(Listener):
             self._timer.cancel()
             self._timer = None
         if fresh := self._words()[self._sent :]:
-            self._attempt.emit("text.delta", fresh)
+            self._account.emit("text.delta", fresh)
             self._sent += len(fresh)
 
     def _words(self) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
-from pentabus.agents.attempt import Attempt
+from pentabus.agents.models.account import Account
 from pentabus.agents.models.providers.known_models import listing, priced
 from pentabus.agents.models.providers.quirks import Dialect, dialect_of
 from pentabus.shared.records import Exchange
@@ -16,9 +16,9 @@ _HIGHEST_CAP = 65_536
 _BUDGET_SHARE = 8
 
 
-async def learn_limits(attempt: Attempt, model: ModelSettings) -> None:
+async def learn_limits(account: Account, model: ModelSettings) -> None:
     """Find out `model.context_tokens`, once. Await this before fitting a prompt to it."""
-    if model.looked_up or attempt.stand_in:  # a replay asks no server
+    if model.looked_up or account.stand_in:  # a replay asks no server
         return
     unset = "context_tokens" not in model.model_fields_set
     known = await asyncio.to_thread(listing, model)  # which also imports the prices
@@ -46,10 +46,10 @@ def modest_cap(model: ModelSettings) -> int:
     return model.output_tokens if chosen else min(model.output_tokens, _MODEST_CAP)
 
 
-async def usual_cap(attempt: Attempt, model: ModelSettings, dialect: Dialect) -> int:
+async def usual_cap(account: Account, model: ModelSettings, dialect: Dialect) -> int:
     """A call reserves its whole cap, so a generous one must not crowd it out of a small budget."""
     cap, modest = max(model.output_tokens, dialect.needed_output), modest_cap(model)
-    if cap > modest and (budget := await attempt.budget()):
+    if cap > modest and (budget := await account.budget()):
         if budget.tokens is not None:
             cap = min(cap, budget.tokens // _BUDGET_SHARE)
         if budget.usd is not None and (usd := priced(model, 0, cap).usd):

@@ -3,27 +3,28 @@
 from dataclasses import replace
 from functools import partial
 
-from pentabus.agents.attempt import Attempt
 from pentabus.agents.json_schema import check_schema, misfit
+from pentabus.agents.models.account import Account
 from pentabus.agents.models.client import Answer, ModelCall, complete, complete_as
 from pentabus.agents.models.deltas import Deltas
 from pentabus.agents.models.text import Message, json_values, prompt_file
 from pentabus.shared.errors import InputError, ModelError
 from pentabus.shared.settings import Settings
+from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, dump
 
 
 async def answer(
-    attempt: Attempt,
+    account: Account,
     settings: Settings,
+    agent: AgentSettings,
     prompt: str,
     schema: dict[str, Json] | None,
     model: str | None,
     max_tokens: int | None,
 ) -> Json:
-    agent = settings.agent(attempt.assignment.agent)
     messages: list[Message] = [{"role": "user", "content": prompt}]
-    key, deltas = model or agent.model, Deltas(attempt)
+    key, deltas = model or agent.model, Deltas(account)
     call = ModelCall(
         key, messages, agent.temperature.writing, schema, max_tokens, deltas, agent.reasoning
     )
@@ -33,8 +34,8 @@ async def answer(
             check_schema(schema)
             form = prompt_file("ask.md").format(schema=dump(schema))
             call = replace(call, messages=[{"role": "system", "content": form}, *messages])
-            return await complete_as(attempt, settings, call, "answer", partial(fitting, schema))
-        reply = await complete(attempt, settings, call)
+            return await complete_as(account, settings, call, "answer", partial(fitting, schema))
+        reply = await complete(account, settings, call)
     finally:
         deltas.flush()
     return spoken(call, reply, mark=max_tokens is None)

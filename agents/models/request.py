@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 
-from pentabus.agents.attempt import Attempt
+from pentabus.agents.models.account import Account
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.providers.known_models import priced
@@ -54,7 +54,7 @@ class Answer:
 
 
 async def send(
-    attempt: Attempt,
+    account: Account,
     settings: Settings,
     call: ModelCall,
     dialect: Dialect,
@@ -77,13 +77,12 @@ async def send(
         )
     body = _body(model, call, dialect, limit)
     reserve = Reserve(call.model, priced(model, prompt, limit), model.rpm, model.tpm)
-    assignment = attempt.assignment
-    record = Exchange(assignment.path, assignment.number, call.model, body, error="it was stopped")
+    record = Exchange(*account.origin, call.model, body, error="it was stopped")
     record.context_tokens = model.context_tokens
-    async with attempt.spend(reserve) as spending:
+    async with account.spend(reserve) as spending:
         began = time.monotonic()
         try:
-            ask = attempt.stand_in or partial(exchange, dialect, call.listener.restart)
+            ask = account.stand_in or partial(exchange, dialect, call.listener.restart)
             reply = await ask(model, body, call.listener.hear, settings.limits.output_bytes)
         except Fault as fault:
             if fault.kind == "quota":

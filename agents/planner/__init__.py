@@ -10,19 +10,19 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.client import learn_limits, shrinking
 from pentabus.agents.planner import guards, objections, routing
 from pentabus.agents.planner.state import PlannerState
-from pentabus.agents.planner.strategies import custom, plan, react
+from pentabus.agents.planner.strategies import custom
+from pentabus.agents.planner.strategies.registry import BUILT_IN
 from pentabus.agents.planner.turns import MEMO, Memo
 from pentabus.agents.toolbox import import_object
 from pentabus.shared.messages import Done, Expand, Failed, Outcome
 from pentabus.shared.settings import Settings
-from pentabus.shared.settings.agents import STRATEGIES
 from pentabus.shared.values import load
 
 
 class Planner:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        paths = {agent.strategy for agent in settings.agents.values()} - set(STRATEGIES)
+        paths = {agent.strategy for agent in settings.agents.values()} - BUILT_IN.keys()
         self._custom = {path: import_object(path, settings) for path in paths}
 
     async def handle(self, attempt: Attempt) -> Outcome:
@@ -42,35 +42,12 @@ class Planner:
         await learn_limits(state.attempt, model)
         if not state.catalog and strategy != "direct":
             return Failed("no tool is allowed, so nothing can be planned; check the tools lists")
-        if strategy == "hybrid":
-            strategy = _phase(state)
 
         async def turn(window: int) -> Outcome:
             state.memo.window = window if window < model.context_tokens else None
-            if strategy == "plan":
-                return await plan.turn(state)
-            if strategy == "direct" or (strategy == "single" and state.has_just_called):
-                return await react.reply(state)
-            return await react.turn(state)
+            return await BUILT_IN[strategy](state)
 
         outcome = await shrinking(state.attempt, state.window, turn)
         if isinstance(outcome, Done):
             return objections.to_unread(state, load(outcome.output)) or outcome
         return outcome
-
-
-def _phase(state: PlannerState) -> str:
-    """A hybrid agent turns to react once, and never back."""
-    memo, switch, group = state.memo, state.agent.switch, state.group
-    if not memo.reacting:
-        if state.request.get("cause") == "surprised":
-            reason = state.request["feedback"]
-        elif switch.failures and (failures := group.replans + group.reworks) >= switch.failures:
-            reason = f"{failures} plans in a row failed"
-        elif switch.steps and state.calls_made >= switch.steps:
-            reason = f"{state.calls_made} planned steps have run"
-        else:
-            return "plan"
-        memo.reacting = True
-        state.attempt.emit("strategy.switched", f"from plan to react: {reason}")
-    return "react"

@@ -34,14 +34,12 @@ def words(text: str) -> list[str]:
 
 def rank(query: str, texts: Sequence[str]) -> list[int]:
     """Return the indexes of all `texts`, the best by BM25 first, and ties in the given order."""
-    asked, documents = words(query), [words(text) for text in texts]
-    if not asked or not any(documents):
-        return list(range(len(texts)))
-    import bm25s  # type: ignore[import-untyped]
+    from pentabus.agents.text.bm25 import Bm25  # NumPy is slow to import
 
-    index = bm25s.BM25()
-    index.index(documents, show_progress=False)
-    scores = index.get_scores(asked)
+    index = Bm25()
+    for text in texts:
+        index.add(words(text))
+    scores = index.scores(words(query))
     return sorted(range(len(texts)), key=lambda at: -scores[at])
 
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pentabus.dashboard.listing import requests_of, row
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import Usage
-from pentabus.shared.records import LEARNING, ROOT, Exchange, Snapshot, StoredNode, summary
+from pentabus.shared.plans.display_order import display_order
+from pentabus.shared.records import ROOT, Exchange, Snapshot, StoredNode, summary
 from pentabus.shared.values import Json, load, shorten
 
 _LONGEST_TEXT = 200
@@ -23,7 +24,9 @@ def outline(snapshot: Snapshot) -> Json:
     children: defaultdict[str, list[StoredNode]] = defaultdict(list)
     for node in snapshot.nodes.values():
         children[node.definition.parent].append(node)
-    after = {path: before for group in children.values() for path, before in _order(group).items()}
+    after = {
+        path: before for group in children.values() for path, before in display_order(group).items()
+    }
     return row(summary(record)) | {
         "now": time.time(),
         "goal": snapshot.spec.goal,
@@ -77,31 +80,6 @@ def _brief(node: StoredNode, after: list[str]) -> dict[str, Json]:
     return fields | {"after": after} | {name: value for name, value in optional.items() if value}
 
 
-def _order(siblings: list[StoredNode]) -> dict[str, list[str]]:
-    """Say what each node follows, with the order that rounds imply but no dependency states.
-
-    A plan follows its Planner. A Planner's next turn, the output and the verdict follow the
-    loose ends of all that came before.
-    """
-    after: dict[str, list[str]] = {}
-    followed: set[str] = set()
-    planner: str | None = None
-    rounds = {node.definition.path: node.definition.round for node in siblings}
-    for node in siblings:
-        own = node.definition
-        before = list(own.after or ())
-        if "#" in own.path and not before:
-            last = next(reversed(after), "")
-            abreast = own.path.startswith("check#") and last.startswith("check#")
-            before = after[last] if abreast else [path for path in after if path not in followed]
-        elif planner and all(rounds.get(path) != own.round for path in before):
-            before.append(planner)
-        after[own.path] = before
-        followed.update(before)
-        planner = own.path if own.role == "planner" else planner
-    return after
-
-
 def _critical_path(
     snapshot: Snapshot,
     children: dict[str, list[StoredNode]],
@@ -113,7 +91,7 @@ def _critical_path(
     def end(path: str) -> tuple[float, int]:
         node = snapshot.nodes[path]
         state = node.state
-        if path == LEARNING or not (state.started_at or state.waited):  # it follows the end
+        if node.kind == "learn" or not (state.started_at or state.waited):  # it follows the end
             return 0, node.definition.order
         return state.ended_at or float("inf"), node.definition.order
 

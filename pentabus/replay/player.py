@@ -15,7 +15,8 @@ from pentabus.agents.executor import Executor
 from pentabus.agents.models.faults import TOO_LONG, Fault
 from pentabus.agents.models.protocol.tool_calls import Piece, ToolCalls
 from pentabus.agents.roles import build_handler
-from pentabus.agents.toolbox import Tool, Toolbox
+from pentabus.agents.sources.registry import Toolbox
+from pentabus.agents.toolbox import Tool
 from pentabus.replay.differences import Divergence, of_requests
 from pentabus.replay.recording import Recording
 from pentabus.shared import expressions

@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pentabus.agents.models.limits import recall_limits
-from pentabus.agents.toolbox import Tool, Toolbox
+from pentabus.agents.sources.registry import Toolbox
+from pentabus.agents.toolbox import Tool
 from pentabus.agents.worker import Worker
 from pentabus.client.async_client import AsyncClient
 from pentabus.client.async_job import AsyncJob

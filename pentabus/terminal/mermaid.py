@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from pentabus.replay.recording import Recording
-from pentabus.shared.records import ROOT, StoredNode
+from pentabus.shared.plans.display_order import display_order
+from pentabus.shared.records import ROOT
 from pentabus.terminal.io import one_line
 
 _FILLS = {
@@ -33,25 +34,10 @@ def _group(recording: Recording, parent: str, ids: dict[str, str], indent: str) 
             yield f"{indent}end"
         else:
             yield f'{indent}{ids[path]}["{label}"]' + f":::{status}" * (status in _FILLS)
-    for before, after, arrow in _edges(children):
-        yield f"{indent}{ids[before]} {arrow} {ids[after]}"
-
-
-def _edges(siblings: list[StoredNode]) -> Iterator[tuple[str, str, str]]:
-    """A dependency is a solid arrow. A dotted one leads into and out of the runtime's own nodes."""
-    planner: list[str] = []
-    loose: dict[str, None] = {}  # nothing follows these yet
-    for node in siblings:
-        own = node.definition
-        after = own.after or []
-        implied = [] if after else list(loose) if "#" in own.path else planner
-        yield from ((path, own.path, "-->") for path in after)
-        yield from ((path, own.path, "-.->") for path in implied)
-        for path in (*after, *implied):
-            loose.pop(path, None)
-        loose[own.path] = None
-        if own.role == "planner":
-            planner = [own.path]
+    for node, before in zip(children, display_order(children).values(), strict=True):
+        for path in before:  # an order that no dependency states is dotted
+            arrow = "-->" if path in (node.definition.after or ()) else "-.->"
+            yield f"{indent}{ids[path]} {arrow} {ids[node.definition.path]}"
 
 
 def _text(text: str) -> str:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.executor import Executor
-from pentabus.agents.toolbox import Toolbox
+from pentabus.agents.sources.registry import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import Assignment, Done, Failed
 from pentabus.shared.plan import Node

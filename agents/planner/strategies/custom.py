@@ -48,7 +48,7 @@ class TurnContext:
     async def ask(self, prompt: str, schema: dict[str, Json] | None = None) -> Json:
         """Ask the agent's model, within the job's budget, for text or a value that fits."""
         own = self._state
-        return await answer(own.attempt, own.settings, prompt, schema, own.agent.model, None)
+        return await answer(own.attempt, own.settings, own.agent, prompt, schema, None, None)
 
 
 async def turn(state: PlannerState, decide: Callable[..., Any]) -> Outcome:

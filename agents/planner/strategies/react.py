@@ -33,6 +33,11 @@ async def turn(state: PlannerState) -> Outcome:
     return await _in_json(state)
 
 
+async def single_turn(state: PlannerState) -> Outcome:
+    """Call tools once, then reply."""
+    return await (reply if state.has_just_called else turn)(state)
+
+
 async def reply(state: PlannerState) -> Done:
     """Have the model answer with no tool on offer."""
     parts = [_NO_MORE_CALLS] * bool(state.calls_made) + state.instructions(with_tools=False)

@@ -136,7 +136,7 @@ def _database(settings: Settings) -> Finding:
 
 
 async def _tools(settings: Settings, published: Catalog | None) -> AsyncIterator[Finding]:
-    from pentabus.agents.toolbox import Toolbox
+    from pentabus.agents.sources.registry import Toolbox
 
     try:
         toolbox = Toolbox(settings)

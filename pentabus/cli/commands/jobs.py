@@ -161,7 +161,7 @@ async def tools(settings: Settings, name: str | None, as_json: bool) -> None:
 
 
 def _local_tools(settings: Settings) -> Catalog:
-    from pentabus.agents.toolbox import Toolbox
+    from pentabus.agents.sources.registry import Toolbox
 
     return {spec.name: spec for spec in Toolbox(settings).specs()}
 

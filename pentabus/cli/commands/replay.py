@@ -107,7 +107,7 @@ async def one_request(
 
 async def _send(settings: Settings, old: Exchange, changes: Changes) -> Exchange:
     from pentabus.agents.models.client import ModelCall
-    from pentabus.jobless import ask
+    from pentabus.agents.models.standalone import ask
 
     request = old.request
     key = changes.model if changes.model and changes.model in settings.models else old.model

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from pentabus.agents.builtin.shell.sandbox import bubblewrap
-from pentabus.agents.toolbox import Toolbox
+from pentabus.agents.sources.registry import Toolbox
 from tests.support.processes import alive, until
 
 sandboxed = pytest.mark.skipif(

@@ -2,7 +2,6 @@
 
 from contextlib import asynccontextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 from pentabus.agents.attempt import Spending
 from pentabus.agents.models.client import ModelCall, complete
@@ -10,7 +9,7 @@ from pentabus.shared.configuration import settings_from
 
 
 class Ledger:
-    assignment = SimpleNamespace(path="n", number=1)
+    origin = "n", 1
     stand_in = None
 
     def __init__(self, budget=None):

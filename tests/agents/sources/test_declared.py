@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from pentabus import Agent
-from pentabus.agents.toolbox import Toolbox
+from pentabus.agents.sources.registry import Toolbox
 from pentabus.shared.configuration import load_settings, settings_from
 from pentabus.shared.errors import SettingsError
 

@@ -6,7 +6,7 @@ import pytest
 import redis
 
 from pentabus.agents.builtin.web import fetch
-from pentabus.agents.toolbox import Toolbox
+from pentabus.agents.sources.registry import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
 from pentabus.testing import ScriptedModel

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from pentabus import Agent
-from pentabus.agents.toolbox import Toolbox
+from pentabus.agents.sources.registry import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
 from tests.support.processes import Processes, alive, free_port, until

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from pentabus.agents.toolbox import Toolbox, import_object
+from pentabus.agents.sources.registry import Toolbox
+from pentabus.agents.toolbox import import_object
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pentabus.agents.toolbox import Toolbox
+from pentabus.agents.sources.registry import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import InputError
 from tests.support.bench import Bench

@@ -1,22 +1,23 @@
 """Ask a model outside any job: the same client, with no budget and no Redis."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
 
-from pentabus.agents.attempt import Attempt, Spending
+from pentabus.agents.models.account import Spending
 from pentabus.agents.models.client import ModelCall, complete
-from pentabus.shared.messages import Assignment, Reserve, Usage
-from pentabus.shared.plan import Node
+from pentabus.shared.messages import Reserve, Usage
 from pentabus.shared.records import EXCHANGE, Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
 
-class _Loose(Attempt):
-    def __init__(self, node: str) -> None:
-        self.assignment = Assignment("", "", "", node, Node(id="_ask", action="ask"))
-        self.stand_in = None
-        self.spending = Spending(Usage())
+@dataclass
+class _FreeAccount:
+    origin: tuple[str, int]
+    spending: Spending
+    stand_in: Callable[..., Awaitable[Any]] | None = None
 
     async def budget(self) -> None:
         return None
@@ -32,5 +33,5 @@ class _Loose(Attempt):
 async def ask(settings: Settings, call: ModelCall, node: str = "") -> Exchange:
     """Return the request that the model took, with its reply. No fallback answers for it."""
     settings.model(call.model).fallback = None
-    await complete(attempt := _Loose(node), settings, call)
-    return EXCHANGE.decode(attempt.spending.exchange or "")
+    await complete(account := _FreeAccount((node, 1), Spending(Usage())), settings, call)
+    return EXCHANGE.decode(account.spending.exchange or "")
