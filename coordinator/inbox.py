@@ -1,15 +1,14 @@
 """Read an inbox entry. Whatever it holds becomes a command or a refusal."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, describe
-from pentabus.shared.jobs import parse_job
+from pentabus.shared.jobs import claimed_id, parse_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
-from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
+from pentabus.shared.plan import VARIABLE, Budget, Job
 from pentabus.shared.plans.schedules import ScheduleSpec, draft
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.records import PRIVATE
@@ -93,7 +92,8 @@ def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Comma
         reason, was_job = shorten(describe(error), 2000), b"job" in fields or b"goal" in fields
         if b"schedule" in fields:
             return Refuse(entry, reason, was_job=False)
-        return Refuse(_claimed_id(document, fields) or entry, reason, was_job)
+        id = claimed_id(document, fields.get(b"job", b""), fields.get(b"id", b""))
+        return Refuse(id or entry, reason, was_job)
 
 
 def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
@@ -150,14 +150,3 @@ def _text(fields: dict[bytes, bytes], name: str) -> str | None:
 
 def _private(fields: dict[bytes, bytes]) -> Private | None:
     return PRIVATE.decode(fields[b"private"]) if b"private" in fields else None
-
-
-def _claimed_id(document: Json, fields: dict[bytes, bytes]) -> str | None:
-    """The id under which the sender of a bad job will look for its result."""
-    if isinstance(document, dict):
-        id = document.get("id")
-    elif opening := re.match(rb'\s*\{\s*"id"\s*:\s*"([\w.@=+-]+)"', fields.get(b"job", b"")):
-        id = opening[1].decode()
-    else:
-        id = fields.get(b"id", b"").decode(errors="replace")
-    return str(id) if type(id) in (str, int) and JOB_ID.fullmatch(str(id)) else None

@@ -21,7 +21,7 @@ from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
-from pentabus.shared.records import LEARNING, PRIVATE
+from pentabus.shared.records import LEARNING
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import STRATEGIES
@@ -118,10 +118,8 @@ class Fleet:
 
         Submitting did that already, unless the process's lease had not yet run out.
         """
-        redis = self.client.redis
         for id in list(self._unclaimed):
-            stored = await redis.call("HGET", redis.keys.job(id), "private")
-            served_by = PRIVATE.decode(stored).queue if stored else None
+            served_by = await self.client.records.served_by(id)
             if id not in self.unfinished or (self.private and served_by == self.private.queue):
                 del self._unclaimed[id]
             elif served_by and all(w.name != served_by for w in await self.client.workers()):

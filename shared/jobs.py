@@ -1,5 +1,6 @@
 """Check a whole job: everything that can be known before any of it runs."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Claim
-from pentabus.shared.plan import Job, Node
+from pentabus.shared.plan import JOB_ID, Job, Node
 from pentabus.shared.plans import references
 from pentabus.shared.plans.graph import ALWAYS, Reads, Step, check_names, check_plan
 from pentabus.shared.plumbing.codec import in_bulk
@@ -141,3 +142,13 @@ def _check_schema(schema: dict[str, Json]) -> None:
         jsonschema.Draft202012Validator.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise InputError(f"not a JSON Schema: {error.message}") from None
+
+
+def claimed_id(document: Json, text: bytes, beside: bytes = b"") -> str | None:
+    """Return the id under which the sender of a job, even of a broken one, looks for its result."""
+    if isinstance(document, dict):
+        id = document.get("id")
+    else:
+        opening = re.match(rb'\s*\{\s*"id"\s*:\s*"([\w.@=+-]+)"', text)
+        id = (opening[1] if opening else beside).decode(errors="replace")
+    return str(id) if type(id) in (str, int) and JOB_ID.fullmatch(str(id)) else None

@@ -267,6 +267,17 @@ class Snapshot:
             {name.decode(): value.decode() for name, value in variables.items()},
         )
 
+    def encode(self) -> list[bytes | str]:
+        """Return the hash's fields and values. `job` is last: it makes the job visible."""
+        words: list[bytes | str] = ["spec", SPEC.encode(self.spec), "o:inputs", self.inputs]
+        for node in filter(None, (self.root, *self.nodes.values())):
+            path = node.definition.path
+            words += f"d:{path}", NODE_DEF.encode(node.definition)
+            words += f"s:{path}", NODE_STATE.encode(node.state)
+            for kind, text in zip("iox", (node.input, node.output, node.details), strict=True):
+                words += () if text is None else (f"{kind}:{path}", text)
+        return [*words, "job", JOB_RECORD.encode(self.record)]
+
     def planned(self, owner: str = ROOT) -> dict[str, StoredNode]:
         """The nodes of the job's or an agent's plans by id; of an id used again, the latest."""
         return {

@@ -3,24 +3,23 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from getpass import getuser
-from typing import TYPE_CHECKING
 
-from pentabus.coordinator.inbox import Refuse, Submit, parse_entry
+from pentabus.client.endings import Endings
+from pentabus.client.history import History
+from pentabus.client.inbox import Inbox
+from pentabus.client.records import Records
 from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
 from pentabus.shared.messages import Private
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import in_turns
 from pentabus.shared.records import PRIVATE, Exchange, JobRecord, Snapshot
-from pentabus.shared.redis import bus
-from pentabus.shared.redis.connection import Word
+from pentabus.shared.redis.connection import Connection, Word
 from pentabus.shared.result import Result
+from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump
-
-if TYPE_CHECKING:
-    from pentabus.client.async_client import AsyncClient
 
 _PAGE = 1000
 _RECHECK_SECONDS = 2  # how often a reader that hears nothing makes sure that its job still exists
@@ -28,35 +27,45 @@ _NO_COORDINATOR = "no Coordinator is running; start the fleet: pentabus up"
 
 
 class AsyncJob:
-    def __init__(self, client: "AsyncClient", id: str, *, just_sent: bool = False) -> None:
+    def __init__(
+        self,
+        id: str,
+        settings: Settings,
+        redis: Connection,
+        inbox: Inbox,
+        records: Records,
+        endings: Endings,
+        *,
+        just_sent: bool = False,
+    ) -> None:
         self.id = id
         self._just_sent = just_sent
-        self._client = client
-        self._redis = client.redis
+        self._redis, self._inbox, self._records, self._endings = redis, inbox, records, endings
+        self._history = History(settings, records, id)
 
     async def status(self) -> Result:
         """The job as it stands: from Redis, from the inbox if it is still there, or the archive."""
-        await self._client.check()
-        snapshot = await self._snapshot()
+        await self._inbox.check()
+        snapshot = await self._records.snapshot(self.id)
         if snapshot is None:
-            waiting = await self._in_inbox()
-            snapshot = await self._snapshot()  # it may have left the inbox meanwhile
+            waiting = await self._inbox.holds(self.id)
+            snapshot = await self._records.snapshot(self.id)  # it may have left the inbox meanwhile
             if snapshot is None and waiting:
-                note = None if await self._client.leader() else _NO_COORDINATOR
+                note = None if await self._inbox.leader() else _NO_COORDINATOR
                 return Result(id=self.id, status="running", note=note)
         if snapshot is None:
-            return (await asyncio.to_thread(self._from_archive)).result()
+            return (await self.snapshot()).result()
         result = snapshot.result()
-        if not result.ended and await self._client.leader() is None:
+        if not result.ended and await self._inbox.leader() is None:
             result.note = _NO_COORDINATOR
         return result
 
     async def wait(self, timeout: float | None = None) -> Result:
         """Return the result once the job has ended, or raise TimeoutError."""
         redis = self._redis
-        await self._client.check()
+        await self._inbox.check()
         async with asyncio.timeout(timeout):
-            with self._client.endings.listen(self.id) as ended:
+            with self._endings.listen(self.id) as ended:
                 # Looking through the inbox is slow, and needless for a job that was just sent.
                 sent, self._just_sent = self._just_sent, False
                 while True:
@@ -77,7 +86,7 @@ class AsyncJob:
         redis, key = self._redis, self._redis.keys.events(self.id)
         if after and not re.fullmatch(r"[0-9]{1,19}(-[0-9]{1,19})?", after):
             raise InputError(f'"{after[:40]}" is not the id of an event')
-        await self._client.check()
+        await self._inbox.check()
         last, block = after or "0", 0.0
         while True:
             entries = (await redis.retry(redis.read, {key: last}, _PAGE, block)).get(key, [])
@@ -92,12 +101,9 @@ class AsyncJob:
                 break
             block = _RECHECK_SECONDS
         if not await redis.retry(self.record):  # it has left Redis
-            from pentabus.agents.archive.job_archive import Archive
-
-            with closing(Archive(self._client.settings)) as archive:
-                for event in await asyncio.to_thread(archive.events, self.id):
-                    if _position(event.id or "0") > _position(last):
-                        yield event
+            for event in await self._history.archived_events():
+                if _position(event.id or "0") > _position(last):
+                    yield event
 
     async def archived(self, timeout: float | None = None) -> bool:
         """Wait until the ended job is in the archive, or needs none. False if time ran out."""
@@ -115,7 +121,7 @@ class AsyncJob:
 
         Run as one plan, they keep their order: each turn's nodes follow the turn before.
         """
-        snapshot = await self._snapshot()
+        snapshot = await self._records.snapshot(self.id)
         if snapshot is None or snapshot.root is None or snapshot.root.state.group is None:
             raise UnknownJobError(f'there is no job "{self.id}" in Redis')
         last = snapshot.root.state.group.round
@@ -148,31 +154,23 @@ class AsyncJob:
         await self._command(answer=self.id, node=node, text=text, by=by or _user())
 
     async def record(self) -> JobRecord | None:
-        return await self._client.records.add(self.id)
+        return await self._records.record(self.id)
 
     async def snapshot(self) -> Snapshot:
         """All that is stored about the job, from Redis or else from the archive."""
-        return await self._snapshot() or await asyncio.to_thread(self._from_archive)
+        return await self._history.snapshot()
 
     async def exchanges(self) -> list[Exchange]:
         """The job's model requests with their replies, in the order that they ended."""
-        if await self.record():
-            return await bus.read_exchanges(self._redis, self.id)
-        from pentabus.agents.archive.job_archive import Archive
-
-        with closing(Archive(self._client.settings)) as archive:
-            return await asyncio.to_thread(archive.exchanges, self.id)
+        return await self._history.exchanges()
 
     async def _command(self, **fields: Word | None) -> None:
         try:
-            await self._client.command(**fields)
+            await self._inbox.command(**fields)
         except InputError as error:
             if isinstance(error, SettingsError) or await self.record():
                 raise
             raise UnknownJobError(str(error)) from None
-
-    async def _snapshot(self) -> Snapshot | None:
-        return await self._client.snapshots.add(self.id)
 
     async def _over(self) -> bool:
         record = await self.record()
@@ -182,29 +180,6 @@ class AsyncJob:
         """Say whether this ending is the last word, and no resume came after it."""
         record = await self.record()
         return record is None or record.ended_at == event.at
-
-    async def _in_inbox(self) -> bool:
-        redis, limits = self._redis, self._client.settings.limits
-        start, wanted = "-", self.id.encode()
-        while entries := await redis.call("XRANGE", redis.keys.inbox, start, "+", "COUNT", _PAGE):
-            for entry, fields in entries:
-                if wanted in (entry, fields.get(b"id")):
-                    return True
-                if b"id" not in fields and b"job" in fields:
-                    command = parse_entry(entry.decode(), fields, limits)
-                    if isinstance(command, Submit | Refuse) and command.job == self.id:
-                        return True
-            start = f"({entries[-1][0].decode()}"
-        return False
-
-    def _from_archive(self) -> Snapshot:
-        from pentabus.agents.archive.job_archive import Archive
-
-        with closing(Archive(self._client.settings)) as archive:
-            snapshot = archive.snapshot(self.id)
-        if snapshot is None:
-            raise UnknownJobError(f'there is no job "{self.id}", in Redis or in the archive')
-        return snapshot
 
 
 def _position(id: str) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from pentabus.agents.archive.job_archive import Archive
 from pentabus.client.async_client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.dashboard import listing
-from pentabus.dashboard.fleet import FleetReader
+from pentabus.dashboard.fleet import read_fleet
 from pentabus.dashboard.outline import UnknownNodeError, detail, outline
 from pentabus.dashboard.stream import as_sse, frame
 from pentabus.fleet import check_for_fleet
@@ -62,10 +62,9 @@ class Api:
         self.stopping = asyncio.Event()  # ends the streams of events
         self._client = client
         self._archive = Archive(client.settings)
-        fleet = FleetReader(client)
         routes: dict[str, Endpoint] = {
             "GET /status": self._status,
-            "GET /fleet": lambda _: fleet.read(),
+            "GET /fleet": lambda _: read_fleet(client),
             "GET /inbox": lambda _: listing.read_inbox(client),
             "GET /events": self._fleet_events,
             "GET /jobs": self._jobs,
@@ -88,7 +87,7 @@ class Api:
 
     async def _status(self, request: Request) -> Json:
         client = self._client
-        counts = Counter(record.status for record in await listing.held_jobs(client))
+        counts = Counter(record.status for record in await client.records.jobs())
         return {
             "namespace": client.settings.redis.namespace,
             "coordinator": await client.leader(),

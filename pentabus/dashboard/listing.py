@@ -5,7 +5,6 @@ Pages ask for these every few seconds, so only the rows that are sent become Res
 
 import asyncio
 import time
-from collections.abc import Sequence
 
 from pydantic import Field
 
@@ -13,8 +12,7 @@ from pentabus.agents.archive.job_archive import Archive
 from pentabus.client.async_client import AsyncClient
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.plumbing.validation import Strict
-from pentabus.shared.records import SPEC, JobRecord, Snapshot, summary
-from pentabus.shared.redis.bus import read_records
+from pentabus.shared.records import Snapshot
 from pentabus.shared.result import JobStatus, Result
 from pentabus.shared.values import Json, shorten
 
@@ -33,7 +31,7 @@ class Search(Strict):
 
 async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Json:
     search, status, before = query.search.strip(), query.status, query.before
-    end, held = query.offset + query.limit, await held_jobs(client, ended=True)
+    end, held = query.offset + query.limit, await client.records.jobs(ended=True)
     matching = [
         job
         for job in sorted(held, key=lambda job: (job.submitted_at, job.entry), reverse=True)
@@ -42,7 +40,7 @@ async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Jso
     found: list[Result] = []
     step = _AT_ONCE if search else min(end + 1, _AT_ONCE)
     for start in range(0, len(matching), step):
-        some = await with_goals(client, matching[start : start + step])
+        some = await client.records.with_goals(matching[start : start + step])
         found += (j for j in some if search.lower() in f"{j.id}\n{j.goal or ''}".lower())
         if len(found) > end:
             break
@@ -63,28 +61,6 @@ async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Jso
     return {"jobs": jobs, "more": len(found) > end, "note": note, "now": time.time()}
 
 
-async def held_jobs(client: AsyncClient, *, ended: bool = False) -> list[JobRecord]:
-    """The jobs that a Coordinator holds, and with `ended` also those that ended last."""
-    redis = client.redis
-    names = set(await redis.call("SMEMBERS", redis.keys.live))
-    if ended:
-        names.update(f[b"job"] for _, f in await redis.call("XRANGE", redis.keys.endings, "-", "+"))
-    ids = [name.decode() for name in names]
-    records: list[JobRecord] = []
-    for start in range(0, len(ids), _AT_ONCE):
-        records += filter(None, await read_records(redis, ids[start : start + _AT_ONCE]))
-    return records
-
-
-async def with_goals(client: AsyncClient, records: Sequence[JobRecord]) -> list[Result]:
-    jobs = list(map(summary, records))
-    keys = [client.redis.keys.job(job.id) for job in jobs]
-    specs = await client.redis.script("fields", keys, ["spec"])
-    for job, spec in zip(jobs, specs, strict=True):
-        job.goal = SPEC.decode(spec).goal if spec else None
-    return jobs
-
-
 def row(job: Result) -> Json:
     texts = {"goal": job.goal, "error": job.error, "note": job.note}
     fields = job.model_dump(include={"id", "status", "submitted_at", "ended_at", "usage"})
@@ -93,9 +69,11 @@ def row(job: Result) -> Json:
 
 async def read_inbox(client: AsyncClient) -> Json:
     """The calls and questions of the jobs that have waited longest."""
-    records = [record for record in await held_jobs(client) if record.status == "waiting"]
+    records = [record for record in await client.records.jobs() if record.status == "waiting"]
     records.sort(key=lambda record: (record.paused_at, record.id))
-    snapshots = await asyncio.gather(*(client.snapshots.add(r.id) for r in records[:_INBOX_JOBS]))
+    snapshots = await asyncio.gather(
+        *(client.records.snapshot(r.id) for r in records[:_INBOX_JOBS])
+    )
     requests = [request for each in snapshots if each for request in requests_of(each)]
     more = len(requests) > _AT_ONCE or len(records) > _INBOX_JOBS
     return {"requests": requests[:_AT_ONCE], "more": more}

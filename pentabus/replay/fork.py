@@ -5,36 +5,28 @@ and survives what any job survives. Until the resume no Coordinator knows of it,
 """
 
 import secrets
-from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from pentabus.agents.planner.turns import MEMO
-from pentabus.coordinator.storage.writes import Command, spread
+from pentabus.client.async_client import AsyncClient
 from pentabus.replay.recording import Recording
-from pentabus.shared.events import EVENT, Event
+from pentabus.shared.events import Event
 from pentabus.shared.group import Group
 from pentabus.shared.jobs import job_claims
-from pentabus.shared.keys import Keys
 from pentabus.shared.plans import references
 from pentabus.shared.records import (
-    EXCHANGE,
-    JOB_RECORD,
-    NODE_DEF,
-    NODE_STATE,
     ROOT,
-    SPEC,
     JobRecord,
     NodeDef,
     NodeState,
+    Snapshot,
     StoredNode,
 )
-from pentabus.shared.redis.connection import Connection
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
 
-_OPENING = ("_plan", "_recall", "_look")  # the ids of the nodes that open a round
-_UNCLAIMED_MS = "3600000"
+_OPENING = ("recall", "look", "plan")  # the kinds of node that open a round
 
 
 @dataclass
@@ -70,7 +62,7 @@ class Fork:
     def change(self, name: str, value: Json) -> None:
         """Set the job's input of this name or, if it has none, that argument of the first call."""
         first = self._nodes.get(self.start)
-        if name not in self._inputs and first and "#" not in self.start and first.action != "group":
+        if name not in self._inputs and first and first.kind == "work" and first.action != "group":
             text = dump(value).replace("${{", "$${{")
             node = first.definition.node
             first.definition.node = node.model_copy(
@@ -97,20 +89,39 @@ class Fork:
         given = (first.definition.node.input if first else {}) | self._inputs
         return isinstance(value := given.get(name), str) and not references.is_reference(value)
 
-    async def store(self, redis: Connection) -> str:
-        """Write the job, and return its id."""
-        seconds, micros = await redis.call("TIME")
-        now = seconds + micros / 1e6
+    async def store(self, client: AsyncClient) -> str:
+        """Store the new job as a cancelled one, and return its id."""
+        recording, old, now = self.recording, self.recording.snapshot, await client.records.now()
         id = f"{int(now * 1000)}-{secrets.randbelow(900_000) + 100_000}"  # as no inbox entry's
-        for command in list(self._commands(redis.keys, id, now)):
-            await redis.call(*command)
+        name = old.spec.conversation and id  # the conversation itself must not hear of a fork
+        spec = old.spec.model_copy(update={"id": id, "webhook": None, "conversation": name})
+        record = JobRecord(id, id, now, old.record.budget, "cancelled", ended_at=now, checked=True)
+        record.doubtful = old.record.doubtful
+        root, nodes = self._nodes[ROOT], {path: n for path, n in self._nodes.items() if path}
+        if group := root.state.group:
+            whole = spec.model_copy(update={"inputs": self._inputs})
+            group.remember_locks(job_claims(whole, self.settings.limits))
+        kept = {path: node for path, node in nodes.items() if node.state.status == "done"}
+        writes = [e for e in recording.events if e.type == "variable.set" and e.node in kept]
+        events = [
+            Event("job.submitted", now, id, text=f"a fork of {old.record.id}, from {self.start}"),
+            Event("plan.added", now, id, data=[n.definition.outline() for n in nodes.values()]),
+            *(replace(e, at=now, job=id, id=None) for e in writes),  # for a fork of this fork
+            *(Event("node.done", now, id, p, n.action, text="kept") for p, n in kept.items()),
+        ]
+        copy = Snapshot(record, spec, dump(self._inputs), None, root, nodes, self._variables())
+        days = self.settings.context.conversation_days
+        await client.records.add_conversation(id, recording.earlier, days)
+        await client.records.add_job(
+            copy, [e for e in recording.exchanges if e.node in kept], events
+        )
         return id
 
     def _rewind(self, own: NodeDef) -> None:
         """Take the group around a node back to when that node had not run."""
         parent, siblings = self._nodes[own.parent], self.recording.children[own.parent]
         group = parent.state.group or Group()
-        plans = own.node.id in _OPENING and "#" in own.path
+        plans = own.kind in _OPENING
         later: dict[str, list[str]] = {}
         for sibling in siblings:
             for path in sibling.definition.after or ():
@@ -121,13 +132,13 @@ class Fork:
         anew = set(again) - ({own.path} if own.path != self.start else set())
         for sibling in siblings:
             other = sibling.definition
-            opens = other.node.id in _OPENING and "#" in other.path
-            closes = "#" in other.path and not opens
+            opens = other.kind in _OPENING
+            closes = other.kind != "work" and not opens
             if other.round < own.round:
                 continue
             gone = other.round > own.round or closes or (plans and not opens)
             if other.role == "planner" and (gone or other.path in anew) and _hands_over(sibling):
-                group.agents = (group.agents or [])[:-1] or None
+                group.hand_over((group.agents or [])[:-1])
             if gone or other.path in anew:
                 for path in self.recording.below(other.path):
                     del self._nodes[path]
@@ -137,33 +148,33 @@ class Fork:
                 state = NodeState(doubt=sibling.state.doubt)
                 self._nodes[other.path] = StoredNode(replace(other), state)
         if plans:
-            group.result, group.again, group.watch = None, False, None
+            group.accept_plan(None, False, None)
         elif own.round < group.round or group.result not in self._nodes:
             self._reopen_round(group, own.parent, own.round)
-        group.round, group.output_refused = own.round, False
-        group.fault, group.remedy, group.halted, group.closing = None, None, False, False
+        group.rewind(own.round)
         parent.state = NodeState("cancelled", parent.state.attempts, group=group)
         parent.output = None
 
     def _reopen_round(self, group: Group, owner: str, round: int) -> None:
         """Work out what the Planner of an earlier round had asked for."""
         work = {n.definition.node.id: n.definition.path for n in self.recording.work(owner, round)}
-        group.result, group.again, group.watch = next(reversed(work.values()), None), False, None
+        result, again, watch = next(reversed(work.values()), None), False, None
         for node in self.recording.children[owner]:
             own = node.definition
             if own.role == "planner" and own.round == round + 1:
-                group.again |= "feedback" not in own.node.input
+                again |= "feedback" not in own.node.input
             elif own.role == "planner" and own.round == round and node.state.status == "done":
                 memo = MEMO.decode(node.details or "{}")
-                group.again = bool(memo.turn and memo.turn.calls)
+                again = bool(memo.turn and memo.turn.calls)
                 names = group.agents or [self.recording.snapshot.spec.agent]
                 agent = self.settings.agents.get(names[-1])
                 if agent and agent.strategy == "hybrid" and not memo.reacting:
-                    group.watch = agent.switch.when
+                    watch = agent.switch.when
                 if not work:
-                    group.result = own.path
+                    result = own.path
                 elif listed := load(node.output or "[]"):
-                    group.result = work.get(listed[-1]["id"], group.result)
+                    result = work.get(listed[-1]["id"], result)
+        group.accept_plan(result, again, watch)
 
     def _variables(self) -> dict[str, str]:
         """Each variable of the job as the last node that is kept left it."""
@@ -180,48 +191,6 @@ class Fork:
                 values[name] = final[name]
                 self.notes.append(f'the variable "{name}" has the value that the job ended with')
         return values
-
-    def _commands(self, keys: Keys, id: str, now: float) -> Iterator[Command]:
-        settings, recording, old = self.settings, self.recording, self.recording.snapshot
-        name = old.spec.conversation and id  # the conversation itself must not hear of a fork
-        spec = old.spec.model_copy(update={"id": id, "webhook": None, "conversation": name})
-        record = JobRecord(id, id, now, old.record.budget, "cancelled", ended_at=now, checked=True)
-        record.doubtful = old.record.doubtful
-        if root := self._nodes[ROOT].state.group:
-            whole = spec.model_copy(update={"inputs": self._inputs})
-            root.locks = job_claims(whole, settings.limits) or None
-        fields: list[bytes | str] = ["spec", SPEC.encode(spec), "o:inputs", dump(self._inputs)]
-        for path, node in self._nodes.items():
-            fields += f"d:{path}", NODE_DEF.encode(node.definition)
-            fields += f"s:{path}", NODE_STATE.encode(node.state)
-            for kind, text in zip("iox", (node.input, node.output, node.details), strict=True):
-                fields += () if text is None else (f"{kind}:{path}", text)
-        yield from spread("HSET", keys.job(id), [*fields, "job", JOB_RECORD.encode(record)])
-        variables = [word for pair in self._variables().items() for word in pair]
-        yield from spread("HSET", keys.job_variables(id), variables)
-        kept = {path: n for path, n in self._nodes.items() if path and n.state.status == "done"}
-        asked = [EXCHANGE.encode(one) for one in recording.exchanges if one.node in kept]
-        yield from spread("RPUSH", keys.exchanges(id), asked)
-        yield from spread("RPUSH", keys.conversation(id), recording.earlier)
-        outline = [
-            {"node": d.path, "action": d.node.action, "after": d.after or [], "parent": d.parent}
-            for d in (node.definition for path, node in self._nodes.items() if path)
-        ]
-        for event in (
-            Event("job.submitted", now, id, text=f"a fork of {old.record.id}, from {self.start}"),
-            Event("plan.added", now, id, data=outline),
-            *(  # a fork of this fork needs them
-                replace(event, at=now, job=id, id=None)
-                for event in recording.events
-                if event.type == "variable.set" and event.node in kept
-            ),
-            *(Event("node.done", now, id, p, n.action, text="kept") for p, n in kept.items()),
-        ):
-            yield "XADD", keys.events(id), "*", "type", event.type, "data", EVENT.encode(event)
-        days = settings.context.conversation_days
-        yield "EXPIRE", keys.conversation(id), str(1 + int(days * 86_400))
-        for key in keys.of_job(id):
-            yield "PEXPIRE", key, _UNCLAIMED_MS
 
 
 def _hands_over(planner: StoredNode) -> bool:

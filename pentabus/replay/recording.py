@@ -1,17 +1,16 @@
 """All that is known of one job, from Redis or else from the archive."""
 
 from collections import defaultdict
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pentabus.agents.archive.job_archive import Archive
 from pentabus.client.async_client import AsyncClient
-from pentabus.shared.errors import InputError, UnknownJobError, suggest
+from pentabus.client.history import History
+from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.events import Event
 from pentabus.shared.records import Exchange, Snapshot, StoredNode
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import load, shorten
+from pentabus.shared.values import Json, shorten
 
 
 @dataclass
@@ -19,24 +18,22 @@ class Recording:
     snapshot: Snapshot
     exchanges: list[Exchange]
     events: list[Event]  # none while the job runs
-    earlier: list[bytes] = field(default_factory=list)  # its conversation, up to this job
+    earlier: list[Json] = field(default_factory=list)  # its conversation, up to this job
 
     @classmethod
     async def read(cls, settings: Settings, client: AsyncClient | None, id: str) -> "Recording":
-        if client and (snapshot := await client.snapshots.add((job := client.job(id)).id)):
-            events = [event async for event in job.events()] if snapshot.record.ended_at else []
-            self = cls(snapshot, await job.exchanges(), events)
+        job = client.job(id) if client else None
+        history = History(settings, client.records if client else None, id)
+        snapshot, earlier = await history.snapshot(), []
+        if job is None:
+            events = await history.archived_events()
         else:
-            with closing(Archive(settings)) as archive:
-                if (snapshot := archive.snapshot(id)) is None:
-                    where = "in Redis or in the archive" if client else "in the archive"
-                    raise UnknownJobError(f'there is no job "{shorten(id, 80)}" {where}')
-                self = cls(snapshot, archive.exchanges(id), archive.events(id))
+            events = [event async for event in job.events()] if snapshot.record.ended_at else []
         if client and (name := snapshot.spec.conversation):
-            turns = await client.redis.call("LRANGE", client.redis.keys.conversation(name), 0, -1)
-            jobs = [load(turn)["job"] for turn in turns]
-            self.earlier = turns[: jobs.index(id)] if id in jobs else []
-        return self
+            turns = await client.records.conversation(name)
+            jobs = [turn["job"] for turn in turns]
+            earlier = turns[: jobs.index(id)] if id in jobs else []
+        return cls(snapshot, await history.exchanges(), events, earlier)
 
     def check_ended(self) -> None:
         record = self.snapshot.record

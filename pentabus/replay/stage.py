@@ -31,9 +31,6 @@ from pentabus.shared.values import Json, load
 _NAME = "replay"
 _SLOTS = 1_000_000  # a parked failure holds one
 _UNDONE = ("cancelled", "skipped")
-# In one step: a message leaves these keys only in the commit that adds what follows from it.
-_BUSY = """
-return redis.call('XLEN', KEYS[1]) + redis.call('XLEN', KEYS[2]) + redis.call('ZCARD', KEYS[3])"""
 
 
 class Replayed(Result):
@@ -49,15 +46,11 @@ class Stage:
 
     async def conduct(self) -> Replayed:
         """Whenever nothing moves, let the next failure happen. With none left, it is over."""
-        redis, parked = self._client.redis, self._player.parked
-        keys = redis.keys.inbox, redis.keys.reports, redis.keys.leases
+        parked = self._player.parked
         while True:
             await asyncio.sleep(0.005)
             waiting = len(parked)
-            if (
-                await redis.call("EVAL", _BUSY, len(keys), *keys) > waiting
-                or len(parked) != waiting
-            ):
+            if await self._client.records.in_flight() > waiting or len(parked) != waiting:
                 continue
             if not parked:
                 break
@@ -107,9 +100,8 @@ async def staged(settings: Settings, recording: Recording) -> AsyncIterator[Stag
         url = stack.enter_context(embedded.serve(scratch, quiet=True)).url
         settings.redis = scratch.redis.model_copy(update={"url": url})
         client = await stack.enter_async_context(AsyncClient(settings=settings))
-        if recording.earlier:
-            key = client.redis.keys.conversation(job.conversation or "")
-            await client.redis.call("RPUSH", key, *recording.earlier)
+        await client.records.add_conversation(job.conversation or "", recording.earlier, days=1)
+
         private = Private(_NAME, toolbox.specs(), everything=True)
         info = WorkerInfo(_NAME, list(ROLES), {_NAME: _SLOTS, threads_of(_NAME): _SLOTS}, True)
         await stack.enter_async_context(coordinating(settings))

@@ -9,10 +9,8 @@ from typing import TypeAlias
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
 from pentabus.shared.records import (
-    EXCHANGE,
     JOB_RECORD,
     SCHEDULE,
-    Exchange,
     JobRecord,
     Schedule,
     Snapshot,
@@ -81,8 +79,3 @@ async def read_variables(redis: Connection, job: str | None = None) -> dict[str,
 async def read_schedules(redis: Connection) -> list[Schedule]:
     texts = await redis.call("HVALS", redis.keys.schedules)
     return sorted(map(SCHEDULE.decode, texts), key=lambda schedule: schedule.name)
-
-
-async def read_exchanges(redis: Connection, job: str) -> list[Exchange]:
-    texts = await redis.call("LRANGE", redis.keys.exchanges(job), 0, -1)
-    return [EXCHANGE.decode(text) for text in texts]

@@ -19,7 +19,7 @@ from pentabus.shared.messages import kind_at
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import load, shorten
+from pentabus.shared.values import shorten
 from pentabus.terminal.io import one_line, paragraphs, say, warn
 from pentabus.terminal.log import NOTABLE
 from pentabus.terminal.prompts import Prompts
@@ -162,9 +162,8 @@ class _Chat:
         await self._fleet.finish(job)
 
     async def _history(self, count: int) -> None:
-        redis = self._fleet.client.redis
-        key = redis.keys.conversation(self._fields["conversation"])
-        for turn in map(load, await redis.call("LRANGE", key, -count, -1)):
+        name = self._fields["conversation"]
+        for turn in await self._fleet.client.records.conversation(name, count):
             reply = pretty(turn["output"]) if turn["status"] == "done" else f"({turn['status']})"
             say(f"> {turn['goal']}\n{reply}")
 

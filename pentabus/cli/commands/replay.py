@@ -182,7 +182,7 @@ async def fork(settings: Settings, id: str, start: str, pairs: list[str], displa
     for name, text in map(halves, pairs):
         copy.change(name, text if copy.holds_text(name) else value_of(text, settings.limits))
     async with open_fleet(settings) as fleet:
-        job = fleet.client.job(await copy.store(fleet.client.redis))
+        job = fleet.client.job(await copy.store(fleet.client))
         for note in copy.notes:
             warn(note)
         await job.resume(private=fleet.private)

@@ -74,7 +74,7 @@ class Bench:
         for name, value in inputs.items():
             fork.change(name, value)
         self.notes = fork.notes
-        job = self.client.job(await fork.store(self.client.redis))
+        job = self.client.job(await fork.store(self.client))
         await job.resume()
         return job
 

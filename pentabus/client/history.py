@@ -1,0 +1,46 @@
+"""Read a job's history from Redis or, once it has left Redis, from the SQL archive."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING, TypeVar
+
+from pentabus.client.records import Records
+from pentabus.shared.errors import UnknownJobError
+from pentabus.shared.events import Event
+from pentabus.shared.records import Exchange, Snapshot
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import shorten
+
+if TYPE_CHECKING:
+    from pentabus.agents.archive.job_archive import Archive
+
+T = TypeVar("T")
+
+
+class History:
+    """With no `records`, it reads only the archive."""
+
+    def __init__(self, settings: Settings, records: Records | None, id: str) -> None:
+        self._settings, self._records, self._id = settings, records, id
+
+    async def snapshot(self) -> Snapshot:
+        held = await self._records.snapshot(self._id) if self._records else None
+        if snapshot := held or await self._from_archive(lambda a: a.snapshot(self._id)):
+            return snapshot
+        where = ", in Redis or" if self._records else ""
+        raise UnknownJobError(f'there is no job "{shorten(self._id, 80)}"{where} in the archive')
+
+    async def exchanges(self) -> list[Exchange]:
+        if self._records and await self._records.record(self._id):
+            return await self._records.exchanges(self._id)
+        return await self._from_archive(lambda archive: archive.exchanges(self._id))
+
+    async def archived_events(self) -> list[Event]:
+        return await self._from_archive(lambda archive: archive.events(self._id))
+
+    async def _from_archive(self, read: Callable[["Archive"], T]) -> T:
+        from pentabus.agents.archive.job_archive import Archive  # SQLAlchemy is slow to import
+
+        with closing(Archive(self._settings)) as archive:
+            return await asyncio.to_thread(read, archive)

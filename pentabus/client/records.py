@@ -1,0 +1,138 @@
+"""Typed access to what Redis holds, for front ends. None of them sends a Redis command itself."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from pentabus.shared.events import EVENT, EVENTS, Event
+from pentabus.shared.plumbing.batcher import Batcher
+from pentabus.shared.records import (
+    EXCHANGE,
+    HOLD,
+    PRIVATE,
+    SPEC,
+    Exchange,
+    Hold,
+    JobRecord,
+    Snapshot,
+    summary,
+)
+from pentabus.shared.redis import bus
+from pentabus.shared.redis.connection import Connection
+from pentabus.shared.result import Result
+from pentabus.shared.values import Json, dump, load
+
+_AT_ONCE = 256
+_FEED_PAGE = 20
+_UNCLAIMED_SECONDS = 3600
+# Atomic, since a message leaves these keys only in the commit that adds what follows from it.
+_IN_FLIGHT = """
+return redis.call('XLEN', KEYS[1]) + redis.call('XLEN', KEYS[2]) + redis.call('ZCARD', KEYS[3])"""
+
+
+class Records:
+    def __init__(self, redis: Connection) -> None:
+        self._redis, self._keys = redis, redis.keys
+        self._records = Batcher(partial(bus.read_records, redis))
+        self._snapshots = Batcher(partial(bus.read_snapshots, redis))
+        self._status: Event | None = None
+        self._searched = "-"  # how far the feed has been searched for a status
+
+    def close(self) -> None:
+        self._records.close()
+        self._snapshots.close()
+
+    async def record(self, id: str) -> JobRecord | None:
+        return await self._records.add(id)
+
+    async def snapshot(self, id: str) -> Snapshot | None:
+        return await self._snapshots.add(id)
+
+    async def exchanges(self, id: str) -> list[Exchange]:
+        texts = await self._redis.call("LRANGE", self._keys.exchanges(id), 0, -1)
+        return [EXCHANGE.decode(text) for text in texts]
+
+    async def served_by(self, id: str) -> str | None:
+        """Return the private queue of the process that serves a job, if one does."""
+        stored = await self._redis.call("HGET", self._keys.job(id), "private")
+        return PRIVATE.decode(stored).queue if stored else None
+
+    async def jobs(self, *, ended: bool = False) -> list[JobRecord]:
+        """Return the jobs that a Coordinator holds, and with `ended` also those that ended last."""
+        redis, keys = self._redis, self._keys
+        names = set(await redis.call("SMEMBERS", keys.live))
+        if ended:
+            names.update(f[b"job"] for _, f in await redis.call("XRANGE", keys.endings, "-", "+"))
+        ids = [name.decode() for name in names]
+        records: list[JobRecord] = []
+        for start in range(0, len(ids), _AT_ONCE):
+            records += filter(None, await bus.read_records(redis, ids[start : start + _AT_ONCE]))
+        return records
+
+    async def with_goals(self, records: Sequence[JobRecord]) -> list[Result]:
+        jobs = list(map(summary, records))
+        specs = await self._redis.script("fields", [self._keys.job(j.id) for j in jobs], ["spec"])
+        for job, spec in zip(jobs, specs, strict=True):
+            job.goal = SPEC.decode(spec).goal if spec else None
+        return jobs
+
+    async def conversation(self, name: str, last: int = 0) -> list[Json]:
+        """Return a conversation's last turns, or all of them."""
+        texts = await self._redis.call("LRANGE", self._keys.conversation(name), -last, -1)
+        return [load(text) for text in texts]
+
+    async def holds(self) -> list[Hold]:
+        return [HOLD.decode(text) for text in await self._redis.call("HVALS", self._keys.locks)]
+
+    async def running(self) -> Counter[str]:
+        """Count the running attempts by worker."""
+        leases = await self._redis.call("ZRANGE", self._keys.leases, 0, -1)
+        return Counter(lease.decode().partition(" ")[2] for lease in leases)
+
+    async def in_flight(self) -> int:
+        """Count the unread inbox entries and reports, and the attempts that hold a lease."""
+        keys = self._keys
+        return int(
+            await self._redis.call("EVAL", _IN_FLIGHT, 3, keys.inbox, keys.reports, keys.leases)
+        )
+
+    async def fleet_status(self) -> Event | None:
+        """Find the latest `fleet.status` event. Only the Coordinator knows its queues' lengths."""
+        end, newest, words = "+", None, (self._searched, "COUNT", _FEED_PAGE)
+        while entries := await self._redis.call("XREVRANGE", self._keys.feed, end, *words):
+            newest, end = newest or entries[0][0], f"({entries[-1][0].decode()}"
+            texts = (f[b"events"] for _, f in entries if b'"fleet.status"' in f[b"events"])
+            found = (e for text in texts for e in EVENTS.decode(text) if e.type == "fleet.status")
+            if latest := next(found, None):
+                self._status = latest
+                break
+        if newest:
+            self._searched = f"({newest.decode()}"
+        return self._status
+
+    async def now(self) -> float:
+        seconds, micros = await self._redis.call("TIME")
+        return float(seconds + micros / 1e6)
+
+    async def add_conversation(self, name: str, turns: list[Json], days: float) -> None:
+        key = self._keys.conversation(name)
+        for command in bus.spread("RPUSH", key, [dump(turn) for turn in turns]):
+            await self._redis.call(*command)
+        await self._redis.call("EXPIRE", key, 1 + int(days * 86_400))
+
+    async def add_job(self, job: Snapshot, exchanges: list[Exchange], events: list[Event]) -> None:
+        """Store an ended job that no Coordinator has seen. It expires unless it is resumed."""
+        keys, id = self._keys, job.record.id
+        for command in (
+            *bus.spread("HSET", keys.job(id), job.encode()),
+            *bus.spread(
+                "HSET", keys.job_variables(id), [w for v in job.variables.items() for w in v]
+            ),
+            *bus.spread("RPUSH", keys.exchanges(id), [*map(EXCHANGE.encode, exchanges)]),
+            *(
+                ("XADD", keys.events(id), "*", "type", e.type, "data", EVENT.encode(e))
+                for e in events
+            ),
+            *(("EXPIRE", key, str(_UNCLAIMED_SECONDS)) for key in keys.of_job(id)),
+        ):
+            await self._redis.call(*command)
