@@ -1,15 +1,9 @@
-"""What the commands share: their common options, and how each is started."""
+"""The arguments and options that several commands share."""
 
-import os
-from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import Annotated
 
 from typer import Argument, Option
-from typer.core import TyperCommand
-
-if TYPE_CHECKING:
-    from pentabus.shared.settings import Settings
 
 Config = Annotated[
     Path | None,
@@ -33,32 +27,8 @@ Trust = Annotated[
     bool | None,
     Option("--trust/--no-trust", help="Run, or leave out, the code that the settings name."),
 ]
-
-
-class TakesGoal(TyperCommand):
-    """A command for which words left over most likely mean a goal without its quotes."""
-
-    allow_extra_args = True
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if extra := super().parse_args(ctx, args):
-            ctx.fail(f"unexpected argument {extra[0]!r}; put quotes around a goal or other text")
-        return extra
-
-
-def trusted(settings: "Settings", answer: bool | None) -> "Settings":
-    from pentabus.trust import settle
-
-    os.environ["PENTABUS_TRUST"] = "yes" if settle(settings, answer) else "no"  # for our children
-    return settings
-
-
-def start(
-    command: Callable[["Settings"], Coroutine[Any, Any, int | None] | int],
-    config: Path | None,
-    target: str = "",
-) -> NoReturn:
-    from pentabus.cli.arguments import settings_for
-    from pentabus.terminal.io import execute
-
-    execute(lambda: command(settings_for(target, config)))
+AgentName = Annotated[str | None, Option(metavar="NAME", help="The agent that takes the goal.")]
+Conversation = Annotated[
+    str | None, Option(metavar="NAME", help="Jobs of one conversation share a history.")
+]
+User = Annotated[str | None, Option(metavar="NAME", help="Whose long-term memories to use.")]

@@ -155,7 +155,7 @@ class Player(Executor):
         self, path: str, left: list[Exchange], model: ModelSettings, body: Json, hear: Any, _: int
     ) -> Any:
         """Stand in for the model. Of its errors, only those that changed the next request count."""
-        from pentabus.agents.models.protocol.transport import Reply
+        from pentabus.agents.models.protocol.reply import Completion
 
         while True:
             if not left:
@@ -176,7 +176,7 @@ class Player(Executor):
         if text := message["content"]:
             await hear(text)
         reasoning = message.get("reasoning_content", "")
-        return Reply(text, old.finish or "stop", (0, 0), text, calls.calls, reasoning)
+        return Completion(text, old.finish or "stop", (0, 0), text, calls.calls, reasoning)
 
 
 def _recorded(old: StoredNode, cause: Any = "error") -> Outcome:

@@ -1,8 +1,6 @@
 """The process's edges: text that is safe to show, pipes that may close, signals, and exit."""
 
 import asyncio
-import gc
-import logging
 import os
 import re
 import signal
@@ -11,9 +9,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn, TextIO
-
-from pentabus.shared.errors import InputError, PentabusError
+from typing import Any, BinaryIO, TextIO
 
 # Control characters, line separators, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -125,38 +121,3 @@ async def until_interrupted(
     await asyncio.wait([task])
     if not task.cancelled():
         task.result()
-
-
-class _Warnings(logging.Handler):
-    """Says a thing once, though each connection of the process reports the same trouble."""
-
-    _last = ("", 0.0)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        text = self.format(record)
-        if text != self._last[0] or record.created > self._last[1] + 5:
-            self._last = text, record.created
-            warn(text)
-
-
-def execute(command: Callable[[], Coroutine[Any, Any, int | None] | int]) -> NoReturn:
-    """Run a command and exit with its code. Our own errors are one message, not a traceback."""
-    import uvloop
-
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-    log = logging.getLogger("pentabus")
-    log.addHandler(_Warnings())
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    gc.set_threshold(50_000, 20, 100)  # imports and messages allocate much, and few cycles
-    try:
-        work = command()
-        code = work if isinstance(work, int) else uvloop.run(work)
-    except PentabusError as error:
-        warn(str(error))
-        code = 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        code = 130
-    gc.freeze()  # a last collection would only delay the exit
-    sys.exit(code)

@@ -20,7 +20,7 @@ from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.values import shorten
 from pentabus.terminal.io import one_line
 from pentabus.terminal.log import NOTABLE, duration, fleet_status, line, size
-from pentabus.terminal.views import View
+from pentabus.terminal.view import View
 
 _FRAME_SECONDS = 0.125
 _PRINTED = frozenset({*NOTABLE, "fleet.notice"})

@@ -8,7 +8,7 @@ from typing import TextIO
 from pentabus.shared.events import Event
 from pentabus.shared.values import Json, shorten
 from pentabus.terminal.io import one_line, write
-from pentabus.terminal.views import View
+from pentabus.terminal.view import View
 
 # What changes a job's course, and shows on no node's row.
 NOTABLE = ("route.chosen", "strategy.switched", "context.compressed", "message.sent")

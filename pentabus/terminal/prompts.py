@@ -14,7 +14,7 @@ from pentabus.shared.events import Event
 from pentabus.shared.result import Waiting
 from pentabus.terminal.io import one_line, paragraphs, warn, write
 from pentabus.terminal.report import answering_command, pretty
-from pentabus.terminal.views import View
+from pentabus.terminal.view import View
 
 _SETTLED = ("node.approved", "node.rejected", "node.answered", "node.failed", "node.cancelled")
 

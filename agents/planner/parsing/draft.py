@@ -68,7 +68,7 @@ class Draft(ReplyDeltas):
             self.added[node.id] = node
             ready.append(node)
         if ready:
-            await self._attempt.add_nodes(ready)
+            await self._state.attempt.add_nodes(ready)
 
     def restart(self) -> bool:
         self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)

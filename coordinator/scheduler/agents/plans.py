@@ -10,6 +10,7 @@ from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.errors import InputError
 from pentabus.shared.group import Remedy
 from pentabus.shared.messages import Done, Expand, Failed
+from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.values import dump
 

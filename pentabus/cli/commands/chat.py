@@ -4,27 +4,29 @@ The main thread reads lines and takes Ctrl-C. The fleet has a loop on another th
 """
 
 import asyncio
-import os
 import secrets
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing, contextmanager, suppress
 
+from pentabus.cli.arguments import options_of
+from pentabus.cli.options import (
+    AgentName,
+    Conversation,
+    User,
+)
+from pentabus.cli.runner import Commands, Trusted
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.errors import InputError, PentabusError, suggest
-from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
-from pentabus.shared.messages import kind_at
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import shorten
-from pentabus.terminal.io import one_line, paragraphs, say, warn
-from pentabus.terminal.log import NOTABLE
+from pentabus.terminal.io import say, warn
 from pentabus.terminal.prompts import Prompts
 from pentabus.terminal.report import pretty, show_ending
-from pentabus.terminal.views import View
+from pentabus.terminal.transcript import Transcript
 
 _HELP = """\
 /history  show this conversation
@@ -34,66 +36,8 @@ _HELP = """\
 Ctrl-C stops a turn. End a line with \\ to go on in the next."""
 _RECALLED_TURNS = 3
 _REMEMBERED_LINES = 1000
-_MARKS = {"node.started": "→", "node.done": "←", "node.failed": "✗", "node.interrupted": "✗"}
 
-
-class Transcript(View):
-    """Prints a model's words as they come, and a line for each call and each result."""
-
-    def __init__(self) -> None:
-        self.spoken = ""  # the latest reply, as far as it was shown
-        self._speaker: tuple[str | None, int | None] | None = None  # a node, and its attempt
-        self._unheard: set[str | None] = set()  # those that began while another was speaking
-        self._held: list[Event] | None = None
-        self._dim = (
-            "\x1b[2m{}\x1b[0m" if sys.stdout.isatty() and not os.getenv("NO_COLOR") else "{}"
-        )
-
-    def show(self, events: Iterable[Event]) -> None:
-        for event in events:
-            node = event.node or ""
-            if self._held is not None:
-                self._held.append(event)
-            elif event.type == "text.delta":
-                self._hear(event)
-            elif self._speaker and self._speaker[0] == node and event.type == "node.done":
-                self.end_line()
-            elif event.type in _MARKS and (kind_at(node) == "work" or _MARKS[event.type] == "✗"):
-                self._remark(f"{_MARKS[event.type]} {event.action} {event.text or event.preview}")
-            elif event.type in (*NOTABLE, "job.stalled", "node.retrying", "node.progress"):
-                self._remark(f"· {event.type.replace('.', ' ')}: {event.text}")
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self.end_line()
-        self._held = held = list[Event]()
-        try:
-            yield
-        finally:
-            self._held = None
-            self.show(held)
-
-    def end_line(self) -> None:
-        if self._speaker and not self.spoken.endswith("\n"):
-            say("")
-        self._speaker = None
-
-    def _hear(self, event: Event) -> None:
-        """One voice at a time. Of an agent at work for another, the result is enough."""
-        speaker = event.node, event.attempt
-        if self._speaker and self._speaker[0] != event.node:
-            self._unheard.add(event.node)
-        if event.node in self._unheard or "." in (event.node or ""):
-            return
-        if event.data or speaker != self._speaker:  # its data marks a reply that starts again
-            self.end_line()
-            self._speaker, self.spoken = speaker, ""
-        self.spoken += event.text or ""
-        print(paragraphs(event.text or ""), end="", flush=True)
-
-    def _remark(self, text: str) -> None:
-        self.end_line()
-        print(self._dim.format(one_line(shorten(f"  {text}", 200))), flush=True)
+commands = Commands()
 
 
 class _Chat:
@@ -168,7 +112,11 @@ class _Chat:
             say(f"> {turn['goal']}\n{reply}")
 
 
-def chat(settings: Settings, fields: dict[str, str]) -> int:
+@commands.add()
+def chat(
+    settings: Trusted, agent: AgentName = None, conversation: Conversation = None, user: User = None
+) -> int:
+    fields = options_of(agent=agent, conversation=conversation, user=user)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
     stack = AsyncExitStack()

@@ -1,77 +1,71 @@
 """The `memory` commands. They work on the store itself, so no fleet needs to run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
-from pentabus.cli.options import AsJson, Config, Trust, start, trusted
-
-if TYPE_CHECKING:
-    from pentabus.agents.memory.facts import Fact, Store
-    from pentabus.shared.settings import Settings
-
-commands = typer.Typer()
-_memory = typer.Typer(no_args_is_help=True)
-commands.add_typer(_memory, name="memory", help="List, search, add, forget and export memories.")
+from pentabus.agents.memory.facts import Fact, Scope, Store, new_fact
+from pentabus.agents.memory.library import open_store
+from pentabus.agents.memory.store import SqlStore
+from pentabus.cli.options import AsJson, Trust
+from pentabus.cli.runner import Commands, trusted
+from pentabus.shared.errors import InputError
+from pentabus.shared.plan import Job
+from pentabus.shared.plumbing.validation import validate
+from pentabus.shared.settings import Settings
+from pentabus.shared.settings.memory import Category
+from pentabus.terminal.io import one_line, say
+from pentabus.terminal.report import write_json
 
 User = Annotated[str, Option(metavar="NAME", help="The `user` of the jobs that it is for.")]
 Agent = Annotated[str, Option(metavar="NAME", help="The agent that it is for.")]
 AnyUser = Annotated[str | None, Option(metavar="NAME", help="Only this user's.")]
 AnyAgent = Annotated[str | None, Option(metavar="NAME", help="Only this agent's.")]
 Limit = Annotated[int, Option("--limit", "-n", min=1, metavar="N", help="Show at most this many.")]
-# Spelt out here, since importing the settings would slow down `pentabus --help`.
-Category = Literal["preference", "conclusion", "relation", "news", "data"]
+
+commands, memory = Commands(), Commands(no_args_is_help=True)
+commands.add_typer(memory, name="memory")
 
 
-@_memory.command("list")
+@memory.add("list")
 def list_(
+    settings: Settings,
     user: AnyUser = None,
     agent: AnyAgent = None,
     category: Annotated[Category | None, Option(help="Only those of this kind.")] = None,
     everything: Annotated[bool, Option("--all", help="Include superseded ones.")] = False,
     as_json: AsJson = False,
     trust: Trust = None,
-    config: Config = None,
 ) -> None:
     """List memories, the newest first."""
-
-    def run(store: "Store", _: "Settings") -> None:
+    with _open(settings, trust) as store:
         facts = [fact for fact in store.facts(user, agent) if category in (None, fact.category)]
         _show([fact for fact in facts if everything or not fact.superseded_by], as_json)
 
-    _start(run, trust, config)
 
-
-@_memory.command()
+@memory.add()
 def search(
+    settings: Settings,
     query: Annotated[str, Argument(metavar='"WORDS"')],
     user: User = "default",
     agent: Agent = "default",
     limit: Limit = 10,
     as_json: AsJson = False,
     trust: Trust = None,
-    config: Config = None,
 ) -> None:
     """Show the memories that fit best, as the tool `recall` would."""
-
-    def run(store: "Store", _: "Settings") -> None:
-        from pentabus.agents.memory.facts import Scope
-        from pentabus.agents.memory.store import SqlStore
-
+    with _open(settings, trust) as store:
         if isinstance(store, SqlStore):
             store.catch_up(Scope(user, agent))
         _show(store.search(Scope(user, agent), query, limit), as_json)
 
-    _start(run, trust, config)
 
-
-@_memory.command()
+@memory.add()
 def add(
+    settings: Settings,
     text: Annotated[str, Argument(metavar='"SENTENCE"')],
     category: Annotated[Category | None, Option(help="[default: by its wording]")] = None,
     topic: Annotated[
@@ -84,16 +78,9 @@ def add(
     agent: Agent = "default",
     as_json: AsJson = False,
     trust: Trust = None,
-    config: Config = None,
 ) -> None:
     """Add a memory."""
-
-    def run(store: "Store", settings: "Settings") -> None:
-        from pentabus.agents.memory.facts import Scope, new_fact
-        from pentabus.shared.errors import InputError
-        from pentabus.shared.plan import Job
-        from pentabus.shared.plumbing.validation import validate
-
+    with _open(settings, trust) as store:
         settings.agent(agent)  # no job could recall it under a misspelt agent or an invalid user
         validate(Job, {"user": user})
         if date and not 1970 <= date.year <= datetime.now(UTC).year + 1:
@@ -103,24 +90,18 @@ def add(
         store.add([fact])
         _show([kept for kept in store.facts(user, agent) if kept.id == fact.id], as_json)
 
-    _start(run, trust, config)
 
-
-@_memory.command()
+@memory.add()
 def forget(
+    settings: Settings,
     ids: Annotated[list[str] | None, Argument(metavar="[ID]...")] = None,
     everything: Annotated[bool, Option("--all", help="All of --user, or of --agent.")] = False,
     user: AnyUser = None,
     agent: AnyAgent = None,
     trust: Trust = None,
-    config: Config = None,
 ) -> None:
     """Delete memories for good."""
-
-    def run(store: "Store", _: "Settings") -> None:
-        from pentabus.shared.errors import InputError
-        from pentabus.terminal.io import say
-
+    with _open(settings, trust) as store:
         if bool(ids) == everything or (everything and not (user or agent)):
             raise InputError("name the ids to forget, or say --all with --user or --agent")
         facts = {fact.id: fact for fact in store.facts(user, agent)}
@@ -130,37 +111,22 @@ def forget(
         store.forget(chosen)
         say(f"Forgot {len(chosen):,} {'memory' if len(chosen) == 1 else 'memories'}.")
 
-    _start(run, trust, config)
 
-
-@_memory.command()
+@memory.add()
 def export(
-    user: AnyUser = None, agent: AnyAgent = None, trust: Trust = None, config: Config = None
+    settings: Settings, user: AnyUser = None, agent: AnyAgent = None, trust: Trust = None
 ) -> None:
     """Print all memories as JSON, superseded ones too."""
-    _start(lambda store, _: _show(store.facts(user, agent), as_json=True), trust, config)
+    with _open(settings, trust) as store:
+        _show(store.facts(user, agent), as_json=True)
 
 
-def _start(
-    command: Callable[["Store", "Settings"], None], trust: bool | None, config: Path | None
-) -> None:
-    def run(settings: "Settings") -> int:
-        from pentabus.agents.memory.library import open_store
-
-        # Of the code that the settings name, only a store is run here.
-        with closing(
-            open_store(trusted(settings, trust) if settings.memory.store else settings)
-        ) as store:
-            command(store, settings)
-        return 0
-
-    start(run, config)
+def _open(settings: Settings, trust: bool | None) -> closing[Store]:
+    """Of the code that the settings name, only a store is run here."""
+    return closing(open_store(trusted(settings, trust) if settings.memory.store else settings))
 
 
-def _show(facts: Sequence["Fact"], as_json: bool) -> None:
-    from pentabus.terminal.io import one_line, say
-    from pentabus.terminal.report import write_json
-
+def _show(facts: Sequence[Fact], as_json: bool) -> None:
     if as_json:
         write_json([_record(fact) for fact in facts])
         return
@@ -174,6 +140,6 @@ def _show(facts: Sequence["Fact"], as_json: bool) -> None:
         say("No memories found.")
 
 
-def _record(fact: "Fact") -> dict[str, Any]:
+def _record(fact: Fact) -> dict[str, Any]:
     more = {name: getattr(fact, name) for name in ("topic", "job", "said_at", "superseded_by")}
     return {"id": fact.id, **fact.brief(), **fact.scope._asdict(), **more}

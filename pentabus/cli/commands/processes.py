@@ -5,20 +5,40 @@ import gc
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from typing import Annotated, Any
 
+from typer import Option
+
+from pentabus.cli.options import (
+    Verbose,
+)
+from pentabus.cli.runner import Commands, Trusted
 from pentabus.local import embedded
+from pentabus.local.supervisor import supervise
 from pentabus.shared.catalog import ISOLATED
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import ROLES
 from pentabus.shared.settings import Settings
 from pentabus.terminal.io import on_interrupt, reserve_stdin, say
+from pentabus.terminal.log import Log
+
+commands = Commands()
 
 
-async def coordinator(settings: Settings, verbose: bool) -> None:
+@commands.add()
+def up(
+    settings: Trusted,
+    executors: Annotated[int, Option(metavar="N", min=1, help="Executor processes.")] = 1,
+    verbose: Verbose = False,
+) -> int:
+    return supervise(settings, executors=executors, verbose=verbose)
+
+
+@commands.add()
+async def coordinator(settings: Settings, verbose: Verbose = False) -> None:
     from pentabus.coordinator.process import Coordinator
-    from pentabus.terminal.log import Log
 
     with embedded.serve(settings):
         process = Coordinator(settings, Log(sys.stdout, verbose).show)
@@ -31,7 +51,22 @@ async def coordinator(settings: Settings, verbose: bool) -> None:
         await process.run(ready)
 
 
-async def worker(
+@commands.add()
+def worker(
+    settings: Trusted,
+    roles: Annotated[
+        list[str],
+        Option("--role", metavar="ROLE", help="planner, executor, evaluator, memory or isolated."),
+    ],
+    concurrency: Annotated[int | None, Option(metavar="N", min=1, help="Nodes at once.")] = None,
+    queues: Annotated[
+        list[str] | None, Option("--queue", metavar="NAME", help="Serve the tools of this queue.")
+    ] = None,
+) -> Coroutine[Any, Any, None] | int:
+    return (_isolated if ISOLATED in roles else _worker)(settings, roles, concurrency, queues or [])
+
+
+async def _worker(
     settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
 ) -> None:
     from pentabus.agents.roles import build_worker
@@ -63,7 +98,7 @@ async def worker(
             announcing.cancel()
 
 
-def isolated(
+def _isolated(
     settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
 ) -> int:
     from pentabus.agents.isolation.pool import serve

@@ -4,20 +4,29 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
 
+from typer import Argument
+
+from pentabus.cli.runner import Commands
 from pentabus.schemas import SCHEMAS, write_schemas
 from pentabus.shared.errors import InputError
 from pentabus.terminal.io import say
 
-_STARTER = Path(__file__).parents[1] / "starter"
+_STARTER = Path(__file__).parents[2] / "starter"
 _NEXT = """\
   pentabus run job.yaml      # a written plan, which needs no model
   cp .env.example .env       # then name your model there
   pentabus doctor
   pentabus chat"""
 
+commands = Commands()
 
-def init(folder: Path) -> int:
+
+@commands.add()
+def init(
+    folder: Annotated[Path, Argument(metavar="NAME", help="The project's folder; . for this one.")],
+) -> int:
     sources = {
         folder / str(file.relative_to(_STARTER)).replace("dot-", "."): file
         for file in sorted(_STARTER.rglob("*"))
@@ -45,7 +54,10 @@ def init(folder: Path) -> int:
     return 0
 
 
-def schema(folder: Path) -> int:
+@commands.add()
+def schema(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Where to.")] = Path("schemas"),
+) -> int:
     with _writing():
         write_schemas(folder)
     say("\n".join(f"wrote {folder / name}" for name in SCHEMAS))

@@ -3,24 +3,39 @@
 import asyncio
 import os
 import sys
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
+from typer import Option
+
+from pentabus.agents.models.client import ModelCall
+from pentabus.agents.models.standalone import ask
 from pentabus.cli.arguments import halves, text_of, value_of
-from pentabus.cli.commands.jobs import connect, find_fleet
-from pentabus.cli.commands.run import Display, follow
+from pentabus.cli.connect import read_recording
+from pentabus.cli.options import (
+    AsEvents,
+    AsJson,
+    Id,
+    Trust,
+    Verbose,
+)
+from pentabus.cli.runner import Commands, Trusted, trusted
 from pentabus.fleet import open_fleet
-from pentabus.replay.recording import Recording
-from pentabus.shared.errors import BusError, InputError, suggest
+from pentabus.replay.fork import Fork
+from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.records import Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump
 from pentabus.terminal import report
+from pentabus.terminal.display import Display, follow, open_view
 from pentabus.terminal.io import one_line, paragraphs, say, warn, write
 from pentabus.terminal.log import duration
-from pentabus.terminal.views import open_view
 
 _MOST_DIVERGENCES = 10
+
+commands = Commands()
 
 
 @dataclass
@@ -33,31 +48,42 @@ class Changes:
     temperature: float | None = None
 
 
-async def read(settings: Settings, id: str) -> Recording:
-    if await find_fleet(settings):
-        try:
-            async with connect(settings) as client:
-                await client.check()
-                return await Recording.read(settings, client, id)
-        except BusError as error:
-            warn(f"{error}; looking in the archive")
-    return await Recording.read(settings, None, id)
+@commands.add()
+def replay(
+    settings: Settings,
+    id: Id,
+    node: Annotated[
+        str | None,
+        Option("--node", metavar="NODE", help="Show this node's model request and reply."),
+    ] = None,
+    live: Annotated[bool, Option("--live", help="Send that request to the model again.")] = False,
+    prompt: Annotated[
+        str | None, Option(metavar="TEXT|@FILE", help="In place of its last user message.")
+    ] = None,
+    system: Annotated[
+        str | None, Option(metavar="TEXT|@FILE", help="In place of its system message.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="A key of `models`, or a name on the same server.")
+    ] = None,
+    temperature: Annotated[float | None, Option(metavar="T", min=0, max=2)] = None,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+    verbose: Verbose = False,
+    trust: Trust = None,
+) -> Coroutine[Any, Any, int | None]:
+    changes = Changes(prompt, system, model, temperature)
+    if node or live or changes != Changes():
+        return _one_request(settings, id, node, live, changes, as_json)
+    return _whole_job(trusted(settings, trust), id, Display(as_json, as_events, verbose))
 
 
-async def mermaid(settings: Settings, id: str | None, as_json: bool) -> None:
-    from pentabus.terminal.mermaid import flowchart
-
-    if id is None or as_json:
-        raise InputError("--mermaid needs a job's id, and does not go with --json")
-    say(flowchart(await read(settings, id)))
-
-
-async def replay(settings: Settings, id: str, display: Display) -> int:
+async def _whole_job(settings: Settings, id: str, display: Display) -> int:
     from pentabus.replay.stage import staged
 
     stream = sys.stderr if display.data else sys.stdout
     async with (
-        staged(settings, await read(settings, id)) as stage,
+        staged(settings, await read_recording(settings, id)) as stage,
         open_view(None if display.events else stream, display.verbose) as view,
         asyncio.TaskGroup() as group,
     ):
@@ -81,14 +107,14 @@ async def replay(settings: Settings, id: str, display: Display) -> int:
     return code
 
 
-async def one_request(
+async def _one_request(
     settings: Settings, id: str, path: str | None, live: bool, changes: Changes, as_json: bool
 ) -> None:
     if path is None:
         raise InputError("--live and its changes are for one request; name its node with --node")
     if not live and changes != Changes():
         raise InputError("a changed request has no recorded reply; add --live to send it")
-    recording = await read(settings, id)
+    recording = await read_recording(settings, id)
     recording.node(path)
     if not (asked := recording.asked.get(path)):
         others = suggest("", recording.asked) or "; none of the job's nodes did"
@@ -106,9 +132,6 @@ async def one_request(
 
 
 async def _send(settings: Settings, old: Exchange, changes: Changes) -> Exchange:
-    from pentabus.agents.models.client import ModelCall
-    from pentabus.agents.models.standalone import ask
-
     request = old.request
     key = changes.model if changes.model and changes.model in settings.models else old.model
     model = settings.model(key)
@@ -175,11 +198,22 @@ def _said(message: Json) -> str:
     return "\n".join(filter(None, (*parts, *(f"{c['name']}({c['arguments']})" for c in calls))))
 
 
-async def fork(settings: Settings, id: str, start: str, pairs: list[str], display: Display) -> int:
-    from pentabus.replay.fork import Fork
-
-    copy = Fork(settings, await read(settings, id), start)
-    for name, text in map(halves, pairs):
+@commands.add()
+async def fork(
+    settings: Trusted,
+    id: Id,
+    node: Annotated[str, Option("--from", metavar="NODE", help="The first node to run again.")],
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", "-i", metavar="NAME=VALUE", help="A job's input, or NODE's argument."),
+    ] = None,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+    verbose: Verbose = False,
+) -> int:
+    display = Display(as_json, as_events, verbose)
+    copy = Fork(settings, await read_recording(settings, id), node)
+    for name, text in map(halves, inputs or []):
         copy.change(name, text if copy.holds_text(name) else value_of(text, settings.limits))
     async with open_fleet(settings) as fleet:
         job = fleet.client.job(await copy.store(fleet.client))

@@ -1,47 +1,76 @@
 """The commands that see a job through: `run` and `resume`."""
 
-import asyncio
 import json
-import sys
-from dataclasses import dataclass
+from collections.abc import Coroutine
 from pathlib import Path
-from typing import TextIO
+from typing import Annotated, Any
 
-from pentabus.cli.arguments import value_of
-from pentabus.client.async_job import AsyncJob
+from typer import Option
+
+from pentabus.cli.arguments import job_from, value_of
+from pentabus.cli.options import (
+    AgentName,
+    AsEvents,
+    AsJson,
+    Conversation,
+    Id,
+    Inputs,
+    Target,
+    Tools,
+    Trust,
+    User,
+    Verbose,
+)
+from pentabus.cli.runner import Commands, TakesGoal, Trusted, trusted
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.catalog import narrow, unknown_tool
+from pentabus.shared.documents import dump_yaml
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import Budget, Job, Node
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.plumbing.validation import validate
-from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.terminal import report
-from pentabus.terminal.io import on_interrupt, reserve_stdout, say, warn
-from pentabus.terminal.prompts import Prompts
-from pentabus.terminal.views import open_view
+from pentabus.terminal.display import Display, follow
+from pentabus.terminal.io import say, warn
+
+commands = Commands()
 
 
-@dataclass
-class Display:
-    """How a job is shown. With `json` or `events`, standard output is for those alone."""
+@commands.add(cls=TakesGoal, beside="target")
+def run(
+    settings: Settings,
+    target: Target,
+    inputs: Inputs = None,
+    tools: Tools = None,
+    agent: AgentName = None,
+    conversation: Conversation = None,
+    user: User = None,
+    stdin: Annotated[
+        bool | None,
+        Option("--stdin/--no-stdin", help="Wait for piped input, or leave it out of the goal."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan; run no tool.")] = False,
+    save_plan: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the plan as a job file.")
+    ] = None,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+    verbose: Verbose = False,
+    extensions: Annotated[
+        list[Path] | None,
+        Option("--extension", "-e", metavar="FILE", help="Add a Python file's tools to this run."),
+    ] = None,
+    trust: Trust = None,
+) -> Coroutine[Any, Any, int]:
+    fields = {"agent": agent, "conversation": conversation, "user": user}
+    # Piped input is read first, so that the question of trust can then use the terminal.
+    job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
+    display = Display(as_json, as_events, verbose)
+    return _run(trusted(settings, trust), job, display, dry_run, save_plan, extensions or [])
 
-    json: bool = False
-    events: bool = False
-    verbose: bool = False
 
-    def __post_init__(self) -> None:
-        self.data: TextIO | None = reserve_stdout() if self.json or self.events else None
-
-    def conclude(self, result: Result) -> int:
-        if self.json:
-            report.write_json(result, self.data)
-        report.show_ending(result.model_copy(update={"output": None}) if self.data else result)
-        return result.exit_code
-
-
-async def run(
+async def _run(
     settings: Settings,
     job: Job,
     display: Display,
@@ -82,37 +111,29 @@ async def run(
     return code
 
 
+@commands.add()
 async def resume(
-    settings: Settings, id: str, pairs: list[str], wait: bool, display: Display
+    settings: Trusted,
+    id: Id,
+    budget: Annotated[
+        list[str] | None, Option(metavar="usd=30", help="A new tokens, usd, seconds or nodes.")
+    ] = None,
+    wait: Annotated[bool, Option("--wait", help="Follow it on a standing fleet too.")] = False,
+    as_json: AsJson = False,
+    as_events: AsEvents = False,
+    verbose: Verbose = False,
 ) -> int:
-    typed = (pair.partition("=") for text in pairs for pair in text.split(","))
+    display = Display(as_json, as_events, verbose)
+    typed = (pair.partition("=") for text in budget or () for pair in text.split(","))
     amounts = {name.strip(): value_of(amount, settings.limits) for name, _, amount in typed}
-    budget = validate(Budget, amounts, "budget").model_dump(exclude_none=True)
+    limits = validate(Budget, amounts, "budget").model_dump(exclude_none=True)
     async with open_fleet(settings) as fleet:
         job = fleet.client.job(id)
-        await job.resume(budget or None, private=fleet.private)
+        await job.resume(limits or None, private=fleet.private)
         if not (fleet.own or wait or display.data):
             say(f"job {id} resumed")
             return 0
         return display.conclude(await follow(fleet, job, display))
-
-
-async def follow(fleet: Fleet, job: AsyncJob, display: Display) -> Result:
-    """Show the job until it ends, ask what it needs from a person, and cancel it at Ctrl-C."""
-    cancelling: list[asyncio.Task[None]] = []
-    on_interrupt(lambda: cancelling.append(asyncio.create_task(fleet.abandon(job))))
-    stream = sys.stderr if display.data else sys.stdout
-    async with (
-        open_view(None if display.events else stream, display.verbose) as view,
-        Prompts(job, view) as prompts,
-    ):
-        async for event in job.events():
-            if display.events:
-                report.write_json(event, display.data)
-            view.show([event])
-            prompts.notice(event)
-    await asyncio.gather(*cancelling)
-    return await fleet.finish(job)
 
 
 async def _check_tools(fleet: Fleet, job: Job) -> None:
@@ -138,8 +159,6 @@ def _save(job: Job, plan: list[Node], path: Path) -> None:
     written = job.model_copy(update={"id": None, "goal": None, "judge": None, "plan": plan})
     document = written.model_dump(mode="json", exclude_defaults=True)
     if path.suffix.lower() in (".yaml", ".yml"):
-        from pentabus.shared.documents import dump_yaml
-
         text = dump_yaml(document)
     else:
         text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"

@@ -1,91 +1,45 @@
 """The `schedule` command."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 from typer import Argument, Option
 
-from pentabus.cli.options import AsJson, Config, Inputs, TakesGoal, Target, Tools, start
-
-if TYPE_CHECKING:
-    from pentabus.client.async_client import AsyncClient
-    from pentabus.shared.records import Schedule
-    from pentabus.shared.settings import Settings
+from pentabus.cli.arguments import job_from, settings_for
+from pentabus.cli.connect import connect, find_fleet
+from pentabus.cli.options import AsJson, Config, Inputs, Target, Tools
+from pentabus.cli.runner import Commands, TakesGoal, execute
+from pentabus.client.async_client import AsyncClient
+from pentabus.fleet import check_for_fleet
+from pentabus.shared.errors import InputError
+from pentabus.shared.records import Schedule
+from pentabus.shared.settings import Settings
+from pentabus.terminal import report
+from pentabus.terminal.io import say, warn
 
 Name = Annotated[str, Argument(metavar="NAME", help="The schedule's name.")]
 _NO_FLEET = "no fleet is running, so nothing fires; start one with `pentabus up`"
 
-commands = typer.Typer()
-schedule = typer.Typer(help="List, add, pause, resume or remove jobs that run by the clock.")
+
+commands, schedule = Commands(), Commands()
 commands.add_typer(schedule, name="schedule")
 
 
 @schedule.callback(invoke_without_command=True)
 def _before(context: typer.Context, as_json: AsJson = False, config: Config = None) -> None:
     if context.invoked_subcommand is None:
-        list_all(as_json, config)
+        execute(lambda: list_all(settings_for("", config), as_json))
     else:
         context.default_map = {context.invoked_subcommand: {"config": config, "as_json": as_json}}
 
 
-@schedule.command("list")
-def list_all(as_json: AsJson = False, config: Config = None) -> None:
+@schedule.add("list")
+async def list_all(settings: Settings, as_json: AsJson = False) -> None:
     """Show each schedule's next time and last job."""
-    start(lambda settings: _list(settings, as_json), config)
-
-
-@schedule.command(cls=TakesGoal)
-def add(
-    name: Name,
-    target: Target,
-    cron: Annotated[str, Option(metavar='"0 8 * * 1"', help="Minute hour day month weekday.")],
-    timezone: Annotated[str, Option(metavar="ZONE", help="Such as Europe/Berlin.")] = "UTC",
-    replace: Annotated[bool, Option("--replace", help="Change one of this name.")] = False,
-    inputs: Inputs = None,
-    tools: Tools = None,
-    config: Config = None,
-) -> None:
-    """Run a job, as its file is now, at these times."""
-
-    async def command(settings: "Settings") -> None:
-        from pentabus.cli.arguments import job_from
-        from pentabus.fleet import check_for_fleet
-
-        job = job_from(target, settings.limits, inputs or [], tools)
-
-        async def send(client: "AsyncClient") -> None:
-            await check_for_fleet(client, job)
-            await client.add_schedule(name, cron, job, timezone=timezone, replace=replace)
-
-        await _change(settings, name, send)
-
-    start(command, config)
-
-
-@schedule.command()
-def pause(name: Name, config: Config = None) -> None:
-    """Start no more runs. One that is under way goes on."""
-    start(lambda s: _change(s, name, lambda client: client.pause_schedule(name)), config)
-
-
-@schedule.command()
-def resume(name: Name, config: Config = None) -> None:
-    """Run again from the next time on."""
-    start(lambda s: _change(s, name, lambda client: client.resume_schedule(name)), config)
-
-
-@schedule.command()
-def remove(name: Name, config: Config = None) -> None:
-    """Forget a schedule. Its jobs are kept."""
-    start(lambda s: _change(s, name, lambda client: client.remove_schedule(name)), config)
-
-
-async def _list(settings: "Settings", as_json: bool) -> None:
-    from pentabus.cli.commands.jobs import connect, find_fleet
-    from pentabus.terminal import report
-    from pentabus.terminal.io import say, warn
-
     schedules, standing = [], False
     if await find_fleet(settings):
         async with connect(settings) as client:
@@ -104,17 +58,52 @@ async def _list(settings: "Settings", as_json: bool) -> None:
         warn(_NO_FLEET)
 
 
-async def _change(
-    settings: "Settings", name: str, send: Callable[["AsyncClient"], Awaitable[None]]
+@schedule.add(cls=TakesGoal)
+async def add(
+    settings: Settings,
+    name: Name,
+    target: Target,
+    cron: Annotated[str, Option(metavar='"0 8 * * 1"', help="Minute hour day month weekday.")],
+    timezone: Annotated[str, Option(metavar="ZONE", help="Such as Europe/Berlin.")] = "UTC",
+    replace: Annotated[bool, Option("--replace", help="Change one of this name.")] = False,
+    inputs: Inputs = None,
+    tools: Tools = None,
 ) -> None:
-    from pentabus.cli.commands.jobs import connect
-    from pentabus.shared.errors import InputError
-    from pentabus.terminal.io import say, warn
+    """Run a job, as its file is now, at these times."""
+    job = job_from(target, settings.limits, inputs or [], tools)
+    async with _changing(settings, name) as client:
+        await check_for_fleet(client, job)
+        await client.add_schedule(name, cron, job, timezone=timezone, replace=replace)
 
+
+@schedule.add()
+async def pause(settings: Settings, name: Name) -> None:
+    """Start no more runs. One that is under way goes on."""
+    async with _changing(settings, name) as client:
+        await client.pause_schedule(name)
+
+
+@schedule.add()
+async def resume(settings: Settings, name: Name) -> None:
+    """Run again from the next time on."""
+    async with _changing(settings, name) as client:
+        await client.resume_schedule(name)
+
+
+@schedule.add()
+async def remove(settings: Settings, name: Name) -> None:
+    """Forget a schedule. Its jobs are kept."""
+    async with _changing(settings, name) as client:
+        await client.remove_schedule(name)
+
+
+@asynccontextmanager
+async def _changing(settings: Settings, name: str) -> AsyncIterator[AsyncClient]:
+    """Give a client, and afterwards say what has become of the schedule."""
     if settings.redis.url == "memory":
         raise InputError("`redis.url: memory` keeps nothing; put schedules in the settings")
     async with connect(settings, commands=True) as client:
-        await send(client)
+        yield client
         found = next((one for one in await client.schedules() if one.name == name), None)
         if found is None or found.paused:
             say(f"schedule {name} {'paused' if found else 'removed'}")
@@ -124,10 +113,7 @@ async def _change(
             warn(_NO_FLEET)
 
 
-def _next(one: "Schedule") -> str:
-    from datetime import datetime
-    from zoneinfo import ZoneInfo
-
+def _next(one: Schedule) -> str:
     if one.next_at is None:
         return "paused"
     return f"{datetime.fromtimestamp(one.next_at, ZoneInfo(one.timezone)):%Y-%m-%d %H:%M %Z}"

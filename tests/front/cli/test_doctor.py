@@ -6,7 +6,7 @@ import pytest
 
 from pentabus import testing
 from pentabus.cli.commands.doctor import examine
-from pentabus.cli.commands.model_checks import check_model
+from pentabus.cli.commands.doctor.model_checks import check_model
 from pentabus.testing import Calls, HttpError, ScriptedModel
 
 ABLE = ["ok", {"ok": True}, Calls(("ping", {}))]

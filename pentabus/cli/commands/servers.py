@@ -1,38 +1,51 @@
 """The `dashboard` command."""
 
-from typing import TYPE_CHECKING, Annotated
+import os
+from importlib.util import find_spec
+from typing import Annotated
 
-import typer
 from typer import Option
 
-from pentabus.cli.options import Config, start
+from pentabus.cli.arguments import options_of
+from pentabus.cli.connect import find_fleet
+from pentabus.cli.options import User
+from pentabus.cli.runner import Commands, Trusted
+from pentabus.client.async_client import AsyncClient
+from pentabus.local import embedded
+from pentabus.servers.rpc import serve as serve_rpc
+from pentabus.shared.errors import InputError
+from pentabus.shared.settings import Settings
+from pentabus.terminal.io import on_interrupt, say
 
-if TYPE_CHECKING:
-    from pentabus.shared.settings import Settings
-
-commands = typer.Typer()
+commands = Commands()
 
 
-@commands.command()
-def dashboard(
+@commands.add()
+async def rpc(settings: Trusted) -> None:
+    await serve_rpc(settings)
+
+
+@commands.add()
+async def mcp(
+    settings: Trusted,
+    agents: Annotated[
+        list[str] | None, Option("--agent", metavar="NAME", help="Serve only this agent.")
+    ] = None,
+    user: User = None,
+) -> None:
+    if not find_spec("mcp"):
+        raise InputError("`pentabus mcp` needs the extra: pip install '.[mcp]'")
+    from pentabus.servers.mcp import serve
+
+    await serve(settings, agents or [], options_of(user=user))
+
+
+@commands.add()
+async def dashboard(
+    settings: Settings,
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8377,
     host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
-    config: Config = None,
 ) -> None:
-    """Serve the web dashboard and its JSON API."""
-    start(lambda settings: _serve(settings, host, port), config)
-
-
-async def _serve(settings: "Settings", host: str, port: int) -> None:
-    import os
-    from importlib.util import find_spec
-
-    from pentabus.cli.commands.jobs import find_fleet
-    from pentabus.client.async_client import AsyncClient
-    from pentabus.local import embedded
-    from pentabus.shared.errors import InputError
-    from pentabus.terminal.io import on_interrupt, say
-
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise InputError("the dashboard needs its extra; type: pip install '.[dashboard]'")
     from pentabus.dashboard.guard import VARIABLE, configured_token, new_token

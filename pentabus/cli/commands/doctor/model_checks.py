@@ -11,7 +11,7 @@ from pentabus.agents.models.providers.local_context import stated_context
 from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.agents.models.question import fitting
 from pentabus.agents.models.standalone import ask
-from pentabus.cli.commands.doctor import Finding
+from pentabus.cli.commands.doctor.finding import Finding
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.terminal.log import duration

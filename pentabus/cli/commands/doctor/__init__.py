@@ -4,14 +4,25 @@ import asyncio
 import shutil
 from collections.abc import AsyncIterator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Literal
+from typing import Annotated
 
+from typer import Option
+
+from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.builtin.shell.sandbox import bubblewrap
+from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.text.words import words
-from pentabus.cli.commands.jobs import find_fleet
-from pentabus.cli.options import trusted
+from pentabus.cli.commands.doctor.finding import Finding
+from pentabus.cli.commands.doctor.model_checks import check_model
+from pentabus.cli.connect import find_fleet
+from pentabus.cli.options import (
+    AsJson,
+    Config,
+    Trust,
+)
+from pentabus.cli.runner import Commands, trusted
 from pentabus.client.async_client import AsyncClient
 from pentabus.local import embedded
 from pentabus.shared.catalog import Catalog, allows
@@ -25,16 +36,18 @@ from pentabus.terminal.report import write_json
 _OVERLAP = 0.7  # the share of their words that two descriptions have in common
 _MOST_PAIRS = 10
 
-
-@dataclass(slots=True)
-class Finding:
-    check: str
-    status: Literal["ok", "warning", "fault"]
-    text: str
-    fix: str | None = None
+commands = Commands()
 
 
-async def doctor(config: Path | None, trust: bool | None, measure: bool, as_json: bool) -> int:
+@commands.add()
+async def doctor(
+    measure: Annotated[
+        bool, Option("--measure", help="Try an unstated context size with a prompt that fills it.")
+    ] = False,
+    as_json: AsJson = False,
+    trust: Trust = None,
+    config: Config = None,
+) -> int:
     out, found = reserve_stdout(), []  # a module of tools may print
     async for finding in _findings(config, trust, measure):
         found.append(finding)
@@ -61,8 +74,6 @@ async def _findings(
 
 
 async def examine(settings: Settings, measure: bool) -> AsyncIterator[Finding]:
-    from pentabus.cli.commands.model_checks import check_model
-
     yield Finding("settings", "ok", str(settings.file or "no file; the defaults hold"))
     published: dict[str, Catalog] = {}
     try:
@@ -125,8 +136,6 @@ async def _fleet(settings: Settings, published: dict[str, Catalog]) -> AsyncIter
 
 
 def _database(settings: Settings) -> Finding:
-    from pentabus.agents.archive.job_archive import Archive
-
     try:
         with closing(Archive(settings)) as archive:
             text = "it can be read" if archive.recent(1) else "it holds no job yet"
@@ -136,8 +145,6 @@ def _database(settings: Settings) -> Finding:
 
 
 async def _tools(settings: Settings, published: Catalog | None) -> AsyncIterator[Finding]:
-    from pentabus.agents.sources.registry import Toolbox
-
     try:
         toolbox = Toolbox(settings)
     except PentabusError as error:
@@ -195,8 +202,6 @@ def _agents(settings: Settings) -> Iterator[Finding]:
 
 
 def _sandbox(settings: Settings) -> Finding:
-    from pentabus.agents.builtin.shell.sandbox import bubblewrap
-
     if "bash" not in settings.toolbox.allow:
         return Finding("sandbox", "ok", "bash is off, so none is needed")
     if program := bubblewrap():
