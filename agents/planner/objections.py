@@ -6,7 +6,7 @@ so each is raised once, and the model may insist.
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, permutations
 
 from pentabus.agents.planner.parsing.steps import WRITERS
 from pentabus.agents.planner.state import PlannerState
@@ -22,6 +22,7 @@ _LIST_MARK = re.compile(r"(?m)^\s*\d+[.)] ")
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}(\.[\w-]{1,64})+")
 _ID_ARGUMENT = re.compile(r"(.*_)?id|.*[a-z]Id")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
+_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w* = (?:'[^']*'|\d+\b))")
 _UNSEEN = "is in no result. Work it out with a call."
 _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is looked for
 
@@ -55,17 +56,42 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
 
 
 def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
-    """Send back a call with an effect that is probably a slip."""
+    """Send back a call that is probably a slip."""
     for node in nodes:
+        if node.action == "query" and (objection := _first_new(state, _filters(state, node))):
+            return objection
         if not node.action or state.catalog[node.action].read_only:
             continue
-        if objection := _first_new(state, _placeholders(state, node)):
+        if objection := _first_new(state, chain(_placeholders(state, node), _edits(state, node))):
             return objection
         slips = chain(_guesses(state, node), _second_helpings(state, node))
         if objection := _first_new(state, slips):
             state.memo.barred = [node.action]
             return objection
     return None
+
+
+def _filters(state: PlannerState, node: Node) -> Iterator[str]:
+    """Find a condition of which the goal names neither the column nor the value."""
+    if state.turns:
+        return
+    asked = {*words("\n".join([*state.instructions(), state.request_text]))}
+    for found in _FILTER.finditer(str(node.input.get("sql"))):
+        if not any(word[:4] == other[:4] for word in words(found[1]) for other in asked):
+            yield (
+                f"Your query was not run, because the goal does not ask for {found[1]}. "
+                "Use only the conditions that the goal needs."
+            )
+
+
+def _edits(state: PlannerState, node: Node) -> Iterator[str]:
+    """Find an edit of one word in a line, which often leaves the old value standing."""
+    old, path = str(node.input.get("old")), node.input.get("path")
+    if node.action == "edit_file" and old.isidentifier() and not node.input.get("all"):
+        text = next((file.text for file in state.findings.files if file.path == path), None)
+        lines = [line.strip() for line in (text or "").splitlines() if old in line]
+        if len(lines) == 1 and lines[0] != old:
+            yield f"edit_file was not called: `old` must be the whole line, {lines[0]}"
 
 
 def _placeholders(state: PlannerState, node: Node) -> Iterator[str]:
@@ -161,11 +187,22 @@ def _new_number(state: PlannerState, reply: Json) -> str | None:
     evidence = _evidence(state)[:_LONGEST_SEARCHED]
     found = {*_NUMBER.findall(evidence), *re.findall(r"\d+(?:\.\d+)?", evidence)}
     seen = {float(number.replace(",", "")) * scale for number in found for scale in (1, 100)}
+    seen.update(_worked_out(state))
     for number in (number for number in stated if number not in found):
         value, places = float(number.replace(",", "")), len(number.partition(".")[2])
         if not any(abs(value - other) <= 0.51 * 10**-places for other in seen):
             return str(number)
     return None
+
+
+def _worked_out(state: PlannerState) -> Iterator[float]:
+    """Yield the sums, differences and ratios of the few numbers that the latest calls returned."""
+    latest = next((turn.calls for turn in reversed(state.turns) if turn.calls), [])
+    text = " ".join(call.result[:1000] for call in latest if not call.error)
+    numbers = [float(number) for number in re.findall(r"(?<![\w.])\d+(?:\.\d+)?", text)]
+    for one, other in permutations(numbers if len(numbers) <= 3 else (), 2):
+        yield from (one + other, one - other)
+        yield from (one / other, 100 * one / other) if other else ()
 
 
 def _evidence(state: PlannerState) -> str:

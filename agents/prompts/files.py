@@ -1,7 +1,6 @@
 """Word the findings of `look#1` for a prompt: a table's columns and rows, or a file's text."""
 
 from dataclasses import dataclass, field
-from itertools import combinations
 
 from pentabus.agents.findings import Findings, SeenFile
 from pentabus.agents.models.text import clip, count_tokens
@@ -28,7 +27,6 @@ def view(findings: Findings, tokens: int, sql: bool) -> FileView:
         if file.named and not whole:
             shown.unread.append(file.path)
     blocks = [parts[file.path] for file in findings.files]
-    blocks += _alike([table for file in findings.files for table in file.tables]) if sql else []
     if findings.listed:
         names = clip(", ".join(findings.listed), max(tokens, 4 * _LEAST_TOKENS))
         title = "Other files" if blocks else "Files"
@@ -36,18 +34,6 @@ def view(findings: Findings, tokens: int, sql: bool) -> FileView:
     blocks += [f"The file {path} does not exist." for path in findings.missing]
     shown.text = "\n\n".join(blocks)
     return shown
-
-
-def _alike(tables: list[dict[str, Json]]) -> list[str]:
-    """Say how to compare two tables of one shape. A small model joins their rows, wrongly."""
-    names = {table["table"]: [column["name"] for column in table["columns"]] for table in tables}
-    return [
-        f"{one} and {other} have the same columns. To compare totals, join subqueries: "
-        f"FROM (SELECT <key>, SUM(<x>) AS total_1 FROM {one} GROUP BY 1) "
-        f"JOIN (SELECT <key>, SUM(<x>) AS total_2 FROM {other} GROUP BY 1) USING (<key>)"
-        for one, other in combinations(names, 2)
-        if names[one] == names[other]
-    ][:1]
 
 
 def _file(file: SeenFile, tokens: int, sql: bool) -> tuple[str, bool]:

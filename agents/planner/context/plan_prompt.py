@@ -4,6 +4,8 @@ What changes least comes first, so that a server can cache it: the rules, the to
 goal, and last the calls made so far. There are no worked examples, since small models copy them.
 """
 
+from collections import Counter
+
 from pentabus.agents.models.text import Message, clip, prompt_file, prompt_tokens
 from pentabus.agents.planner.context.compression import fit
 from pentabus.agents.planner.context.dialogue import plain
@@ -14,6 +16,8 @@ from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import CAUSES
 from pentabus.agents.prompts.history import history
 from pentabus.shared.catalog import Catalog
+from pentabus.shared.records import StoredNode
+from pentabus.shared.values import dump
 
 _MOST_PARTS = 50
 _GO_ON = (
@@ -72,6 +76,9 @@ def _calls(state: PlannerState, tokens: int) -> str:
     snapshot = state.snapshot
     nodes = [n for n in snapshot.planned(state.owner).values() if n.state.absence != "dropped"]
     nodes.sort(key=lambda node: node.definition.order)
+    # A small model copies a call that it can see, so one that has failed twice is left out.
+    failed = Counter(_call(node) for node in nodes if node.state.status == "failed")
+    nodes = [node for node in nodes if failed[_call(node)] < 2]
     unfinished = [node.definition.path for node in nodes if node.state.status != "done"]
     within = tuple(path + sign for path in unfinished for sign in ".[")
     nodes += [  # the calls that a failed for_each or nested plan did make
@@ -83,6 +90,10 @@ def _calls(state: PlannerState, tokens: int) -> str:
         and node.kind == "work"
     ][:_MOST_PARTS]
     return f"Calls made so far:\n{history(nodes, tokens)}" if nodes else ""
+
+
+def _call(node: StoredNode) -> str:
+    return dump([node.action, node.definition.node.input, node.state.error])
 
 
 def _ways_to_use(state: PlannerState, offered: Catalog) -> str:

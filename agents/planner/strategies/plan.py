@@ -109,5 +109,6 @@ def _repeated(state: PlannerState, plan: Plan) -> Outcome:
     if sum(turn.objection == objection for turn in state.turns) >= state.agent.max_repeats:
         loop = "a loop: the model keeps asking for calls that it has made (max_repeats)"
         return Failed(loop, cause="escalated")
-    state.memo.barred = plan.tools
+    looping = any(turn.objection for turn in state.turns)  # then only a reply is left
+    state.memo.barred = [*state.catalog, calls.FIND_TOOLS.name] if looping else plan.tools
     return objections.send_back(state, objection)

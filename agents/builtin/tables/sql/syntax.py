@@ -41,8 +41,9 @@ class Statement:
             raise ToolError(self.fault)
         if self.tree["error"]:
             raise ToolError("query only reads: give one SELECT statement")
-        if (count := len(self.tree["statements"])) != 1:
-            raise ToolError(f"give one SELECT statement, not {count}")
+        if not self.tree["statements"]:
+            raise ToolError("give one SELECT statement")
+        del self.tree["statements"][:-1]  # as in any SQL client, the last one gives the result
         self.root: Node = self.tree["statements"][0]["node"]
         found = list(nodes(self.root))
         lists = (n.get("column_names") or n.get("using_columns") or () for n in found)

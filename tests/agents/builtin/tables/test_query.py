@@ -96,7 +96,7 @@ async def test_a_text_that_matches_no_cell_gets_the_nearest_values(bench):
         ("SELECT * FROM sales", 'no table "sales"; the tables are t_2024_q1, broken, orders'),
         ("SELECT * FROM broken", "broken.csv: line 2 is not valid CSV"),
         ("SELECT city FROM orders WHERE", "syntax error"),
-        ("SELECT 1; SELECT 2", "one SELECT statement, not 2"),
+        ("SELECT 1; DROP TABLE t; SELECT 2", "query only reads"),
         ("DELETE FROM orders", "only reads"),
         ("COPY (SELECT 1) TO 'out.csv'", "only reads"),
         ("INSTALL httpfs", "only reads"),
