@@ -87,7 +87,7 @@ def _filters(state: PlannerState, node: Node) -> Iterator[str]:
 def _edits(state: PlannerState, node: Node) -> Iterator[str]:
     """Find an edit of one word in a line, which often leaves the old value standing."""
     old, path = str(node.input.get("old")), node.input.get("path")
-    if node.action == "edit_file" and old.isidentifier() and not node.input.get("all"):
+    if node.action == "edit_file" and old.isidentifier():
         text = next((file.text for file in state.findings.files if file.path == path), None)
         lines = [line.strip() for line in (text or "").splitlines() if old in line]
         if len(lines) == 1 and lines[0] != old:

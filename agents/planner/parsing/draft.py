@@ -41,6 +41,7 @@ class _Nodes(Strict):
 class Draft(ReplyDeltas):
     def __init__(self, state: PlannerState, early: bool) -> None:
         super().__init__(state.attempt)
+        self._attempt = state.attempt
         self.added: dict[str, Node] = {}
         planned = state.snapshot.planned(state.owner).values()
         self.finished = {
@@ -68,7 +69,7 @@ class Draft(ReplyDeltas):
             self.added[node.id] = node
             ready.append(node)
         if ready:
-            await self._state.attempt.add_nodes(ready)
+            await self._attempt.add_nodes(ready)
 
     def restart(self) -> bool:
         self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
