@@ -1,1 +1,4 @@
-"""The worker loop and its handlers: Planner, Executor, Evaluator and Memory."""
+"""The worker loop and its handlers: Planner, Executor, Evaluator, Memory.
+
+It imports only `shared`.
+"""

@@ -1,1 +1,1 @@
-"""The Coordinator: a pure scheduler, and the process that commits its effects to Redis."""
+"""The Coordinator: decides what runs next, and commits that to Redis. It imports only `shared`."""

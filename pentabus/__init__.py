@@ -33,9 +33,9 @@ __all__ = [
 _HOMES = {
     "agent": ("Agent",),
     "agents.toolbox": ("Context", "tool"),
-    "blocking": ("Client", "Job"),
+    "client.blocking": ("Client", "Job"),
     "client": ("AsyncClient",),
-    "handle": ("AsyncJob",),
+    "client.async_job": ("AsyncJob",),
     "shared.errors": ("InputError", "PentabusError", "ToolError", "UnknownJobError"),
     "shared.events": ("Event",),
     "shared.result": ("Result",),

@@ -1,3 +1,5 @@
+"""`python -m pentabus`."""
+
 from pentabus.cli import main
 
 main()

@@ -15,7 +15,7 @@ from copy import copy
 from pathlib import Path
 from typing import Protocol, Self
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.fleet import Fleet, Tools, open_fleet
 from pentabus.shared.configuration import load_settings

@@ -12,7 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.local import embedded
 from pentabus.shared.catalog import Catalog

@@ -1,1 +1,1 @@
-"""What the Coordinator and the workers have in common: formats, settings and the bus."""
+"""What all processes have in common: formats, settings and Redis. It imports nothing of theirs."""

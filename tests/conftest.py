@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from pentabus.agents.roles import build_worker
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES

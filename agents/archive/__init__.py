@@ -1,0 +1,1 @@
+"""The SQL database, and its archive of ended jobs. It imports only `shared`."""

@@ -1,1 +1,1 @@
-"""Calls to any server that speaks the OpenAI chat protocol."""
+"""Call any OpenAI-compatible model; start at `client.py`. It imports no worker, handler or tool."""

@@ -1,1 +1,1 @@
-"""Tools that are declared and not written: the entries of `tools` in the settings."""
+"""Collect tools: built-in, Python, YAML, OpenAPI and MCP. It imports `toolbox` and `builtin`."""

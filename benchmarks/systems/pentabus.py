@@ -11,7 +11,7 @@ from benchmarks.graphs import Graph
 from benchmarks.processes import PATIENCE, BenchmarkError, Processes, fresh_processes
 from benchmarks.systems import Run
 from benchmarks.workloads import PLAIN_DEF, Workload
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.messages import ROLES
 from pentabus.shared.result import Result

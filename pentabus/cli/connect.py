@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.fleet import coordinating
 from pentabus.local import embedded
 from pentabus.replay.recording import Recording

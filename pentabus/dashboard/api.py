@@ -13,7 +13,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from pentabus.agents.archive.job_archive import Archive
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import read_fleet

@@ -2,7 +2,7 @@
 
 import time
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.dashboard.listing import row
 from pentabus.shared.messages import Usage
 from pentabus.shared.records import Hold, lock_names

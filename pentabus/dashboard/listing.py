@@ -9,7 +9,7 @@ import time
 from pydantic import Field
 
 from pentabus.agents.archive.job_archive import Archive
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.records import Snapshot

@@ -9,7 +9,7 @@ import uvicorn
 from starlette.routing import Mount, Router
 from starlette.staticfiles import StaticFiles
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.dashboard.api import Api
 from pentabus.dashboard.guard import add_headers, require_token
 from pentabus.shared.errors import InputError

@@ -1,1 +1,1 @@
-"""Run a file of cases against an agent, and score it."""
+"""Run cases against an agent and score them, for `pentabus eval`. It imports no command."""

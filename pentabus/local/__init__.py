@@ -1,0 +1,1 @@
+"""Run a fleet's Redis and processes on this machine. It imports only `shared`."""

@@ -1,1 +1,1 @@
-"""Work from a job's record: play it back, or fork it."""
+"""Replay or fork a job from its record. It imports the client and the workers, but no command."""

@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from pentabus.agents.planner.turns import MEMO
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.replay.recording import Recording
 from pentabus.shared.events import Event
 from pentabus.shared.group import Group

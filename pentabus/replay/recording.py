@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.client.history import History
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.events import Event

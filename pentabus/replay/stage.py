@@ -11,7 +11,7 @@ from pentabus.agents.models.limits import recall_limits
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.toolbox import Tool
 from pentabus.agents.worker import Worker
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.fleet import coordinating, working
 from pentabus.local import embedded

@@ -1,0 +1,1 @@
+"""Work on plans and schedules: graphs, references and cron times. It imports no Redis."""

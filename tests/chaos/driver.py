@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.shared.errors import InputError
 from pentabus.shared.events import EVENT
 from tests.chaos.audit import Evidence, JobFacts, audit, by_node, crowds

@@ -87,6 +87,7 @@ def handlers():
                 if dataclasses.is_dataclass(kind):
                     yield from _signature(name, kind.__init__)
     yield from _members("pentabus.agents.attempt.Spending", attempt.Spending)
+    yield from _signature("pentabus.agents.attempt.Spending", attempt.Spending.__init__)
 
 
 def commands(command, words="pentabus"):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from pentabus.agents.roles import build_worker
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
 from pentabus.coordinator.storage.store import DeposedError, LeaderStore
 from pentabus.shared.redis.connection import Connection

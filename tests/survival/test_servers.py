@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.shared.errors import BusError
 from pentabus.shared.redis.connection import open_client
 from pentabus.shared.redis.primary import primary_of

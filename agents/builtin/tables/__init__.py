@@ -1,0 +1,1 @@
+"""Tools for tables: `query` and `csv_stats`. They may import `files`."""

@@ -1,0 +1,1 @@
+"""Tools for the web. They reach the network only through `fetch.py`."""

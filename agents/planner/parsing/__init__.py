@@ -1,0 +1,1 @@
+"""Turn a model's reply into checked nodes. It imports no strategy."""

@@ -1,0 +1,1 @@
+"""What nodes compete for: locks, budgets, variables and workers. As pure as the scheduler."""

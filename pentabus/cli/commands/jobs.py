@@ -25,7 +25,7 @@ from pentabus.cli.options import (
     Verbose,
 )
 from pentabus.cli.runner import Commands, TakesGoal
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.fleet import check_for_fleet
 from pentabus.local import embedded
 from pentabus.shared.errors import BusError, InputError

@@ -13,7 +13,7 @@ from pentabus.cli.arguments import job_from, settings_for
 from pentabus.cli.connect import connect, find_fleet
 from pentabus.cli.options import AsJson, Config, Inputs, Target, Tools
 from pentabus.cli.runner import Commands, TakesGoal, execute
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.fleet import check_for_fleet
 from pentabus.shared.errors import InputError
 from pentabus.shared.records import Schedule

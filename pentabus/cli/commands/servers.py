@@ -10,7 +10,7 @@ from pentabus.cli.arguments import options_of
 from pentabus.cli.connect import find_fleet
 from pentabus.cli.options import User
 from pentabus.cli.runner import Commands, Trusted
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.local import embedded
 from pentabus.servers.rpc import serve as serve_rpc
 from pentabus.shared.errors import InputError

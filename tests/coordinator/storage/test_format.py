@@ -7,7 +7,7 @@ import pytest
 from redis import Redis
 
 from pentabus.agents.roles import build_worker
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.keys import Keys

@@ -15,7 +15,7 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from prometheus_client.parser import text_string_to_metric_families
 
 from pentabus import ToolError, tool
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
 from pentabus.shared.errors import SettingsError
 from pentabus.testing import ScriptedModel

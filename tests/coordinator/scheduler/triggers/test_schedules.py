@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.coordinator.inbox import parse_entry
 from pentabus.coordinator.process import Coordinator
 from pentabus.coordinator.scheduler.core import Scheduler
