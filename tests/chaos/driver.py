@@ -97,7 +97,7 @@ class Driver:
         self.rig.configure(url, lease=self.lease, resources=RESOURCES)
         self.fleet = [p.ready() for p in [self.rig.launch(*roles) for roles in FLEET]]
         self.client = AsyncClient(settings=self.rig.settings)
-        self.persist = self.client.redis.persist
+        self.retry = self.client.redis.retry
         return self.client
 
     async def _submit(self, total, pause=0.0):

@@ -47,7 +47,7 @@ def attempt_at(snapshot):
     async def no_logs(call, redis, jobs):
         return [Logs()] * len(jobs)
 
-    link = SimpleNamespace(redis=SimpleNamespace(persist=no_logs))
+    link = SimpleNamespace(redis=SimpleNamespace(retry=no_logs))
     return SimpleNamespace(snapshot=read, link=link)
 
 

@@ -90,6 +90,6 @@ async def test_an_unreadable_verdict_is_asked_for_again(fleet, last, accepted):
 def test_checks_alone_load_no_model_code():
     code = (
         "import sys, pentabus.agents.evaluator, pentabus.agents.builtin.ask;"
-        "print([m for m in sys.modules if m == 'openai' or '.agents.models' in m])"
+        "print([m for m in sys.modules if m == 'openai' or m.endswith('models.client')])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -47,7 +47,7 @@ async def test_each_fault_of_a_fleet_and_its_tools_has_a_fix(
 ):
     await fleet(roles=["executor", "memory"])
     (tmp_path / "twins.py").write_text(TWINS)
-    monkeypatch.setattr("pentabus.agents.builtin.shell.sandbox.bubblewrap", lambda: None)
+    monkeypatch.setattr("pentabus.cli.commands.doctor.bubblewrap", lambda: None)
     toolbox = {"modules": ["twins"], "allow": ["*", "bash"], "bash": {"require_sandbox": True}}
     agents = {"clerk": {"tools": ["get_ordr"], "prompt": "gone.md"}}
     found = await findings(examine(configure(toolbox=toolbox, agents=agents), False))

@@ -17,7 +17,7 @@ from tests.support.processes import require
 USER = """
 import sys
 from pathlib import Path
-from pentabus import embedded
+from pentabus.local import embedded
 from pentabus.shared.configuration import settings_from
 with embedded.serve(settings_from({}, Path.cwd())) as url:
     print(url, flush=True)
