@@ -1,4 +1,4 @@
-"""What a handler gets: one attempt at one node, and all that it may do while it runs."""
+"""The API that a handler is given for one attempt at one node, and the `Handler` protocol."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from pentabus.agents.models.account import Spending
 from pentabus.agents.runtime.bus_client import BusClient
-from pentabus.agents.runtime.heartbeat import VOID, Heartbeat, Requests, RevokedError
+from pentabus.agents.runtime.heartbeat import REVOKED, Heartbeat, RequestSequence, RevokedError
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.messages import (
     AddNodes,
@@ -34,10 +34,10 @@ _LARGEST_RECORDED_INPUT = 64 * 1024
 
 
 class Handler(Protocol):
-    """A role's work. A replacement is a class that is built with the Settings and has `handle`.
+    """Runs a role's nodes. A custom handler is a class that is built with the Settings.
 
     An exception counts as `Failed`. The attempt is started before `handle` is called, unless the
-    class sets `starts_itself = True` and calls `attempt.start()` just before its effect.
+    class sets `starts_itself = True` and calls `attempt.start()` just before its side effect.
     """
 
     async def handle(self, attempt: "Attempt") -> Outcome: ...
@@ -48,13 +48,13 @@ class Attempt:
         self.assignment = assignment
         self.link = link
         self.started = False
-        self.stopping = False  # a cancel, a replan or a lapsed lease is ending it
+        self.stopping = False  # it is being stopped by a cancel, a replan or an expired lease
         self.lingering: asyncio.Future[object] | None = None
-        self.stand_in: Callable[..., Awaitable[Any]] | None = None  # for the model, in a replay
+        self.stand_in: Callable[..., Awaitable[Any]] | None = None  # replaces the model in a replay
         self._heartbeat = heartbeat
-        self._requests = Requests()
+        self._requests = RequestSequence()
         self._notes = 0
-        self._spending: asyncio.Lock | None = None
+        self._spend_lock: asyncio.Lock | None = None
 
     @property
     def idempotency_key(self) -> str:
@@ -70,7 +70,7 @@ class Attempt:
     ) -> None:
         """Record the start. From here on, a lost attempt that is not idempotent is never rerun."""
         if not await self.link.start(self.start_message(idempotent, retry, resolved)):
-            raise RevokedError(VOID)
+            raise RevokedError(REVOKED)
         self.started = True
 
     def start_message(self, idempotent: bool, retry: int, resolved: JsonText | None) -> Started:
@@ -123,7 +123,7 @@ class Attempt:
         self.link.send(Note(self.assignment.token, self._notes, type, text, payload))
 
     def linger(self, stopped: asyncio.Future[object]) -> None:
-        """Keep the lease, and so the locks, past the outcome: the tool runs until `stopped`."""
+        """Keep the lease and the locks after the outcome, until the tool has `stopped` running."""
         self.lingering = stopped
 
     async def add_nodes(self, nodes: list[Node]) -> None:
@@ -131,10 +131,10 @@ class Attempt:
         await asyncio.wrap_future(self._ask(AddNodes(nodes)))
 
     def variable(self, scope: Scope, name: str) -> Future[JsonText | None]:
-        """Read a variable as committed. Any thread may block on the future, the loop's too."""
+        """Read a variable's committed value. Any thread may block on this, even the loop's."""
         keys = self.link.redis.keys
         key = keys.variables if scope == "fleet" else keys.job_variables(self.assignment.job)
-        return self._heartbeat.field(key, name)
+        return self._heartbeat.read_field(key, name)
 
     def compare_and_set(self, scope: Scope, name: str, expected: Json, value: Json) -> Future[bool]:
         """Set a variable at once if it equals `expected`; a missing one equals None."""
@@ -142,12 +142,12 @@ class Attempt:
 
     @asynccontextmanager
     async def spend(self, reserve: Reserve) -> AsyncIterator[Spending]:
-        """Wrap one model call: wait for room in the budget and the rate limits, then settle."""
-        self._spending = self._spending or asyncio.Lock()
-        async with self._spending:  # the Coordinator keeps one reservation per attempt
+        """Reserve budget and rate limit before a model call, and settle its usage after it."""
+        self._spend_lock = self._spend_lock or asyncio.Lock()
+        async with self._spend_lock:  # the Coordinator keeps one reservation per attempt
             try:
                 await asyncio.wrap_future(self._ask(reserve))
-            except asyncio.CancelledError:  # a grant may be on its way, for a call never made
+            except asyncio.CancelledError:  # it may be granted all the same, so release it
                 with suppress(RevokedError):
                     await asyncio.wrap_future(self._ask(Settle(Usage())))
                 raise

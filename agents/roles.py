@@ -1,4 +1,4 @@
-"""Put a worker together: its handlers, its tools and the queues that it serves."""
+"""Build a worker from the settings: its handlers, its tools and the queues that it serves."""
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -36,27 +36,27 @@ def build_worker(
     if "executor" in roles:
         toolbox = Toolbox(settings, tools, only_extra=private == "tools")
         specs = toolbox.specs()
-    elif "memory" in roles:  # Executors publish these tools, and their calls come to its queue
+    elif "memory" in roles:  # Executors publish these two tools, but Memory runs their calls
         toolbox = Toolbox(settings, [remember, recall], only_extra=True)
     if "memory" in roles and private and not settings.workers.memory.handler:
         from pentabus.agents.memory.library import Library
 
-        Library.of(settings)  # wrong settings are refused now, and not one node at a time
-    import_paths(toolbox.given if toolbox else ())  # an isolated closure is refused now
+        Library.of(settings)  # reject bad settings at start-up, and not node by node
+    import_paths(toolbox.given if toolbox else ())  # reject isolated tools with no import path
 
     def handler_for(role: Role) -> Handler:
         return build_handler(settings, role, toolbox)
 
     slots: dict[str, int] = {}
     for role in roles:
-        width = concurrency or _settings_of(settings, role).concurrency
+        limit = concurrency or _settings_of(settings, role).concurrency
         served = _tool_queues(queues, specs) if role == "executor" else [role]
         for queue in [name] if private else served:
-            slots[queue] = max(width, slots.get(queue, 0))
+            slots[queue] = max(limit, slots.get(queue, 0))
             if role == "executor":
-                slots[threads_of(queue)] = min(width, settings.workers.threads)
+                slots[threads_of(queue)] = min(limit, settings.workers.threads)
 
-    # A private worker often needs only its Executor; any other should fail now if it is to fail.
+    # Build the handlers now, to fail early. A private worker builds each at its first use.
     handlers = {} if private else {role: handler_for(role) for role in roles}
     return Worker(
         settings,

@@ -1,4 +1,4 @@
-"""The worker loop, the same for every role: read, run the handlers side by side, report."""
+"""The worker loop of every role: read assignments, run their handlers concurrently, report."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -43,95 +43,94 @@ class Worker:
         self.private = private
         self.ready = asyncio.Event()
         self._settings = settings
-        self._slots = dict(info.slots)
-        self._free = dict(info.slots)
-        self._freed = {queue: asyncio.Event() for queue in info.slots}
+        self._free_slots = dict(info.slots)  # by queue
+        self._slot_freed = {queue: asyncio.Event() for queue in info.slots}
         self._handler_for = handler_for
         self._handlers: dict[Role, Handler] = {}
         self._gate = Gate(concurrency)
-        self._link = BusClient(settings.redis, info, tools)
-        self._held: dict[str, Attempt] = {}
+        self._bus = BusClient(settings.redis, info, tools)
+        self._attempts: dict[str, Attempt] = {}  # by token; the heartbeat renews their leases
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._handling: set[str] = set()
-        self._forgotten = asyncio.Event()
+        self._handling: set[str] = set()  # tokens inside a handler: a stop cancels only these
+        self._unlisted = asyncio.Event()  # Redis no longer lists this worker
         self._draining = asyncio.Event()
         self._stopping = asyncio.Event()
 
     def drain(self) -> None:
-        """Take no more work, and leave once what is running has ended."""
+        """Take no more work, and exit once the running attempts have ended."""
         self._draining.set()
 
     def stop(self) -> None:
-        """Leave now. What is running is given up, as if the worker had died."""
+        """Exit now. The running attempts are given up, as if the worker had died."""
         self._draining.set()
         self._stopping.set()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         self._heartbeat = Heartbeat(
-            self._link.redis,
+            self._bus.redis,
             self.name,
-            self._held,
+            self._attempts,
             on_stop=lambda token: loop.call_soon_threadsafe(self._interrupt, token),
-            on_forgotten=lambda: loop.call_soon_threadsafe(self._forgotten.set),
+            on_unlisted=lambda: loop.call_soon_threadsafe(self._unlisted.set),
         )
         serving = asyncio.create_task(self._serve())
-        waits = [asyncio.create_task(event.wait()) for event in (self._draining, self._stopping)]
+        draining = asyncio.create_task(self._draining.wait())
+        stopping = asyncio.create_task(self._stopping.wait())
         try:
-            await asyncio.wait([serving, waits[0]], return_when=asyncio.FIRST_COMPLETED)
-            patience = self._settings.workers.drain_seconds if self.ready.is_set() else 0
-            await asyncio.wait([serving, waits[1]], timeout=patience, return_when="FIRST_COMPLETED")
+            await asyncio.wait([serving, draining], return_when="FIRST_COMPLETED")
+            grace = self._settings.workers.drain_seconds if self.ready.is_set() else 0
+            await asyncio.wait([serving, stopping], timeout=grace, return_when="FIRST_COMPLETED")
             if serving.done():
                 serving.result()
         finally:
-            for task in (serving, *waits):
+            for task in (serving, draining, stopping):
                 task.cancel()
-            await self._leave()
+            await self._shut_down()
 
     async def _serve(self) -> None:
-        link = self._link
-        await link.redis.retry(link.redis.check)
-        await link.announce()
+        await self._bus.redis.retry(self._bus.redis.check)
+        await self._bus.announce()
         self._heartbeat.start()
         self.ready.set()
         async with asyncio.TaskGroup() as group:
             rejoining = group.create_task(self._rejoin())
-            for queue in self._slots:
-                group.create_task(self._read(queue))
+            for queue in self._free_slots:
+                group.create_task(self._consume(queue))
             await self._draining.wait()
             rejoining.cancel()
-            for freed in self._freed.values():
+            for freed in self._slot_freed.values():
                 freed.set()
-            link.info.slots = {}
-            await link.announce()
+            self._bus.info.slots = {}  # tell the Coordinator to send no more work
+            await self._bus.announce()
         while self._tasks:
             await asyncio.wait(self._tasks.values())
 
     async def _rejoin(self) -> None:
-        while await self._forgotten.wait():
-            await self._link.rejoin()
-            self._forgotten.clear()
+        while await self._unlisted.wait():
+            await self._bus.rejoin()
+            self._unlisted.clear()
 
-    async def _read(self, queue: str) -> None:
+    async def _consume(self, queue: str) -> None:
         count = 2
         while not self._draining.is_set():
-            if self._free[queue] <= 0:
-                self._freed[queue].clear()
-                await self._freed[queue].wait()
+            if self._free_slots[queue] <= 0:
+                self._slot_freed[queue].clear()
+                await self._slot_freed[queue].wait()
                 continue
-            found = await self._link.read(queue, min(count, self._free[queue]), _BLOCK_SECONDS)
-            # Reads grow with the supply, so that a few nodes spread over all the idle workers.
+            found = await self._bus.read(queue, min(count, self._free_slots[queue]), _BLOCK_SECONDS)
+            # Start small and grow with the backlog, so that a few nodes spread over idle workers.
             count = max(2, min(4 * len(found), _LARGEST_READ))
             for assignment in found:
-                if assignment.token not in self._held:  # a group made anew delivers again
-                    attempt = Attempt(assignment, self._link, self._heartbeat)
-                    self._free[queue] -= 1
-                    self._held[assignment.token] = attempt
+                if assignment.token not in self._attempts:  # a recreated consumer group redelivers
+                    attempt = Attempt(assignment, self._bus, self._heartbeat)
+                    self._free_slots[queue] -= 1
+                    self._attempts[assignment.token] = attempt
                     self._tasks[assignment.token] = asyncio.create_task(
-                        self._attend(attempt, queue)
+                        self._run_attempt(attempt, queue)
                     )
 
-    async def _attend(self, attempt: Attempt, queue: str) -> None:
+    async def _run_attempt(self, attempt: Attempt, queue: str) -> None:
         token, alone = attempt.assignment.token, attempt.assignment.alone
         try:
             await self._gate.enter(alone)
@@ -139,13 +138,13 @@ class Worker:
                 await self._report(attempt, await self._handle(attempt))
             finally:
                 self._gate.leave()
-                self._free[queue] += 1
-                self._freed[queue].set()
+                self._free_slots[queue] += 1
+                self._slot_freed[queue].set()
             if attempt.lingering:
                 await asyncio.wait([attempt.lingering])
-                await self._link.send(Lost(token), final=True)
+                await self._bus.send(Lost(token), final=True)
         finally:
-            del self._held[token], self._tasks[token]
+            del self._attempts[token], self._tasks[token]
 
     async def _handle(self, attempt: Attempt) -> Outcome:
         token, role = attempt.assignment.token, attempt.assignment.role
@@ -175,34 +174,34 @@ class Worker:
         token, lingers = attempt.assignment.token, attempt.lingering is not None
         if isinstance(outcome, Failed):
             if outcome.cause == "stopped" and self._stopping.is_set() and not lingers:
-                return self._link.send(Lost(token), final=True)
+                return self._bus.send(Lost(token), final=True)
             outcome.error = shorten(outcome.error, _LONGEST_ERROR)
         try:
-            return self._link.send(Report(token, outcome, lingers), final=not lingers)
+            return self._bus.send(Report(token, outcome, lingers), final=not lingers)
         except ValueError as error:
             return self._report(attempt, Failed(f"the outcome cannot be sent: {describe(error)}"))
 
     def _interrupt(self, token: str) -> None:
-        if (attempt := self._held.get(token)) and not attempt.stopping:
+        if (attempt := self._attempts.get(token)) and not attempt.stopping:
             attempt.stopping = True
             if token in self._handling:
                 self._tasks[token].cancel()
 
-    async def _leave(self) -> None:
+    async def _shut_down(self) -> None:
         self._stopping.set()
-        for token in list(self._held):
+        for token in list(self._attempts):
             self._interrupt(token)
         if self._tasks:
-            # A thread that is still running keeps its locks until its lease lapses.
+            # A thread that is still running keeps its locks until its lease expires.
             _, stuck = await asyncio.wait(self._tasks.values(), timeout=0.5)
             for task in stuck:
                 task.cancel()
         with suppress(BusError, TimeoutError):
             async with asyncio.timeout(1):
-                if self.ready.is_set():  # one that was refused must write nothing
-                    await self._link.leave(list(self._slots))
+                if self.ready.is_set():  # a worker that Redis's check refused must write nothing
+                    await self._bus.leave(list(self._free_slots))
         for handler in self._handlers.values():
             if close := getattr(handler, "close", None):
                 await close()
         self._heartbeat.close()
-        await self._link.close()
+        await self._bus.close()

@@ -1,1 +1,1 @@
-"""What the worker loop is built from. It imports `shared`, and no handler or tool."""
+"""The worker loop's bus client, heartbeat and concurrency limit. It imports only `shared`."""

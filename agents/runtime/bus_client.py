@@ -1,4 +1,4 @@
-"""A worker's side of the bus. Every call is safe to repeat, and is repeated through an outage."""
+"""A worker's Redis client. Its calls are idempotent, and are retried through an outage."""
 
 import asyncio
 import math
@@ -26,7 +26,7 @@ from pentabus.shared.redis.connection import Connection, Word, log
 from pentabus.shared.settings import RedisSettings
 from pentabus.shared.values import Json, load
 
-_Field: TypeAlias = tuple[str, str]  # a job and a path
+_NodeKey: TypeAlias = tuple[str, str]  # a job's id and a node's path
 
 
 class BusClient:
@@ -36,37 +36,38 @@ class BusClient:
         self.redis = Connection(settings)
         self.info = info
         self._tools = tools
-        self._lease = round(settings.lease_seconds * 1000)
-        self._read_to: dict[str, bytes] = {}  # by queue; the next report trims what was read
-        self._rejoined = -math.inf
+        self._lease_ms = round(settings.lease_seconds * 1000)
+        self._read_to: dict[str, bytes] = {}  # by queue; the next report trims up to this id
+        self._rejoined_at = -math.inf
         self._starts = Batcher(self._send_starts)
         self._reports = Batcher(self._send_reports)
         self._outputs = Batcher(self._fetch_outputs)
         self._snapshots: Batcher[str, Snapshot | None] = Batcher(self._fetch_snapshots)
 
     async def announce(self) -> None:
-        """Publish the worker's slots and tools, and make sure that its queues have their group."""
+        """Publish the worker's slots and tools, and create its queues' consumer groups."""
         by_queue: dict[str, list[ToolSpec]] = {}
         if "executor" in self.info.roles and not self.info.private:
             by_queue["executor"] = []
             for tool in self._tools:
-                listed = "executor" if tool.queue == ISOLATED else tool.queue  # so it can go again
+                # The Executor's list is always rewritten, so a removed isolated tool disappears.
+                listed = "executor" if tool.queue == ISOLATED else tool.queue
                 by_queue.setdefault(listed, []).append(tool)
         pairs = [word for queue, tools in by_queue.items() for word in (queue, TOOLS.encode(tools))]
-        await self.redis.retry(self._roster, WORKER.encode(self.info), pairs)
+        await self.redis.retry(self._update_roster, WORKER.encode(self.info), pairs)
 
     async def rejoin(self) -> None:
-        """Announce the worker again. Each queue's reader and the Keeper may all find the need."""
-        if time.monotonic() > self._rejoined + self.redis.lease:
+        """Announce the worker again. Each reader and the heartbeat may call this, so warn once."""
+        if time.monotonic() > self._rejoined_at + self.redis.lease:
             text = "Redis has forgotten %s or its queues (a long pause, or lost data); rejoining"
             log.warning(text, self.info.name)
-        self._rejoined = time.monotonic()
+        self._rejoined_at = time.monotonic()
         await self.announce()
 
     async def leave(self, queues: Sequence[str]) -> None:
         """Take the worker off the roster, and delete the keys that only it used."""
         keys = self.redis.keys
-        await self._roster(b"", [])
+        await self._update_roster(b"", [])
         own = [keys.queue(queue) for queue in queues if self.info.private]
         await self.redis.call("DEL", keys.signals(self.info.name), *own)
 
@@ -86,7 +87,7 @@ class BusClient:
         return assignments
 
     def start(self, started: Started) -> asyncio.Future[int]:
-        """Record a start. The future says whether the token was still good."""
+        """Record a start. The future says whether the token was still valid."""
         text = MESSAGE.encode(started)
         return self._starts.add((started.token, text), len(text))
 
@@ -115,7 +116,7 @@ class BusClient:
         return (await self.redis.retry(bus.read_records, self.redis, [job]))[0]
 
     async def conversation(self, name: str) -> list[Json]:
-        """Each job's goal, status and output. A resumed job has ended twice; the last counts."""
+        """Return each job's goal, status and output; for a resumed job, only the latest."""
         key = self.redis.keys.conversation(name)
         turns = map(load, await self.redis.retry(self.redis.call, "LRANGE", key, 0, -1))
         return list({turn["job"]: turn for turn in turns}.values())
@@ -123,19 +124,19 @@ class BusClient:
     async def catalog(self) -> Catalog:
         return await self.redis.retry(bus.read_catalog, self.redis) or {}
 
-    async def _roster(self, info: bytes, tools: list[Word]) -> None:
+    async def _update_roster(self, info: bytes, tools: list[Word]) -> None:
         keys = self.redis.keys
         queues = map(keys.queue, self.info.slots)
         await self.redis.script(
             "announce",
             [keys.workers, keys.worker_leases, keys.reports, keys.tools, *queues],
-            [self.info.name, info, self._lease, *tools],
+            [self.info.name, info, self._lease_ms, *tools],
         )
 
     async def _read(
         self, key: str, count: int, block: float
     ) -> list[tuple[bytes, dict[bytes, bytes]]]:
-        # Leases, not the group's pending list, track who holds what: hence NOACK, and one name.
+        # NOACK and one consumer name: leases track who holds what, not the group's pending list.
         words = ("GROUP", GROUP, "any", "COUNT", count, "BLOCK", round(block * 1000), "NOACK")
         try:
             streams = await self.redis.call("XREADGROUP", *words, "STREAMS", key, ">", block=block)
@@ -153,18 +154,18 @@ class BusClient:
 
     async def _send_starts(self, starts: list[tuple[str, bytes]]) -> list[int]:
         redis = self.redis
-        arguments = [self.info.name, self._lease, *(word for start in starts for word in start)]
+        arguments = [self.info.name, self._lease_ms, *(word for start in starts for word in start)]
         keys = [redis.keys.leases, redis.keys.reports]
-        verdicts: list[int] = await redis.retry(redis.script, "start", keys, arguments)
-        return verdicts
+        accepted: list[int] = await redis.retry(redis.script, "start", keys, arguments)
+        return accepted
 
     async def _send_reports(self, messages: list[tuple[str, int, bytes]]) -> list[int]:
         redis = self.redis
         read_to, self._read_to = self._read_to, {}
         keys = [redis.keys.leases, redis.keys.reports, *read_to]
         arguments = [self.info.name, *read_to.values(), *(w for sent in messages for w in sent)]
-        verdicts: list[int] = await redis.retry(redis.script, "report", keys, arguments)
-        return verdicts
+        accepted: list[int] = await redis.retry(redis.script, "report", keys, arguments)
+        return accepted
 
     async def _fetch_snapshots(self, jobs: list[str]) -> list[Snapshot | None]:
         distinct = list(dict.fromkeys(jobs))  # the agents of one team all ask at once
@@ -172,15 +173,15 @@ class BusClient:
         found = dict(zip(distinct, read, strict=True))
         return [found[job] for job in jobs]
 
-    async def _fetch_outputs(self, fields: list[_Field]) -> list[bytes]:
+    async def _fetch_outputs(self, nodes: list[_NodeKey]) -> list[bytes]:
         redis = self.redis
         by_job: dict[str, list[str]] = {}
-        for job, path in dict.fromkeys(fields):
+        for job, path in dict.fromkeys(nodes):
             by_job.setdefault(job, []).append(path)
-        found: dict[_Field, bytes] = {}
+        found: dict[_NodeKey, bytes] = {}
         for job, paths in by_job.items():
             names = (f"o:{path}" for path in paths)
             outputs = await redis.retry(redis.call, "HMGET", redis.keys.job(job), *names)
-            # One is missing only if Redis lost the job, and then the attempt cannot start either.
+            # An output is missing only if Redis lost the job, and then the attempt cannot start.
             found |= {(job, p): output or b"null" for p, output in zip(paths, outputs, strict=True)}
-        return [found[field] for field in fields]
+        return [found[node] for node in nodes]

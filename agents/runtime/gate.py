@@ -1,4 +1,4 @@
-"""Let attempts into a worker in order: up to a limit side by side, or one that must be alone."""
+"""A worker's concurrency limit: a first-in, first-out semaphore that an attempt can hold alone."""
 
 import asyncio
 from collections import deque
@@ -7,27 +7,27 @@ from collections import deque
 class Gate:
     def __init__(self, limit: int | None) -> None:
         self._limit = limit
-        self._inside = 0
-        self._reserved = False  # the one inside runs alone
-        self._line: deque[tuple[bool, asyncio.Future[None]]] = deque()
+        self._running = 0
+        self._exclusive = False  # the running attempt must be alone
+        self._waiting: deque[tuple[bool, asyncio.Future[None]]] = deque()
 
     async def enter(self, alone: bool) -> None:
-        if self._line or not self._admit(alone):
+        if self._waiting or not self._admit(alone):
             turn = asyncio.get_running_loop().create_future()
-            self._line.append((alone, turn))
+            self._waiting.append((alone, turn))
             await turn
 
     def leave(self) -> None:
-        self._inside -= 1
-        self._reserved = False
-        while self._line and self._admit(self._line[0][0]):
-            _, turn = self._line.popleft()
-            if not turn.done():  # cancelled: the worker is leaving
+        self._running -= 1
+        self._exclusive = False
+        while self._waiting and self._admit(self._waiting[0][0]):
+            _, turn = self._waiting.popleft()
+            if not turn.done():  # cancelled: the worker is shutting down
                 turn.set_result(None)
 
     def _admit(self, alone: bool) -> bool:
-        if self._reserved or self._inside == self._limit or (alone and self._inside):
+        if self._exclusive or self._running == self._limit or (alone and self._running):
             return False
-        self._inside += 1
-        self._reserved = alone
+        self._running += 1
+        self._exclusive = alone
         return True

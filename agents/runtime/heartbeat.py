@@ -1,7 +1,6 @@
-"""The side of a worker that must go on while a tool blocks its loop.
+"""A worker's second thread: it renews leases, receives stops and sends the Coordinator requests.
 
-On a thread of its own it renews leases, listens for signals and carries requests, so a tool may
-block on the answer to one.
+It keeps running while a tool blocks the worker's loop, so a tool may block on a request's reply.
 """
 
 import asyncio
@@ -15,52 +14,52 @@ from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.redis.connection import Connection, log
 from pentabus.shared.values import JsonText
 
-VOID = "the attempt has ended, or its lease has lapsed"
-_BLOCK_SECONDS = 2  # a connection that has gone silent is noticed only when its read is due
+REVOKED = "the attempt has ended, or its lease has lapsed"
+_BLOCK_SECONDS = 2  # short, as a dead connection is noticed only when a read is overdue
 
 
 class RevokedError(PentabusError):
-    """The attempt's token is void, or the Coordinator refused its request. It should end now."""
+    """The attempt's token is no longer valid, or its request was refused. It should end now."""
 
 
 @dataclass(slots=True)
-class Requests:
-    """One attempt's requests. They go one at a time, so only the latest reply is kept."""
+class RequestSequence:
+    """Numbers an attempt's requests, and sends one at a time: only the latest reply is kept."""
 
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     sent: int = 0
 
 
 class Heartbeat:
     def __init__(
         self,
-        beside: Connection,
+        redis: Connection,
         worker: str,
-        held: Collection[str],
+        tokens: Collection[str],
         on_stop: Callable[[str], object],
-        on_forgotten: Callable[[], object],
+        on_unlisted: Callable[[], object],
     ) -> None:
-        self._redis = Connection(beside.settings, beside.outage)
+        self._redis = Connection(redis.settings, redis.outage)
         self._worker = worker
-        self._held = held
+        self._tokens = tokens
         self._on_stop = on_stop
-        self._on_forgotten = on_forgotten
+        self._on_unlisted = on_unlisted
         self._replies: dict[tuple[str, int], asyncio.Future[Response]] = {}
-        self._background = BackgroundLoop("pentabus-keeper")
-        self._duties: list[Future[None]] = []
+        self._background = BackgroundLoop("pentabus-heartbeat")
+        self._tasks: list[Future[None]] = []
 
     def start(self) -> None:
-        self._duties = [self._background.submit(duty) for duty in (self._renew(), self._listen())]
+        self._tasks = [self._background.submit(task) for task in (self._renew(), self._listen())]
 
-    def ask(self, token: str, requests: Requests, request: Request) -> Future[bool]:
+    def ask(self, token: str, requests: RequestSequence, request: Request) -> Future[bool]:
         return self._background.submit(self._ask(token, requests, request))
 
-    def field(self, key: str, name: str) -> Future[JsonText | None]:
-        return self._background.submit(self._field(key, name))
+    def read_field(self, key: str, name: str) -> Future[JsonText | None]:
+        return self._background.submit(self._read_field(key, name))
 
     def close(self) -> None:
-        for duty in self._duties:
-            duty.cancel()
+        for task in self._tasks:
+            task.cancel()
         self._background.close(self._redis.close())
 
     async def _renew(self) -> None:
@@ -68,12 +67,12 @@ class Heartbeat:
         keys = [redis.keys.leases, redis.keys.worker_leases]
         while True:
             await asyncio.sleep(redis.lease / 4)
-            arguments = [self._worker, round(redis.lease * 1000), *list(self._held)]
-            listed, void = await redis.retry(redis.script, "renew", keys, arguments)
-            for token in void:
+            arguments = [self._worker, round(redis.lease * 1000), *list(self._tokens)]
+            listed, revoked = await redis.retry(redis.script, "renew", keys, arguments)
+            for token in revoked:
                 self._on_stop(token.decode())
             if not listed:
-                self._on_forgotten()
+                self._on_unlisted()
 
     async def _listen(self) -> None:
         redis = self._redis
@@ -94,18 +93,18 @@ class Heartbeat:
             if streams:
                 await redis.retry(redis.call, "XTRIM", key, "MINID", last)
 
-    async def _ask(self, token: str, requests: Requests, request: Request) -> bool:
+    async def _ask(self, token: str, requests: RequestSequence, request: Request) -> bool:
         redis = self._redis
         keys = [redis.keys.leases, redis.keys.reports]
-        async with requests.turn:
+        async with requests.lock:
             requests.sent += 1
             ask = Ask(token, requests.sent, request)
             arguments = [self._worker, token, 0, MESSAGE.encode(ask)]
             answer = self._replies[token, ask.seq] = asyncio.get_running_loop().create_future()
             try:
-                while not answer.done():  # a new leader does not know who was waiting
+                while not answer.done():  # resend: a new leader does not know who was waiting
                     if await redis.retry(redis.script, "report", keys, arguments) != [1]:
-                        raise RevokedError(VOID)
+                        raise RevokedError(REVOKED)
                     await asyncio.wait([answer], timeout=redis.lease / 2)
             finally:
                 self._replies.pop((token, ask.seq), None)
@@ -114,6 +113,6 @@ class Heartbeat:
             raise RevokedError(reply.error)
         return reply.ok
 
-    async def _field(self, key: str, name: str) -> JsonText | None:
+    async def _read_field(self, key: str, name: str) -> JsonText | None:
         value: bytes | None = await self._redis.retry(self._redis.call, "HGET", key, name)
         return None if value is None else value.decode()
