@@ -1,4 +1,7 @@
-"""The Executor: resolve a node's input, check it, get what the call needs, and call the tool."""
+"""The Executor: resolve and check a node's input, wait for approval and locks, and call its tool.
+
+It may import any other part of `agents` except the Planner, the Evaluator and `roles`.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -29,7 +32,7 @@ from pentabus.shared.values import Json, dump, kind_of, load
 if TYPE_CHECKING:
     from pentabus.agents.isolation.caller import Caller
 
-_LOOKED_AT_INPUTS = 10_000  # characters that are searched for the names of files
+_MOST_INPUT_SEARCHED = 10_000  # characters of the job's inputs to search for file names
 
 
 class Executor:
@@ -42,7 +45,7 @@ class Executor:
         self._secrets = Secrets(settings)
         self._threads = Threads(settings.workers.threads)
         self._caller: Caller | None = None
-        self._agents_tools: dict[tuple[str, ...], dict[str, Tool]] = {}
+        self._permitted_tools: dict[tuple[str, ...], dict[str, Tool]] = {}  # by chain of agents
         with telemetry_imports():
             traced = settings.telemetry.otlp_endpoint
             self._spans = import_module("pentabus.shared.plumbing.span_ids") if traced else None
@@ -56,11 +59,11 @@ class Executor:
     async def handle(self, attempt: Attempt) -> Outcome:
         try:
             outcome = await self._handle(attempt)
-        except InputError as error:  # found before the call, and the same on any attempt
+        except InputError as error:  # raised before the call, and a retry would raise it again
             return Failed(self._secrets.text(describe(error)))
         if (watch := attempt.assignment.watch) and isinstance(outcome, Done):
             scope = {"output": load(outcome.output), "action": attempt.assignment.node.action}
-            with suppress(InputError):  # it is meant for outputs of another shape
+            with suppress(InputError):  # the condition is meant for outputs of another shape
                 outcome.surprise = await expressions.evaluate(watch, scope, self._limits) is True
         return outcome
 
@@ -85,21 +88,21 @@ class Executor:
                 )
             return Expand(items=[dump(item) for item in items])
 
-        if assignment.frozen is not None:
+        if assignment.frozen is not None:  # back from a Wait: use the input as it was then
             given = load(assignment.frozen)
-        elif node.when is None or await self._holds(node.when, scope):
-            given = self._resolve(node, scope)
+        elif node.when is None or await self._evaluate_when(node.when, scope):
+            given = self._resolve_input(node, scope)
         else:
             return Skipped(f"when is false: {node.when}")
 
-        tool = None if node.action is None else self._find(node.action, assignment)
+        tool = None if node.action is None else self._find_tool(node.action, assignment)
         arguments = tool.signature.bind(given) if tool else {}
-        approval = (
-            None if assignment.approved else await self._approval(assignment, tool, arguments)
-        )
+        approval = None
+        if not assignment.approved:
+            approval = await self._approval_reason(assignment, tool, arguments)
         if approval and tool:
-            unsaid = {k: v for k, v in tool.signature.defaults.items() if k not in given and v}
-            approval += f" (with the defaults {dump(unsaid)})" if unsaid else ""
+            defaults = {k: v for k, v in tool.signature.defaults.items() if k not in given and v}
+            approval += f" (with the defaults {dump(defaults)})" if defaults else ""
         claims = [] if assignment.locked else _claims(node, scope, tool, arguments, self._limits)
         entry = None
         if tool and tool.options.cache:
@@ -107,10 +110,11 @@ class Executor:
             if not approval and (hit := await entry.get()):
                 await attempt.start(resolved=None if given == node.input else dump(given))
                 return hit
-            # After an approval it looks again before it asks for any lock.
+            # Ask for no locks along with an approval: once approved, check the cache first.
             claims = [] if approval or assignment.locked else [*claims, entry.claim]
         if approval or claims:
             return Wait(claims, approval, input=encode(given, self._limits, "the input"))
+
         if tool is None:
             return Expand([self._inherit(inner, node) for inner in node.plan or ()])
         if tool.spec.agent:
@@ -121,7 +125,7 @@ class Executor:
         return outcome
 
     async def _look(self, attempt: Attempt, scope: dict[str, Json]) -> Outcome:
-        """Look at the goal's files, as far as the agent's own tools could without approval."""
+        """Preview the goal's files, showing only what the agent could read without approval."""
         assignment, settings = attempt.assignment, self._settings
         guarded = [pattern for pattern, rule in settings.toolbox.approvals.items() if rule]
         tools = [
@@ -133,39 +137,39 @@ class Executor:
             and not allows(guarded, name)
         ]
         given = assignment.node.input
-        text = f"{given['goal']}\n{dump(scope.get('inputs', {}))[:_LOOKED_AT_INPUTS]}"
+        text = f"{given['goal']}\n{dump(scope.get('inputs', {}))[:_MOST_INPUT_SEARCHED]}"
         return await self._call(attempt, look, {"text": text, "tools": tools}, given)
 
-    async def _holds(self, condition: str, scope: dict[str, Json]) -> bool:
+    async def _evaluate_when(self, condition: str, scope: dict[str, Json]) -> bool:
         try:
-            verdict = await expressions.evaluate(condition, scope, self._limits)
+            holds = await expressions.evaluate(condition, scope, self._limits)
         except InputError as error:
             raise InputError(f"when: {error}") from None
-        if not isinstance(verdict, bool):
-            raise InputError(f"when must be true or false, but `{condition}` is {kind_of(verdict)}")
-        return verdict
+        if not isinstance(holds, bool):
+            raise InputError(f"when must be true or false, but `{condition}` is {kind_of(holds)}")
+        return holds
 
-    def _resolve(self, node: Node, scope: dict[str, Json]) -> dict[str, Json]:
+    def _resolve_input(self, node: Node, scope: dict[str, Json]) -> dict[str, Json]:
         given: dict[str, Json] = resolve(node.input, scope, self._limits)
         if scope and (tool := self._toolbox.tools.get(node.action or "")):
             for name in tool.code.keys() & given.keys():
                 given[name] = resolve(node.input[name], scope, self._limits, tool.code[name])
         return given
 
-    def _find(self, name: str, assignment: Assignment) -> Tool:
-        tools = self._agents_tools.get(agents := tuple(assignment.agents))
+    def _find_tool(self, name: str, assignment: Assignment) -> Tool:
+        tools = self._permitted_tools.get(agents := tuple(assignment.agents))
         if tools is None:
             permits = self._settings.permits
             tools = {k: tool for k, tool in self._toolbox.tools.items() if permits(agents, k)}
-            self._agents_tools[agents] = tools
+            self._permitted_tools[agents] = tools
         if name in tools and allows(assignment.tools, name):
             return tools[name]
         raise InputError(unknown_tool(name, (k for k in tools if allows(assignment.tools, k))))
 
-    async def _approval(
+    async def _approval_reason(
         self, assignment: Assignment, tool: Tool | None, arguments: dict[str, Any]
     ) -> str | None:
-        """Say why a person must approve the call, if one must."""
+        """Return why a person must approve the call, or None."""
         if assignment.doubt:
             return assignment.doubt
         if assignment.node.approval:
@@ -175,11 +179,13 @@ class Executor:
         rules = self._settings.toolbox.approvals
         matching = (rule for pattern, rule in rules.items() if allows([pattern], tool.name))
         for rule in (tool.options.approval, *matching):
-            if rule and (reason := await self._asks(rule, tool, arguments)):
+            if rule and (reason := await self._rule_reason(rule, tool, arguments)):
                 return reason
         return None
 
-    async def _asks(self, rule: bool | str, tool: Tool, arguments: dict[str, Any]) -> str | None:
+    async def _rule_reason(
+        self, rule: bool | str, tool: Tool, arguments: dict[str, Any]
+    ) -> str | None:
         if not isinstance(rule, str):
             return f"every call of {tool.name} needs approval"
         values = tool.signature.defaults | arguments  # as the tool will get them
@@ -206,13 +212,13 @@ class Executor:
         retry = 0 if not idempotent else options.retry if node.retry is None else node.retry
         seconds = node.timeout or options.timeout or self._settings.toolbox.timeout_seconds
         resolved = None if given == node.input else dump(given)
-        context, inputs = None, await self._inputs(attempt, tool)
+        inputs = await self._inputs(attempt, tool)
         if options.isolation:
             started = attempt.start_message(idempotent, retry, resolved)
-            order = Order(
-                attempt.link.info.name, attempt.assignment, started, given, inputs, seconds
-            )
-            return await self._isolation().call(attempt, tool.spec.queue, order)
+            worker = attempt.link.info.name
+            order = Order(worker, attempt.assignment, started, given, inputs, seconds)
+            return await self._isolated_caller().call(attempt, tool.spec.queue, order)
+        context = None
         if tool.signature.context:
             context = Context(attempt, self._settings, inputs, self._secrets)
             arguments[tool.signature.context] = context
@@ -224,17 +230,17 @@ class Executor:
         if not tool.spec.threaded:
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
             return await call.outcome(asyncio.create_task(call.on_loop()), attempt, seconds)
-        async with self._threads.slots:  # until the start, a lost attempt costs nothing
+        async with self._threads.slots:  # wait first: an attempt lost unstarted is safe to rerun
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
             return await call.outcome(self._threads.run(in_thread), attempt, seconds)
 
     async def _inputs(self, attempt: Attempt, tool: Tool) -> Json:
-        """The job's inputs, if the tool can read them. They may be large and far away."""
+        """Fetch the job's inputs only if the tool can read them, since they may be large."""
         if not tool.signature.context or tool in self._toolbox.built_in:
             return {}
         return (await attempt.scope(("inputs",)))["inputs"]
 
-    def _isolation(self) -> "Caller":
+    def _isolated_caller(self) -> "Caller":
         if self._caller is None:
             from pentabus.agents.isolation.caller import Caller
 
@@ -245,7 +251,7 @@ class Executor:
 def _claims(
     node: Node, scope: dict[str, Json], tool: Tool | None, arguments: dict[str, Any], limits: Limits
 ) -> list[Claim]:
-    """Return the locks of the node and of its tool, each once."""
+    """Return the locks of the node and its tool. A lock is shared only if all its uses are."""
     if not node.locks and not (tool and (tool.options.locks or tool.options.concurrency)):
         return []
     claims = tool.claims(arguments) if tool else []

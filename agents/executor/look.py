@@ -1,11 +1,11 @@
-"""Look at a goal's files before its first turn, so that the Planner does not have to guess.
+"""Preview a goal's files before its first turn, so that the Planner does not have to guess.
 
-It runs as the node `look#1`, on an Executor, since only those need to reach the workspace. It
-shows nothing that the agent's tools could not read without a person's approval.
+It runs as the node `look#1`, on an Executor, since only Executors need access to the workspace.
+It shows nothing that the agent's tools could not read without a person's approval.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
@@ -39,7 +39,7 @@ _PASSAGES = re.compile(
 )
 _URL = re.compile(r"\b\w{1,20}://\S+")
 _PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.\w{1,8}\b")
-# Of the words with a dot in them, only these are surely meant as files.
+# A dotted word is reported as a missing file only if it has one of these extensions.
 _FILE = re.compile(
     r".+\.(csv|tsv|xlsx?|ods|parquet|jsonl?|txt|md|ya?ml|toml|ini|xml|html|log|pdf|docx|py|sh|sql)",
     re.IGNORECASE,
@@ -50,24 +50,25 @@ _FILE = re.compile(
 def look(text: str, tools: list[str], *, ctx: Context) -> Findings:
     """Describe the files that `text` names, or else the workspace, as far as `tools` could."""
     workspace, text = Workspace(ctx), _URL.sub(" ", text)
-    lists = "ls" in tools or "find" in tools
+    can_list = "ls" in tools or "find" in tools
     present: list[str] = []
-    if lists or "query" in tools:
+    if can_list or "query" in tools:
         with suppress(ToolError):
             found = (name for name, _ in islice(walk(workspace, ".", "*"), _MOST_SEARCHED))
-            shown = (name for name in found if not re.search(r"(^|/)\.", name))
-            present = sorted((n for n in shown if lists or is_table(n)), key=lambda n: n.count("/"))
-    named, missing = _named(workspace, text, present)
+            visible = (name for name in found if not re.search(r"(^|/)\.", name))
+            allowed = (name for name in visible if can_list or is_table(name))
+            present = sorted(allowed, key=lambda name: name.count("/"))
+    named, missing = _files_named(workspace, text, present)
     tables = [name for name in present if is_table(name) and name not in named]
-    said = set(words(text))
-    likely = [name for name in tables if said >= set(words(PurePosixPath(name).stem) or [""])]
+    mentioned = set(words(text))
+    likely = [t for t in tables if mentioned >= set(words(PurePosixPath(t).stem) or [""])]
     if missing and not named and not intent.creates(text, True):
         likely = []  # the goal needs that file, and no other can stand in for it
     elif not named and len(tables) <= _MOST_UNNAMED:
         likely = tables
     findings = Findings(looked=bool(tools), missing=missing[:MOST_FILES])
     for name in [*named, *likely][:MOST_FILES]:
-        if seen := _see(workspace, name, name in named, tools, text):
+        if seen := _preview_file(workspace, name, name in named, tools, text):
             findings.files.append(seen)
     if not named:
         others = [name for name in present if all(name != f.path for f in findings.files)]
@@ -75,11 +76,13 @@ def look(text: str, tools: list[str], *, ctx: Context) -> Findings:
     return findings
 
 
-def _named(workspace: Workspace, text: str, present: list[str]) -> tuple[list[str], list[str]]:
+def _files_named(
+    workspace: Workspace, text: str, present: list[str]
+) -> tuple[list[str], list[str]]:
     """Return the files that a text names: those that exist, and those that do not."""
     named: dict[str, None] = {}
     missing: dict[str, None] = {}
-    for name in present:  # a name with spaces cannot be told from the words around it
+    for name in present:  # _PATH cannot find a name with spaces, so look for each known one
         if " " in (last := PurePosixPath(name).name) and last in text:
             named[name], text = None, text.replace(last, " ")
     for path in islice(dict.fromkeys(_PATH.findall(text)), 10 * MOST_FILES):
@@ -88,18 +91,20 @@ def _named(workspace: Workspace, text: str, present: list[str]) -> tuple[list[st
             exists = real.is_file()
         except (ToolError, OSError):
             continue
-        if matches := [workspace.name(real)] if exists else list(_ending_in(path, present)):
+        if exists:
+            named[workspace.name(real)] = None
+        elif matches := [name for name in present if _ends_in(name, path)]:
             named.update(dict.fromkeys(matches))
         elif _FILE.fullmatch(path):
             missing[path] = None
     return list(named), list(missing)
 
 
-def _ending_in(path: str, present: list[str]) -> Iterator[str]:
-    return (name for name in present if f"/{name}".lower().endswith(f"/{path}".lower()))
+def _ends_in(name: str, path: str) -> bool:
+    return f"/{name}".lower().endswith(f"/{path}".lower())
 
 
-def _see(
+def _preview_file(
     workspace: Workspace, path: str, named: bool, tools: Collection[str], goal: str
 ) -> SeenFile | None:
     seen = SeenFile(path, named)
@@ -109,7 +114,7 @@ def _see(
                 return None
             seen.tables = preview(workspace, path, MOST_ROWS)
             for table in seen.tables:
-                table["rows"] = [[_cell(cell) for cell in row] for row in table["rows"]]
+                table["rows"] = [[_shorten_cell(cell) for cell in row] for row in table["rows"]]
         elif "read_file" in tools:
             text = workspace.read(path)
             seen.text, seen.characters = text[:MOST_CHARACTERS], len(text)
@@ -120,7 +125,7 @@ def _see(
 
 
 def _passages(text: str, goal: str) -> list[str]:
-    """Return the few passages of a long text that share the most telling words with the goal."""
+    """Return the few passages of a long text that best match the goal's words."""
     if len(text) < 4 * _PASSAGE:
         return []
     passages = [found[0].strip() for found in _PASSAGES.finditer(text[:_SEARCHED_CHARACTERS])]
@@ -129,5 +134,5 @@ def _passages(text: str, goal: str) -> list[str]:
     return [passage for passage in best if not asked.isdisjoint(words(passage))]
 
 
-def _cell(value: object) -> object:
+def _shorten_cell(value: object) -> object:
     return shorten(value, _LONGEST_CELL) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Deliver a job's webhook. Import this module off the event loop, like the web tools' own."""
+"""Deliver a job's webhook. The HTTP client is slow to load, so import this off the event loop."""
 
 import asyncio
 
@@ -11,7 +11,7 @@ from pentabus.shared.values import shorten
 
 RETRIES = 19  # with the Coordinator's backoff, about six minutes
 TIMEOUT_SECONDS = 10
-_PASSING = (408, 425, 429)
+_RETRYABLE_STATUSES = (408, 425, 429)
 
 
 async def deliver(attempt: Attempt, settings: Settings) -> Done | Failed:
@@ -29,9 +29,9 @@ async def deliver(attempt: Attempt, settings: Settings) -> Done | Failed:
     except ToolError as error:
         text = str(error).replace(shorten(address, 200), "the receiver")  # its path may be a secret
         return Failed(text, retryable=not isinstance(error, fetch.GuardedError))
-    if 300 <= page.status < 400:  # followed, a POST may go on as a GET, without its body
+    if 300 <= page.status < 400:  # following it could turn the POST into a GET with no body
         return Failed("the receiver redirects; give its final address as the webhook")
     if page.status >= 400:
-        passing = page.status >= 500 or page.status in _PASSING
-        return Failed(f"the receiver answered with HTTP status {page.status}", passing)
+        retryable = page.status >= 500 or page.status in _RETRYABLE_STATUSES
+        return Failed(f"the receiver answered with HTTP status {page.status}", retryable)
     return Done.of({"status": page.status})

@@ -1,8 +1,10 @@
-"""`isolation: process`: each call in a process of its own, forked by an RQ worker.
+"""Run each call of a tool with `isolation: process` in its own process, forked by an RQ worker.
 
 The Executor holds the attempt, and puts an Order on an RQ queue (`caller`). An RQ worker (`runner`,
 one of a `pool`) records the start, forks the call (`child`), and passes its messages back on a
 stream. The last is its Report, sent once its process group has been killed.
+
+It may import the tools and their sources, but no handler.
 """
 
 import sys
@@ -15,12 +17,12 @@ from pentabus.shared.messages import Assignment, Started
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.values import Json
 
-KEPT_SECONDS = 3600  # for the keys of a call whose Executor died before it could delete them
+KEY_TTL_SECONDS = 3600  # in case the Executor dies before it deletes a call's keys
 
 
 @dataclass(slots=True)
 class Order:
-    worker: str  # the Executor's, in whose name the start is recorded
+    worker: str  # the Executor's worker, in whose name the start is recorded
     assignment: Assignment
     started: Started
     given: dict[str, Json]
@@ -29,7 +31,7 @@ class Order:
 
 
 @dataclass(slots=True)
-class OwnPool:
+class PrivatePool:
     """What a private worker tells the pool that it starts for itself."""
 
     queue: str
@@ -41,7 +43,7 @@ ORDER: Codec[Order] = Codec(Order)
 
 
 def import_paths(tools: Sequence[Tool]) -> dict[str, str]:
-    """Say where another process finds each of these tools that is isolated."""
+    """Return the import path of each isolated tool, for another process to load it."""
     return {tool.name: _import_path(tool) for tool in tools if tool.options.isolation}
 
 

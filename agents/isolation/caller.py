@@ -1,4 +1,4 @@
-"""The Executor's side of an isolated call: queue it, follow it, and see it stopped."""
+"""The Executor's side of an isolated call: enqueue it, relay its messages, and stop it."""
 
 import asyncio
 import sys
@@ -12,7 +12,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.isolation import KEPT_SECONDS, ORDER, Order, OwnPool, import_paths
+from pentabus.agents.isolation import KEY_TTL_SECONDS, ORDER, Order, PrivatePool, import_paths
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.shared.errors import BusError
 from pentabus.shared.messages import MESSAGE, Failed, Lost, Note, Outcome, Report
@@ -28,7 +28,7 @@ class Caller:
         self._settings = settings
         self._toolbox = toolbox
         self._pool: Popen[bytes] | None = None
-        self._unused = Redis()  # a Job insists on a client, though the script `enqueue` stores it
+        self._unused_client = Redis()  # RQ's Job needs one, but enqueue.lua stores the job
 
     async def close(self) -> None:
         if self._pool:
@@ -50,7 +50,7 @@ class Caller:
                     following.cancel()
                     return Failed("stopped before it started", cause="stopped")
                 outcome = await following
-        except asyncio.CancelledError:  # the worker is leaving, and the locks must outlast the call
+        except asyncio.CancelledError:  # the worker is exiting; the locks must outlast the call
             following.cancel()
             attempt.linger(asyncio.get_running_loop().create_future())
             raise
@@ -64,7 +64,7 @@ class Caller:
         redis, token = attempt.link.redis, attempt.assignment.token
         stream, silent = redis.keys.call(token), 0
         last = b"0"
-        # Reads are counted, not seconds: while Redis is away, silence means nothing.
+        # Count empty reads, not seconds: silence during a Redis outage is no sign of a loss.
         while silent < _READS_PER_LEASE:
             found = await redis.retry(redis.read, {stream: last}, 256, redis.lease / 4)
             silent = 0 if found else silent + 1
@@ -75,24 +75,24 @@ class Caller:
                     return message.outcome
                 if isinstance(message, Note):
                     attempt.link.send(message)
-        # As after the loss of any other worker, it runs again or is interrupted.
+        # As when any worker is lost, the Coordinator reruns the node or marks it interrupted.
         await attempt.link.send(Lost(token), final=True)
         return Failed("its isolated worker was lost during the call", cause="stopped")
 
     async def _hand_over(self, attempt: Attempt, queue: str, order: Order) -> Failed | None:
-        """Wait until an RQ worker owns the call. One that dies as it takes it costs nothing."""
+        """Enqueue the call until an RQ worker owns it, in case one dies while taking it."""
         redis, token = attempt.link.redis, attempt.assignment.token
         keys = [redis.keys.rq_job(token), redis.keys.rq_queue(queue), redis.keys.rq_served(queue)]
         job = Job.create(
             str(order.assignment.node.action),
             [ORDER.encode(order).decode()],
-            connection=self._unused,
+            connection=self._unused_client,
             description=f"{order.assignment.job}/{order.assignment.path}",
             origin=queue,
             serializer=JSONSerializer,
         )
-        words = [token, KEPT_SECONDS, *chain.from_iterable(job.to_dict().items())]
-        stream, served_at, told = redis.keys.call(token), time.monotonic(), False
+        words = [token, KEY_TTL_SECONDS, *chain.from_iterable(job.to_dict().items())]
+        stream, served_at, warned = redis.keys.call(token), time.monotonic(), False
         while True:
             owned, served = await redis.retry(redis.script, "enqueue", keys, words)
             refusal = None
@@ -102,9 +102,9 @@ class Caller:
                 served_at = time.monotonic()
             elif time.monotonic() > served_at + order.seconds:
                 refusal = _NO_WORKER
-            elif not told:
+            elif not warned:
                 attempt.emit("job.stalled", _NO_WORKER)
-                told = True
+                warned = True
             if refusal and not await redis.retry(redis.script, "withdraw", keys[:2], [token]):
                 return Failed(refusal)
             if owned or await redis.retry(redis.read, {stream: 0}, 1, redis.lease / 4):
@@ -114,12 +114,12 @@ class Caller:
         if self._pool and self._pool.poll() is None:
             return
         command = [sys.executable, "-P", "-m", "pentabus.agents.isolation.pool"]
-        # It leaves when its input closes. What its tools print must stay out of a run's result.
+        # It exits when its stdin closes. What its tools print must stay out of a run's result.
         self._pool = Popen(command, stdin=PIPE, stdout=2, start_new_session=True)
         settings, path = self._settings, list(map(str, sys.path))
-        own = OwnPool(queue, import_paths(self._toolbox.given), self._toolbox.only_extra)
+        private = PrivatePool(queue, import_paths(self._toolbox.given), self._toolbox.only_extra)
         assert self._pool.stdin
         with suppress(BrokenPipeError):
-            brief = dump([settings, settings.folder, settings.file, path, own])
-            self._pool.stdin.write(brief.encode() + b"\n")
+            line = dump([settings, settings.folder, settings.file, path, private])
+            self._pool.stdin.write(line.encode() + b"\n")
             self._pool.stdin.flush()

@@ -1,4 +1,4 @@
-"""Inside the process of one isolated call. It writes its messages to a pipe, one a line."""
+"""The forked process that runs one isolated call. It writes its messages to a pipe as lines."""
 
 import os
 import signal
@@ -23,12 +23,13 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump
 
 
-class _DistantAttempt(Attempt):
-    """As much of an Attempt as works without its worker."""
+class _IsolatedAttempt(Attempt):
+    """The part of an Attempt that works outside its worker: events and reads of variables."""
 
     def __init__(self, order: Order, redis: Redis, keys: Keys, send: Callable[[Message], None]):
         self.assignment = order.assignment
-        self._redis, self._keys, self._send, self._notes = redis, keys, send, 1  # 1: job.stalled
+        self._redis, self._keys, self._send = redis, keys, send
+        self._notes = 1  # the Executor may have used the first number for job.stalled
 
     def emit(self, type: str, text: str | None = None, data: Json = None) -> None:
         self._notes += 1
@@ -50,33 +51,32 @@ class _DistantAttempt(Attempt):
         )
 
 
-def perform(
-    settings: Settings, tool: Tool, order: Order, redis: Redis, pipe: int, guard: IO[bytes]
+def run_call(
+    settings: Settings, tool: Tool, order: Order, redis: Redis, pipe: int, watchdog: IO[bytes]
 ) -> None:
     os.setsid()
-    with guard:
-        guard.write(b"%d\n" % os.getpid())
+    with watchdog:
+        watchdog.write(b"%d\n" % os.getpid())
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, signal.SIG_DFL)
-    out, turn, secrets = os.fdopen(pipe, "wb"), threading.Lock(), Secrets(settings)
+    out, lock, secrets = os.fdopen(pipe, "wb"), threading.Lock(), Secrets(settings)
 
     def send(message: Message) -> None:
-        with turn:
+        with lock:
             out.write(dump(message).encode() + b"\n")
             out.flush()
 
-    async def make_context() -> Context:  # on a loop, which paces its reports of progress
-        attempt = _DistantAttempt(order, redis, Keys(settings.redis.namespace), send)
+    async def make_context() -> Context:  # it needs a running loop, to throttle progress reports
+        attempt = _IsolatedAttempt(order, redis, Keys(settings.redis.namespace), send)
         return Context(attempt, settings, order.inputs, secrets)
 
     arguments, context = tool.signature.bind(order.given), None
     if tool.signature.context:
         context = arguments[tool.signature.context] = BackgroundLoop().call(make_context())
-    ending = RunningCall(
-        tool, order.given, arguments, context, settings.limits, secrets
-    ).in_thread()
+    call = RunningCall(tool, order.given, arguments, context, settings.limits, secrets)
+    outcome = call.in_thread()
     if context:
         context.close()
     sys.stdout.flush()  # the process is killed as soon as it has reported
-    send(Report(order.assignment.token, ending))
+    send(Report(order.assignment.token, outcome))

@@ -1,4 +1,4 @@
-"""`pentabus worker --role isolated`: load the tools once, and keep RQ workers forked from here.
+"""`pentabus worker --role isolated`: load the tools once, then fork and supervise RQ workers.
 
 Run as a module, it serves one private worker, which writes its settings to the standard input.
 """
@@ -16,7 +16,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pentabus.agents.isolation import OwnPool
+from pentabus.agents.isolation import PrivatePool
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.toolbox import import_object, tool
 from pentabus.shared.catalog import ISOLATED
@@ -38,7 +38,7 @@ def serve(
     queues: Sequence[str] = (),
     *,
     size: int | None = None,
-    own: OwnPool | None = None,
+    private: PrivatePool | None = None,
     lifeline: bool = False,
     on_ready: Callable[[], object] = lambda: None,
 ) -> None:
@@ -48,14 +48,14 @@ def serve(
     from pentabus.agents.isolation.runner import Runner
 
     del os.environ["RQ_KEY_PREFIX"]
-    paths = own.tools if own else {}
+    paths = private.tools if private else {}
     given = [tool(import_object(path, settings), name=name) for name, path in paths.items()]
-    toolbox = Toolbox(settings, given, only_extra=bool(own and own.only_extra))
+    toolbox = Toolbox(settings, given, only_extra=bool(private and private.only_extra))
     tools = {k: t for k, t in toolbox.tools.items() if t.options.isolation or k in paths}
-    if tools.get("bash") in toolbox.built_in and not bubblewrap():  # asked once, before any fork
+    if tools.get("bash") in toolbox.built_in and not bubblewrap():  # cached before any fork
         log.warning("bash has no sandbox here: bubblewrap is missing, or cannot make namespaces")
     named = [t.spec.queue for t in tools.values()] if "*" in queues else queues
-    queues = [own.queue] if own else list(dict.fromkeys([ISOLATED, *named]))
+    queues = [private.queue] if private else list(dict.fromkeys([ISOLATED, *named]))
     size = (size or settings.workers.processes) if tools else 0
 
     signals: list[int] = []
@@ -64,26 +64,26 @@ def serve(
     runners: dict[BaseProcess, Runner] = {}
     gc.freeze()
     on_ready()
-    trouble = None
+    last_error = None
     while not signals:
-        _bury(runners)
+        _reap(runners)
         try:
             while len(runners) < size:
                 runner = Runner(settings, tools, queues)
                 process = multiprocessing.get_context("fork").Process(target=runner.serve)
                 process.start()
                 runners[process] = runner
-            trouble = None
+            last_error = None
         except FAULTS as error:
-            if trouble != (trouble := describe(error)):
-                log.warning("isolated workers cannot start yet: %s", trouble)
+            if last_error != (last_error := describe(error)):  # log each error once
+                log.warning("isolated workers cannot start yet: %s", last_error)
         if wait([0] if lifeline else [], _PAUSE_SECONDS) and not os.read(0, 4096):
             break
-    _drain(runners, 0 if own else settings.workers.drain_seconds, signals)
-    if own and runners:
+    _drain(runners, 0 if private else settings.workers.drain_seconds, signals)
+    if private and runners:
         with suppress(*FAULTS):
-            runner.connection.delete(Keys(settings.redis.namespace).rq_queue(own.queue))
-    _bury(runners)
+            runner.connection.delete(Keys(settings.redis.namespace).rq_queue(private.queue))
+    _reap(runners)
 
 
 def _drain(runners: "dict[BaseProcess, Runner]", seconds: float, signals: list[int]) -> None:
@@ -97,15 +97,15 @@ def _drain(runners: "dict[BaseProcess, Runner]", seconds: float, signals: list[i
         process.join()
 
 
-def _bury(runners: "dict[BaseProcess, Runner]") -> None:
+def _reap(runners: "dict[BaseProcess, Runner]") -> None:
     for process in [process for process in runners if not process.is_alive()]:
         with suppress(*FAULTS):
             runner: Any = runners.pop(process)
-            runner.register_death()  # one that was killed could not
+            runner.register_death()  # a killed worker could not do this itself
 
 
 if __name__ == "__main__":
-    _document, _folder, _file, sys.path[:], _own = load(sys.stdin.buffer.readline())
+    _document, _folder, _file, sys.path[:], _private = load(sys.stdin.buffer.readline())
     _settings = settings_from(_document, Path(_folder))
     _settings._file = _file and Path(_file)
-    serve(_settings, own=OwnPool(**_own), lifeline=True)
+    serve(_settings, private=PrivatePool(**_private), lifeline=True)

@@ -1,7 +1,7 @@
-"""An RQ worker that runs a call at most once, only under a live token, and can always end it.
+"""An RQ worker that runs a call at most once, only with a valid token, and can always kill it.
 
-RQ's own way to run a job would let it swallow its timeout and leave children behind, so RQ queues
-and delivers, and this class forks and watches.
+If RQ ran the job itself, the job could swallow its timeout and leave child processes behind. So RQ
+only queues and delivers, and this class forks and supervises.
 """
 
 import multiprocessing
@@ -22,7 +22,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.worker import BaseWorker, WorkerStatus
 
-from pentabus.agents.isolation import KEPT_SECONDS, ORDER, Order, child
+from pentabus.agents.isolation import KEY_TTL_SECONDS, ORDER, Order, child
 from pentabus.agents.toolbox import Tool
 from pentabus.shared.errors import describe
 from pentabus.shared.keys import Keys
@@ -39,17 +39,17 @@ from pentabus.shared.settings import Settings
 
 T = TypeVar("T")
 
-_LOOK_SECONDS = 0.1  # between looks at a running call's token
+_POLL_SECONDS = 0.1  # how often a running call's token is checked
 _DEQUEUE_SECONDS = 2
-_SILENT_SECONDS = _DEQUEUE_SECONDS + 10  # RQ's own figure, which it gives only to later connections
+_SOCKET_SECONDS = _DEQUEUE_SECONDS + 10  # as RQ sets it, but only on later connections
 # Reads the running call's process group, and kills it if this worker dies and so closes the pipe.
-_GUARD = 'while read -r line; do group=$line; done; [ -z "$group" ] || kill -KILL "-$group"'
+_WATCHDOG = 'while read -r line; do group=$line; done; [ -z "$group" ] || kill -KILL "-$group"'
 _STOPPED = Failed("stopped before it ended", cause="stopped")
 
 
 class Runner(BaseWorker):
     def __init__(self, settings: Settings, tools: Mapping[str, Tool], queues: Sequence[str]):
-        self._settings, self._tools, self._pool = settings, tools, os.getpid()
+        self._settings, self._tools, self._pool_pid = settings, tools, os.getpid()
         self._keys = Keys(settings.redis.namespace)
         self._lease = settings.redis.lease_seconds
         super().__init__(
@@ -63,40 +63,40 @@ class Runner(BaseWorker):
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # until RQ sets its own handler
         self.hostname, self.pid = os.uname().nodename, os.getpid()
-        guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD], bufsize=0, stdin=subprocess.PIPE, start_new_session=True
+        watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG], bufsize=0, stdin=subprocess.PIPE, start_new_session=True
         )
-        assert guard.stdin
-        self._guard = guard.stdin
-        with suppress(StopRequested):  # a signal that came as it was leaving
+        assert watchdog.stdin
+        self._watchdog = watchdog.stdin
+        with suppress(StopRequested):  # a signal that arrived as it was exiting
             self.work(logging_level="ERROR")
 
     def subscribe(self) -> None:
-        """Take no commands by pub/sub: a stop is stored, so that it cannot be missed."""
+        """Skip RQ's pub/sub commands: a stop is stored in Redis, so that it cannot be missed."""
 
     def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
-        self._persist(self._announce)
+        self._retry(self._send_heartbeat)
 
     def execute_job(self, job: Job, queue: Queue) -> None:
-        self._persist(lambda: self.set_state(WorkerStatus.BUSY))
-        self._persist(lambda: self.connection.lrem(queue.intermediate_queue_key, 1, job.id))
+        self._retry(lambda: self.set_state(WorkerStatus.BUSY))
+        self._retry(lambda: self.connection.lrem(queue.intermediate_queue_key, 1, job.id))
         order = ORDER.decode(job.args[0])
         token, keys = order.assignment.token, self._keys
         start = [order.worker, round(self._lease * 1000), token, MESSAGE.encode(order.started)]
-        tool, where = self._tools.get(job.func_name or ""), [keys.leases, keys.reports]
+        tool = self._tools.get(job.func_name or "")
         outcome: Outcome = _STOPPED
-        if self._persist(lambda: self._relay(order, b"")):
+        if self._retry(lambda: self._relay(order, b"")):
             if tool is None:
                 outcome = Failed(f'the isolated worker has no tool "{job.func_name}"; restart it')
-            elif self._persist(lambda: self._script("start", where, start))[0]:
+            elif self._retry(lambda: self._script("start", [keys.leases, keys.reports], start))[0]:
                 outcome = self._run(tool, order)
-        self._persist(lambda: self._relay(order, MESSAGE.encode(Report(token, outcome))))
+        self._retry(lambda: self._relay(order, MESSAGE.encode(Report(token, outcome))))
 
     def _run(self, tool: Tool, order: Order) -> Outcome:
         reading, writing = os.pipe()
         process = multiprocessing.get_context("fork").Process(
-            target=child.perform,
-            args=(self._settings, tool, order, self.connection, writing, self._guard),
+            target=child.run_call,
+            args=(self._settings, tool, order, self.connection, writing, self._watchdog),
         )
         process.start()
         os.close(writing)
@@ -115,7 +115,7 @@ class Runner(BaseWorker):
             signal.setitimer(signal.ITIMER_REAL, 0)
             kill()
             process.join()
-            self._guard.write(b"\n")
+            self._watchdog.write(b"\n")
             os.close(reading)
         if outcome:
             return outcome
@@ -126,11 +126,11 @@ class Runner(BaseWorker):
         return Failed(f"the process of {tool.name} {how}; its outcome is unknown", True, "timeout")
 
     def _watch(self, order: Order, pipe: int, alive: Callable[[], bool]) -> Outcome | None:
-        """Pass on the call's messages until it ends or must. None if its process dies first."""
-        pending, told = bytearray(), time.monotonic()
+        """Relay the call's messages until it ends or is stopped. None if its process dies first."""
+        pending, beat_at = bytearray(), time.monotonic()
         while True:
             running, notes = alive(), []
-            ready = select.select([pipe], [], [], _LOOK_SECONDS if running else 0)[0]
+            ready = select.select([pipe], [], [], _POLL_SECONDS if running else 0)[0]
             data = os.read(pipe, 1 << 20) if ready else b""
             if not data and not running:
                 return None
@@ -144,63 +144,63 @@ class Runner(BaseWorker):
                     return last.outcome
             elif data:
                 continue
-            elif ready:  # it has closed the pipe, and is probably on its way out
-                time.sleep(_LOOK_SECONDS / 10)
+            elif ready:  # it has closed the pipe, and is probably exiting
+                time.sleep(_POLL_SECONDS / 10)
             try:
                 message = bytes(notes[-1]) if notes else None
-                if time.monotonic() > told + self._lease / 4:
-                    self._announce()
-                    message, told = message or b"", time.monotonic()
+                if time.monotonic() > beat_at + self._lease / 4:
+                    self._send_heartbeat()
+                    message, beat_at = message or b"", time.monotonic()
                 if not self._relay(order, message):
                     return _STOPPED
-            except FAULTS:  # an outage ends no call
+            except FAULTS:  # an outage must not end the call
                 self._reconnect()
 
     def _relay(self, order: Order, message: bytes | None) -> bool:
         token, keys = order.assignment.token, self._keys
-        arguments: list[Word] = [self.name, token, order.worker, KEPT_SECONDS]
+        arguments: list[Word] = [self.name, token, order.worker, KEY_TTL_SECONDS]
         arguments += [] if message is None else [message]
         where = [keys.rq_job(token), keys.call(token), keys.leases]
         return bool(self._script("relay", where, arguments))
 
-    def _announce(self) -> None:
-        if os.getppid() != self._pool:
+    def _send_heartbeat(self) -> None:
+        if os.getppid() != self._pool_pid:  # the pool has died
             raise SystemExit
         super().heartbeat()
-        lasts = round((self._lease + _DEQUEUE_SECONDS) * 1000)
+        ttl_ms = round((self._lease + _DEQUEUE_SECONDS) * 1000)
         for name in self.queue_names():
-            self.connection.set(self._keys.rq_served(name), 1, px=lasts)
+            self.connection.set(self._keys.rq_served(name), 1, px=ttl_ms)
 
     def _script(self, name: str, keys: list[str], arguments: Sequence[Any]) -> Any:
         return self.connection.eval(read_script(name)[0].decode(), len(keys), *keys, *arguments)
 
-    def _persist(self, call: Callable[[], T]) -> T:
-        told = False
+    def _retry(self, call: Callable[[], T]) -> T:
+        warned = False
         while True:
             try:
                 return call()
             except FAULTS as error:
-                if not told:
+                if not warned:
                     log.warning("an isolated worker waits for Redis: %s", describe(error))
-                told = True
+                warned = True
                 time.sleep(min(self._lease / 10, 1))
                 self._reconnect()
 
     def _reconnect(self) -> None:
-        if os.getppid() != self._pool:
+        if os.getppid() != self._pool_pid:
             raise SystemExit
         with suppress(*FAULTS):
             self.connection = self._connect()
 
     def _connect(self) -> redis.Redis:
-        """RQ speaks to one server: on a Cluster, the one that holds the namespace."""
+        """Connect to one server, as RQ needs: on a Cluster, the one that holds the namespace."""
         url = self._settings.redis.url or ""
-        client = open_client(url, blocking_seconds=_SILENT_SECONDS)
+        client = open_client(url, blocking_seconds=_SOCKET_SECONDS)
         try:
             client.exists(self._keys.format)
         except redis.exceptions.MovedError:
             url = url.replace("://", "+cluster://", 1)
-            client = open_client(url, blocking_seconds=_SILENT_SECONDS)
+            client = open_client(url, blocking_seconds=_SOCKET_SECONDS)
         if isinstance(client, redis.RedisCluster):
             node = client.nodes_manager.get_node_from_slot(key_slot(self._keys.format.encode()))
             client = client.get_redis_connection(node)

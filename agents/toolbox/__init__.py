@@ -1,4 +1,4 @@
-"""How a tool is defined and called. It imports no tool: `sources/` collects those."""
+"""Define and call tools. It imports `attempt` and `shared`; `sources/` collects the tools."""
 
 from importlib import import_module
 from typing import Any
@@ -11,6 +11,6 @@ __all__ = ["Context", "Tool", "import_object", "tool"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Toolbox":  # its released import path
+    if name == "Toolbox":  # released under this path, though it is defined in a higher layer
         return import_module("pentabus.agents.sources.registry").Toolbox
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

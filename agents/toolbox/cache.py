@@ -1,4 +1,4 @@
-"""Results of read-only tools, shared across the fleet."""
+"""A cache in Redis for the results of read-only tools, shared across the fleet."""
 
 import math
 from hashlib import sha256
@@ -11,7 +11,7 @@ from pentabus.shared.values import Json, dump, load
 
 
 class Entry:
-    """Where the result of one call, and of every equal call, is kept."""
+    """The cache entry of one call, shared by every call with equal arguments."""
 
     def __init__(
         self,
@@ -21,14 +21,14 @@ class Entry:
         arguments: dict[str, Any],
         inputs: Json,
     ) -> None:
-        # A richer value counts as it was given: its own JSON may hide a part, as a SecretStr does.
+        # Key other types by the raw input: their own JSON may hide a part, as a SecretStr's does.
         values = tool.signature.defaults | {
             name: value if isinstance(value, str | int | float) else given.get(name, value)
             for name, value in arguments.items()
         }
         call = [tool.name, sorted(values.items()), attempt.assignment.workspace, inputs]
         digest = sha256(dump(call).encode()).hexdigest()[:32]
-        self.claim = Claim(f"cache:{digest}")  # equal calls take turns, and all but one find it
+        self.claim = Claim(f"cache:{digest}")  # equal calls take turns, so only the first misses
         self._redis = attempt.link.redis
         self._key = self._redis.keys.cache(digest)
         self._milliseconds = math.ceil(min(tool.options.cache or 0, 1e9) * 1000)

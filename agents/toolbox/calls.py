@@ -1,4 +1,4 @@
-"""One call of a tool: start it, wait for it under its timeout, and make an outcome of its end."""
+"""Run one tool call under its timeout, and turn its result or exception into an outcome."""
 
 import asyncio
 import inspect
@@ -18,9 +18,9 @@ from pentabus.shared.messages import Done, Failed, Wait
 from pentabus.shared.values import Json, JsonText, dump, load, nests_deeper, shorten
 
 _LONGEST_ERROR = 20_000
-_UNWIND_SECONDS = 0.1  # for a cancelled coroutine's `finally`, before it counts as still running
+_UNWIND_SECONDS = 0.1  # time for a cancelled coroutine to clean up, before it counts as stuck
 
-Ending: TypeAlias = Done | Failed | Wait
+CallOutcome: TypeAlias = Done | Failed | Wait
 
 
 class WaitingError(PentabusError):
@@ -58,7 +58,7 @@ class RunningCall:
     limits: Limits
     secrets: Secrets
 
-    def in_thread(self) -> Ending:
+    def in_thread(self) -> CallOutcome:
         try:
             output = self.tool.function(**self.arguments)
             if inspect.iscoroutine(output):  # an `async def` behind a plain decorator
@@ -67,18 +67,18 @@ class RunningCall:
         except BaseException as error:
             return self._failed(error)
 
-    async def on_loop(self) -> Ending:
+    async def on_loop(self) -> CallOutcome:
         try:
             return self._done(await self.tool.function(**self.arguments))
         except (asyncio.CancelledError, GeneratorExit):
             raise
-        except BaseException as error:  # a SystemExit that left its task would end the worker
+        except BaseException as error:  # a SystemExit that escaped the task would end the worker
             return self._failed(error)
 
     async def outcome(
         self, running: asyncio.Future[Any], attempt: Attempt, seconds: float
-    ) -> Ending:
-        """Wait for the call to end. One that cannot be ended is left to linger with its locks."""
+    ) -> CallOutcome:
+        """Wait for the call to end. One that cannot be cancelled runs on, and keeps its locks."""
         clock = running.get_loop().time
         deadline = clock() + seconds
         try:
@@ -89,7 +89,7 @@ class RunningCall:
             except asyncio.CancelledError:
                 if not attempt.stopping:
                     raise
-                # What a stop cannot end may still have its effect, and then that is recorded.
+                # A call that survives the stop may have its effect, so wait for its real outcome.
                 self._cancel(running)
                 await asyncio.wait((running,), timeout=max(deadline - clock(), 0))
                 if running.cancelled():

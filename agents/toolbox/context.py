@@ -1,4 +1,4 @@
-"""What a running tool can reach. Every method is a plain call, from the loop or any thread."""
+"""`Context`, the API of a running tool. Its methods are synchronous, and work on any thread."""
 
 import asyncio
 import math
@@ -109,7 +109,7 @@ class Context:
 
     @property
     def fencing(self) -> int | None:
-        """A number that rises with every grant of locks; None if the call holds none."""
+        """The fencing token: it rises with every grant of locks. None if the call holds none."""
         return self.attempt.assignment.fencing
 
     @property
@@ -124,26 +124,26 @@ class Context:
     def progress(
         self, text: str = "", done: float | None = None, total: float | None = None
     ) -> None:
-        """Say how far the call is. Call it freely: ten reports a second go out, and the last."""
+        """Report progress. Reports are throttled to ten a second, and the last is always sent."""
         counts = None if done is None else {"done": done, "total": total}
         self._progress = (str(text), counts)
         if not self._throttled:
             self._throttled = True
-            with suppress(RuntimeError):  # the worker has gone, and left this thread behind
-                self._loop.call_soon_threadsafe(self._tick)
+            with suppress(RuntimeError):  # this thread has outlived the worker's loop
+                self._loop.call_soon_threadsafe(self._send_throttled)
 
     def close(self) -> None:
         """Send the last progress report, and no more. The Executor calls this."""
-        self._send()
+        self._send_progress()
         self._closed = True
 
-    def _tick(self) -> None:
-        self._throttled = False  # first, so that a report made right now is not left waiting
-        if self._send():
+    def _send_throttled(self) -> None:
+        self._throttled = False  # before the send, or a concurrent report could be left unsent
+        if self._send_progress():
             self._throttled = True
-            self._loop.call_later(_PROGRESS_SECONDS, self._tick)
+            self._loop.call_later(_PROGRESS_SECONDS, self._send_throttled)
 
-    def _send(self) -> bool:
+    def _send_progress(self) -> bool:
         latest = self._progress
         if self._closed or latest is None or latest is self._sent:
             return False

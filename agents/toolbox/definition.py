@@ -1,4 +1,4 @@
-"""A tool: a function, how it is called, and the options that govern its calls."""
+"""The `@tool` decorator, the `Tool` that it makes, and the options that it takes."""
 
 import inspect
 import re
@@ -60,7 +60,7 @@ class Keywords(TypedDict, total=False):
 
 
 class Tool(Generic[P, R]):
-    """Calling it calls the function, with no checks, so tools can be tested and reused."""
+    """A function with a schema. A direct call skips the checks, so it can be tested and reused."""
 
     def __init__(
         self,
@@ -72,11 +72,11 @@ class Tool(Generic[P, R]):
         name = options.get("name") or getattr(function, "__name__", type(function).__name__)
         update_wrapper(self, function, updated=())
         self.function = function
-        self.code: dict[str, Join] = {}  # arguments that are code, and how values go into each
+        self.code: dict[str, Join] = {}  # code arguments, and how to quote references in each
         try:
             self.options = validate(Options, {**options, "name": name})
             self.signature = signature or read_signature(function, name)
-            self.spec = self._publish()
+            self.spec = self._build_spec()
             self._check()
         except InputError as error:
             raise SettingsError(f'tool "{name}": {error}') from None
@@ -103,9 +103,9 @@ class Tool(Generic[P, R]):
             claims.append(Claim(f"tool:{self.name}", capacity=self.options.concurrency))
         return claims
 
-    def _publish(self) -> ToolSpec:
+    def _build_spec(self) -> ToolSpec:
         options, signature = self.options, self.signature
-        # An object with an `async def __call__` is as good as an `async def`.
+        # An object with an `async def __call__` counts as an `async def`.
         callables = (self.function, type(self.function).__call__)
         return ToolSpec(
             options.name,

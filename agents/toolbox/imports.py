@@ -1,4 +1,4 @@
-"""Import the code that the settings name, relative to their folder."""
+"""Import the user's modules that the settings name, and list the files that hold them."""
 
 import importlib
 import os
@@ -53,15 +53,15 @@ def import_module(path: str, base: Path) -> ModuleType:
 def defines_tools(settings: Settings, real: Path) -> bool:
     """Say whether a file is, or would become, part of the code or the tools that are loaded."""
 
-    def spelt(path: Path) -> str:  # some file systems ignore letter case
+    def normalized(path: Path) -> str:  # some file systems ignore letter case
         return f"{os.path.realpath(settings.folder / path)}/".lower()
 
-    return any(spelt(real).startswith(spelt(file)) for file in code_paths(settings))
+    return any(normalized(real).startswith(normalized(file)) for file in code_paths(settings))
 
 
 def code_paths(settings: Settings) -> list[Path]:
-    """List the files and folders, from the settings' own, that their tools may be loaded from."""
-    words = " ".join(settings.code()).split()  # a command's script is among them
+    """List the paths, relative to the settings' folder, that tools may be loaded from."""
+    words = " ".join(settings.code()).split()  # these include the script that a command runs
     files = [Path(word) for word in words if (settings.folder / word[:255]).is_file()]
     documents = (str(entry.get("openapi") or "") for entry in settings.tools)
     files += [Path(document) for document in documents if document and "://" not in document]
@@ -73,7 +73,7 @@ def code_paths(settings: Settings) -> list[Path]:
 
 
 def _prefer_folder(name: str, folder: str) -> None:
-    """Load the folder's own module, even if this process has another folder's of that name."""
+    """Load the folder's own module, even if one of that name was imported from elsewhere."""
     spec = PathFinder.find_spec(name, [folder])
     if spec is None or spec.loader is None or name == "pentabus":
         return

@@ -1,4 +1,4 @@
-"""Keep the settings' secrets out of what tools give back."""
+"""Redact the settings' secrets from the outputs and errors of tools."""
 
 import html
 import json
@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump, load
 
-_SHORTEST = 8  # a stand-in key such as "none" is no secret, and a common word
+_SHORTEST = 8  # a placeholder key such as "none" is a common word, and not a secret
 _PUBLIC_HEADERS = ("accept", "content-type", "user-agent")
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|credential|auth")
 
@@ -30,8 +30,8 @@ class Secrets:
         for entry in settings.tools:
             if isinstance(env := entry.get("env"), dict):
                 found |= {str(value) for name, value in env.items() if _SECRET_NAME.search(name)}
-        spelt = {form for secret in found if len(secret) >= _SHORTEST for form in _echoes(secret)}
-        self._plain = sorted(spelt, key=len, reverse=True)
+        forms = {form for secret in found if len(secret) >= _SHORTEST for form in _echoes(secret)}
+        self._plain = sorted(forms, key=len, reverse=True)
         self._escaped = [dump(secret)[1:-1] for secret in self._plain]
 
     def text(self, text: str) -> str:
@@ -42,19 +42,19 @@ class Secrets:
     def json(self, text: JsonText) -> JsonText:
         for secret in self._escaped:
             if secret in text:
-                return dump(self._value(load(text)))
+                return dump(self._redact(load(text)))
         return text
 
-    def _value(self, value: Json) -> Json:
+    def _redact(self, value: Json) -> Json:
         if isinstance(value, dict):
-            return {self.text(key): self._value(child) for key, child in value.items()}
+            return {self.text(key): self._redact(child) for key, child in value.items()}
         if isinstance(value, list):
-            return [self._value(child) for child in value]
+            return [self._redact(child) for child in value]
         return self.text(value) if isinstance(value, str) else value
 
 
 def _echoes(secret: str) -> set[str]:
-    """Spell a secret as a service may repeat it: in a URL, a page, or JSON that is read as text."""
+    """Return the forms in which a service may echo a secret: escaped for a URL, HTML or JSON."""
     escaped = json.dumps(secret)[1:-1]
     in_urls = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
     return {secret, html.escape(secret), escaped, escaped.replace("/", "\\/"), *in_urls}

@@ -19,7 +19,7 @@ from pentabus.shared.values import Json, dump, load
 
 @dataclass(slots=True)
 class Signature:
-    """How a tool is called. A tool that brings its own schema fills one in directly."""
+    """A tool's schemas and validator. A tool that brings its own schema builds one directly."""
 
     description: str
     parameters: dict[str, Json]
@@ -85,7 +85,7 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
 
 
 def word_fault(spec: ToolSpec, arguments: dict[str, Json]) -> None:
-    """Raise a common fault as the check of plans words it."""
+    """For a common mistake in the arguments, raise the same message as plan validation does."""
     check_call({spec.name: spec}, spec.name, arguments, resolved=True)
 
 

@@ -1,4 +1,4 @@
-"""The threads in which plain `def` tools run."""
+"""The thread pool that runs plain `def` tools."""
 
 import asyncio
 import threading
@@ -13,7 +13,7 @@ T = TypeVar("T")
 class Threads:
     """Daemon threads, started as needed and reused. Use it from one event loop.
 
-    Hold one of `slots` while waiting for a call. A call that is given up on keeps its thread but
+    Hold one of `slots` while waiting for a call. A call that is abandoned keeps its thread but
     not its slot, so a stuck tool neither shrinks the pool nor keeps the process from exiting.
     """
 
@@ -25,7 +25,7 @@ class Threads:
         self._idle = 0
 
     def run(self, function: Callable[[], T]) -> asyncio.Future[T]:
-        """Start a function that raises nothing."""
+        """Start `function`, which must not raise."""
         if self._idle:
             self._idle -= 1
         else:
