@@ -1,4 +1,4 @@
-"""The SQL database: its connections, its transactions and its format."""
+"""The SQL database: its connections, transactions and migrations."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MIGRATION_LOCK = 0x70656E7461  # any number that all of PostgreSQL's clients ag
 
 
 class DatabaseError(PentabusError):
-    """The database cannot be reached or used. The operator must see to it."""
+    """The database cannot be reached or used. The operator must fix that."""
 
 
 class Database:
@@ -38,7 +38,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """Give a transaction, on a database that is first created or migrated if need be."""
+        """Yield a transaction. The database is first created or migrated if need be."""
         with self._migrating:
             if not self._migrated or self._missing:
                 self._migrate()
@@ -48,7 +48,7 @@ class Database:
 
     @contextmanager
     def reading(self, since: int = 1) -> Iterator[sa.Connection | None]:
-        """Give a connection, or None if there is no data of format `since`. It changes nothing."""
+        """Yield a connection, or None if there is no data of format `since`. Never migrates."""
         if self._missing:
             self.close()
             yield None
@@ -66,7 +66,7 @@ class Database:
         return self._file is not None and not self._file.exists()
 
     def _migrate(self) -> None:
-        """Bring the format up to date, all at once or not at all. Others may be doing the same."""
+        """Apply the due migrations in one transaction. Other processes may be doing the same."""
         import sqlalchemy as sa
 
         from pentabus.agents.archive.schema import MIGRATIONS, version
@@ -74,7 +74,7 @@ class Database:
         self.close()  # an open connection would go on writing to a file that has been deleted
         with self.reading():  # refuses a newer format before anything is touched
             pass
-        with self._in_turn(), self._transaction(write=True) as db:
+        with self._sqlite_lock(), self._transaction(write=True) as db:
             if db.dialect.name == "postgresql":
                 db.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             if due := MIGRATIONS[self._format(db) :]:
@@ -99,14 +99,14 @@ class Database:
         return found
 
     @contextmanager
-    def _in_turn(self) -> Iterator[None]:
-        """Put SQLite in WAL mode under a file lock: of two that try at once, it fails one."""
+    def _sqlite_lock(self) -> Iterator[None]:
+        """Put SQLite in WAL mode under a file lock: if two processes try at once, one fails."""
         from filelock import FileLock
 
         if self._file is None:
             yield
             return
-        with self._explained():
+        with self._wrap_errors():
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{self._file}.lock", timeout=_BUSY_SECONDS):
                 with self._engine.connect() as db:
@@ -115,14 +115,14 @@ class Database:
 
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[sa.Connection]:
-        with self._explained(), self._engine.begin() as db:
+        with self._wrap_errors(), self._engine.begin() as db:
             if self._file:  # sqlite3 would begin only at the first write, after the reads
                 db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
-        """Turn the database's faults into DatabaseError, but not its refusal of a value."""
+    def _wrap_errors(self) -> Iterator[None]:
+        """Raise a database failure as DatabaseError. A rejected value keeps its own error."""
         import sqlalchemy as sa
 
         try:
@@ -166,5 +166,5 @@ def _parse_url(text: str) -> sa.URL:
 
 
 def plain(text: str) -> str:
-    """Spell out NUL, which PostgreSQL's text cannot hold, and lone surrogates, which none can."""
+    """Escape NUL, which PostgreSQL cannot store, and lone surrogates, which no database can."""
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()

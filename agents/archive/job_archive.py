@@ -1,7 +1,7 @@
 """The SQL archive of ended jobs: `jobs`, a row per node in `task_runs`, and `job_logs`.
 
-The plain columns are for people's queries. Pentabus reads back the records beside them, which are
-those that Redis held.
+The plain columns are for people's own queries. Pentabus reads back the JSON records stored beside
+them, which are the ones that Redis held.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class Archive:
         self._database = Database(settings)
 
     def save(self, snapshots: Sequence[Snapshot], logs: Sequence[Logs] = ()) -> None:
-        """Write jobs in one transaction. Each replaces its earlier self, as after a resume."""
+        """Write jobs in one transaction. Each replaces its earlier copy, as after a resume."""
         import sqlalchemy as sa
 
         from pentabus.agents.archive.schema import JOB, job_logs, jobs, task_runs
@@ -66,7 +66,7 @@ class Archive:
                 if (key := tuple(columns)) not in latest:
                     continue
                 if (ended_at or 0) > (latest[key][0].record.ended_at or 0):
-                    del latest[key]  # from a worker that was paused while the job moved on
+                    del latest[key]  # stale: its worker was paused while the job moved on
                     continue
                 for table in (job_logs, task_runs, jobs):
                     db.execute(table.delete().filter_by(**dict(zip(JOB, key, strict=True))))
@@ -131,11 +131,9 @@ class Archive:
             query = jobs.select().filter_by(namespace=self._namespace)
             query = query.with_only_columns(jobs.c.record, jobs.c.output, jobs.c.goal)
             if search:
-                id, goal = (
-                    jobs.c[name].icontains(plain(search), autoescape=True)
-                    for name in ("job_id", "goal")
-                )
-                query = query.where(id | goal)
+                in_id = jobs.c.job_id.icontains(plain(search), autoescape=True)
+                in_goal = jobs.c.goal.icontains(plain(search), autoescape=True)
+                query = query.where(in_id | in_goal)
             if status:
                 query = query.where(jobs.c.status == plain(status))
             if before is not None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-JOB = ("job_id", "namespace", "entry")  # an id may be used again once Redis has let go of it
+JOB = ("job_id", "namespace", "entry")  # an id may be reused once its job has left Redis
 SCOPE = ("namespace", "user_name", "agent")
 
 
@@ -53,7 +53,7 @@ memories = sa.Table(
     *_columns(sa.Double, "said_at"),
     *_columns(sa.BigInteger, "revision"),  # of its scope, when the row last changed
     *_columns(sa.Text, "embedder"),
-    *_columns(sa.LargeBinary, "vector"),  # little-endian float32, of length 1
+    *_columns(sa.LargeBinary, "vector"),  # a unit vector, as little-endian float32
     sa.PrimaryKeyConstraint(*SCOPE, "id"),
     sa.Index("memories_by_revision", *SCOPE, "revision"),
     sa.Index("memories_by_topic", *SCOPE, "topic"),
@@ -79,5 +79,5 @@ def _logs_and_memories(db: sa.Connection) -> None:
     db.execute(sa.text("CREATE INDEX jobs_by_submission ON jobs (namespace, submitted_at)"))
 
 
-# The one at index n leads from format n to n + 1.
+# The migration at index n leads from format n to n + 1.
 MIGRATIONS: tuple[Callable[[sa.Connection], None], ...] = (_archive, _logs_and_memories)

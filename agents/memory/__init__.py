@@ -1,4 +1,7 @@
-"""The Memory worker: it recalls before a plan, learns from a result, and archives ended jobs."""
+"""The Memory worker: it recalls before a plan, learns from a result, and archives ended jobs.
+
+It may import `archive`, `toolbox`, `models` and `text`, but no built-in tool or other handler.
+"""
 
 import asyncio
 
@@ -11,7 +14,7 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import shorten
 
 _LONGEST_RECALLED = 500  # characters of one memory in a Planner's prompt
-_SECONDS = {"recall": 45, "learn": 120}  # a job can do without either
+_SECONDS = {"recall": 45, "learn": 120}  # timeouts; a job can do without either
 _CATCH_UP_SECONDS = 5
 
 
@@ -20,7 +23,8 @@ class Memory:
         self._settings = settings
         self._archiver = Archiver(settings)
         self._library = Library.of(settings)
-        self._wishes: dict[asyncio.Future[None], Scope | None] = {}  # goals being distilled
+        # Running `learn` nodes whose goal states a preference, with their scopes.
+        self._wishes: dict[asyncio.Future[None], Scope | None] = {}
 
     async def handle(self, attempt: Attempt) -> Outcome:
         if (action := attempt.assignment.node.action or "") not in _SECONDS:
@@ -38,9 +42,9 @@ class Memory:
         self._library.close()
 
     async def _recall(self, attempt: Attempt, goal: str) -> list[Fact]:
-        """A job that follows at once on "No Excel attachments" gives that a moment to be stored."""
+        """Search the memories, after a short wait for preferences that are still being stored."""
         memory, (scope, _) = self._settings.memory, await scope_of(attempt)
-        if pending := [wish for wish, whose in self._wishes.items() if whose in (scope, None)]:
+        if pending := [wish for wish, owner in self._wishes.items() if owner in (scope, None)]:
             await asyncio.wait(pending, timeout=_CATCH_UP_SECONDS)
         return await self._library.search(scope, goal, memory.top_k, memory.preferences)
 
@@ -49,7 +53,7 @@ class Memory:
 
         learnt: asyncio.Future[None] = asyncio.Future()
         wishes = self._wishes if is_wish(goal) else {}
-        wishes[learnt] = None  # until Redis has said whose it is
+        wishes[learnt] = None  # every recall waits for it until its scope is known
         try:
             wishes[learnt] = scope = (await scope_of(attempt))[0]
             return await learn(attempt, self._settings, self._library, scope)

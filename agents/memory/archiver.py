@@ -18,7 +18,7 @@ _EVENTS_PER_READ = 1000
 
 
 class Archiver:
-    """Jobs that arrive while one transaction is being written share the next."""
+    """Writes in batches: jobs that arrive during one transaction share the next."""
 
     def __init__(self, settings: Settings) -> None:
         self._archive = Archive(settings)
@@ -56,7 +56,7 @@ class Archiver:
             self._archive.save([snapshot for snapshot, _ in jobs], [logs for _, logs in jobs])
         except Exception as error:
             if len(jobs) > 1 and not isinstance(error, DatabaseError):
-                # The fault is in one job's values, and must not keep the others out.
+                # One job has a bad value. Write each alone, so that it cannot block the others.
                 return [self._write([job])[0] for job in jobs]
             return [Failed(describe(error), retryable=True)] * len(jobs)
         return [Done()] * len(jobs)
@@ -67,12 +67,12 @@ async def _read_logs(redis: Connection, jobs: list[str]) -> list[Logs]:
     keys, logs = redis.keys, []
     names = [key for job in jobs for key in (keys.events(job), keys.exchanges(job))]
     heads = await redis.script("logs", names, [_FIRST_EVENTS])
-    for job, (ids, events, asked) in zip(jobs, heads, strict=True):
+    for job, (ids, events, calls) in zip(jobs, heads, strict=True):
         key, more = keys.events(job), len(ids) == _FIRST_EVENTS
         while more and (page := await redis.read({key: ids[-1]}, _EVENTS_PER_READ, 0)):
             ids += (id for id, _ in page[key])
             events += (fields[b"data"] for _, fields in page[key])
-        exchanges = await redis.call("LRANGE", keys.exchanges(job), 0, -1) if asked else []
+        exchanges = await redis.call("LRANGE", keys.exchanges(job), 0, -1) if calls else []
         events = [b'{"id":"%s",%s' % (id, data[1:]) for id, data in zip(ids, events, strict=True)]
         logs.append(Logs(events, exchanges))
     return logs

@@ -35,15 +35,16 @@ class Embedder:
         self.name = settings.embedding_model or ""
         self._url = settings.embedding_url
         self._key = (settings.embedding_api_key or "").strip()
-        self._running = threading.Lock()
+        self._model_lock = threading.Lock()
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        """Return a row of length 1 for each text."""
+        """Return a unit vector for each text."""
         import numpy as np
 
         texts = [text[:_LONGEST_INPUT] for text in texts]
         try:
-            rows = np.array(self._ask(texts) if self._url else self._run(texts, query), "<f4")
+            vectors = self._embed_remotely(texts) if self._url else self._embed_here(texts, query)
+            rows = np.array(vectors, "<f4")
             if rows.ndim != 2 or len(rows) != len(texts) or not rows.size:
                 raise ModelError("it did not give one vector for each text")
             if not np.isfinite(rows).all():
@@ -60,7 +61,7 @@ class Embedder:
         if client := vars(self).pop("_client", None):
             client.close()
 
-    def _ask(self, texts: Sequence[str]) -> list[Any]:
+    def _embed_remotely(self, texts: Sequence[str]) -> list[Any]:
         url = f"{(self._url or '').rstrip('/').removesuffix('/embeddings')}/embeddings"
         reply = self._client.post(url, json={"model": self.name, "input": texts})
         if not reply.is_success:
@@ -68,8 +69,8 @@ class Embedder:
         rows = sorted(reply.json()["data"], key=lambda row: row.get("index", 0))
         return [row["embedding"] for row in rows]
 
-    def _run(self, texts: Sequence[str], query: bool) -> list[Any]:
-        with self._running:
+    def _embed_here(self, texts: Sequence[str], query: bool) -> list[Any]:
+        with self._model_lock:
             return list(self._model.query_embed(texts) if query else self._model.embed(texts))
 
     @cached_property

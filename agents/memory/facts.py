@@ -1,4 +1,4 @@
-"""What a memory is, when two are the same, and what a store of them must do."""
+"""`Fact`, one long-term memory: how it is normalized and identified, and the `Store` protocol."""
 
 import re
 import time
@@ -17,7 +17,7 @@ from pentabus.shared.values import Json, dump
 LONGEST_TEXT = 4000
 LONGEST_TOPIC = 100
 _ARTICLE = re.compile(r"(?:^A|\ba|\b[Aa]n|\b[Tt]he) (?=\w)")  # but not the A of "plan A failed"
-_PAUSE = re.compile(r"[.,;:!。、]+(?!\d)")
+_PUNCTUATION = re.compile(r"[.,;:!。、]+(?!\d)")
 _WISH = re.compile(
     r"(?:^|[.!?;,:]\s)(?:no|use)\b|\b(?:always|never|prefer\w*|avoid|(?:dis)?likes?|hates?|wants?"
     r"|do(?:n['’]t| not)|from now on)\b"
@@ -33,8 +33,6 @@ class Scope(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Fact:
-    """One memory."""
-
     id: str  # the same for the same sentence in one scope
     scope: Scope
     text: str
@@ -54,10 +52,10 @@ class Fact:
 
 
 class Store(Protocol):
-    """A replacement is a class that is built with the Settings. Several threads call it at once."""
+    """A custom store is a class that is built with the Settings. It must be thread-safe."""
 
     def add(self, facts: Sequence[Fact]) -> None:
-        """Keep the facts. One with a known id merges, and one on a known topic supersedes."""
+        """Store the facts. One with a known id is merged; one on a known topic supersedes."""
 
     def search(self, scope: Scope, query: str, limit: int, preferences: int = 0) -> list[Fact]:
         """Return the best `limit`, then any of the newest `preferences` not among them."""
@@ -79,16 +77,16 @@ def new_fact(
     said_at: float | None = None,
 ) -> Fact:
     """Check and tidy a sentence. Without a category, one worded as a wish is a preference."""
-    text, topic = plain(" ".join(text.split())), _essence(plain(topic or "").replace("_", " "))
+    text, topic = plain(" ".join(text.split())), _normalize(plain(topic or "").replace("_", " "))
     for what, value, most in (("text", text, LONGEST_TEXT), ("topic", topic, LONGEST_TOPIC)):
         if len(value) > most:
             raise InputError(
                 f"a memory's {what} may have {most:,} characters, and this has {len(value):,}"
             )
-    if not (essence := _essence(text)):
+    if not (normal := _normalize(text)):
         raise InputError("a memory needs some text")
     scope = Scope(*map(plain, scope))
-    id = sha256(dump([*scope, essence]).encode()).hexdigest()[:12]
+    id = sha256(dump([*scope, normal]).encode()).hexdigest()[:12]
     category = category or ("preference" if is_wish(text) else "conclusion")
     said_at = time.time() if said_at is None else said_at
     return Fact(id, scope, text, category, topic or None, job, said_at)
@@ -98,7 +96,7 @@ def is_wish(text: str) -> bool:
     return bool(_WISH.search(text))
 
 
-def _essence(text: str) -> str:
-    """Drop what never changes the meaning. Signs, order and small words such as "to" can."""
+def _normalize(text: str) -> str:
+    """Drop case, articles and punctuation. Signs, order and words such as "to" carry meaning."""
     text = _ARTICLE.sub("", unicodedata.normalize("NFKC", text)).casefold().replace("’", "'")
-    return " ".join(_PAUSE.sub(" ", text).split())
+    return " ".join(_PUNCTUATION.sub(" ", text).split())

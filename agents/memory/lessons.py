@@ -1,4 +1,4 @@
-"""Distil a finished goal into memories, and keep only those that its words bear out."""
+"""Ask a model what to remember from a finished goal, and keep only what the text supports."""
 
 import re
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ from pentabus.shared.values import Json, dump, load, shorten
 _MOST_LESSONS = 5
 _MOST_KNOWN = 5
 _LONGEST_LESSON = 300
-_SUPPORT = 0.6  # the share of a lesson's words that must have been said
-_FRAME = frozenset(words("user wants prefers likes needs always 用户 希望 喜欢"))
-_DENIAL = re.compile(r"(?i)\b(?:no|not|never|without|cannot)\b|n['’]t\b|[不没别勿]")
+_SUPPORT = 0.6  # the share of a lesson's words that must occur in its source
+_FILLER_WORDS = frozenset(words("user wants prefers likes needs always 用户 希望 喜欢"))
+_NEGATION = re.compile(r"(?i)\b(?:no|not|never|without|cannot)\b|n['’]t\b|[不没别勿]")
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|(?<=[。！？；\n])")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _LESSON = {
@@ -34,7 +34,7 @@ _LESSON = {
     "required": ["text", "topic", "category"],
     "additionalProperties": False,
 }
-# A small model held to a schema never leaves a list empty, unless it has first said so.
+# Under a schema, a small model never leaves the list empty unless it first writes `lasting`.
 SCHEMA = {
     "type": "object",
     "properties": {
@@ -59,28 +59,22 @@ async def learn(attempt: Attempt, settings: Settings, library: Library, scope: S
     if not (settings.memory.learn and (model := settings.models.get(key)) and model.distils):
         return []  # the Coordinator's settings may name no models
     await learn_limits(attempt, model)
-    room, hide = model.context_tokens - model.output_tokens, Secrets(settings).text
+    room, redact = model.context_tokens - model.output_tokens, Secrets(settings).text
     output = (await attempt.scope(["output"])).get("output")
-    goal = clip(hide(assignment.node.input["goal"]), room // 3)
-    result = clip(hide(output if isinstance(output, str) else dump(output)), min(room // 8, 600))
+    goal = clip(redact(assignment.node.input["goal"]), room // 3)
+    result = clip(redact(output if isinstance(output, str) else dump(output)), min(room // 8, 600))
     known = await library.search(scope, goal, _MOST_KNOWN)
     call = ModelCall(key, prompt(goal, result, known), 0, SCHEMA, min(model.output_tokens, 2048))
     lessons = await complete_as(attempt, settings, call, "list of memories", read_lessons)
-    said_at = int(assignment.entry.split("-")[0]) / 1000  # so a second attempt changes nothing
-    # A preference that the job has just passed to `remember` comes back in other words.
-    worded = {_claim(fact.text): fact.text for fact in known if fact.category == "preference"}
-    facts = [
-        new_fact(
-            scope,
-            worded.get(_claim(text), text),
-            lesson.category,
-            lesson.topic,
-            assignment.job,
-            said_at,
-        )
-        for lesson in lessons
-        if (text := borne_out(lesson, goal, result))
-    ]
+    said_at = int(assignment.entry.split("-")[0]) / 1000  # submission time: the same on a retry
+    # The model may reword a preference that `remember` just stored. Keep the stored wording.
+    stored = {_meaning_key(fact.text): fact.text for fact in known if fact.category == "preference"}
+    facts = []
+    for lesson in lessons:
+        if text := borne_out(lesson, goal, result):
+            text = stored.get(_meaning_key(text), text)
+            fact = new_fact(scope, text, lesson.category, lesson.topic, assignment.job, said_at)
+            facts.append(fact)
     if facts:
         await library.add(facts)
     return facts
@@ -114,14 +108,14 @@ def borne_out(lesson: Lesson, goal: str, result: str) -> str | None:
     """
     wish = lesson.category == "preference"
     source = goal if wish else f"{goal}\n{result}"
-    claimed = set(_content(lesson.text))
+    claimed = set(_content_words(lesson.text))
     if not claimed or len(claimed.intersection(words(source))) < _SUPPORT * len(claimed):
         return None
     if not _numbers(lesson.text) <= _numbers(source):
         return None
     if wish:
         said = max(_SENTENCE_END.split(goal), key=lambda s: len(claimed.intersection(words(s))))
-        if bool(_DENIAL.search(said)) != bool(_DENIAL.search(lesson.text)):
+        if bool(_NEGATION.search(said)) != bool(_NEGATION.search(lesson.text)):
             return said if len(said) <= _LONGEST_LESSON else None
     return lesson.text if len(lesson.text) <= _LONGEST_LESSON else None
 
@@ -134,13 +128,13 @@ def _lesson(item: Json) -> Lesson:
     return Lesson(item["text"], category, str(item.get("topic") or "")[: LONGEST_TOPIC // 2])  # type: ignore[arg-type]
 
 
-def _claim(text: str) -> tuple[bool | str, ...]:
-    """Whether it denies, then its words in order, without those that only frame a wish."""
-    return bool(_DENIAL.search(text)), *_content(text)
+def _meaning_key(text: str) -> tuple[bool | str, ...]:
+    """Return a key for comparing sentences: whether it is negated, then its content words."""
+    return bool(_NEGATION.search(text)), *_content_words(text)
 
 
-def _content(text: str) -> list[str]:
-    return [word for word in words(_DENIAL.sub(" ", text)) if word not in _FRAME]
+def _content_words(text: str) -> list[str]:
+    return [word for word in words(_NEGATION.sub(" ", text)) if word not in _FILLER_WORDS]
 
 
 def _numbers(text: str) -> set[str]:

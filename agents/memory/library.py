@@ -1,9 +1,8 @@
-"""Long-term memory as a job sees it: its own scope of the store, off the event loop."""
+"""Async access to the memory store, whose calls block, and the scope that a job may use."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.memory.facts import Fact, Scope, Store
@@ -13,9 +12,7 @@ from pentabus.shared.errors import SettingsError, UnknownJobError
 from pentabus.shared.records import SPEC
 from pentabus.shared.settings import Settings
 
-T = TypeVar("T")
-
-_THREADS = 8  # of its own: a slow embedding model must not hold up the archive
+_THREADS = 8  # a separate pool: a slow embedding model must not hold up the archive
 _METHODS = ("add", "search", "facts", "forget", "close")
 
 
@@ -27,7 +24,7 @@ class Library:
 
     @classmethod
     def of(cls, settings: Settings) -> "Library":
-        """The one that a worker's handler and tools share, so that a model is loaded once."""
+        """Return the instance that a worker's handler and tools share, to load a model once."""
         opened = settings.memory.opened
         library: Library = opened.get("library") or opened.setdefault("library", cls(settings))
         return library
@@ -35,17 +32,15 @@ class Library:
     async def search(
         self, scope: Scope, query: str, limit: int, preferences: int = 0
     ) -> list[Fact]:
-        return await self._call(lambda: self._store.search(scope, query, limit, preferences))
+        searching = self._threads.submit(self._store.search, scope, query, limit, preferences)
+        return await asyncio.wrap_future(searching)
 
     async def add(self, facts: Sequence[Fact]) -> None:
-        await self._call(lambda: self._store.add(facts))
+        await asyncio.wrap_future(self._threads.submit(self._store.add, facts))
 
     def close(self) -> None:
         self._settings.memory.opened.pop("library", None)
         self._store.close()
-
-    def _call(self, call: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.wrap_future(self._threads.submit(call))
 
 
 def open_store(settings: Settings) -> Store:
@@ -64,6 +59,6 @@ async def scope_of(attempt: Attempt) -> tuple[Scope, bool]:
     if (text := await redis.retry(redis.call, "HGET", redis.keys.job(job), "spec")) is None:
         raise UnknownJobError(f'Redis no longer holds the job "{job}"')
     spec = SPEC.decode(text)
-    # A job recalls before it is routed, so what it keeps must not go to the agent that it chose.
+    # A job recalls before it is routed, so it must store under its own agent, not the route's.
     agent = attempt.assignment.agent if "." in attempt.assignment.path else spec.agent
     return Scope(spec.user, agent), spec.archive

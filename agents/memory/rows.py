@@ -1,7 +1,7 @@
-"""Memories as rows of SQL. Importing this imports SQLAlchemy.
+"""Read and write memories in SQL. Importing this imports SQLAlchemy.
 
-Each change raises its scope's revision and stamps the rows with it, so that an index in any
-process catches up by reading only those. Raising it also makes a scope's writers take turns.
+Each change increments its scope's revision and stamps the changed rows with it, so an index in any
+process catches up by reading only those. The increment also serializes a scope's writers.
 """
 
 import secrets
@@ -18,8 +18,8 @@ from pentabus.agents.memory.facts import Fact, Scope
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
 _PER_QUERY = 500
-_FACT = [column for column in memories.c if column.name not in ("embedder", "vector")]
-_REVISE = sa.text(
+_FACT_COLUMNS = [column for column in memories.c if column.name not in ("embedder", "vector")]
+_NEXT_REVISION = sa.text(
     "INSERT INTO memory_scopes (namespace, user_name, agent, epoch, revision) "
     "VALUES (:namespace, :user_name, :agent, :epoch, 1) ON CONFLICT (namespace, user_name, agent) "
     "DO UPDATE SET revision = memory_scopes.revision + 1"
@@ -40,34 +40,34 @@ class FactRows:
         return (row.epoch, row.revision) if row else None
 
     def since(self, revision: int, embedder: str | None) -> Iterator[tuple[Fact, bytes | None]]:
-        """Yield the facts that changed, each with its vector if that is by this embedder."""
+        """Yield the facts that changed, each with its vector if this embedder made it."""
         vector = sa.case((memories.c.embedder == (embedder or ""), memories.c.vector))
-        query = sa.select(*_FACT, vector).filter_by(**self._key)
+        query = sa.select(*_FACT_COLUMNS, vector).filter_by(**self._key)
         query = query.where(memories.c.revision > revision).execution_options(yield_per=1000)
         for row in self._db.execute(query):
             yield _fact(row, self._scope), row[-1]
 
     def add(self, facts: Sequence[Fact]) -> None:
-        revision = self._revise()
+        revision = self._next_revision()
         for start in range(0, len(facts), _PER_QUERY):
             added = facts[start : start + _PER_QUERY]
-            query = sa.select(*_FACT).filter_by(**self._key)
+            query = sa.select(*_FACT_COLUMNS).filter_by(**self._key)
             same = query.where(memories.c.id.in_([fact.id for fact in added]))
             known = {row.id: _fact(row, self._scope) for row in self._db.execute(same)}
             if topics := {fact.topic for fact in (*added, *known.values()) if fact.topic}:
                 rivals = query.where(memories.c.topic.in_(topics)).filter_by(superseded_by=None)
                 known |= {row.id: _fact(row, self._scope) for row in self._db.execute(rivals)}
-            changed = [fact for fact in _settle(known, added) if fact != known.get(fact.id)]
+            changed = [fact for fact in _merge(known, added) if fact != known.get(fact.id)]
             if new := [_row(f, revision) | self._key for f in changed if f.id not in known]:
                 self._db.execute(memories.insert(), new)
             self._update({f.id: _row(f, revision) for f in changed if f.id in known})
 
     def embed(self, embedder: str, vectors: Mapping[str, bytes]) -> None:
-        stamp = {"embedder": embedder, "revision": self._revise()}
+        stamp = {"embedder": embedder, "revision": self._next_revision()}
         self._update({id: stamp | {"vector": vector} for id, vector in vectors.items()})
 
     def delete(self, ids: Sequence[str]) -> None:
-        self._revise()
+        self._next_revision()
         epoch = secrets.token_hex(8)
         self._db.execute(memory_scopes.update().filter_by(**self._key).values(epoch=epoch))
         for start in range(0, len(ids), _PER_QUERY):
@@ -79,18 +79,18 @@ class FactRows:
             update = memories.update().filter_by(**self._key, id=sa.bindparam("old"))
             self._db.execute(update, [row | {"old": id} for id, row in changes.items()])
 
-    def _revise(self) -> int:
-        self._db.execute(_REVISE, self._key | {"epoch": secrets.token_hex(8)})
+    def _next_revision(self) -> int:
+        self._db.execute(_NEXT_REVISION, self._key | {"epoch": secrets.token_hex(8)})
         query = sa.select(memory_scopes.c.revision).filter_by(**self._key)
         return int(self._db.execute(query).scalar_one())
 
 
 def read_facts(db: sa.Connection, **equal: str) -> list[Fact]:
-    query = sa.select(*_FACT).filter_by(**equal).order_by(memories.c.said_at.desc(), "id")
+    query = sa.select(*_FACT_COLUMNS).filter_by(**equal).order_by(memories.c.said_at.desc(), "id")
     return [_fact(row, Scope(row.user_name, row.agent)) for row in db.execute(query)]
 
 
-def _settle(known: Mapping[str, Fact], added: Sequence[Fact]) -> list[Fact]:
+def _merge(known: Mapping[str, Fact], added: Sequence[Fact]) -> list[Fact]:
     """Merge equal facts, then let the newest on each topic supersede the older ones.
 
     Only a preference supersedes a preference: other facts may come from a tool's output.

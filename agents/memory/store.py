@@ -1,4 +1,4 @@
-"""The built-in store: memories in SQL, searched through an index in RAM that follows it."""
+"""The built-in memory store: rows in SQL, searched through an in-memory index kept in sync."""
 
 from __future__ import annotations
 
@@ -23,17 +23,17 @@ if TYPE_CHECKING:
     from pentabus.agents.memory.index import Index, Vectors
     from pentabus.agents.memory.rows import FactRows
 
-_FORMAT = 2  # the first with memories
+_FORMAT = 2  # the first database format that has memories
 _SCOPES_IN_RAM = 256
 _LONGEST_QUERY = 20_000  # characters; the rest is ignored
 _EMBEDDED_AT_ONCE = 32
-_REST_SECONDS = 30  # after the embedding model fails, so that not every goal waits for it
+_COOLDOWN_SECONDS = 30  # after the embedding model fails, so that not every goal waits for it
 _log = logging.getLogger("pentabus")
 
 
 @dataclass(eq=False)
-class _Copy:
-    """A scope's index, and how far it has followed the database."""
+class _CachedIndex:
+    """A scope's index, and the database revision that it has caught up to."""
 
     index: Index | None = None
     origin: tuple[str, str | None] | None = None  # the epoch, and the embedder of its vectors
@@ -51,9 +51,9 @@ class SqlStore:
         self._database = Database(settings)
         self._embedder = embedder or (Embedder(memory) if memory.embedding_model else None)
         self._dimensions = 0  # known once the model has answered
-        self._resting_until = 0.0
+        self._cooldown_until = 0.0
         self._closed = False
-        self._copy_of = lru_cache(_SCOPES_IN_RAM)(lambda scope: _Copy())
+        self._cached_index = lru_cache(_SCOPES_IN_RAM)(lambda scope: _CachedIndex())
 
     def add(self, facts: Sequence[Fact]) -> None:
         for scope, own in _by_scope(facts).items():
@@ -65,7 +65,7 @@ class SqlStore:
             if rows is None or rows.state() is None:
                 return []
         query = plain(query[:_LONGEST_QUERY])
-        vector = self._meaning(scope, query) if limit and query.strip() else None
+        vector = self._embed_query(scope, query) if limit and query.strip() else None
         with self._index(scope) as index:
             found = index.search(query, vector, limit, time.time())
             return found + [fact for fact in index.preferences(preferences) if fact not in found]
@@ -85,9 +85,9 @@ class SqlStore:
                 rows.delete([fact.id for fact in own])
 
     def catch_up(self, scope: Scope) -> None:
-        """Embed all that the configured model has not. If it fails, words alone find the rest."""
-        with self._tolerant():
-            while self._embedder and not self._closed and self._embed_some(self._embedder, scope):
+        """Embed the facts that lack a vector. If the model fails, BM25 still finds them."""
+        with self._cool_down_on_error():
+            while self._embedder and not self._closed and self._embed_batch(self._embedder, scope):
                 pass
 
     def close(self) -> None:
@@ -96,21 +96,20 @@ class SqlStore:
         if self._embedder:
             self._embedder.close()
 
-    def _meaning(self, scope: Scope, query: str) -> Vectors | None:
+    def _embed_query(self, scope: Scope, query: str) -> Vectors | None:
         """Embed the query, and the latest memories. A long backlog is left to a thread."""
-        vector, copy = None, self._copy_of(scope)
-        if self._embedder and time.monotonic() >= self._resting_until:
-            with self._tolerant():
+        vector, cached = None, self._cached_index(scope)
+        if self._embedder and time.monotonic() >= self._cooldown_until:
+            with self._cool_down_on_error():
                 (vector,) = self._embedder.embed([query], query=True)
                 self._dimensions = len(vector)
-                if not (copy.embedding and copy.embedding.is_alive()) and self._embed_some(
-                    self._embedder, scope
-                ):
-                    copy.embedding = threading.Thread(target=self.catch_up, args=[scope])
-                    copy.embedding.start()
+                busy = cached.embedding is not None and cached.embedding.is_alive()
+                if not busy and self._embed_batch(self._embedder, scope):
+                    cached.embedding = threading.Thread(target=self.catch_up, args=[scope])
+                    cached.embedding.start()
         return vector
 
-    def _embed_some(self, embedder: Embedder, scope: Scope) -> bool:
+    def _embed_batch(self, embedder: Embedder, scope: Scope) -> bool:
         """Embed one batch, and say whether there may be more."""
         self._dimensions = self._dimensions or embedder.embed(["size"]).shape[1]
         with self._index(scope) as index:
@@ -129,32 +128,32 @@ class SqlStore:
         return f"{self._embedder.name}:{self._dimensions}" if self._embedder else None
 
     @contextmanager
-    def _tolerant(self) -> Iterator[None]:
+    def _cool_down_on_error(self) -> Iterator[None]:
         try:
             yield
         except PentabusError as error:
-            self._resting_until = time.monotonic() + _REST_SECONDS
+            self._cooldown_until = time.monotonic() + _COOLDOWN_SECONDS
             _log.warning("%s; recalling by words alone for now", error)
 
     @contextmanager
     def _index(self, scope: Scope) -> Iterator[Index]:
-        """Give the scope's index, up to date and to this thread alone."""
+        """Yield the scope's index, up to date and locked."""
         from pentabus.agents.memory.index import Index
 
-        copy = self._copy_of(scope)
-        with copy.lock:
+        cached = self._cached_index(scope)
+        with cached.lock:
             with self._reading(scope) as rows:
                 epoch, revision = (rows and rows.state()) or ("", 0)
                 origin = epoch, self._label
-                # A revision that fell means a database restored from a backup.
-                if copy.index is None or copy.origin != origin or revision < copy.revision:
-                    copy.index = Index(self._settings.fade_days, self._dimensions)
-                    copy.origin, copy.revision = origin, 0
-                if rows and revision > copy.revision:
-                    for fact, vector in rows.since(copy.revision, origin[1]):
-                        copy.index.put(fact, vector)
-                    copy.revision = revision
-            yield copy.index
+                # A lower revision means that the database was restored from a backup.
+                if cached.index is None or cached.origin != origin or revision < cached.revision:
+                    cached.index = Index(self._settings.fade_days, self._dimensions)
+                    cached.origin, cached.revision = origin, 0
+                if rows and revision > cached.revision:
+                    for fact, vector in rows.since(cached.revision, origin[1]):
+                        cached.index.put(fact, vector)
+                    cached.revision = revision
+            yield cached.index
 
     @contextmanager
     def _reading(self, scope: Scope) -> Iterator[FactRows | None]:
