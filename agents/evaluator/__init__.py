@@ -30,9 +30,8 @@ class Evaluator:
             call = snapshot.nodes.get(calls.get(str(number)))
             if fault := await self._check(attempt, snapshot, check, output, call):
                 faults.append(f"{_title(check)} {fault}")
-                of_output |= not check.action and expressions.names(check.expect or "") == [
-                    "output"
-                ]
+                if not check.action:
+                    of_output |= expressions.names(check.expect or "") == ["output"]
         if faults:
             return Failed("\n".join(faults), cause="rejected", of_output=of_output)
         verdict: dict[str, Json] = {"accepted": True, "checks": len(spec.checks)}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import findings_of
 from pentabus.agents.models.client import ModelCall, complete_as, learn_limits, shrinking
-from pentabus.agents.models.text import Message, clip, json_values, prompt_file
+from pentabus.agents.models.text import Message, as_text, clip, json_values, prompt_file
 from pentabus.agents.prompts.files import view
 from pentabus.agents.prompts.history import history
 from pentabus.shared.errors import InputError
@@ -80,7 +80,7 @@ def read_verdict(text: str) -> tuple[bool, str]:
             votes = {_vote(fields[key]) for key in keys}
             if False in votes or votes == {True}:
                 reasons = [v for key, v in fields.items() if _REASON_KEY.search(key) and v]
-                reason = "; ".join(r if isinstance(r, str) else dump(r) for r in reasons)
+                reason = "; ".join(map(as_text, reasons))
                 return False not in votes, reason or "it gave no reason"
     lines = text.strip().splitlines()
     if lines and not lines[0].startswith(("{", "[", "```")):

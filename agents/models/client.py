@@ -16,38 +16,16 @@ from pentabus.agents.models.limits import (
     raised_cap,
     usual_cap,
 )
+from pentabus.agents.models.providers import quirks
 from pentabus.agents.models.providers.known_models import listing
-from pentabus.agents.models.providers.quirks import (
-    ABOUT_ONE_SCHEMA,
-    NEEDS_RESPONSES,
-    NO_TOOLS,
-    Dialect,
-    dialect_of,
-    lesson,
-)
-from pentabus.agents.models.request import (
-    Answer,
-    Listener,
-    ModelCall,
-    describe,
-    response_format,
-    send,
-)
+from pentabus.agents.models.providers.quirks import Dialect, dialect_of
+from pentabus.agents.models.request import Answer, ModelCall, describe, response_format, send
 from pentabus.agents.models.text import Message, clip, count_tokens, prompt_tokens
 from pentabus.shared.errors import InputError, ModelError, SettingsError
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json
 
-__all__ = [
-    "Answer",
-    "Listener",
-    "ModelCall",
-    "NoToolsError",
-    "complete",
-    "complete_as",
-    "learn_limits",
-    "shrinking",
-]
+__all__ = ["ModelCall", "NoToolsError", "complete", "complete_as", "learn_limits", "shrinking"]
 
 T = TypeVar("T")
 
@@ -168,7 +146,7 @@ async def _persist(account: Account, settings: Settings, call: ModelCall) -> Ans
                 raise
             return answer  # the context has no room for a higher cap
         except Fault as mistake:
-            text = describe(call.model, model, Fault(f"wrote a bad call: {mistake.text}", "final"))
+            text = describe(call.model, model, f"wrote a bad call: {mistake.text}")
             if not call.listener.restart():
                 raise ModelError(text) from None
             if (mistakes := mistakes + 1) > REPAIRS:
@@ -211,17 +189,17 @@ async def _deliver(
         else:
             model.learnt.update(learnt)  # only now is it sure that these were the obstacle
             return answer, cap
-        text = describe(call.model, model, fault)
+        text = describe(call.model, model, fault.text)
         change = _lesson(model, call, dialect, fault) if fault.kind == "refused" else {}
         if change and (lessons := lessons + 1) <= _MOST_LESSONS:
             dialect = replace(dialect, **change)
-            if ABOUT_ONE_SCHEMA.search(fault.text):
+            if quirks.ABOUT_ONE_SCHEMA.search(fault.text):
                 change.pop("structure", None)
             learnt |= change
             continue
         # A gateway may pass on the advice to use the Responses API, and not serve it.
         if call.tools and (fault.kind == "refused" or (fault.kind == "down" and "api" in learnt)):
-            if NO_TOOLS.search(fault.text):
+            if quirks.NO_TOOLS.search(fault.text):
                 model.learnt["tools"] = False
             raise NoToolsError(text)
         if fault.kind == "overflow":
@@ -233,11 +211,8 @@ async def _deliver(
             raise ModelError(text)
         failures += 1
         wait = fault.retry_after or backoff * random.uniform(0.5, 1)
-        if (
-            fault.kind == "down"
-            or failures > _retries(model, fault)
-            or wait > model.timeout_seconds
-        ):
+        exhausted = failures > _retries(model, fault)
+        if fault.kind == "down" or exhausted or wait > model.timeout_seconds:
             raise _DownError(text)
         account.emit("node.progress", f"{text}; trying again")
         await asyncio.sleep(wait)
@@ -246,11 +221,11 @@ async def _deliver(
 def _lesson(
     model: ModelSettings, call: ModelCall, dialect: Dialect, fault: Fault
 ) -> dict[str, Json]:
-    if not model.api and dialect.api == "chat" and NEEDS_RESPONSES.search(fault.text):
+    if not model.api and dialect.api == "chat" and quirks.NEEDS_RESPONSES.search(fault.text):
         return {"api": "responses"}
-    if call.tools and NO_TOOLS.search(fault.text):
+    if call.tools and quirks.NO_TOOLS.search(fault.text):
         return {}
-    return lesson(fault.text, dialect, response_format(call, dialect) is not None)
+    return quirks.lesson(fault.text, dialect, response_format(call, dialect) is not None)
 
 
 def _retries(model: ModelSettings, fault: Fault) -> int:

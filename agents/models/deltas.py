@@ -3,11 +3,12 @@
 import asyncio
 import re
 from contextlib import suppress
+from typing import Self
 
 from pydantic_core import from_json
 
 from pentabus.agents.models.account import Account
-from pentabus.agents.models.client import Listener
+from pentabus.agents.models.request import Listener
 
 _DELTA_SECONDS = 0.05
 _CHARACTERS = r'(?:[^"\\]|\\.)*+'
@@ -27,11 +28,16 @@ class Deltas(Listener):
         self._sent = 0
         self._timer: asyncio.TimerHandle | None = None
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._flush()
+
     async def hear(self, text: str) -> None:
         self._text += text
-        self._timer = self._timer or asyncio.get_running_loop().call_later(
-            _DELTA_SECONDS, self.flush
-        )
+        if not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_DELTA_SECONDS, self._flush)
 
     def restart(self) -> bool:
         if self._sent:
@@ -39,7 +45,7 @@ class Deltas(Listener):
         self._text, self._sent = "", 0
         return True
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 from pentabus.agents.models.providers import quirks
-from pentabus.shared.values import Json, dump, shorten
+from pentabus.agents.models.text import as_text
+from pentabus.shared.values import Json, shorten
 
 TOO_LONG = "got a prompt that is too long for its context"
 Kind: TypeAlias = Literal[
@@ -29,14 +30,14 @@ class Fault(Exception):
     @classmethod
     def refusal(cls, status: int, body: Json, retry_after: float | None) -> Self:
         """Read an error body, which may also come with the status 200."""
-        whole = body if isinstance(body, str) else dump(body)
+        whole = as_text(body)
         body = body[0] if isinstance(body, list) and body else body
         body = (body.get("error") or body) if isinstance(body, dict) else body
         fields = body if isinstance(body, dict) else {"message": body}
         text = f"answered {status}: {fields.get('message') or whole}"
         metadata = fields.get("metadata")
         if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # OpenRouter's cause
-            text += f": {raw if isinstance(raw, str) else dump(raw)}"
+            text += f": {as_text(raw)}"
         if fields.get("code") == quirks.MISCALLED:
             wrote = shorten(str(fields.get("failed_generation") or ""), 400)
             return cls(f"{fields.get('message')} {wrote}".strip(), "mistake")

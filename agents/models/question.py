@@ -5,8 +5,9 @@ from functools import partial
 
 from pentabus.agents.json_schema import check_schema, misfit
 from pentabus.agents.models.account import Account
-from pentabus.agents.models.client import Answer, ModelCall, complete, complete_as
+from pentabus.agents.models.client import ModelCall, complete, complete_as
 from pentabus.agents.models.deltas import Deltas
+from pentabus.agents.models.request import Answer
 from pentabus.agents.models.text import Message, json_values, prompt_file
 from pentabus.shared.errors import InputError, ModelError
 from pentabus.shared.settings import Settings
@@ -29,24 +30,21 @@ async def answer(
         key, messages, agent.temperature.writing, schema, max_tokens, deltas, agent.reasoning
     )
     call = replace(call, firm=max_tokens is not None)
-    try:
+    with deltas:
         if schema is not None:
             check_schema(schema)
             form = prompt_file("ask.md").format(schema=dump(schema))
             call = replace(call, messages=[{"role": "system", "content": form}, *messages])
             return await complete_as(account, settings, call, "answer", partial(fitting, schema))
-        reply = await complete(account, settings, call)
-    finally:
-        deltas.flush()
-    return spoken(call, reply, mark=max_tokens is None)
+        return spoken(call, await complete(account, settings, call))
 
 
-def spoken(call: ModelCall, reply: Answer, mark: bool = True) -> str:
+def spoken(call: ModelCall, reply: Answer) -> str:
     """Return a reply's text, which says so if it was cut off."""
     if not reply.text.strip():
         why = f": {reply.cut}" if reply.cut else ""
         raise ModelError(f'the model "{call.model}" gave no text{why}')
-    return f"{reply.text}\n[{reply.cut}]" if reply.cut and mark else reply.text
+    return f"{reply.text}\n[{reply.cut}]" if reply.cut and not call.firm else reply.text
 
 
 def fitting(schema: dict[str, Json], text: str) -> Json:

@@ -91,7 +91,7 @@ async def send(
                 spending.pause = min(fault.retry_after or backoff, model.timeout_seconds)
             if not fault.worked:
                 spending.used = Usage()
-            record.error = describe(call.model, model, fault)
+            record.error = describe(call.model, model, fault.text)
             raise
         else:
             counts = reply.counted or (prompt, min(count_tokens(reply.said), limit))
@@ -143,10 +143,9 @@ def response_format(call: ModelCall, dialect: Dialect) -> dict[str, Json] | None
     return None
 
 
-def describe(key: str, model: ModelSettings, fault: Fault) -> str:
+def describe(key: str, model: ModelSettings, text: str) -> str:
     """Word a fault. Servers quote a key that they refuse, whole or with its middle starred out."""
     server = re.sub(r"(?<=//)[^/]*@|\?.*", "", model.base_url or OPENAI_URL)
-    text = fault.text
     if len(secret := (model.api_key or "").strip()) > len("ollama"):  # shorter: a placeholder
         text = text.replace(secret, "[key]")
     text = re.sub(r"[\w-]*\*{4,}[\w-]*", "[key]", shorten(text, 600))

@@ -41,18 +41,19 @@ def turns(examples: Sequence[Json]) -> list[Message]:
     return messages
 
 
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else dump(value)
+
+
 def count_tokens(text: str) -> int:
     return _TOKEN.subn("", text)[1]
 
 
 def message_tokens(message: Message) -> int:
-    calls = (call["function"] for call in message.get("tool_calls", ()))
+    calls = [call["function"] for call in message.get("tool_calls", ())]
     texts = [message["content"], message.get("reasoning_content", "")]
-    return 8 + sum(map(count_tokens, texts)) + sum(16 + _call_tokens(**call) for call in calls)
-
-
-def _call_tokens(name: str, arguments: str) -> int:
-    return count_tokens(name) + count_tokens(arguments)
+    texts += [call[key] for call in calls for key in ("name", "arguments")]
+    return 8 + 16 * len(calls) + sum(map(count_tokens, texts))
 
 
 def prompt_tokens(messages: Sequence[Message], tools: Sequence[Json] = ()) -> int:

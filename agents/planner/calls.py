@@ -1,7 +1,7 @@
 """Turn the calls of one turn into nodes. One that cannot run becomes an error for the next turn."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from pentabus.agents.models.protocol.tool_calls import mend_arguments
 from pentabus.agents.models.text import count_tokens
@@ -33,14 +33,12 @@ FIND_TOOLS = _served("find_tools", "Get more tools, if none here fits.", query="
 
 def expand(state: PlannerState, turn: Turn) -> Expand:
     """The calls run side by side, and the next turn sees how each ended."""
-    taken = {call.id for earlier in state.turns for call in earlier.calls}
-    taken |= state.snapshot.planned(state.owner).keys()
-    number, nodes, noted = state.calls_made, [], []
+    taken = {call.id for call in state.calls} | state.snapshot.planned(state.owner).keys()
+    numbers, nodes, noted = count(len(state.calls) + 1), [], []
     for call in turn.calls:
         stem = id_for(call.tool)
-        while (id := f"{stem}_{(number := number + 1)}") in taken:
-            pass
-        call = replace(call, id=id)
+        ids = (f"{stem}_{number}" for number in numbers)
+        call = replace(call, id=next(id for id in ids if id not in taken))
         try:
             if node := _node(state, call):
                 nodes.append(node)
@@ -95,7 +93,7 @@ def _node(state: PlannerState, call: Observation) -> Node | None:
             start = -1
         if start < 0:
             raise InputError("input.offset must be a whole number, 0 or more")
-        call.output = _page(state.turns, arguments["id"], start, state.room // 8)
+        call.output = _page(state.calls, arguments["id"], start, state.room // 8)
     return None
 
 
@@ -108,8 +106,8 @@ def _literal(value: Json) -> Json:
     return value.replace("${{", "$${{") if isinstance(value, str) else value
 
 
-def _page(turns: Sequence[Turn], id: str, start: int, tokens: int) -> str:
-    results = {call.id: call for turn in turns for call in turn.calls}
+def _page(calls: list[Observation], id: str, start: int, tokens: int) -> str:
+    results = {call.id: call for call in calls}
     if id not in results:
         raise InputError(f'there is no result "{id}"{suggest(id, results)}')
     whole = results[id].result

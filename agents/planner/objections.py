@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, permutations
 
+from pentabus.agents.models.text import as_text
 from pentabus.agents.planner.parsing.steps import WRITERS
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Turn
@@ -29,7 +30,7 @@ _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is look
 
 def to_unread(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Refuse a reply about a file that the model has seen only the start of."""
-    if state.calls_made or not (unread := state.files.unread) or _is_question(reply):
+    if state.calls or not (unread := state.files.unread) or _is_question(reply):
         return None
     fault = f"no call has read {unread[0]}, so the reply is a guess"
     if state.is_last_step or any(fault in turn.objection for turn in state.turns):
@@ -45,7 +46,7 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
         return objection
     # Sums done in a model's head are often wrong. Twice at most, it must use a tool for them.
     reckoned = sum(_UNSEEN in turn.objection for turn in state.turns)
-    looked = state.calls_made or state.findings.files
+    looked = state.calls or state.findings.files
     able = "compute" in state.catalog or "query" in state.catalog
     if not (looked and able) or reckoned >= 2 or state.is_last_step:
         return None
@@ -122,8 +123,8 @@ def _second_helpings(state: PlannerState, node: Node) -> Iterator[str]:
 
     if state.catalog[node.action or ""].idempotent or not (same := target(node.input)):
         return
-    for call in (call for turn in state.turns for call in turn.calls if not call.error):
-        alike = call.tool == node.action and target(call.arguments) == same
+    for call in state.calls:
+        alike = not call.error and call.tool == node.action and target(call.arguments) == same
         if alike and call.arguments != node.input:
             yield f"{call.tool} was not called again: it has been done for {dump(same)}."
 
@@ -134,8 +135,7 @@ def send_back(state: PlannerState, objection: str, reply: Json = "") -> Expand:
     if reply != "":
         attempt.emit("text.delta", "", {"restart": True})
     attempt.emit("node.progress", objection)
-    text = reply if isinstance(reply, str) else dump(reply)
-    state.memo.turn = Turn(text=text, objection=objection)
+    state.memo.turn = Turn(text=as_text(reply), objection=objection)
     return Expand(again=True)
 
 
@@ -146,16 +146,13 @@ def _first_new(state: PlannerState, objections: Iterator[str], reply: Json = "")
 
 
 def _undone(state: PlannerState) -> Iterator[str]:
-    calls = [call for turn in state.turns for call in turn.calls]
-    done = [call for call in calls if not call.error]
-    changed = any((tool := state.catalog.get(c.tool)) and not tool.read_only for c in done)
     if missing := state.unwritten:
         writes = intent.creates(state.goal, names_a_missing_file=True)
         remedy = "Call a tool to write it." if writes else 'If the goal needs it, use "impossible".'
         yield f"Your reply was not accepted, because {missing[0]} does not exist. {remedy}"
-    elif not changed and _asks_for_change(state):
+    elif not state.has_changed_anything and _asks_for_change(state):
         yield "Your reply was not accepted, because no call has changed the file. Call a tool."
-    if not done and _concerns_tools(state):
+    if all(call.error for call in state.calls) and _concerns_tools(state):
         yield (
             "Your reply was not accepted, because no call has looked anything up or done "
             'anything. Call a tool, or use "impossible".'
@@ -181,7 +178,7 @@ def _concerns_tools(state: PlannerState) -> bool:
 
 def _new_number(state: PlannerState, reply: Json) -> str | None:
     """Return a number that is not in the evidence, even rounded or as a percentage."""
-    text = _LIST_MARK.sub("", reply if isinstance(reply, str) else dump(reply))
+    text = _LIST_MARK.sub("", as_text(reply))
     if not (stated := _NUMBER.findall(text)):
         return None
     evidence = _evidence(state)[:_LONGEST_SEARCHED]
@@ -207,8 +204,8 @@ def _worked_out(state: PlannerState) -> Iterator[float]:
 
 def _evidence(state: PlannerState) -> str:
     """All that the agent was told, and all that its calls returned."""
-    results = [call.result for turn in state.turns for call in turn.calls if not call.error]
-    tables = (c.output for turn in state.turns for c in turn.calls if c.tool == "query")
+    results = [call.result for call in state.calls if not call.error]
+    tables = (call.output for call in state.calls if call.tool == "query")
     results += [str(len(t.get("rows", ()))) for t in tables if isinstance(t, dict)]
     said = [f"{turn.user} {turn.text}" for turn in state.earlier]
     given = [*state.instructions(), state.task(), dump(state.inputs)]

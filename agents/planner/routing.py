@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from pentabus.agents.models.client import Listener, complete_as, learn_limits
+from pentabus.agents.models.client import complete_as, learn_limits
 from pentabus.agents.models.question import fitting
+from pentabus.agents.models.request import Listener
 from pentabus.agents.models.text import Message, clip, prompt_file, share
 from pentabus.agents.planner.state import PlannerState
 from pentabus.shared import expressions
@@ -84,7 +85,7 @@ async def _by_model(state: PlannerState, routes: dict[str, Route]) -> tuple[str,
     ]
     fields = {"reason": {"type": "string"}, "route": {"enum": [*described, _NONE]}}
     schema: dict[str, Json] = {"type": "object", "properties": fields, "required": ["route"]}
-    call = state.call(messages, Listener(), schema | {"required": [*fields]})
+    call = state.model_call(messages, Listener(), schema | {"required": [*fields]})
     choice = await complete_as(
         state.attempt, state.settings, call, "route", lambda text: fitting(schema, text)
     )

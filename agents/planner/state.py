@@ -6,9 +6,9 @@ from typing import Self
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import Findings, findings_of
-from pentabus.agents.models.client import Listener, ModelCall
+from pentabus.agents.models.request import Listener, ModelCall
 from pentabus.agents.models.text import Message, share
-from pentabus.agents.planner.turns import Memo, Turn, earlier_turn, read_turns
+from pentabus.agents.planner.turns import Memo, Observation, Turn, earlier_turn, read_turns
 from pentabus.agents.prompts.files import FileView, view
 from pentabus.shared.catalog import FILE_TOOLS, Catalog, ToolSpec
 from pentabus.shared.errors import SettingsError
@@ -104,9 +104,12 @@ class PlannerState:
     @property
     def unwritten(self) -> list[str]:
         """The files that the goal names and that are not there, until a call changes anything."""
-        done = (call for turn in self.turns for call in turn.calls if not call.error)
-        changed = any((tool := self.catalog.get(c.tool)) and not tool.read_only for c in done)
-        return [] if changed else self.findings.missing
+        return [] if self.has_changed_anything else self.findings.missing
+
+    @property
+    def has_changed_anything(self) -> bool:
+        tools = (self.catalog.get(call.tool) for call in self.calls if not call.error)
+        return any(tool and not tool.read_only for tool in tools)
 
     @property
     def request_text(self) -> str:
@@ -126,8 +129,8 @@ class PlannerState:
         return self.group.steps >= self.agent.max_steps
 
     @property
-    def calls_made(self) -> int:
-        return sum(len(turn.calls) for turn in self.turns)
+    def calls(self) -> list[Observation]:
+        return [call for turn in self.turns for call in turn.calls]
 
     @property
     def has_just_called(self) -> bool:
@@ -184,7 +187,7 @@ class PlannerState:
             lines.append(f"It will be checked that {call}{check.expect or 'that call succeeds'}")
         return "\n".join(lines)
 
-    def call(
+    def model_call(
         self, messages: list[Message], listener: Listener, schema: dict[str, Json] | None = None
     ) -> ModelCall:
         agent = self.agent

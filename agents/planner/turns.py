@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from pentabus.agents.models.text import as_text
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import Snapshot, StoredNode
-from pentabus.shared.values import Json, dump, load
+from pentabus.shared.values import Json, load
 
 CAUSES = {
     "failed": "The last plan failed",
@@ -30,8 +31,7 @@ class Observation:
     @property
     def result(self) -> str:
         """The output or the error, as a model gets to read it."""
-        text = self.output if isinstance(self.output, str) else dump(self.output)
-        text = f"Error: {self.error}" if self.error else text or '""'
+        text = f"Error: {self.error}" if self.error else as_text(self.output) or '""'
         return f'{text}\n[cut: read_result has all of "{self.id}"]' if self.cut else text
 
 
@@ -96,8 +96,7 @@ def read_turns(snapshot: Snapshot, owner: str) -> tuple[list[Turn], Memo]:
 
 def earlier_turn(job: Json) -> Turn:
     """Read an entry of a conversation."""
-    output = job["output"] if isinstance(job["output"], str) else dump(job["output"])
-    text = output if job["status"] == "done" else f"(this ended as {job['status']})"
+    text = as_text(job["output"]) if job["status"] == "done" else f"(this ended as {job['status']})"
     return Turn(job["goal"] or "(a written plan)", text or '""', earlier=True)
 
 

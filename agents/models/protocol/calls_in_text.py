@@ -5,9 +5,9 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
-from pentabus.agents.models.text import json_values
+from pentabus.agents.models.text import as_text, json_values
 from pentabus.shared.errors import InputError
-from pentabus.shared.values import Json, dump
+from pentabus.shared.values import Json
 
 # What opens a call: for SmolLM3 and Qwen, Granite, Mistral, and Llama.
 _MARKS = ("<tool_call>", "<|tool_call|>", "[TOOL_CALLS]", "<|python_tag|>")
@@ -88,5 +88,4 @@ def _is_named(entry: Json) -> bool:
 
 
 def _call(entry: dict[str, Json]) -> ToolCall:
-    given = entry.get("arguments", entry.get("parameters"))
-    return ToolCall(entry["name"], given if isinstance(given, str) else dump(given))
+    return ToolCall(entry["name"], as_text(entry.get("arguments", entry.get("parameters"))))

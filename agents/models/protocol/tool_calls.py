@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from pentabus.agents.models.text import whole_characters
+from pentabus.agents.models.text import as_text, whole_characters
 from pentabus.shared.values import Json, dump, load
 
 
@@ -59,8 +59,7 @@ class ToolCalls:
         if call is None or another:
             call = self._open[piece.index] = ToolCall()
             self.calls.append(call)
-        given = function.arguments
-        text = given if isinstance(given, str) else "" if given is None else dump(given)
+        text = "" if function.arguments is None else as_text(function.arguments)
         call.arguments += text
         call.name, call.id = call.name or function.name or "", call.id or piece.id
         call.extra = call.extra or piece.extra_content

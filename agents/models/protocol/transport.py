@@ -20,8 +20,6 @@ from pentabus.agents.models.providers.quirks import BROKEN_OFF, MISCALLED, Diale
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, load
 
-__all__ = ["Completion", "exchange"]
-
 _CONNECT_SECONDS = 10
 
 

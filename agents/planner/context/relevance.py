@@ -68,7 +68,7 @@ def relevant(state: PlannerState) -> Catalog:
         "write_file": creates or (changes and not named),
     }
     chosen = {*state.agent.tools, *(state.snapshot.spec.tools or ()), *state.memo.found}
-    chosen.update(call.tool for turn in state.turns for call in turn.calls)
+    chosen.update(call.tool for call in state.calls)
     return {
         name: _short(tool) if tool.built_in else tool
         for name, tool in catalog.items()

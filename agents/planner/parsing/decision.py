@@ -12,7 +12,6 @@ from itertools import chain, count
 from pentabus.agents.models.text import json_values
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import RESERVED, Node
-from pentabus.shared.plans.graph import reads_of
 from pentabus.shared.values import Json
 
 _FIELDS = {"name": "action", "arguments": "input"}
@@ -99,17 +98,3 @@ class Namer:
 
 def id_for(tool: str) -> str:
     return re.sub(r"\W|^\d", "_", tool[:64], flags=re.ASCII)
-
-
-def named_apart(nodes: list[Node]) -> list[Node]:
-    """Number the different calls that share an id. If a node refers to it, that is a fault."""
-    taken = {node.id for node in nodes}
-    if len(taken) == len(nodes):
-        return nodes
-    used = {name for node in nodes for name in (*reads_of(node).names, *node.depends_on)}
-    first: dict[str, Node] = {}
-    for at, node in enumerate(nodes):
-        other, name = first.setdefault(node.id, node), f"{node.id[:100]}_{at + 1}"
-        if other != node and node.id not in used and name not in taken:
-            nodes[at] = node.model_copy(update={"id": name})
-    return nodes

@@ -8,7 +8,7 @@ from pentabus.agents.models.deltas import ReplyDeltas
 from pentabus.agents.planner import calls
 from pentabus.agents.planner.context.result_tables import result_tables, with_results
 from pentabus.agents.planner.parsing import steps
-from pentabus.agents.planner.parsing.decision import Decision, Namer, find_decision, named_apart
+from pentabus.agents.planner.parsing.decision import Decision, Namer, find_decision
 from pentabus.agents.planner.parsing.stream import NodeStream
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Observation
@@ -41,7 +41,7 @@ class _Nodes(Strict):
 class Draft(ReplyDeltas):
     def __init__(self, state: PlannerState, early: bool) -> None:
         super().__init__(state.attempt)
-        self._attempt = state.attempt
+        self._state = state
         self.added: dict[str, Node] = {}
         planned = state.snapshot.planned(state.owner).values()
         self.finished = {
@@ -50,9 +50,7 @@ class Draft(ReplyDeltas):
             if node.state.status == "done"
         }
         self._catalog = state.catalog
-        self._goal = state.goal
         self._tables = result_tables(state)
-        self._limits = state.settings.limits
         self._inputs = load(state.snapshot.inputs)
         self._most_early = _MOST_EARLY_NODES if early else 0
         self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
@@ -69,7 +67,7 @@ class Draft(ReplyDeltas):
             self.added[node.id] = node
             ready.append(node)
         if ready:
-            await self._attempt.add_nodes(ready)
+            await self._state.attempt.add_nodes(ready)
 
     def restart(self) -> bool:
         self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
@@ -80,7 +78,9 @@ class Draft(ReplyDeltas):
         decision = find_decision(text)
         if not self.added and (search := calls.search_in(decision.calls, self._catalog)):
             return Plan(decision, search=search)
-        listed = named_apart(self._nodes(decision.calls, Namer(self.finished, self._mend)))
+        listed = steps.with_unique_ids(
+            self._nodes(decision.calls, Namer(self.finished, self._mend))
+        )
         if decision.goes_on:
             nodes = steps.new_calls(listed, self.finished, self._catalog)
         else:
@@ -98,13 +98,13 @@ class Draft(ReplyDeltas):
 
     def _mend(self, tool: str, arguments: Json) -> Json:
         arguments = calls.mended(tool, arguments, self._catalog)
-        if tool != "template" and "{{" not in self._goal:
+        if tool != "template" and "{{" not in self._state.goal:
             arguments = _with_dollars(arguments, self.finished)
         queries = tool == "query" and isinstance(arguments, dict)
         return with_results(arguments, self._tables) if queries else arguments
 
     def _nodes(self, values: Sequence[Json], namer: Namer) -> list[Node]:
-        limits = self._limits
+        limits = self._state.settings.limits
         if len(values) > limits.nodes:
             raise InputError(limits.exceeded(f"it has {len(values):,} nodes", "nodes"))
         if nests_deeper(values, limits.nesting):

@@ -20,6 +20,20 @@ WRITERS = frozenset({"write_file", "edit_file", "append_file", "bash"})
 _REFERENCE = re.compile(r"(?<!\$)(\$\{\{\s*)(\w+)")
 
 
+def with_unique_ids(nodes: list[Node]) -> list[Node]:
+    """Number the different calls that share an id. If a node refers to it, that is a fault."""
+    taken = {node.id for node in nodes}
+    if len(taken) == len(nodes):
+        return nodes
+    used = _needs(nodes)
+    first: dict[str, Node] = {}
+    for at, node in enumerate(nodes):
+        other, name = first.setdefault(node.id, node), f"{node.id[:100]}_{at + 1}"
+        if other != node and node.id not in used and name not in taken:
+            nodes[at] = node.model_copy(update={"id": name})
+    return nodes
+
+
 def new_calls(listed: list[Node], finished: Mapping[str, Node], catalog: Catalog) -> list[Node]:
     """Leave out the calls that have been made, unless an effect since may change their result."""
     taken = {*finished, *(node.id for node in listed)}

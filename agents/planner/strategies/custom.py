@@ -39,7 +39,7 @@ class TurnContext:
         self.goal = state.goal
         self.inputs = state.inputs
         self.step = state.group.steps
-        self.calls = [call for turn in state.turns for call in turn.calls]
+        self.calls = state.calls
         self.feedback: str | None = state.request.get("feedback")
         self.memories = state.memories
         self.conversation = [(turn.user, turn.text) for turn in state.earlier]

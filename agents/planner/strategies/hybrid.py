@@ -18,6 +18,6 @@ def _trigger(state: PlannerState) -> str | None:
         return str(state.request["feedback"])
     if switch.failures and failures >= switch.failures:
         return f"{failures} plans in a row failed"
-    if switch.steps and state.calls_made >= switch.steps:
-        return f"{state.calls_made} planned steps have run"
+    if switch.steps and len(state.calls) >= switch.steps:
+        return f"{len(state.calls)} planned steps have run"
     return None

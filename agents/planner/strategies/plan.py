@@ -18,7 +18,6 @@ from pentabus.shared.messages import Expand, Failed, Outcome
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.values import Json
 
-CANNOT = "the agent cannot do this"
 _LARGE_WINDOW = 32_000
 
 
@@ -31,19 +30,18 @@ async def turn(state: PlannerState) -> Outcome:
     # no memo of its route.
     watched = bool(switch and (switch.steps or switch.when))
     draft = Draft(state, early=not watched and state.memo.route is None)
-    call = state.call(planning_messages(state, offered), draft, _form(state, offered))
+    call = state.model_call(planning_messages(state, offered), draft, _form(state, offered))
     try:
-        plan = await complete_as(state.attempt, state.settings, call, "plan", draft.read)
+        with draft:
+            plan = await complete_as(state.attempt, state.settings, call, "plan", draft.read)
     except ModelError as error:
         if not draft.added:
             raise
         # Nodes that have started cannot be taken back; a replan builds on what they leave.
         return Failed(str(error), cause="rejected")
-    finally:
-        draft.flush()
     state.memo.barred, state.memo.must_call = [], False
     if plan.decision.cannot:
-        return Failed(f"{CANNOT}: {plan.decision.cannot}", cause="escalated")
+        return Failed(f"the agent cannot do this: {plan.decision.cannot}", cause="escalated")
     if not plan.decision.calls:
         return _reply(state, plan)
     if plan.search:
@@ -58,7 +56,7 @@ async def turn(state: PlannerState) -> Outcome:
         expansion = Expand(plan.nodes, plan.result, again=not state.is_last_step)
     if switch:
         expansion.watch = switch.when
-        if switch.steps and len(plan.nodes) > (left := switch.steps - state.calls_made):
+        if switch.steps and len(plan.nodes) > (left := switch.steps - len(state.calls)):
             steps = check_plan(plan.nodes, finished=draft.finished)
             first = sorted(steps, key=lambda step: -step.rank)[:left]  # each before its dependants
             expansion.nodes, expansion.again = [step.node for step in first], True
@@ -80,7 +78,7 @@ def _form(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     memo, unread = state.memo, state.files.unread
     tools = {name: tool for name, tool in offered.items() if name not in memo.barred}
     tables = [file.path for file in state.findings.files if file.named and file.tables]
-    first = not state.calls_made
+    first = not state.calls
     unwritten = "write_file" in tools and bool(state.unwritten)
     must_call = (first and bool(tables or unread)) or unwritten or memo.must_call
     reply = None if tools and must_call else state.output_schema or {"type": "string"}
@@ -97,7 +95,7 @@ def _reply(state: PlannerState, plan: Plan) -> Outcome:
     reply, goes_on = plan.decision.reply, plan.decision.goes_on
     if goes_on and (objection := objections.to_reply(state, reply)):
         return objection
-    seen = any(not call.error for turn in state.turns for call in turn.calls)
+    seen = any(not call.error for call in state.calls)
     shown = any(file.named for file in state.findings.files) and not state.files.unread
     state.memo.reviewed = goes_on and (seen or shown)
     return replied(state, reply)
