@@ -1,4 +1,4 @@
-"""What an Executor saw of a goal's files, as the output of `look#1`, for the Planner to show."""
+"""What the node `look#1` found in a goal's files. An Executor writes it, and prompts show it."""
 
 from dataclasses import dataclass, field
 
@@ -10,11 +10,11 @@ from pentabus.shared.values import Json
 @dataclass(slots=True)
 class SeenFile:
     path: str
-    named: bool  # the goal gives its name; if not, it only seems to bear on the goal
-    tables: list[dict[str, Json]] = field(default_factory=list)  # see builtin/preview.py
-    text: str | None = None  # its start, if it is no table
+    named: bool  # the goal names it; if not, it only seems relevant
+    tables: list[dict[str, Json]] = field(default_factory=list)  # see builtin/tables/preview.py
+    text: str | None = None  # the start of the file, unless it is a table
     characters: int = 0  # of the whole text
-    passages: list[str] = field(default_factory=list)  # of a long text: those that fit the goal
+    passages: list[str] = field(default_factory=list)  # of a long text: the closest to the goal
     error: str | None = None
 
 
@@ -34,5 +34,5 @@ def findings_of(snapshot: Snapshot, owner: str = ROOT) -> Findings:
     node = snapshot.opening(owner, "look")
     try:
         return _FINDINGS.decode((node and node.output) or "{}")
-    except ValueError:  # a user's own Executor answered it
+    except ValueError:  # a custom Executor returned something else
         return Findings()

@@ -29,7 +29,7 @@ def misfit(value: Json, schema: dict[str, Json]) -> str | None:
         raise InputError("the schema refers to itself without end") from None
     if fault is None:
         return None
-    # A message opens with the whole value, and the complaint comes after it.
+    # The message starts with the whole value. Shorten that, so that the complaint is not cut off.
     shown = repr(fault.instance)
     message = shorten(fault.message.replace(shown, shorten(shown, 200), 1), 1000)
     return f"at {fault.json_path}: {message}" if fault.absolute_path else message

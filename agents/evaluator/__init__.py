@@ -1,4 +1,7 @@
-"""The Evaluator: hold a job's output against its schema, its checks, and then a model's view."""
+"""The Evaluator: test a job's output with its schema, its checks, and then a model as judge.
+
+It may import `attempt`, `prompts` and `models`, but no other role.
+"""
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.json_schema import misfit
@@ -10,7 +13,7 @@ from pentabus.shared.records import Snapshot, StoredNode
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, kind_of, load
 
-_SHOWN = 2000  # characters from each end of a value; a test run ends with what matters
+_SHOWN = 2000  # characters from each end of a value, since a test run's summary comes last
 
 
 class Evaluator:
@@ -36,7 +39,7 @@ class Evaluator:
             return Failed("\n".join(faults), cause="rejected", of_output=of_output)
         verdict: dict[str, Json] = {"accepted": True, "checks": len(spec.checks)}
         if spec.judged and (spec.judge or not _is_reviewed(snapshot)):
-            from pentabus.agents.evaluator.judge import judge
+            from pentabus.agents.evaluator.judge import judge  # checks alone load no model code
 
             accepted, reason = await judge(attempt, self._settings, snapshot, output)
             if not accepted:

@@ -26,7 +26,7 @@ _SCHEMA = {
 _YES = "accept(ed|able)?|approved?|pass(e[ds])?|yes|true|ok|success(ful)?|satisfied|achieved|met"
 _NO = r"reject(ed)?|fail(s|ed|ure)?|no(?! +\w)|not|false|rework|revise|retry|escalate"
 _VERDICT_KEY = re.compile(f"(is_|goal_)?({_YES}|done|complete|correct|valid)|verdict|decision")
-_WEAK_KEYS = ("result", "status", "answer", "outcome")
+_FALLBACK_KEYS = ("result", "status", "answer", "outcome")
 _REASON_KEY = re.compile("reason|feedback|explanation|critique|comment|issues|why|message")
 _ACCEPTS = re.compile(rf"[\s*`]*(verdict[\s*:]+)?({_YES})[\s*`.!]*", re.IGNORECASE)
 _REJECTS = re.compile(rf"\W*(verdict\W+)?({_NO})\b", re.IGNORECASE)
@@ -76,7 +76,7 @@ def read_verdict(text: str) -> tuple[bool, str]:
             fields = value if isinstance(value, dict) else {"verdict": value}
             fields = {key.lower(): field for key, field in fields.items()}
             keys = [key for key in fields if _VERDICT_KEY.fullmatch(key)]
-            keys = keys or [key for key in _WEAK_KEYS if key in fields]
+            keys = keys or [key for key in _FALLBACK_KEYS if key in fields]
             votes = {_vote(fields[key]) for key in keys}
             if False in votes or votes == {True}:
                 reasons = [v for key, v in fields.items() if _REASON_KEY.search(key) and v]

@@ -1,1 +1,1 @@
-"""Call any OpenAI-compatible model; start at `client.py`. It imports no worker, handler or tool."""
+"""The client for OpenAI-compatible models; see `client.py`. It imports no worker, role or tool."""

@@ -1,4 +1,4 @@
-"""`Account`: all that a model call needs from its caller. In a job, the caller is an Attempt."""
+"""`Account`: the budget and event stream that a model call needs. In a job, it is the Attempt."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -12,11 +12,11 @@ from pentabus.shared.values import Json, JsonText
 
 @dataclass(slots=True)
 class Spending:
-    """What one model call used. Left alone, the whole reservation is charged as an estimate."""
+    """What one model call used. Unless it is set, the whole reservation is charged."""
 
     used: Usage
-    pause: float = 0  # seconds for which the whole fleet should leave the model alone
-    exchange: JsonText | None = None  # the request and its reply, for the record
+    pause: float = 0  # seconds for which the whole fleet should back off from this model
+    exchange: JsonText | None = None  # the request and its reply, to be recorded
 
 
 class Account(Protocol):
@@ -24,7 +24,7 @@ class Account(Protocol):
 
     @property
     def origin(self) -> tuple[str, int]:
-        """The node's path and the attempt's number, for the record."""
+        """The node's path and the attempt's number, which are recorded with the exchange."""
 
     async def budget(self) -> Budget | None: ...
 

@@ -1,4 +1,4 @@
-"""Call a model: within the job's budget, again when it fails, and simpler when it refuses."""
+"""Call a model, with retries, fallback models, and repair of replies that are not valid."""
 
 import asyncio
 import random
@@ -32,9 +32,9 @@ T = TypeVar("T")
 REPAIRS = 2
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
-_RATE_RETRIES = 10  # their waits outlast a limit that is counted by the minute
-_MOST_LESSONS = 8
-_MOST_RAISES = 2
+_RATE_RETRIES = 10  # enough backoff to outlast a per-minute rate limit
+_MOST_DIALECT_CHANGES = 8
+_MOST_RAISES = 2  # of the output cap
 _CUT_REPLY_TOKENS = 100
 _SMALLEST_WINDOW = 512
 
@@ -52,7 +52,7 @@ class _OverflowError(ModelError):
 
 
 class NoToolsError(ModelError):
-    """The server takes no native tools, or not these."""
+    """The server does not support native tool calls, or refuses these tools."""
 
 
 async def complete(account: Account, settings: Settings, call: ModelCall) -> Answer:
@@ -61,9 +61,9 @@ async def complete(account: Account, settings: Settings, call: ModelCall) -> Ans
     key: str | None = call.model
     while key is not None and key not in faults:
         model = settings.model(key)
-        await _check(account, key, model)
+        await _check_settings(account, key, model)
         try:
-            return await _persist(account, settings, replace(call, model=key))
+            return await _ask_model(account, settings, replace(call, model=key))
         except _DownError as error:
             faults[key] = str(error)
             if key := model.fallback:
@@ -74,7 +74,7 @@ async def complete(account: Account, settings: Settings, call: ModelCall) -> Ans
 async def complete_as(
     account: Account, settings: Settings, call: ModelCall, what: str, read: Callable[[str], T]
 ) -> T:
-    """Return what `read` makes of the answer. Its InputError goes back to the model to repair."""
+    """Parse the answer with `read`. If that raises an InputError, ask the model to correct it."""
     model, messages = settings.model(call.model), call.messages
     for tries in range(1, REPAIRS + 2):  # noqa: B007
         answer = await complete(account, settings, replace(call, messages=messages))
@@ -100,7 +100,7 @@ async def complete_as(
 
 
 async def shrinking(account: Account, window: int, ask: Callable[[int], Awaitable[T]]) -> T:
-    """Ask with a window of tokens, and with a smaller one each time that the server overflows."""
+    """Call `ask` with a context size, and retry with a smaller one after each overflow."""
     while True:
         try:
             return await ask(window)
@@ -111,7 +111,7 @@ async def shrinking(account: Account, window: int, ask: Callable[[int], Awaitabl
             account.emit("context.compressed", text, {"window": window})
 
 
-async def _check(account: Account, key: str, model: ModelSettings) -> None:
+async def _check_settings(account: Account, key: str, model: ModelSettings) -> None:
     if not model.base_url and not model.api_key:
         raise SettingsError(
             f'the model "{key}" has no server and no key. Set OPENAI_BASE_URL for a local server, '
@@ -132,15 +132,15 @@ async def _check(account: Account, key: str, model: ModelSettings) -> None:
         )
 
 
-async def _persist(account: Account, settings: Settings, call: ModelCall) -> Answer:
-    """Ask one model, and again if its reasoning left no room or it wrote an unreadable call."""
+async def _ask_model(account: Account, settings: Settings, call: ModelCall) -> Answer:
+    """Ask one model. Retry if reasoning used up the output cap, or a tool call is malformed."""
     model = settings.model(call.model)
     raised: list[int] = []
     answer, mistakes = None, 0
     while True:
         wanted = raised[-1] if raised else call.max_tokens
         try:
-            answer, cap = await _deliver(account, settings, call, wanted)
+            answer, cap = await _send_with_retries(account, settings, call, wanted)
         except _OverflowError:
             if answer is None:
                 raise
@@ -166,14 +166,14 @@ async def _persist(account: Account, settings: Settings, call: ModelCall) -> Ans
         account.emit("node.progress", text)
 
 
-async def _deliver(
+async def _send_with_retries(
     account: Account, settings: Settings, call: ModelCall, wanted: int | None
 ) -> tuple[Answer, int]:
-    """Send a call until it is answered or its retries are spent. Return the cap that it had too."""
+    """Send a call, with backoff and changes of dialect. Return the answer and its output cap."""
     model = settings.model(call.model)
     dialect, prompt = dialect_of(model), prompt_tokens(call.messages, call.tools)
     learnt: dict[str, Json] = {}
-    failures = lessons = 0
+    failures = changes = 0
     if call.tools and not dialect.tools:
         raise NoToolsError(f'the model "{call.model}" takes no native tools')
     while True:
@@ -187,11 +187,11 @@ async def _deliver(
             if (fault := error).kind == "mistake":
                 raise
         else:
-            model.learnt.update(learnt)  # only now is it sure that these were the obstacle
+            model.learnt.update(learnt)  # only a success shows that these changes were needed
             return answer, cap
         text = describe(call.model, model, fault.text)
-        change = _lesson(model, call, dialect, fault) if fault.kind == "refused" else {}
-        if change and (lessons := lessons + 1) <= _MOST_LESSONS:
+        change = _dialect_change(model, call, dialect, fault) if fault.kind == "refused" else {}
+        if change and (changes := changes + 1) <= _MOST_DIALECT_CHANGES:
             dialect = replace(dialect, **change)
             if quirks.ABOUT_ONE_SCHEMA.search(fault.text):
                 change.pop("structure", None)
@@ -203,7 +203,7 @@ async def _deliver(
                 model.learnt["tools"] = False
             raise NoToolsError(text)
         if fault.kind == "overflow":
-            if not wanted and cap > max(prompt, modest_cap(model)):  # the cap may be all the cause
+            if not wanted and cap > max(prompt, modest_cap(model)):  # a lower cap may be enough
                 wanted = modest_cap(model)
                 continue
             raise _OverflowError(text, prompt + max(prompt // 3, wanted or model.output_tokens))
@@ -218,7 +218,7 @@ async def _deliver(
         await asyncio.sleep(wait)
 
 
-def _lesson(
+def _dialect_change(
     model: ModelSettings, call: ModelCall, dialect: Dialect, fault: Fault
 ) -> dict[str, Json]:
     if not model.api and dialect.api == "chat" and quirks.NEEDS_RESPONSES.search(fault.text):
@@ -229,6 +229,6 @@ def _lesson(
 
 
 def _retries(model: ModelSettings, fault: Fault) -> int:
-    """With no other model to turn to, a rate limit is worth sitting out."""
+    """With no fallback model, retry for longer after a rate limit."""
     patient = not model.fallback and "retries" not in model.model_fields_set
     return _RATE_RETRIES if patient and fault.kind == "limited" else model.retries

@@ -1,4 +1,4 @@
-"""Pass a model's words on as `text.delta` events. An event for each token would flood the bus."""
+"""Stream a model's text as `text.delta` events, batched so that they do not flood the bus."""
 
 import asyncio
 import re
@@ -20,7 +20,7 @@ _REPLY = re.compile(
 
 
 class Deltas(Listener):
-    """Call `flush` once the model has ended."""
+    """Use it in a `with` block around the model call, which flushes the last text."""
 
     def __init__(self, account: Account) -> None:
         self._account = account
@@ -49,18 +49,18 @@ class Deltas(Listener):
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        if fresh := self._words()[self._sent :]:
+        if fresh := self._visible_text()[self._sent :]:
             self._account.emit("text.delta", fresh)
             self._sent += len(fresh)
 
-    def _words(self) -> str:
+    def _visible_text(self) -> str:
         return self._text
 
 
 class ReplyDeltas(Deltas):
     """For an answer in JSON, of which only `{"reply": "..."}` is meant for the user."""
 
-    def _words(self) -> str:
+    def _visible_text(self) -> str:
         with suppress(ValueError):
             if found := _REPLY.match(self._text):
                 return str(from_json(found[1], allow_partial="trailing-strings"))

@@ -1,4 +1,4 @@
-"""A request that failed, sorted by what to do next."""
+"""Classify a failed model request by how to recover from it."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
@@ -9,20 +9,20 @@ from pentabus.shared.values import Json, shorten
 
 TOO_LONG = "got a prompt that is too long for its context"
 Kind: TypeAlias = Literal[
-    "passing",  # try again
-    "limited",  # try again, and slow the whole fleet
-    "quota",  # as `limited` on a few servers, as `down` on the others
+    "passing",  # transient: retry
+    "limited",  # a rate limit: retry, and make the whole fleet back off
+    "quota",  # treated as `limited` on a few servers, and as `down` on the others
     "refused",  # the server may take the request in a simpler form
-    "overflow",  # it may take a shorter one
-    "mistake",  # the model wrote a call that its server could not read
+    "overflow",  # the prompt is too long for the context
+    "mistake",  # the model wrote a tool call that its server could not parse
     "down",  # only another model can help
-    "final",  # nothing can
+    "final",  # do not retry
 ]
 
 
 @dataclass
 class Fault(Exception):
-    text: str  # what the model did, to follow its name
+    text: str  # continues the sentence "the model ..."
     kind: Kind
     worked: bool = True  # the server may have done work that it will bill
     retry_after: float | None = None
@@ -74,7 +74,7 @@ def _kind(status: int, body: str) -> Kind:
         return "overflow"
     if quirks.SHUT_OUT.search(body):
         return "down"
-    curable = (quirks.ABOUT_STRUCTURE, quirks.NO_TOOLS, quirks.NEEDS_RESPONSES)
-    if status in (400, 422) or any(pattern.search(body) for pattern in curable):
+    fixable = (quirks.ABOUT_STRUCTURE, quirks.NO_TOOLS, quirks.NEEDS_RESPONSES)
+    if status in (400, 422) or any(pattern.search(body) for pattern in fixable):
         return "refused"
     return "passing" if status in (200, 408, 409) or status >= 500 else "down"

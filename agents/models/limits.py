@@ -1,4 +1,4 @@
-"""How large a model's context is, and how long a reply may be, where the settings do not say."""
+"""Work out a model's context size and output cap (`max_tokens`) where the settings omit them."""
 
 import asyncio
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from pentabus.agents.models.providers.quirks import Dialect, dialect_of
 from pentabus.shared.records import Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 
-_HOSTED_CONTEXT = 128_000  # for one that is not listed; a provider says so if that is too much
+_HOSTED_CONTEXT = 128_000  # for an unlisted hosted model; its provider reports an overflow
 _MODEST_CAP = 2048
 _HIGHEST_CAP = 65_536
 _BUDGET_SHARE = 8
@@ -34,7 +34,7 @@ async def learn_limits(account: Account, model: ModelSettings) -> None:
 
 
 def recall_limits(settings: Settings, exchanges: Iterable[Exchange]) -> None:
-    """Give each model the context that it had in a recording, so that its prompts fit alike."""
+    """Restore each model's context size from a recording, so that prompts are cut the same way."""
     for exchange in exchanges:
         with suppress(KeyError):
             settings.models[exchange.model].adopt_context(exchange.context_tokens)

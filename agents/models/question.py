@@ -36,11 +36,11 @@ async def answer(
             form = prompt_file("ask.md").format(schema=dump(schema))
             call = replace(call, messages=[{"role": "system", "content": form}, *messages])
             return await complete_as(account, settings, call, "answer", partial(fitting, schema))
-        return spoken(call, await complete(account, settings, call))
+        return reply_text(call, await complete(account, settings, call))
 
 
-def spoken(call: ModelCall, reply: Answer) -> str:
-    """Return a reply's text, which says so if it was cut off."""
+def reply_text(call: ModelCall, reply: Answer) -> str:
+    """Return a reply's text, with a note if a cap that the user did not set cut it off."""
     if not reply.text.strip():
         why = f": {reply.cut}" if reply.cut else ""
         raise ModelError(f'the model "{call.model}" gave no text{why}')
@@ -48,7 +48,7 @@ def spoken(call: ModelCall, reply: Answer) -> str:
 
 
 def fitting(schema: dict[str, Json], text: str) -> Json:
-    """Return the first value in a reply that fits, or raise an InputError about the first."""
+    """Return the first JSON value in `text` that fits `schema`, or raise an InputError."""
     faults = []
     try:
         for value in json_values(text):

@@ -21,13 +21,13 @@ from pentabus.shared.values import Json, shorten
 
 
 class Listener:
-    """Takes a reply's text as it streams. This one ignores it."""
+    """Receives a reply's text as it streams. This base class ignores it."""
 
     async def hear(self, text: str) -> None:
         pass
 
     def restart(self) -> bool:
-        """Forget the reply so far, for another is to come; or say that it is too late for that."""
+        """Discard the reply so far, before a retry. Return False if it is too late to retry."""
         return True
 
 
@@ -41,16 +41,16 @@ class ModelCall:
     listener: Listener = field(default_factory=Listener)
     reasoning: str | None = None
     tools: list[dict[str, Json]] = field(default_factory=list)  # for native tool calling
-    firm: bool = False  # `max_tokens` is the user's own, so not even reasoning raises it
+    firm: bool = False  # the user set `max_tokens`, so it is never raised
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
     text: str
-    cut: str | None = None  # says so, if the limit on its length ended it
+    cut: str | None = None  # a message, if the output cap cut it off
     calls: list[ToolCall] = field(default_factory=list)
     reasoning: str = ""
-    thought_out: bool = False  # it was cut because reasoning took most of that length
+    thought_out: bool = False  # it was cut off because reasoning used most of the cap
 
 
 async def send(
@@ -69,7 +69,7 @@ async def send(
 
     model = settings.model(call.model)
     if limit <= 0:
-        # A size that was looked up may be news to whoever wrote the prompt.
+        # If the size was looked up, the caller may not have known it, and can shorten the prompt.
         raise Fault(
             f"has a context of {model.context_tokens:,} tokens (setting context_tokens), "
             f"too small for a prompt of about {prompt:,}",
@@ -144,7 +144,7 @@ def response_format(call: ModelCall, dialect: Dialect) -> dict[str, Json] | None
 
 
 def describe(key: str, model: ModelSettings, text: str) -> str:
-    """Word a fault. Servers quote a key that they refuse, whole or with its middle starred out."""
+    """Write an error message with API keys redacted. Servers quote them, whole or starred out."""
     server = re.sub(r"(?<=//)[^/]*@|\?.*", "", model.base_url or OPENAI_URL)
     if len(secret := (model.api_key or "").strip()) > len("ollama"):  # shorter: a placeholder
         text = text.replace(secret, "[key]")

@@ -14,7 +14,7 @@ from pentabus.shared.values import Json
 
 
 @dataclass
-class _FreeAccount:
+class _UnlimitedAccount:
     origin: tuple[str, int]
     spending: Spending
     stand_in: Callable[..., Awaitable[Any]] | None = None
@@ -31,7 +31,7 @@ class _FreeAccount:
 
 
 async def ask(settings: Settings, call: ModelCall, node: str = "") -> Exchange:
-    """Return the request that the model took, with its reply. No fallback answers for it."""
+    """Return the request that succeeded, with its reply. The fallback model is not used."""
     settings.model(call.model).fallback = None
-    await complete(account := _FreeAccount((node, 1), Spending(Usage())), settings, call)
+    await complete(account := _UnlimitedAccount((node, 1), Spending(Usage())), settings, call)
     return EXCHANGE.decode(account.spending.exchange or "")

@@ -1,4 +1,4 @@
-"""Text on its way to and from a model: prompt files, token counts, and JSON amid prose."""
+"""Text helpers for model calls: load prompts, count and clip tokens, find JSON in a reply."""
 
 import json
 import re
@@ -10,10 +10,10 @@ from typing import Literal, NoReturn, NotRequired, TypedDict
 from pentabus.shared.errors import InputError
 from pentabus.shared.values import Json, dump
 
-# Tokenizers differ, so this errs high: a token for each digit, sign, or four letters.
+# Tokenizers differ, so this errs high: a token for each digit, symbol, or four letters.
 _TOKEN = re.compile(r" ?[A-Za-z]{1,4}| ?\S|\s{1,4}")
 _LONGEST_TOKEN = 5
-_SIGNS = re.compile(r'[][{}":,]{2,4}')
+_PUNCTUATION = re.compile(r'[][{}":,]{2,4}')
 _OPENING = re.compile(r"[\[{]")
 _MOST_FALSE_STARTS = 1000
 
@@ -32,7 +32,7 @@ def prompt_file(name: str) -> str:
 
 
 def turns(examples: Sequence[Json]) -> list[Message]:
-    """Put worked examples as earlier turns. A small model follows those, and little else."""
+    """Format few-shot examples as earlier turns, which small models follow better than rules."""
     messages: list[Message] = []
     for example in examples:
         messages.append({"role": "user", "content": example["request"]})
@@ -61,8 +61,8 @@ def prompt_tokens(messages: Sequence[Message], tools: Sequence[Json] = ()) -> in
 
 
 def schema_tokens(schema: Json) -> int:
-    """Tokenizers take JSON's runs of signs, such as `":{"`, as one."""
-    return count_tokens(_SIGNS.sub(",", dump(schema)))
+    """Count a run of JSON punctuation, such as `":{"`, as one token, as tokenizers do."""
+    return count_tokens(_PUNCTUATION.sub(",", dump(schema)))
 
 
 def clip(text: str, tokens: int) -> str:
@@ -81,7 +81,7 @@ def clip(text: str, tokens: int) -> str:
 
 
 def share(texts: Sequence[str], tokens: int) -> list[str]:
-    """Clip texts to `tokens` in all. What a short one does not need goes to the longer ones."""
+    """Clip texts to `tokens` in all. Short ones leave their spare tokens to the longer ones."""
     clipped = list(texts)
     for done, place in enumerate(sorted(range(len(texts)), key=lambda i: len(texts[i]))):
         clipped[place] = clip(texts[place], tokens // (len(texts) - done))
@@ -101,7 +101,7 @@ def json_values(text: str) -> Iterator[Json]:
     except (ValueError, RecursionError):
         pass
     else:
-        yield _writable(whole)
+        yield _serializable(whole)
         return
     position, faults = 0, list[json.JSONDecodeError]()
     while (opening := _OPENING.search(text, position)) and len(faults) < _MOST_FALSE_STARTS:
@@ -110,7 +110,7 @@ def json_values(text: str) -> Iterator[Json]:
         except json.JSONDecodeError as error:
             position = min(max(error.pos, opening.end()), len(text))
             if text[opening.end() : position + 1].lstrip()[:1] in ('"', "{", "'"):
-                # This was meant as JSON. Up to a code fence, what follows is its remains.
+                # This was meant as JSON, so skip the rest of it, up to the next code fence.
                 position = (text + "\n```").index("\n```", position)
                 faults.insert(0, error)
             else:
@@ -118,7 +118,7 @@ def json_values(text: str) -> Iterator[Json]:
         except (ValueError, RecursionError) as error:
             raise InputError(f"the JSON cannot be read: {error}") from None
         else:
-            yield _writable(value)
+            yield _serializable(value)
     if faults:
         fault = faults[0]
         raise InputError(f"broken JSON at line {fault.lineno}, column {fault.colno}: {fault.msg}")
@@ -128,7 +128,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def _writable(value: Json) -> Json:
+def _serializable(value: Json) -> Json:
     try:
         dump(value)
     except ValueError as error:  # half of a surrogate pair, or too deep
@@ -137,5 +137,5 @@ def _writable(value: Json) -> Json:
 
 
 def whole_characters(text: str) -> str:
-    """Join the halves in which JSON writes an emoji. A half on its own cannot be stored."""
+    """Join UTF-16 surrogate pairs, and replace lone surrogates, which cannot be stored."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,7 +1,8 @@
-"""The Planner: one turn of an agent. Its strategy turns the situation into nodes, or into a reply.
+"""The Planner: take one turn of an agent, in which its strategy produces nodes or a reply.
 
-The Coordinator runs the nodes and, if the Planner asked for that or something failed, sends out
-the next turn. So a Planner keeps nothing between turns but its Memo, and any worker can take one.
+The Coordinator runs the nodes and, if the Planner asked for that or something failed, schedules
+the next turn. A Planner keeps nothing between turns but its Memo, so any worker can take one.
+It may import `toolbox`, `attempt`, `prompts`, `models` and `text`, but no other role.
 """
 
 from dataclasses import replace
@@ -27,7 +28,7 @@ class Planner:
 
     async def handle(self, attempt: Attempt) -> Outcome:
         state = await PlannerState.of(attempt, self._settings)
-        if cause := guards.tripped(state):
+        if cause := guards.find_loop(state):
             return Failed(cause, cause="escalated")
         outcome = await routing.route(state) or await self._decide(state)
         if isinstance(outcome, Done | Expand) and state.memo != Memo():
@@ -38,7 +39,7 @@ class Planner:
         strategy = state.agent.strategy
         if strategy in self._custom:
             return await custom.turn(state, self._custom[strategy])
-        model = state.model  # with none, say so before anything else
+        model = state.model  # raises if no model is configured, before any other error
         await learn_limits(state.attempt, model)
         if not state.catalog and strategy != "direct":
             return Failed("no tool is allowed, so nothing can be planned; check the tools lists")

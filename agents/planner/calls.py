@@ -1,4 +1,4 @@
-"""Turn the calls of one turn into nodes. One that cannot run becomes an error for the next turn."""
+"""Convert a turn's tool calls into nodes. An invalid call becomes an error for the next turn."""
 
 from dataclasses import replace
 from itertools import count
@@ -15,26 +15,26 @@ from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, kind_of, nests_deeper
 
-_FOUND = 5
+_TOOLS_PER_SEARCH = 5
 
 
-def _served(name: str, description: str, **kinds: str) -> ToolSpec:
+def _planner_tool(name: str, description: str, **kinds: str) -> ToolSpec:
     properties = {key: {"type": kind} for key, kind in kinds.items()}
     schema = {"type": "object", "properties": properties, "required": [*kinds][:1]}
     return ToolSpec(name, description, schema | {"additionalProperties": False})
 
 
-# The Planner answers these two itself: they read only what it has at hand.
-READ_RESULT = _served(
+# The Planner runs these two tools itself, since they read only its own state.
+READ_RESULT = _planner_tool(
     "read_result", "Read an earlier result that was cut, by its id.", id="string", offset="integer"
 )
-FIND_TOOLS = _served("find_tools", "Get more tools, if none here fits.", query="string")
+FIND_TOOLS = _planner_tool("find_tools", "Get more tools, if none here fits.", query="string")
 
 
 def expand(state: PlannerState, turn: Turn) -> Expand:
-    """The calls run side by side, and the next turn sees how each ended."""
+    """Run the calls in parallel, and ask for another turn to see their results."""
     taken = {call.id for call in state.calls} | state.snapshot.planned(state.owner).keys()
-    numbers, nodes, noted = count(len(state.calls) + 1), [], []
+    numbers, nodes, recorded = count(len(state.calls) + 1), [], []
     for call in turn.calls:
         stem = id_for(call.tool)
         ids = (f"{stem}_{number}" for number in numbers)
@@ -45,8 +45,8 @@ def expand(state: PlannerState, turn: Turn) -> Expand:
                 call.arguments = None  # the node has them
         except InputError as error:
             call.error = str(error)
-        noted.append(call)
-    state.memo.turn = replace(turn, calls=noted)
+        recorded.append(call)
+    state.memo.turn = replace(turn, calls=recorded)
     return Expand(nodes, again=True)
 
 
@@ -59,7 +59,7 @@ def search_in(listed: list[Json], catalog: Catalog) -> Observation | None:
 
 
 def mended(name: str, arguments: Json, catalog: Catalog) -> Json:
-    """Return the arguments of a model's call as the model meant them."""
+    """Fix the common mistakes in the arguments of a model's call."""
     if not (tool := catalog.get(name)):
         return arguments
     arguments = mend_arguments(arguments, tool.parameters)
@@ -80,12 +80,12 @@ def _node(state: PlannerState, call: Observation) -> Node | None:
         call.arguments = {}
         raise InputError(limits.exceeded("the arguments nest too deeply", "nesting"))
     catalog = {READ_RESULT.name: READ_RESULT, FIND_TOOLS.name: FIND_TOOLS, **state.catalog}
-    check_call(catalog, call.tool, literal := _literal(arguments))
+    check_call(catalog, call.tool, literal := _escaped(arguments))
     if call.tool in state.catalog:
         return Node(id=call.id, action=call.tool, input=literal, on_failure="continue")
     if call.tool == FIND_TOOLS.name:
-        call.output = best_for(arguments["query"], state.catalog)[:_FOUND]
-        state.memo.found = [*call.output, *state.memo.found][: 2 * _FOUND]
+        call.output = best_for(arguments["query"], state.catalog)[:_TOOLS_PER_SEARCH]
+        state.memo.found = [*call.output, *state.memo.found][: 2 * _TOOLS_PER_SEARCH]
     else:
         try:
             start = int(float(arguments.get("offset", 0)))
@@ -97,12 +97,12 @@ def _node(state: PlannerState, call: Observation) -> Node | None:
     return None
 
 
-def _literal(value: Json) -> Json:
-    """A call's arguments are values: `${{` in them stays text."""
+def _escaped(value: Json) -> Json:
+    """Escape `${{`, so that no argument is read as a reference."""
     if isinstance(value, dict):
-        return {key: _literal(child) for key, child in value.items()}
+        return {key: _escaped(child) for key, child in value.items()}
     if isinstance(value, list):
-        return [_literal(child) for child in value]
+        return [_escaped(child) for child in value]
     return value.replace("${{", "$${{") if isinstance(value, str) else value
 
 

@@ -1,4 +1,4 @@
-"""Stop an agent that goes round in circles. The Coordinator itself counts `max_steps`."""
+"""Detect an agent that is stuck in a loop. The Coordinator enforces `max_steps`."""
 
 from collections import Counter
 
@@ -6,8 +6,8 @@ from pentabus.agents.planner.state import PlannerState
 from pentabus.shared.values import dump, shorten
 
 
-def tripped(state: PlannerState) -> str | None:
-    """Name the loop, if there is one. Only what happened since the last new result counts."""
+def find_loop(state: PlannerState) -> str | None:
+    """Describe the loop, if there is one. Only turns since the last new result count."""
     agent, turns = state.agent, [turn for turn in state.turns if turn.calls or turn.text]
     since_resume = turns[max(0, len(turns) + 1 - state.group.steps) :]
     seen, repeats, idle, last_error = set[str](), Counter[tuple[str, str]](), 0, None

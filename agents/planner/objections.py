@@ -1,7 +1,7 @@
-"""Send back a reply or a call that rests on nothing the agent has seen. No model is asked.
+"""Send a reply or a call back to the model if it looks made up. The checks use no model.
 
-A reply about a file that nothing read is never let through. The other objections can be mistaken,
-so each is raised once, and the model may insist.
+A reply about an unread file is never let through. The other objections can be mistaken, so each is
+raised only once, and the model may insist.
 """
 
 import re
@@ -42,39 +42,40 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Send a reply back if it looks made up, or if work that the goal asks for is not done."""
     if _is_question(reply):
         return None
-    if objection := to_unread(state, reply) or _first_new(state, _undone(state), reply):
+    if objection := to_unread(state, reply) or _first_new(state, _missing_work(state), reply):
         return objection
-    # Sums done in a model's head are often wrong. Twice at most, it must use a tool for them.
-    reckoned = sum(_UNSEEN in turn.objection for turn in state.turns)
+    # A model's own arithmetic is often wrong. Make it use a tool, at most twice.
+    times_raised = sum(_UNSEEN in turn.objection for turn in state.turns)
     looked = state.calls or state.findings.files
-    able = "compute" in state.catalog or "query" in state.catalog
-    if not (looked and able) or reckoned >= 2 or state.is_last_step:
+    has_tool = "compute" in state.catalog or "query" in state.catalog
+    if not (looked and has_tool) or times_raised >= 2 or state.is_last_step:
         return None
-    if (number := _new_number(state, reply)) is None:
+    if (number := _unseen_number(state, reply)) is None:
         return None
     state.memo.must_call = True
     return send_back(state, f"Not accepted: {number} {_UNSEEN}", reply)
 
 
 def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
-    """Send back a call that is probably a slip."""
+    """Send back a call that is probably a mistake."""
     for node in nodes:
-        if node.action == "query" and (objection := _first_new(state, _filters(state, node))):
+        if objection := _first_new(state, _unasked_filters(state, node)):
             return objection
         if not node.action or state.catalog[node.action].read_only:
             continue
-        if objection := _first_new(state, chain(_placeholders(state, node), _edits(state, node))):
+        mistakes = chain(_placeholders(state, node), _one_word_edits(state, node))
+        if objection := _first_new(state, mistakes):
             return objection
-        slips = chain(_guesses(state, node), _second_helpings(state, node))
-        if objection := _first_new(state, slips):
+        mistakes = chain(_guesses(state, node), _repeated_effects(state, node))
+        if objection := _first_new(state, mistakes):
             state.memo.barred = [node.action]
             return objection
     return None
 
 
-def _filters(state: PlannerState, node: Node) -> Iterator[str]:
-    """Find a condition of which the goal names neither the column nor the value."""
-    if state.turns:
+def _unasked_filters(state: PlannerState, node: Node) -> Iterator[str]:
+    """Find a SQL condition whose column and value are both absent from the goal."""
+    if node.action != "query" or state.turns:
         return
     asked = {*words("\n".join([*state.instructions(), state.request_text]))}
     for found in _FILTER.finditer(str(node.input.get("sql"))):
@@ -85,8 +86,8 @@ def _filters(state: PlannerState, node: Node) -> Iterator[str]:
             )
 
 
-def _edits(state: PlannerState, node: Node) -> Iterator[str]:
-    """Find an edit of one word in a line, which often leaves the old value standing."""
+def _one_word_edits(state: PlannerState, node: Node) -> Iterator[str]:
+    """Find an edit of one word in a line, which often leaves the old value in place."""
     old, path = str(node.input.get("old")), node.input.get("path")
     if node.action == "edit_file" and old.isidentifier():
         text = next((file.text for file in state.findings.files if file.path == path), None)
@@ -115,7 +116,7 @@ def _guesses(state: PlannerState, node: Node) -> Iterator[str]:
             )
 
 
-def _second_helpings(state: PlannerState, node: Node) -> Iterator[str]:
+def _repeated_effects(state: PlannerState, node: Node) -> Iterator[str]:
     """Find an earlier call that differs only in its numbers, as a second refund of one order."""
 
     def target(arguments: dict[str, Json]) -> dict[str, Json]:
@@ -130,7 +131,7 @@ def _second_helpings(state: PlannerState, node: Node) -> Iterator[str]:
 
 
 def send_back(state: PlannerState, objection: str, reply: Json = "") -> Expand:
-    """End the turn with no call. The next one gets to read why."""
+    """End the turn without a call. The next turn's prompt shows the objection."""
     attempt = state.attempt
     if reply != "":
         attempt.emit("text.delta", "", {"restart": True})
@@ -145,7 +146,7 @@ def _first_new(state: PlannerState, objections: Iterator[str], reply: Json = "")
     return send_back(state, fresh, reply) if fresh and not state.is_last_step else None
 
 
-def _undone(state: PlannerState) -> Iterator[str]:
+def _missing_work(state: PlannerState) -> Iterator[str]:
     if missing := state.unwritten:
         writes = intent.creates(state.goal, names_a_missing_file=True)
         remedy = "Call a tool to write it." if writes else 'If the goal needs it, use "impossible".'
@@ -161,8 +162,8 @@ def _undone(state: PlannerState) -> Iterator[str]:
 
 def _asks_for_change(state: PlannerState) -> bool:
     named = any(file.named for file in state.findings.files)
-    able = not WRITERS.isdisjoint(state.catalog)
-    return named and able and intent.changes(state.goal, names_a_text_file=False)
+    has_tool = not WRITERS.isdisjoint(state.catalog)
+    return named and has_tool and intent.changes(state.goal, names_a_text_file=False)
 
 
 def _concerns_tools(state: PlannerState) -> bool:
@@ -176,7 +177,7 @@ def _concerns_tools(state: PlannerState) -> bool:
     return not set(words(state.goal)).isdisjoint(words(" ".join(names)))
 
 
-def _new_number(state: PlannerState, reply: Json) -> str | None:
+def _unseen_number(state: PlannerState, reply: Json) -> str | None:
     """Return a number that is not in the evidence, even rounded or as a percentage."""
     text = _LIST_MARK.sub("", as_text(reply))
     if not (stated := _NUMBER.findall(text)):
@@ -184,7 +185,7 @@ def _new_number(state: PlannerState, reply: Json) -> str | None:
     evidence = _evidence(state)[:_LONGEST_SEARCHED]
     found = {*_NUMBER.findall(evidence), *re.findall(r"\d+(?:\.\d+)?", evidence)}
     seen = {float(number.replace(",", "")) * scale for number in found for scale in (1, 100)}
-    seen.update(_worked_out(state))
+    seen.update(_derived_numbers(state))
     for number in (number for number in stated if number not in found):
         value, places = float(number.replace(",", "")), len(number.partition(".")[2])
         if not any(abs(value - other) <= 0.51 * 10**-places for other in seen):
@@ -192,7 +193,7 @@ def _new_number(state: PlannerState, reply: Json) -> str | None:
     return None
 
 
-def _worked_out(state: PlannerState) -> Iterator[float]:
+def _derived_numbers(state: PlannerState) -> Iterator[float]:
     """Yield the sums, differences and ratios of the few numbers that the latest calls returned."""
     latest = next((turn.calls for turn in reversed(state.turns) if turn.calls), [])
     text = " ".join(call.result[:1000] for call in latest if not call.error)
@@ -213,5 +214,5 @@ def _evidence(state: PlannerState) -> str:
 
 
 def _is_question(reply: Json) -> bool:
-    """One sentence that asks the user something claims nothing."""
+    """A reply that is a single question to the user makes no claim to check."""
     return isinstance(reply, str) and bool(re.fullmatch(r"([^.!\n]|\.\w)*[?？]", reply.strip()))

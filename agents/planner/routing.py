@@ -1,4 +1,4 @@
-"""Before its first turn an agent with routes takes one: by a rule, or else as the model chooses."""
+"""Choose an agent's route before its first turn: by a rule, or else by asking the model."""
 
 import re
 from contextlib import suppress
@@ -21,11 +21,11 @@ _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 
 
 async def route(state: PlannerState) -> Outcome | None:
-    """Fit the situation to its route. Return an outcome only if the turn ends with that."""
+    """Apply the chosen route to `state`. Return an outcome only if routing ends the turn."""
     memo, assignment = state.memo, state.attempt.assignment
     if not (routes := _routes(state)):
         return None
-    if memo.route is None and assignment.frozen:  # it comes back approved
+    if memo.route is None and assignment.frozen:  # its route has now been approved
         memo.route = load(assignment.frozen)["route"]
     elif memo.route is None:
         name, reason = await _by_rule(state, routes) or await _by_model(state, routes)
@@ -65,7 +65,7 @@ async def _by_rule(state: PlannerState, routes: dict[str, Route]) -> tuple[str, 
                 raise SettingsError(
                     f'route "{name}": a rule reads goal and inputs, not {min(unknown)}'
                 )
-            with suppress(InputError):  # it is about an input that this job lacks
+            with suppress(InputError):  # the rule reads an input that this job lacks
                 if await expressions.evaluate(route.when, scope, limits) is True:
                     return name, f"its rule holds: {route.when}"
     return None

@@ -1,4 +1,4 @@
-"""What an agent has said, called and seen, read back from its nodes."""
+"""Rebuild an agent's earlier turns, with their calls and results, from the job's nodes."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -24,8 +24,8 @@ class Observation:
     arguments: Json = None
     output: Json = None
     error: str | None = None
-    call_id: str | None = None  # as the model's server named it
-    extra: Json = None  # what that server wants back with it
+    call_id: str | None = None  # the id that the model's server gave it
+    extra: Json = None  # data that must go back to that server with the call
     cut: bool = False
 
     @property
@@ -49,7 +49,7 @@ class Turn:
 
 @dataclass(slots=True)
 class Memo:
-    """What a Planner leaves for the next, in its node's details."""
+    """The state that one turn passes to the next, stored in its node's details."""
 
     route: str | None = None  # empty if it chose none
     reacting: bool = False
@@ -87,7 +87,7 @@ def read_turns(snapshot: Snapshot, owner: str) -> tuple[list[Turn], Memo]:
         }
         calls = {call.id: call for call in turn.calls}
         for id, node in made.items():
-            calls[id] = _observed(calls.get(id) or Observation(id, node.action), node)
+            calls[id] = _with_result(calls.get(id) or Observation(id, node.action), node)
         turn.calls = list(calls.values())
         if turn != Turn():
             turns.append(turn)
@@ -95,12 +95,12 @@ def read_turns(snapshot: Snapshot, owner: str) -> tuple[list[Turn], Memo]:
 
 
 def earlier_turn(job: Json) -> Turn:
-    """Read an entry of a conversation."""
+    """Convert an earlier job of the conversation into a turn."""
     text = as_text(job["output"]) if job["status"] == "done" else f"(this ended as {job['status']})"
     return Turn(job["goal"] or "(a written plan)", text or '""', earlier=True)
 
 
-def _observed(call: Observation, node: StoredNode) -> Observation:
+def _with_result(call: Observation, node: StoredNode) -> Observation:
     state = node.state
     error = None if state.status == "done" else state.error or state.reason or state.status
     return replace(call, arguments=node.arguments, output=load(node.output or "null"), error=error)

@@ -1,1 +1,1 @@
-"""The prompt files, and parts of prompts that several roles share. It may import `models`."""
+"""Prompt files, and prompt sections that roles share. It may import `models` and `findings`."""

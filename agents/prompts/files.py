@@ -1,4 +1,4 @@
-"""Word the findings of `look#1` for a prompt: a table's columns and rows, or a file's text."""
+"""Describe a goal's files for a prompt: a table's columns and rows, or a file's text."""
 
 from dataclasses import dataclass, field
 
@@ -21,7 +21,7 @@ def view(findings: Findings, tokens: int, sql: bool) -> FileView:
     """Show the files in about `tokens`. With `sql`, tables go by the names that `query` takes."""
     shown, parts = FileView(), {}
     files = sorted(findings.files, key=lambda file: file.characters)
-    for done, file in enumerate(files):  # what a short one does not need goes to the longer ones
+    for done, file in enumerate(files):  # short files leave their spare tokens to longer ones
         text, whole = _file(file, max(tokens // (len(files) - done), _LEAST_TOKENS), sql)
         parts[file.path], tokens = text, tokens - count_tokens(text)
         if file.named and not whole:

@@ -1,4 +1,4 @@
-"""What a job has done so far, as lines that a model can read and that fit its context."""
+"""List a job's calls and results for a prompt, within a number of tokens."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,17 @@ from pentabus.agents.models.text import count_tokens, share
 from pentabus.shared.records import StoredNode
 from pentabus.shared.values import JsonText, dump, load
 
-_LEAST_TOKENS = 80  # for one node; with less, its line would say nothing
+_LEAST_TOKENS = 80  # per node; a shorter line would be useless
 _FEW_ROWS = 5
 
 
 def history(nodes: Sequence[StoredNode], tokens: int) -> str:
-    """List calls with their results. Inputs keep their references, so no value is shown twice."""
+    """Inputs keep their references unresolved, so that no value is shown twice."""
     shown = nodes[-max(1, tokens // _LEAST_TOKENS) :]
     lines = [f"({len(nodes) - len(shown):,} earlier nodes not shown)"] * (len(shown) < len(nodes))
     owner = nodes[0].definition.parent if nodes else ""
     parts = share(
-        [part for node in shown for part in (_call(node, owner), _end(node, tokens))], tokens
+        [part for node in shown for part in (_call(node, owner), _outcome(node, tokens))], tokens
     )
     lines += [f"- {call} {end}" for call, end in zip(parts[::2], parts[1::2], strict=True)]
     return "\n".join(lines)
@@ -24,7 +24,7 @@ def history(nodes: Sequence[StoredNode], tokens: int) -> str:
 
 def _call(stored: StoredNode, owner: str) -> str:
     node = stored.definition.node
-    if stored.definition.parent != owner:  # a part of a node, which its resolved input tells apart
+    if stored.definition.parent != owner:  # a child node: only its resolved input identifies it
         return f"{stored.definition.path}: {stored.action} {dump(stored.arguments)}"
     each = "" if node.for_each is None else f" for each of {dump(node.for_each)}"
     arguments = node.input
@@ -33,7 +33,7 @@ def _call(stored: StoredNode, owner: str) -> str:
     return f"{node.id}: {stored.action} {dump(arguments)}{each}"
 
 
-def _end(node: StoredNode, tokens: int) -> str:
+def _outcome(node: StoredNode, tokens: int) -> str:
     state = node.state
     if state.status == "done":
         table = _table(node.output, tokens // 8) if node.action == "query" else None

@@ -1,4 +1,1 @@
-"""Words, BM25 ranking and what a goal asks for, all without a model.
-
-It imports no other package.
-"""
+"""Tokenizing, BM25 ranking and a goal's intent, without a model. It imports no other package."""

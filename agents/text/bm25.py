@@ -27,8 +27,8 @@ class Bm25:
         lengths, total = np.array(self._lengths), len(self._lengths)
         scores, average = np.zeros(total), lengths.sum() / max(total, 1)
         for word in filter(self._postings.__contains__, query):
-            places, counts = np.array(self._postings[word]).reshape(-1, 2).T
-            rarity = math.log(1 + (total - len(places) + 0.5) / (len(places) + 0.5))
-            damping = _K1 * (1 - _B + _B * lengths[places] / average)
-            scores[places] += rarity * counts / (counts + damping)
+            documents, counts = np.array(self._postings[word]).reshape(-1, 2).T
+            idf = math.log(1 + (total - len(documents) + 0.5) / (len(documents) + 0.5))
+            damping = _K1 * (1 - _B + _B * lengths[documents] / average)
+            scores[documents] += idf * counts / (counts + damping)
         return scores

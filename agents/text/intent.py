@@ -5,7 +5,7 @@ This only decides which tools a model is offered. What it may call is set by the
 
 import re
 
-# A verb counts where it gives an order: "add a line", but not "what did we add" or "the change".
+# Only an imperative counts: "add a line", but not "what did we add" or "the change".
 _ORDER = r"(?im)(?:^|[.,;:!?]\s|\b(?:and|then|please|also|now|just|[a-z]+ you|want to|need to) )\s*"
 _CREATES = re.compile(
     rf"{_ORDER}(save|store|write|overwrite|export|create|make|put|produce|generate|copy|convert)\b"
@@ -22,7 +22,7 @@ _ASKS = re.compile(
 
 
 def creates(goal: str, names_a_missing_file: bool) -> bool:
-    """The words are English. In any language, a goal that asks nothing probably gives an order."""
+    """The verbs are English. In any language, a missing file and no question suggest a write."""
     return bool(_CREATES.search(goal)) or (names_a_missing_file and not _is_question(goal))
 
 

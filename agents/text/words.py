@@ -7,9 +7,9 @@ from functools import lru_cache
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"  # kana, Han, Hangul
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_CLITIC = re.compile(r"(?<=\w)['’](?:s|m|d|re|ve|ll)\b|n['’]t\b")
-_COMMON = frozenset(
+_CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CONTRACTION = re.compile(r"(?<=\w)['’](?:s|m|d|re|ve|ll)\b|n['’]t\b")
+_STOP_WORDS = frozenset(
     """a about am an and are as at be been but by can could did do does for from had has have he
     her him his how i if in into is it its me my of on or our she so than that the their them then
     there these they this those to was we were what when where which who why will with would you
@@ -18,16 +18,16 @@ _COMMON = frozenset(
 
 
 def words(text: str) -> list[str]:
-    """Give stems in lower case, without the commonest words. `getURL` also gives `get` and `url`.
+    """Return lower-case stems, without stop words. `getURL` also gives `get` and `url`.
 
     Chinese has no spaces, so it gives each character and each pair of neighbours.
     """
     found: list[str] = []
-    for run, word in _WORD.findall(_CLITIC.sub("", unicodedata.normalize("NFKC", text))):
+    for run, word in _WORD.findall(_CONTRACTION.sub("", unicodedata.normalize("NFKC", text))):
         if word:
             found += _stems(word)
         else:
-            found += (character for character in run if character not in _COMMON)
+            found += (character for character in run if character not in _STOP_WORDS)
             found += (run[at : at + 2] for at in range(len(run) - 1))
     return found
 
@@ -45,13 +45,13 @@ def rank(query: str, texts: Sequence[str]) -> list[int]:
 
 @lru_cache(maxsize=50_000)
 def _stems(word: str) -> tuple[str, ...]:
-    parts = _HUMP.split(word)
+    parts = _CAMEL_CASE.split(word)
     spelt = (part.casefold() for part in ([word, *parts] if len(parts) > 1 else parts))
-    return tuple(_stem(part) for part in spelt if part not in _COMMON)
+    return tuple(_stem(part) for part in spelt if part not in _STOP_WORDS)
 
 
 def _stem(word: str) -> str:
-    """Drop English inflections, so that "copy", "copies" and "copied" meet."""
+    """Drop English inflections, so that "copy", "copies" and "copied" match."""
     if len(word) > 3 and word[-1] == "s" and word[-2] not in "su":
         word = word[:-1]
     if found := re.fullmatch(r"(?=...+(?:ing|ed)$)(.*[aeiouy].*?)(?:ing|(?<!e)ed)", word):

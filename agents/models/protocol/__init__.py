@@ -1,4 +1,1 @@
-"""The wire formats of model servers: send a request, parse its stream.
-
-It may import `providers`.
-"""
+"""Send requests and parse streamed replies. It may import `providers`, `faults` and `text`."""

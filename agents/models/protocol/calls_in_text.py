@@ -17,41 +17,41 @@ _NAME = re.compile(r'\s*\[?\s*\{\s*"name"\s*:\s*"([^"]+)"')
 
 
 class WrittenCalls:
-    """Hold back what may be a call as it streams. With no tools on offer, nothing is one."""
+    """Buffer streamed text that may be a tool call. With no tools on offer, pass it all on."""
 
     def __init__(self, tools: Collection[str]) -> None:
         self._tools = tools
         self._held = ""
-        self._spoken = False
+        self._sent_text = False
         self._holding = False
 
     def feed(self, piece: str) -> str:
-        """Return the text that is sure to be no call."""
+        """Return the text that is certainly not part of a call."""
         if not self._tools:
             return piece
         self._held += piece
         text, opening = self._held, self._held.lstrip()
-        self._holding = self._holding or (not self._spoken and opening.startswith(_BARE))
-        if self._holding or (not self._spoken and any(b.startswith(opening) for b in _BARE)):
+        self._holding = self._holding or (not self._sent_text and opening.startswith(_BARE))
+        if self._holding or (not self._sent_text and any(b.startswith(opening) for b in _BARE)):
             return ""
         if mark := _MARK.search(text):
             self._holding, end = True, mark.start()
         else:
             begun = (n for mark in _MARKS for n in range(len(mark)) if text.endswith(mark[:n]))
             end = len(text) - max(begun)
-        self._held, self._spoken = text[end:], self._spoken or end > 0
+        self._held, self._sent_text = text[end:], self._sent_text or end > 0
         return text[:end]
 
     def finish(self) -> tuple[str, list[ToolCall]]:
         """Return what was held back, as text and calls."""
         before, *marked = _MARK.split(self._held)
-        if calls := [call for part in marked for call in _marked(part)]:
+        if calls := [call for part in marked for call in _marked_calls(part)]:
             return before, calls
-        if not self._spoken and (calls := self._bare(before)):
+        if not self._sent_text and (calls := self._unmarked_calls(before)):
             return "", calls
         return self._held, []
 
-    def _bare(self, text: str) -> list[ToolCall]:
+    def _unmarked_calls(self, text: str) -> list[ToolCall]:
         """With no mark, JSON may be the answer itself. So all of it must have a call's form."""
         with suppress(InputError):
             entries = _entries(text)
@@ -59,7 +59,7 @@ class WrittenCalls:
                 return [_call(entry) for entry in entries]
         named = _NAME.match(text)
         if named and named[1] in self._tools and '"arguments"' in text:
-            return _marked(text)
+            return _marked_calls(text)
         return []
 
     def _is_call(self, entry: Json) -> bool:
@@ -69,11 +69,11 @@ class WrittenCalls:
         return keys == {"arguments"} or (keys == {"parameters"} and entry["name"] in self._tools)
 
 
-def _marked(text: str) -> list[ToolCall]:
+def _marked_calls(text: str) -> list[ToolCall]:
     text = text.partition("</tool_call>")[0]
     try:
         return [_call(entry) for entry in _entries(text) if _is_named(entry)]
-    except InputError:  # as a call with broken arguments, the model gets to hear of it
+    except InputError:  # keep it as a call with broken arguments, so that the model is told
         named = _NAME.match(text)
         return [ToolCall(named[1], text.strip())] if named else []
 

@@ -1,6 +1,6 @@
-"""A model's reasoning: kept out of its reply, and carried to the servers that want it back.
+"""Strip a model's reasoning from its reply, and send it back to the servers that require it.
 
-What must go back rides in the `extra` of a turn's first call, which the Planner keeps as it is.
+What must go back is stored in the `extra` of a turn's first call, which the Planner preserves.
 """
 
 import re
@@ -13,9 +13,9 @@ DETAILS = "reasoning_details"  # OpenRouter's
 ITEMS = "output_items"  # those of the Responses API
 
 _OPEN, _CLOSE = "<think>", "</think>"
-# After a space or a quote, and within a line, the tag is only being talked about.
+# A closing tag in mid-line, after a space or a quote, is only a mention of the tag.
 _TAG = re.compile(rf"(?P<opening>{_OPEN})|(?<![ `'\"]){_CLOSE}|{_CLOSE}\n")
-_GROWING = {"reasoning.text": "text", "reasoning.summary": "summary"}
+_STREAMED_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 class ThoughtFilter:
@@ -73,10 +73,10 @@ class ThoughtFilter:
 
 
 def join_details(fragments: list[dict[str, Json]]) -> list[dict[str, Json]]:
-    """Put OpenRouter's blocks together: a signature holds only for the whole text of one."""
+    """Merge OpenRouter's fragments into blocks, since a signature covers a block's whole text."""
     blocks: list[dict[str, Json]] = []
     for fragment in fragments:
-        last, field = blocks[-1] if blocks else {}, _GROWING.get(str(fragment.get("type")))
+        last, field = blocks[-1] if blocks else {}, _STREAMED_FIELDS.get(str(fragment.get("type")))
         alike = all(last.get(key) == fragment.get(key) for key in ("type", "index"))
         if field and alike and not (last.get("signature") and fragment.get(field)):
             text = f"{last.get(field) or ''}{fragment.get(field) or ''}"

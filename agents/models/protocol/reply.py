@@ -1,4 +1,4 @@
-"""Put a reply together from the chunks of the chat protocol, in each form that servers send."""
+"""Assemble a reply from chat completion chunks, in all the forms that servers send."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class _Part(BaseModel):
     thinking: "list[_Part] | str | None" = None
 
 
-class _Words(BaseModel):
+class _Message(BaseModel):
     content: str | list[_Part] | None = None  # Mistral sends parts
     refusal: str | None = None
     reasoning: Json = None
@@ -27,8 +27,8 @@ class _Words(BaseModel):
 
 
 class _Choice(BaseModel):
-    delta: _Words | None = None
-    message: _Words | None = None
+    delta: _Message | None = None
+    message: _Message | None = None
     finish_reason: str | None = None
 
 
@@ -38,7 +38,7 @@ class _Details(BaseModel):
     reasoning_tokens: int | None = None
 
 
-class _Counts(BaseModel):
+class _Usage(BaseModel):
     prompt_tokens: int | None = Field(default=None, ge=0)
     completion_tokens: int | None = Field(default=None, ge=0)
     total_tokens: int | None = None
@@ -51,9 +51,9 @@ class Chunk(BaseModel):
     """A piece of a stream, or a whole reply. The SDK checks neither."""
 
     choices: list[_Choice] | None = None
-    usage: _Counts | None = None
+    usage: _Usage | None = None
     # These two are ours, for what the Responses API sends.
-    busy: bool = False  # the model is writing something that will come whole
+    busy: bool = False  # the model is still writing an item that will arrive whole
     output_item: dict[str, Json] | None = None
 
 
@@ -62,7 +62,7 @@ class Completion:
     text: str
     finish: str
     counted: tuple[int, int] | None  # tokens of prompt and completion, if the server says
-    said: str  # with the thoughts and the calls, which cost tokens too
+    said: str  # all output, with reasoning and calls, to estimate its tokens
     calls: list[ToolCall]
     reasoning: str  # its `reasoning_content`, which DeepSeek wants back
     cached: tuple[int, int] = (0, 0)  # tokens of the prompt read from a cache, and put in one
@@ -78,7 +78,7 @@ class Reader:
     def __init__(self, tools: list[Json], opens_in_thought: bool) -> None:
         self.finish: str | None = None
         self.counted: tuple[int, int] | None = None
-        self.size = 0  # of all that the model has said
+        self.size = 0  # characters received, with reasoning and calls
         self.thoughts = ThoughtFilter(opens_in_thought)
         functions = [tool["function"] for tool in tools if "function" in tool]
         self._schemas = {one["name"]: one.get("parameters", {}) for one in functions}
@@ -86,7 +86,7 @@ class Reader:
         self._text, self._said, self._reasoning = list[str](), list[str](), list[str]()
         self._carried: dict[str, list[dict[str, Json]]] = {DETAILS: [], ITEMS: []}
         self._cached = (0, 0)
-        self._half = ""  # of a character
+        self._surrogate = ""  # a high surrogate, whose other half is in the next chunk
         self._reasoned = self._refused = False
 
     def feed(self, chunk: Chunk) -> str:
@@ -101,7 +101,7 @@ class Reader:
         whole = choice.message and not choice.delta
         reason = (choice.finish_reason or "").partition(":")[0]  # Gemini adds a cause
         self.finish = reason or ("stop" if whole else self.finish)
-        words = choice.delta or choice.message or _Words()
+        words = choice.delta or choice.message or _Message()
         content, thought = _split(words.content)
         thought = thought or words.reasoning or words.reasoning_content or ""
         self._reasoned |= bool(thought or words.reasoning_details)
@@ -112,7 +112,7 @@ class Reader:
         called = "".join(map(self._calls.feed, words.tool_calls or ()))
         self._said.append(f"{thought}{words.refusal or ''}{content}{called}")
         self.size += len(self._said[-1])
-        return self._speak(content)
+        return self._visible_text(content)
 
     def close(self) -> tuple[str, Completion]:
         """Return the last text for the listener, and the reply."""
@@ -127,16 +127,16 @@ class Reader:
         if calls and (carried := {key: value for key, value in self._carried.items() if value}):
             calls[0].extra = (calls[0].extra if isinstance(calls[0].extra, dict) else {}) | carried
         said, reasoning = (whole_characters("".join(t)) for t in (self._said, self._reasoning))
-        if finish == "length" and self._thought_most(text, calls, said):
+        if finish == "length" and self._is_mostly_reasoning(text, calls, said):
             finish = THOUGHT_OUT
         return spoken + rest, Completion(
             text, finish, self.counted, said, calls, reasoning, self._cached
         )
 
-    def _speak(self, content: str) -> str:
-        content, self._half = self._half + content, ""
+    def _visible_text(self, content: str) -> str:
+        content, self._surrogate = self._surrogate + content, ""
         if "\ud800" <= content[-1:] <= "\udbff":
-            content, self._half = content[:-1], content[-1]
+            content, self._surrogate = content[:-1], content[-1]
         retracted = self.thoughts.retracted
         content = self.thoughts.feed(whole_characters(content))
         if self.thoughts.retracted and not retracted:
@@ -144,7 +144,7 @@ class Reader:
         self._text.append(self._written.feed(content))
         return self._text[-1]
 
-    def _count(self, usage: _Counts) -> None:
+    def _count(self, usage: _Usage) -> None:
         if not usage.prompt_tokens:
             return
         # Gemini leaves its thoughts out of completion_tokens, and bills them.
@@ -156,7 +156,7 @@ class Reader:
         hidden = (usage.completion_tokens_details or _Details()).reasoning_tokens
         self._reasoned |= bool(hidden) or rest > (usage.completion_tokens or 0)
 
-    def _thought_most(self, text: str, calls: list[ToolCall], said: str) -> bool:
+    def _is_mostly_reasoning(self, text: str, calls: list[ToolCall], said: str) -> bool:
         shown = count_tokens(text) + sum(count_tokens(call.arguments) for call in calls)
         spent = max(self.counted[1] if self.counted else 0, count_tokens(said))
         return (self._reasoned or self.thoughts.thought) and shown < spent / 2

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API, translated from and to the chat protocol that all else here speaks."""
+"""Translate between OpenAI's Responses API and chat completions, which all other code uses."""
 
 from collections.abc import Iterator
 
@@ -7,15 +7,15 @@ from pentabus.agents.models.protocol.reasoning import ITEMS, unpacked
 from pentabus.shared.values import Json
 
 _LEAST_OUTPUT = 16  # it refuses a lower cap
-_WORDS = {
+_DELTA_FIELDS = {
     "response.output_text.delta": "content",
     "response.refusal.delta": "refusal",
     "response.reasoning_text.delta": "reasoning",
     "response.reasoning_summary_text.delta": "reasoning",
 }
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
-_FINISHES = {"max_output_tokens": "length", "content_filter": "content_filter"}
-_COUNTS = {
+_FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
+_USAGE = {
     "input_tokens": "prompt_tokens",
     "output_tokens": "completion_tokens",
     "input_tokens_details": "prompt_tokens_details",
@@ -24,7 +24,7 @@ _COUNTS = {
 
 
 def request(chat: dict[str, Json], limit_field: str, thoughts: bool) -> dict[str, Json]:
-    """The server is to keep nothing, so reasoning comes encrypted and goes back that way."""
+    """With `store` off, the server returns its reasoning encrypted, and takes it back so."""
     body = {"store": False, **chat}
     body.pop("stream_options", None)
     body["input"] = [item for message in body.pop("messages") for item in _items(message, thoughts)]
@@ -58,7 +58,7 @@ def _items(message: dict[str, Json], thoughts: bool) -> Iterator[dict[str, Json]
     made = {"message": {"type": "message", "role": role, "content": parts}} if text else {}
     for call in message["tool_calls"]:
         made[call["id"]] = {"type": "function_call", "call_id": call["id"], **call["function"]}
-    # Reasoning must be followed by the item that followed it then, under the same id.
+    # A reasoning item must be followed by the same item as in the reply, with the same id.
     for item in carried.get(ITEMS, ()) if thoughts else ():
         if item.get("encrypted_content"):
             yield item
@@ -75,8 +75,8 @@ def chunks(data: Json, whole: bool) -> Iterator[dict[str, Json]]:
                 yield _delta({"content": part.get("text"), "refusal": part.get("refusal")})
             yield _finished(item)
         yield _ending(data)
-    elif (kind := data["type"]) in _WORDS:
-        yield _delta({_WORDS[kind]: data["delta"]})
+    elif (kind := data["type"]) in _DELTA_FIELDS:
+        yield _delta({_DELTA_FIELDS[kind]: data["delta"]})
     elif kind == "response.function_call_arguments.delta":
         yield {"busy": True}
     elif kind == "response.output_item.done":
@@ -102,10 +102,10 @@ def _ending(response: dict[str, Json]) -> dict[str, Json]:
     if response.get("status") == "failed":
         raise Fault.in_stream(response.get("error"))
     details = response.get("incomplete_details")
-    finish = _FINISHES.get(details.get("reason"), "error") if details else "stop"
-    usage = {_COUNTS.get(key, key): count for key, count in (response.get("usage") or {}).items()}
+    finish = _FINISH_REASONS.get(details.get("reason"), "error") if details else "stop"
+    usage = {_USAGE.get(key, key): count for key, count in (response.get("usage") or {}).items()}
     return {"choices": [{"finish_reason": finish}], "usage": usage}
 
 
-def _delta(words: dict[str, Json]) -> dict[str, Json]:
-    return {"choices": [{"delta": words}]}
+def _delta(fields: dict[str, Json]) -> dict[str, Json]:
+    return {"choices": [{"delta": fields}]}

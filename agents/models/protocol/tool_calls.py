@@ -1,4 +1,4 @@
-"""Put native tool calls together from the pieces in which servers stream them, and mend them."""
+"""Assemble native tool calls from streamed fragments, and fix the types of their arguments."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from pentabus.shared.values import Json, dump, load
 
 class _Function(BaseModel):
     name: str | None = None
-    arguments: Json = None  # text, but for some builds of llama.cpp
+    arguments: Json = None  # a string, except from some builds of llama.cpp
 
 
 class Piece(BaseModel):
@@ -26,10 +26,10 @@ class ToolCall:
     name: str = ""
     arguments: str = ""
     id: str | None = None
-    extra: Json = None  # what the server wants back: Gemini's signature, or see `thoughts`
+    extra: Json = None  # what the server wants back: Gemini's signature, or see reasoning.py
 
     def mend(self, schema: Json) -> None:
-        """Arguments that are not JSON stay as they are, for the model to be told."""
+        """Arguments that are not JSON stay as they are, so that the model is told of the error."""
         with suppress(ValueError):
             given = load(self.arguments)
             if (mended := mend_arguments(given, schema)) != given:
@@ -75,7 +75,7 @@ def _is_whole(call: ToolCall, following: _Function) -> bool:
 
 
 def mend_arguments(arguments: Json, schema: Json) -> Json:
-    """Undo a model's slips, where the tool's JSON Schema leaves no doubt about what it meant.
+    """Fix a model's type errors, where the tool's JSON Schema leaves no doubt what it meant.
 
     `null` stands for no arguments, or for an optional one left out. JSON text stands for the list
     or object in it, and a number for its text. All else is left for the check of the call.
@@ -107,7 +107,7 @@ def _mended(value: Json, schema: Json, root: Json) -> Json:
 
 
 def _forms(schema: Json, root: Json, depth: int = 8) -> list[dict[str, Json]]:
-    """List a schema's alternatives. One that cannot be followed takes anything."""
+    """List a schema's alternatives. A schema that cannot be resolved accepts anything."""
     if not isinstance(schema, dict) or not depth:
         return [{}]
     if "$ref" in schema:

@@ -1,4 +1,4 @@
-"""One HTTP request to a model, under our own deadlines. Only this module imports the SDK."""
+"""Send one HTTP request to a model, with timeouts. Only this module uses the OpenAI SDK."""
 
 import asyncio
 import re
@@ -110,13 +110,13 @@ async def _chunks(
             answered = True
             async with stream:
                 if "json" in stream.response.headers.get("content-type", ""):
-                    for chunk in _checked(load(await stream.response.aread()), dialect, whole=True):
+                    for chunk in _parse(load(await stream.response.aread()), dialect, whole=True):
                         yield chunk
                     return
                 empty = True
                 async for data in stream:
                     empty = False
-                    for chunk in _checked(data, dialect, whole=False):
+                    for chunk in _parse(data, dialect, whole=False):
                         yield chunk
                 if empty and "event-stream" not in stream.response.headers.get("content-type", ""):
                     raise Fault("sent no chat completion; check base_url", "down", worked=False)
@@ -140,7 +140,7 @@ async def _chunks(
 
 @cache
 def _certificates() -> ssl.SSLContext:
-    """Loading them is most of what a new client costs."""
+    """Cached, since loading the certificates is most of the cost of a new client."""
     return httpx2.create_ssl_context()
 
 
@@ -150,7 +150,7 @@ def _with_details(message: dict[str, Json], dialect: Dialect) -> dict[str, Json]
     return message | {DETAILS: carried[DETAILS]} if wanted else message
 
 
-def _checked(data: Json, dialect: Dialect, whole: bool) -> list[Chunk]:
+def _parse(data: Json, dialect: Dialect, whole: bool) -> list[Chunk]:
     if isinstance(data, list) and data:  # Gemini's errors
         data = data[0]
     needed = "choices" if dialect.api == "chat" else "status"

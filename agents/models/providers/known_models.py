@@ -1,4 +1,4 @@
-"""What genai-prices knows of hosted models. It is slow to import, so only they load it."""
+"""Prices and context sizes of hosted models, from genai-prices, which is imported lazily."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class KnownModel:
 
 
 def listing(model: ModelSettings) -> KnownModel:
-    """Find a model by its provider. A name alone says nothing: a local model may have the same."""
+    """Look a model up by provider and name. A local model may share a hosted one's name."""
     return _listing(model.base_url or OPENAI_URL, model.server, model.name)
 
 
@@ -62,6 +62,6 @@ def priced(
         usd = entry.get_prices(datetime.now(UTC)).calc_price(tokens)["total_price"]
         return Usage(prompt, completion, float(usd))
     price = model.price or Price()
-    again = price.input if price.cached_input is None else price.cached_input
-    total = (prompt - cached) * price.input + cached * again + completion * price.output
+    cached_price = price.input if price.cached_input is None else price.cached_input
+    total = (prompt - cached) * price.input + cached * cached_price + completion * price.output
     return Usage(prompt, completion, total / 1e6)

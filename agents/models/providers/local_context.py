@@ -1,4 +1,4 @@
-"""Ask a local server what context it runs a model with, which may be far less than it could."""
+"""Ask a local server for a model's context size, which may be far below the model's maximum."""
 
 from contextlib import suppress
 
@@ -22,8 +22,8 @@ async def ollama_context(model: ModelSettings) -> int | None:
                 if entry := _entry(model, running, "name"):
                     return _size(entry["context_length"])
                 if not loaded:
-                    empty, patience = {"model": model.name}, model.first_token_seconds
-                    reply = await client.post(f"{root}/api/generate", json=empty, timeout=patience)
+                    empty, seconds = {"model": model.name}, model.first_token_seconds
+                    reply = await client.post(f"{root}/api/generate", json=empty, timeout=seconds)
                     reply.raise_for_status()
     except httpx2.HTTPError as error:
         raise ConnectionError(str(error)) from None
@@ -33,16 +33,16 @@ async def ollama_context(model: ModelSettings) -> int | None:
 
 
 async def stated_context(model: ModelSettings) -> int | None:
-    """Ask as Ollama, llama.cpp and vLLM are asked."""
+    """Try the endpoints of Ollama, llama.cpp and vLLM in turn."""
     base = address_of(model).url
     root = base.removesuffix("/v1")
-    places = (
+    endpoints = (
         (f"{root}/api/ps", "models", "name", "context_length"),
         (f"{root}/props", "default_generation_settings", None, "n_ctx"),
         (f"{base}/models", "data", "id", "max_model_len"),
     )
     async with _client(model) as client:
-        for url, part, label, field in places:
+        for url, part, label, field in endpoints:
             with suppress(httpx2.HTTPError, *_UNREADABLE):
                 found = (await client.get(url)).json()[part]
                 if size := _size((_entry(model, found, label) if label else found)[field]):

@@ -1,4 +1,4 @@
-"""How OpenAI-compatible servers differ: what is known ahead, and what a refusal teaches."""
+"""How OpenAI-compatible servers differ: the options they take, and how they word their errors."""
 
 import re
 from dataclasses import dataclass, replace
@@ -23,11 +23,11 @@ class Dialect:
     stream: bool = True
     stream_options: bool = True
     quota_returns: bool = False  # its `insufficient_quota` is a rate limit, not an empty account
-    truncates: bool = False  # it cuts a prompt that is too long, and says nothing
-    wants_thoughts: bool = False  # beside tools, each past reply needs a `reasoning_content`
+    truncates: bool = False  # it silently truncates a prompt that is too long
+    wants_thoughts: bool = False  # with tools, each past reply needs a `reasoning_content`
     takes_thoughts: bool = True  # signed or encrypted reasoning may go back to it
     opens_in_thought: bool = False  # its chat template writes the `<think>`
-    needed_output: int = 0  # a cap on replies that its reasoning has turned out to need
+    needed_output: int = 0  # the output cap that its reasoning has turned out to need
     most_output: int | None = None  # the highest cap that it takes
 
 
@@ -38,7 +38,7 @@ class Address:
     azure: bool  # it wants the key in a header of its own
 
 
-# Gemini, vLLM and llama.cpp differ only in their replies, which `reply` reads in all forms.
+# Gemini, vLLM and llama.cpp differ only in their replies, which protocol/reply.py handles.
 SERVERS = {
     "openai": Dialect(r"//api\.openai\.com/", limit_field="max_completion_tokens"),
     "deepseek": Dialect(r"//api\.deepseek\.com", structure="json_object", wants_thoughts=True),
@@ -49,7 +49,7 @@ SERVERS = {
 
 _UNSUPPORTED = r"(?=.*(support|unknown|unrecogni|not permitted|not allowed|extra))"
 # A pattern in a refusal, the field of Dialect that it is about, and the value to try instead.
-_LESSONS: tuple[tuple[str, str, Json], ...] = (
+_ADJUSTMENTS: tuple[tuple[str, str, Json], ...] = (
     (_UNSUPPORTED + r".*\bmax_tokens", "limit_field", "max_completion_tokens"),
     (_UNSUPPORTED + r".*max_completion_tokens", "limit_field", "max_tokens"),
     (r".*temperature", "temperature", False),
@@ -68,7 +68,7 @@ def _any_of(*wordings: str) -> re.Pattern[str]:
     return re.compile("|".join(wordings), re.IGNORECASE)
 
 
-TOO_LARGE = _any_of("request.too.large")  # for a whole minute's tokens, so waiting cannot help
+TOO_LARGE = _any_of("request.too.large")  # over the per-minute token limit, so waiting cannot help
 OVERFLOW = _any_of(
     "exceeds the context window|maximum context length|context_length_exceeded",  # OpenAI
     "range of input length",  # Qwen
@@ -138,12 +138,12 @@ def address_of(model: ModelSettings) -> Address:
 
 
 def lesson(refusal: str, dialect: Dialect, structured: bool) -> dict[str, Json]:
-    """Return what to change in `dialect` after a refused request; nothing if nothing is left."""
+    """Return the fields of `dialect` to change after a refusal, or {} if none is left to try."""
     if (ceiling := _CEILING.search(refusal)) and int(ceiling[1]) != dialect.most_output:
         return {"most_output": int(ceiling[1])}
-    # A refusal may quote the whole request, and so mention parameters that it has no quarrel with.
+    # A refusal may quote the whole request, and so mention parameters that are not the problem.
     named = structured and ABOUT_STRUCTURE.search(refusal)
-    for pattern, field, value in () if named else _LESSONS:
+    for pattern, field, value in () if named else _ADJUSTMENTS:
         if getattr(dialect, field) != value and re.match(pattern, refusal, re.I | re.S):
             return {field: value}
     if structured:  # servers word this refusal in too many ways to list

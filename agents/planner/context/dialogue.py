@@ -1,4 +1,4 @@
-"""An agent's turns as messages: with native tool calls, with calls in JSON, or as plain words."""
+"""Render an agent's turns as chat messages: with native tool calls, JSON calls or plain text."""
 
 import re
 from collections.abc import Callable, Sequence

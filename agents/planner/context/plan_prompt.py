@@ -1,4 +1,4 @@
-"""The messages of a planning request.
+"""Build the prompt of the `plan` strategy.
 
 What changes least comes first, so that a server can cache it: the rules, the tools, the files, the
 goal, and last the calls made so far. There are no worked examples, since small models copy them.
@@ -19,11 +19,11 @@ from pentabus.shared.catalog import Catalog
 from pentabus.shared.records import StoredNode
 from pentabus.shared.values import dump
 
-_MOST_PARTS = 50
+_MOST_CHILD_CALLS = 50
 _GO_ON = (
     "If these calls have done what the goal asks, reply. If not, make the call that is missing."
 )
-_MEND = "Write a corrected call, unless the goal is impossible."
+_CORRECT = "Write a corrected call, unless the goal is impossible."
 
 
 def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
@@ -45,7 +45,7 @@ def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
 
 
 def _conversation(state: PlannerState, taken: int) -> str:
-    """Earlier jobs come as text: as turns of the model's own, they would look like examples."""
+    """Show earlier jobs as text. As assistant turns, they would look like examples to copy."""
     if not state.earlier:
         return ""
     fitted = fit(state, state.earlier, taken, plain)
@@ -55,11 +55,11 @@ def _conversation(state: PlannerState, taken: int) -> str:
 
 
 def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
-    """What has been done, then what to do about it."""
+    """List the calls made so far, then say what to do next."""
     request, last = state.request, state.turns[-1] if state.turns else None
     if "feedback" in request:
         tokens //= 2
-        advice = f"{CAUSES[request['cause']]}:\n{clip(request['feedback'], tokens)}\n\n{_MEND}"
+        advice = f"{CAUSES[request['cause']]}:\n{clip(request['feedback'], tokens)}\n\n{_CORRECT}"
     elif last and last.objection:
         advice = f"You replied: {clip(last.text, 200)}\n" * bool(last.text) + last.objection
     elif last and "write_file" in offered and state.unwritten:
@@ -68,7 +68,7 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
         advice = _GO_ON * bool(state.snapshot.planned(state.owner))
     done = _calls(state, tokens) + _ways_to_use(state, offered)
     if error := request.get("feedback", "").partition("): ")[2]:
-        done = done.removesuffix(f": {error}")  # it follows, where a small model heeds it
+        done = done.removesuffix(f": {error}")  # a small model heeds it better in the advice
     return "".join(f"\n\n{part}" for part in (done, advice) if part)
 
 
@@ -77,8 +77,8 @@ def _calls(state: PlannerState, tokens: int) -> str:
     nodes = [n for n in snapshot.planned(state.owner).values() if n.state.absence != "dropped"]
     nodes.sort(key=lambda node: node.definition.order)
     # A small model copies a call that it can see, so one that has failed twice is left out.
-    failed = Counter(_call(node) for node in nodes if node.state.status == "failed")
-    nodes = [node for node in nodes if failed[_call(node)] < 2]
+    failed = Counter(_call_key(node) for node in nodes if node.state.status == "failed")
+    nodes = [node for node in nodes if failed[_call_key(node)] < 2]
     unfinished = [node.definition.path for node in nodes if node.state.status != "done"]
     within = tuple(path + sign for path in unfinished for sign in ".[")
     nodes += [  # the calls that a failed for_each or nested plan did make
@@ -88,11 +88,11 @@ def _calls(state: PlannerState, tokens: int) -> str:
         and node.state.group is None
         and path.startswith(within)
         and node.kind == "work"
-    ][:_MOST_PARTS]
+    ][:_MOST_CHILD_CALLS]
     return f"Calls made so far:\n{history(nodes, tokens)}" if nodes else ""
 
 
-def _call(node: StoredNode) -> str:
+def _call_key(node: StoredNode) -> str:
     return dump([node.action, node.definition.node.input, node.state.error])
 
 

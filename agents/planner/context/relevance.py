@@ -1,7 +1,7 @@
-"""Choose the built-in tools that a goal has a use for.
+"""Choose which built-in tools to offer, from the goal's words and files.
 
-Each tool on offer costs tokens, and is a wrong turn that a small model may take. One that is left
-out is still allowed.
+Each tool on offer costs tokens, and a small model may pick it by mistake. A tool that is left out
+is still allowed.
 """
 
 import re
@@ -16,7 +16,7 @@ _TABLE = re.compile(r"\.(csv|tsv|xlsx?|ods|parquet|jsonl)\b", re.IGNORECASE)
 _ARITHMETIC = re.compile(
     r"\d ?[+*/×^%]|\d - \d|\b(calculate|compute|times|divided|percent)\b", re.I
 )
-_CUES = {
+_KEYWORDS = {
     "ask": r"\b(summari[sz]e|translate|classify|each|every)\b",
     "ask_human": r"\b(ask|check with|confirm with) (me|us|the user|a person|a human)\b",
     "csv_stats": r"\b(statistics|stats)\b",
@@ -28,8 +28,8 @@ _CUES = {
     "remember": r"\b(remember|memori[sz]e)\b",
     "template": r"\b(template|jinja)\b",
 }
-# Arguments that are there for written plans. A model is not shown them.
-_UNSHOWN = {
+# Arguments that are meant for plans in job files, and hidden from the model.
+_HIDDEN_ARGUMENTS = {
     "ask": ("model", "max_tokens"),
     "compute": ("values", "true_division"),
     "query": ("tables",),
@@ -53,12 +53,12 @@ def relevant(state: PlannerState) -> Catalog:
         paths, unread = [], False
     tables = any(map(_TABLE.search, paths)) or (not findings.looked and bool(_TABLE.search(text)))
     queries = "query" in catalog and (tables or bool(result_tables(state)))
-    reckons = bool(_ARITHMETIC.search(text)) or is_open(state)
-    wanted = {name: bool(re.search(cue, text, re.IGNORECASE)) for name, cue in _CUES.items()}
+    computes = bool(_ARITHMETIC.search(text)) or is_open(state)
+    wanted = {name: bool(re.search(cue, text, re.IGNORECASE)) for name, cue in _KEYWORDS.items()}
     wanted |= {
         "append_file": changes and named,
         "ask": wanted["ask"] and (unread or wanted["read_url"]),
-        "compute": (reckons or state.memo.must_call) and not queries,
+        "compute": (computes or state.memo.must_call) and not queries,
         "csv_stats": tables and (wanted["csv_stats"] or not queries),
         "edit_file": changes and (bool(paths) or not findings.looked),
         "find": findings.more,
@@ -70,19 +70,19 @@ def relevant(state: PlannerState) -> Catalog:
     chosen = {*state.agent.tools, *(state.snapshot.spec.tools or ()), *state.memo.found}
     chosen.update(call.tool for call in state.calls)
     return {
-        name: _short(tool) if tool.built_in else tool
+        name: _as_shown(tool) if tool.built_in else tool
         for name, tool in catalog.items()
         if not tool.built_in or name in chosen or wanted.get(name, True)
     }
 
 
 def is_open(state: PlannerState) -> bool:
-    """Say whether nothing shows what the goal is about: it names no file, and fits no own tool."""
+    """Say whether the goal could need any tool: it has no files, and the user has no own tools."""
     own = any(not tool.built_in for tool in state.catalog.values())
     return not (own or state.findings.files or state.findings.missing)
 
 
-def _short(tool: ToolSpec) -> ToolSpec:
-    given, unshown = tool.parameters.get("properties", {}), _UNSHOWN.get(tool.name, ())
-    properties = {name: schema for name, schema in given.items() if name not in unshown}
+def _as_shown(tool: ToolSpec) -> ToolSpec:
+    given, hidden = tool.parameters.get("properties", {}), _HIDDEN_ARGUMENTS.get(tool.name, ())
+    properties = {name: schema for name, schema in given.items() if name not in hidden}
     return replace(tool, parameters=tool.parameters | {"properties": properties})

@@ -1,6 +1,6 @@
-"""The JSON Schema of a plan or a turn, for servers that can hold a model to one.
+"""Build the JSON Schema of a plan or a turn, for servers that support structured output.
 
-It keeps to the few keywords that all of them take. It only steers: the plan is checked afterwards.
+It uses only the keywords that all of them accept. The reply is still validated afterwards.
 """
 
 from pentabus.shared.catalog import Catalog
@@ -18,22 +18,22 @@ _KINDS = ("string", "number", "boolean", "array", "object")
 def plan_schema(
     catalog: Catalog, reply: dict[str, Json] | None, may_give_up: bool, thinks: bool
 ) -> dict[str, Json]:
-    """A thought, then calls, a reply that fits `reply` if one may be given, or giving up."""
-    wiring = {
+    """Allow an optional thought, then one of: calls, a reply that fits `reply`, or giving up."""
+    plan_fields = {
         "id": _ID,  # after the call: a small model that names it first picks the tool to suit
         "for_each": {"anyOf": [_REFERENCE, {"type": "array", "items": _anything()}]},
     }
-    ways: dict[str, Json] = {}
+    choices: dict[str, Json] = {}
     if is_sql_only(catalog):
-        ways["sql"] = _TEXT
+        choices["sql"] = _TEXT
     elif catalog:
-        ways["calls"] = _calls(catalog, wiring)
+        choices["calls"] = _calls(catalog, plan_fields)
     if reply is not None:
-        ways["reply"] = _value(reply, referring=False, depth=0)
+        choices["reply"] = _value(reply, referring=False, depth=0)
     if may_give_up:
-        ways["impossible"] = _TEXT
+        choices["impossible"] = _TEXT
     # Some servers refuse `anyOf` at the top, hence `next`.
-    choice = {"anyOf": [_closed({key: schema}, [key]) for key, schema in ways.items()]}
+    choice = {"anyOf": [_closed({key: schema}, [key]) for key, schema in choices.items()]}
     fields = {"thought": _TEXT, "next": choice} if thinks else {"next": choice}
     return _closed(fields, [*fields])
 
@@ -47,18 +47,18 @@ def turn_schema(catalog: Catalog) -> dict[str, Json]:
     return _closed({"calls": _calls(catalog, {}), "reply": _TEXT}, [])
 
 
-def _calls(catalog: Catalog, wiring: dict[str, Json]) -> dict[str, Json]:
-    """Only calls that have `wiring`, a plan's, can refer to each other."""
+def _calls(catalog: Catalog, plan_fields: dict[str, Json]) -> dict[str, Json]:
+    """`plan_fields` are the extra fields of a plan's calls. Only those calls may use references."""
 
     def call(names: list[str], arguments: dict[str, Json]) -> dict[str, Json]:
         fields = {"name": {"type": "string", "enum": names}, "arguments": arguments}
-        return _closed(fields | wiring, [*fields])
+        return _closed(fields | plan_fields, [*fields])
 
     tools = list(catalog.values())
     if len(tools) > _MOST_TOOLS:
         item = call([tool.name for tool in tools], {"type": "object"})
     else:
-        item = {"anyOf": [call([t.name], _object(t.parameters, bool(wiring))) for t in tools]}
+        item = {"anyOf": [call([t.name], _object(t.parameters, bool(plan_fields))) for t in tools]}
     return {"type": "array", "items": item, "minItems": 1}
 
 

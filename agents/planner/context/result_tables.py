@@ -1,6 +1,6 @@
 """Let `query` read the records that an earlier call returned, as a table named by the call's id.
 
-Models write SQL far better than they add up a list in their heads.
+Models write SQL far better than they do arithmetic on a list.
 """
 
 import re
@@ -33,7 +33,7 @@ def _column(name: str, rows: list[dict[str, Json]]) -> str:
 
 
 def with_results(arguments: dict[str, Json], tables: dict[str, list[str]]) -> dict[str, Json]:
-    """Hand a call of `query` the results that its SQL names."""
+    """Add to the arguments of `query` the earlier results that its SQL names."""
     named = set(re.findall(r"\w+", str(arguments.get("sql"))))
     used = {id: f"${{{{ {id} }}}}" for id in tables if id in named}
     return {"tables": used, **arguments} if used else arguments

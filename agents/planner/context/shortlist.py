@@ -1,4 +1,4 @@
-"""Of many tools, the few that fit the goal and the window."""
+"""When there are too many tools to offer, pick those that best match the goal."""
 
 from collections.abc import Callable
 
@@ -14,8 +14,8 @@ def shortlist(state: PlannerState, cost: Callable[[ToolSpec], int]) -> Catalog:
     tokens = state.room * 3 // 5
     if len(catalog) <= most and sum(map(cost, catalog.values())) <= tokens:
         return _ordered(catalog)
-    spoken = [turn.user for turn in state.earlier[-1:] + state.turns[-1:]]
-    best = best_for(" ".join([state.goal, *spoken]), catalog)
+    user_texts = [turn.user for turn in state.earlier[-1:] + state.turns[-1:]]
+    best = best_for(" ".join([state.goal, *user_texts]), catalog)
     used = [call.tool for turn in reversed(state.turns[-5:]) for call in turn.calls]
     built_in = [name for name, tool in catalog.items() if tool.built_in]
     chosen: dict[str, ToolSpec] = {}
@@ -28,7 +28,7 @@ def shortlist(state: PlannerState, cost: Callable[[ToolSpec], int]) -> Catalog:
 
 
 def _ordered(tools: Catalog) -> Catalog:
-    """The built-in tools come last, since they change with the goal and a server caches a start."""
+    """Put built-in tools last: they vary with the goal, and servers cache a prompt's prefix."""
     return dict(sorted(tools.items(), key=lambda pair: (pair[1].built_in, pair[0])))
 
 

@@ -1,4 +1,4 @@
-"""A tool as one line of a prompt, which takes far fewer tokens than its JSON Schema."""
+"""Describe a tool as a function signature, which takes far fewer tokens than its JSON Schema."""
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.values import Json, dump

@@ -1,7 +1,7 @@
-"""Read what a model decided from its text, and turn its calls into nodes.
+"""Parse a model's reply into a Decision, and give its calls the fields and ids of nodes.
 
-A model is asked for calls with a `name` and `arguments`, the form that it was trained on. Nodes as
-a job's file has them are read too.
+A model is asked for calls with a `name` and `arguments`, the form that it was trained on. Nodes in
+the form of a job file are accepted too.
 """
 
 import re
@@ -31,7 +31,7 @@ class Decision:
 
 def find_decision(text: str) -> Decision:
     """Return the first JSON in a text that is meant as a list of calls, or as a reply."""
-    doubtful: Decision | None = None  # it counts unless a surer one follows
+    fallback: Decision | None = None  # used unless a clearer match follows
     for value in json_values(text):
         goes_on = isinstance(value, dict) and bool(value.keys() & {"thought", "next"})
         if goes_on:
@@ -50,19 +50,19 @@ def find_decision(text: str) -> Decision:
             keys = {key for call in value if isinstance(call, dict) for key in call}
             if keys & {"action", "arguments", "plan"}:
                 return Decision(value, goes_on=goes_on)
-            if not (doubtful and doubtful.calls) and (keys & {"id", "name"} or not value):
-                doubtful = Decision(value, goes_on=goes_on)
-    if doubtful and doubtful.calls:
-        return doubtful
-    if doubtful:
+            if not (fallback and fallback.calls) and (keys & {"id", "name"} or not value):
+                fallback = Decision(value, goes_on=goes_on)
+    if fallback and fallback.calls:
+        return fallback
+    if fallback:
         raise InputError('it has no calls; to answer without a tool, write {"reply": "..."}')
     raise InputError('it must be JSON in the form that was asked for, with "calls" or "reply"')
 
 
 class Namer:
-    """Gives one plan's calls a node's fields.
+    """Converts one plan's calls to node fields.
 
-    A call with no id is named for its tool or, if it repeats a finished one, is that node.
+    A call with no id is named after its tool. If it repeats a finished node, it takes that id.
     """
 
     def __init__(self, finished: Mapping[str, Node], mend: Callable[[str, Json], Json]) -> None:

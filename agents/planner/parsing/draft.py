@@ -1,4 +1,4 @@
-"""A plan as the model writes it: nodes that can start early, then the checked whole."""
+"""Parse a plan as it streams: start its read-only nodes early, then validate the whole plan."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -63,7 +63,7 @@ class Draft(ReplyDeltas):
         if self._stream.ended:  # the whole plan is here, and can still go back for repair
             return
         ready = []
-        for node in filter(None, map(self._early, objects[:_MOST_EARLY_NODES])):
+        for node in filter(None, map(self._early_node, objects[:_MOST_EARLY_NODES])):
             self.added[node.id] = node
             ready.append(node)
         if ready:
@@ -74,7 +74,7 @@ class Draft(ReplyDeltas):
         return super().restart() and not self.added
 
     def read(self, text: str) -> Plan:
-        """Return what a text asks for, or raise an InputError with its fault."""
+        """Parse and validate the complete reply, or raise an InputError."""
         decision = find_decision(text)
         if not self.added and (search := calls.search_in(decision.calls, self._catalog)):
             return Plan(decision, search=search)
@@ -112,7 +112,7 @@ class Draft(ReplyDeltas):
         values = [namer.as_node(value) for value in values]
         return validate(_Nodes, {"nodes": values}).nodes
 
-    def _early(self, value: Json) -> Node | None:
+    def _early_node(self, value: Json) -> Node | None:
         """Return the node if running it can do no harm, whatever the rest of the plan says."""
         if not self._most_early:
             return None
@@ -131,7 +131,7 @@ class Draft(ReplyDeltas):
         return node if self._catalog[node.action].read_only else None
 
     def _check_references(self, node: Node, nodes: Mapping[str, Node]) -> None:
-        """Refuse a key that surely will not be there: a repair is cheaper than a replan."""
+        """Refuse a reference to a key that cannot exist: a repair is cheaper than a replan."""
         for reference in references.find([node.input, node.for_each]):
             if reference.name == "inputs" and node.when is None:
                 try:
@@ -155,7 +155,7 @@ class Draft(ReplyDeltas):
 
 
 def _with_dollars(arguments: Json, ids: Collection[str]) -> Json:
-    """Take `{{ a }}` for the reference `${{ a }}`, if `a` is a call that has finished."""
+    """Correct `{{ a }}` to the reference `${{ a }}`, if `a` is a finished call."""
     text = dump(arguments)
     mended = _BARE_REFERENCE.sub(lambda found: "$" * (found[1] in ids) + found[0], text)
     return arguments if mended == text else load(mended)

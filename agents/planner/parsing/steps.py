@@ -1,7 +1,7 @@
-"""Decide which calls of a plan run now, when its Planner is going to see their results.
+"""Decide which of a plan's calls run now, and under which ids.
 
-A model that works turn by turn lists calls that it has made already, uses an id again, and writes
-an effect before it has seen what the effect depends on. Each of these is mended here.
+A model that works turn by turn repeats calls, reuses ids, and asks for a side effect before it has
+seen the result that the effect depends on. Each of these is corrected here.
 """
 
 import re
@@ -21,7 +21,7 @@ _REFERENCE = re.compile(r"(?<!\$)(\$\{\{\s*)(\w+)")
 
 
 def with_unique_ids(nodes: list[Node]) -> list[Node]:
-    """Number the different calls that share an id. If a node refers to it, that is a fault."""
+    """Rename different calls that share an id. If a node refers to that id, it stays an error."""
     taken = {node.id for node in nodes}
     if len(taken) == len(nodes):
         return nodes
@@ -35,7 +35,7 @@ def with_unique_ids(nodes: list[Node]) -> list[Node]:
 
 
 def new_calls(listed: list[Node], finished: Mapping[str, Node], catalog: Catalog) -> list[Node]:
-    """Leave out the calls that have been made, unless an effect since may change their result."""
+    """Drop calls that were already made, unless a later side effect may change their result."""
     taken = {*finished, *(node.id for node in listed)}
     history, names, nodes = list(finished.values()), dict[str, str](), list[Node]()
     for node in listed:
@@ -56,7 +56,7 @@ def new_calls(listed: list[Node], finished: Mapping[str, Node], catalog: Catalog
 
 
 def reads_first(nodes: list[Node], catalog: Catalog) -> list[Node]:
-    """Hold back an effect that follows a read but takes nothing from it: it is a guess.
+    """Defer a side effect that follows a read but does not use its result: it is a guess.
 
     The model sees the read's result, and can then ask for the effect again.
     """
@@ -81,14 +81,14 @@ def _still_valid(
     """Return the finished call that this one repeats, if its result still stands."""
     repeatable = _is_read(node, catalog) or node.action in ("bash", "write_file")
     for earlier in reversed(history):
-        if earlier.id in finished and _call(earlier) == _call(node):
+        if earlier.id in finished and _call_key(earlier) == _call_key(node):
             return None if node.action == "receive_message" else earlier
         if repeatable and not _is_read(earlier, catalog):
             return None
     return None
 
 
-def _call(node: Node) -> object:
+def _call_key(node: Node) -> object:
     return node.action, node.input, node.for_each, node.plan
 
 

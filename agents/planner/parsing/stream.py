@@ -1,4 +1,4 @@
-"""Pick the nodes out of a plan that is still being written."""
+"""An incremental JSON parser that extracts a plan's nodes while the reply is still streaming."""
 
 import json
 import re
@@ -9,18 +9,18 @@ _SIGNIFICANT = re.compile(r'[\[\]{}"\\]|[^\[\]{}"\\\s]+')
 
 
 class NodeStream:
-    """Find the first list of objects in a text, and give each object once it has closed.
+    """Find the first list of objects in a text, and return each object once it is complete.
 
-    Each character is looked at once. Whatever is not such a list is passed over in silence: the
-    whole reply is read again at its end, and that reading counts.
+    Each character is read once. Anything else is ignored without an error, since the whole reply
+    is parsed again at its end.
     """
 
     def __init__(self) -> None:
         self.ended = False
-        self._opened = False  # the last sign was a [
-        self._listing = False
+        self._opened = False  # the last token was a [
+        self._in_list = False
         self._depth = 0  # within the current object
-        self._quoted = False
+        self._in_string = False
         self._escaped = False
         self._held: list[str] = []
 
@@ -29,23 +29,23 @@ class NodeStream:
         start = 0
         escaped_at = 0 if self._escaped else -1
         for found in _SIGNIFICANT.finditer(text):
-            sign = found[0]
+            token = found[0]
             if self.ended:
                 return objects
-            if self._quoted:
+            if self._in_string:
                 if found.start() != escaped_at:
-                    self._quoted = sign != '"'
-                    escaped_at = found.end() if sign == "\\" else -1
+                    self._in_string = token != '"'
+                    escaped_at = found.end() if token == "\\" else -1
             elif self._depth:
-                self._quoted = sign == '"'
-                self._depth += (sign in ("{", "[")) - (sign in ("}", "]"))
+                self._in_string = token == '"'
+                self._depth += (token in ("{", "[")) - (token in ("}", "]"))
                 if not self._depth:
                     objects += self._close(text[start : found.end()])
-            elif sign == "{" and (self._opened or self._listing):
-                self._listing, self._depth, start = True, 1, found.start()
+            elif token == "{" and (self._opened or self._in_list):
+                self._in_list, self._depth, start = True, 1, found.start()
             else:
-                self._opened = sign == "["
-                self.ended = self._listing and sign != ","
+                self._opened = token == "["
+                self.ended = self._in_list and token != ","
         self._escaped = escaped_at == len(text)
         if self._depth:
             self._held.append(text[start:])

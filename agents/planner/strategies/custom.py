@@ -1,4 +1,4 @@
-"""A strategy of the user's own: one `decide(context, tools)`, called once for each turn."""
+"""Run a custom strategy: the user's `decide(context, tools)`, called once for each turn."""
 
 import asyncio
 import inspect
@@ -33,7 +33,7 @@ class Escalate:
 
 
 class TurnContext:
-    """It is read afresh from the job for each turn, so `decide` needs no state of its own."""
+    """What `decide` is given. It is rebuilt for each turn, so `decide` needs no state."""
 
     def __init__(self, state: PlannerState) -> None:
         self.goal = state.goal

@@ -1,4 +1,4 @@
-"""A turn of `plan`: the model writes a graph of calls, sees its results, and goes on or replies."""
+"""The `plan` strategy: the model writes a graph of calls, sees the results, and may reply."""
 
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
@@ -26,11 +26,11 @@ async def turn(state: PlannerState) -> Outcome:
     if _may_search(state, offered):
         offered = {**offered, calls.FIND_TOOLS.name: calls.FIND_TOOLS}
     switch = state.agent.switch if state.agent.strategy == "hybrid" else None
-    # A node that starts early is neither watched nor counted, and a turn that then fails leaves
-    # no memo of its route.
+    # No node starts early under a `switch`, which would neither watch nor count it, or after
+    # routing, since a turn that then fails saves no memo of its route.
     watched = bool(switch and (switch.steps or switch.when))
     draft = Draft(state, early=not watched and state.memo.route is None)
-    call = state.model_call(planning_messages(state, offered), draft, _form(state, offered))
+    call = state.model_call(planning_messages(state, offered), draft, _reply_schema(state, offered))
     try:
         with draft:
             plan = await complete_as(state.attempt, state.settings, call, "plan", draft.read)
@@ -67,14 +67,14 @@ async def turn(state: PlannerState) -> Outcome:
 
 
 def _may_search(state: PlannerState, offered: Catalog) -> bool:
-    """Say whether to offer find_tools. A small model turns to it whenever it is stuck."""
+    """Say whether to offer find_tools. A small model overuses it whenever it is stuck."""
     hidden = [tool for name, tool in state.catalog.items() if name not in offered]
     large = state.window >= _LARGE_WINDOW
     return any(large or not tool.built_in or is_open(state) for tool in hidden)
 
 
-def _form(state: PlannerState, offered: Catalog) -> dict[str, Json]:
-    """Leave out of the schema the turns that a small model takes by mistake."""
+def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
+    """Build the reply's schema, without the options that a small model picks by mistake."""
     memo, unread = state.memo, state.files.unread
     tools = {name: tool for name, tool in offered.items() if name not in memo.barred}
     tables = [file.path for file in state.findings.files if file.named and file.tables]
@@ -102,7 +102,7 @@ def _reply(state: PlannerState, plan: Plan) -> Outcome:
 
 
 def _repeated(state: PlannerState, plan: Plan) -> Outcome:
-    """Every call of the plan has been made. Take their tools away for a turn, to break the loop."""
+    """The plan only repeats earlier calls. Bar their tools for a turn, to break the loop."""
     objection = "You have made that call already, and its result is above. Go on from there."
     if sum(turn.objection == objection for turn in state.turns) >= state.agent.max_repeats:
         loop = "a loop: the model keeps asking for calls that it has made (max_repeats)"
