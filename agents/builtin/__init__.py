@@ -1,6 +1,18 @@
-"""The built-in tools. A worker imports them all, so each loads its libraries at its first call."""
+"""The built-in tools. They may import `toolbox`, `memory` and the layers below those.
 
-# The modules that hold tools.
+To add one:
+
+1. Write a function with `@tool`, here or in the subpackage that fits; `compute.py` is an example.
+   Its docstring is what the model reads. Say `read_only=True` or `idempotent=True` if it is so.
+   Reach files through `files/workspace.py` and the network through `web/fetch.py`.
+   Import slow libraries inside the function, since every worker imports every tool.
+2. If its module is new, add it to `MODULES` below.
+3. To offer it only for goals that need it, add a cue in `agents/planner/context/relevance.py`.
+4. Add a row to `docs/builtin-tools.md` and a test under `tests/agents/builtin/`, and record its
+   name and arguments with `python -m tests.release.surface`.
+"""
+
+# `sources/registry.py` loads every tool that it finds in these modules.
 MODULES = (
     "ask",
     "compute",

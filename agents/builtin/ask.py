@@ -1,11 +1,11 @@
-"""`ask`: one question to a model, as a tool."""
+"""The `ask` tool: send one prompt to a model."""
 
 from pydantic import PositiveInt
 
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.values import Json
 
-_DAY = 24 * 3600  # the model's own deadlines bound the call, and it may wait for a rate limit
+_DAY = 24 * 3600  # the model call has its own timeouts, and may first wait for a rate limit
 
 
 @tool(read_only=True, timeout=_DAY)

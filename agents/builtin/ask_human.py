@@ -1,4 +1,4 @@
-"""`ask_human`: a question to a person. The node holds no worker while it waits."""
+"""The `ask_human` tool: ask a person a question. The node occupies no worker while it waits."""
 
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from pentabus.agents.toolbox.calls import WaitingError
 from pentabus.shared.messages import Wait
 
 
-@tool(idempotent=True)  # not read-only: nobody is asked for a plan that is still being written
+@tool(idempotent=True)  # not read-only, or it could start before its plan is fully written
 async def ask_human(
     question: Annotated[str, Field(min_length=1, max_length=20_000)], ctx: Context
 ) -> str:

@@ -1,7 +1,7 @@
-"""Tools that work on values alone: `compute` and `template`."""
+"""The `compute` and `template` tools: evaluate a CEL expression or a Jinja template."""
 
 from pentabus.agents.builtin.division import with_true_division
-from pentabus.agents.builtin.numbers import whole
+from pentabus.agents.builtin.numbers import int_if_whole
 from pentabus.agents.builtin.quoting import into_jinja
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared import expressions
@@ -20,11 +20,11 @@ async def compute(
     """Work out arithmetic, written in CEL."""
     if not true_division:
         return await expressions.evaluate(expression, values or {}, ctx.settings.limits)
-    expressions.names(expression)  # a fault is worded for the expression as it was written
+    expressions.names(expression)  # parse it first, so that errors quote the original text
     result = await expressions.evaluate(
         with_true_division(expression), values or {}, ctx.settings.limits
     )
-    return whole(result) if isinstance(result, float) else result
+    return int_if_whole(result) if isinstance(result, float) else result
 
 
 @tool(read_only=True)

@@ -1,6 +1,6 @@
-"""Read a CSV file as people save one: find its separator, its header and its rows of data.
+"""Read a messy CSV file: detect its separator, its header and its rows of data.
 
-Whatever is left out is told in `notes`, so that no figure rests on a silent guess.
+Every row that is left out is reported in `notes`, so that no figure rests on a silent guess.
 """
 
 import csv
@@ -26,7 +26,7 @@ _TOTAL = re.compile(r"((grand )?tota(ls?|al|le)|sum(me)?|gesamt|合计|总计):?
 @dataclass(slots=True)
 class Row:
     line: int
-    cells: list[str]  # without the empty ones at its end
+    cells: list[str]  # without trailing empty cells
 
     @property
     def filled(self) -> list[str]:
@@ -36,7 +36,7 @@ class Row:
 @dataclass(slots=True)
 class Table:
     columns: dict[str, list[str]]
-    lines: list[int]  # where each row ends in the file
+    lines: list[int]  # the line of the file on which each row ends
     separator: str  # empty where the cells did not come from CSV
     notes: list[str]
     above: int = 0  # how many lines come before the data
@@ -57,22 +57,22 @@ def find_separator(text: str) -> str:
     return max("\t;,|", key=fit)
 
 
-def clean(text: str) -> str:
+def clean_text(text: str) -> str:
     if "\0" in text and re.search(r"[\x01-\x08]", text):
         raise ToolError("it is not a text file")
     return unicodedata.normalize("NFC", text).replace("\0", "").replace("\xa0", " ")
 
 
 def read_table(text: str) -> Table:
-    text = re.sub(r"\A\s*```.*|\n```\s*\Z", "", clean(text))  # as copied from a chat
+    text = re.sub(r"\A\s*```.*|\n```\s*\Z", "", clean_text(text))  # as copied from a chat
     if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
         text = text[declared.end() - 1 :]
     separator = declared[1] if declared else find_separator(text)
-    return lay_out(_rows(text, separator), separator)
+    return build_table(_parse_rows(text, separator), separator)
 
 
-def lay_out(rows: list[Row], separator: str, most: int = MAX_CELLS) -> Table:
-    """Tell the header and the data from what lies around them."""
+def build_table(rows: list[Row], separator: str, max_cells: int = MAX_CELLS) -> Table:
+    """Find the header and the data, leaving out titles, units and totals."""
     if not rows:
         raise ToolError("the file is empty")
     notes: list[str] = []
@@ -104,8 +104,8 @@ def lay_out(rows: list[Row], separator: str, most: int = MAX_CELLS) -> Table:
             f"line {wide.line} has {len(wide.cells)} cells, but the header on line {header.line} "
             f"names {width}; name every column, and quote a cell that holds {separator!r}"
         )
-    if width > MAX_COLUMNS or width * len(data) > most:
-        raise _too_large(most)
+    if width > MAX_COLUMNS or width * len(data) > max_cells:
+        raise _too_large(max_cells)
     columns: dict[str, list[str]] = {}
     for at, given in enumerate(header.cells):
         name = " ".join(given.split()) or f"column_{at + 1}"
@@ -115,7 +115,7 @@ def lay_out(rows: list[Row], separator: str, most: int = MAX_CELLS) -> Table:
     return Table(columns, [row.line for row in data], separator, notes, above)
 
 
-def _rows(text: str, separator: str) -> list[Row]:
+def _parse_rows(text: str, separator: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[Row] = []
     count = line = 0
@@ -141,7 +141,7 @@ def _too_large(cells: int) -> ToolError:
 
 
 def _find_header(rows: list[Row]) -> int:
-    """Pass over titles, comments and group names, which fill fewer cells than the table does."""
+    """Skip titles, comments and group names, which fill fewer cells than the table does."""
     sample = rows[:_SAMPLE_ROWS]
     usual = max((n, size) for size, n in Counter(len(row.filled) for row in sample).items())[1]
     for at, row in enumerate(sample[:-1]):

@@ -1,4 +1,4 @@
-"""Sandboxed Jinja. It is loaded only in the confined process, which bounds its time and memory."""
+"""Render sandboxed Jinja for `template`. It runs in a child process with time and memory limits."""
 
 from functools import lru_cache
 from typing import Any
@@ -33,10 +33,10 @@ def render(text: str, values: dict[str, Json]) -> str:
 @lru_cache(maxsize=64)
 def _compile(text: str) -> Template:
     return _Environment(
-        undefined=StrictUndefined, keep_trailing_newline=True, finalize=_shown
+        undefined=StrictUndefined, keep_trailing_newline=True, finalize=_as_json
     ).from_string(text)
 
 
-def _shown(value: object) -> object:
-    """Write values as a reference does: as JSON, not as Python."""
+def _as_json(value: object) -> object:
+    """Print values as JSON, not as Python, just as a `${{ }}` reference does."""
     return dump(value) if isinstance(value, dict | list | bool | None) else value

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them: 1,234.5 and 1.234,5, (12) and 12-, $3 and 4%."""
+"""Parse numbers as spreadsheets write them: 1,234.5 and 1.234,5, (12) and 12-, $3 and 4%."""
 
 import math
 import re
@@ -11,7 +11,7 @@ _PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _UNIT = re.compile(r" ?[$€£¥₹%] ?")
 _SIGNED = re.compile(r"\((.*)\)|-(.*)|(.*)-")
 _DIGITS = r"(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{2,3}})*[{group} '’]\d{{3}})"
-_FORMS = {
+_PATTERN_BY_MARK = {
     mark: re.compile(
         rf"(?=[{mark}]?\d){_DIGITS.format(group=group)}?(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?", re.ASCII
     )
@@ -20,7 +20,7 @@ _FORMS = {
 
 
 def parse_number(cell: str, mark: Mark) -> float | None:
-    """Return a cell's value, whole if it can be. A code with leading zeros is not a number."""
+    """Return a cell's value, as an int if possible. A code with leading zeros is not a number."""
     if len(cell) > 64:
         return None
     sign, digits = 1, cell
@@ -28,13 +28,13 @@ def parse_number(cell: str, mark: Mark) -> float | None:
         digits = _UNIT.sub("", unicodedata.normalize("NFKC", cell).replace("−", "-"), count=1)
         if signed := _SIGNED.fullmatch(digits):
             sign, digits = -1, signed[signed.lastindex or 0]
-        if not _FORMS[mark].fullmatch(digits := digits.removeprefix("+")):
+        if not _PATTERN_BY_MARK[mark].fullmatch(digits := digits.removeprefix("+")):
             return None
         digits = re.sub(rf"[^\deE+\-{mark}]", "", digits).replace(",", ".")
     if digits.removeprefix("-").isdigit():
         return sign * int(digits)
     value = sign * float(digits)
-    return whole(value) if math.isfinite(value) else None
+    return int_if_whole(value) if math.isfinite(value) else None
 
 
 def is_number(cell: str) -> bool:
@@ -45,6 +45,5 @@ def units_of(cells: list[str]) -> set[str]:
     return {unit.strip() for unit in _UNIT.findall("\n".join(cells))}
 
 
-def whole(value: float) -> float:
-    """Give 12.0 as 12, which reads better in a report."""
+def int_if_whole(value: float) -> float:
     return int(value) if abs(value) < 2**53 and value == int(value) else value

@@ -1,4 +1,7 @@
-"""Tools for the agents of one plan. Their effects commit with the node, and so only once."""
+"""Tools with which the agents of one plan exchange messages and share variables.
+
+Their writes are committed with the node's result, so a retry does not repeat them.
+"""
 
 from typing import Annotated
 
@@ -9,7 +12,7 @@ from pentabus.agents.toolbox.calls import WaitingError
 from pentabus.shared.messages import Wait, Write
 from pentabus.shared.values import Json, dump, load
 
-_Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]  # so never one of the fleet's
+_Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]  # no dot, so never `fleet.x`
 
 
 @tool(idempotent=True)

@@ -1,4 +1,4 @@
-"""Keep a value that a reference puts into a template, a command or SQL from becoming code."""
+"""Prevent injection: escape the values that `${{ }}` references put into Jinja, shell or SQL."""
 
 import json
 import re
@@ -9,8 +9,8 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.plans.references import Filled
 
 _SHELL_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(['"])""", re.DOTALL)
-_SHELL_FORMS = {None: '"${}"', '"': "${{{}}}", "'": "'\"${}\"'"}  # by the quote that is open
-# Text, a quoted name or a comment. Each may run to the end, where it is still open.
+_EXPANSIONS = {None: '"${}"', '"': "${{{}}}", "'": "'\"${}\"'"}  # by the quote that is open
+# Matches a string, a quoted name or a comment, even one that is still open at the end of the text.
 SQL_QUOTED = "|".join(
     (
         r"(?<!\w)[eE]'(?:[^'\\]|\\[\s\S]?|'')*+'?",
@@ -40,29 +40,29 @@ def into_shell(pieces: list[Filled]) -> str:
                 )
             name = f"_{len(assignments) + 1}"
             assignments.append(f"{name}={shlex.quote(text)}; ")
-            opened = next(filter(None, _SHELL_QUOTED.findall(command)), None)
-            text = _SHELL_FORMS[opened].format(name)
+            open_quote = next(filter(None, _SHELL_QUOTED.findall(command)), None)
+            text = _EXPANSIONS[open_quote].format(name)
         command += text
     return "".join(assignments) + command
 
 
 def into_sql(pieces: list[Filled]) -> str:
-    """Write a value as a literal, or as a part of the quoted text or name that it stands in."""
+    """Write each value as a literal, or escape it if it stands inside quotes."""
     sql = ""
     for text, is_value in pieces:
         if is_value:
-            # A mark in the value's place shows what is open there.
+            # A NUL in the value's place shows which quote or comment is open there.
             quoted = re.findall(SQL_QUOTED, sql + "\0")
-            opened = quoted[-1][0] if quoted and quoted[-1].endswith("\0") else ""
+            open_quote = quoted[-1][0] if quoted and quoted[-1].endswith("\0") else ""
             code = re.sub(SQL_QUOTED, " ", sql)
             nested = any(q.startswith("/*") and "/*" in q[2:] for q in quoted)
             escapes = any(q[0] in "eE" for q in quoted)
             if "\0" in text or nested or escapes or re.search(r"\$\w*\$", code):
                 raise InputError("a reference cannot put this text here in SQL; use plain quotes")
-            if opened in ("-", "/"):
+            if open_quote in ("-", "/"):
                 text = " "  # in a comment
-            elif opened:
-                text = text.replace(opened, opened * 2)
+            elif open_quote:
+                text = text.replace(open_quote, open_quote * 2)
             else:
                 text = _sql_value(text)
                 bracketed = text.startswith("(") and code.rstrip().endswith("(")
@@ -72,7 +72,7 @@ def into_sql(pieces: list[Filled]) -> str:
 
 
 def _sql_value(text: str) -> str:
-    """A list becomes its items in brackets, as IN takes them."""
+    """Write a value as an SQL literal. A list becomes `(a, b)`, for use with IN."""
 
     def literal(value: object) -> str:
         if isinstance(value, list):

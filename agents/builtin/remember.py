@@ -1,4 +1,4 @@
-"""`remember` and `recall`: long-term memory, as tools. The Memory worker serves them."""
+"""The `remember` and `recall` tools, for long-term memory. They run on the Memory worker."""
 
 from typing import Annotated
 
@@ -41,4 +41,4 @@ async def recall(
     return [fact.brief() for fact in await Library.of(ctx.settings).search(scope, query, limit)]
 
 
-remember.spec.queue = recall.spec.queue = "memory"  # a user's tool may not name a role's queue
+remember.spec.queue = recall.spec.queue = "memory"  # @tool(queue=...) refuses a role's queue

@@ -1,10 +1,10 @@
-"""Turn a file's bytes into text."""
+"""Decode a file's bytes, detecting the encoding."""
 
 from pentabus.shared.errors import ToolError
 
 
 def decode(data: bytes) -> str:
-    """Read UTF-8, or what Excel and Windows save. Every line ending becomes \\n."""
+    """Decode UTF-8, UTF-16 or Windows-1252. Every line ending becomes \\n."""
     try:
         text = data.decode()
     except UnicodeDecodeError:

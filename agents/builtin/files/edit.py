@@ -1,4 +1,4 @@
-"""`edit_file` and `append_file`: change a part of a file, and leave every other byte as it is."""
+"""The `edit_file` and `append_file` tools: change part of a file, and keep every other byte."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing_extensions import TypedDict
 
 from pentabus.agents.builtin.files.formats import render
-from pentabus.agents.builtin.files.workspace import MAX_FILE_BYTES, Workspace, swap
+from pentabus.agents.builtin.files.workspace import MAX_FILE_BYTES, Workspace, write_atomically
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 from pentabus.shared.values import dump, shorten
@@ -31,7 +31,7 @@ def edit_file(path: str, old: str, new: str, all: bool = False, *, ctx: Context)
         raise ToolError("old is empty; give the text to replace, or use write_file")
     workspace = Workspace(ctx)
     workspace.locate(path, writing=True)
-    workspace.file(path)  # first, since the lock would make the folders of a misspelt path
+    workspace.file(path)  # check first: locking would create the folders of a misspelt path
     with workspace.locked(path) as real:
         text = workspace.read(path, exact=True)
         # read_file and grep show every line ending as \n, so any ending matches any other.
@@ -68,9 +68,9 @@ def append_file(path: str, text: str, *, ctx: Context) -> Appended:
 
 
 def _save(real: Path, before: str, after: str) -> None:
-    if (formulas := _formulas(after, real)) and formulas - _formulas(before, real):
+    if (formulas := _formula_lines(after, real)) and formulas - _formula_lines(before, real):
         raise ToolError("a spreadsheet would run a changed cell as a formula; put ' before it")
-    swap(real, after.encode())
+    write_atomically(real, after.encode())
 
 
 def _hint(old: str, text: str) -> str:
@@ -81,7 +81,7 @@ def _hint(old: str, text: str) -> str:
     return f"the nearest passage is {dump(shorten(passage, 1000))}"
 
 
-def _formulas(text: str, real: Path) -> set[str]:
-    """Return the lines that write_file would have defused."""
+def _formula_lines(text: str, real: Path) -> set[str]:
+    """Return the lines in which write_file would escape a spreadsheet formula."""
     safe = render(text, None, real)
     return set() if safe == text else set(safe.splitlines()) - set(text.splitlines())

@@ -29,18 +29,18 @@ _MAX_CELLS = 10_000_000
 
 def render(content: Json, format: str | None, path: Path) -> str:
     """Text is written as it is. Data takes the given format, or that of the file's extension."""
-    natural = _BY_SUFFIX.get(path.suffix.lower())
-    result = _result(content)
-    if result and content.get("cut") and {format, natural} & {"csv", "jsonl"}:
+    by_suffix = _BY_SUFFIX.get(path.suffix.lower())
+    result = _query_rows(content)
+    if result and content.get("cut") and {format, by_suffix} & {"csv", "jsonl"}:
         raise ToolError(f"content is only {content['cut']}; narrow the query or raise the limit")
-    # A spreadsheet goes by the extension, so no format lets a formula into a .csv file.
-    if format == "csv" or natural == "csv":
+    # A spreadsheet goes by the extension, so formulas in a .csv file are escaped in any format.
+    if format == "csv" or by_suffix == "csv":
         if isinstance(content, str):
-            return _defuse(content)
-        return _csv(_rows(content), "\t" if path.suffix.lower() == ".tsv" else ",")
+            return _escape_csv(content)
+        return _csv(_csv_rows(content), "\t" if path.suffix.lower() == ".tsv" else ",")
     if isinstance(content, str) and (format != "json" or _is_json(content)):
         return content
-    format = natural if format in (None, "text") else format
+    format = by_suffix if format in (None, "text") else format
     if format == "jsonl":
         if result:
             content = [dict(zip(result[0], row, strict=True)) for row in result[1:]]
@@ -49,7 +49,7 @@ def render(content: Json, format: str | None, path: Path) -> str:
         )
     if format == "markdown" and isinstance(content, dict | list):
         title = re.sub(r"[-_\s]+", " ", path.stem).strip()
-        blocks = [f"# {_inline(title[:1].upper() + title[1:])}", *_blocks(content, 2)]
+        blocks = [f"# {_inline(title[:1].upper() + title[1:])}", *_markdown(content, 2)]
         return "\n\n".join(blocks) + "\n"
     return json.dumps(content, ensure_ascii=False, indent=2) + "\n"
 
@@ -60,8 +60,8 @@ def with_tables(pieces: list[Filled]) -> str:
     parts = []
     for text, is_value in pieces:
         tabular = is_value and not is_json and text.startswith('{"columns":[') and _is_json(text)
-        if tabular and _result(value := load(text)):
-            text = "\n" + "\n\n".join(_blocks(value, 1)) + "\n"
+        if tabular and _query_rows(value := load(text)):
+            text = "\n" + "\n\n".join(_markdown(value, 1)) + "\n"
         parts.append(text)
     return "".join(parts)
 
@@ -74,8 +74,8 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _result(value: Json) -> list[list[Json]] | None:
-    """Return the header and rows of what `query` gives."""
+def _query_rows(value: Json) -> list[list[Json]] | None:
+    """If `value` is the output of `query`, return its header and rows."""
     if not isinstance(value, dict) or value.keys() - {"columns", "rows", "notes", "cut"}:
         return None
     columns, rows = value.get("columns"), value.get("rows")
@@ -89,7 +89,7 @@ def _result(value: Json) -> list[list[Json]] | None:
 
 def _grid(value: Json, label: str = "name") -> list[list[Json]] | None:
     """Lay out a list of objects, a list of lists or an object of objects as a header and rows."""
-    if result := _result(value):
+    if result := _query_rows(value):
         return result
     items = list(value.values()) if isinstance(value, dict) else value
     if not isinstance(items, list) or not items:
@@ -107,19 +107,17 @@ def _grid(value: Json, label: str = "name") -> list[list[Json]] | None:
     return rows
 
 
-def _rows(content: Json) -> list[list[Json]]:
+def _csv_rows(content: Json) -> list[list[Json]]:
     if isinstance(content, dict):
-        if result := _result(content):
-            return result
         if "rows" in content and (columns := _grid(content.get("columns"), "column")):
-            return _groups(content.get("groups")) or columns  # what csv_stats gives
+            return _group_rows(content.get("groups")) or columns  # csv_stats' output
         return _grid(content) or [list(content), list(content.values())]
     if isinstance(content, list):
         return _grid(content) or [[item] for item in content]
     raise ToolError(f"CSV needs text or a list of rows, but content is {kind_of(content)}")
 
 
-def _groups(groups: Json) -> list[list[Json]] | None:
+def _group_rows(groups: Json) -> list[list[Json]] | None:
     """Flatten the groups of csv_stats into one table."""
     try:
         return _grid(
@@ -138,52 +136,53 @@ def _csv(rows: list[list[Json]], separator: str) -> str:
     writer = csv.writer(out, delimiter=separator, lineterminator="\n")
     for row in rows:
         cells = ("" if cell is None else cell if type(cell) is str else dump(cell) for cell in row)
-        writer.writerow(_inert(cell.replace("\r\n", "\n").replace("\r", "\n")) for cell in cells)
+        writer.writerow(_escape(cell.replace("\r\n", "\n").replace("\r", "\n")) for cell in cells)
     return out.getvalue()
 
 
-def _inert(cell: str) -> str:
+def _escape(cell: str) -> str:
     # Where the separator is ";", a spreadsheet starts a cell after each one, quoted or not.
     cell = re.sub(r'(?<=[;\t])(?="?[=@]|"?[-+][^;\t]*[(|])', "'", cell)
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def _defuse(text: str) -> str:
-    """Leave CSV text as it is, unless it holds a formula."""
+def _escape_csv(text: str) -> str:
+    """Escape the cells of CSV text that a spreadsheet would run. Safe text stays as it is."""
     separator = find_separator(text)
     try:
         rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
     except csv.Error as error:
         raise ToolError(f"content is not valid CSV: {error}") from None
-    safe = all(_inert(cell) == cell for row in rows for cell in row)
+    safe = all(_escape(cell) == cell for row in rows for cell in row)
     return text if safe else _csv(rows, separator)
 
 
-def _blocks(value: Json, level: int, name: str = "") -> Iterator[str]:
+def _markdown(value: Json, level: int, name: str = "") -> Iterator[str]:
     """Yield Markdown for a list or an object: tables where it is regular, sections where not."""
     grid = _grid(value, "column" if name == "columns" else "name")
+    from_query = bool(_query_rows(value))
     if name == "groups":
-        grid = _groups(value) or grid
+        grid = _group_rows(value) or grid
     if not value:
         yield "(none)"
-    elif grid and grid[0] and (_result(value) or not any(_is_section(c) for r in grid for c in r)):
+    elif grid and grid[0] and (from_query or not any(_is_section(c) for r in grid for c in r)):
         width = max(map(len, grid))
         header, *rows = ([*map(_inline, row), *[""] * (width - len(row))] for row in grid)
         yield "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * width, *rows))
-        if _result(value) and value.get("cut"):
+        if from_query and value.get("cut"):
             yield f"Cut: {_inline(value['cut'])}"
     else:
         named = isinstance(value, dict)
         entries = list(value.items() if named else enumerate(value, 1))
-        # A list keeps its order, so one section among its items makes sections of them all.
-        whole = not named and any(map(_is_section, value))
-        sections = {k: v for k, v in entries if whole or _is_section(v) or (k == "notes" and v)}
+        # To keep a list in order, all its items become sections if any one does.
+        nested = not named and any(map(_is_section, value))
+        sections = {k: v for k, v in entries if nested or _is_section(v) or (k == "notes" and v)}
         if short := [(key, child) for key, child in entries if key not in sections]:
             yield "\n".join(f"- {f'{_inline(k)}: ' if named else ''}{_inline(v)}" for k, v in short)
         for key, child in sections.items():
             yield f"{'#' * min(level, 6)} {_inline(key)}"
             if isinstance(child, dict | list):
-                yield from _blocks(child, level + 1, str(key))
+                yield from _markdown(child, level + 1, str(key))
             else:  # prose keeps its Markdown, but can neither run a script nor fetch an image
                 text = child.strip() if type(child) is str else _inline(child)
                 yield re.sub(r"<(?=[\w/!?])", "&lt;", text).replace("![", "!\\[")
@@ -198,7 +197,7 @@ def _is_section(value: Json) -> bool:
 def _inline(value: Json) -> str:
     if isinstance(value, list):
         return ", ".join(map(_inline, value))
-    if isinstance(value, float) and float(f"{value:.12g}") != value:  # the tail of a division
+    if isinstance(value, float) and float(f"{value:.12g}") != value:  # round a long fraction
         value = round(value, 2) if abs(value) >= 100 else float(f"{value:.6g}")
     text = "" if value is None else value if isinstance(value, str) else dump(value)
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

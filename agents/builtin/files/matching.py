@@ -1,4 +1,4 @@
-"""The matching of `grep`. It is loaded only in the confined process, which bounds its time."""
+"""Match lines for `grep`. It runs in a child process, so that a slow pattern can be stopped."""
 
 import os
 import re
@@ -22,8 +22,8 @@ def search(pattern: str, request: Json) -> list[Json]:
 
 
 def _matches(pattern: re.Pattern[str], files: list[list[str]]) -> Iterator[Json]:
-    for name, place in files:
-        real = Path(os.fsdecode(bytes.fromhex(place)))
+    for name, hex_path in files:
+        real = Path(os.fsdecode(bytes.fromhex(hex_path)))
         with suppress(OSError), real.open(encoding="utf-8-sig", errors="replace") as file:
             if "\0" in file.read(8192):
                 continue

@@ -1,4 +1,4 @@
-"""Tools for the workspace's files: `read_file`, `write_file` and `ls`."""
+"""The `read_file`, `write_file` and `ls` tools."""
 
 from fnmatch import fnmatchcase
 from typing import Literal, NotRequired
@@ -78,7 +78,7 @@ def ls(path: str = ".", pattern: str = "*", *, ctx: Context) -> Listing:
     listing: Listing = {"files": [], "folders": []}
     if real == workspace.root and not real.exists():  # a job's folder is made by its first write
         return listing
-    with workspace.explained(path, real):
+    with workspace.tool_errors(path, real):
         entries = sorted(
             entry
             for entry in real.iterdir()
@@ -89,7 +89,7 @@ def ls(path: str = ".", pattern: str = "*", *, ctx: Context) -> Listing:
             try:
                 is_folder = workspace.locate(str(entry)).is_dir()
             except ToolError:
-                continue  # what no tool may read is not offered
+                continue  # do not list what no tool may read
             (listing["folders"] if is_folder else listing["files"]).append(workspace.name(entry))
     if len(entries) > MAX_ENTRIES:
         listing["cut"] = f"the first {MAX_ENTRIES:,} of {len(entries):,} entries; give a pattern"

@@ -1,4 +1,4 @@
-"""Tools that search the workspace: `find` by name, and `grep` by content."""
+"""The `find` and `grep` tools: search the workspace by file name and by content."""
 
 import asyncio
 import os
@@ -22,8 +22,8 @@ MAX_FOUND = 1000
 MAX_MATCHES = 200
 MAX_VISITED = 200_000
 
-_PASSED_OVER = re.compile(r"\.(git|hg|svn|venv|tox|\w+_cache)|node_modules|__pycache__")
-_BATCH_BYTES = 2 * MIB  # this much text has the time of one expression
+_SKIPPED_FOLDERS = re.compile(r"\.(git|hg|svn|venv|tox|\w+_cache)|node_modules|__pycache__")
+_BATCH_BYTES = 2 * MIB  # each batch of this size may take `limits.expression_seconds`
 
 
 class Found(TypedDict):
@@ -56,10 +56,10 @@ def find(pattern: str, path: str = ".", *, ctx: Context) -> Found:
 async def grep(pattern: str, path: str = ".", glob: str = "*", *, ctx: Context) -> Matches:
     """Find the lines that match a regular expression, in a file or all files of a folder."""
     matches: list[Match] = []
-    large: list[str] = []
+    too_large: list[str] = []
     files, limits = walk(Workspace(ctx), path, glob), ctx.settings.limits
     while len(matches) <= MAX_MATCHES:
-        batch, size = await asyncio.to_thread(_batch, files, large)
+        batch, size = await asyncio.to_thread(_next_batch, files, too_large)
         seconds = limits.expression_seconds * max(1, size // _BATCH_BYTES)
         # Only a process can be stopped in the middle of a runaway pattern.
         matches += await confined.call(
@@ -75,17 +75,17 @@ async def grep(pattern: str, path: str = ".", glob: str = "*", *, ctx: Context) 
         if len(text := ctx.secrets.text(match["text"])) > 300:
             match["text"] = f"{text[:300]} [cut: the line goes on]"
     cuts = [f"the first {MAX_MATCHES}; narrow the pattern or path"] * (len(matches) > MAX_MATCHES)
-    if large:
-        cuts.append(f"not searched, over {MAX_FILE_BYTES:,} bytes: {shorten(dump(large), 300)}")
+    if too_large:
+        cuts.append(f"not searched, over {MAX_FILE_BYTES:,} bytes: {shorten(dump(too_large), 300)}")
     return (
         {"matches": matches[:MAX_MATCHES], "cut": ". ".join(cuts)} if cuts else {"matches": matches}
     )
 
 
-def _batch(
-    files: Iterator[tuple[str, Path]], large: list[str]
+def _next_batch(
+    files: Iterator[tuple[str, Path]], too_large: list[str]
 ) -> tuple[list[tuple[str, str]], int]:
-    """Take the next files for the child. A path's bytes need not be text, so they go in hex."""
+    """Take about _BATCH_BYTES of files. Paths are hex-encoded, as they may not be valid UTF-8."""
     batch, total = [], 0
     for name, real in files:
         try:
@@ -93,7 +93,7 @@ def _batch(
         except FileNotFoundError:
             continue
         if size > MAX_FILE_BYTES:
-            large.append(name)
+            too_large.append(name)
             continue
         batch.append((name, os.fsencode(real).hex()))
         if (total := total + size + 1000) > _BATCH_BYTES:  # opening a file takes time too
@@ -102,21 +102,21 @@ def _batch(
 
 
 def walk(workspace: Workspace, path: str, *patterns: str) -> Iterator[tuple[str, Path]]:
-    """Yield, in order, each readable file that matches: its name, and where it really is."""
+    """Yield the name and the resolved path of each readable file that matches, in sorted order."""
     top = workspace.locate(path)
     if top == workspace.root and not top.exists():  # a job's folder is made by its first write
         return
     if not top.is_dir():
         yield workspace.name(top), workspace.file(path)
         return
-    forms, visited = {pattern.lower().removeprefix("./") for pattern in patterns}, 0
-    by_path = any("/" in form for form in forms)
-    forms |= {form.replace("**/", "") for form in forms}  # ** can stand for no folder at all
+    globs, visited = {pattern.lower().removeprefix("./") for pattern in patterns}, 0
+    by_path = any("/" in glob for glob in globs)
+    globs |= {glob.replace("**/", "") for glob in globs}  # ** can stand for no folder at all
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(
             name
             for name in folders
-            if not _PASSED_OVER.fullmatch(name) and not workspace.is_private(Path(folder, name))
+            if not _SKIPPED_FOLDERS.fullmatch(name) and not workspace.is_private(Path(folder, name))
         )
         if (visited := visited + len(folders) + len(names)) > MAX_VISITED:
             raise ToolError(f'"{path}" holds over {MAX_VISITED:,} entries; give a folder inside it')
@@ -124,12 +124,12 @@ def walk(workspace: Workspace, path: str, *patterns: str) -> Iterator[tuple[str,
         for name in sorted(names):
             subject = f"{inner}/{name}".lstrip("/") if by_path else name
             if name.startswith(".pentabus") or not any(
-                fnmatchcase(subject.lower(), f) for f in forms
+                fnmatchcase(subject.lower(), f) for f in globs
             ):
                 continue
             try:
                 real = workspace.locate(f"{folder}/{name}")
             except ToolError:
-                continue  # what no tool may read is not offered
+                continue  # do not list what no tool may read
             if real.is_file():
                 yield workspace.name(Path(folder, name)), real

@@ -1,5 +1,6 @@
-"""The file tools' only way to the disk: paths kept in the workspace, whole and locked writes."""
+"""File access for tools: paths are confined to the workspace, and writes are locked and atomic."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ from pentabus.shared.limits import MIB
 from pentabus.shared.values import shorten
 
 MAX_FILE_BYTES = 64 * MIB
+PRIVATE_NAMES = (".env", ".pentabus", "pentabus.yaml", "pentabus.yml")  # in the settings' folder
 
 _PYTHON = re.compile(r".*\.(pyc?|so|pth)|entry_points\.txt", re.IGNORECASE | re.DOTALL)
 
@@ -30,11 +32,11 @@ class Workspace:
         self.root = _real(ctx.workspace)
         if not self.root.is_relative_to(settings.workspace):
             raise ToolError("the job's workspace is a link that leads out of the configured one")
-        names = (".env", ".pentabus", "pentabus.yaml", "pentabus.yml", settings.file or ".env")
+        names = (*PRIVATE_NAMES, settings.file or ".env")
         self._private = [_real(settings.folder / name) for name in names]
 
     def locate(self, path: str, *, writing: bool = False) -> Path:
-        """Return where a path really leads, or refuse it."""
+        """Resolve a path's links, and refuse it if it is outside the workspace or protected."""
         if "\0" in path or len(path) > 4096:
             raise ToolError(f"{shorten(path, 80)!r} is not a valid path")
         real = _real(self.root / path)
@@ -48,62 +50,63 @@ class Workspace:
 
     def is_private(self, real: Path) -> bool:
         parts = {part.lower() for part in real.relative_to(self._settings.workspace).parts}
-        return bool(parts & {".pentabus", ".env"}) or any(_under(real, p) for p in self._private)
+        return bool(parts & {".pentabus", ".env"}) or any(_is_in(real, p) for p in self._private)
 
     def is_code(self, real: Path) -> bool:
         settings = self._settings
         places = ["tools", sysconfig.get_path("purelib"), sysconfig.get_path("scripts")]
         places += [str(agent.prompt) for agent in settings.agents.values() if agent.prompt]
-        if any(_under(real, _real(settings.folder / place)) for place in places):
+        if any(_is_in(real, _real(settings.folder / place)) for place in places):
             return True
         if _PYTHON.fullmatch(real.name):
-            # Naming any code puts the folder on Python's path, where a library may try any name.
+            # If the settings name code, their folder is on sys.path, so any module may be imported.
             folder = _real(settings.folder)
-            shared = _under(folder, settings.workspace) and _under(real, folder)
+            shared = _is_in(folder, settings.workspace) and _is_in(real, folder)
             if (shared and set(settings.code()) - {"bash"}) or _is_imported(real):
                 return True
         in_git = ".git" in map(str.lower, real.relative_to(settings.workspace).parts)
         return in_git or defines_tools(settings, real)
 
     def name(self, real: Path) -> str:
-        """Return the path as a plan would give it."""
+        """Return the path relative to the workspace, as a plan would write it."""
         return os.fsencode(real.relative_to(self.root)).decode(errors="replace")
 
-    def file(self, path: str, most: int = MAX_FILE_BYTES) -> Path:
-        """Return a file that may be read, and is small enough."""
+    def file(self, path: str, max_bytes: int = MAX_FILE_BYTES) -> Path:
+        """Resolve the path of a readable regular file of at most `max_bytes`."""
         real = self.locate(path)
-        with self.explained(path, real):
+        with self.tool_errors(path, real):
             status = real.stat()
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f'"{path}" is not a file' + "; list it with ls" * real.is_dir())
-        if status.st_size > most:
-            raise ToolError(f'"{path}" has {status.st_size:,} bytes: the limit is {most:,}')
+        if status.st_size > max_bytes:
+            raise ToolError(f'"{path}" has {status.st_size:,} bytes: the limit is {max_bytes:,}')
         return real
+
+    def read_bytes(self, path: str) -> bytes:
+        real = self.file(path)
+        with self.tool_errors(path, real):
+            return real.read_bytes()
 
     def read(self, path: str, *, exact: bool = False) -> str:
         """Return a file's text; if `exact`, UTF-8 only, with its line endings and byte-order mark.
 
-        Writes are whole, so it takes no lock.
+        Writes are atomic, so reading needs no lock.
         """
-        real = self.file(path)
-        with self.explained(path, real):
-            data = real.read_bytes()
+        data = self.read_bytes(path)
         with suppress(UnicodeDecodeError, ToolError):
             if not exact:
                 return decode(data)
-            if b"\0" not in data:  # UTF-16 with no mark would pass for UTF-8
+            if b"\0" not in data:  # UTF-16 with no byte-order mark would pass for UTF-8
                 return data.decode()
         raise ToolError(f'"{path}" is not UTF-8 text; save it as UTF-8')
 
     @contextmanager
     def locked(self, path: str) -> Iterator[Path]:
-        """Hold a file against every other tool on this host that would write it."""
-        import hashlib
-
+        """Lock a file against writes by every other tool on this host."""
         from filelock import FileLock
 
         real = self.locate(path, writing=True)
-        with self.explained(path, real):
+        with self.tool_errors(path, real):
             if real == self.root or path.endswith("/") or (real.exists() and not real.is_file()):
                 raise ToolError(f'"{path}" is not a file; give a file\'s name')
             real.parent.mkdir(parents=True, exist_ok=True)
@@ -116,15 +119,15 @@ class Workspace:
                     lock.unlink(missing_ok=True)  # a waiter sees that, and locks a new one
 
     @contextmanager
-    def explained(self, path: str, real: Path) -> Iterator[None]:
-        """Word the system's errors with the plan's path, not the host's."""
+    def tool_errors(self, path: str, real: Path) -> Iterator[None]:
+        """Turn an OSError into a ToolError that names the plan's path, not the host's."""
         try:
             yield
         except FileNotFoundError:
-            beside = real.parent.iterdir() if real != self.root and real.parent.is_dir() else ()
+            siblings = real.parent.iterdir() if real != self.root and real.parent.is_dir() else ()
             known = (
                 self.name(p)
-                for p in beside
+                for p in siblings
                 if not p.name.startswith(".") and not self.is_private(p)
             )
             raise ToolError(f'there is no "{path}"{suggest(self.name(real), known)}') from None
@@ -142,22 +145,22 @@ def replace(real: Path, text: str) -> int:
             text = text.replace("\r\n", "\n").replace("\n", ending)
         if first.startswith("\ufeff".encode()):
             text = "\ufeff" + text.removeprefix("\ufeff")
-    return swap(real, text.encode())
+    return write_atomically(real, text.encode())
 
 
-def swap(real: Path, data: bytes) -> int:
-    """Put data in a locked file's place, whole or not at all, with the file's permissions."""
-    draft = real.with_name(f".pentabus-{uuid.uuid4().hex}.tmp")
+def write_atomically(real: Path, data: bytes) -> int:
+    """Replace a locked file's contents, keeping its permissions."""
+    temporary = real.with_name(f".pentabus-{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("xb") as out:
+        with temporary.open("xb") as out:
             if real.exists():
-                shutil.copymode(real, draft)
+                shutil.copymode(real, temporary)
             out.write(data)
             out.flush()
             os.fsync(out.fileno())
-        draft.replace(real)
+        temporary.replace(real)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
     return len(data)
 
 
@@ -165,17 +168,17 @@ def _is_imported(real: Path) -> bool:
     files = (
         str(getattr(module, "__dict__", {}).get("__file__")) for module in [*sys.modules.values()]
     )
-    return any(_under(real, _real(Path(f))) for f in files if f.lower().endswith(real.name.lower()))
+    return any(_is_in(real, _real(Path(f))) for f in files if f.lower().endswith(real.name.lower()))
 
 
 def _real(path: Path) -> Path:
-    """Follow links. A loop of them stops realpath half way, which could hide a later link."""
+    """Resolve links. A loop of them stops realpath half way, which could hide a later link."""
     real = os.path.realpath(path)
     if os.path.realpath(real) != real:
         raise ToolError(f'"{path.name}" lies behind a loop of links')
     return Path(real)
 
 
-def _under(path: Path, folder: Path) -> bool:
-    """Compare without letter case, as some file systems do."""
+def _is_in(path: Path, folder: Path) -> bool:
+    """Say whether `path` is in `folder`, ignoring letter case as some file systems do."""
     return f"{path}/".lower().startswith(f"{folder}/".lower())

@@ -1,24 +1,24 @@
-"""`bash`: a shell command in the job's workspace. It is off until `toolbox.allow` names it."""
+"""The `bash` tool: run a shell command in the workspace. It is off unless in `toolbox.allow`."""
 
 import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, NotRequired
+from select import select
+from subprocess import DEVNULL, PIPE, Popen
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
 from pentabus.agents.builtin.files.workspace import Workspace
 from pentabus.agents.builtin.quoting import into_shell
+from pentabus.agents.builtin.shell import sandbox
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 
-if TYPE_CHECKING:
-    from subprocess import Popen
-
 _HEAD, _TAIL = 10_000, 20_000  # bytes kept of each output; a summary is usually at the end
-_LONGEST_COMMAND = 128_000  # Linux takes no longer argument
-_PASSED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "HOME", "USER")
+_LONGEST_COMMAND = 128_000  # Linux's limit on the length of one argument
+_INHERITED_ENV = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "HOME", "USER")
 _NO_SANDBOX = "bubblewrap is not installed, or cannot make namespaces here"
 
 
@@ -32,10 +32,6 @@ class Ran(TypedDict):
 @tool(isolation="process")
 def bash(command: str, ctx: Context) -> Ran:
     """Run a shell command in the workspace. A non-zero exit_code is a result, not a failure."""
-    from subprocess import DEVNULL, PIPE, Popen
-
-    from pentabus.agents.builtin.shell import sandbox
-
     if "\0" in command or len(command.encode()) > _LONGEST_COMMAND:
         raise ToolError(f"a command has at most {_LONGEST_COMMAND:,} bytes, and no NUL")
     sandboxed = bool(sandbox.bubblewrap())
@@ -43,10 +39,10 @@ def bash(command: str, ctx: Context) -> Ran:
         raise ToolError(f"toolbox.bash.require_sandbox is set, but {_NO_SANDBOX}")
     workspace = Workspace(ctx)
     workspace.locate(".", writing=True).mkdir(parents=True, exist_ok=True)
-    environment = {name: os.environ[name] for name in _PASSED if name in os.environ}
+    environment = {name: os.environ[name] for name in _INHERITED_ENV if name in os.environ}
     environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}"
     with ExitStack() as stack:
-        prefix, opened = sandbox.around(workspace, ctx.settings, stack) if sandboxed else ([], [])
+        prefix, fds = sandbox.prefix(workspace, ctx.settings, stack) if sandboxed else ([], [])
         process = Popen(
             [*prefix, "bash", "-c", "--", command],
             stdin=DEVNULL,
@@ -54,9 +50,9 @@ def bash(command: str, ctx: Context) -> Ran:
             stderr=PIPE,
             cwd=workspace.root,
             env=environment,
-            pass_fds=opened,
+            pass_fds=fds,
         )
-    stdout, stderr = _collect(process)
+    stdout, stderr = _read_output(process)
     code = process.wait()
     ran = Ran(exit_code=code if code >= 0 else 128 - code, stdout=stdout, stderr=stderr)
     if not sandboxed:
@@ -67,10 +63,8 @@ def bash(command: str, ctx: Context) -> Ran:
 bash.code["command"] = into_shell
 
 
-def _collect(process: "Popen[bytes]") -> list[str]:
+def _read_output(process: Popen[bytes]) -> list[str]:
     """Read both outputs until the shell exits: a background process may keep them open."""
-    from select import select
-
     kept = {pipe.fileno(): bytearray() for pipe in (process.stdout, process.stderr) if pipe}
     cut, unclosed, running = dict.fromkeys(kept, 0), list(kept), True
     while unclosed and running:

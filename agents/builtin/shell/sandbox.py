@@ -1,4 +1,4 @@
-"""The bubblewrap sandbox of `bash`. It starts empty, and shows only what is listed here."""
+"""Build the bubblewrap sandbox for `bash`. A command sees only the paths that are mounted here."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pentabus.agents.builtin.files.workspace import Workspace
+from pentabus.agents.builtin.files.workspace import PRIVATE_NAMES, Workspace
 from pentabus.agents.toolbox.imports import code_paths
 from pentabus.shared.errors import ToolError
 from pentabus.shared.settings import Settings
@@ -20,76 +20,76 @@ _ETC = (
     *("alternatives", "ld.so.cache", "localtime", "passwd", "group", "os-release", "hosts"),
     *("resolv.conf", "nsswitch.conf", "ssl/certs", "ssl/openssl.cnf", "pki/ca-trust"),
 )
-# No --new-session: the call has no terminal, and must stay in the group that is killed.
-_APART = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
-_OWN = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--setenv", "HOME", "/tmp")
+# No --new-session: the call has no terminal, and must stay in the process group that is killed.
+_ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
+_FRESH_MOUNTS = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--setenv", "HOME", "/tmp")
 
 
 @cache
 def bubblewrap() -> str | None:
-    """Return the program, if it works here. Nothing in a workspace can change the answer."""
+    """Return bwrap's path, if it works here. Nothing in a workspace can change the answer."""
     if program := shutil.which("bwrap"):
-        trial = [program, *_APART, "--ro-bind", "/", "/", *_OWN, "/bin/sh", "-c", ":"]
+        trial = [program, *_ISOLATION, "--ro-bind", "/", "/", *_FRESH_MOUNTS, "/bin/sh", "-c", ":"]
         if subprocess.run(trial, capture_output=True, cwd="/").returncode == 0:
             return program
     return None
 
 
-def around(
+def prefix(
     workspace: Workspace, settings: Settings, stack: ExitStack
 ) -> tuple[list[str], list[int]]:
-    """Return the words that go before a command, and the descriptors that they name."""
+    """Return the bwrap arguments to put before a command, and the file descriptors they name."""
     root, options = workspace.root, settings.toolbox.bash
-    words = [str(bubblewrap()), *_APART, *["--share-net"] * options.network, *_OWN]
+    args = [str(bubblewrap()), *_ISOLATION, *["--share-net"] * options.network, *_FRESH_MOUNTS]
     named = [Path(sys.prefix), Path(sys.base_prefix), *options.read]
     links = {Path(os.path.normpath(settings.folder / p.expanduser())) for p in named}
     readable = {path.resolve() for path in links} - {root, Path("/")}
     outside = {path for path in readable if not path.is_relative_to(root)}
     for path in (*map(Path, _SYSTEM), *(Path("/etc", name) for name in _ETC), *sorted(outside)):
-        words += ["--ro-bind-try", str(path), str(path)]
-    shown = (root, *outside, *map(Path, _SYSTEM))
-    for link in links:  # as PATH and scripts spell it
-        if link.resolve() != link and not any(map(link.is_relative_to, shown)):
-            words += ["--symlink", str(link.resolve()), str(link)]
+        args += ["--ro-bind-try", str(path), str(path)]
+    mounted = (root, *outside, *map(Path, _SYSTEM))
+    for link in links:  # PATH and scripts may use the unresolved path
+        if link.resolve() != link and not any(map(link.is_relative_to, mounted)):
+            args += ["--symlink", str(link.resolve()), str(link)]
 
     if settings.folder.resolve().is_relative_to(root):
-        with suppress(OSError):  # only what exists can be protected, and the next start reads these
+        with suppress(OSError):  # the next start loads these; a mount needs them to exist
             (settings.folder / "tools").mkdir()
         with suppress(OSError):
             (settings.folder / ".env").touch(0o600, exist_ok=False)
-    hidden, frozen = set(_secrets(settings)), readable - outside
+    hidden, read_only = set(_secret_paths(settings)), readable - outside
     code = [settings.folder / path for path in (Path("tools"), *code_paths(settings))]
-    for real in (Path(os.path.realpath(path)) for path in (*code, *_special(root, frozen))):
+    for real in (Path(os.path.realpath(path)) for path in (*code, *_protected(root, read_only))):
         if real.is_relative_to(root):
-            (hidden if workspace.is_private(real) else frozen).add(real)
-    hidden = {path for path in hidden if any(map(path.is_relative_to, shown))}
+            (hidden if workspace.is_private(real) else read_only).add(real)
+    hidden = {path for path in hidden if any(map(path.is_relative_to, mounted))}
     hidden = {path for path in hidden if path.exists() and hidden.isdisjoint(path.parents)}
     # A mount cannot be renamed, so nothing that is protected can be moved away with its folder.
-    pinned = {p for path in hidden | frozen for p in path.parents if p.is_relative_to(root)}
-    opened = []
-    for path in sorted(filter(Path.exists, {root} | pinned | frozen)):
-        opened.append(_open(path, stack))
-        bind = "--bind-fd" if frozen.isdisjoint((path, *path.parents)) else "--ro-bind-fd"
-        words += [bind, str(opened[-1]), str(path)]
+    pinned = {p for path in hidden | read_only for p in path.parents if p.is_relative_to(root)}
+    fds = []
+    for path in sorted(filter(Path.exists, {root} | pinned | read_only)):
+        fds.append(_open(path, stack))
+        bind = "--bind-fd" if read_only.isdisjoint((path, *path.parents)) else "--ro-bind-fd"
+        args += [bind, str(fds[-1]), str(path)]
     for path in hidden:
         if path.is_dir():
-            words += ["--tmpfs", str(path), "--remount-ro", str(path)]
+            args += ["--tmpfs", str(path), "--remount-ro", str(path)]
         else:
-            words += ["--dev-bind", os.devnull, str(path)]
-    return [*words, "--remount-ro", "/", "--chdir", str(root), "--"], opened
+            args += ["--dev-bind", os.devnull, str(path)]
+    return [*args, "--remount-ro", "/", "--chdir", str(root), "--"], fds
 
 
-def _secrets(settings: Settings) -> Iterator[Path]:
-    """What stays hidden wherever it is, even in a folder that is shown."""
+def _secret_paths(settings: Settings) -> Iterator[Path]:
+    """Return the paths to hide even if they are inside a mounted folder."""
     url = urlsplit(settings.redis.url or "")
     socket = unquote(url.path) if url.scheme == "unix" else None
-    names = (".env", ".pentabus", "pentabus.yaml", "pentabus.yml", settings.file, socket)
+    names = (*PRIVATE_NAMES, settings.file, socket)
     return ((settings.folder / name).resolve() for name in names if name)
 
 
-def _special(root: Path, frozen: set[Path]) -> list[Path]:
-    """Find what the file tools refuse by its name, at any depth."""
-    paths, skipped = [], set(map(str, frozen))
+def _protected(root: Path, read_only: set[Path]) -> list[Path]:
+    """Find every .env, .pentabus and .git at any depth, as the file tools protect those too."""
+    paths, skipped = [], set(map(str, read_only))
     for folder, folders, files in os.walk(root):
         found = [n for n in folders + files if n.lower() in (".env", ".pentabus", ".git")]
         paths += [Path(folder, name) for name in found]
@@ -98,7 +98,7 @@ def _special(root: Path, frozen: set[Path]) -> list[Path]:
 
 
 def _open(path: Path, stack: ExitStack) -> int:
-    """Hold on to a path, so that a command running beside this one cannot swap in a link."""
+    """Open a path, so that a concurrent command cannot swap it for a link before it is mounted."""
     descriptor = os.open(path, os.O_PATH)
     stack.callback(os.close, descriptor)
     if Path(f"/proc/self/fd/{descriptor}").readlink() != path:

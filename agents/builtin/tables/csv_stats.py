@@ -8,8 +8,8 @@ from typing import Any
 
 from pentabus.agents.builtin.csv_reader import read_table
 from pentabus.agents.builtin.files.workspace import Workspace
-from pentabus.agents.builtin.numbers import Mark, parse_number, whole
-from pentabus.agents.builtin.tables.columns import Column, fold, read_columns
+from pentabus.agents.builtin.numbers import Mark, int_if_whole, parse_number
+from pentabus.agents.builtin.tables.columns import Column, fold, read_columns, truncate_notes
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError, suggest
 from pentabus.shared.values import Json, dump
@@ -61,19 +61,17 @@ def csv_stats(
         typed = read_columns(table, decimal)
         rows: Sequence[int] = range(len(table.lines))
         for name, wanted in (where or {}).items():
-            column = typed[_named(name, typed)]
+            column = typed[_find_column(name, typed)]
             matches = _filter(name, column, wanted if isinstance(wanted, list) else [wanted])
             rows = [row for row in rows if matches(column.values[row])]
-        chosen = [_named(name, typed) for name in columns or ()]
-        key = _named(group_by, typed) if group_by else None
+        chosen = [_find_column(name, typed) for name in columns or ()]
+        key = _find_column(group_by, typed) if group_by else None
     except ToolError as error:
         raise ToolError(f"{path}: {error}") from None
 
     shown = {name: typed[name] for name in chosen or typed}
     result = _summary(shown, rows, sums=bool(chosen))
-    notes = table.notes[:MAX_NOTES]
-    if len(table.notes) > MAX_NOTES:
-        notes.append(f"cut: there are {len(table.notes) - MAX_NOTES:,} more notes")
+    notes = truncate_notes(table.notes, MAX_NOTES)
     if key is not None:
         groups: dict[Any, list[int]] = {}
         for row in rows:
@@ -89,7 +87,7 @@ def csv_stats(
     return {**result, "notes": notes} if notes else result
 
 
-def _named(name: str, known: Iterable[str]) -> str:
+def _find_column(name: str, known: Iterable[str]) -> str:
     """Find a column, whatever its letter case and whether it has spaces or underscores."""
     if name in known:
         return name
@@ -129,7 +127,7 @@ def _filter(name: str, column: Column, conditions: list[Json]) -> Callable[[Any]
         cell = fold(cell) if isinstance(cell, str) else cell
         if cell in unequal or (cell not in equal and (equal or not conditions)):
             return False
-        # A date is compared as far as the bound goes, so "<= 2010" takes in all of that year.
+        # A date is cut to the length of the bound, so "<= 2010" includes all of that year.
         return all(
             cell is not None and holds(cell if column.numeric else cell[: len(bound)], bound)
             for holds, bound in bounds
@@ -152,9 +150,9 @@ def _figures(column: Column, rows: Sequence[int], sums: bool) -> dict[str, Json]
         return figures | {"distinct": len(set(values))}
     measures = {"min": min, "max": max, "mean": statistics.fmean, "median": statistics.median}
     for name, measure in measures.items():
-        figures[name] = whole(measure(values)) if values else None  # type: ignore[operator]
-    figures["stdev"] = whole(statistics.stdev(values)) if len(values) > 1 else None
+        figures[name] = int_if_whole(measure(values)) if values else None  # type: ignore[operator]
+    figures["stdev"] = int_if_whole(statistics.stdev(values)) if len(values) > 1 else None
     if sums:
         exact = all(type(value) is int for value in values)
-        figures["sum"] = sum(values) if exact else whole(math.fsum(values))
+        figures["sum"] = sum(values) if exact else int_if_whole(math.fsum(values))
     return figures

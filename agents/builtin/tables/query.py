@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from pentabus.agents.builtin.files.workspace import Workspace
 from pentabus.agents.builtin.quoting import into_sql
-from pentabus.agents.builtin.tables.table_files import offer, offer_records
+from pentabus.agents.builtin.tables.table_files import add_records, list_files
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import InputError, ToolError
 from pentabus.shared.plumbing import confined
@@ -33,13 +33,13 @@ async def query(
     """Run one SQL SELECT that works out the final figures, with all joins and arithmetic."""
     limits = ctx.settings.limits
     paths = {name: path for name, path in (tables or {}).items() if isinstance(path, str)}
-    files = await asyncio.to_thread(offer, Workspace(ctx), paths, _PATH.findall(sql)[:100])
-    request = {"offer": files, "rows": limits.query_rows, "bytes": limits.query_bytes}
-    # The folder is ours, so it goes even if the child is killed.
+    files = await asyncio.to_thread(list_files, Workspace(ctx), paths, _PATH.findall(sql)[:100])
+    request = {"files": files, "rows": limits.query_rows, "bytes": limits.query_bytes}
+    # The worker owns the folder, so it is removed even if the child process is killed.
     with TemporaryDirectory(prefix="pentabus-query-", ignore_cleanup_errors=True) as scratch:
         for name, records in (tables or {}).items():
             if not isinstance(records, str):
-                await asyncio.to_thread(offer_records, files, name, records, Path(scratch))
+                await asyncio.to_thread(add_records, files, name, records, Path(scratch))
         try:
             rows: Rows = await confined.call(
                 "pentabus.agents.builtin.tables.sql.engine:run",

@@ -1,4 +1,4 @@
-"""The files that a query may read. The worker chooses them, and the child opens no other."""
+"""List the files that a query may read. The query's child process opens no others."""
 
 import os
 from collections.abc import Iterable
@@ -17,10 +17,10 @@ JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", ".parquet", *JSON_LINES, *WORKBOOKS)
 
 
-class Offer(TypedDict):
-    places: dict[str, str]  # where each path really leads, in hex, as its bytes need not be text
-    found: list[str]  # the paths that go by their stems
-    given: dict[str, str]  # the call's own names for paths
+class TableFiles(TypedDict):
+    places: dict[str, str]  # each path resolved, and hex-encoded as it may not be valid UTF-8
+    found: list[str]  # the workspace's table files, which SQL can name by their stems
+    given: dict[str, str]  # the call's `tables` argument: a path for each name
     refused: dict[str, str]  # why a path that the SQL mentions cannot be read
 
 
@@ -28,17 +28,19 @@ def is_table(path: str) -> bool:
     return PurePath(path).suffix.lower() in SUFFIXES
 
 
-def offer(workspace: "Workspace", given: dict[str, str], mentioned: Iterable[str] = ()) -> Offer:
-    from pentabus.agents.builtin.files.search import walk  # the child does without the toolbox
+def list_files(
+    workspace: "Workspace", given: dict[str, str], mentioned: Iterable[str] = ()
+) -> TableFiles:
+    from pentabus.agents.builtin.files.search import walk  # keeps the toolbox out of the child
 
     files, refused = {}, {}
-    with suppress(ToolError):  # in a huge tree, the files that were not reached go by their paths
+    with suppress(ToolError):  # the tree is too large: other files must be named by their paths
         for path, real in walk(workspace, ".", *(f"*{suffix}" for suffix in SUFFIXES)):
             files[path] = real
-    found, most = list(files), workspace.limits.query_bytes
+    found, max_bytes = list(files), workspace.limits.query_bytes
     for path in {*given.values(), *mentioned}:
         try:
-            files[path] = workspace.file(path, most)
+            files[path] = workspace.file(path, max_bytes)
         except ToolError as error:
             if path in given.values():
                 raise
@@ -47,8 +49,8 @@ def offer(workspace: "Workspace", given: dict[str, str], mentioned: Iterable[str
     return {"places": places, "found": found, "given": given, "refused": refused}
 
 
-def offer_records(files: Offer, name: str, records: list[Json], scratch: Path) -> None:
-    """Add a list of records to an offer, as a file in the query's own folder."""
+def add_records(files: TableFiles, name: str, records: list[Json], scratch: Path) -> None:
+    """Write records to a file in the query's temporary folder, and add it as the table `name`."""
     real = scratch / f"records-{len(files['places'])}.jsonl"
     real.write_text("".join(f"{dump(record)}\n" for record in records), "utf-8")
     path = files["given"][name] = f"<{name}>.jsonl"

@@ -1,1 +1,1 @@
-"""Tools for the web. They reach the network only through `fetch.py`."""
+"""Tools for the web. They may import `files`, and reach the network only through `fetch.py`."""

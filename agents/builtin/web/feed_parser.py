@@ -1,4 +1,4 @@
-"""Parse a feed. It is loaded only in the confined process: XML entities can expand hugely."""
+"""Parse a feed for `read_feed`. It runs in a child process, as XML entities can expand hugely."""
 
 import io
 from base64 import b64decode
@@ -12,8 +12,8 @@ from pentabus.shared.values import Json
 
 
 def parse(data: str, request: Json) -> Json:
-    """Return the title and the entries of a feed given in base 64, and what is broken in it."""
-    # A stream, since feedparser would open bytes that spell a file's name.
+    """Return the title and the entries of a feed given in base 64, and its XML error, if any."""
+    # Pass a stream: given bytes that spell a file's name, feedparser would open that file.
     stream = io.BytesIO(b64decode(data).lstrip())
     feed = feedparser.parse(stream, response_headers=request["headers"], sanitize_html=False)
     if not stream.getvalue():

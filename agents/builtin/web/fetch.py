@@ -1,8 +1,8 @@
-"""The web tools' only way out: the address guard, and a fetch bounded in size and redirects.
+"""Make HTTP requests for tools, with an SSRF guard and limits on size and redirects.
 
-A name is resolved once, and the connection goes to the address that was checked, so a name that
-changes its answer gains nothing. Proxies are not used: they would resolve the name again.
-Import this module off the event loop; its libraries are slow to load.
+A host is resolved once, and the connection goes to the address that was checked, which defeats DNS
+rebinding. Proxies are not used: they would resolve the host again.
+Import this module in a thread, off the event loop; its libraries are slow to load.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ import re
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TypeAlias
@@ -27,12 +27,12 @@ MAX_REDIRECTS = 10
 
 Resolver: TypeAlias = Callable[[str], Awaitable[list[str]]]
 
-_TIMEOUT = httpx2.Timeout(None, connect=10)  # the tool's own timeout bounds the whole
-_FRAMING = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
+_TIMEOUT = httpx2.Timeout(None, connect=10)  # the tool's timeout limits the whole request
+_CONNECTION_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
 
 
 class GuardedError(ToolError):
-    """The address guard refused a host, and will again."""
+    """The SSRF guard refused a host, so a retry is pointless."""
 
 
 @dataclass(slots=True)
@@ -43,7 +43,7 @@ class Page:
     charset: str | None
     body: bytes
     cut: bool
-    headers: dict[str, str] = field(default_factory=dict)  # with names in lower case
+    headers: dict[str, str]  # with names in lower case
 
     @property
     def text(self) -> str:
@@ -117,7 +117,7 @@ async def fetch(
     body: Json = None,
     follow: bool = True,
 ) -> Page:
-    """Make a request, checking each redirect afresh. Any status is a Page.
+    """Make a request, checking each redirect's address too. An error status does not raise.
 
     `query` is added to the address's own. A `body` of text or bytes goes as it is, and any other as
     JSON. A named host's headers go to that host alone, and win over `headers`. `headers` and `body`
@@ -129,7 +129,7 @@ async def fetch(
             added = str(httpx2.QueryParams(query)).encode()
             url = url.copy_with(query=b"&".join(filter(None, (url.query, added))))
         given = httpx2.Headers(headers)
-        for name in filter(given.__contains__, _FRAMING):
+        for name in filter(given.__contains__, _CONNECTION_HEADERS):
             raise ToolError(f'the header "{name}" is set by the connection; leave it out')
         if not isinstance(body, str | bytes | None):
             body = dump(body)
@@ -138,12 +138,12 @@ async def fetch(
         for _ in range(MAX_REDIRECTS + 1):
             addresses = await checked_addresses(url, hosts, resolver or look_up)
             host = named(url, hosts)
-            own = host.headers if host and not (was_secure and url.scheme == "http") else {}
-            if "authorization" in map(str.lower, own):
+            configured = host.headers if host and not (was_secure and url.scheme == "http") else {}
+            if "authorization" in map(str.lower, configured):
                 url = url.copy_with(userinfo=b"")  # a password in the address would replace it
             sent = httpx2.Headers({"Host": url.netloc.decode(), "User-Agent": "Pentabus"})
             sent.update(given)
-            sent.update(own)
+            sent.update(configured)
             page = await _send(method, url, addresses, sent, body)
             moved = page.status in (301, 302, 303, 307, 308) and "location" in page.headers
             if not (moved and follow):
@@ -174,9 +174,9 @@ async def _send(
 ) -> Page:
     """Try a host's addresses in turn until one connects, so that nothing is sent twice."""
     extensions = {"sni_hostname": url.raw_host.decode()}  # the certificate must fit the name
-    # A client of its own: one that was shared would reuse connections and cookies by address.
+    # A new client each time: a shared one would reuse connections and cookies by IP address.
     client = httpx2.AsyncClient(
-        verify=await asyncio.to_thread(_tls), trust_env=False, timeout=_TIMEOUT
+        verify=await asyncio.to_thread(_ssl_context), trust_env=False, timeout=_TIMEOUT
     )
     pinned = url.copy_with(host=addresses[0])
     try:
@@ -204,5 +204,5 @@ async def _send(
 
 
 @cache
-def _tls() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()

@@ -12,7 +12,7 @@ from pentabus.shared.values import Json, load, nests_deeper, shorten
 
 MAX_CHARACTERS = 100_000
 
-# Not all of them: cookies are credentials, and most others would only fill a prompt.
+# Only these are returned: cookies are credentials, and most others would only fill a prompt.
 _SHOWN_HEADERS = ("content-type", "etag", "last-modified", "link", "location", "retry-after")
 
 
@@ -47,7 +47,7 @@ async def http_request(
     if page.body and not page.is_text:
         response["cut"] = f"the body is {shorten(page.media_type, 80)}, not text"
         return response
-    text = ctx.secrets.text(page.text)  # before the cut: half of a secret would not be recognised
+    text = ctx.secrets.text(page.text)  # redact before truncating, which could split a secret
     response["body"] = text[:MAX_CHARACTERS]
     if len(text) > MAX_CHARACTERS:
         response["cut"] = f"the first {MAX_CHARACTERS:,} characters of the body, as text"

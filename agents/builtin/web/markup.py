@@ -1,4 +1,4 @@
-"""Turn a title or a snippet into one line of plain text."""
+"""Turn a title or a snippet, which may be HTML, into one short line of plain text."""
 
 import re
 from contextlib import suppress
@@ -10,7 +10,7 @@ _INLINE = ("a", "abbr", "b", "code", "em", "i", "mark", "small", "span", "strong
 
 def one_line(text: str, *, html: bool = False) -> str:
     if html:
-        reader = _Reader()
+        reader = _TextExtractor()
         with suppress(AssertionError):  # how the parser refuses a broken <![ section
             reader.feed(text)
             reader.close()
@@ -18,7 +18,11 @@ def one_line(text: str, *, html: bool = False) -> str:
     return _BLANK.sub(" ", text).strip()
 
 
-class _Reader(HTMLParser):
+def clip(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]} [cut]"
+
+
+class _TextExtractor(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.pieces: list[str] = []

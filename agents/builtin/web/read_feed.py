@@ -10,6 +10,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from pentabus.agents.builtin.files.workspace import Workspace
+from pentabus.agents.builtin.web.markup import clip
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.plumbing import confined
 from pentabus.shared.values import dump, shorten
@@ -59,13 +60,10 @@ async def read_feed(
         cuts.append(f"the newest {MAX_ENTRIES} of {len(entries):,} entries")
         entries = sorted(entries, key=lambda entry: entry["date"] or "", reverse=True)[:MAX_ENTRIES]
 
-    def clip(text: str, longest: int) -> str:
-        text = ctx.secrets.text(text)  # first: half of a secret would not be recognised
-        return text if len(text) <= longest else f"{text[:longest]} [cut]"
-
+    redact = ctx.secrets.text  # before truncating, which could split a secret
     for entry in entries:
-        entry.update({key: clip(entry[key], longest) for key, longest in _LONGEST.items()})
-    result: Feed = {"title": clip(feed["title"], _LONGEST["title"]), "entries": entries}
+        entry.update({key: clip(redact(entry[key]), longest) for key, longest in _LONGEST.items()})
+    result: Feed = {"title": clip(redact(feed["title"]), _LONGEST["title"]), "entries": entries}
     if cuts:
         result["cut"] = "; ".join(cuts)
     return result
@@ -74,10 +72,7 @@ async def read_feed(
 async def _load(url: str, ctx: Context) -> tuple[bytes, dict[str, str], list[str]]:
     """Return a feed's bytes, the headers that say how to read them, and whether they were cut."""
     if "://" not in url:
-        workspace = Workspace(ctx)
-        real = workspace.file(url)
-        with workspace.explained(url, real):
-            return await asyncio.to_thread(real.read_bytes), {}, []
+        return await asyncio.to_thread(Workspace(ctx).read_bytes, url), {}, []
     web = await asyncio.to_thread(import_module, "pentabus.agents.builtin.web.fetch")
     page = await web.fetch(url, ctx.settings.toolbox.hosts)
     page.require_success()

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from pentabus.agents.builtin.web.markup import clip, one_line
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 from pentabus.shared.settings import Host
@@ -33,30 +34,27 @@ async def search_web(
     ctx: Context,
 ) -> list[Hit]:
     """Search the web."""
-    from pentabus.agents.builtin.web.markup import one_line
-
     web = await asyncio.to_thread(import_module, "pentabus.agents.builtin.web.fetch")
     search = ctx.settings.toolbox.search
     assert search, "the tool is offered only when it is configured"
     if brave := search.provider == "brave":
-        url, asked = search.url or _BRAVE, {"q": query, "count": count}
+        url, params = search.url or _BRAVE, {"q": query, "count": count}
         headers = {"X-Subscription-Token": search.api_key}
     else:
         url = (search.url or "").rstrip("/").removesuffix("/search") + "/search"
-        asked, headers = {"q": query, "format": "json"}, {}
-    # The operator chose this server, so it may be private: for this tool alone.
-    place, hosts = web.httpx2.URL(url), ctx.settings.toolbox.hosts
-    hosts = hosts if web.named(place, hosts) else {**hosts, place.host: Host()}
+        params, headers = {"q": query, "format": "json"}, {}
+    # The operator chose this server, so this tool alone may reach it at a private address.
+    server, hosts = web.httpx2.URL(url), ctx.settings.toolbox.hosts
+    hosts = hosts if web.named(server, hosts) else {**hosts, server.host: Host()}
     page = await web.fetch(
-        url, hosts, query=asked, headers={"Accept": "application/json", **headers}
+        url, hosts, query=params, headers={"Accept": "application/json", **headers}
     )
     if page.status >= 300:
         advice = _ADVICE.get((search.provider, page.status), "")
         raise ToolError(f"{search.provider} answered with HTTP status {page.status}{advice}")
 
     def clean(text: str | None) -> str:
-        line = ctx.secrets.text(one_line((text or "")[:5000], html=brave))
-        return line if len(line) <= 500 else f"{line[:500]} [cut]"
+        return clip(ctx.secrets.text(one_line((text or "")[:5000], html=brave)), 500)
 
     try:
         reply = load(page.body)

@@ -1,1 +1,1 @@
-"""The DuckDB side of `query`; start at `engine.py`. Only the confined child process imports it."""
+"""The DuckDB side of `query`; start at `engine.py`. Only the query's child process imports it."""

@@ -1,11 +1,10 @@
-"""Write the SQL that turns each column of text in the table `raw` into numbers, dates or booleans.
+"""Write the SQL that casts the text columns of the table `raw` to numbers, dates or booleans.
 
-What is a number is decided by the code of `csv_stats`, from the first rows and one cell of every
-other shape. DuckDB then converts all the rows.
+Types are inferred as for `csv_stats`, from a sample: the first rows, and one later cell for each
+other pattern of digits and signs. DuckDB then converts all the rows.
 """
 
 import re
-from dataclasses import dataclass
 
 import duckdb
 
@@ -16,36 +15,30 @@ from pentabus.agents.builtin.tables.columns import MARKS, NO_VALUE, Column, read
 from pentabus.agents.builtin.tables.sql.dates import as_dates
 
 _FIRST_ROWS = 2000
-_SHAPES = 1000
-_WIDE, _NARROW = "０１２３４５６７８９．，（）－−＋", "0123456789.,()--+"
-
-
-@dataclass(slots=True)
-class Conversion:
-    values: list[str]  # an expression for each column
-    mostly_numbers: dict[str, Mark]  # by title, the columns that a few words keep as text
+_MAX_SHAPES = 1000
+_FULL_WIDTH, _ASCII = "０１２３４５６７８９．，（）－−＋", "0123456789.,()--+"
 
 
 def convert(
-    db: duckdb.DuckDBPyConnection,
-    table: Table,
-    typed: frozenset[int],
-    unused: set[str],
-) -> Conversion:
-    """Leave the `typed` and `unused` columns as they are, and add to the table's notes."""
+    db: duckdb.DuckDBPyConnection, table: Table, typed: frozenset[int], unused: set[str]
+) -> tuple[list[str], dict[str, Mark]]:
+    """Return each column's SQL, and by title the decimal marks of mostly numeric text columns.
+
+    The `typed` and `unused` columns stay as they are. Warnings are added to the table's notes.
+    """
     values = {title: f"c{at}" for at, title in enumerate(table.columns)}
     untyped = {title: cell for at, (title, cell) in enumerate(values.items()) if at not in typed}
     if not untyped:
-        return Conversion(list(values.values()), {})
+        return list(values.values()), {}
     sample = _sample(db, table, untyped, unused)
     texts, mostly = {}, {}
-    for title, column in read_columns(sample, None, ask=False).items():
+    for title, column in read_columns(sample, None, strict=False).items():
         if title in unused:
             continue
         cell, cells = untyped[title], set(sample.columns[title]) - {""}
         present = {text for text in cells if not NO_VALUE.fullmatch(text)}
         if column.numeric:
-            values[title] = _number(cell, column, present, cells - present)
+            values[title] = _cast_number(cell, column, present, cells - present)
         elif present and {text.lower() for text in cells} <= {"true", "false", "na"}:
             values[title] = f"TRY_CAST({cell} AS BOOLEAN)"
         else:
@@ -57,11 +50,11 @@ def convert(
     for title in texts:
         if title not in dates and "NA" in sample.columns[title]:
             table.notes.append(f'column {title}: "NA" was read as NULL')
-    return Conversion(list((values | dates).values()), mostly)
+    return list((values | dates).values()), mostly
 
 
 def _mostly_numbers(cells: list[str], separator: str) -> Mark | None:
-    """Return the decimal mark, if it is certain and the other cells are not codes."""
+    """If most cells are numbers and none is a code such as 007, return their decimal mark."""
     numbers = [cell for cell in cells if is_number(cell)]
     if len(numbers) * 2 <= len(cells) or len(units_of(numbers)) > 1:
         return None
@@ -80,7 +73,7 @@ def _sample(
     rows = db.execute(f"{select} rowid < {_FIRST_ROWS} ORDER BY rowid").fetchall()
     if len(rows) == _FIRST_ROWS:
         firsts = [
-            f"(SELECT min(rowid) FROM raw GROUP BY {_shape(cell)} ORDER BY 1 LIMIT {_SHAPES})"
+            f"(SELECT min(rowid) FROM raw GROUP BY {_shape(cell)} ORDER BY 1 LIMIT {_MAX_SHAPES})"
             for at, (title, cell) in enumerate(columns.items(), 1)
             if title not in unused and not any(_is_word(row[at]) for row in rows)
         ]
@@ -105,15 +98,15 @@ def _is_word(cell: str | None) -> bool:
     )
 
 
-def _number(cell: str, column: Column, present: set[str], missing: set[str]) -> str:
-    """Every cell is known to be a number or missing, so its digits and its sign are enough."""
+def _cast_number(cell: str, column: Column, present: set[str], missing: set[str]) -> str:
+    """Return the SQL cast for a column of numbers. It need keep only the digits and the sign."""
     mark, joined = column.mark, "\n".join(present)
     if missing:
         cell = f"CASE WHEN {cell} NOT IN ({', '.join(map(sql_text, missing))}) THEN {cell} END"
     if not joined.isascii():
-        cell = f"translate({cell}, '{_WIDE}', '{_NARROW}')"
+        cell = f"translate({cell}, '{_FULL_WIDTH}', '{_ASCII}')"
     if re.search(rf"[^0-9{mark}\n-]|-$", joined, re.MULTILINE):
-        cell = _bare(cell, mark)
+        cell = _sign_and_digits(cell, mark)
     cell = f"replace({cell}, ',', '.')" if mark == "," else cell
     largest = max(abs(value) for value in column.values if value is not None)
     if re.search(f"[{mark}eE．，]", joined) or largest >= 10**38:
@@ -124,10 +117,10 @@ def _number(cell: str, column: Column, present: set[str], missing: set[str]) -> 
 def number_in(cell: str, mark: Mark) -> str:
     """Return the SQL for a text cell's number, or NULL if the cell holds anything else."""
     form = r"[-+($€£¥₹ ]*\d[\d.,’ ]*[-)$€£¥₹% ]*"
-    value = f"TRY_CAST(replace({_bare(cell, mark)}, ',', '.') AS DOUBLE)"
+    value = f"TRY_CAST(replace({_sign_and_digits(cell, mark)}, ',', '.') AS DOUBLE)"
     return f"CASE WHEN regexp_full_match({cell}, '{form}') THEN {value} END"
 
 
-def _bare(cell: str, mark: Mark) -> str:
+def _sign_and_digits(cell: str, mark: Mark) -> str:
     sign = rf"CASE WHEN regexp_matches({cell}, '^\D*[-(]|-\D*$') THEN '-' ELSE '' END"
     return rf"{sign} || trim(regexp_replace({cell}, '[^\deE+\-{mark}]', '', 'g'), '+-')"

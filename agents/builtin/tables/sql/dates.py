@@ -15,7 +15,7 @@ _TIME = rf"(?:T|,? +)({_CLOCK}(?: ?[AaPp][Mm])?)$"
 _WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _ISO = rf"\d{{4}}-\d\d-\d\d(?:[T ]{_CLOCK}(?:{_ZONE})?)?"
 _DAY, _MONTH, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"[A-Za-z]{3,9}\.?", r"(?:\d{4}|\d\d)"
-# Each spelling, and the formats that read it once its marks are spaces. In a format, {0} and {1}
+# Each spelling, and the formats that read it once its punctuation is spaces. {0} and {1}
 # are the day and the month, in the order that the column turns out to have.
 _SPELLINGS = {
     r"\d{4}[-/.年]\d\d?[-/.月]\d\d?日?": ["%Y %m %d"],
@@ -32,26 +32,28 @@ def as_dates(
     db: duckdb.DuckDBPyConnection, sample: Table, columns: dict[str, str]
 ) -> dict[str, str]:
     """Return an expression for each column of dates, and note those that had to stay text."""
-    readings = {title: _readings(db, sample, title, cell) for title, cell in columns.items()}
-    # A column that reads only one way tells how the file writes the ones that read both ways.
-    proven = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}
+    readings = {title: _parse_orders(db, sample, title, cell) for title, cell in columns.items()}
+    # A column that parses in only one order of day and month settles it for the ambiguous columns.
+    proven = {next(iter(orders)) for orders in readings.values() if len(orders) == 1}
     dates = {}
-    for title, ways in readings.items():
-        if len(ways) == 2 and len(proven) == 1:
-            dates[title] = ways[next(iter(proven))]
-        elif len(ways) == 2 and (both := _first(db, columns[title], " != ".join(ways.values()))):
+    for title, orders in readings.items():
+        if len(orders) == 2 and len(proven) == 1:
+            dates[title] = orders[next(iter(proven))]
+        elif len(orders) == 2 and (
+            both := _first(db, columns[title], " != ".join(orders.values()))
+        ):
             mark, year = "/" if "/" in both else "-", "%Y" if re.search(r"\d{4}", both) else "%y"
             formats = " or ".join(sql_text(mark.join([*order, year])) for order in _ORDERS)
             sample.notes.append(
                 f'column {title}: "{both}" could have the day or the month first, so the column '
                 f"was read as text; use strptime with {formats}"
             )
-        elif ways:
-            dates[title] = next(iter(ways.values()))
+        elif orders:
+            dates[title] = next(iter(orders.values()))
     return dates
 
 
-def _readings(
+def _parse_orders(
     db: duckdb.DuckDBPyConnection, sample: Table, title: str, cell: str
 ) -> dict[int, str]:
     """Return the expression for each order of day and month under which all cells are dates."""
@@ -59,15 +61,15 @@ def _readings(
     present = {text for text in cells if not NO_VALUE.fullmatch(text)}
     days = [re.sub(f"{_WEEKDAY}|{_TIME}", "", text) for text in present]
     iso = sum(bool(re.fullmatch(_ISO, text)) for text in present)
-    anyhow = re.compile("|".join([_ISO, *_SPELLINGS]))
-    if sum(bool(anyhow.fullmatch(day)) for day in days) * 2 <= len(days):
+    any_date = re.compile("|".join([_ISO, *_SPELLINGS]))
+    if sum(bool(any_date.fullmatch(day)) for day in days) * 2 <= len(days):
         return {}
     missing = ", ".join(map(sql_text, {"NA", *cells - present}))
     used = [s for s in _SPELLINGS if iso < len(days) and any(re.fullmatch(s, d) for d in days)]
     timed = _first(db, cell, f"contains({cell}, ':')") is not None
     zoned = timed and _first(db, cell, f"regexp_matches({cell}, '{_CLOCK}{_ZONE}$')") is not None
-    ways = dict.fromkeys(_expression(cell, used, order, timed, zoned) for order in _ORDERS)
-    odd = [_first(db, cell, f"{cell} NOT IN ({missing}) AND {way} IS NULL") for way in ways]
+    orders = dict.fromkeys(_expression(cell, used, order, timed, zoned) for order in _ORDERS)
+    odd = [_first(db, cell, f"{cell} NOT IN ({missing}) AND {sql} IS NULL") for sql in orders]
     if None not in odd:
         why = (
             "is not a date" if len(set(odd)) == 1 else f'and "{odd[1]}" are not dates in one order'
@@ -78,9 +80,9 @@ def _readings(
         return {}
     if zoned:
         sample.notes.append(f"column {title}: times with a zone were changed to UTC")
-    if len(ways) == 1:
-        return dict.fromkeys((0, 1), next(iter(ways)))
-    return {order: way for order, way in enumerate(ways) if odd[order] is None}
+    if len(orders) == 1:
+        return dict.fromkeys((0, 1), next(iter(orders)))
+    return {order: sql for order, sql in enumerate(orders) if odd[order] is None}
 
 
 def _expression(

@@ -1,7 +1,7 @@
-"""Rewrite a parsed query so that DuckDB runs what its author meant.
+"""Rewrite a parsed query: load its tables, resolve its names, and accept other SQL dialects.
 
-Tables and columns get the names that they have in the database, and text is compared with a literal
-in any letter case.
+Tables and columns get the names that they have in the database, and comparisons with a string
+literal ignore letter case.
 """
 
 import re
@@ -11,15 +11,15 @@ from typing import Any, TypeAlias
 
 from pentabus.agents.builtin.quoting import sql_text
 from pentabus.agents.builtin.tables.sql.conversions import number_in
-from pentabus.agents.builtin.tables.sql.idioms import idiom, pick_row
+from pentabus.agents.builtin.tables.sql.idioms import rewrite_bare_columns, translate
 from pentabus.agents.builtin.tables.sql.loading import Loaded
-from pentabus.agents.builtin.tables.sql.safe_names import identifier, letters, safe
+from pentabus.agents.builtin.tables.sql.safe_names import identifier, name_key, safe_name
 from pentabus.agents.builtin.tables.sql.syntax import (
     Node,
     Statement,
-    become,
     nodes,
     operands,
+    set_node,
     text_of,
 )
 from pentabus.shared.errors import ToolError
@@ -45,8 +45,8 @@ class Translation:
         self._statement, self._load = statement, load
         self._tables: Scope = []
         self._used: set[tuple[str, str]] = set()  # a table's name, and a column's
-        self._counted: set[tuple[str, str]] = set()  # text columns that were taken as numbers
-        self.sought: list[tuple[Loaded, str, str, bool]] = []  # a column, a text, and if by LIKE
+        self._coerced: set[tuple[str, str]] = set()  # text columns used as numbers
+        self.filters: list[tuple[Loaded, str, str, bool]] = []  # table, column, literal, is LIKE
         everything = list(nodes(statement.root))
         lists = (n.get("column_name_alias") or n.get("aliases") or () for n in everything)
         self._aliases = {name.lower() for names in lists for name in names}
@@ -54,15 +54,15 @@ class Translation:
         headings = _headings(statement)
         self._find_tables(statement.root, set())
         self._aliases |= {alias.lower() for alias, _ in self._tables}
-        self._headings = {self._renamed([k], self._tables).lower(): v for k, v in headings.items()}
-        for word in statement.guessed:
+        self._headings = {self._resolve([k], self._tables).lower(): v for k, v in headings.items()}
+        for word in statement.quoted_keywords:
             stems = (PurePath(table.source.path).stem.lower() for _, table in self._tables)
             if not (
-                word in headings or word.lower() in stems or self._column([word], self._tables)
+                word in headings or word.lower() in stems or self._find_column([word], self._tables)
             ):
-                raise ToolError(statement.fault)
+                raise ToolError(statement.syntax_error)
         self._visit(statement.root, self._tables)
-        self.sql = statement.written()
+        self.sql = statement.to_sql()
 
     def titles(self, columns: list[str]) -> list[str]:
         """Name a result's columns as the query or the file does."""
@@ -70,7 +70,7 @@ class Translation:
         return [self._headings.get(name.lower()) or titles.get(name, name) for name in columns]
 
     def notes(self, table: Loaded) -> Iterator[str]:
-        """Leave out the notes on columns that the query does not use."""
+        """Yield a table's notes, except those on columns that the query does not use."""
         unused = [
             title for name, title in table.titles.items() if (table.name, name) not in self._used
         ]
@@ -79,7 +79,7 @@ class Translation:
             if ("*", "*") in self._used or not re.sub(r"^line \d+, ", "", note).startswith(starts):
                 yield note
         for name, title in table.titles.items():
-            if (table.name, name) in self._counted:
+            if (table.name, name) in self._coerced:
                 yield f"column {title}: where a number was needed, other cells counted as NULL"
 
     def explain(self, error: Exception) -> str:
@@ -112,7 +112,7 @@ class Translation:
         if node.get("type") == "BASE_TABLE":
             parts = node["qualified_name"]["path"]
         elif node.get("type") == "SHOW_REF" and not node.get("query"):
-            parts = [node["table_name"].strip('"')]  # the refusal lists the tables
+            parts = [node["table_name"].strip('"')]  # the error will list the tables
         elif node.get("type") == "TABLE_FUNCTION":
             name, given = node["function"].get("function_name", ""), operands(node["function"])
             if _READERS.fullmatch(name) and given and (path := text_of(given[0])):
@@ -132,7 +132,7 @@ class Translation:
         else:
             self._find_tables([child for key, child in node.items() if key != "cte_map"], defined)
 
-    def _column(self, parts: list[str], scope: Scope) -> tuple[Loaded, str] | None:
+    def _find_column(self, parts: list[str], scope: Scope) -> tuple[Loaded, str] | None:
         """Find a column by its title or its safe name; failing that, by the same words."""
         *owner, given = parts
         tables = [t for alias, t in scope if owner and alias.lower() == owner[-1].lower()]
@@ -140,7 +140,7 @@ class Translation:
             lambda name, title: title == given,
             lambda name, title: given.lower() in (name, title.lower()),
             lambda name, title: (
-                given.lower() not in self._aliases and letters(given) == letters(title) != ""
+                given.lower() not in self._aliases and name_key(given) == name_key(title) != ""
             ),
         )
         for test in tests:
@@ -149,8 +149,8 @@ class Translation:
                     return table, found[0]
         return None
 
-    def _renamed(self, parts: list[str], scope: Scope) -> str:
-        if found := self._column(parts, scope):
+    def _resolve(self, parts: list[str], scope: Scope) -> str:
+        if found := self._find_column(parts, scope):
             self._used.add((found[0].name, found[1]))
         return found[1] if found else parts[-1]
 
@@ -163,35 +163,35 @@ class Translation:
         if node.get("type") == "SELECT_NODE":
             near = {(n.get("alias"), n.get("table_name")) for n in nodes(node["from_table"])}
             scope = sorted(scope, key=lambda entry: (entry[0], entry[1].name) not in near)
-            pick_row(self._statement, node)
+            rewrite_bare_columns(self._statement, node)
         self._quoted_as_text(node, scope)
         self._visit(list(node.values()), scope)
         for key in ("using_columns", "exclude_list", "column_name_alias", "aliases"):
             if names := node.get(key):
-                node[key] = [self._renamed([n], scope) if isinstance(n, str) else n for n in names]
+                node[key] = [self._resolve([n], scope) if isinstance(n, str) else n for n in names]
         if node.get("class") == "STAR":
             self._used.add(("*", "*"))
         elif node.get("class") == "COLUMN_REF":
             self._name_column(node["column_names"], scope)
         self._text_as_number(node, scope)
         if "class" in node:
-            node["alias"] = node["alias"] and self._renamed([node["alias"]], scope)
+            node["alias"] = node["alias"] and self._resolve([node["alias"]], scope)
             first = self._plain_column(next(iter(operands(node)), {}), scope)
             kind = first[0].types[first[1]] if first else ""
-            if better := self._comparison(node, scope) or idiom(self._statement, node, kind):
-                become(node, better)
+            if better := self._ignore_case(node, scope) or translate(self._statement, node, kind):
+                set_node(node, better)
 
     def _name_column(self, parts: list[str], scope: Scope) -> None:
         if len(parts) > 1 and parts[0].lower() not in self._aliases:
-            owners = [alias for alias, _ in scope if safe(alias, "t") == safe(parts[0], "t")]
+            owners = [alias for alias, _ in scope if safe_name(alias) == safe_name(parts[0])]
             if not owners:  # a field of a nested value
-                parts[0] = self._renamed(parts[:1], scope)
+                parts[0] = self._resolve(parts[:1], scope)
                 return
             parts[:-1] = owners[:1]
-        parts[-1] = self._renamed(parts, scope)
+        parts[-1] = self._resolve(parts, scope)
 
     def _plain_column(self, node: Node, scope: Scope) -> tuple[Loaded, str] | None:
-        return self._column(node["column_names"], scope) if "column_names" in node else None
+        return self._find_column(node["column_names"], scope) if "column_names" in node else None
 
     def _quoted_as_text(self, node: Node, scope: Scope) -> None:
         """As in SQLite and MySQL, "word" is text where a value belongs, unless it is a column."""
@@ -202,20 +202,20 @@ class Translation:
             values += [a for a in operands(node) if "%" in a.get("column_names", [""])[0]]
         for value in values:
             if value and len(names := value.get("column_names", ())) == 1:
-                known = names[0].lower() in self._aliases or self._column(names, scope)
+                known = names[0].lower() in self._aliases or self._find_column(names, scope)
                 if not known and identifier(names[0]) in self._statement.text:
-                    become(value, self._statement.expression(sql_text(names[0])))
+                    set_node(value, self._statement.expression(sql_text(names[0])))
 
     def _text_as_number(self, node: Node, scope: Scope) -> None:
         """Let a column of numbers with a few words among them be summed, compared and sorted."""
         values = operands(node) if "class" in node else []
         if node.get("type") == "ORDER_MODIFIER":
             values = [order["expression"] for order in node.get("orders", ())]
-            aliases = set(map(letters, self._aliases))  # there, an alias hides a column
+            aliases = set(map(name_key, self._aliases))  # there, an alias hides a column
             values = [
                 v
                 for v in values
-                if letters(v.get("column_names", [""])[0]) not in aliases
+                if name_key(v.get("column_names", [""])[0]) not in aliases
                 or len(v.get("column_names", ())) > 1
             ]
         elif _compares(node):
@@ -232,12 +232,12 @@ class Translation:
         for value in values:
             found = self._plain_column(value, scope)
             if found and (mark := found[0].mostly_numbers.get(found[1])):
-                self._counted.add((found[0].name, found[1]))
+                self._coerced.add((found[0].name, found[1]))
                 # An alias of the same name may be a number already.
-                become(value, self._statement.expression(number_in("_0::VARCHAR", mark), value))
+                set_node(value, self._statement.expression(number_in("_0::VARCHAR", mark), value))
 
-    def _comparison(self, node: Node, scope: Scope) -> Node | None:
-        """Compare with text literals in any letter case."""
+    def _ignore_case(self, node: Node, scope: Scope) -> Node | None:
+        """Rewrite a comparison with string literals to ignore letter case."""
         like, test = _LIKE.get(node.get("function_name", "")), _EQUALITIES.get(node["type"])
         if not (like or test):
             return None
@@ -247,11 +247,11 @@ class Translation:
         texts = [text for other in others if (text := text_of(other)) is not None]
         if not texts or len(texts) < len(others):
             return None
-        tidied = subject.get("function_name") in ("lower", "upper", "trim")
-        inner = next((n for n in nodes(subject) if "column_names" in n), {}) if tidied else subject
+        wrapped = subject.get("function_name") in ("lower", "upper", "trim")
+        inner = next((n for n in nodes(subject) if "column_names" in n), {}) if wrapped else subject
         found = self._plain_column(inner, scope)
         if found and found[0].types[found[1]] == "VARCHAR":
-            self.sought += [(*found, text, bool(like)) for text in texts]
+            self.filters += [(*found, text, bool(like)) for text in texts]
         if like:
             return self._statement.expression(f"_0::VARCHAR {like} _1", subject, others[0])
         if all(t.lower() == t.upper() or re.match(r"\d{4}-\d\d-\d\d[T ]\d", t) for t in texts):
@@ -276,7 +276,7 @@ def _headings(statement: Statement) -> dict[str, str]:
         if item["alias"]:
             headings[item["alias"]] = item["alias"]
         elif item["class"] != "COLUMN_REF" and not many:
-            written = statement.written(item).replace("count_star()", "count(*)")
+            written = statement.to_sql(item).replace("count_star()", "count(*)")
             item["alias"] = f"_computed{at}"
             headings[item["alias"]] = written
     return headings

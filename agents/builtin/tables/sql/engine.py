@@ -1,10 +1,8 @@
-"""Run a query or a preview on DuckDB. It is loaded only in the confined process."""
+"""Run a query or a preview on DuckDB. It runs in a child process with time and memory limits."""
 
 import math
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -12,7 +10,8 @@ from typing import Any
 
 import duckdb
 
-from pentabus.agents.builtin.numbers import whole
+from pentabus.agents.builtin.numbers import int_if_whole
+from pentabus.agents.builtin.tables.columns import truncate_notes
 from pentabus.agents.builtin.tables.sql.dialect import Translation
 from pentabus.agents.builtin.tables.sql.idioms import MACROS
 from pentabus.agents.builtin.tables.sql.loading import EmptyError, Loaded, load
@@ -34,9 +33,9 @@ _TYPES = {
 
 
 def run(sql: str, request: Json) -> dict[str, Json]:
-    catalog, most = Catalog(request["offer"]), request["rows"]
+    catalog, max_rows = Catalog(request["files"]), request["rows"]
     scratch = Path(request["scratch"])
-    with _database(request) as db:
+    with _connect(request) as db:
         statement = Statement(db, sql)
         tables: dict[Source, Loaded] = {}
 
@@ -46,36 +45,36 @@ def run(sql: str, request: Json) -> dict[str, Json]:
             return tables[source]
 
         translation = Translation(statement, table)
-        # The model's SQL has only been parsed so far. It runs with every way out closed.
+        # The model's SQL has only been parsed so far. It runs with no file or network access.
         db.execute(f"{MACROS}; SET enable_external_access = false").fetchall()
         db.execute("SET lock_configuration = true").fetchall()
         try:
-            relation = db.sql(translation.sql).limit(most + 1)
+            relation = db.sql(translation.sql).limit(max_rows + 1)
             columns, rows = relation.columns, relation.fetchall()
         except duckdb.OutOfMemoryException:
             raise MemoryError from None
         except duckdb.Error as error:
             raise ToolError(translation.explain(error)) from None
-        result = {"columns": translation.titles(columns), "rows": _json(rows[:most])}
+        result = {"columns": translation.titles(columns), "rows": _json(rows[:max_rows])}
         notes: list[str] = []
         if not rows or (len(rows) == 1 and not any(rows[0])):
-            notes += filter(None, (_unmatched(db, *sought) for sought in translation.sought[:20]))
+            notes += filter(None, (_no_match_note(db, *f) for f in translation.filters[:20]))
         notes += [
             f"{t.source.path}: {note}" for t in tables.values() for note in translation.notes(t)
         ]
     if notes:
-        result["notes"] = _few(list(dict.fromkeys(notes)))
-    if len(rows) > most:
-        result["cut"] = f"the first {most:,} rows (setting limits.query_rows)"
+        result["notes"] = truncate_notes(list(dict.fromkeys(notes)), MAX_NOTES)
+    if len(rows) > max_rows:
+        result["cut"] = f"the first {max_rows:,} rows (setting limits.query_rows)"
     return result
 
 
 def preview(path: str, request: Json) -> list[Json]:
-    catalog = Catalog(request["offer"])
-    file = catalog.at(path)
+    catalog = Catalog(request["files"])
+    file = catalog.by_path[path]
     previews: list[Json] = []
     errors: list[str] = []
-    with _database(request) as db:
+    with _connect(request) as db:
         for at, source in enumerate(file.sheets() or [file]):
             try:
                 table = load(db, source, f"_{at}", Path(request["scratch"]))
@@ -91,9 +90,9 @@ def preview(path: str, request: Json) -> list[Json]:
                     "path": path,
                     "table": catalog.name(file if first else source),
                     "count": table.count,
-                    "columns": [_column(db, table, name) for name in table.titles],
+                    "columns": [_describe_column(db, table, name) for name in table.titles],
                     "rows": _json(rows),
-                    "notes": _few(table.notes),
+                    "notes": truncate_notes(table.notes, MAX_NOTES),
                 }
             )
     if not previews:
@@ -102,8 +101,7 @@ def preview(path: str, request: Json) -> list[Json]:
     return previews
 
 
-@contextmanager
-def _database(request: Json) -> Iterator[duckdb.DuckDBPyConnection]:
+def _connect(request: Json) -> duckdb.DuckDBPyConnection:
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
@@ -111,12 +109,12 @@ def _database(request: Json) -> Iterator[duckdb.DuckDBPyConnection]:
         "temp_directory": "",
         "threads": min(2, os.cpu_count() or 1),
     }
-    with duckdb.connect(config=config) as db:
-        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
-        yield db
+    db = duckdb.connect(config=config)
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
+    return db
 
 
-def _column(db: duckdb.DuckDBPyConnection, table: Loaded, name: str) -> dict[str, Json]:
+def _describe_column(db: duckdb.DuckDBPyConnection, table: Loaded, name: str) -> dict[str, Json]:
     kind = next((k for k, form in _TYPES.items() if re.fullmatch(form, table.types[name])), "text")
     cell = identifier(name)
     [(missing,)] = db.execute(f"SELECT count(*) - count({cell}) FROM {table.name}").fetchall()
@@ -129,12 +127,12 @@ def _column(db: duckdb.DuckDBPyConnection, table: Loaded, name: str) -> dict[str
     return column
 
 
-def _unmatched(
-    db: duckdb.DuckDBPyConnection, table: Loaded, name: str, text: str, pattern: bool
+def _no_match_note(
+    db: duckdb.DuckDBPyConnection, table: Loaded, name: str, text: str, is_like: bool
 ) -> str | None:
-    """Say so if no cell of a column matches a text, and offer the nearest that it has."""
+    """If no cell of a column matches `text`, return a note that lists the nearest values."""
     cell = identifier(name)
-    test = f"{cell} ILIKE $1" if pattern else f"lower({cell}) = lower(nfc_normalize($1))"
+    test = f"{cell} ILIKE $1" if is_like else f"lower({cell}) = lower(nfc_normalize($1))"
     if db.execute(f"SELECT 1 FROM {table.name} WHERE {test} LIMIT 1", [text]).fetchall():
         return None
     nearest = db.execute(
@@ -145,12 +143,7 @@ def _unmatched(
     ).fetchall()
     values = ", ".join(f"'{shorten(value, 60)}'" for (value,) in nearest)
     hint = f"the nearest values are {values}" if values else "the column is empty"
-    return f"no {name} {'is like' if pattern else 'is'} '{shorten(text, 60)}'; {hint}"
-
-
-def _few(notes: list[str]) -> list[str]:
-    more = len(notes) - MAX_NOTES
-    return notes[:MAX_NOTES] + [f"cut: there are {more:,} more notes"] * (more > 0)
+    return f"no {name} {'is like' if is_like else 'is'} '{shorten(text, 60)}'; {hint}"
 
 
 def _json(value: Any) -> Json:
@@ -166,7 +159,7 @@ def _json(value: Any) -> Json:
         if not math.isfinite(value):
             return None
         # Twelve digits drop the noise of binary fractions, but a large sum keeps its cents.
-        return whole(round(value, 2) if abs(value) >= 1e10 else float(f"{value:.12g}"))
+        return int_if_whole(round(value, 2) if abs(value) >= 1e10 else float(f"{value:.12g}"))
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, timedelta):

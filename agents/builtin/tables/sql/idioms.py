@@ -1,8 +1,8 @@
-"""The idioms of SQLite and MySQL, as DuckDB writes them."""
+"""Translate the functions and idioms of SQLite and MySQL for DuckDB."""
 
 from copy import deepcopy
 
-from pentabus.agents.builtin.tables.sql.syntax import Node, Statement, become, operands, text_of
+from pentabus.agents.builtin.tables.sql.syntax import Node, Statement, operands, set_node, text_of
 
 MACROS = """
 CREATE MACRO _moment(d) AS
@@ -33,12 +33,12 @@ _IDIOMS = {
 _ON_TEXT = {"substr", "substring", "left", "right", "lower", "upper", "trim", "replace", "instr"}
 
 
-def idiom(statement: Statement, node: Node, kind: str) -> Node | None:
-    """Return what should stand for an expression. `kind` is its first operand's type, if known."""
+def translate(statement: Statement, node: Node, kind: str) -> Node | None:
+    """Return an expression's replacement, if any. `kind` is its first operand's type, if known."""
     expression, given = statement.expression, operands(node)
     if node["class"] == "CAST":
         target = (node.get("type_expr") or {}).get("type_name", "").upper()
-        if target in ("FLOAT", "REAL"):  # DuckDB's has only seven digits
+        if target in ("FLOAT", "REAL"):  # DuckDB's FLOAT has only seven digits
             return expression(f"{'TRY_' * node['try_cast']}CAST(_0 AS DOUBLE)", *given)
         if target == "DATE" and text_of(given[0]) == "now":
             return expression("current_date")
@@ -51,12 +51,12 @@ def idiom(statement: Statement, node: Node, kind: str) -> Node | None:
         form, moment = given if "%" in (text_of(given[0]) or "") else given[::-1]
         return expression("strftime(_moment(_0), _1)", moment, form)
     if given and (name in _ON_TEXT or (name == "length" and kind.isalpha())):
-        become(given[0], expression("_0::VARCHAR", given[0]))
+        set_node(given[0], expression("_0::VARCHAR", given[0]))
     sql = _IDIOMS.get((name, len(given)))
     return expression(sql, *given) if sql else None
 
 
-def pick_row(statement: Statement, select: Node) -> None:
+def rewrite_bare_columns(statement: Statement, select: Node) -> None:
     """As in SQLite, plain columns beside one min or max come from the row that has it."""
     items = select["select_list"]
     others = [item for item in items if item["class"] != "COLUMN_REF"]
@@ -67,4 +67,5 @@ def pick_row(statement: Statement, select: Node) -> None:
     for item in items if name in ("min", "max") and len(given) == 1 else ():
         if item is not others[0]:
             item["alias"] = item["alias"] or item["column_names"][-1]
-            become(item, statement.expression(f"arg_{name}_null(_0, _1)", item, deepcopy(given[0])))
+            picked = statement.expression(f"arg_{name}_null(_0, _1)", item, deepcopy(given[0]))
+            set_node(item, picked)

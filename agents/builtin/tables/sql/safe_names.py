@@ -1,4 +1,4 @@
-"""Names that SQL takes without quotes, for any column or file."""
+"""Turn column headings and file names into SQL identifiers that need no quotes."""
 
 import re
 import unicodedata
@@ -15,32 +15,33 @@ def reserved() -> frozenset[str]:
     return frozenset(word for (word,) in found)
 
 
-def plain(name: str) -> str:
+def slug(name: str) -> str:
     """Reduce a name to its words: `Unit Price (€)` gives unit_price."""
     latin = re.sub(
         r"(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", name).casefold()
     )
-    letters = unicodedata.normalize("NFC", latin)
+    composed = unicodedata.normalize("NFC", latin)
     return "_".join(
-        "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in letters).split()
+        "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in composed).split()
     )
 
 
-def letters(name: str) -> str:
-    return plain(name).replace("_", "")
+def name_key(name: str) -> str:
+    return slug(name).replace("_", "")
 
 
-def safe(name: str, prefix: str) -> str:
-    words = plain(name)
+def safe_name(name: str, prefix: str = "t") -> str:
+    """Return a name's slug, after "t" (table) or "c" (column) if SQL would need it quoted."""
+    words = slug(name)
     return f"{prefix}_{words}" if not words or words[0].isdigit() or words in reserved() else words
 
 
 def column_names(titles: list[str]) -> list[str]:
-    """Give each column a name of its own. A title that is plain already has the first choice."""
+    """Give each column a unique name. Titles that are already slugs choose first."""
     names: dict[str, int] = {}
-    for at, title in sorted(enumerate(titles), key=lambda c: plain(c[1]) != c[1].lower()):
+    for at, title in sorted(enumerate(titles), key=lambda c: slug(c[1]) != c[1].lower()):
         spelt = title.replace("%", " percent ").replace("#", " number ")
-        choices = [safe(form, "c") for form in (title, spelt) if plain(form)] or [
+        choices = [safe_name(form, "c") for form in (title, spelt) if slug(form)] or [
             f"column_{at + 1}"
         ]
         name, count = next((c for c in choices if c not in names), choices[0]), 1

@@ -1,4 +1,4 @@
-"""Parse one SELECT with DuckDB's parser, mending the slips whose meaning is certain."""
+"""Parse one SELECT into DuckDB's syntax tree, repairing mistakes whose meaning is certain."""
 
 import json
 import re
@@ -8,19 +8,19 @@ from typing import Any, TypeAlias
 import duckdb
 
 from pentabus.agents.builtin.quoting import SQL_QUOTED
-from pentabus.agents.builtin.tables.sql.safe_names import identifier, letters, reserved
+from pentabus.agents.builtin.tables.sql.safe_names import identifier, name_key, reserved
 from pentabus.shared.errors import ToolError
 from pentabus.shared.values import shorten
 
 Node: TypeAlias = dict[str, Any]  # a part of the tree that json_serialize_sql gives
 
 _FENCE = re.compile(r"\A\s*```(?:\w*\n|sql )?|```[\s;]*\Z", re.IGNORECASE)
-# What is tried once the parser has refused the text, outside quotes and comments.
-_MENDS = (
+# Substitutions to try after a syntax error. They apply outside quotes and comments.
+_REPAIRS = (
     (r"\b(FROM|JOIN)\s+((?=[\w.]*[-/]|\d\w*[._a-z])[\w./-]*\w)(?=[\s;,)]|\Z)", r"\2 '\3'"),
     (r"(?<![\w\])])\[([^\W\d][^\]\[,'\"]*)\]", r'"\2"'),
     (r"\bLIMIT\s+(\d+)\s*,\s*(\d+)", r"LIMIT \3 OFFSET \2"),
-    (r"(?<![\w.])date\s*\(", "_date("),  # the parser's own takes one argument
+    (r"(?<![\w.])date\s*\(", "_date("),  # DuckDB's date() takes one argument
     (r"(?<!WITHIN )\b(order|group)\b(?!\s+BY\b)", r'"\2"'),
 )
 
@@ -29,26 +29,24 @@ class Statement:
     def __init__(self, db: duckdb.DuckDBPyConnection, sql: str) -> None:
         self._db = db
         self.text = _FENCE.sub("", sql).strip()
-        self.guessed: list[str] = []  # keywords that were taken as names
-        self.fault = ""  # what was wrong with the text as it was given
+        self.quoted_keywords: list[str] = []  # keywords that were taken as names
+        self.syntax_error = ""  # in the original text, before any repair
         self.tree = self._parse(self.text)
         if self.tree.get("error_type") == "parser":
             near = self.text[int(self.tree.get("position", 0)) :]
-            self.fault = self.tree["error_message"].partition("\n")[0]
-            self.fault = shorten(self.fault, 200) + f": {shorten(near, 60)}" * bool(near)
-            self._mend()
-        if self.tree["error"] and self.fault:
-            raise ToolError(self.fault)
+            message = self.tree["error_message"].partition("\n")[0]
+            self.syntax_error = shorten(message, 200) + f": {shorten(near, 60)}" * bool(near)
+            self._repair()
         if self.tree["error"]:
-            raise ToolError("query only reads: give one SELECT statement")
+            raise ToolError(self.syntax_error or "query only reads: give one SELECT statement")
         if not self.tree["statements"]:
             raise ToolError("give one SELECT statement")
         del self.tree["statements"][:-1]  # as in any SQL client, the last one gives the result
         self.root: Node = self.tree["statements"][0]["node"]
         found = list(nodes(self.root))
         lists = (n.get("column_names") or n.get("using_columns") or () for n in found)
-        self._words = {letters(name) for names in lists for name in names}
-        self._all = any(
+        self._column_keys = {name_key(name) for names in lists for name in names}
+        self._uses_all = any(
             n.get("class") in ("STAR", "POSITIONAL_REFERENCE")
             or n.get("ref_type") == "NATURAL"
             or n.get("column_name_alias")
@@ -56,7 +54,7 @@ class Statement:
         )
 
     def may_use(self, name: str, title: str) -> bool:
-        return self._all or not self._words.isdisjoint((letters(name), letters(title)))
+        return self._uses_all or not self._column_keys.isdisjoint((name_key(name), name_key(title)))
 
     def expression(self, sql: str, *parts: Node) -> Node:
         """Parse an expression in which _0, _1 and so on stand for `parts`."""
@@ -64,11 +62,11 @@ class Statement:
         holes = [node for node in nodes(tree) if node.get("class") == "COLUMN_REF"]
         for hole in holes:
             if found := re.fullmatch(r"_(\d+)", hole["column_names"][0]):
-                become(hole, parts[int(found[1])])
+                set_node(hole, parts[int(found[1])])
         node: Node = tree["statements"][0]["node"]["select_list"][0]
         return node
 
-    def written(self, expression: Node | None = None) -> str:
+    def to_sql(self, expression: Node | None = None) -> str:
         """Return the SQL of the whole statement, or of one expression."""
         tree = self.tree
         if expression:
@@ -82,11 +80,11 @@ class Statement:
         tree: Node = json.loads(text)
         return tree
 
-    def _mend(self) -> None:
-        for pattern, mended in _MENDS:
+    def _repair(self) -> None:
+        for pattern, fixed in _REPAIRS:
             self.text = re.sub(
                 f"({SQL_QUOTED})|{pattern}",
-                lambda found, mended=mended: found[1] or found.expand(mended),  # type: ignore[misc]
+                lambda found, fixed=fixed: found[1] or found.expand(fixed),  # type: ignore[misc]
                 self.text,
                 flags=re.IGNORECASE,
             )
@@ -104,7 +102,7 @@ class Statement:
                 tree = self._parse(text)
                 if not tree["error"] or int(tree.get("position", 0)) > position + 2:
                     self.text, self.tree = text, tree
-                    self.guessed.append(word[0])
+                    self.quoted_keywords.append(word[0])
                     return True
         return False
 
@@ -131,7 +129,7 @@ def operands(node: Node) -> list[Node]:
     return list(node.get("children") or ()) or [node[side] for side in sides if node.get(side)]
 
 
-def become(node: Node, other: Node) -> None:
+def set_node(node: Node, other: Node) -> None:
     """Put another expression in a node's place, under the same alias."""
     other = {**other, "alias": node.get("alias", "")}
     node.clear()
