@@ -1,1 +1,4 @@
-"""Collect tools: built-in, Python, YAML, OpenAPI and MCP. It imports `toolbox` and `builtin`."""
+"""Collect a worker's tools: built-in, Python, YAML, OpenAPI and MCP. Start at `registry.py`.
+
+It may import `builtin`, `toolbox` and the layers below those.
+"""

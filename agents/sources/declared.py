@@ -1,9 +1,7 @@
-"""Read the entries of `tools`. Each is one tool, or a source that offers many."""
+"""Build the tools that the settings declare under `tools`: handlers, HTTP, OpenAPI and MCP."""
 
 import logging
 import re
-from collections.abc import Callable
-from typing import TypeAlias
 
 from pydantic import Field
 
@@ -11,6 +9,7 @@ from pentabus.agents.sources.handlers import handler_tool
 from pentabus.agents.sources.http import http_tool
 from pentabus.agents.sources.mcp import McpServer
 from pentabus.agents.sources.openapi import Service
+from pentabus.agents.sources.parameters import Builder
 from pentabus.agents.toolbox.definition import Options, Tool
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.catalog import allows
@@ -19,8 +18,6 @@ from pentabus.shared.plan import Several
 from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
-
-Builder: TypeAlias = Callable[[dict[str, Json]], Tool]  # takes the operator's options
 
 _KINDS = ("handler", "http", "openapi", "mcp")
 _log = logging.getLogger("pentabus")
@@ -73,11 +70,11 @@ def _build(entry: dict[str, Json], settings: Settings, servers: list[McpServer])
         raise InputError(f"it needs exactly one of {', '.join(_KINDS)}, but has {keys}")
     if "openapi" in entry:
         api = validate(_OpenApiEntry, entry)
-        return _choose(Service(api.openapi, api.base_url, settings).offers(), api)
+        return _build_selected(Service(api.openapi, api.base_url, settings).builders(), api)
     if "mcp" in entry:
         mcp = validate(_McpEntry, entry)
         servers.append(McpServer(mcp.mcp, mcp.env, settings))
-        return _choose(servers[-1].offers(mcp.trust_hints), mcp)
+        return _build_selected(servers[-1].builders(mcp.trust_hints), mcp)
     if isinstance(entry.get("returns"), str):
         entry["returns"] = {"description": entry["returns"]}
     one = validate(_ToolEntry, entry)
@@ -87,13 +84,13 @@ def _build(entry: dict[str, Json], settings: Settings, servers: list[McpServer])
     return [http_tool(one.http, one.parameters or {}, options)]
 
 
-def _choose(offers: dict[str, Builder], choice: _Choice) -> list[Tool]:
-    # An approval under a misspelt name would guard nothing.
+def _build_selected(builders: dict[str, Builder], choice: _Choice) -> list[Tool]:
+    # Refuse a pattern that matches nothing: an approval under a misspelt name would not apply.
     for pattern in (*(choice.only or ()), *choice.options):
-        if not any(allows([pattern], name) for name in offers):
-            raise InputError(f'it offers no tool "{pattern}"{suggest(pattern, offers)}')
+        if not any(allows([pattern], name) for name in builders):
+            raise InputError(f'it offers no tool "{pattern}"{suggest(pattern, builders)}')
     tools = []
-    for name, build in offers.items():
+    for name, build in builders.items():
         if not allows(choice.only, name):
             continue
         plain = re.sub(r"[^\w.-]+", "_", choice.prefix + name, flags=re.ASCII)

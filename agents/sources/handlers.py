@@ -1,4 +1,4 @@
-"""A tool declared in YAML whose handler is a Python function."""
+"""Build a tool that is declared in YAML and whose handler is a Python function."""
 
 import threading
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def handler_tool(
     options: dict[str, Json],
     settings: Settings,
 ) -> Tool:
-    """Without `parameters`, the function's own signature gives them."""
+    """If `parameters` is None, they are read from the function's signature."""
     name = options["name"]
     declared = None if parameters is None else signature_of(name, schema_of(parameters))
 
@@ -34,7 +34,7 @@ def handler_tool(
         if not callable(function):
             raise InputError(f'the handler "{path}" is not a function')
         own = read_signature(function, name)
-        return function, _joined(declared, own, path) if declared else own
+        return function, _merge_signatures(declared, own, path) if declared else own
 
     if not lazy:
         return Tool(*load(), **options)
@@ -52,7 +52,7 @@ def handler_tool(
     return Tool(call, replace(declared, context=CONTEXT), **options)
 
 
-def _joined(declared: Signature, own: Signature, path: str) -> Signature:
+def _merge_signatures(declared: Signature, own: Signature, path: str) -> Signature:
     """Check calls against what is declared, then convert them to the function's own types."""
     offered, taken = declared.parameters.get("properties", {}), own.parameters["properties"]
     for key in offered:

@@ -1,4 +1,4 @@
-"""A tool that is one HTTP request, with `{argument}` filled in and escaped for where it lands."""
+"""Build a tool that makes one HTTP request, filling in and escaping each `{argument}`."""
 
 import asyncio
 import re
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 
-_PLACE = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+_ARGUMENT = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 _URL = re.compile(r"(?i)https?://[^/?#{}\s]+([/?][^#]*)?")
 _LONGEST_TEXT = 100_000
 
@@ -49,11 +49,11 @@ def http_tool(written: Json, parameters: dict[str, Json], options: dict[str, Jso
     for key in known:
         if f'{{"{key}":null}}' in templates:  # how YAML reads a bare {key}
             raise InputError(f'http: put quotes around "{{{key}}}"')
-    used = _PLACE.findall(templates)
+    used = _ARGUMENT.findall(templates)
     for key in used:
         if key not in known:
             raise InputError(f'http: there is no parameter "{key}"{suggest(key, known)}')
-    if isinstance(request.body, str) and not _PLACE.fullmatch(request.body):
+    if isinstance(request.body, str) and not _ARGUMENT.fullmatch(request.body):
         raise InputError('http.body must be an object, a list, or one "{argument}"')
     rest = {key: f"{{{key}}}" for key in known if key not in used}
     if rest and request.body is None and request.method in ("POST", "PUT", "PATCH"):
@@ -98,11 +98,11 @@ async def _send(request: Request, ctx: Context, arguments: dict[str, Json]) -> J
         headers = {"Content-Type": kind} | headers
     address, hosts = _address(request, arguments), ctx.settings.toolbox.hosts
     page = await web.fetch(address, hosts, method=request.method, headers=headers, body=body)
-    return _answer(page, ctx)
+    return _output(page, ctx)
 
 
-def _answer(page: "Page", ctx: Context) -> Json:
-    # Secrets go before any cut, which could leave half of one.
+def _output(page: "Page", ctx: Context) -> Json:
+    # Redact before truncating, which could split a secret.
     text = ctx.secrets.text(page.body.decode(page.charset or "utf-8-sig", errors="replace"))
     if page.status >= 300:
         # A gateway's error does not say what the service behind it did.
@@ -130,10 +130,10 @@ def _address(request: Request, arguments: dict[str, Json]) -> str:
         return quote(text, safe="")
 
     path, _, written = request.url.partition("?")
-    written = _PLACE.sub(lambda found: quote(_text(arguments.get(found[1])), safe=""), written)
+    written = _ARGUMENT.sub(lambda found: quote(_text(arguments.get(found[1])), safe=""), written)
     added = urlencode(_pairs(_fill(request.query, arguments), request.commas))
     query = "&".join(filter(None, (written, added)))
-    return _PLACE.sub(in_path, path) + (f"?{query}" if query else "")
+    return _ARGUMENT.sub(in_path, path) + (f"?{query}" if query else "")
 
 
 def _headers(request: Request, arguments: dict[str, Json]) -> dict[str, str]:
@@ -146,11 +146,11 @@ def _headers(request: Request, arguments: dict[str, Json]) -> dict[str, str]:
 
 
 def _fill(template: Json, arguments: dict[str, Json]) -> Json:
-    """Text that is one `{argument}` takes the argument's type, and is left out with it."""
+    """Fill placeholders. A lone `{argument}` keeps its type, and is dropped if it is not given."""
 
     def present(child: Json) -> bool:
-        whole = isinstance(child, str) and _PLACE.fullmatch(child)
-        return not whole or whole[1] in arguments
+        lone = isinstance(child, str) and _ARGUMENT.fullmatch(child)
+        return not lone or lone[1] in arguments
 
     if isinstance(template, dict):
         return {key: _fill(child, arguments) for key, child in template.items() if present(child)}
@@ -158,13 +158,13 @@ def _fill(template: Json, arguments: dict[str, Json]) -> Json:
         return [_fill(child, arguments) for child in template if present(child)]
     if not isinstance(template, str):
         return template
-    if whole := _PLACE.fullmatch(template):
-        return arguments[whole[1]]
-    return _PLACE.sub(lambda found: _text(arguments.get(found[1])), template)
+    if lone := _ARGUMENT.fullmatch(template):
+        return arguments[lone[1]]
+    return _ARGUMENT.sub(lambda found: _text(arguments.get(found[1])), template)
 
 
 def _pairs(fields: dict[str, Json], commas: list[str]) -> list[tuple[str, str]]:
-    """A list repeats its name, and an object's fields go as `name[field]`."""
+    """Flatten fields for a query or a form: a list repeats its name, an object uses `a[b]`."""
     pairs = []
     for name, value in fields.items():
         if isinstance(value, dict):

@@ -1,7 +1,7 @@
-"""An MCP server's tools, over stdio or streamable HTTP.
+"""Build tools that call an MCP server, over stdio or streamable HTTP.
 
-The tools are listed at start-up over a connection that then closes. Calls open a lasting one, so a
-worker that never calls a server keeps no process for it.
+The tools are listed at start-up over a connection that then closes. The first call opens a lasting
+one, so a worker that never calls a server keeps no process for it.
 """
 
 import asyncio
@@ -11,13 +11,12 @@ import re
 import shlex
 import threading
 from collections import deque
-from collections.abc import Callable
 from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pentabus.agents.sources.parameters import signature_of
+from pentabus.agents.sources.parameters import Builder, signature_of
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import InputError, ToolError, UnknownOutcomeError, describe
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult
 
 _START_SECONDS = 120  # npx and uvx may have to download the server first
-_PRIVATE = re.compile(r"(?<=//)[^/]*@|\?.*")  # a URL's login and its query
+_URL_SECRETS = re.compile(r"(?<=//)[^/]*@|\?.*")  # a URL's login and its query
 _log = logging.getLogger("pentabus")
 
 
@@ -39,16 +38,16 @@ class McpServer:
         self._url = words[0] if words[0].startswith(("http://", "https://")) else None
         try:
             self._command = shlex.split(words[0]) if len(words) == 1 and not self._url else words
-            self._name = f'the MCP server "{_PRIVATE.sub("", self._command[0])}"'
+            self._name = f'the MCP server "{_URL_SECRETS.sub("", self._command[0])}"'
         except (ValueError, IndexError):
             raise InputError("mcp must be a URL or a command, with its quotes closed") from None
         self._env = env
         self._settings = settings
         self._secrets = Secrets(settings)
-        self._said: deque[str] = deque(maxlen=5)  # the end of its standard error
-        self._holder: asyncio.Task[None] | None = None
+        self._stderr_tail: deque[str] = deque(maxlen=5)
+        self._connection: asyncio.Task[None] | None = None
 
-    def offers(self, trust_hints: bool) -> dict[str, Callable[[dict[str, Json]], Tool]]:
+    def builders(self, trust_hints: bool) -> dict[str, Builder]:
         try:
             import_module("mcp")
         except ImportError:
@@ -63,9 +62,9 @@ class McpServer:
         return {entry["name"]: partial(self._tool, entry, trust_hints) for entry in listed}
 
     async def close(self) -> None:
-        if holder := self._holder:
-            self._hang_up()
-            await asyncio.wait([holder])
+        if connection := self._connection:
+            self._disconnect()
+            await asyncio.wait([connection])
 
     def _tool(self, entry: Json, trust_hints: bool, options: dict[str, Json]) -> Tool:
         async def call(**arguments: Json) -> Json:
@@ -106,11 +105,11 @@ class McpServer:
         return _output(result)
 
     async def _client(self) -> "Client":
-        """Return a client whose server has just answered, since a call is never sent twice."""
+        """Return a live client. Ping an old connection first, since a call is never sent twice."""
         from mcp import MCPError
         from mcp.types import METHOD_NOT_FOUND
 
-        if (holder := self._holder) and not holder.done():
+        if (connection := self._connection) and not connection.done():
             client = await self._connected()
             try:
                 await client.session.send_ping()
@@ -118,12 +117,12 @@ class McpServer:
             except MCPError as error:
                 if error.code == METHOD_NOT_FOUND:  # the newest protocol has no ping
                     return client
-            if self._holder is holder:
-                self._hang_up()
-        if self._holder is None or self._holder.done():
+            if self._connection is connection:
+                self._disconnect()
+        if self._connection is None or self._connection.done():
             self._opened: asyncio.Future[Client | str] = asyncio.Future()
             self._closing = asyncio.Event()
-            self._holder = asyncio.create_task(self._hold(self._opened, self._closing))
+            self._connection = asyncio.create_task(self._hold(self._opened, self._closing))
         return await self._connected()
 
     async def _connected(self) -> "Client":
@@ -132,14 +131,14 @@ class McpServer:
             raise ToolError(f"cannot connect to {self._name}: {opened}")
         return opened
 
-    def _hang_up(self) -> None:
-        if self._holder and not self._opened.done():
-            self._holder.cancel()
+    def _disconnect(self) -> None:
+        if self._connection and not self._opened.done():
+            self._connection.cancel()
         self._closing.set()
-        self._holder = None
+        self._connection = None
 
     async def _hold(self, opened: "asyncio.Future[Client | str]", closing: asyncio.Event) -> None:
-        """Keep one connection: the SDK wants it closed by the task that opened it."""
+        """Hold one connection open. The SDK requires that the task that opened it closes it."""
         reason = "it was closed"
         try:
             async with AsyncExitStack() as stack, asyncio.timeout(_START_SECONDS) as limit:
@@ -150,7 +149,7 @@ class McpServer:
             cause: BaseException = error
             while isinstance(cause, BaseExceptionGroup):
                 cause = cause.exceptions[0]
-            reason = "\n".join([describe(cause), *self._said])
+            reason = "\n".join([describe(cause), *self._stderr_tail])
         finally:
             if not opened.done():
                 opened.set_result(reason)
@@ -169,24 +168,24 @@ class McpServer:
             headers = host.headers if host else {}
             http = httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False)
             await stack.enter_async_context(http)
-            link = streamable_http_client(
+            transport = streamable_http_client(
                 self._url, http_client=http, keep_open_on_network_error=True
             )
-            return await stack.enter_async_context(Client(link))
+            return await stack.enter_async_context(Client(transport))
         command, *args = self._command
         program = StdioServerParameters(
             command=command, args=args, env=self._env, cwd=self._settings.folder
         )
         reading, writing = os.pipe()
-        threading.Thread(target=self._relay, args=(reading,), daemon=True).start()
+        threading.Thread(target=self._read_stderr, args=(reading,), daemon=True).start()
         with os.fdopen(writing, "w") as errors:
             return await stack.enter_async_context(Client(stdio_client(program, errors)))
 
-    def _relay(self, pipe: int) -> None:
+    def _read_stderr(self, pipe: int) -> None:
         with os.fdopen(pipe, errors="replace") as lines:
             for line in lines:
-                self._said.append(shorten(self._secrets.text(line.rstrip()), 500))
-                _log.debug("%s: %s", self._name, self._said[-1])
+                self._stderr_tail.append(shorten(self._secrets.text(line.rstrip()), 500))
+                _log.debug("%s: %s", self._name, self._stderr_tail[-1])
 
 
 def _output(result: "CallToolResult") -> Json:

@@ -1,8 +1,7 @@
-"""A service's operations as HTTP tools, from its OpenAPI 3 document."""
+"""Build an HTTP tool for each operation in an OpenAPI 3 document."""
 
 import asyncio
 import re
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import get_args
 from urllib.parse import unquote, urljoin
 
 from pentabus.agents.sources.http import Method, Request, request_tool
-from pentabus.agents.sources.parameters import schema_of, signature_of
+from pentabus.agents.sources.parameters import Builder, schema_of, signature_of
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.documents import parse_document, read_document
@@ -20,12 +19,12 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load, shorten
 
 _FETCH_SECONDS = 30
-_LONGEST_CHAIN = 32
+_MAX_REF_CHAIN = 32
 _FORM = "application/x-www-form-urlencoded"
-_OUR_HEADERS = ("accept", "authorization", "content-type", "idempotency-key")
+_RESERVED_HEADERS = ("accept", "authorization", "content-type", "idempotency-key")
 _SUBSCHEMAS = ("items", "prefixItems", "additionalProperties", "not", "allOf", "anyOf", "oneOf")
-_UNUSED = ("example", "examples", "xml", "externalDocs", "discriminator", "nullable", "title")
-_MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)  # what a wrong shape raises
+_DROPPED = ("example", "examples", "xml", "externalDocs", "discriminator", "nullable", "title")
+_MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)  # raised by a bad document
 
 
 class Service:
@@ -37,26 +36,26 @@ class Service:
         self._location = source if self._remote else (settings.folder / source).as_uri()
         self._documents: dict[str, Json] = {}
 
-    def offers(self) -> dict[str, Callable[[dict[str, Json]], Tool]]:
+    def builders(self) -> dict[str, Builder]:
         root = self._document(self._location)
         if not isinstance(root, dict) or not str(root.get("openapi")).startswith("3"):
             raise InputError(f"{self._source} is not an OpenAPI 3 document (convert Swagger 2)")
-        offers: dict[str, Callable[[dict[str, Json]], Tool]] = {}
+        builders: dict[str, Builder] = {}
         try:
             for path in [path for path in root["paths"] if not path.startswith("x-")]:
-                item = self._follow(root["paths"][path])
+                item = self._deref(root["paths"][path])
                 for method in [key for key in item if key.upper() in get_args(Method)]:
-                    own = item[method]
-                    name = str(own.get("operationId") or _identifier(f"{method}_{path}"))
-                    if name in offers:
+                    operation = item[method]
+                    name = str(operation.get("operationId") or _identifier(f"{method}_{path}"))
+                    if name in builders:
                         raise InputError(f'{self._source} has two operations named "{name}"')
-                    servers = own.get("servers") or item.get("servers") or root.get("servers")
+                    servers = operation.get("servers") or item.get("servers") or root.get("servers")
                     url = f"{self._base(servers or [{}]).rstrip('/')}/{path.lstrip('/')}"
                     request = Request(method=method, url=url)
-                    offers[name] = partial(self._tool, request, item.get("parameters") or [], own)
+                    builders[name] = partial(self._tool, request, item, operation)
         except _MALFORMED as error:
             raise InputError(f"{self._source} has malformed paths ({describe(error)})") from None
-        return offers
+        return builders
 
     def _base(self, servers: Json) -> str:
         if self._base_url:
@@ -68,19 +67,21 @@ class Service:
             raise InputError(f"{self._source} names no server; give a base_url")
         return base
 
-    def _tool(self, request: Request, shared: Json, own: Json, options: dict[str, Json]) -> Tool:
+    def _tool(
+        self, request: Request, item: Json, operation: Json, options: dict[str, Json]
+    ) -> Tool:
         try:
-            schema = self._arguments(request, shared, own)
-            texts = filter(None, (own.get("summary"), own.get("description")))
+            schema = self._arguments(request, item.get("parameters") or [], operation)
+            texts = filter(None, (operation.get("summary"), operation.get("description")))
             description = shorten(" ".join(": ".join(texts).split()), 1000)
             signature = signature_of(options["name"], schema, description)
-            signature.returns = self._returns(own.get("responses") or {})
+            signature.returns = self._returns(operation.get("responses") or {})
         except _MALFORMED as error:
             raise InputError(f"its operation is malformed ({describe(error)})") from None
         return request_tool(request, signature, options, {})
 
     def _arguments(self, request: Request, shared: Json, operation: Json) -> dict[str, Json]:
-        """Return one flat schema of the arguments, and give each its place in `request`."""
+        """Return one flat schema of the arguments, and put a placeholder for each in `request`."""
         properties: dict[str, Json] = {}
         required: list[str] = []
         defs: dict[str, Json] = {}
@@ -89,11 +90,11 @@ class Service:
             key = _identifier(name)
             while key in properties or not key:
                 key = f"{place}_{key}"
-            properties[key] = self._schema(self._follow(schema), defs)
+            properties[key] = self._schema(self._deref(schema), defs)
             required.extend([key] if needed else [])
             return f"{{{key}}}"
 
-        listed = map(self._follow, [*shared, *(operation.get("parameters") or ())])
+        listed = map(self._deref, [*shared, *(operation.get("parameters") or ())])
         for (name, place), field in {(p["name"], p["in"]): p for p in listed}.items():
             described = {"description": field["description"]} if field.get("description") else {}
             schema = field.get("schema", {}) | described
@@ -103,13 +104,13 @@ class Service:
             elif place == "query":
                 request.query[name] = add(name, schema, needed, place)
                 request.commas += [name] if field.get("explode") is False else []
-            elif place == "header" and not self._is_ours(name):
+            elif place == "header" and not self._is_reserved(name):
                 request.headers[name] = add(name, schema, needed, place)
         for name in re.findall(r"\{([^{}]*)\}", request.url):
             if name not in properties:
                 raise InputError(f'its path has "{{{name}}}", which is not among its parameters')
 
-        body = self._follow(operation.get("requestBody") or {})
+        body = self._deref(operation.get("requestBody") or {})
         if content := body.get("content"):
             kind = _json_type(content) or _FORM
             if kind not in content:
@@ -125,13 +126,13 @@ class Service:
         whole = {"properties": properties, "required": required}
         return schema_of(whole | ({"$defs": defs} if defs else {}))
 
-    def _is_ours(self, header: str) -> bool:
+    def _is_reserved(self, header: str) -> bool:
         secret = (name for host in self._settings.toolbox.hosts.values() for name in host.headers)
-        return header.lower() in (*_OUR_HEADERS, *map(str.lower, secret))
+        return header.lower() in (*_RESERVED_HEADERS, *map(str.lower, secret))
 
     def _fields(self, schema: Json) -> tuple[dict[str, Json], list[str]]:
         """Return an object's fields and the required ones; none if it has alternatives."""
-        schema = self._follow(schema)
+        schema = self._deref(schema)
         fields, needs = dict(schema.get("properties", {})), list(schema.get("required", ()))
         for part in schema.get("allOf", ()):
             more, also = self._fields(part)
@@ -140,31 +141,31 @@ class Service:
 
     def _returns(self, responses: dict[str, Json]) -> dict[str, Json] | None:
         success: Json = next((value for status, value in responses.items() if status[0] == "2"), {})
-        content = self._follow(success).get("content") or {}
+        content = self._deref(success).get("content") or {}
         defs: dict[str, Json] = {}
         written = content.get(_json_type(content), {}).get("schema", {})
-        schema = self._schema(self._follow(written), defs)
+        schema = self._schema(self._deref(written), defs)
         return (schema | {"$defs": defs} if defs else schema) or None
 
     def _schema(self, given: Json, defs: dict[str, Json]) -> Json:
         """Turn OpenAPI's dialect into JSON Schema, with what it refers to copied into `defs`."""
         if not isinstance(given, dict):
             return [self._schema(s, defs) for s in given] if isinstance(given, list) else given
-        schema = {k: v for k, v in given.items() if k not in _UNUSED and not k.startswith("x-")}
+        schema = {k: v for k, v in given.items() if k not in _DROPPED and not k.startswith("x-")}
         if "$ref" in schema:
             name = _identifier(schema["$ref"].removeprefix(self._location))
             name = name.removeprefix("components_schemas_")
             if name not in defs:
                 defs[name] = {}  # first, as it may refer to itself
-                defs[name] = self._schema(self._follow({"$ref": schema["$ref"]}), defs)
+                defs[name] = self._schema(self._deref({"$ref": schema["$ref"]}), defs)
             schema["$ref"] = f"#/$defs/{name}"
         for key in filter(given.__contains__, _SUBSCHEMAS):
             schema[key] = self._schema(schema[key], defs)
         if "properties" in schema:
             fields = {k: self._schema(v, defs) for k, v in schema["properties"].items()}
-            theirs = [k for k, v in fields.items() if isinstance(v, dict) and v.get("readOnly")]
+            omitted = [k for k, v in fields.items() if isinstance(v, dict) and v.get("readOnly")]
             schema["properties"] = fields
-            schema["required"] = [k for k in schema.get("required", ()) if k not in theirs]
+            schema["required"] = [k for k in schema.get("required", ()) if k not in omitted]
         if given.get("nullable") and isinstance(schema.get("type"), str):
             schema["type"] = [schema["type"], "null"]
         for bound, strict in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
@@ -172,8 +173,8 @@ class Service:
                 schema[strict] = schema.pop(bound)
         return schema
 
-    def _follow(self, node: Json) -> Json:
-        for _ in range(_LONGEST_CHAIN):
+    def _deref(self, node: Json) -> Json:
+        for _ in range(_MAX_REF_CHAIN):
             if not isinstance(node, dict) or "$ref" not in node:
                 return node
             location, _, pointer = node["$ref"].partition("#")
@@ -217,7 +218,7 @@ class Service:
 
 
 def _absolute(node: Json, location: str) -> Json:
-    """Make every `$ref` name its document."""
+    """Make every `$ref` an absolute URL."""
     if isinstance(node, list):
         return [_absolute(child, location) for child in node]
     if not isinstance(node, dict):

@@ -1,18 +1,23 @@
-"""The signature of a tool whose parameters are a JSON Schema, or the short form of one."""
+"""Build a tool's signature from declared parameters: a JSON Schema, or its short form."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from typing import TypeAlias
 
 from jsonschema import Draft202012Validator
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from pentabus.agents.json_schema import check_schema, misfit
+from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.signature import Signature, word_fault
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.values import Json, kind_of
 
-CONTEXT = "$context"  # the keyword that takes the Context, where any name may be an argument's
+Builder: TypeAlias = Callable[[dict[str, Json]], Tool]  # takes the operator's options
+
+CONTEXT = "$context"  # the Context's keyword; not an identifier, to avoid the arguments' names
 
 _KEYWORDS = {*Draft202012Validator.VALIDATORS, "description", "default", "title", "examples"}
 _SCALARS: dict[str, Json] = {"integer": int, "number": int | FiniteFloat, "boolean": bool}
@@ -20,7 +25,7 @@ _TYPES = (*_SCALARS, "string", "array", "object", "null")
 
 
 def schema_of(parameters: dict[str, Json]) -> dict[str, Json]:
-    """Read `{city: {type: string, required: true}}`. A JSON Schema stays one."""
+    """Expand `{city: {type: string, required: true}}` to a JSON Schema, unless it is one."""
     if parameters.get("type") == "object" or isinstance(parameters.get("required"), list):
         closed = {"additionalProperties": False} if "properties" in parameters else {}
         return {"type": "object", **closed, **parameters}

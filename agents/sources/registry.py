@@ -1,4 +1,4 @@
-"""The tools that one worker serves."""
+"""The Toolbox: load a worker's tools from every source, and keep those that are allowed."""
 
 import importlib
 import logging
@@ -27,7 +27,7 @@ _log = logging.getLogger("pentabus")
 
 
 class Toolbox:
-    """Built-in tools, installed ones, the settings' and `extra`, as far as `toolbox.allow` goes.
+    """The built-in, installed, configured and `extra` tools that `toolbox.allow` permits.
 
     A tool of a later source replaces one of the same name from an earlier source.
     """
@@ -51,11 +51,11 @@ class Toolbox:
             installed += _installed()
             if not settings.toolbox.search:
                 built_in = [tool for tool in built_in if tool.name != "search_web"]
-            if "bash" not in settings.toolbox.allow:  # no pattern turns it on
+            if "bash" not in settings.toolbox.allow:  # it must be named: a wildcard is not enough
                 built_in = [tool for tool in built_in if tool.name != "bash"]
             for name in settings.toolbox.modules:
                 # Beside tools that are declared in YAML, a module may hold only their handlers.
-                find = _tools_in if settings.tools else _module_tools
+                find = _import_tools if settings.tools else _require_tools
                 configured += find(name, settings.folder)
             if settings.tools:
                 from pentabus.agents.sources.declared import declared_tools
@@ -64,7 +64,7 @@ class Toolbox:
         given = [item if isinstance(item, Tool) else Tool(item) for item in extra]
         tools = _by_name(built_in) | _by_name(installed) | _by_name(configured) | _by_name(given)
         self.tools = {k: tool for k, tool in tools.items() if allows(settings.toolbox.allow, k)}
-        for agent in [] if only_extra else _agents(settings):
+        for agent in [] if only_extra else _agent_tools(settings):
             if agent.name in tools:
                 raise SettingsError(f'"{agent.name}" names both an agent and a tool; rename one')
             self.tools[agent.name] = tools[agent.name] = agent
@@ -85,11 +85,11 @@ def extension_tools(files: Sequence[Path]) -> list[Tool]:
     for file in files:
         if not file.is_file() or file.suffix != ".py" or "." in file.stem:
             raise SettingsError(f"the extension {file} must be an existing file named NAME.py")
-    return [tool for file in files for tool in _module_tools(file.name, file.absolute().parent)]
+    return [tool for file in files for tool in _require_tools(file.name, file.absolute().parent)]
 
 
-def _agents(settings: Settings) -> Iterator[Tool]:
-    """An agent is an action too. The Executor expands its node, and never calls the function."""
+def _agent_tools(settings: Settings) -> Iterator[Tool]:
+    """Yield a stub tool for each agent. The Executor expands its node, and never calls it."""
 
     async def work(goal: Annotated[str, Field(min_length=1)]) -> None: ...
 
@@ -100,7 +100,7 @@ def _agents(settings: Settings) -> Iterator[Tool]:
 
 
 def _check_approvals(rules: dict[str, bool | str], tools: dict[str, Tool]) -> None:
-    """A rule under a misspelt name would guard nothing."""
+    """Check the approval rules, since one under a misspelt name would silently not apply."""
     for pattern, rule in rules.items():
         try:
             if isinstance(rule, str):
@@ -117,7 +117,7 @@ def _check_approvals(rules: dict[str, bool | str], tools: dict[str, Tool]) -> No
 
 
 def _installed() -> Iterator[Tool]:
-    """An entry point names a tool or a module of them. A broken package stops nothing else."""
+    """Load the `pentabus.tools` entry points, each a tool or a module. Skip any that is broken."""
     for entry in entry_points(group="pentabus.tools"):
         try:
             found = entry.load()
@@ -129,8 +129,8 @@ def _installed() -> Iterator[Tool]:
             _log.warning('the tools of "%s" are left out: %s', entry.value, describe(error))
 
 
-def _module_tools(name: str, folder: Path) -> list[Tool]:
-    if not (found := list(_tools_in(name, folder))):
+def _require_tools(name: str, folder: Path) -> list[Tool]:
+    if not (found := list(_import_tools(name, folder))):
         raise SettingsError(f'the module "{name}" has no function marked with @tool')
     return found
 
@@ -139,14 +139,14 @@ def _tools_of(module: ModuleType) -> list[Tool]:
     return [value for value in vars(module).values() if isinstance(value, Tool)]
 
 
-def _tools_in(name: str, folder: Path) -> Iterator[Tool]:
-    """Find a module's tools. A package that offers none itself stands for its modules."""
+def _import_tools(name: str, folder: Path) -> Iterator[Tool]:
+    """Import a module and yield its tools. For a package that has none, search its modules."""
     module = import_module(name, folder)
     own = _tools_of(module)
     yield from own
     for inner in pkgutil.iter_modules([] if own else getattr(module, "__path__", [])):
         if not inner.name.startswith("_"):
-            yield from _tools_in(f"{module.__name__}.{inner.name}", folder)
+            yield from _import_tools(f"{module.__name__}.{inner.name}", folder)
 
 
 def _by_name(tools: list[Tool]) -> dict[str, Tool]:
