@@ -1,4 +1,4 @@
-"""The client: how front ends reach Redis. It imports nothing of the Coordinator."""
+"""The client: how front ends reach Redis. It may import `shared`, `local` and the archive."""
 
 from pentabus.client.async_client import AsyncClient
 

@@ -1,4 +1,4 @@
-"""Submit jobs to a running fleet, and look at the fleet."""
+"""`AsyncClient`: submit jobs to a running fleet, and read and change the fleet's state."""
 
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
@@ -8,6 +8,7 @@ from pentabus.client.async_job import AsyncJob
 from pentabus.client.endings import Endings
 from pentabus.client.inbox import Inbox
 from pentabus.client.records import Records
+from pentabus.local.embedded import locate
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import UnknownJobError
@@ -38,8 +39,6 @@ class AsyncClient:
         self.settings = settings or load_settings()
         url = url or self.settings.redis.url
         if url is None:
-            from pentabus.local.embedded import locate
-
             url = locate(self.settings)
         namespace = namespace or self.settings.redis.namespace
         self.redis = Connection(
@@ -67,7 +66,7 @@ class AsyncClient:
     ) -> AsyncJob:
         """Send a job: a dict, a plan, a file's Path, or a goal. A fault in it raises InputError."""
         limits = self.settings.limits
-        spec, text = self._take(job)
+        spec, text = self._parse(job)
         check_job(spec, limits)
         if dry_run:  # it must leave the id free for the real run
             spec, text = take_job(spec.model_copy(update={"id": None}), limits)
@@ -108,7 +107,7 @@ class AsyncClient:
         return await self._inbox.leader()
 
     async def standing(self) -> bool:
-        """Say whether a fleet that stands by itself serves the namespace."""
+        """Return whether a standing fleet, as opposed to a fleet of one, serves the namespace."""
         serving = any(not worker.private and worker.slots for worker in await self.workers())
         leader = await self.leader() if serving else None
         return leader is not None and not leader.startswith(PRIVATE_LEADER)
@@ -131,7 +130,7 @@ class AsyncClient:
     async def add_schedule(
         self, name: str, cron: str, job: Submission, *, timezone: str = "UTC", replace: bool = False
     ) -> None:
-        checked = draft(name, cron, timezone, self._take(job)[0], self.settings.limits)
+        checked = draft(name, cron, timezone, self._parse(job)[0], self.settings.limits)
         await self._inbox.command(schedule="replace" if replace else "add", **checked.model_dump())
 
     async def pause_schedule(self, name: str) -> None:
@@ -150,7 +149,7 @@ class AsyncClient:
         parts = self.settings, self.redis, self._inbox, self.records, self.endings
         return AsyncJob(id, *parts, just_sent=just_sent)
 
-    def _take(self, job: Submission) -> tuple[JobSpec, JsonText]:
+    def _parse(self, job: Submission) -> tuple[JobSpec, JsonText]:
         if isinstance(job, Path):
             job = read_job(job, self.settings.limits)
         if isinstance(job, str | list):

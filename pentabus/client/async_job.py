@@ -1,4 +1,4 @@
-"""Follow and steer one job."""
+"""`AsyncJob`: read one job's status and events, wait for it, and send it commands."""
 
 import asyncio
 import re
@@ -22,7 +22,7 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump
 
 _PAGE = 1000
-_RECHECK_SECONDS = 2  # how often a reader that hears nothing makes sure that its job still exists
+_RECHECK_SECONDS = 2  # how often an idle reader checks that its job still exists
 _NO_COORDINATOR = "no Coordinator is running; start the fleet: pentabus up"
 
 
@@ -44,7 +44,7 @@ class AsyncJob:
         self._history = History(settings, records, id)
 
     async def status(self) -> Result:
-        """The job as it stands: from Redis, from the inbox if it is still there, or the archive."""
+        """Return the job's current state, from Redis, the inbox or the archive."""
         await self._inbox.check()
         snapshot = await self._records.snapshot(self.id)
         if snapshot is None:
@@ -94,9 +94,9 @@ class AsyncJob:
                 event = EVENT.decode(fields[b"data"])
                 event.id = last = entry.decode()
                 yield event
-                if event.type in ENDINGS and await redis.retry(self._ended_by, event):
+                if event.type in ENDINGS and await redis.retry(self._is_final_ending, event):
                     return
-            over = not entries and await redis.retry(self._over)
+            over = not entries and await redis.retry(self._has_ended)
             if over and not await redis.retry(redis.read, {key: last}, 1, 0):
                 break
             block = _RECHECK_SECONDS
@@ -172,12 +172,12 @@ class AsyncJob:
                 raise
             raise UnknownJobError(str(error)) from None
 
-    async def _over(self) -> bool:
+    async def _has_ended(self) -> bool:
         record = await self.record()
         return record.ended_at is not None if record else (await self.status()).ended
 
-    async def _ended_by(self, event: Event) -> bool:
-        """Say whether this ending is the last word, and no resume came after it."""
+    async def _is_final_ending(self, event: Event) -> bool:
+        """Return whether the job was not resumed after this event ended it."""
         record = await self.record()
         return record is None or record.ended_at == event.at
 

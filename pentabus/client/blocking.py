@@ -1,4 +1,4 @@
-"""The blocking API: each call runs its async twin on a loop in the background."""
+"""`Client` and `Job`: blocking wrappers that run the async API on a background event loop."""
 
 import weakref
 from collections.abc import Iterator, Mapping
@@ -15,8 +15,6 @@ from pentabus.shared.records import Schedule
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
-
-__all__ = ["BackgroundLoop", "Client", "Job"]
 
 
 class Client:

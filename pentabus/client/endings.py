@@ -1,4 +1,4 @@
-"""Hear when jobs end: one connection serves any number of waiters."""
+"""Notify waiters when their jobs end, over one connection for any number of them."""
 
 import asyncio
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ class Endings:
 
     @contextmanager
     def listen(self, job: str) -> Iterator[asyncio.Event]:
-        """Give an event that is set when the job may have ended. It is a hint, to be checked."""
+        """Yield an event that is set when the job may have ended. It is a hint, to be checked."""
         ended = asyncio.Event()
         waiters = self._waiters.setdefault(job, [])
         waiters.append(ended)

@@ -1,4 +1,4 @@
-"""Typed access to what Redis holds, for front ends. None of them sends a Redis command itself."""
+"""Typed reads and writes of Redis, so that no front end sends a Redis command itself."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from pentabus.shared.redis.connection import Connection
 from pentabus.shared.result import Result
 from pentabus.shared.values import Json, dump, load
 
-_AT_ONCE = 256
+_BATCH = 256
 _FEED_PAGE = 20
 _UNCLAIMED_SECONDS = 3600
 # Atomic, since a message leaves these keys only in the commit that adds what follows from it.
@@ -65,8 +65,8 @@ class Records:
             names.update(f[b"job"] for _, f in await redis.call("XRANGE", keys.endings, "-", "+"))
         ids = [name.decode() for name in names]
         records: list[JobRecord] = []
-        for start in range(0, len(ids), _AT_ONCE):
-            records += filter(None, await bus.read_records(redis, ids[start : start + _AT_ONCE]))
+        for start in range(0, len(ids), _BATCH):
+            records += filter(None, await bus.read_records(redis, ids[start : start + _BATCH]))
         return records
 
     async def with_goals(self, records: Sequence[JobRecord]) -> list[Result]:
@@ -92,9 +92,8 @@ class Records:
     async def in_flight(self) -> int:
         """Count the unread inbox entries and reports, and the attempts that hold a lease."""
         keys = self._keys
-        return int(
-            await self._redis.call("EVAL", _IN_FLIGHT, 3, keys.inbox, keys.reports, keys.leases)
-        )
+        count = await self._redis.call("EVAL", _IN_FLIGHT, 3, keys.inbox, keys.reports, keys.leases)
+        return int(count)
 
     async def fleet_status(self) -> Event | None:
         """Find the latest `fleet.status` event. Only the Coordinator knows its queues' lengths."""
@@ -123,11 +122,10 @@ class Records:
     async def add_job(self, job: Snapshot, exchanges: list[Exchange], events: list[Event]) -> None:
         """Store an ended job that no Coordinator has seen. It expires unless it is resumed."""
         keys, id = self._keys, job.record.id
+        variables = [word for pair in job.variables.items() for word in pair]
         for command in (
             *bus.spread("HSET", keys.job(id), job.encode()),
-            *bus.spread(
-                "HSET", keys.job_variables(id), [w for v in job.variables.items() for w in v]
-            ),
+            *bus.spread("HSET", keys.job_variables(id), variables),
             *bus.spread("RPUSH", keys.exchanges(id), [*map(EXCHANGE.encode, exchanges)]),
             *(
                 ("XADD", keys.events(id), "*", "type", e.type, "data", EVENT.encode(e))

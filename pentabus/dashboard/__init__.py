@@ -1,1 +1,1 @@
-"""The web dashboard and its JSON API. It reads through the client and the archive."""
+"""The web dashboard and its JSON API. It may import the fleet, the client and the archive."""

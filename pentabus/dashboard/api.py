@@ -15,6 +15,7 @@ from starlette.routing import Route
 from pentabus.agents.archive.job_archive import Archive
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
+from pentabus.client.job_commands import command_models
 from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import read_fleet
 from pentabus.dashboard.outline import UnknownNodeError, detail, outline
@@ -24,37 +25,17 @@ from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
-from pentabus.shared.plan import Budget
 from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.values import Json, dump
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Json]]
 
 _SSE = "text/event-stream"
+_COMMANDS = command_models(Strict, by=(str, Field("dashboard", min_length=1, max_length=200)))
 
 
-class _Place(Strict):
+class _Cursor(Strict):
     after: str | None = Field(default=None, pattern=r"^[0-9]{1,19}(-[0-9]{1,19})?$")
-
-
-class _Signed(Strict):
-    by: str = Field(default="dashboard", min_length=1, max_length=200)
-
-
-class _Approval(_Signed):
-    node: str
-
-
-class _Rejection(_Approval):
-    reason: str | None = None
-
-
-class _Answer(_Approval):
-    text: str
-
-
-class _Resumption(Strict):
-    budget: Budget = Field(default_factory=Budget)
 
 
 class Api:
@@ -78,7 +59,7 @@ class Api:
         self.app = Starlette(
             routes=[_route(name, endpoint) for name, endpoint in routes.items()],
             exception_handlers=dict.fromkeys(
-                (PentabusError, HTTPException, ClientDisconnect), _explain
+                (PentabusError, HTTPException, ClientDisconnect), _error_response
             ),
         )
 
@@ -122,12 +103,12 @@ class Api:
     async def _job_events(self, request: Request) -> Response:
         job = self._job(request)
         given = request.headers.get("last-event-id") or request.query_params.get("after")
-        place = validate(_Place, {"after": given or None})
+        cursor = validate(_Cursor, {"after": given or None})
         # `status` refuses an unknown job before the stream opens.
         if not await job.record() and (await job.status()).ended and not await job.record():
-            text = b"".join([frame(event) async for event in job.events(place.after)])
+            text = b"".join([frame(event) async for event in job.events(cursor.after)])
             return Response(text, 200 if text else 204, media_type=_SSE)
-        return self._stream(job.events(place.after))
+        return self._stream(job.events(cursor.after))
 
     async def _fleet_events(self, request: Request) -> Response:
         return self._stream(self._client.watch())
@@ -136,19 +117,20 @@ class Api:
         job, body = self._job(request), await self._body(request) or {}
         if not await job.record():
             await job.status()  # refuses an unknown job
-        match request.path_params["command"]:
+        if (command := request.path_params["command"]) not in _COMMANDS:
+            raise HTTPException(404, "the commands are cancel, resume, approve, reject, answer")
+        given = validate(_COMMANDS[command], body).model_dump(exclude_none=True)
+        match command:
             case "cancel":
-                await job.cancel(validate(_Signed, body).by)
+                await job.cancel(**given)
             case "resume":
-                await job.resume(validate(_Resumption, body).budget.model_dump(exclude_none=True))
+                await job.resume(**given)
             case "approve":
-                await job.approve(**dict(validate(_Approval, body)))
+                await job.approve(**given)
             case "reject":
-                await job.reject(**dict(validate(_Rejection, body)))
+                await job.reject(**given)
             case "answer":
-                await job.answer(**dict(validate(_Answer, body)))
-            case _:
-                raise HTTPException(404, "the commands are cancel, resume, approve, reject, answer")
+                await job.answer(**given)
         return {"id": job.id, "queued": await self._client.leader() is None}
 
     def _job(self, request: Request) -> AsyncJob:
@@ -179,7 +161,7 @@ def _json(value: Json, status: int = 200) -> Response:
     return Response(dump(value), status, media_type="application/json")
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _json({"error": error.detail}, error.status_code)
     if isinstance(error, UnknownJobError | UnknownNodeError):

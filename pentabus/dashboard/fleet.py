@@ -1,4 +1,4 @@
-"""The fleet as it stands: workers, queues, locks, variables, schedules and spending."""
+"""Read the fleet's current workers, queues, locks, variables, schedules and spending."""
 
 import time
 

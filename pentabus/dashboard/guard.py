@@ -1,7 +1,7 @@
-"""Who may use the dashboard, and what its pages may do.
+"""The dashboard's security: the bearer token, the origin check and the response headers.
 
 The token travels in a header and never in a cookie, so a browser adds it to no other site's
-request, and a name that is rebound to loopback gains nothing. The static files hold no data.
+request, and DNS rebinding gains nothing. The static files hold no data.
 """
 
 import os
@@ -65,7 +65,7 @@ def _refusal(headers: Headers, token: str) -> Response | None:
     if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), token.encode()):
         error = "send the dashboard's token as `Authorization: Bearer TOKEN`"
         return JSONResponse({"error": error}, 401, {"www-authenticate": "Bearer"})
-    # A proxy may rewrite Host, so the browser's own word on the origin comes first.
+    # A proxy may rewrite Host, so the browser's Sec-Fetch-Site header takes precedence.
     ours = headers.get("sec-fetch-site") == "same-origin"
     origin = headers.get("origin")
     if origin and not ours and origin.partition("://")[2] != headers.get("host"):

@@ -17,7 +17,7 @@ from pentabus.shared.result import JobStatus, Result
 from pentabus.shared.values import Json, shorten
 
 _LONGEST_TEXT = 500
-_AT_ONCE = 256
+_BATCH = 256
 _INBOX_JOBS = 50
 
 
@@ -38,14 +38,14 @@ async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Jso
         if status in (None, job.status) and (before is None or job.submitted_at < before)
     ]
     found: list[Result] = []
-    step = _AT_ONCE if search else min(end + 1, _AT_ONCE)
+    step = _BATCH if search else min(end + 1, _BATCH)
     for start in range(0, len(matching), step):
         some = await client.records.with_goals(matching[start : start + step])
         found += (j for j in some if search.lower() in f"{j.id}\n{j.goal or ''}".lower())
         if len(found) > end:
             break
 
-    # Of a job that is in both, Redis has the later word: it may have been resumed.
+    # If a job is in both, Redis is newer: the job may have been resumed since it was archived.
     known, note = {job.id for job in held}, None
     most = end + 1 + sum(job.resumed_at is not None for job in held)
     try:
@@ -68,15 +68,14 @@ def row(job: Result) -> Json:
 
 
 async def read_inbox(client: AsyncClient) -> Json:
-    """The calls and questions of the jobs that have waited longest."""
+    """Return the pending approvals and questions of the jobs that have waited longest."""
     records = [record for record in await client.records.jobs() if record.status == "waiting"]
     records.sort(key=lambda record: (record.paused_at, record.id))
-    snapshots = await asyncio.gather(
-        *(client.records.snapshot(r.id) for r in records[:_INBOX_JOBS])
-    )
+    oldest = records[:_INBOX_JOBS]
+    snapshots = await asyncio.gather(*(client.records.snapshot(r.id) for r in oldest))
     requests = [request for each in snapshots if each for request in requests_of(each)]
-    more = len(requests) > _AT_ONCE or len(records) > _INBOX_JOBS
-    return {"requests": requests[:_AT_ONCE], "more": more}
+    more = len(requests) > _BATCH or len(records) > _INBOX_JOBS
+    return {"requests": requests[:_BATCH], "more": more}
 
 
 def requests_of(snapshot: Snapshot) -> list[Json]:

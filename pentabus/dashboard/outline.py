@@ -1,4 +1,4 @@
-"""A job as the dashboard draws it: what follows what, when, and which chain set its length."""
+"""Build the JSON for a job's page: its nodes, their order and times, and the critical path."""
 
 import time
 from collections import defaultdict
@@ -91,7 +91,7 @@ def _critical_path(
     def end(path: str) -> tuple[float, int]:
         node = snapshot.nodes[path]
         state = node.state
-        if node.kind == "learn" or not (state.started_at or state.waited):  # it follows the end
+        if node.kind == "learn" or not (state.started_at or state.waited):  # never on the path
             return 0, node.definition.order
         return state.ended_at or float("inf"), node.definition.order
 

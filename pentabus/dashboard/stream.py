@@ -14,23 +14,23 @@ _KEEP_ALIVE_SECONDS = 15
 
 
 async def as_sse(events: AsyncIterator[Event], stopping: asyncio.Event) -> AsyncIterator[bytes]:
-    """Each tick sends what has gathered. A slow reader slows the reading, and fills no memory."""
+    """Send a batch of events each tick. The bounded queue gives backpressure from a slow reader."""
     gathered: asyncio.Queue[Event] = asyncio.Queue(_BATCH)
 
     async def gather() -> None:
-        with suppress(PentabusError):  # the stream ends, and its reader is told why on its return
+        with suppress(PentabusError):  # the stream ends; the reader gets the error on reconnecting
             async for event in events:
                 await gathered.put(event)
 
     gathering = asyncio.create_task(gather())
-    spoke = monotonic()
+    last_sent = monotonic()
     try:
         yield b": open\n\n"
         while not (stopping.is_set() or (gathering.done() and gathered.empty())):
             await asyncio.wait([gathering], timeout=_TICK_SECONDS)
             chunk = b"".join(frame(gathered.get_nowait()) for _ in range(gathered.qsize()))
-            if chunk or monotonic() > spoke + _KEEP_ALIVE_SECONDS:
-                spoke = monotonic()
+            if chunk or monotonic() > last_sent + _KEEP_ALIVE_SECONDS:
+                last_sent = monotonic()
                 yield chunk or b": alive\n\n"
         if gathering.done():
             gathering.result()

@@ -1,1 +1,1 @@
-"""Servers on standard input and output: JSON-RPC and MCP. They use the client, and no command."""
+"""JSON-RPC and MCP on standard input and output. It may import any front end but `cli`."""

@@ -43,10 +43,10 @@ class Task(Strict):
 
 
 @dataclass
-class _Call:
+class _ToolCall:
     job: AsyncJob
     after: str | None = None  # the last event that the client was told of
-    told: int = 0
+    notifications: int = 0
     asked: list[Waiting] = field(default_factory=list)
 
 
@@ -72,12 +72,12 @@ async def serve(settings: Settings, names: list[str], fields: dict[str, str]) ->
             yield data.decode(errors="replace")
 
     async with open_fleet(settings) as fleet:
-        calls = _Calls(fleet, list(agents), fields)
+        calls = _CallHandler(fleet, list(agents), fields)
         server = Server(
             "pentabus",
             version=version("pentabus"),
             on_list_tools=list_tools,
-            on_call_tool=calls.take,
+            on_call_tool=calls.handle,
         )
 
         async def speak() -> None:
@@ -93,14 +93,14 @@ async def serve(settings: Settings, names: list[str], fields: dict[str, str]) ->
             await asyncio.gather(*(fleet.abandon(call.job) for call in calls.paused.values()))
 
 
-class _Calls:
+class _CallHandler:
     def __init__(self, fleet: Fleet, agents: list[str], fields: dict[str, str]) -> None:
         self._fleet = fleet
         self._agents = agents
         self._fields = fields
-        self.paused: dict[str, _Call] = {}  # until the client comes back with a person's answers
+        self.paused: dict[str, _ToolCall] = {}  # until the client returns with a person's answers
 
-    async def take(
+    async def handle(
         self, context: ServerRequestContext, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if params.name not in self._agents:
@@ -108,9 +108,9 @@ class _Calls:
             raise MCPError(types.INVALID_PARAMS, unknown)
         call = None
         try:
-            with anyio.CancelScope(shield=True):  # a job that was sent must be known, to be stopped
+            with anyio.CancelScope(shield=True):  # get the job's handle, to cancel it below
                 call = await self._open(params)
-            return await self._follow(context, cast(_Call, call))
+            return await self._follow(context, cast(_ToolCall, call))
         except PentabusError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         except BaseException:  # the client has cancelled, or gone
@@ -119,11 +119,12 @@ class _Calls:
                     await self._fleet.abandon(call.job)
             raise
 
-    async def _open(self, params: types.CallToolRequestParams) -> _Call:
+    async def _open(self, params: types.CallToolRequestParams) -> _ToolCall:
         if params.request_state is None:
             task = validate(Task, params.arguments or {}).model_dump(exclude_defaults=True)
             document = task | self._fields | {"agent": params.name}
-            return _Call(await self._fleet.submit(parse_job(document, self._fleet.settings.limits)))
+            job = parse_job(document, self._fleet.settings.limits)
+            return _ToolCall(await self._fleet.submit(job))
         if (call := self.paused.pop(params.request_state, None)) is None:
             raise InputError("this server is not waiting for those answers; call the tool afresh")
         for number, waiting in enumerate(call.asked):
@@ -131,7 +132,7 @@ class _Calls:
         return call
 
     async def _follow(
-        self, context: ServerRequestContext, call: _Call
+        self, context: ServerRequestContext, call: _ToolCall
     ) -> types.CallToolResult | types.InputRequiredResult:
         session, job = context.session, call.job
         forms = session.client_capabilities.elicitation if session.client_capabilities else None
@@ -145,12 +146,12 @@ class _Calls:
             if asks and not can_ask:
                 command = answering_command(job.id, event.node or "", event.data["needs"])
                 warn(note := f"{note}; to go on, type in {self._fleet.settings.folder}: {command}")
-            call.told += 1
-            await session.report_progress(call.told, message=note)
+            call.notifications += 1
+            await session.report_progress(call.notifications, message=note)
             if not (asks and can_ask):
                 continue
             call.asked = (await job.status()).waiting
-            if call.asked and not session.can_send_request:  # from 2026-07-28, only clients ask
+            if call.asked and not session.can_send_request:  # MCP from 2026-07-28 on
                 self.paused[state := secrets.token_hex(16)] = call
                 requests: types.InputRequests = {
                     str(number): types.ElicitRequest(params=_form(waiting))
@@ -177,7 +178,7 @@ def _form(waiting: Waiting) -> types.ElicitRequestFormParams:
 
 
 async def _decide(job: AsyncJob, waiting: Waiting, reply: object) -> None:
-    """Anything short of a clear yes is a no."""
+    """Pass on the user's reply. Anything but an explicit approval or answer rejects the call."""
     accepted = isinstance(reply, types.ElicitResult) and reply.action == "accept"
     content = (accepted and cast(types.ElicitResult, reply).content) or {}
     with suppress(InputError):  # somebody has answered from elsewhere

@@ -6,13 +6,13 @@ import select
 from collections.abc import Coroutine
 from typing import Any, BinaryIO, TextIO
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import NonNegativeFloat
 
 from pentabus.client.async_job import AsyncJob
+from pentabus.client.job_commands import command_models
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.errors import InputError, PentabusError, UnknownJobError, describe, suggest
 from pentabus.shared.jobs import parse_job
-from pentabus.shared.plan import Budget
 from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, load, nests_deeper, shorten
@@ -29,49 +29,26 @@ class _Submit(Strict):
     job: Json
 
 
-class _About(Strict):
+class _JobId(Strict):
     id: str
 
 
-class _Follow(_About):
+class _Follow(_JobId):
     after: str | None = None
 
 
-class _Wait(_About):
+class _Wait(_JobId):
     timeout: NonNegativeFloat | None = None
 
 
-class _Resume(_About):
-    budget: Budget = Field(default_factory=Budget)
-
-
-class _Cancel(_About):
-    by: str | None = None
-
-
-class _Approve(_Cancel):
-    node: str
-
-
-class _Reject(_Approve):
-    reason: str | None = None
-
-
-class _Answer(_Approve):
-    text: str
-
-
+_COMMANDS = command_models(_JobId, by=(str | None, None))
 _METHODS: dict[str, type[Strict]] = {
     "submit": _Submit,
     "run": _Submit,
     "follow": _Follow,
     "wait": _Wait,
-    "status": _About,
-    "approve": _Approve,
-    "reject": _Reject,
-    "answer": _Answer,
-    "cancel": _Cancel,
-    "resume": _Resume,
+    "status": _JobId,
+    **_COMMANDS,
     "jobs": Strict,
     "tools": Strict,
 }
@@ -80,16 +57,16 @@ _METHODS: dict[str, type[Strict]] = {
 async def serve(settings: Settings) -> None:
     source, sink = reserve_stdin(), reserve_stdout()
     async with open_fleet(settings) as fleet:
-        await until_interrupted(_Peer(fleet, sink).serve(source))
+        await until_interrupted(_Session(fleet, sink).serve(source))
 
 
-class _Peer:
+class _Session:
     def __init__(self, fleet: Fleet, sink: TextIO) -> None:
         self._fleet = fleet
         self._sink = sink
         self._tasks: set[asyncio.Task[object]] = set()
         self._unanswered = 0
-        self._turn = asyncio.Lock()  # requests take effect in the order that they came
+        self._in_order = asyncio.Lock()  # requests take effect in the order that they came
 
     async def serve(self, source: BinaryIO) -> None:
         """Take requests until the input ends, and answer them for as long as anybody reads."""
@@ -98,8 +75,8 @@ class _Peer:
         try:
             async for line in read_lines(source, self._fleet.settings.limits.job_bytes):
                 if line.strip():
-                    self._spawn(self._take(line))
-                    async with self._turn:  # read no faster than requests take effect
+                    self._spawn(self._handle_line(line))
+                    async with self._in_order:  # backpressure: wait for earlier requests
                         pass
             while self._tasks and not reader.poll(0):
                 await asyncio.wait(self._tasks, timeout=0.2)
@@ -111,7 +88,7 @@ class _Peer:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
-    async def _take(self, line: bytes) -> None:
+    async def _handle_line(self, line: bytes) -> None:
         limits = self._fleet.settings.limits
         try:
             if len(line) > limits.job_bytes:
@@ -134,7 +111,7 @@ class _Peer:
     async def _reply(self, request: Json) -> Json:
         match request:
             case {"jsonrpc": "2.0", "method": str(method)} if _is_id(id := request.get("id")):
-                reply = await self._attempt(id, method, request.get("params"))
+                reply = await self._call_method(id, method, request.get("params"))
                 return reply if "id" in request else None
             case {"id": id} if _is_id(id):
                 pass
@@ -143,19 +120,19 @@ class _Peer:
         form = '{"jsonrpc": "2.0", "id": 1, "method": "...", "params": {...}}'
         return _error(id, _REQUEST, f"a request is {form}")
 
-    async def _attempt(self, id: Json, method: str, params: Json) -> Json:
+    async def _call_method(self, id: Json, method: str, params: Json) -> Json:
         if method not in _METHODS:
             unknown = f'there is no method "{shorten(method, 80)}"{suggest(method, _METHODS)}'
             return _error(id, _METHOD, unknown)
-        lasting = method in ("run", "follow", "wait")
-        if lasting and self._unanswered >= _MOST_REQUESTS:
+        waits_for_job = method in ("run", "follow", "wait")
+        if waits_for_job and self._unanswered >= _MOST_REQUESTS:
             return _error(id, _BUSY, f"{_MOST_REQUESTS:,} requests are waiting for jobs already")
-        self._unanswered += lasting
+        self._unanswered += waits_for_job
         try:
             given = validate(_METHODS[method], params or {}, "params")
-            async with self._turn:
+            async with self._in_order:
                 result = await self._act(method, given)
-            if lasting:
+            if waits_for_job:
                 result = await self._await_end(result, given)
             return {"jsonrpc": "2.0", "id": id, "result": result}
         except Exception as error:
@@ -165,27 +142,27 @@ class _Peer:
             late = isinstance(error, TimeoutError)
             return _error(id, code, "the job has not ended yet" if late else describe(error))
         finally:
-            self._unanswered -= lasting
+            self._unanswered -= waits_for_job
 
     async def _act(self, method: str, given: Strict) -> Json:
-        """Return a method's result or, for one that lasts until a job ends, that job."""
+        """Return a method's result or, for a method that waits for a job's end, that job."""
         fleet = self._fleet
         if isinstance(given, _Submit):
             document = {"goal": given.job} if isinstance(given.job, str) else given.job
             job = await fleet.submit(parse_job(document, fleet.settings.limits))
-        elif isinstance(given, _About):
+        elif isinstance(given, _JobId):
             job = fleet.client.job(given.id)
         elif method == "jobs":
             return await fleet.client.jobs()
         else:
             return list((await fleet.catalog() or {}).values())
-        if isinstance(given, _Cancel):
+        if method == "resume":
+            await job.resume(given.model_dump(exclude_none=True)["budget"], private=fleet.private)
+        elif method in _COMMANDS:
             await getattr(job, method)(**given.model_dump(exclude={"id"}))
-        elif isinstance(given, _Resume):
-            await job.resume(given.budget.model_dump(exclude_none=True), private=fleet.private)
         elif method == "status":
             return await job.status()
-        if fleet.private and isinstance(given, _Submit | _Resume):  # it needs this process
+        if fleet.private and method in ("submit", "run", "resume"):  # it needs this process
             fleet.unfinished.add(job.id)
             self._spawn(fleet.finish(job))
         return job if method in ("run", "follow", "wait") else {"id": job.id}
