@@ -1,4 +1,4 @@
-"""Find a fleet to run jobs on: the one that stands in the namespace, or else a fleet of one.
+"""Find a fleet to run jobs on: the namespace's standing fleet, or else a fleet of one.
 
 A fleet of one is a Coordinator and a private worker inside this process. It uses the ordinary
 namespace, so variables, locks and results are shared with every other run, and of several such
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from pentabus.agents.worker import Worker
 
 Tools = Sequence[Callable[..., Any]]
-_PARTING_SECONDS = 10
+_SHUTDOWN_SECONDS = 10
 _STUCK_SECONDS = 3
 _LEARNING_SECONDS = 130  # the Memory worker gives up sooner
 _log = logging.getLogger("pentabus")
@@ -42,8 +42,8 @@ class Fleet:
     client: AsyncClient
     private: Private | None  # what this process serves itself
     unfinished: set[str] = field(default_factory=set)  # the jobs that need this process
-    _unclaimed: dict[str, Job] = field(default_factory=dict)  # those that may be another's still
-    learning: set[asyncio.Task[bool]] = field(default_factory=set)  # waited for only at the exit
+    _unclaimed: dict[str, Job] = field(default_factory=dict)  # another process may still own these
+    learning: set[asyncio.Task[bool]] = field(default_factory=set)  # awaited only at exit
 
     @property
     def own(self) -> bool:
@@ -59,7 +59,7 @@ class Fleet:
         return {**published, **mine} if published else None
 
     async def check(self, job: Job) -> None:
-        """Raise whatever can be known to be wrong before the job runs."""
+        """Raise any error that can be found before the job runs."""
         catalog = await self.catalog()
         if self.own and catalog:
             check_agent(job, self.settings, catalog)
@@ -81,14 +81,14 @@ class Fleet:
         return handle
 
     async def finish(self, job: AsyncJob) -> Result:
-        """Wait for the job's end and, if archiving it falls to this process, for that too."""
+        """Wait until the job has ended and, if this process archives it, until that is done."""
         result = await job.wait()
-        # Archiving waits for every tool to stop, and one that was given up on may never do so.
+        # Archiving waits for every tool to stop, and a cancelled or failed one may never stop.
         stuck = any(node.status in ("cancelled", "failed") for node in result.nodes.values())
         if self.own and LEARNING in result.nodes:
             self.learning.add(task := asyncio.create_task(job.archived(_LEARNING_SECONDS)))
             task.add_done_callback(self.learning.discard)
-        elif self.own and not await job.archived(_STUCK_SECONDS if stuck else _PARTING_SECONDS):
+        elif self.own and not await job.archived(_STUCK_SECONDS if stuck else _SHUTDOWN_SECONDS):
             _log.warning("job %s has ended, but is not in the archive yet", job.id)
         self.unfinished.discard(job.id)
         if self.own and (record := await job.record()) and record.delivery:
@@ -96,9 +96,9 @@ class Fleet:
         return result
 
     async def _deliver(self, delivery: AsyncJob) -> None:
-        """Stay for a job's last webhook, since no other process may be there to send it."""
+        """Wait for a job's last webhook, since no other process may be there to send it."""
         try:
-            if error := (await delivery.wait(_PARTING_SECONDS)).error:
+            if error := (await delivery.wait(_SHUTDOWN_SECONDS)).error:
                 _log.warning("the webhook was not delivered: %s", error)
         except TimeoutError:
             _log.warning("the webhook is not delivered yet; `pentabus up` goes on trying")
@@ -106,9 +106,9 @@ class Fleet:
             pass
 
     async def abandon(self, job: AsyncJob) -> None:
-        """Cancel a job that nobody will wait for, and see it end."""
+        """Cancel a job that nobody will wait for, and wait briefly for it to end."""
         with suppress(PentabusError, TimeoutError):  # Redis has gone
-            async with asyncio.timeout(_PARTING_SECONDS):
+            async with asyncio.timeout(_SHUTDOWN_SECONDS):
                 with suppress(InputError):  # it has ended already
                     await job.cancel()
                 await self.finish(job)
@@ -116,7 +116,7 @@ class Fleet:
     async def adopt(self) -> None:
         """Take over the jobs that a killed process had submitted under the same ids as ours.
 
-        Submitting did that already, unless the process's lease had not yet run out.
+        Submitting a job takes it over, unless the killed process's lease had not yet expired.
         """
         for id in list(self._unclaimed):
             served_by = await self.client.records.served_by(id)
@@ -127,7 +127,7 @@ class Fleet:
 
 
 async def check_for_fleet(client: AsyncClient, job: Job) -> None:
-    """Check a job that is left to a standing fleet: against its tools, if it has published any."""
+    """Check a job for a standing fleet, and against that fleet's tools if it has published any."""
     catalog = await client.tools() if await client.standing() else {}
     check_job(job, client.settings.limits, catalog or None)
 
@@ -136,10 +136,10 @@ async def check_for_fleet(client: AsyncClient, job: Job) -> None:
 async def open_fleet(
     settings: Settings, tools: Tools = (), *, alone: bool = False
 ) -> AsyncIterator[Fleet]:
-    """`tools` are served from this process in any case; with `alone`, so is everything else."""
+    """`tools` always run in this process. With `alone`, so does every other node."""
     async with AsyncExitStack() as stack:
         served = stack.enter_context(embedded.serve(settings))
-        client = await stack.enter_async_context(AsyncClient(served.url, settings=settings))
+        client = await stack.enter_async_context(AsyncClient(settings=settings))
         standing = await client.standing()
         worker = None
         if alone or tools or not standing:
@@ -154,21 +154,21 @@ async def open_fleet(
         if worker:
             await stack.enter_async_context(working(worker))
         fleet = Fleet(settings, client, worker.private if worker else None)
-        tending = asyncio.create_task(_tend(fleet, served))
+        supervising = asyncio.create_task(_supervise(fleet, served))
         try:
             yield fleet
             if fleet.learning and (await asyncio.wait(fleet.learning, timeout=3))[1]:
                 _log.info("waiting for the model to distil memories (setting memory.learn)")
                 await asyncio.gather(*fleet.learning, return_exceptions=True)
         finally:
-            for task in (tending, *fleet.learning):
+            for task in (supervising, *fleet.learning):
                 task.cancel()
             await asyncio.gather(*(fleet.abandon(client.job(id)) for id in fleet.unfinished))
 
 
 @asynccontextmanager
 async def coordinating(settings: Settings) -> AsyncIterator[None]:
-    """Run a Coordinator on a thread of its own: a tool may block our loop while it asks it."""
+    """Run a Coordinator on its own thread: a tool may block our loop while it awaits a reply."""
     from pentabus.coordinator.process import Coordinator
 
     coordinator = Coordinator(settings, standing=False)
@@ -196,8 +196,8 @@ async def working(worker: "Worker") -> AsyncIterator[None]:
         await running
 
 
-async def _tend(fleet: Fleet, served: embedded.Served) -> None:
-    """Do what a supervisor would, as no other may be there."""
+async def _supervise(fleet: Fleet, served: embedded.Served) -> None:
+    """Restart the embedded Redis and adopt orphaned jobs, since no supervisor may be running."""
     while True:
         await asyncio.sleep(1)
         with suppress(PentabusError, OSError):  # the Coordinator reports trouble with Redis

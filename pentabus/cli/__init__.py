@@ -1,4 +1,4 @@
-"""The `pentabus` command."""
+"""The `pentabus` command line. It may import every front end, and uses Redis through the client."""
 
 
 def main() -> None:

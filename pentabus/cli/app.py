@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 
 from pentabus.cli.options import Config
 
-# Each command's module in `commands/`, which has its options and its code, and its summary.
+# Command name -> (its module in `commands/`, its summary in `--help`).
 COMMANDS = {
     "run": ("run", "Run one job, on the standing fleet or in this process."),
     "submit": ("jobs", "Hand a job to the fleet, and print its id."),
@@ -42,10 +42,10 @@ COMMANDS = {
 }
 
 
-class _OnDemand(Mapping[str, Any]):
+class _LazyCommands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
-        home, summary = COMMANDS[name]
-        module = import_module(f"pentabus.cli.commands.{home}")
+        module_name, summary = COMMANDS[name]
+        module = import_module(f"pentabus.cli.commands.{module_name}")
         command = typer.main.get_group(module.commands).commands[name]
         command.help = summary
         return command
@@ -59,7 +59,7 @@ class _OnDemand(Mapping[str, Any]):
 
 class _Root(TyperGroup):
     def __init__(self, **options: Any) -> None:
-        options["commands"] = _OnDemand()
+        options["commands"] = _LazyCommands()
         super().__init__(**options)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
@@ -87,7 +87,7 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _before(
+def _global_options(
     context: typer.Context,
     config: Config = None,
     version: Annotated[

@@ -27,12 +27,12 @@ from pentabus.terminal.io import warn
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _SETTINGS = ("pentabus.yaml", "pentabus.yml")
-_GOAL_PATIENCE, _FILE_PATIENCE = 5, 0.5  # seconds for the first byte of piped input
+_GOAL_STDIN_SECONDS, _FILE_STDIN_SECONDS = 5, 0.5  # the wait for the first byte of piped input
 _PATH = re.compile(r"[ -~]*[/\\_.][ -~]*[\w/]|[\w.-]+/", re.ASCII)
 
 
 def settings_for(target: str, config: Path | None) -> Settings:
-    """A folder brings its own settings. So does a file, where the current folder has none."""
+    """Use a target folder's settings, or those beside a job file if the current folder has none."""
     if config is None and os.path.isdir(target):
         return load_settings(target)
     settings = load_settings(config)
@@ -53,17 +53,17 @@ def job_from(
 ) -> Job:
     """Read the job, apply the options, and check all that needs no fleet.
 
-    Standard input joins the goal if `stdin` is true or, if it is None, when something comes there.
+    Standard input is added to the goal if `stdin` is true, or if it is None and input is piped.
     """
-    job = _read(target, limits).model_copy(update=options_of(**fields))
+    job = _read(target, limits).model_copy(update=job_fields(**fields))
     for pair in inputs:
-        name, text = halves(pair)
+        name, text = split_input(pair)
         if name not in job.inputs and (near := get_close_matches(name, job.inputs, 1, 0.7)):
             warn(f'the job declares no input "{name}"; did you mean "{near[0]}"?')
         keep_text = isinstance(job.inputs.get(name), str)
         job.inputs = job.inputs | {name: text if keep_text else value_of(text, limits)}
     if tools is not None:
-        named = [name.strip() for name in _text(tools).split(",") if name.strip()]
+        named = [name.strip() for name in _require_utf8(tools).split(",") if name.strip()]
         both = [name for name in named if allows(job.tools, name)]
         job.tools = both + [name for name in job.tools or () if allows(named, name)]
     check_job(job, limits)
@@ -74,16 +74,16 @@ def job_from(
     return job
 
 
-def halves(pair: str) -> tuple[str, str]:
-    name, equals, text = _text(pair).partition("=")
+def split_input(pair: str) -> tuple[str, str]:
+    name, equals, text = _require_utf8(pair).partition("=")
     if not name or not equals:
         raise InputError(f'--input takes NAME=VALUE, got "{pair}"')
     return name, text
 
 
-def options_of(**fields: str | None) -> dict[str, str]:
-    """Check `--agent` and its like, which set a job's fields, and return those that are given."""
-    given = {name: _text(value) for name, value in fields.items() if value is not None}
+def job_fields(**fields: str | None) -> dict[str, str]:
+    """Validate the options that set a job's fields, such as `--agent`, and return those given."""
+    given = {name: _require_utf8(value) for name, value in fields.items() if value is not None}
     try:
         validate(Job, given)
     except InputError as error:
@@ -92,7 +92,7 @@ def options_of(**fields: str | None) -> dict[str, str]:
 
 
 def text_of(data: bytes, limits: Limits, what: str = "the piped input") -> str:
-    """Read text as people save it: with a BOM, in UTF-16, with CRLF."""
+    """Decode text that may have a BOM or CRLF line endings, or be in UTF-16."""
     if len(data) > limits.job_bytes:
         raise InputError(limits.exceeded(f"{what} has too many bytes", "job_bytes"))
     try:
@@ -105,10 +105,10 @@ def text_of(data: bytes, limits: Limits, what: str = "the piped input") -> str:
 
 
 def _is_piped(target: str) -> bool:
-    """A parent process may leave us a pipe that it never writes to, and never closes."""
+    """Wait with a timeout: a parent process may leave us a pipe that it never writes or closes."""
     if sys.stdin is None or sys.stdin.isatty():
         return False
-    seconds = _FILE_PATIENCE if os.path.exists(target) else _GOAL_PATIENCE
+    seconds = _FILE_STDIN_SECONDS if os.path.exists(target) else _GOAL_STDIN_SECONDS
     if not (ready := bool(select.select([0], [], [], seconds)[0])):
         warn(f"nothing was piped in {seconds:g} s; --stdin waits for it, and --no-stdin does not")
     return ready
@@ -118,9 +118,9 @@ def _piped_text(limits: Limits) -> str:
     try:
         data = io.FileIO(0, closefd=False)
         text = text_of(io.BufferedReader(data).read(limits.job_bytes + 1), limits)
-    except OSError:  # nohup leaves one that cannot be read
+    except OSError:  # under nohup, standard input cannot be read
         return ""
-    if text and os.isatty(2):  # the person is still there, to be asked for approvals
+    if text and os.isatty(2):  # reopen the terminal as standard input, to ask for approvals
         with suppress(OSError), Path("/dev/tty").open() as terminal:
             os.dup2(terminal.fileno(), 0)
     return text
@@ -131,8 +131,8 @@ def value_of(text: str, limits: Limits) -> Json:
     try:
         json.loads(text, parse_constant=int)  # NaN and Infinity are words, not numbers
     except ValueError:
-        if not re.match(r'\s*[\[{]+\s*"', text):  # that was meant as JSON: name the fault
-            return _text(text)
+        if not re.match(r'\s*[\[{]+\s*"', text):  # if it looks like JSON, report its error below
+            return _require_utf8(text)
     except RecursionError:
         pass
     return parse_document(b"[%s]" % os.fsencode(text), limits)[0]
@@ -140,9 +140,8 @@ def value_of(text: str, limits: Limits) -> Json:
 
 def _read(target: str, limits: Limits) -> Job:
     if target == "-":
-        return parse_job(
-            parse_document(sys.stdin.buffer.read(limits.job_bytes + 1), limits), limits
-        )
+        piped = sys.stdin.buffer.read(limits.job_bytes + 1)
+        return parse_job(parse_document(piped, limits), limits)
     if os.path.isdir(target):
         return read_job(_job_file(Path(target)), limits)
     if os.path.exists(target):
@@ -152,7 +151,7 @@ def _read(target: str, limits: Limits) -> Job:
     if re.match(r'\s*\[?\s*\{\s*"', target):
         return parse_job(parse_document(os.fsencode(target), limits), limits)
     _refuse_mistyped(target)
-    return parse_job({"goal": _text(target)}, limits)
+    return parse_job({"goal": _require_utf8(target)}, limits)
 
 
 def _job_file(folder: Path) -> Path:
@@ -165,7 +164,7 @@ def _job_file(folder: Path) -> Path:
 
 
 def _refuse_mistyped(target: str) -> None:
-    """A path that leads nowhere is a slip, and no goal to pay a model for."""
+    """Refuse what looks like a mistyped path, so that it is not sent to a model as a goal."""
     folder, name = os.path.split(target.rstrip("/"))
     words = len(target.split())
     suffixed = name.lower().endswith(_SUFFIXES)
@@ -179,10 +178,8 @@ def _refuse_mistyped(target: str) -> None:
     except OSError:
         entries = []
     spellings = {Path(e).stem.lower(): e for e in entries} | {e.lower(): e for e in entries}
-    near = (
-        get_close_matches(name[:255].lower(), spellings, 1, 0.75) if words == 1 or suffixed else []
-    )
-    if near:
+    may_be_path = words == 1 or suffixed
+    if may_be_path and (near := get_close_matches(name[:255].lower(), spellings, 1, 0.75)):
         meant = os.path.join(folder, spellings[near[0]])
         raise InputError(f'there is no file "{target}"; did you mean "{meant}"?')
     rooted = target.startswith(("/", "./", "../", "~/")) or os.path.isdir(folder)
@@ -190,7 +187,7 @@ def _refuse_mistyped(target: str) -> None:
         raise InputError(f'there is no file or folder "{target}"; a goal is a sentence in quotes')
 
 
-def _text(argument: str) -> str:
+def _require_utf8(argument: str) -> str:
     try:
         argument.encode()
     except UnicodeEncodeError:

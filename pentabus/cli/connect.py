@@ -15,10 +15,10 @@ from pentabus.terminal.io import warn
 
 
 async def find_fleet(settings: Settings) -> bool:
-    """Point the settings at compose's Redis where that is meant. Say whether there is any bus.
+    """Return whether there is a Redis to use: configured, embedded, or on Docker Compose's port.
 
-    Otherwise they are left for `embedded.serve`. A folder's own data comes before a Redis that
-    merely listens on compose's port, but not before a fleet that stands there.
+    Only the last is written to the settings; `embedded.serve` handles the others. It is chosen if
+    the folder has no Redis data of its own, or if a standing fleet runs on it.
     """
     if settings.redis.url or embedded.running_url(settings):
         return True
@@ -36,15 +36,15 @@ async def find_fleet(settings: Settings) -> bool:
 
 @asynccontextmanager
 async def connect(settings: Settings, *, commands: bool = False) -> AsyncIterator[AsyncClient]:
-    """With `commands`, run a Coordinator to carry them out if none leads."""
+    """Open a client. With `commands`, also run a Coordinator to apply them if none leads."""
     if not await find_fleet(settings):
         raise BusError(
             f"no fleet runs in {settings.folder} or at {embedded.locate(settings)}; start one with "
             "`pentabus up`, set PENTABUS_REDIS_URL, or use `pentabus run`"
         )
     async with AsyncExitStack() as stack:
-        served = stack.enter_context(embedded.serve(settings, quiet=True))
-        client = await stack.enter_async_context(AsyncClient(served.url, settings=settings))
+        stack.enter_context(embedded.serve(settings, quiet=True))
+        client = await stack.enter_async_context(AsyncClient(settings=settings))
         if commands and not await client.leader():
             await stack.enter_async_context(coordinating(settings))
         yield client

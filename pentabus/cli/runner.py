@@ -17,7 +17,7 @@ from pentabus.cli.arguments import settings_for
 from pentabus.cli.options import Config, Trust
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.settings import Settings
-from pentabus.terminal.io import warn
+from pentabus.terminal.io import say, warn
 from pentabus.trust import settle
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,27 +29,27 @@ class Commands(typer.Typer):
         super().__init__(add_completion=False, rich_markup_mode=None, **options)
 
     def add(self, name: str | None = None, *, beside: str = "", **options: Any) -> Callable[[F], F]:
-        """Register a function, plain or async, that returns an exit code or None.
+        """Register a function that returns an exit code or None, directly or from a coroutine.
 
         Its parameter `settings` becomes the option `--config`, and `--trust` too if it is Trusted.
         If the argument that `beside` names is a path, the settings may come from its folder.
+        A plain function that returns a coroutine can read the terminal before the loop starts.
         """
 
         def register(function: F) -> F:
-            own = dict(inspect.signature(function).parameters)
-            settings = own.pop("settings", None)
+            parameters = dict(inspect.signature(function).parameters)
+            settings = parameters.pop("settings", None)
             trusts = settings is not None and settings.annotation == Trusted
             for key, kind, wanted in (("trust", Trust, trusts), ("config", Config, settings)):
                 if wanted:
-                    own[key] = inspect.Parameter(
+                    parameters[key] = inspect.Parameter(
                         key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind
                     )
 
             def call(given: dict[str, Any]) -> Any:
                 if settings:
-                    given["settings"] = settings_for(
-                        str(given.get(beside, "")), given.pop("config")
-                    )
+                    target = str(given.get(beside, ""))
+                    given["settings"] = settings_for(target, given.pop("config"))
                 if trusts:
                     trusted(given["settings"], given.pop("trust"))
                 return function(**given)
@@ -58,7 +58,7 @@ class Commands(typer.Typer):
             def command(**given: Any) -> None:
                 execute(lambda: call(given))
 
-            vars(command)["__signature__"] = inspect.Signature([*own.values()])
+            vars(command)["__signature__"] = inspect.Signature([*parameters.values()])
             self.command(name, **options)(command)
             return function
 
@@ -66,7 +66,7 @@ class Commands(typer.Typer):
 
 
 class TakesGoal(TyperCommand):
-    """A command for which words left over most likely mean a goal without its quotes."""
+    """A command that reports extra arguments as a goal that lacks its quotes."""
 
     allow_extra_args = True
 
@@ -81,8 +81,12 @@ def trusted(settings: Settings, answer: bool | None) -> Settings:
     return settings
 
 
+def say_ready(name: str, settings: Settings) -> None:
+    say(f'{name} ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")')
+
+
 class _Warnings(logging.Handler):
-    """Says a thing once, though each connection of the process reports the same trouble."""
+    """Prints log records, but not quick repeats: every connection reports the same outage."""
 
     _last = ("", 0.0)
 

@@ -1,15 +1,15 @@
-"""The Redis server that a folder gets when no URL is configured.
+"""Start, share and stop the Redis server that a folder gets when no URL is configured.
 
 All processes of the folder share it. They agree through files in `.pentabus/`:
 
     redis.lock    held by whoever is starting the server
-    redis.users   every user holds a shared lock on it; who gets it exclusively is the last
+    redis.users   every user holds a shared lock on it; the last user can lock it exclusively
     redis.pid     locked by the server itself, so the lock ends exactly when the server does
     redis.url     the server's URL, on one line
     redis/        its append-only file, log and socket
 
 The kernel drops a killed process's locks. A small reaper process waits for the last lock on
-`redis.users` to go, so that the server stops even if none of its users could say goodbye.
+`redis.users` to go, so that the server stops even if all its users were killed.
 """
 
 import fcntl
@@ -53,12 +53,8 @@ class Served(str):
         served._server = server
         return served
 
-    @property
-    def url(self) -> str:
-        return str(self)
-
     def ensure(self) -> bool:
-        """Start the embedded server again, at the same URL, if it has died. Say whether it had."""
+        """Restart the embedded server at the same URL if it has died. Return whether it had."""
         if self._server is None or self._server.running() or not self._server.start():
             return False
         _log.warning("the embedded Redis had stopped, and was started again")
@@ -71,7 +67,7 @@ def serve(settings: "Settings", *, quiet: bool = False) -> Iterator[Served]:
     configured = url = settings.redis.url
     server = _Server(settings.state_folder)
     if url == "memory" and os.environ.get("PENTABUS_SUPERVISED"):
-        url = os.environ.get("PENTABUS_REDIS_URL", url)  # the supervisor's memory, not our own
+        url = os.environ.get("PENTABUS_REDIS_URL", url)  # use the supervisor's in-memory Redis
     with ExitStack() as stack:
         if url == "memory":
             from pentabus.local.fake_redis import serve_in_memory
@@ -83,7 +79,7 @@ def serve(settings: "Settings", *, quiet: bool = False) -> Iterator[Served]:
             served = Served(stack.enter_context(server.use()), server)
             if not (served.startswith("unix:") or quiet or os.environ.get("PENTABUS_SUPERVISED")):
                 _log.warning(NOT_DURABLE)
-        settings.redis.url = served.url
+        settings.redis.url = str(served)
         try:
             yield served
         finally:
@@ -100,6 +96,10 @@ def locate(settings: "Settings") -> str:
 def running_url(settings: "Settings") -> str | None:
     server = _Server(settings.state_folder)
     return server.url() if server.running() else None
+
+
+def installed_server() -> str | None:
+    return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
 def _compose_port() -> int:
@@ -160,10 +160,10 @@ class _Server:
             if self.running() and self.url():
                 return False
             self._stop_process()  # one whose starter was killed halfway
-            program = shutil.which("redis-server") or shutil.which("valkey-server")
+            program = installed_server()
             with self._pid.open("w") as pid, (self._data / "log").open("w") as log:
                 fcntl.flock(pid, fcntl.LOCK_EX)
-                url = self._redis(program, pid, log) if program else self._fallback(pid, log)
+                url = self._run_redis(program, pid, log) if program else self._run_fake(pid, log)
             draft = self._data / "url"
             draft.touch(0o600)
             draft.write_text(url + "\n")
@@ -175,7 +175,7 @@ class _Server:
             fcntl.flock(users, fcntl.LOCK_EX)
             self._stop()
 
-    def _redis(self, program: str, pid: IO[str], log: IO[str]) -> str:
+    def _run_redis(self, program: str, pid: IO[str], log: IO[str]) -> str:
         path = self._socket_path()
         path.parent.mkdir(mode=0o700, exist_ok=True)
         if path.parent.lstat().st_uid != os.getuid() and path.parent != self._data:
@@ -191,7 +191,7 @@ class _Server:
             time.sleep(0.005)
         return f"unix://{path}"
 
-    def _fallback(self, pid: IO[str], log: IO[str]) -> str:
+    def _run_fake(self, pid: IO[str], log: IO[str]) -> str:
         from pentabus.local.fake_redis import listen, new_password
 
         before = urlsplit(self.url() or "")  # the other users still have the dead server's URL

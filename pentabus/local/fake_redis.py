@@ -1,4 +1,4 @@
-"""fakeredis on a loopback port, for a machine with no Redis and for `redis.url: memory`.
+"""Serve fakeredis on a loopback port, for a machine with no Redis and for `redis.url: memory`.
 
 Any local user can reach such a port, so the URL carries a random password.
 """

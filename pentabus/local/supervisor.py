@@ -1,4 +1,4 @@
-"""`pentabus up`: the whole fleet as child processes, restarted when they die.
+"""`pentabus up`: run the whole fleet as child processes, and restart those that die.
 
 A child's standard input is a pipe from the supervisor, and it drains and exits when that closes.
 So an orderly stop and the supervisor's sudden death end the children in the same way.
@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -17,11 +17,12 @@ from pentabus.local import embedded
 from pentabus.shared.messages import ROLES
 from pentabus.shared.settings import Settings
 
-_BAD_SETTINGS = 2
+_BAD_SETTINGS = 2  # an exit code
+_ALL_QUEUES = ("--queue", "*")
 _POLL_SECONDS = 0.1
 _FIRST_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 30
-_STEADY_SECONDS = 30  # a child that lived this long had started well
+_STEADY_SECONDS = 30  # a child that lived this long resets its restart backoff
 _EXIT_SECONDS = 10  # on top of workers.drain_seconds
 
 
@@ -41,7 +42,7 @@ class Child:
             [sys.executable, "-P", "-m", "pentabus", *self.arguments],
             stdin=subprocess.PIPE,
             env=environment,
-            start_new_session=True,  # Ctrl-C must reach only the supervisor, which keeps the order
+            start_new_session=True,  # only the supervisor gets Ctrl-C, and stops them in order
         )
 
     @property
@@ -62,14 +63,13 @@ class Child:
             self.process = None
 
 
-def supervise(
-    settings: Settings, *, executors: int = 1, verbose: bool = False, queues: Sequence[str] = ("*",)
-) -> int:
+def supervise(settings: Settings, *, executors: int, verbose: bool) -> int:
     """Run the fleet until a signal, or until a child refuses the settings. Return the exit code."""
     coordinator = Child("coordinator", ["coordinator", *(["--verbose"] if verbose else [])])
-    served = [word for queue in queues for word in ("--queue", queue)]
-    workers = _workers(executors, served)
-    last = [Child("isolated", ["worker", "--role", "isolated", *served]), coordinator]
+    workers = [Child(role, ["worker", "--role", role]) for role in ROLES if role != "executor"]
+    for number in range(1, executors + 1):
+        workers.append(Child(f"executor {number}", ["worker", "--role", "executor", *_ALL_QUEUES]))
+    last = [Child("isolated", ["worker", "--role", "isolated", *_ALL_QUEUES]), coordinator]
     with _caught_signals() as signals, embedded.serve(settings) as server:
         environment = os.environ | {
             "PENTABUS_REDIS_URL": str(settings.redis.url),
@@ -85,20 +85,10 @@ def supervise(
                 time.sleep(_POLL_SECONDS)
             _say("draining; press Ctrl-C again to stop at once")
         finally:
-            # These go last: they have to run and commit what the workers finish.
+            # The isolated pool and the Coordinator stop last: draining workers still need them.
             _stop(workers, settings.workers.drain_seconds + _EXIT_SECONDS, signals)
             _stop(last, _EXIT_SECONDS, signals)
     return 128 + signals[1] if len(signals) > 1 else 0
-
-
-def _workers(executors: int, served: Sequence[str]) -> list[Child]:
-    return [
-        *(Child(role, ["worker", "--role", role]) for role in ROLES if role != "executor"),
-        *(
-            Child(f"executor {number + 1}", ["worker", "--role", "executor", *served])
-            for number in range(executors)
-        ),
-    ]
 
 
 def _keep_alive(child: Child, environment: dict[str, str]) -> bool:
@@ -134,7 +124,7 @@ def _stop(children: list[Child], seconds: float, signals: list[int]) -> None:
 
 @contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """Give a list that grows by each request to stop."""
+    """Yield a list to which each stop signal is appended."""
     caught: list[int] = []
     stopping = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup

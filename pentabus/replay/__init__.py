@@ -1,1 +1,1 @@
-"""Replay or fork a job from its record. It imports the client and the workers, but no command."""
+"""Replay or fork a job from its record. It may import the fleet, the client and the workers."""

@@ -1,4 +1,4 @@
-"""Say, in a line, how what happens in a replay differs from the record."""
+"""Describe each way in which a replay differs from the record."""
 
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -7,8 +7,8 @@ from os.path import commonprefix
 from pentabus.shared.records import StoredNode
 from pentabus.shared.values import Json, dump
 
-_CONTEXT = 30
-_SHOWN = 120
+_CHARACTERS_BEFORE = 30
+_CHARACTERS_SHOWN = 120
 
 
 @dataclass(slots=True)
@@ -21,19 +21,17 @@ class Divergence:
     @classmethod
     def of(cls, node: str | None, what: str, recorded: Json, replayed: Json) -> "Divergence":
         texts = [v if isinstance(v, str) else dump(v) for v in (recorded, replayed)]
-        start = max(0, len(commonprefix(texts)) - _CONTEXT)  # noqa: RUF071
-        end = start + _SHOWN
-        return cls(
-            node, what, *("…" * (start > 0) + t[start:end] + "…" * (len(t) > end) for t in texts)
-        )
+        start = max(0, len(commonprefix(texts)) - _CHARACTERS_BEFORE)  # noqa: RUF071
+        end = start + _CHARACTERS_SHOWN
+        excerpts = ("…" * (start > 0) + t[start:end] + "…" * (len(t) > end) for t in texts)
+        return cls(node, what, *excerpts)
 
 
 def of_requests(node: str, old: dict[str, Json], new: dict[str, Json]) -> list[Divergence]:
     """Compare what a model gets to read, and its temperature. The rest depends on the server."""
     found, nothing = [], dict[str, Json]()
-    for number, pair in enumerate(
-        zip_longest(old["messages"], new["messages"], fillvalue=nothing), 1
-    ):
+    pairs = zip_longest(old["messages"], new["messages"], fillvalue=nothing)
+    for number, pair in enumerate(pairs, 1):
         if pair[0] != pair[1]:
             what = f"message {number} ({(pair[0] or pair[1])['role']}) of its model request differs"
             texts = [message.get("content") for message in pair]

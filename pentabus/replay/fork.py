@@ -1,7 +1,7 @@
-"""Make a new job of the part of an ended one that came before a node.
+"""Fork an ended job: copy what ran before a node into a new job, which then runs the rest.
 
 The copy is stored as a cancelled job, and then resumed like any other. So a fork runs on any fleet
-and survives what any job survives. Until the resume no Coordinator knows of it, and it expires.
+and is as durable as any job. Until it is resumed no Coordinator knows of it, and it can expire.
 """
 
 import secrets
@@ -15,14 +15,7 @@ from pentabus.shared.events import Event
 from pentabus.shared.group import Group
 from pentabus.shared.jobs import job_claims
 from pentabus.shared.plans import references
-from pentabus.shared.records import (
-    ROOT,
-    JobRecord,
-    NodeDef,
-    NodeState,
-    Snapshot,
-    StoredNode,
-)
+from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState, Snapshot, StoredNode
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
 
@@ -34,7 +27,7 @@ class Fork:
     settings: Settings
     recording: Recording
     start: str
-    notes: list[str] = field(default_factory=list)  # what its owner should know
+    notes: list[str] = field(default_factory=list)  # warnings for the user
 
     def __post_init__(self) -> None:
         self.recording.check_ended()
@@ -63,11 +56,9 @@ class Fork:
         """Set the job's input of this name or, if it has none, that argument of the first call."""
         first = self._nodes.get(self.start)
         if name not in self._inputs and first and first.kind == "work" and first.action != "group":
-            text = dump(value).replace("${{", "$${{")
+            literal = load(dump(value).replace("${{", "$${{"))
             node = first.definition.node
-            first.definition.node = node.model_copy(
-                update={"input": node.input | {name: load(text)}}
-            )
+            first.definition.node = node.model_copy(update={"input": node.input | {name: literal}})
             self.notes.append(
                 f'the job has no input "{name}", so it is an argument of {self.start}'
             )
@@ -92,8 +83,8 @@ class Fork:
     async def store(self, client: AsyncClient) -> str:
         """Store the new job as a cancelled one, and return its id."""
         recording, old, now = self.recording, self.recording.snapshot, await client.records.now()
-        id = f"{int(now * 1000)}-{secrets.randbelow(900_000) + 100_000}"  # as no inbox entry's
-        name = old.spec.conversation and id  # the conversation itself must not hear of a fork
+        id = f"{int(now * 1000)}-{secrets.randbelow(900_000) + 100_000}"  # never an inbox id
+        name = old.spec.conversation and id  # a fork gets its own copy of the conversation
         spec = old.spec.model_copy(update={"id": id, "webhook": None, "conversation": name})
         record = JobRecord(id, id, now, old.record.budget, "cancelled", ended_at=now, checked=True)
         record.doubtful = old.record.doubtful
@@ -112,24 +103,23 @@ class Fork:
         copy = Snapshot(record, spec, dump(self._inputs), None, root, nodes, self._variables())
         days = self.settings.context.conversation_days
         await client.records.add_conversation(id, recording.earlier, days)
-        await client.records.add_job(
-            copy, [e for e in recording.exchanges if e.node in kept], events
-        )
+        exchanges = [e for e in recording.exchanges if e.node in kept]
+        await client.records.add_job(copy, exchanges, events)
         return id
 
     def _rewind(self, own: NodeDef) -> None:
-        """Take the group around a node back to when that node had not run."""
+        """Reset a node's group to its state before that node ran."""
         parent, siblings = self._nodes[own.parent], self.recording.children[own.parent]
         group = parent.state.group or Group()
         plans = own.kind in _OPENING
-        later: dict[str, list[str]] = {}
+        dependants: dict[str, list[str]] = {}
         for sibling in siblings:
             for path in sibling.definition.after or ():
-                later.setdefault(path, []).append(sibling.definition.path)
+                dependants.setdefault(path, []).append(sibling.definition.path)
         again = [own.path]
         for path in again:
-            again += later.pop(path, [])
-        anew = set(again) - ({own.path} if own.path != self.start else set())
+            again += dependants.pop(path, [])
+        reset = set(again) - ({own.path} if own.path != self.start else set())
         for sibling in siblings:
             other = sibling.definition
             opens = other.kind in _OPENING
@@ -137,14 +127,14 @@ class Fork:
             if other.round < own.round:
                 continue
             gone = other.round > own.round or closes or (plans and not opens)
-            if other.role == "planner" and (gone or other.path in anew) and _hands_over(sibling):
+            if other.role == "planner" and (gone or other.path in reset) and _hands_over(sibling):
                 group.hand_over((group.agents or [])[:-1])
-            if gone or other.path in anew:
+            if gone or other.path in reset:
                 for path in self.recording.below(other.path):
                     del self._nodes[path]
             if gone:
                 del self._nodes[other.path]
-            elif other.path in anew:
+            elif other.path in reset:
                 state = NodeState(doubt=sibling.state.doubt)
                 self._nodes[other.path] = StoredNode(replace(other), state)
         if plans:
@@ -177,7 +167,7 @@ class Fork:
         group.accept_plan(result, again, watch)
 
     def _variables(self) -> dict[str, str]:
-        """Each variable of the job as the last node that is kept left it."""
+        """Return each of the job's variables as the last kept node set it."""
         final, values = self.recording.snapshot.variables, {}
         writes = [e for e in self.recording.events if e.type == "variable.set"]
         last = {event.text: event for event in writes}
@@ -194,5 +184,5 @@ class Fork:
 
 
 def _hands_over(planner: StoredNode) -> bool:
-    """A route to another agent is the one turn that neither calls nor replies."""
+    """A handover to another agent is the only turn that has neither calls nor a reply."""
     return planner.output == "[]" and MEMO.decode(planner.details or "{}").turn is None

@@ -1,8 +1,8 @@
-"""The handler of every role in a replay.
+"""`Player`: the handler of every role in a replay, which answers from the record.
 
-The real Planner, Executor and Evaluator do their work on today's settings. Only a model's reply
-and a tool's result come from the record. Where the two part, that is noted, and the replay goes on
-for as long as the record has an answer.
+The real Planner, Executor and Evaluator run with the current settings. Only models' replies and
+tools' results come from the record. Each divergence is noted, and the replay goes on for as long as
+the record has an answer.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ from pentabus.shared.records import Exchange, StoredNode
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, dump, load
 
-_FOR_EVER = 1e6
+_FOREVER_SECONDS = 1e6
 _LARGEST_RECORDED_INPUT = 64 * 1024
 
 
@@ -35,7 +35,7 @@ class Player(Executor):
         super().__init__(settings, toolbox)
         self.found: list[Divergence] = []
         self.unplayed: set[str] = set()  # the nodes under one that was taken as recorded
-        self.parked: dict[asyncio.Event, float] = {}  # failures, with their recorded times
+        self.parked: dict[asyncio.Event, float] = {}  # held-back failures -> recorded end times
         self._recording = recording
         self._nodes = recording.snapshot.nodes
         roles: tuple[Role, ...] = ("planner", "evaluator")
@@ -50,7 +50,7 @@ class Player(Executor):
             return Done("{}")
         if (old := self._nodes.get(path)) is None or old.definition.node.action != node.action:
             self.found.append(Divergence(path, f"the record has no such {node.action or 'group'}"))
-            return _never()
+            return _wait_forever()
         assignment.entry = self._recording.snapshot.record.entry  # for `job.date`
         assignment.locked = True
         if assignment.role != "executor":
@@ -87,7 +87,7 @@ class Player(Executor):
         checks = self._recording.snapshot.spec.checks if role == "evaluator" else ()
         if any("vars" in expressions.names(check.expect) for check in checks if check.expect):
             return _recorded(old, "rejected")
-        # An attempt that was lost counts for nothing, but one that chose an approved route does.
+        # Replay only the last attempt, unless an earlier one chose a route that was then approved.
         left = [e for e in asked if state.approved or e.attempt == asked[-1].attempt]
         attempt.stand_in = partial(self._reply, path, left)
         outcome = await self._handlers[role].handle(attempt)
@@ -96,7 +96,7 @@ class Player(Executor):
             outcome = await self._handlers[role].handle(attempt)
         if isinstance(outcome, Wait):
             self.found.append(Divergence(path, f"it would wait now: {outcome.approval}"))
-            return _never()
+            return _wait_forever()
         planned = outcome.nodes if isinstance(outcome, Expand) else []
         if planned != nodes and {n.id: n for n in planned} == {n.id: n for n in nodes}:
             await attempt.add_nodes(nodes)  # in the order in which streaming had added them
@@ -142,7 +142,7 @@ class Player(Executor):
         await attempt.start(resolved=None if given == attempt.assignment.node.input else resolved)
         if not (old.state.attempts or old.state.status in ("done", "failed")):
             self.found.append(Divergence(path, f"{tool.name} was not called in the record"))
-            return _never()
+            return _wait_forever()
         if (
             old.state.attempts
             and given != old.arguments
@@ -154,7 +154,7 @@ class Player(Executor):
     async def _reply(
         self, path: str, left: list[Exchange], model: ModelSettings, body: Json, hear: Any, _: int
     ) -> Any:
-        """Stand in for the model. Of its errors, only those that changed the next request count."""
+        """Stand in for the model. Replay only those errors that changed the next request."""
         from pentabus.agents.models.protocol.reply import Completion
 
         while True:
@@ -185,9 +185,9 @@ def _recorded(old: StoredNode, cause: Any = "error") -> Outcome:
         return Done(old.output or "null", details=old.details)
     if state.status in ("failed", "interrupted"):
         return Failed(state.error or "", cause=cause)
-    return Skipped(state.reason or "") if state.absence == "when" else _never()
+    return Skipped(state.reason or "") if state.absence == "when" else _wait_forever()
 
 
-def _never() -> Wait:
+def _wait_forever() -> Wait:
     """The record has no end for this node: it waits until it is dropped, or the replay stops."""
-    return Wait(until=time.time() + _FOR_EVER)
+    return Wait(until=time.time() + _FOREVER_SECONDS)

@@ -1,4 +1,4 @@
-"""All that is known of one job, from Redis or else from the archive."""
+"""`Recording`: a job's nodes, model exchanges and events, read from Redis or the archive."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

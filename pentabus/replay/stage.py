@@ -1,4 +1,4 @@
-"""A fleet of its own for one replay, on a Redis of its own: nothing outside it is changed."""
+"""Run a replay on a temporary fleet and Redis, so that it changes nothing outside them."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -45,7 +45,7 @@ class Stage:
     _client: AsyncClient
 
     async def conduct(self) -> Replayed:
-        """Whenever nothing moves, let the next failure happen. With none left, it is over."""
+        """Each time the job goes idle, release the earliest parked failure, until none is left."""
         parked = self._player.parked
         while True:
             await asyncio.sleep(0.005)
@@ -69,7 +69,7 @@ class Stage:
             if node.kind != "learn" and path not in player.unplayed
             if (differs := of_endings(path, node, new.nodes.get(path)))
         ]
-        # Once it is known where they part, what is then left undone says nothing new.
+        # After a known divergence, the nodes that did not run are only its consequence.
         ran = {path for path, n in new.nodes.items() if n.state.status not in _UNDONE}
         found = [*player.found, *(one for one in ends if one.node in ran)] or ends[:1]
         order = {path: number for number, path in enumerate(old.nodes)}
@@ -89,7 +89,7 @@ class Stage:
 
 @asynccontextmanager
 async def staged(settings: Settings, recording: Recording) -> AsyncIterator[Stage]:
-    """Submit the recorded job again, under its own id. The settings are changed for good."""
+    """Submit the recorded job again, under its own id. This changes `settings` in place."""
     recording.check_ended()
     job = _job(recording)
     _isolate(settings, recording)
@@ -97,7 +97,7 @@ async def staged(settings: Settings, recording: Recording) -> AsyncIterator[Stag
     player = Player(settings, toolbox, recording)
     async with AsyncExitStack() as stack:
         scratch = settings_from({}, Path(stack.enter_context(TemporaryDirectory())))
-        url = stack.enter_context(embedded.serve(scratch, quiet=True)).url
+        url = str(stack.enter_context(embedded.serve(scratch, quiet=True)))
         settings.redis = scratch.redis.model_copy(update={"url": url})
         client = await stack.enter_async_context(AsyncClient(settings=settings))
         await client.records.add_conversation(job.conversation or "", recording.earlier, days=1)
@@ -125,7 +125,7 @@ def _job(recording: Recording) -> Job:
 
 
 def _isolate(settings: Settings, recording: Recording) -> None:
-    """Nothing is spent, waited for, told or learnt. A model need not be configured."""
+    """Turn off budgets, rate limits, telemetry and learning, and add any model that is missing."""
     settings.budget, settings.telemetry = BudgetSettings(), TelemetrySettings()
     settings.memory.learn = False
     settings.memory.top_k = sum(n.kind == "recall" for n in recording.snapshot.nodes.values())
@@ -140,7 +140,7 @@ def _isolate(settings: Settings, recording: Recording) -> None:
 
 
 def _toolbox(settings: Settings, recording: Recording, job: Job) -> Toolbox:
-    """Today's tools, for their schemas. One that is not here takes any arguments."""
+    """Load the current tools for their schemas. A missing tool gets a stub that takes anything."""
     toolbox, private = Toolbox(settings), recording.snapshot.private
     specs = {spec.name: spec for spec in private.tools} if private else {}
     nodes = [n.definition.node for n in recording.snapshot.nodes.values() if n.kind == "work"]

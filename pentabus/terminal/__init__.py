@@ -1,1 +1,1 @@
-"""Show jobs and events in a terminal. It may import the client, but no command."""
+"""Show jobs and events in a terminal. It may import any front end but `cli` and `servers`."""

@@ -28,6 +28,10 @@ class Display:
     def __post_init__(self) -> None:
         self.data: TextIO | None = reserve_stdout() if self.json or self.events else None
 
+    def view(self) -> AbstractAsyncContextManager[View]:
+        stream = sys.stderr if self.data else sys.stdout
+        return open_view(None if self.events else stream, self.verbose)
+
     def conclude(self, result: Result) -> int:
         if self.json:
             report.write_json(result, self.data)
@@ -47,11 +51,7 @@ async def follow(fleet: Fleet, job: AsyncJob, display: Display) -> Result:
     """Show the job until it ends, ask what it needs from a person, and cancel it at Ctrl-C."""
     cancelling: list[asyncio.Task[None]] = []
     on_interrupt(lambda: cancelling.append(asyncio.create_task(fleet.abandon(job))))
-    stream = sys.stderr if display.data else sys.stdout
-    async with (
-        open_view(None if display.events else stream, display.verbose) as view,
-        Prompts(job, view) as prompts,
-    ):
+    async with display.view() as view, Prompts(job, view) as prompts:
         async for event in job.events():
             if display.events:
                 report.write_json(event, display.data)

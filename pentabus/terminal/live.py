@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -25,7 +24,7 @@ from pentabus.terminal.view import View
 _FRAME_SECONDS = 0.125
 _PRINTED = frozenset({*NOTABLE, "fleet.notice"})
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧"
-_LOOKS = {  # in the order in which nodes get a row when not all of them fit
+_STYLES = {  # in the order in which nodes get a row when not all of them fit
     "failed": ("✗", "red"),
     "interrupted": ("!", "red"),
     "running": ("", "cyan"),
@@ -35,7 +34,7 @@ _LOOKS = {  # in the order in which nodes get a row when not all of them fit
     "pending": ("·", "dim"),
     "skipped": ("-", "dim"),
 }
-_STATUS = {f"node.{status}": status for status in _LOOKS} | {
+_STATUS = {f"node.{status}": status for status in _STYLES} | {
     "node.started": "running",
     "node.retrying": "pending",
     "node.approved": "pending",
@@ -57,13 +56,13 @@ class _Row:
 
 @dataclass
 class Board:
-    """One job's nodes. Neither an event nor a frame costs more as the graph grows."""
+    """One job's nodes. The cost of an event or a frame does not grow with the graph."""
 
     id: str
     status: str = "running"
     remark: str = ""
     rows: dict[str, _Row] = field(default_factory=dict)
-    by_status: dict[str, dict[str, _Row]] = field(default_factory=lambda: {s: {} for s in _LOOKS})
+    by_status: dict[str, dict[str, _Row]] = field(default_factory=lambda: {s: {} for s in _STYLES})
 
     def apply(self, event: Event) -> None:
         if event.type == "plan.added":
@@ -76,7 +75,7 @@ class Board:
             self._row(event.node, event.action).remark = event.text or ""
         elif event.node and event.type == "text.delta":
             row = self._row(event.node, event.action)
-            earlier = "" if event.data else row.remark  # its data marks a reply that starts again
+            earlier = "" if event.data else row.remark  # data means that the reply restarted
             row.remark = (earlier + (event.text or "").replace("\n", " "))[-60:]
         elif event.type in ENDINGS or event.type == "job.stalled":
             self.status, self.remark = event.type.removeprefix("job."), event.text or ""
@@ -85,7 +84,7 @@ class Board:
 
     def draw(self, height: int) -> RenderableType:
         total = len(self.rows)
-        counts = Counter({status: len(rows) for status, rows in self.by_status.items()})
+        counts = {status: len(rows) for status, rows in self.by_status.items()}
         ended = total - counts["pending"] - counts["running"] - counts["waiting"]
         tally = ", ".join(f"{n:,} {status}" for status, n in counts.items() if n)
         remark = f": {self.remark}" if self.status == "stalled" else ""
@@ -103,9 +102,10 @@ class Board:
         shown = sorted(islice(chain.from_iterable(newest), room), key=lambda row: row.place)
         names = [shorten("  " * (len(row.place) - 1) + row.path, 32) for row in shown]
         actions = [shorten(row.action, 20) for row in shown]
-        wide, wider = max(map(len, names), default=0), max(map(len, actions), default=0)
+        name_width = max(map(len, names), default=0)
+        action_width = max(map(len, actions), default=0)
         lines = (
-            _draw_row(row, f"{name:{wide}}  {action:{wider}}")
+            _draw_row(row, f"{name:{name_width}}  {action:{action_width}}")
             for row, name, action in zip(shown, names, actions, strict=True)
         )
         return Group(head, *lines)
@@ -137,7 +137,6 @@ class LiveView(View):
         self._verbose = verbose
         self._live: Live | None = None
         self._boards: dict[str, Board] = {}
-        self._ended: list[str] = []
         self._lines: list[str] = []  # to print above the graph
         self._footer = ""
 
@@ -212,7 +211,7 @@ class LiveView(View):
 
 
 def _draw_row(row: _Row, label: str) -> Text:
-    mark, style = _LOOKS[row.status]
+    mark, style = _STYLES[row.status]
     took = row.took
     if row.status == "running":
         now = time.monotonic()

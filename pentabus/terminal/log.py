@@ -1,4 +1,4 @@
-"""The dashboard log: one line for each event."""
+"""The plain log, one line for each event, which the Coordinator prints as its dashboard log."""
 
 import time
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from pentabus.shared.values import Json, shorten
 from pentabus.terminal.io import one_line, write
 from pentabus.terminal.view import View
 
-# What changes a job's course, and shows on no node's row.
+# Events that change a job's course, but that no node's row in the live graph shows.
 NOTABLE = ("route.chosen", "strategy.switched", "context.compressed", "message.sent")
 _LONGEST_TEXT = 1000
 _MOST_NAMES = 8
@@ -24,8 +24,7 @@ class Log(View):
 
     def show(self, events: Iterable[Event]) -> None:
         """Write a batch with one system call: the Coordinator waits for this."""
-        verbose = self._verbose
-        lines = [line(event, verbose) for event in events if event.type != "text.delta"]
+        lines = [line(event, self._verbose) for event in events if event.type != "text.delta"]
         if lines and not write(self._stream, "\n".join(lines)):
             self.closed = True
 
@@ -56,7 +55,7 @@ def line(event: Event, verbose: bool = False) -> str:
     elif event.text:
         text += f"{': ' if event.job else ' '}{shorten(event.text, _LONGEST_TEXT)}"
     elif event.type == "plan.added" and event.data:
-        text += f": {_some([node['node'] for node in event.data])}"
+        text += f": {_name_list([node['node'] for node in event.data])}"
     if event.preview and (verbose or event.type == "message.sent"):
         text += f" {'<-' if event.type == 'node.started' else '->'} {event.preview}"
     return one_line(text)
@@ -67,7 +66,7 @@ def fleet_status(data: Json) -> str:
     queues = [f"{name} {depth:,}" for name, depth in data["queues"].items() if depth]
     return (
         f"workers: {workers or 'none'} | jobs: {data['jobs']:,} | running: {data['running']:,}"
-        f" | queued: {_some(queues)} | locks: {_some(data['locks'])}"
+        f" | queued: {_name_list(queues)} | locks: {_name_list(data['locks'])}"
         f" | tokens: {data['tokens']:,} (${data['usd']:.4f})"
     )
 
@@ -84,7 +83,7 @@ def size(count: int) -> str:
     return f"{count / 1000:.1f} kB" if count < 1_000_000 else f"{count / 1_000_000:.1f} MB"
 
 
-def _some(names: list[str]) -> str:
+def _name_list(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more or "none"
 

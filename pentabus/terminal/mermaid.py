@@ -1,4 +1,4 @@
-"""A job's graph as a Mermaid flowchart."""
+"""Draw a job's graph as a Mermaid flowchart."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def _group(recording: Recording, parent: str, ids: dict[str, str], indent: str) 
     children = recording.children[parent]
     for node in children:
         path, status = node.definition.path, node.state.status
-        label = f"{_text(path)}<br>{_text(node.action)}, {status}"
+        label = f"{_escape(path)}<br>{_escape(node.action)}, {status}"
         if recording.children[path]:
             yield f'{indent}subgraph {ids[path]}["{label.replace("<br>", " · ")}"]'
             yield from _group(recording, path, ids, indent + "  ")
@@ -40,8 +40,8 @@ def _group(recording: Recording, parent: str, ids: dict[str, str], indent: str) 
             yield f"{indent}{ids[path]} {arrow} {ids[node.definition.path]}"
 
 
-def _text(text: str) -> str:
-    """Write every sign as its entity, so that none is read as Mermaid, Markdown or HTML."""
+def _escape(text: str) -> str:
+    """Write every symbol as an entity, so that none is read as Mermaid, Markdown or HTML."""
     return re.sub(
         r"[^\w .]|_(?![^\W_])|(?<![^\W_])_", lambda sign: f"#{ord(sign[0])};", one_line(text)
     )

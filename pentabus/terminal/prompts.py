@@ -47,7 +47,7 @@ class Prompts:
     async def _serve(self) -> None:
         while await self._wanted.wait():
             self._wanted.clear()
-            # The status, not the event: a resumed job's events hold old questions too.
+            # Ask from the job's status, because a resumed job's events include old questions.
             for waiting in (await self._job.status()).waiting:
                 try:
                     await self._ask(waiting)
@@ -60,6 +60,7 @@ class Prompts:
         if self._interactive:
             with self._view.paused(), suppress(EOFError):
                 await (self._approval if waiting.needs == "approval" else self._question)(waiting)
+                self._open.discard(waiting.node)
         if waiting.node in self._open:
             command = answering_command(self._job.id, waiting.node, waiting.needs)
             warn(f"to go on, type in this folder: {command}")
@@ -77,16 +78,14 @@ class Prompts:
         else:
             reason = await self._read(node, "Why not? (optional) ")
             await self._job.reject(node, reason or None)
-        self._open.discard(node)
 
     async def _question(self, waiting: Waiting) -> None:
         write(sys.stderr, f"\n{one_line(waiting.node)} asks: {paragraphs(waiting.reason)}")
         await self._job.answer(waiting.node, await self._read(waiting.node, "> "))
-        self._open.discard(waiting.node)
 
     async def _read(self, node: str, prompt: str) -> str:
-        """Read a line without a thread, which could not be called off."""
-        termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is no consent
+        """Read a line by polling, because a thread that blocks on input cannot be cancelled."""
+        termios.tcflush(0, termios.TCIFLUSH)  # earlier keystrokes must not count as an answer
         print(prompt, end="", file=sys.stderr, flush=True)
         while node in self._open:
             if not select.select([0], [], [], 0)[0]:

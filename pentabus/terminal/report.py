@@ -1,4 +1,4 @@
-"""Results, plans and tables as a person reads them."""
+"""Print results, plans and tables, as text or as JSON."""
 
 import json
 import sys
@@ -55,12 +55,10 @@ def show_status(result: Result) -> None:
         nodes.sort(key=lambda item: item[1].status in ("done", "skipped", "pending"))
     rows = [["NODE", "ACTION", "STATUS", "TIME", ""]]
     for path, node in nodes[:_MOST_NODES]:
-        took = (
-            duration(node.ended_at - node.started_at) if node.started_at and node.ended_at else ""
-        )
-        rows.append(
-            [path, node.action, node.status, took, shorten(node.error or node.reason or "", 200)]
-        )
+        start, end = node.started_at, node.ended_at
+        took = duration(end - start) if start and end else ""
+        remark = shorten(node.error or node.reason or "", 200)
+        rows.append([path, node.action, node.status, took, remark])
     if nodes:
         say("\n" + table(rows))
     if len(nodes) > _MOST_NODES:

@@ -19,7 +19,7 @@ class Transcript(View):
     def __init__(self) -> None:
         self.spoken = ""  # the latest reply, as far as it was shown
         self._speaker: tuple[str | None, int | None] | None = None  # a node, and its attempt
-        self._unheard: set[str | None] = set()  # those that began while another was speaking
+        self._muted: set[str | None] = set()  # nodes that began while another was streaming
         self._held: list[Event] | None = None
         self._dim = (
             "\x1b[2m{}\x1b[0m" if sys.stdout.isatty() and not os.getenv("NO_COLOR") else "{}"
@@ -31,7 +31,7 @@ class Transcript(View):
             if self._held is not None:
                 self._held.append(event)
             elif event.type == "text.delta":
-                self._hear(event)
+                self._show_delta(event)
             elif self._speaker and self._speaker[0] == node and event.type == "node.done":
                 self.end_line()
             elif event.type in _MARKS and (kind_at(node) == "work" or _MARKS[event.type] == "✗"):
@@ -54,14 +54,14 @@ class Transcript(View):
             say("")
         self._speaker = None
 
-    def _hear(self, event: Event) -> None:
-        """One voice at a time. Of an agent at work for another, the result is enough."""
+    def _show_delta(self, event: Event) -> None:
+        """Stream one node's reply at a time. A sub-agent's reply is not streamed."""
         speaker = event.node, event.attempt
         if self._speaker and self._speaker[0] != event.node:
-            self._unheard.add(event.node)
-        if event.node in self._unheard or "." in (event.node or ""):
+            self._muted.add(event.node)
+        if event.node in self._muted or "." in (event.node or ""):
             return
-        if event.data or speaker != self._speaker:  # its data marks a reply that starts again
+        if event.data or speaker != self._speaker:  # data means that the reply restarted
             self.end_line()
             self._speaker, self.spoken = speaker, ""
         self.spoken += event.text or ""

@@ -1,4 +1,4 @@
-"""Choose how events are shown: a live graph on a terminal, and plain lines anywhere else."""
+"""`View`: the base class of the log, the live graph and the chat transcript."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -7,13 +7,13 @@ from pentabus.shared.events import Event
 
 
 class View:
-    """Shows nothing."""
+    """Shows events. This base class shows nothing."""
 
-    closed = False  # its reader has gone
+    closed = False  # set once the output's reader has closed the pipe
 
     def show(self, events: Iterable[Event]) -> None:
         pass
 
     def paused(self) -> AbstractContextManager[None]:
-        """Leave the terminal to a prompt."""
+        """Stop drawing while a prompt uses the terminal."""
         return nullcontext()

@@ -1,1 +1,1 @@
-"""The commands, each with its options. `app.py` lists them. They use the client, never Redis."""
+"""The commands and their options; `cli/app.py` lists them. They use the client, never Redis."""

@@ -1,6 +1,6 @@
-"""`pentabus chat`: each line is a goal, and all are jobs of one conversation.
+"""`pentabus chat`: run each line that the user types as a job of one conversation.
 
-The main thread reads lines and takes Ctrl-C. The fleet has a loop on another thread.
+The main thread reads lines and handles Ctrl-C. The fleet's event loop runs on another thread.
 """
 
 import asyncio
@@ -10,12 +10,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing, contextmanager, suppress
 
-from pentabus.cli.arguments import options_of
-from pentabus.cli.options import (
-    AgentName,
-    Conversation,
-    User,
-)
+from pentabus.cli.arguments import job_fields
+from pentabus.cli.options import AgentName, Conversation, User
 from pentabus.cli.runner import Commands, Trusted
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.errors import InputError, PentabusError, suggest
@@ -35,7 +31,7 @@ _HELP = """\
 /exit     leave; so does Ctrl-D
 Ctrl-C stops a turn. End a line with \\ to go on in the next."""
 _RECALLED_TURNS = 3
-_REMEMBERED_LINES = 1000
+_HISTORY_LINES = 1000
 
 commands = Commands()
 
@@ -45,7 +41,7 @@ class _Chat:
         self._fleet = fleet
         self._background = background
         self._fields = fields
-        self._last: str | None = None
+        self._last_job: str | None = None
 
     def begin(self, name: str | None) -> None:
         self._fields["conversation"] = name = name or f"chat-{secrets.token_hex(4)}"
@@ -53,7 +49,7 @@ class _Chat:
             warn(f"/help lists the commands. To come back: pentabus chat --conversation {name}")
             self._background.call(self._history(_RECALLED_TURNS))
 
-    def take(self, line: str) -> None:
+    def handle(self, line: str) -> None:
         command = line.lower() if line.startswith("/") and line[1:].isalpha() else None
         if command is None:
             self._answer(line)
@@ -62,7 +58,7 @@ class _Chat:
         elif command == "/history":
             self._background.call(self._history(0))
         elif command == "/job":
-            say(self._last or "there has been no turn yet")
+            say(self._last_job or "there has been no turn yet")
         elif command == "/help":
             say(_HELP)
         else:
@@ -81,8 +77,8 @@ class _Chat:
 
     async def _turn(self, spec: Job, stop: asyncio.Event) -> None:
         job, view = await self._fleet.submit(spec), Transcript()
-        self._last = job.id
-        self._fleet.unfinished.add(job.id)  # on a standing fleet too, it ends when we leave
+        self._last_job = job.id
+        self._fleet.unfinished.add(job.id)  # cancel it when we exit, even on a standing fleet
 
         async def cancel() -> None:
             await stop.wait()
@@ -115,25 +111,24 @@ class _Chat:
 @commands.add()
 def chat(
     settings: Trusted, agent: AgentName = None, conversation: Conversation = None, user: User = None
-) -> int:
-    fields = options_of(agent=agent, conversation=conversation, user=user)
+) -> None:
+    fields = job_fields(agent=agent, conversation=conversation, user=user)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
     stack = AsyncExitStack()
-    with closing(BackgroundLoop()) as background, _remembering(settings):
+    with closing(BackgroundLoop()) as background, _line_editing(settings):
         try:
             fleet = background.call(stack.enter_async_context(open_fleet(settings)))
             background.call(fleet.check(parse_job({"goal": "-", **fields}, settings.limits)))
-            talk = _Chat(fleet, background, fields)
-            talk.begin(fields.get("conversation"))
+            session = _Chat(fleet, background, fields)
+            session.begin(fields.get("conversation"))
             for line in _lines():
                 try:
-                    talk.take(line)
+                    session.handle(line)
                 except PentabusError as error:
                     warn(str(error))
         finally:
             background.call(stack.aclose())
-    return 0
 
 
 def _lines() -> Iterator[str]:
@@ -161,15 +156,15 @@ def _lines() -> Iterator[str]:
 
 
 @contextmanager
-def _remembering(settings: Settings) -> Iterator[None]:
-    """Give a terminal line editing, and the lines of earlier chats under the arrow keys."""
+def _line_editing(settings: Settings) -> Iterator[None]:
+    """On a terminal, turn on readline, with the history of earlier chats."""
     if not sys.stdin.isatty():
         yield
         return
     import readline
 
     file = settings.state_folder / "chat-history"
-    readline.set_history_length(_REMEMBERED_LINES)
+    readline.set_history_length(_HISTORY_LINES)
     with suppress(OSError):
         readline.read_history_file(file)
     try:

@@ -1,4 +1,4 @@
-"""Run the cases for each side of a comparison, and show the scores."""
+"""`pentabus eval`: run the cases for each agent and settings file, and compare the scores."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -10,11 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pentabus.cli.arguments import settings_for
-from pentabus.cli.options import (
-    AsJson,
-    Config,
-    Trust,
-)
+from pentabus.cli.options import AsJson, Config, Trust
 from pentabus.cli.runner import Commands
 from pentabus.evals.cases import read_cases
 from pentabus.evals.journal import Journal, digest
@@ -31,7 +27,7 @@ commands = Commands()
 
 
 @dataclass
-class Side:
+class _Side:
     label: str
     settings: Settings
     agent: str
@@ -62,14 +58,14 @@ def evaluate(
     for _, each in setups:
         settle(each, trust)
     sides = [
-        Side(f"{name}: {agent}" if agents else name, each, agent)
+        _Side(f"{name}: {agent}" if agents else name, each, agent)
         for name, each in setups
         for agent in agents or ["default"]
     ]
     return _evaluate(file, sides, resume, as_json)
 
 
-async def _evaluate(file: Path, sides: list[Side], resume: bool, as_json: bool) -> int:
+async def _evaluate(file: Path, sides: list[_Side], resume: bool, as_json: bool) -> int:
     cases = read_cases(file, sides[0].settings.limits)
     for side in sides:
         side.settings.model(side.settings.agent(side.agent).model)
@@ -109,7 +105,7 @@ def _show(score: Score) -> None:
             say(f"      {kind.replace('_', ' ').removesuffix('s')}: {one_line(fault)}")
 
 
-def _summarise(sides: list[Side]) -> None:
+def _summarise(sides: list[_Side]) -> None:
     rows = [["", *(side.label for side in sides)]] if len(sides) > 1 else []
     for scores in zip(*(side.scores for side in sides), strict=True):
         if len(set(map(_verdict, scores))) > 1:
@@ -125,6 +121,6 @@ def _verdict(score: Score) -> str:
     return "FAIL" if score.faults else "pass"
 
 
-def _as_json(side: Side) -> dict[str, object]:
+def _as_json(side: _Side) -> dict[str, object]:
     cases = [{**asdict(score), "passed": not score.faults} for score in side.scores]
     return {"label": side.label, "totals": totals(side.scores), "cases": cases}

@@ -1,4 +1,4 @@
-"""The commands that talk to a fleet from outside: submit, follow, answer and inspect."""
+"""`submit`, `wait`, `status`, `watch`, `cancel`, `approve`, `reject` and `answer`."""
 
 import sys
 import time
@@ -7,23 +7,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from pentabus.cli import options
 from pentabus.cli.arguments import job_from
 from pentabus.cli.connect import connect, read_recording
-from pentabus.cli.options import (
-    AgentName,
-    AnyId,
-    AsEvents,
-    AsJson,
-    By,
-    Conversation,
-    Id,
-    Inputs,
-    NodePath,
-    Target,
-    Tools,
-    User,
-    Verbose,
-)
 from pentabus.cli.runner import Commands, TakesGoal
 from pentabus.client import AsyncClient
 from pentabus.fleet import check_for_fleet
@@ -45,18 +31,17 @@ commands = Commands()
 @commands.add(cls=TakesGoal)
 def submit(
     settings: Settings,
-    target: Target,
-    inputs: Inputs = None,
-    tools: Tools = None,
-    agent: AgentName = None,
-    conversation: Conversation = None,
-    user: User = None,
+    target: options.Target,
+    inputs: options.Inputs = None,
+    tools: options.Tools = None,
+    agent: options.AgentName = None,
+    conversation: options.Conversation = None,
+    user: options.User = None,
     stdin: Annotated[bool, Option("--stdin", help="Add piped input to the goal.")] = False,
 ) -> Coroutine[Any, Any, None]:
     fields = {"agent": agent, "conversation": conversation, "user": user}
-    return _submit(
-        settings, job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
-    )
+    job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
+    return _submit(settings, job)
 
 
 async def _submit(settings: Settings, job: Job) -> None:
@@ -75,11 +60,11 @@ async def _submit(settings: Settings, job: Job) -> None:
 @commands.add()
 async def wait(
     settings: Settings,
-    id: Id,
+    id: options.Id,
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", min=0, help="Then give up, with exit code 124.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> int:
     async with connect(settings) as client:
         job = client.job(id)
@@ -102,8 +87,8 @@ async def wait(
 @commands.add()
 async def status(
     settings: Settings,
-    id: AnyId = None,
-    as_json: AsJson = False,
+    id: options.AnyId = None,
+    as_json: options.AsJson = False,
     as_mermaid: Annotated[bool, Option("--mermaid", help="Print its graph as Mermaid.")] = False,
 ) -> int:
     if as_mermaid:
@@ -121,8 +106,7 @@ async def status(
 
 
 async def _overview(client: AsyncClient, as_json: bool) -> None:
-    jobs = sorted(await client.jobs(), key=lambda job: job.submitted_at or 0)
-    workers = await client.workers()
+    jobs, workers = await client.jobs(), await client.workers()
     if as_json:
         report.write_json({"jobs": jobs, "workers": workers})
         return
@@ -137,7 +121,10 @@ async def _overview(client: AsyncClient, as_json: bool) -> None:
 
 @commands.add()
 async def watch(
-    settings: Settings, id: AnyId = None, as_events: AsEvents = False, verbose: Verbose = False
+    settings: Settings,
+    id: options.AnyId = None,
+    as_events: options.AsEvents = False,
+    verbose: options.Verbose = False,
 ) -> int:
     async with connect(settings) as client:
         ended = id is not None and (await client.job(id).status()).ended
@@ -152,14 +139,16 @@ async def watch(
 
 
 @commands.add()
-async def cancel(settings: Settings, id: Id) -> None:
+async def cancel(settings: Settings, id: options.Id) -> None:
     async with connect(settings, commands=True) as client:
         await client.job(id).cancel()
         say(f"job {id} cancelled")
 
 
 @commands.add()
-async def approve(settings: Settings, id: Id, node: NodePath, by: By = None) -> None:
+async def approve(
+    settings: Settings, id: options.Id, node: options.NodePath, by: options.By = None
+) -> None:
     async with connect(settings, commands=True) as client:
         await client.job(id).approve(node, by)
         say(f"{node} approved")
@@ -168,10 +157,10 @@ async def approve(settings: Settings, id: Id, node: NodePath, by: By = None) -> 
 @commands.add()
 async def reject(
     settings: Settings,
-    id: Id,
-    node: NodePath,
+    id: options.Id,
+    node: options.NodePath,
     reason: Annotated[str | None, Option(metavar="TEXT", help="It goes to the Planner.")] = None,
-    by: By = None,
+    by: options.By = None,
 ) -> None:
     async with connect(settings, commands=True) as client:
         await client.job(id).reject(node, reason, by)
@@ -181,10 +170,10 @@ async def reject(
 @commands.add()
 async def answer(
     settings: Settings,
-    id: Id,
-    node: NodePath,
+    id: options.Id,
+    node: options.NodePath,
     text: Annotated[str, Argument(metavar="TEXT", help="The answer.")],
-    by: By = None,
+    by: options.By = None,
 ) -> None:
     async with connect(settings, commands=True) as client:
         await client.job(id).answer(node, text, by)

@@ -1,4 +1,4 @@
-"""The `memory` commands. They work on the store itself, so no fleet needs to run."""
+"""`pentabus memory` and its subcommands. They open the store directly, so no fleet need run."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -26,7 +26,8 @@ AnyUser = Annotated[str | None, Option(metavar="NAME", help="Only this user's.")
 AnyAgent = Annotated[str | None, Option(metavar="NAME", help="Only this agent's.")]
 Limit = Annotated[int, Option("--limit", "-n", min=1, metavar="N", help="Show at most this many.")]
 
-commands, memory = Commands(), Commands(no_args_is_help=True)
+commands = Commands()
+memory = Commands(no_args_is_help=True)
 commands.add_typer(memory, name="memory")
 
 
@@ -122,13 +123,13 @@ def export(
 
 
 def _open(settings: Settings, trust: bool | None) -> closing[Store]:
-    """Of the code that the settings name, only a store is run here."""
+    """Ask for trust only if the settings name a custom store: no other user code runs here."""
     return closing(open_store(trusted(settings, trust) if settings.memory.store else settings))
 
 
 def _show(facts: Sequence[Fact], as_json: bool) -> None:
     if as_json:
-        write_json([_record(fact) for fact in facts])
+        write_json([_as_json(fact) for fact in facts])
         return
     for fact in facts:
         notes = {"topic": fact.topic, "job": fact.job, "superseded by": fact.superseded_by}
@@ -140,6 +141,6 @@ def _show(facts: Sequence[Fact], as_json: bool) -> None:
         say("No memories found.")
 
 
-def _record(fact: Fact) -> dict[str, Any]:
+def _as_json(fact: Fact) -> dict[str, Any]:
     more = {name: getattr(fact, name) for name in ("topic", "job", "said_at", "superseded_by")}
     return {"id": fact.id, **fact.brief(), **fact.scope._asdict(), **more}

@@ -1,4 +1,4 @@
-"""The commands that are the fleet: `coordinator` and `worker`."""
+"""`up`, `coordinator` and `worker`: run the processes of a standing fleet."""
 
 import asyncio
 import gc
@@ -7,14 +7,13 @@ import sys
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
 
-from pentabus.cli.options import (
-    Verbose,
-)
-from pentabus.cli.runner import Commands, Trusted
+from pentabus.cli.options import Verbose
+from pentabus.cli.runner import Commands, Trusted, say_ready
 from pentabus.local import embedded
 from pentabus.local.supervisor import supervise
 from pentabus.shared.catalog import ISOLATED
@@ -42,11 +41,11 @@ async def coordinator(settings: Settings, verbose: Verbose = False) -> None:
 
     with embedded.serve(settings):
         process = Coordinator(settings, Log(sys.stdout, verbose).show)
-        _leave_with(process.stop)
+        _on_shutdown(process.stop)
 
         def ready() -> None:
             gc.freeze()
-            say(f'coordinator ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")')
+            say_ready("coordinator", settings)
 
         await process.run(ready)
 
@@ -62,8 +61,10 @@ def worker(
     queues: Annotated[
         list[str] | None, Option("--queue", metavar="NAME", help="Serve the tools of this queue.")
     ] = None,
-) -> Coroutine[Any, Any, None] | int:
-    return (_isolated if ISOLATED in roles else _worker)(settings, roles, concurrency, queues or [])
+) -> Coroutine[Any, Any, None] | None:
+    start: Callable[..., Coroutine[Any, Any, None] | None]
+    start = _isolated if ISOLATED in roles else _worker
+    return start(settings, roles, concurrency, queues or [])
 
 
 async def _worker(
@@ -87,10 +88,9 @@ async def _worker(
         async def announce() -> None:
             await process.ready.wait()
             gc.freeze()
-            namespace = settings.redis.namespace
-            say(f'{", ".join(roles)} ready (pid {os.getpid()}, namespace "{namespace}")')
+            say_ready(", ".join(roles), settings)
 
-        _leave_with(drain)
+        _on_shutdown(drain)
         announcing = asyncio.create_task(announce())
         try:
             await process.run()
@@ -100,21 +100,20 @@ async def _worker(
 
 def _isolated(
     settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
-) -> int:
+) -> None:
     from pentabus.agents.isolation.pool import serve
 
     if set(names) != {ISOLATED}:
         raise InputError(f"--role {ISOLATED} forks, so it shares its process with no other role")
-    ready = f'{ISOLATED} ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")'
+    ready = partial(say_ready, ISOLATED, settings)
     lifeline = bool(os.environ.get("PENTABUS_SUPERVISED"))
     with embedded.serve(settings):
-        serve(settings, queues, size=concurrency, lifeline=lifeline, on_ready=lambda: say(ready))
-    return 0
+        serve(settings, queues, size=concurrency, lifeline=lifeline, on_ready=ready)
 
 
-def _leave_with(leave: Callable[[], None]) -> None:
-    """Call `leave` at a signal, or when the supervisor's end of our standard input closes."""
-    on_interrupt(leave)
+def _on_shutdown(stop: Callable[[], None]) -> None:
+    """Call `stop` at a signal, or when the supervisor's end of our standard input closes."""
+    on_interrupt(stop)
     if not os.environ.get("PENTABUS_SUPERVISED"):
         return
     loop = asyncio.get_running_loop()
@@ -125,6 +124,6 @@ def _leave_with(leave: Callable[[], None]) -> None:
             while os.read(lifeline.fileno(), 4096):
                 pass
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(leave)
+            loop.call_soon_threadsafe(stop)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Write the starter project, whose files are in `pentabus/starter/`, and the schemas."""
+"""`init` and `schema`: copy the starter project in `pentabus/starter/`, and write the schemas."""
 
 import shlex
 from collections.abc import Iterator
@@ -26,13 +26,13 @@ commands = Commands()
 @commands.add()
 def init(
     folder: Annotated[Path, Argument(metavar="NAME", help="The project's folder; . for this one.")],
-) -> int:
+) -> None:
     sources = {
         folder / str(file.relative_to(_STARTER)).replace("dot-", "."): file
         for file in sorted(_STARTER.rglob("*"))
         if file.is_file() and "__pycache__" not in file.parts
     }
-    with _writing():
+    with _reporting_write_errors():
         wanted = [*sources, *(folder / "schemas" / name for name in SCHEMAS)]
         taken = [path for path in (*wanted, folder / "pentabus.yml") if path.exists()]
         # A fresh repository has these two, and the project runs without ours.
@@ -51,21 +51,19 @@ def init(
         say("\nAdd .env to your .gitignore: it will hold your API key.")
     move = "" if folder.samefile(".") else f"  cd {shlex.quote(str(folder))}\n"
     say(f"\nNext:\n{move}{_NEXT}")
-    return 0
 
 
 @commands.add()
 def schema(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="Where to.")] = Path("schemas"),
-) -> int:
-    with _writing():
+) -> None:
+    with _reporting_write_errors():
         write_schemas(folder)
     say("\n".join(f"wrote {folder / name}" for name in SCHEMAS))
-    return 0
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def _reporting_write_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The commands that work from a job's record: `replay`, `fork` and `status --mermaid`."""
+"""`replay` and `fork`: run a recorded job again, in whole or in part, or resend one request."""
 
 import asyncio
 import os
@@ -12,15 +12,9 @@ from typer import Option
 
 from pentabus.agents.models.client import ModelCall
 from pentabus.agents.models.standalone import ask
-from pentabus.cli.arguments import halves, text_of, value_of
+from pentabus.cli.arguments import split_input, text_of, value_of
 from pentabus.cli.connect import read_recording
-from pentabus.cli.options import (
-    AsEvents,
-    AsJson,
-    Id,
-    Trust,
-    Verbose,
-)
+from pentabus.cli.options import AsEvents, AsJson, Id, Trust, Verbose
 from pentabus.cli.runner import Commands, Trusted, trusted
 from pentabus.fleet import open_fleet
 from pentabus.replay.fork import Fork
@@ -29,7 +23,7 @@ from pentabus.shared.records import Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump
 from pentabus.terminal import report
-from pentabus.terminal.display import Display, follow, open_view
+from pentabus.terminal.display import Display, follow
 from pentabus.terminal.io import one_line, paragraphs, say, warn, write
 from pentabus.terminal.log import duration
 
@@ -39,7 +33,7 @@ commands = Commands()
 
 
 @dataclass
-class Changes:
+class _Changes:
     """What `--live` changes in a request."""
 
     prompt: str | None = None
@@ -72,8 +66,8 @@ def replay(
     verbose: Verbose = False,
     trust: Trust = None,
 ) -> Coroutine[Any, Any, int | None]:
-    changes = Changes(prompt, system, model, temperature)
-    if node or live or changes != Changes():
+    changes = _Changes(prompt, system, model, temperature)
+    if node or live or changes != _Changes():
         return _one_request(settings, id, node, live, changes, as_json)
     return _whole_job(trusted(settings, trust), id, Display(as_json, as_events, verbose))
 
@@ -81,15 +75,14 @@ def replay(
 async def _whole_job(settings: Settings, id: str, display: Display) -> int:
     from pentabus.replay.stage import staged
 
-    stream = sys.stderr if display.data else sys.stdout
     async with (
         staged(settings, await read_recording(settings, id)) as stage,
-        open_view(None if display.events else stream, display.verbose) as view,
+        display.view() as view,
         asyncio.TaskGroup() as group,
     ):
         conducting = group.create_task(stage.conduct())
         async for event in stage.job.events():
-            if event.type != "node.waiting":  # that is only how a node outlasts the record
+            if event.type != "node.waiting":  # in a replay, it only means that the record ran out
                 view.show([event])
                 if display.events:
                     report.write_json(event, display.data)
@@ -108,11 +101,11 @@ async def _whole_job(settings: Settings, id: str, display: Display) -> int:
 
 
 async def _one_request(
-    settings: Settings, id: str, path: str | None, live: bool, changes: Changes, as_json: bool
+    settings: Settings, id: str, path: str | None, live: bool, changes: _Changes, as_json: bool
 ) -> None:
     if path is None:
         raise InputError("--live and its changes are for one request; name its node with --node")
-    if not live and changes != Changes():
+    if not live and changes != _Changes():
         raise InputError("a changed request has no recorded reply; add --live to send it")
     recording = await read_recording(settings, id)
     recording.node(path)
@@ -127,11 +120,11 @@ async def _one_request(
         report.write_json({"recorded": old})
     else:
         for message in old.request["messages"]:
-            say(f"--- {message['role']}\n{_said(message)}\n")
-        say(f"--- the reply: {_heading(old)}\n{old.error or _said(old.reply)}")
+            say(f"--- {message['role']}\n{_message_text(message)}\n")
+        say(f"--- the reply: {_heading(old)}\n{old.error or _message_text(old.reply)}")
 
 
-async def _send(settings: Settings, old: Exchange, changes: Changes) -> Exchange:
+async def _send(settings: Settings, old: Exchange, changes: _Changes) -> Exchange:
     request = old.request
     key = changes.model if changes.model and changes.model in settings.models else old.model
     model = settings.model(key)
@@ -140,10 +133,10 @@ async def _send(settings: Settings, old: Exchange, changes: Changes) -> Exchange
     messages = list(request["messages"])
     if changes.system is not None:
         rest = messages[messages[0]["role"] == "system" :]
-        messages = [{"role": "system", "content": _given(changes.system, settings)}, *rest]
+        messages = [{"role": "system", "content": _text_or_file(changes.system, settings)}, *rest]
     if changes.prompt is not None:
         last = max(at for at, message in enumerate(messages) if message["role"] == "user")
-        messages[last] = {"role": "user", "content": _given(changes.prompt, settings)}
+        messages[last] = {"role": "user", "content": _text_or_file(changes.prompt, settings)}
     temperature = request.get("temperature", 1)
     if changes.temperature is not None:
         temperature = changes.temperature
@@ -161,7 +154,7 @@ async def _send(settings: Settings, old: Exchange, changes: Changes) -> Exchange
     return await ask(settings, call, old.node)
 
 
-def _given(text: str, settings: Settings) -> str:
+def _text_or_file(text: str, settings: Settings) -> str:
     if not text.startswith("@"):
         return text_of(os.fsencode(text), settings.limits, "the new message")
     try:
@@ -180,18 +173,18 @@ def _side_by_side(old: Exchange, new: Exchange) -> None:
     table = Table(box=box.MINIMAL, expand=True, show_edge=False)
     for name, exchange in (("recorded", old), ("live", new)):
         table.add_column(Text(f"{name}\n{one_line(_heading(exchange))}"), ratio=1, overflow="fold")
-    table.add_row(*(Text(paragraphs(e.error or _said(e.reply))) for e in (old, new)))
+    table.add_row(*(Text(paragraphs(e.error or _message_text(e.reply))) for e in (old, new)))
     Console().print(table)
 
 
 def _heading(exchange: Exchange) -> str:
     request, usage = exchange.request, exchange.usage
-    warmth = f", temperature {request['temperature']:g}" if "temperature" in request else ""
+    temperature = f", temperature {request['temperature']:g}" if "temperature" in request else ""
     tokens = f", {usage.tokens:,} tokens" if usage else ""
-    return f"{request['model']}{warmth}{tokens}, {duration(exchange.seconds)}"
+    return f"{request['model']}{temperature}{tokens}, {duration(exchange.seconds)}"
 
 
-def _said(message: Json) -> str:
+def _message_text(message: Json) -> str:
     calls = (call["function"] for call in message.get("tool_calls", ()))
     text = message.get("content") or ""
     parts = [text if isinstance(text, str) else dump(text)]
@@ -213,7 +206,7 @@ async def fork(
 ) -> int:
     display = Display(as_json, as_events, verbose)
     copy = Fork(settings, await read_recording(settings, id), node)
-    for name, text in map(halves, inputs or []):
+    for name, text in map(split_input, inputs or []):
         copy.change(name, text if copy.holds_text(name) else value_of(text, settings.limits))
     async with open_fleet(settings) as fleet:
         job = fleet.client.job(await copy.store(fleet.client))

@@ -1,4 +1,4 @@
-"""The commands that see a job through: `run` and `resume`."""
+"""`run` and `resume`: start a job or carry it on, and follow it to its end."""
 
 import json
 from collections.abc import Coroutine
@@ -7,20 +7,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from pentabus.cli import options
 from pentabus.cli.arguments import job_from, value_of
-from pentabus.cli.options import (
-    AgentName,
-    AsEvents,
-    AsJson,
-    Conversation,
-    Id,
-    Inputs,
-    Target,
-    Tools,
-    Trust,
-    User,
-    Verbose,
-)
 from pentabus.cli.runner import Commands, TakesGoal, Trusted, trusted
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.catalog import narrow, unknown_tool
@@ -40,12 +28,12 @@ commands = Commands()
 @commands.add(cls=TakesGoal, beside="target")
 def run(
     settings: Settings,
-    target: Target,
-    inputs: Inputs = None,
-    tools: Tools = None,
-    agent: AgentName = None,
-    conversation: Conversation = None,
-    user: User = None,
+    target: options.Target,
+    inputs: options.Inputs = None,
+    tools: options.Tools = None,
+    agent: options.AgentName = None,
+    conversation: options.Conversation = None,
+    user: options.User = None,
     stdin: Annotated[
         bool | None,
         Option("--stdin/--no-stdin", help="Wait for piped input, or leave it out of the goal."),
@@ -54,17 +42,17 @@ def run(
     save_plan: Annotated[
         Path | None, Option(metavar="FILE", help="Write the plan as a job file.")
     ] = None,
-    as_json: AsJson = False,
-    as_events: AsEvents = False,
-    verbose: Verbose = False,
+    as_json: options.AsJson = False,
+    as_events: options.AsEvents = False,
+    verbose: options.Verbose = False,
     extensions: Annotated[
         list[Path] | None,
         Option("--extension", "-e", metavar="FILE", help="Add a Python file's tools to this run."),
     ] = None,
-    trust: Trust = None,
+    trust: options.Trust = None,
 ) -> Coroutine[Any, Any, int]:
     fields = {"agent": agent, "conversation": conversation, "user": user}
-    # Piped input is read first, so that the question of trust can then use the terminal.
+    # Piped input is read first, so that the trust prompt can then use the terminal.
     job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
     display = Display(as_json, as_events, verbose)
     return _run(trusted(settings, trust), job, display, dry_run, save_plan, extensions or [])
@@ -101,7 +89,7 @@ async def _run(
             result = await follow(fleet, handle, display)
             if (dry_run or save_plan) and not result.refused:
                 plan = await handle.plan()
-        code = 0  # the result is shown before the fleet leaves, which waits for its learning
+        code = 0  # show the result first: closing the fleet waits for memories to be distilled
         if result and not (dry_run and result.status == "done"):
             code = display.conclude(result)
         else:
@@ -114,14 +102,14 @@ async def _run(
 @commands.add()
 async def resume(
     settings: Trusted,
-    id: Id,
+    id: options.Id,
     budget: Annotated[
         list[str] | None, Option(metavar="usd=30", help="A new tokens, usd, seconds or nodes.")
     ] = None,
     wait: Annotated[bool, Option("--wait", help="Follow it on a standing fleet too.")] = False,
-    as_json: AsJson = False,
-    as_events: AsEvents = False,
-    verbose: Verbose = False,
+    as_json: options.AsJson = False,
+    as_events: options.AsEvents = False,
+    verbose: options.Verbose = False,
 ) -> int:
     display = Display(as_json, as_events, verbose)
     typed = (pair.partition("=") for text in budget or () for pair in text.split(","))
@@ -155,7 +143,7 @@ def _show_plan(plan: list[Node], display: Display) -> None:
 
 
 def _save(job: Job, plan: list[Node], path: Path) -> None:
-    """Write a job that runs the plan again as it stands: a new job, with no model needed."""
+    """Write a job file that runs the same plan as a new job, with no Planner or judge."""
     written = job.model_copy(update={"id": None, "goal": None, "judge": None, "plan": plan})
     document = written.model_dump(mode="json", exclude_defaults=True)
     if path.suffix.lower() in (".yaml", ".yml"):

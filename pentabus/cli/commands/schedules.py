@@ -1,4 +1,4 @@
-"""The `schedule` command."""
+"""`pentabus schedule` and its subcommands: manage jobs that run on a cron schedule."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -24,13 +24,13 @@ from pentabus.terminal.io import say, warn
 Name = Annotated[str, Argument(metavar="NAME", help="The schedule's name.")]
 _NO_FLEET = "no fleet is running, so nothing fires; start one with `pentabus up`"
 
-
-commands, schedule = Commands(), Commands()
+commands = Commands()
+schedule = Commands()
 commands.add_typer(schedule, name="schedule")
 
 
 @schedule.callback(invoke_without_command=True)
-def _before(context: typer.Context, as_json: AsJson = False, config: Config = None) -> None:
+def _default(context: typer.Context, as_json: AsJson = False, config: Config = None) -> None:
     if context.invoked_subcommand is None:
         execute(lambda: list_all(settings_for("", config), as_json))
     else:
@@ -47,7 +47,7 @@ async def list_all(settings: Settings, as_json: AsJson = False) -> None:
     rows = [["NAME", "CRON", "TIME ZONE", "NEXT", "LAST JOB", ""]]
     for one in schedules:
         skipped = f"{one.skipped:,} skipped since" if one.skipped else ""
-        rows.append([one.name, one.cron, one.timezone, _next(one), one.last_job or "", skipped])
+        rows.append([one.name, one.cron, one.timezone, _next_run(one), one.last_job or "", skipped])
     if as_json:
         report.write_json(schedules)
     else:
@@ -99,7 +99,7 @@ async def remove(settings: Settings, name: Name) -> None:
 
 @asynccontextmanager
 async def _changing(settings: Settings, name: str) -> AsyncIterator[AsyncClient]:
-    """Give a client, and afterwards say what has become of the schedule."""
+    """Yield a client, and afterwards print the schedule's new state."""
     if settings.redis.url == "memory":
         raise InputError("`redis.url: memory` keeps nothing; put schedules in the settings")
     async with connect(settings, commands=True) as client:
@@ -108,12 +108,12 @@ async def _changing(settings: Settings, name: str) -> AsyncIterator[AsyncClient]
         if found is None or found.paused:
             say(f"schedule {name} {'paused' if found else 'removed'}")
             return
-        say(f"schedule {name} runs next at {_next(found)}")
+        say(f"schedule {name} runs next at {_next_run(found)}")
         if not await client.standing():
             warn(_NO_FLEET)
 
 
-def _next(one: Schedule) -> str:
+def _next_run(one: Schedule) -> str:
     if one.next_at is None:
         return "paused"
     return f"{datetime.fromtimestamp(one.next_at, ZoneInfo(one.timezone)):%Y-%m-%d %H:%M %Z}"

@@ -1,15 +1,14 @@
-"""The `dashboard` command."""
+"""`rpc`, `mcp` and `dashboard`: start the servers in `pentabus/servers/` and `dashboard/`."""
 
-import os
 from importlib.util import find_spec
 from typing import Annotated
 
 from typer import Option
 
-from pentabus.cli.arguments import options_of
+from pentabus.cli.arguments import job_fields
 from pentabus.cli.connect import find_fleet
 from pentabus.cli.options import User
-from pentabus.cli.runner import Commands, Trusted
+from pentabus.cli.runner import Commands, Trusted, say_ready
 from pentabus.client import AsyncClient
 from pentabus.local import embedded
 from pentabus.servers.rpc import serve as serve_rpc
@@ -37,7 +36,7 @@ async def mcp(
         raise InputError("`pentabus mcp` needs the extra: pip install '.[mcp]'")
     from pentabus.servers.mcp import serve
 
-    await serve(settings, agents or [], options_of(user=user))
+    await serve(settings, agents or [], job_fields(user=user))
 
 
 @commands.add()
@@ -59,12 +58,12 @@ async def dashboard(
     token = configured or new_token()
     with listen(host, port) as listener:
         await find_fleet(settings)
-        with embedded.serve(settings) as served:
-            async with AsyncClient(served.url, settings=settings) as client:
+        with embedded.serve(settings):
+            async with AsyncClient(settings=settings) as client:
                 await client.check()
                 server = Server(client, token, listener)
                 on_interrupt(server.stop)
-                say(f'dashboard ready (pid {os.getpid()}, namespace "{settings.redis.namespace}")')
+                say_ready("dashboard", settings)
                 key = f" and enter {VARIABLE}" if configured else f"#token={token}"
                 say(f"open {server.url}{key}")
                 await server.run_until_stopped()

@@ -1,4 +1,4 @@
-"""`pentabus tools`."""
+"""`pentabus tools`: list the tools that a job can call, or show one in full."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`pentabus vars`."""
+"""`pentabus vars`: list, read, set and unset variables."""
 
 from typing import Annotated
 

@@ -17,13 +17,9 @@ from pentabus.agents.text.words import words
 from pentabus.cli.commands.doctor.finding import Finding
 from pentabus.cli.commands.doctor.model_checks import check_model
 from pentabus.cli.connect import find_fleet
-from pentabus.cli.options import (
-    AsJson,
-    Config,
-    Trust,
-)
+from pentabus.cli.options import AsJson, Config, Trust
 from pentabus.cli.runner import Commands, trusted
-from pentabus.client.async_client import AsyncClient
+from pentabus.client import AsyncClient
 from pentabus.local import embedded
 from pentabus.shared.catalog import Catalog, allows
 from pentabus.shared.configuration import load_settings
@@ -33,7 +29,7 @@ from pentabus.shared.settings import Settings
 from pentabus.terminal.io import one_line, reserve_stdout, write
 from pentabus.terminal.report import write_json
 
-_OVERLAP = 0.7  # the share of their words that two descriptions have in common
+_SIMILAR_SHARE = 0.7  # two descriptions are alike if they share this much of their words
 _MOST_PAIRS = 10
 
 commands = Commands()
@@ -102,9 +98,7 @@ async def _fleet(settings: Settings, published: dict[str, Catalog]) -> AsyncIter
         yield Finding("redis", "warning", "it is in memory, and saves no job", "unset redis.url")
         return
     await find_fleet(settings)
-    if not settings.redis.url and not (
-        shutil.which("redis-server") or shutil.which("valkey-server")
-    ):
+    if not settings.redis.url and not embedded.installed_server():
         yield Finding("redis", "warning", *embedded.NOT_DURABLE.split("; ", 1))
     with embedded.serve(settings, quiet=True):
         async with AsyncClient(settings=settings) as client:
@@ -123,9 +117,8 @@ async def _fleet(settings: Settings, published: dict[str, Catalog]) -> AsyncIter
                 return
             published["fleet"] = catalog = await client.tools()
     served = {queue for worker in workers for queue in worker.slots}
-    lacking = [
-        q for q in dict.fromkeys([*ROLES, *(t.queue for t in catalog.values())]) if q not in served
-    ]
+    needed = dict.fromkeys([*ROLES, *(tool.queue for tool in catalog.values())])
+    lacking = [queue for queue in needed if queue not in served]
     if leader is None:
         yield Finding("workers", "fault", "no Coordinator leads", "pentabus coordinator")
     for queue in lacking:
@@ -160,9 +153,8 @@ async def _tools(settings: Settings, published: Catalog | None) -> AsyncIterator
     for name, agent in settings.agents.items():
         for pattern in agent.tools:
             if not any(allows([pattern], tool) for tool in catalog):
-                text = (
-                    f'agents.{name}.tools: no tool matches "{pattern}"{suggest(pattern, catalog)}'
-                )
+                hint = suggest(pattern, catalog)
+                text = f'agents.{name}.tools: no tool matches "{pattern}"{hint}'
                 yield Finding("tools", "fault", text, "correct the name, or toolbox.allow")
     described = {name: set(words(tool.description)) for name, tool in catalog.items()}
     if bare := [name for name, said in described.items() if not said and not catalog[name].agent]:
@@ -172,7 +164,7 @@ async def _tools(settings: Settings, published: Catalog | None) -> AsyncIterator
     alike = [
         (a, b)
         for (a, one), (b, other) in combinations(described.items(), 2)
-        if one and len(one & other) >= _OVERLAP * len(one | other)
+        if one and len(one & other) >= _SIMILAR_SHARE * len(one | other)
         if any(allows(tools, a) and allows(tools, b) for tools in lists)
     ]
     for a, b in alike[:_MOST_PAIRS]:
@@ -186,12 +178,8 @@ async def _tools(settings: Settings, published: Catalog | None) -> AsyncIterator
 def _agents(settings: Settings) -> Iterator[Finding]:
     for name, agent in settings.agents.items():
         routes = agent.routes.values()
-        files = [
-            agent.prompt,
-            agent.skills,
-            *(f for r in routes for f in (r.prompt, r.skill, *r.documents)),
-        ]
-        for file in filter(None, files):
+        route_files = [file for r in routes for file in (r.prompt, r.skill, *r.documents)]
+        for file in filter(None, (agent.prompt, agent.skills, *route_files)):
             if not (settings.folder / file).exists():
                 text = f"agents.{name} names {file}, which does not exist"
                 yield Finding("agents", "fault", text, f"create it under {settings.folder}")

@@ -16,8 +16,8 @@ from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.terminal.log import duration
 
-_PATIENCE_SECONDS = 120  # a local server may first have to load the model
-_SHORT = 256
+_TIMEOUT_SECONDS = 120  # a local server may first have to load the model
+_REPLY_TOKENS = 256
 _SCHEMA = {
     "type": "object",
     "properties": {"ok": {"type": "boolean"}},
@@ -37,17 +37,17 @@ _FIXES = {
 
 async def check_model(settings: Settings, key: str, measure: bool) -> AsyncIterator[Finding]:
     model, where = settings.models[key], f"models.{key}"
-    whole = model.timeout_seconds
-    model.retries, model.timeout_seconds = 0, min(whole, _PATIENCE_SECONDS)
+    configured_timeout = model.timeout_seconds
+    model.retries, model.timeout_seconds = 0, min(configured_timeout, _TIMEOUT_SECONDS)
 
     def call(prompt: str) -> ModelCall:
-        return ModelCall(key, [{"role": "user", "content": prompt}], 0, max_tokens=_SHORT)
+        return ModelCall(key, [{"role": "user", "content": prompt}], 0, max_tokens=_REPLY_TOKENS)
 
     try:
         plain = await ask(settings, call("Reply with the one word: ok"))
         yield Finding("model", "ok", f"{key}: {model.name} answers in {duration(plain.seconds)}")
-        shaped = await ask(settings, replace(call('Reply in JSON: {"ok": true}'), schema=_SCHEMA))
-        form = shaped.request.get("response_format", {}).get("type", "none")
+        as_json = await ask(settings, replace(call('Reply in JSON: {"ok": true}'), schema=_SCHEMA))
+        form = as_json.request.get("response_format", {}).get("type", "none")
         tools = "none, so `react` asks for JSON"
         with suppress(NoToolsError):
             offer = replace(call("Call ping."), tools=[{"type": "function", "function": _PING}])
@@ -69,11 +69,11 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
         text = f"{key} did not call the tool that it was told to"
         yield Finding("model", "warning", text, f"set {where}.native_tools: false")
     try:
-        fitting(_SCHEMA, (shaped.reply or {})["content"])
+        fitting(_SCHEMA, (as_json.reply or {})["content"])
     except InputError:
         text = f"{key} did not give the JSON that it was asked for, so its plans may fail"
         yield Finding("model", "warning", text, f"name a stronger model in {where}.name")
-    model.timeout_seconds = whole
+    model.timeout_seconds = configured_timeout
     known = listing(model)
     if known.entry and not model.price:
         yield Finding("model", "ok", f"{key}: it is priced as {known.entry.id} in genai-prices")
@@ -86,9 +86,8 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
     else:
         text = f"{key}: its server states no context size; {model.context_tokens:,} is assumed"
         fix = f"set {where}.context_tokens; `doctor --measure` tries it, at that many tokens' cost"
-        yield Finding(
-            "model", "ok" if "context_tokens" in model.model_fields_set else "warning", text, fix
-        )
+        configured = "context_tokens" in model.model_fields_set
+        yield Finding("model", "ok" if configured else "warning", text, fix)
 
 
 def _context(key: str, model: ModelSettings, size: int, source: str) -> Finding:
@@ -97,9 +96,8 @@ def _context(key: str, model: ModelSettings, size: int, source: str) -> Finding:
     if size < model.context_tokens:
         local = "" if listing(model).hosted else ", or raise the server's (OLLAMA_CONTEXT_LENGTH)"
         return Finding("model", "fault", text, fix + local)
-    return Finding(
-        "model", "ok", text, f"{fix} to use it all" if size > model.context_tokens else None
-    )
+    advice = f"{fix} to use it all" if size > model.context_tokens else None
+    return Finding("model", "ok", text, advice)
 
 
 async def _measured_context(settings: Settings, key: str) -> Finding:
