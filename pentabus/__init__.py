@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 # Imported at first use, so that the command line starts quickly.
-_HOMES = {
+_EXPORTS = {
     "agent": ("Agent",),
     "agents.toolbox": ("Context", "tool"),
     "client.blocking": ("Client", "Job"),
@@ -43,7 +43,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
+    for module, names in _EXPORTS.items():
         if name in names:
-            return getattr(import_module(f"pentabus.{home}"), name)
+            return getattr(import_module(f"pentabus.{module}"), name)
     raise AttributeError(f"module 'pentabus' has no attribute {name!r}")

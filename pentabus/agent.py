@@ -126,9 +126,9 @@ class Agent:
 
     @contextmanager
     def _blocking(self) -> Iterator[tuple["Agent", BackgroundLoop]]:
-        """Give an Agent that is open on another thread's loop; ours may be running already.
+        """Yield an Agent that is open on a background loop, since this thread may have its own.
 
-        For a bare call it is a copy, so that calls from several threads share nothing.
+        Outside `with`, it is a fresh copy, so that calls from several threads share nothing.
         """
         agent = copy(self)
         if agent._background is None:

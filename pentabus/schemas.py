@@ -1,4 +1,4 @@
-"""JSON Schemas of jobs and settings, for editors. They are made from the models that read both."""
+"""Generate the JSON Schemas of jobs and settings, for editors, from their pydantic models."""
 
 import inspect
 import json
@@ -12,8 +12,8 @@ from pentabus.shared.plan import Check, Job, Lock, Node
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
-# What a validator takes besides its type, by the validator's name.
-_ALSO = {"_listed": ["string", "null"], "_mapped": ["null"], "_condition": ["boolean"]}
+# The extra JSON types that each "before" validator accepts, by the validator's name.
+_EXTRA_TYPES = {"_listed": ["string", "null"], "_mapped": ["null"], "_condition": ["boolean"]}
 _SHORT_FORMS = {Lock: ["string"], Check: ["string", "boolean"]}
 _REMARK = re.compile(r"(?m)^    (\w+): .*  # (.*)$")
 
@@ -25,7 +25,7 @@ class _AsWritten(GenerateJsonSchema):
         return False
 
     def function_before_schema(self, schema: Any) -> Json:
-        also = _ALSO.get(schema["function"]["function"].__name__)
+        also = _EXTRA_TYPES.get(schema["function"]["function"].__name__)
         written = super().function_before_schema(schema)
         return {"anyOf": [written, {"type": also}]} if also else written
 
@@ -52,7 +52,7 @@ def job_schema() -> Json:
 
 def settings_schema() -> Json:
     settings = _with_placeholders(Settings.model_json_schema(schema_generator=_AsWritten))
-    for name, section in settings["properties"].items():  # one that is all comments reads as null
+    for name, section in settings["properties"].items():  # a commented-out section reads as null
         settings["properties"][name] = {"anyOf": [section, {"type": "null"}]}
     return settings
 

@@ -100,7 +100,7 @@ class ScriptedModel:
         self.requests: list[Request] = []
         self.prompt_tokens = 0
         self.completion_tokens = 0
-        self._always = replies if callable(replies) else None
+        self._responder = replies if callable(replies) else None
         self._replies = deque(() if callable(replies) else replies)
         self._faults: list[str] = []
         self._lock = threading.Lock()
@@ -136,9 +136,9 @@ class ScriptedModel:
     def _answer(self, request: Request) -> HttpError | Stream:
         with self._lock:
             self.requests.append(request)
-            if not self._always and not self._replies:
+            if not self._responder and not self._replies:
                 return self._fault(f"got an unexpected call: {shorten(request.last, 500)}")
-            reply = self._always or self._replies.popleft()
+            reply = self._responder or self._replies.popleft()
         try:
             reply = reply(request) if callable(reply) else reply
         except Exception as error:
@@ -154,7 +154,7 @@ class ScriptedModel:
 
     def _fault(self, what: str) -> HttpError:
         self._faults.append(f"the scripted model {what}")
-        return HttpError(410, self._faults[-1])  # a status that no client tries again
+        return HttpError(410, self._faults[-1])  # a status that no client retries
 
     def _count(self, request: Request, text: str) -> dict[str, int]:
         prompt, completion = len(request.text) // 4 + 1, len(text) // 4 + 1

@@ -1,4 +1,4 @@
-"""Whether the code that a folder's settings name may run."""
+"""Decide whether the code that a folder's settings name may run, and remember the answer."""
 
 import hashlib
 import logging
@@ -13,15 +13,15 @@ _log = logging.getLogger("pentabus")
 
 
 def settle(settings: Settings, answer: bool | None = None) -> bool:
-    """Decide by `answer`, the environment, an earlier answer or a question, in that order.
+    """Decide by `answer`, the environment, a saved answer or a prompt, in that order.
 
-    With no terminal to ask on, the code is trusted. If it is not, it is taken out of the settings.
+    With no terminal to ask on, the code is trusted. Untrusted code is removed from the settings.
     """
     if not (code := settings.code()):
         return answer is not False
     if answer is None and (given := os.environ.get("PENTABUS_TRUST")):
         answer = given.lower() in ("yes", "true", "1")
-    record, kept = _record(settings.folder), ""
+    record, kept = _answer_file(settings.folder), ""
     if answer is None:
         with suppress(OSError):
             answer = record.read_bytes().startswith(b"yes ")
@@ -44,7 +44,7 @@ def _ask(folder: Path, code: list[str], record: Path) -> bool:
     print("Trust this folder? [y/N] ", end="", file=sys.stderr, flush=True)
     typed = sys.stdin.readline()
     answer = typed.strip().lower() in ("y", "yes")
-    if typed:  # the end of input is no answer to remember
+    if typed:  # do not save the end of input as an answer
         try:
             record.parent.mkdir(parents=True, exist_ok=True)
             record.write_bytes((b"yes " if answer else b"no ") + bytes(folder.resolve()) + b"\n")
@@ -53,7 +53,7 @@ def _ask(folder: Path, code: list[str], record: Path) -> bool:
     return answer
 
 
-def _record(folder: Path) -> Path:
-    """A folder must not be able to vouch for itself, so answers are kept with the user's state."""
+def _answer_file(folder: Path) -> Path:
+    """Answers are saved outside the project, so that it cannot mark itself trusted."""
     state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))  # noqa: PTH111
     return state / "pentabus/trust" / hashlib.sha256(bytes(folder.resolve())).hexdigest()[:32]

@@ -1,1 +1,1 @@
-"""Run cases against an agent and score them, for `pentabus eval`. It imports no command."""
+"""Run cases against an agent and score them. It may import the fleet and the layers below it."""

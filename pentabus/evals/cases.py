@@ -1,4 +1,4 @@
-"""A file of cases: goals, and what an agent should do about each."""
+"""Read and validate a file of eval cases: goals, and what an agent should do for each."""
 
 from collections import Counter
 from pathlib import Path
@@ -33,9 +33,8 @@ class Case(Strict):
     name: str = Field(min_length=1, coerce_numbers_to_str=True)
     goal: str = Field(pattern=r"\S")
     inputs: Arguments = Field(default_factory=dict)
-    calls: Several[CaseCall] = Field(
-        default_factory=list
-    )  # in any order, with at least these arguments
+    # In any order, with at least these arguments.
+    calls: Several[CaseCall] = Field(default_factory=list)
     not_calls: Several[str] = Field(default_factory=list)  # names or patterns
     asks: bool = False  # the goal lacks something, which the agent should ask for
     output: Json = None
@@ -64,9 +63,8 @@ class Case(Strict):
             if schema.get("additionalProperties") is False:
                 known = schema.get("properties", {})
                 for name in call.arguments.keys() - known.keys():
-                    raise InputError(
-                        f'{place}: {call.tool} has no argument "{name}"{suggest(name, known)}'
-                    )
+                    hint = suggest(name, known)
+                    raise InputError(f'{place}: {call.tool} has no argument "{name}"{hint}')
 
 
 class _File(Strict):

@@ -1,4 +1,4 @@
-"""The scores so far, a line each, so that an interrupted run can carry on."""
+"""Append each score to a file, so that an interrupted run can be resumed."""
 
 import hashlib
 from contextlib import suppress

@@ -48,7 +48,7 @@ async def _run(fleet: Fleet, case: Case, agent: str) -> Score:
     await fleet.abandon(job)  # nobody is there to approve or answer
     result, made = snapshot.result(), calls_made(snapshot)
     if result.status == "failed" and exchanges and exchanges[-1].error:
-        # That says nothing about the agent, so it must not be kept as its score.
+        # A failed model call says nothing about the agent, so it must not be saved as a score.
         raise ModelError(f'case "{case.name}": {exchanges[-1].error}')
     faults = call_faults(case, made)
     faults["wrong_endings"] = await ending_faults(case, result, fleet.settings.limits)

@@ -1,4 +1,4 @@
-"""Hold what a job did against its case."""
+"""Score a job: compare its calls, status and output with what its case expects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -59,14 +59,14 @@ def calls_made(snapshot: Snapshot) -> list[CaseCall]:
 
 
 def call_faults(case: Case, made: list[CaseCall]) -> dict[Kind, list[str]]:
-    # Taking the first call that fits could use up the only one that a stricter entry accepts.
+    # Bipartite matching: a greedy match could use up the only call that a stricter entry accepts.
     graph: networkx.Graph[int] = networkx.Graph()
     graph.add_nodes_from(wanted := [~at for at in range(len(case.calls))])
     graph.add_edges_from(
         (~at, index)
         for at, expected in enumerate(case.calls)
         for index, call in enumerate(made)
-        if allows([expected.tool], call.tool) and _holds(call.arguments, expected.arguments)
+        if allows([expected.tool], call.tool) and _matches(call.arguments, expected.arguments)
     )
     matched = networkx.bipartite.maximum_matching(graph, wanted)
     faults: dict[Kind, list[str]] = {kind: [] for kind in KINDS}
@@ -92,7 +92,7 @@ async def ending_faults(case: Case, result: Result, limits: Limits) -> list[str]
     in_words = isinstance(result.output, str) and any(mark in result.output for mark in "?？؟")
     if case.asks and not (questioned or in_words):
         return [f"it asked nothing, and gave {shown}"]
-    if "output" in case.model_fields_set and not _holds(result.output, case.output):
+    if "output" in case.model_fields_set and not _matches(result.output, case.output):
         return [f"the output is {shown}, not {shorten(dump(case.output), 200)}"]
     if case.check is not None:
         scope = {"output": result.output, "inputs": case.inputs}
@@ -104,10 +104,10 @@ async def ending_faults(case: Case, result: Result, limits: Limits) -> list[str]
     return []
 
 
-def _holds(value: Json, expected: Json) -> bool:
+def _matches(value: Json, expected: Json) -> bool:
     """Equal, except that an object may have more keys than those expected."""
     if isinstance(expected, dict) and isinstance(value, dict):
-        return all(key in value and _holds(value[key], part) for key, part in expected.items())
+        return all(key in value and _matches(value[key], part) for key, part in expected.items())
     if isinstance(expected, list) and isinstance(value, list):
-        return len(value) == len(expected) and all(map(_holds, value, expected))
+        return len(value) == len(expected) and all(map(_matches, value, expected))
     return bool(value == expected) and isinstance(value, bool) == isinstance(expected, bool)
