@@ -1,1 +1,1 @@
-"""What all processes have in common: formats, settings and Redis. It imports nothing of theirs."""
+"""Formats, settings and Redis access for all processes. It imports no other part of Pentabus."""

@@ -1,4 +1,4 @@
-"""Tools as the rest of the fleet knows them: published schemas, and calls checked against them."""
+"""The catalog of tools that Executors publish, and the check of a call against its schema."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from pentabus.shared.plans.references import is_reference
 from pentabus.shared.values import Json, dump, kind_of, shorten
 
 ISOLATED = "isolated"  # the queue of isolated tools, which must not hold up the others
-FILE_TOOLS = frozenset({"read_file", "query", "ls", "find"})  # with none, a goal gets no look
+FILE_TOOLS = frozenset({"read_file", "query", "ls", "find"})  # without one, no `look` node runs
 _TYPES: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "string": ("text", str),
     "integer": ("a whole number", (int, float)),
@@ -40,7 +40,7 @@ Catalog: TypeAlias = Mapping[str, ToolSpec]
 
 
 def threads_of(queue: str) -> str:
-    """Name the queue of a queue's threaded tools. Apart, they never hold up the async ones."""
+    """Name the separate queue for threaded tools, which keeps them from delaying async ones."""
     return f"{queue}:threads"
 
 
@@ -68,7 +68,7 @@ def check_call(
 ) -> None:
     """Refuse a call that cannot work whatever its references hold. The Executor checks the rest.
 
-    In `resolved` arguments, `${{ }}` is mere text.
+    In `resolved` arguments, `${{ }}` is plain text.
     """
     tool = catalog.get(action)
     if tool is None:
@@ -81,10 +81,10 @@ def check_call(
     properties = tool.parameters.get("properties", {})
     for name, value in arguments.items():
         if name in properties:
-            open_text = not resolved and isinstance(value, str) and "${{" in value
-            if open_text and is_reference(value):
+            templated = not resolved and isinstance(value, str) and "${{" in value
+            if templated and is_reference(value):
                 continue
-            if wanted := _mismatch(value, properties[name], open_text):
+            if wanted := _mismatch(value, properties[name], templated):
                 got = shorten(dump(value), 40) if isinstance(value, str) else kind_of(value)
                 raise InputError(f"input.{name} must be {wanted}, got {got}")
         elif tool.parameters.get("additionalProperties") is False:
@@ -94,19 +94,19 @@ def check_call(
             raise InputError(f"input.{name} is missing; {action} needs it")
 
 
-def _mismatch(value: Json, schema: Json, open_text: bool) -> str | None:
-    """Say what `schema` wants if `value` is surely not that. Open text has references to fill."""
+def _mismatch(value: Json, schema: Json, templated: bool) -> str | None:
+    """Say what `schema` wants if `value` cannot match it. Templated text still has references."""
     if not isinstance(schema, dict):
         return None
     if options := schema.get("anyOf"):
-        wanted = [_mismatch(value, option, open_text) for option in options]
+        wanted = [_mismatch(value, option, templated) for option in options]
         return None if None in wanted else " or ".join(filter(None, wanted))
-    if "enum" in schema and not open_text:
+    if "enum" in schema and not templated:
         return None if value in schema["enum"] else "one of " + dump(schema["enum"])
     kind = schema.get("type")
     if not isinstance(kind, str) or kind not in _TYPES or isinstance(value, _TYPES[kind][1]):
         return None
-    if kind in ("integer", "number") and isinstance(value, str) and (open_text or _numeric(value)):
+    if kind in ("integer", "number") and isinstance(value, str) and (templated or _numeric(value)):
         return None
     return _TYPES[kind][0]
 

@@ -64,17 +64,17 @@ def _parse(text: str, limits: Limits) -> Json:
     if not text.lstrip().startswith(("{", "[")):
         return _parse_yaml(text, limits)
     try:
-        return json.loads(text, object_pairs_hook=_unique, parse_constant=_refuse_constant)
+        return json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)
     except json.JSONDecodeError as error:
         broken = f"broken JSON at line {error.lineno}, column {error.colno}: {error.msg}"
-    # YAML's flow style opens the same way. With a quoted first key it was meant as JSON, and
-    # YAML would read some slips, such as a missing value, without a word.
+    # YAML's flow style starts the same way. With a quoted first key it was meant as JSON, and
+    # YAML would silently accept some mistakes, such as a missing value.
     if re.match(r'[\s{\[]*"', text):
         raise InputError(broken)
     return _parse_yaml(text, limits)
 
 
-def _unique(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+def _unique_keys(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         twice = next(key for key, _ in pairs if mapping.pop(key, pairs) is pairs)
@@ -90,7 +90,7 @@ def _parse_yaml(text: str, limits: Limits) -> Json:
     import yaml
 
     try:
-        _measure_yaml(text, limits)
+        _check_yaml_size(text, limits)
         return yaml.load(text, _yaml_loader())
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # the scanner looks ahead, and has its own limit
@@ -117,7 +117,7 @@ def _parse_yaml(text: str, limits: Limits) -> Json:
         raise InputError(f"broken YAML: {' '.join(str(error).split())}") from None
 
 
-def _measure_yaml(text: str, limits: Limits) -> None:
+def _check_yaml_size(text: str, limits: Limits) -> None:
     """Refuse deep nesting and alias bombs from the parser's events, before anything is built."""
     import yaml
 
@@ -129,7 +129,7 @@ def _measure_yaml(text: str, limits: Limits) -> None:
             anchors[event.anchor] = len(event.value) + 1
             size += anchors[event.anchor]
         elif isinstance(event, yaml.AliasEvent):
-            # An alias inside its own anchor has no size yet, and no end.
+            # An alias inside its own anchor expands for ever.
             inside = any(anchor == event.anchor for anchor, _ in opened)
             size += limits.job_bytes if inside else anchors.get(event.anchor, 0)
         elif isinstance(event, yaml.CollectionStartEvent):

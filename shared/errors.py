@@ -21,7 +21,7 @@ class ToolError(PentabusError):
 
 
 class UnknownOutcomeError(ToolError):
-    """A call was sent and its answer lost. As after a timeout, doing it again takes a person."""
+    """A call was sent and its answer lost. As after a timeout, a repeat needs approval."""
 
 
 class ModelError(PentabusError):
@@ -48,7 +48,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """Return an exception as one message. Ours speak for themselves; others carry their type."""
+    """Return an exception as one message. Any but a PentabusError is prefixed with its type."""
     text = str(error)
     if not isinstance(error, PentabusError):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__

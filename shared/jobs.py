@@ -1,9 +1,8 @@
-"""Check a whole job: everything that can be known before any of it runs."""
+"""Parse a job's document, and validate everything that can be known before the job runs."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pentabus.shared.catalog import Catalog, check_call, narrow, unknown_tool
 from pentabus.shared.documents import read_document
@@ -15,10 +14,8 @@ from pentabus.shared.plans import references
 from pentabus.shared.plans.graph import ALWAYS, Reads, Step, check_names, check_plan
 from pentabus.shared.plumbing.codec import in_bulk
 from pentabus.shared.plumbing.validation import validate
+from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump
-
-if TYPE_CHECKING:
-    from pentabus.shared.settings import Settings
 
 
 def read_job(path: Path, limits: Limits) -> Job:
@@ -103,8 +100,8 @@ def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[
     return steps
 
 
-def check_agent(job: Job, settings: "Settings", published: Catalog) -> None:
-    """Refuse a tool that exists, but not for the job's agent. The nearest name would mislead."""
+def check_agent(job: Job, settings: Settings, published: Catalog) -> None:
+    """Refuse a tool that exists but is not allowed to the agent: "did you mean" would mislead."""
     if settings.agent(job.agent).tools == ["*"]:
         return
     nodes = list(job.plan)

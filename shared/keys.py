@@ -10,11 +10,11 @@ class Keys:
         self.leader = prefix + "leader"  # hash: the leading Coordinator, its epoch and its lease
         self.leases = prefix + "leases"  # sorted set: live tokens, by the end of their lease
         self.workers = prefix + "workers"  # hash: worker -> WorkerInfo
-        self.worker_leases = prefix + "workers:leases"  # sorted set: workers, likewise
+        self.worker_leases = prefix + "workers:leases"  # sorted set: workers, by lease end
         self.tools = prefix + "tools"  # hash: queue -> its ToolSpecs
         self.live = prefix + "live"  # set: the jobs that a new leader must load
         self.locks = prefix + "locks"  # hash: hold -> Hold
-        self.fleet = prefix + "fleet"  # hash: the last fencing number, and rate limits
+        self.fleet = prefix + "fleet"  # hash: the last fencing token, and rate limits
         self.variables = prefix + "vars"  # hash: the fleet's variables
         self.schedules = prefix + "schedules"  # hash: name -> Schedule
         self.scheduled = prefix + "schedules:jobs"  # hash: name -> the job that it submits
@@ -43,7 +43,7 @@ class Keys:
         return f"{self.rq}:queue:{name}"
 
     def rq_served(self, queue: str) -> str:
-        """String: there for as long as an RQ worker serves the queue."""
+        """String: exists while an RQ worker serves the queue."""
         return f"{self.rq}:served:{queue}"
 
     def rq_job(self, token: str) -> str:
@@ -55,7 +55,7 @@ class Keys:
         return f"{self.rq}:call:{token}"
 
     def job(self, id: str) -> str:
-        """Hash: the job and its nodes; `records` lists the fields."""
+        """Hash: the job and its nodes; `records.py` lists the fields."""
         return f"{self.prefix}job:{id}"
 
     def job_variables(self, id: str) -> str:

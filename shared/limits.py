@@ -21,5 +21,5 @@ class Limits(Strict):
     query_rows: PositiveInt = 10_000
 
     def exceeded(self, what: str, setting: str) -> str:
-        """Word a refusal."""
+        """Return the error message for exceeding a limit."""
         return f"{what}: the limit is {getattr(self, setting):,} (setting limits.{setting})"

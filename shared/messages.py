@@ -1,4 +1,4 @@
-"""What crosses the bus between the Coordinator and the workers.
+"""The messages between the Coordinator and the workers.
 
 The Coordinator publishes an Assignment. The worker answers with Started, then any number of Notes
 and Asks, and last a Report with one of the five outcomes. Every message carries the attempt's
@@ -24,17 +24,15 @@ Scope: TypeAlias = Literal["job", "fleet"]
 NodeKind: TypeAlias = Literal[
     "work", "recall", "look", "plan", "output", "check", "evaluate", "learn", "archive", "webhook"
 ]
-PRIVATE_LEADER = "run-"  # starts the name of a Coordinator that lives inside one run
+PRIVATE_LEADER = "run-"  # the name prefix of a Coordinator that lives inside one run
 _RUNTIME_PATH = re.compile(r"([a-z]+)#[\d.~]*$")
 
 
 def kind_at(path: str) -> NodeKind:
-    """Derive a node's kind from its path, for events and for records that were stored without."""
-    return (
-        cast(NodeKind, found[1])
-        if "#" in path and (found := _RUNTIME_PATH.search(path))
-        else "work"
-    )
+    """Derive a node's kind from its path, for events and for records stored without one."""
+    if "#" in path and (found := _RUNTIME_PATH.search(path)):
+        return cast(NodeKind, found[1])
+    return "work"
 
 
 def no_worker(queue: str) -> str:
@@ -104,7 +102,7 @@ class Done:
 
 @dataclass(slots=True)
 class Failed:
-    """The error is data: it goes, word for word, to whoever replans.
+    """The node failed. The error goes, word for word, to whoever replans.
 
     `rejected` is an Evaluator's verdict on the result, or a Planner's on its own half-sent plan.
     `timeout` and `stopped` cut a call short, so its effect is unknown. `escalated` is a Planner
@@ -126,7 +124,7 @@ class Skipped:
 
 @dataclass(slots=True)
 class Expand:
-    """These nodes take my place, and my output is that of `result` (by default the last one).
+    """Replace the node with `nodes`. Its output is that of `result`, by default the last one.
 
     A Planner's nodes join the plan that it is part of. With `items`, the node becomes one child
     per item, and its output is the list of theirs. With `agent` and `goal`, it becomes that agent;
@@ -138,15 +136,15 @@ class Expand:
     items: list[JsonText] | None = None
     agent: str | None = None
     goal: str | None = None
-    again: bool = False  # a Planner's: give me another turn when these have ended
-    watch: str | None = None  # a Planner's: or as soon as an output meets this condition
-    details: JsonText | None = None  # a Planner's: what its later turns should know
+    again: bool = False  # Planner only: it wants another turn when these have ended
+    watch: str | None = None  # Planner only: or as soon as an output meets this condition
+    details: JsonText | None = None  # Planner only: what its later turns should know
     kind: Literal["expand"] = "expand"
 
 
 @dataclass(slots=True)
 class Wait:
-    """Take me back, and send me out again when all of this is granted, with `input` frozen."""
+    """Free the worker, and publish the node again, with `input` frozen, once all is granted."""
 
     locks: list[Claim] = field(default_factory=list)
     approval: str | None = None  # why a person must approve
@@ -183,7 +181,7 @@ class CompareAndSet:
 
 @dataclass(slots=True)
 class Reserve:
-    """Hold room for one model call. The reply comes once budget and rate limits have room."""
+    """Reserve usage for one model call. The reply comes once budget and rate limits allow it."""
 
     model: str  # its key under `models` in the settings
     most: Usage  # the estimated prompt and the longest output
@@ -197,7 +195,7 @@ class Settle:
     """Replace the attempt's reservation with what the call really used."""
 
     used: Usage
-    pause: float = 0  # seconds for which every worker should leave the model alone
+    pause: float = 0  # seconds for which every worker should back off from this model
     exchange: JsonText | None = None
     kind: Literal["settle"] = "settle"
 
@@ -220,12 +218,12 @@ class Assignment:
     role: Role = "executor"
     number: int = 1
     uses: list[str] | None = None  # the names that its references and its `when` read
-    values: dict[str, JsonText] | None = None  # those that are small enough to travel along
+    values: dict[str, JsonText] | None = None  # those that are small enough to send inline
     stored: dict[str, str] | None = None  # the others: name -> the path whose output it is
     workspace: str | None = None
     tools: list[str] | None = None  # the job's own allowlist
     agent: str = "default"
-    above: list[str] | None = None  # the agents that it works for, whose limits hold too
+    above: list[str] | None = None  # the agents that it works for, whose limits also apply
     watch: str | None = None
     frozen: JsonText | None = None  # the input as it stood when the node began to wait
     locked: bool = False
@@ -233,7 +231,7 @@ class Assignment:
     approved: bool = False
     answer: str | None = None
     doubt: str | None = None  # why it needs approval, whatever the settings say
-    alone: bool = False  # it was lost with two workers, and may be what killed them
+    alone: bool = False  # run it alone: two workers died while running it
     kind: NodeKind = "work"
 
     def __post_init__(self) -> None:

@@ -26,7 +26,7 @@ FORMAT = 1
 ROOT = ""
 DELIVERY = "webhook#1"  # the only node of a job that delivers another job's webhook
 LEARNING = "learn#1"  # the node that distils memories from a job once it is done
-WITHIN = "\x1f"  # in a lock's name, precedes the hold whose children take turns at that lock
+WITHIN = "\x1f"  # NAME + WITHIN + a hold's id is a lock that only that hold's children contend for
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
 Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks"]
@@ -51,8 +51,8 @@ class JobRecord:
     usage: Usage | None = None
     paused_at: float | None = None  # since when it has waited for a person
     paused_seconds: float = 0
-    doubtful: list[str] | None = None  # tools of which a call has an unknown outcome
-    strays: list["AttemptRecord"] | None = None  # attempts that outlive their node
+    doubtful: list[str] | None = None  # tools that have had a call with an unknown outcome
+    strays: list["AttemptRecord"] | None = None  # attempts whose tool still runs after its report
     deferred: dict[str, list[str]] | None = None  # holds to release once these tokens have ended
 
 
@@ -104,7 +104,7 @@ class AttemptRecord:
 
 @dataclass(slots=True)
 class Waited:
-    """A time for which a node waited."""
+    """One period that a node spent waiting."""
 
     need: Need
     reason: str
@@ -123,20 +123,20 @@ class NodeState:
     reason: str | None = None
     absence: Absence | None = None
     retries: int = 0
-    losses: int = 0
+    losses: int = 0  # attempts whose worker was lost
     attempt: AttemptRecord | None = None
     group: Group | None = None
     wait: Wait | None = None  # what it still waits for
-    needs: Need | None = None  # the first of that
+    needs: Need | None = None  # the part of `wait` that blocks it now
     waited: list[Waited] | None = None  # the latest few
     expires_at: float | None = None  # of the approval
-    frozen: JsonText | None = None
+    frozen: JsonText | None = None  # the input as resolved when it began to wait
     approved: bool = False
     answer: str | None = None
     decided_by: str | None = None
     kept_from: str | None = None  # the equal call of an earlier round whose output it took
-    doubt: str | None = None
-    hold: str | None = None
+    doubt: str | None = None  # why it needs approval: an earlier attempt's outcome is unknown
+    hold: str | None = None  # the id of its request for locks
 
     @property
     def asks_person(self) -> bool:
@@ -153,7 +153,7 @@ class Hold:
     claims: list[Claim]
     place: tuple[int, int]  # in line: when its outermost holder arrived, then when it did
     under: list[str] = field(default_factory=list)  # the holds of the nodes above it
-    fencing: int | None = None  # set once it is granted
+    fencing: int | None = None  # the fencing token, set once it is granted
 
 
 def lock_names(claims: list[Claim]) -> list[str]:
@@ -174,7 +174,7 @@ class Exchange:
     error: str | None = None  # in place of a reply
     seconds: float = 0
     usage: Usage | None = None
-    context_tokens: int | None = None  # as the model was taken to have
+    context_tokens: int | None = None  # the context size that was assumed for the model
 
 
 @dataclass(slots=True)
@@ -226,7 +226,7 @@ class StoredNode:
 
 @dataclass(slots=True)
 class Snapshot:
-    """A job at one moment."""
+    """Everything stored about a job, read atomically."""
 
     record: JobRecord
     spec: Job

@@ -1,4 +1,4 @@
-"""Users' JSON values, and the opaque text in which they cross the bus."""
+"""Helpers for users' JSON values, which cross the bus as opaque text (`JsonText`)."""
 
 from itertools import chain
 from typing import Any, TypeAlias

@@ -1,4 +1,4 @@
-"""CEL expressions: which names one reads, and its value within the limits.
+"""Evaluate CEL expressions within the limits, and list the names they read. It imports no Redis.
 
 The native library lists an expression's identifiers without their scopes or fields, so the names
 are read from its tokens here. It also has no limit on cost and holds the GIL while it runs, so
@@ -28,7 +28,7 @@ _INLINE_WORK = 1_000_000  # bytes of values times tokens: a few milliseconds at 
 
 
 @dataclass(frozen=True, slots=True)
-class _Reading:
+class _Analysis:
     names: tuple[str, ...]
     variables: tuple[str, ...]
     tokens: int
@@ -37,34 +37,34 @@ class _Reading:
 
 def names(expression: str) -> list[str]:
     """Return the free variables. Raises InputError if the expression is not valid CEL."""
-    return list(_read(expression).names)
+    return list(_analyse(expression).names)
 
 
 def variables(expression: str) -> list[str]:
     """Return each NAME or fleet.NAME that follows `vars.`."""
-    return list(_read(expression).variables)
+    return list(_analyse(expression).variables)
 
 
 async def evaluate(expression: str, scope: Mapping[str, Json], limits: Limits) -> Json:
     """Return the expression's value as JSON, or raise an InputError that says what is wrong."""
     from pentabus.shared.expressions import interpreter
 
-    reading = _read(expression)
-    for name in reading.names:
+    analysis = _analyse(expression)
+    for name in analysis.names:
         if name not in scope:
             raise interpreter.fault(expression, f'"{name}" has no value{suggest(name, scope)}')
-    values = dump({name: scope[name] for name in reading.names})
-    if reading.cheap and len(values) * reading.tokens <= _INLINE_WORK:
+    values = dump({name: scope[name] for name in analysis.names})
+    if analysis.cheap and len(values) * analysis.tokens <= _INLINE_WORK:
         return interpreter.execute(expression, load(values))
     function = "pentabus.shared.expressions.interpreter:execute"
     return await confined.call(function, expression, values, limits, "the expression")
 
 
 @lru_cache(maxsize=1024)
-def _read(expression: str) -> _Reading:
+def _analyse(expression: str) -> _Analysis:
     from pentabus.shared.expressions import interpreter
 
-    tokens = ["", *_measured(expression), "", "", ""]
+    tokens = ["", *_tokens_within_limits(expression), "", "", ""]
     interpreter.check(expression)
     called = {tokens[at - 1] for at, t in enumerate(tokens) if t == "(" and is_name(tokens[at - 1])}
     free: dict[str, None] = {}
@@ -86,10 +86,10 @@ def _read(expression: str) -> _Reading:
             free[token] = None
             if token == "vars" and (keys := _keys(tokens, at + 1)):
                 read[".".join(keys[: 2 if keys[0] == "fleet" else 1])] = None
-    return _Reading(tuple(free), tuple(read), len(tokens), called <= _CHEAP)
+    return _Analysis(tuple(free), tuple(read), len(tokens), called <= _CHEAP)
 
 
-def _measured(expression: str) -> list[str]:
+def _tokens_within_limits(expression: str) -> list[str]:
     if len(expression) > MAX_LENGTH:
         raise InputError(
             f"the expression has {len(expression):,} characters: the limit is {MAX_LENGTH:,}"

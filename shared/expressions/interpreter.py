@@ -1,4 +1,4 @@
-"""The native CEL library, made to take and give JSON. Go through `expressions`, which bounds it."""
+"""Adapt the native CEL library to JSON values. Call it through `expressions`, which sets limits."""
 
 import logging
 import math
@@ -15,13 +15,13 @@ from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.expressions.tokens import is_text, tokenize
 from pentabus.shared.values import Json, dump, kind_of, shorten
 
-# The package imports its own terminal program, which takes ten times as long as the rest of it.
-_stand_in = ModuleType("cel.cli")
-sys.modules.setdefault("cel.cli", _stand_in)
+# Stub out the package's CLI, which takes ten times as long to import as the rest of it.
+_stub = ModuleType("cel.cli")
+sys.modules.setdefault("cel.cli", _stub)
 import cel  # noqa: E402
 from cel.stdlib import STDLIB_FUNCTIONS  # noqa: E402
 
-if sys.modules["cel.cli"] is _stand_in:
+if sys.modules["cel.cli"] is _stub:
     del sys.modules["cel.cli"]
 logging.getLogger("cel").setLevel(logging.CRITICAL)  # it logs the errors that it also raises
 
@@ -47,8 +47,8 @@ def check(expression: str) -> None:
     except ValueError as error:
         found = re.search(r"ERROR: <input>:\d+:(\d+): (?:Syntax error: )?(.*)", str(error))
         where = f" at column {found[1]}: {found[2].split(' expecting ')[0]}" if found else ""
-        slip = next((token for token in tokenize(expression) if token in _SPELLINGS), None)
-        hint = f'; for "{slip}" write {_SPELLINGS[slip]}' if slip else ""
+        mistake = next((token for token in tokenize(expression) if token in _SPELLINGS), None)
+        hint = f'; for "{mistake}" write {_SPELLINGS[mistake]}' if mistake else ""
         raise fault(expression, f"not valid CEL{where}{hint}") from None
 
 

@@ -1,4 +1,4 @@
-"""The tokens of a CEL expression."""
+"""Split a CEL expression into tokens, without its spaces and comments."""
 
 import re
 
@@ -15,7 +15,6 @@ _TOKEN = re.compile(
 
 
 def tokenize(expression: str) -> list[str]:
-    """Cut an expression into tokens, without its spaces and comments."""
     return [found[1] for found in _TOKEN.finditer(expression) if found[1]]
 
 

@@ -1,1 +1,1 @@
-"""Work on plans and schedules: graphs, references and cron times. It imports no Redis."""
+"""Analysis of plans and schedules: graphs, references and cron times. It imports no Redis."""

@@ -18,8 +18,8 @@ _MISREAD = re.compile(r"(?i)\br\b|\b(\w+)-\1\b")
 def following(cron: str, timezone: str, after: float) -> float:
     """Return the first time later than `after`, in seconds since the epoch.
 
-    A time that the clocks skip comes at the end of the gap, and one that they repeat comes once.
-    But an expression for every hour keeps its pace through both.
+    A time that daylight saving skips fires at the end of the gap, and one that it repeats fires
+    once. But an expression that matches every hour keeps its interval through both changes.
     """
     from croniter import CroniterBadDateError, CroniterError, croniter
 
@@ -54,7 +54,7 @@ def following(cron: str, timezone: str, after: float) -> float:
 
 
 def _instants(wall: datetime, zone: ZoneInfo) -> tuple[float, float]:
-    """A wall-clock time by the offset before a change of the clocks, and by the one after."""
+    """Convert a wall-clock time twice: with the UTC offset before a clock change, and after it."""
     before, after = (wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
     return before, after
 

@@ -7,23 +7,23 @@ from pentabus.shared.records import StoredNode
 def display_order(siblings: list[StoredNode]) -> dict[str, list[str]]:
     """Say what each node follows, with the order that rounds imply but no dependency states.
 
-    A plan follows its Planner. A Planner's next turn, the output and the verdict follow the
-    loose ends of all that came before.
+    A plan follows its Planner. A Planner's next turn, the output and the verdict follow every
+    earlier node that nothing else follows.
     """
     after: dict[str, list[str]] = {}
     followed: set[str] = set()
     planner: str | None = None
     rounds = {node.definition.path: node.definition.round for node in siblings}
     for node in siblings:
-        own = node.definition
-        before = list(own.after or ())
-        if own.kind != "work" and not before:
+        definition = node.definition
+        before = list(definition.after or ())
+        if definition.kind != "work" and not before:
             last = next(reversed(after), "")
-            abreast = own.kind == kind_at(last) == "check"
-            before = after[last] if abreast else [path for path in after if path not in followed]
-        elif planner and all(rounds.get(path) != own.round for path in before):
+            parallel = definition.kind == kind_at(last) == "check"
+            before = after[last] if parallel else [path for path in after if path not in followed]
+        elif planner and all(rounds.get(path) != definition.round for path in before):
             before.append(planner)
-        after[own.path] = before
+        after[definition.path] = before
         followed.update(before)
-        planner = own.path if own.role == "planner" else planner
+        planner = definition.path if definition.role == "planner" else planner
     return after

@@ -1,4 +1,4 @@
-"""Turn a list of nodes into a checked graph: who waits for whom, and what lies ahead of each."""
+"""Validate a plan as a graph, and work out each node's dependencies and priority."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -97,7 +97,7 @@ def check_plan(
         if variables:
             readers += [(node.id, variable) for variable in variables]
     order = _order(steps)
-    if readers and _follow_savers(steps, readers):
+    if readers and _wait_for_savers(steps, readers):
         order = _order(steps)
     for step in reversed(order):
         for name in step.after:
@@ -192,15 +192,15 @@ def _order(steps: dict[str, Step]) -> list[Step]:
     try:
         return [steps[name] for name in networkx.topological_sort(graph)]
     except networkx.NetworkXUnfeasible:
-        # Searching the whole graph for a cycle takes quadratic time; one tangle of it does not.
-        tangles = (t for t in networkx.strongly_connected_components(graph) if len(t) > 1)
-        tangle = next(tangles, None) or set(networkx.nodes_with_selfloops(graph))
-        first = next(name for name in steps if name in tangle)
-        cycle = [edge[0] for edge in networkx.find_cycle(graph.subgraph(tangle), first)]
+        # Searching the whole graph for a cycle takes quadratic time, so search one component.
+        components = (c for c in networkx.strongly_connected_components(graph) if len(c) > 1)
+        component = next(components, None) or set(networkx.nodes_with_selfloops(graph))
+        first = next(name for name in steps if name in component)
+        cycle = [edge[0] for edge in networkx.find_cycle(graph.subgraph(component), first)]
     raise InputError(f"the plan has a cycle: {' -> '.join([*cycle, cycle[0]])}")
 
 
-def _follow_savers(steps: dict[str, Step], readers: list[tuple[str, str]]) -> bool:
+def _wait_for_savers(steps: dict[str, Step], readers: list[tuple[str, str]]) -> bool:
     """Make a variable's readers wait for the nodes that save it, unless those wait for them."""
     savers: dict[str, list[str]] = {}
     for name, step in steps.items():

@@ -1,4 +1,4 @@
-"""References: `${{ stats.columns[0] }}` in a node's input.
+"""Find and resolve references, such as `${{ stats.columns[0] }}`, in a node's input.
 
 Only what a plan's author wrote is scanned. A value that is put in is never looked at again, so
 `${{ }}` in a tool's output, a model's text or a job's inputs stays text.
@@ -52,7 +52,7 @@ class Reference:
 
 def split(text: str) -> tuple[str | Reference, ...]:
     """Cut text into its literal pieces and its references."""
-    return _split_remembered(text) if len(text) < 1000 else _split(text)
+    return _split_cached(text) if len(text) < 1000 else _split(text)
 
 
 def _split(text: str) -> tuple[str | Reference, ...]:
@@ -81,7 +81,7 @@ def _split(text: str) -> tuple[str | Reference, ...]:
     return tuple(piece for piece in pieces if piece != "")
 
 
-_split_remembered = lru_cache(maxsize=1024)(_split)
+_split_cached = lru_cache(maxsize=1024)(_split)
 
 
 def is_reference(value: Json) -> bool:
@@ -93,11 +93,11 @@ def is_reference(value: Json) -> bool:
 
 
 def find(value: Json) -> list[Reference]:
-    return [p for text in _marked(value) for p in split(text) if isinstance(p, Reference)]
+    return [p for text in _templates(value) for p in split(text) if isinstance(p, Reference)]
 
 
-def _marked(value: Json) -> list[str]:
-    """The texts in a value that hold a `${{`. Most hold none, and this is asked of every node."""
+def _templates(value: Json) -> list[str]:
+    """The strings in a value that contain `${{`. A hot path: it runs for every node."""
     found, values = [], [value]
     for value in values:
         if isinstance(value, str):
@@ -117,7 +117,7 @@ def resolve(
 
     Where longer text is code, `join` puts its pieces together so that the values stay data.
     """
-    if not _marked(value):
+    if not _templates(value):
         return value
     room = limits.output_bytes
     texts: dict[Reference, str] = {}
@@ -147,7 +147,7 @@ def resolve(
             if join:
                 return join([(written(piece), not isinstance(piece, str)) for piece in pieces])
             return "".join(map(written, pieces))
-        if only in seen:  # a repeat costs nothing here, but all of its size once it is written
+        if only in seen:  # a repeat shares memory here, but takes its full size once serialised
             written(only)
         seen.add(only)
         return only.follow(scope)

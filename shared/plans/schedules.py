@@ -1,4 +1,4 @@
-"""A schedule as it is sent to the Coordinator: checked, and with its whole job."""
+"""Validate a schedule and bundle it with its job, ready to send to the Coordinator."""
 
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.jobs import check_job, parse_job, read_job, take_job

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Codec(Generic[T]):
-    """JSON for one type. It is built at first use, so a process pays only for what it speaks."""
+    """JSON for one type. It is built at first use, so unused types cost no start-up time."""
 
     def __init__(self, shape: Any, *, tagged: bool = False) -> None:
         self._shape = shape

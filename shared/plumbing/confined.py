@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 Kind: TypeAlias = Literal["expression", "query"]
 
 _CHILDREN = 4
-_EXCESSES = {
+_LIMIT_MESSAGES = {
     "seconds": "takes too many seconds",
     "bytes": "needs too many bytes of memory",
     "output_bytes": "gives too many bytes",
 }
 # Native code aborts or crashes when an allocation fails.
-_DEATHS: dict[int, str] = {
+_LIMIT_BY_SIGNAL: dict[int, str] = {
     signal.SIGPROF: "seconds",
     signal.SIGABRT: "bytes",
     signal.SIGSEGV: "bytes",
@@ -48,28 +48,26 @@ async def call(
     what: str,
     kind: Kind = "expression",
 ) -> Json:
-    """Return `function(source, values)`, given as `module:name`. `what` words a refusal."""
+    """Return `function(source, values)`, given as `module:name`. Errors call it `what`."""
     import asyncio
 
-    pool, exchange = _pool(kind), _Exchange(function, source, values, limits, what, kind)
+    pool, request = _pool(kind), _Request(function, source, values, limits, what, kind)
     try:
-        return await asyncio.wrap_future(pool.threads.submit(exchange.run, pool))
+        return await asyncio.wrap_future(pool.threads.submit(request.run, pool))
     except asyncio.CancelledError:
-        exchange.stop()
+        request.stop()
         raise
 
 
 def call_blocking(
     function: str, source: str, values: JsonText, limits: "Limits", what: str, kind: Kind
 ) -> Json:
-    pool, exchange = _pool(kind), _Exchange(function, source, values, limits, what, kind)
-    return pool.threads.submit(exchange.run, pool).result()
+    pool, request = _pool(kind), _Request(function, source, values, limits, what, kind)
+    return pool.threads.submit(request.run, pool).result()
 
 
 @dataclass(slots=True)
-class _Exchange:
-    """One request and its reply."""
-
+class _Request:
     function: str
     source: str
     values: JsonText
@@ -101,14 +99,14 @@ class _Exchange:
             outcome, value = load(reply)
         else:
             child.communicate()
-            outcome = _DEATHS.get(-child.returncode, "error")
+            outcome = _LIMIT_BY_SIGNAL.get(-child.returncode, "error")
             value = f"the process that evaluates {self.what} ended with {child.returncode}"
         if outcome == "value":
             return value
         if outcome == "error":
             raise InputError(value)
         setting = outcome if outcome == "output_bytes" else f"{kind}_{outcome}"
-        raise InputError(limits.exceeded(f"{self.what} {_EXCESSES[outcome]}", setting))
+        raise InputError(limits.exceeded(f"{self.what} {_LIMIT_MESSAGES[outcome]}", setting))
 
     def stop(self) -> None:
         with self._lock:

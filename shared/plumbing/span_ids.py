@@ -1,4 +1,4 @@
-"""The ids of a job's spans. Every process works out the same ones, so none has to be passed on."""
+"""Derive trace and span ids from the job, so that processes agree without passing them around."""
 
 from hashlib import blake2b
 
@@ -9,7 +9,7 @@ from pentabus.shared.messages import Assignment
 
 
 def span_context(job: str, entry: str, *span: object) -> SpanContext:
-    """`span` tells it from the job's other spans. An attempt's is its path and its number."""
+    """`span` identifies the span within its job. For an attempt, it is the path and the number."""
     trace_id = blake2b(f"{job} {entry}".encode(), digest_size=16).digest()
     span_id = blake2b(repr(span).encode(), digest_size=8, key=trace_id).digest()
     sampled = TraceFlags(TraceFlags.SAMPLED)

@@ -1,4 +1,4 @@
-"""The base of every model that people write by hand, and its error messages."""
+"""The strict pydantic base class of hand-written documents, and readable validation errors."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar, get_args

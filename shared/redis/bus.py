@@ -1,4 +1,4 @@
-"""Typed reads of what the bus holds, for every process alike."""
+"""Redis helpers for every process: typed reads of workers, tools, jobs, variables and schedules."""
 
 import os
 import secrets
@@ -8,13 +8,7 @@ from typing import TypeAlias
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
-from pentabus.shared.records import (
-    JOB_RECORD,
-    SCHEDULE,
-    JobRecord,
-    Schedule,
-    Snapshot,
-)
+from pentabus.shared.records import JOB_RECORD, SCHEDULE, JobRecord, Schedule, Snapshot
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.values import JsonText
 
@@ -69,10 +63,12 @@ async def read_records(redis: Connection, jobs: Sequence[str]) -> list[JobRecord
 
 async def read_variables(redis: Connection, job: str | None = None) -> dict[str, JsonText]:
     """Return a job's variables, or the fleet's."""
-    if job is None:
-        fields = await redis.call("HGETALL", redis.keys.variables)
-    else:
-        fields = await redis.call("HGETALL", redis.keys.job_variables(job))
+    key = redis.keys.variables if job is None else redis.keys.job_variables(job)
+    return await read_hash(redis, key)
+
+
+async def read_hash(redis: Connection, key: str) -> dict[str, str]:
+    fields = await redis.call("HGETALL", key)
     return {name.decode(): value.decode() for name, value in fields.items()}
 
 

@@ -1,4 +1,4 @@
-"""One namespace's line to Redis: calls with deadlines, scripts, and carrying on through outages."""
+"""A namespace's Redis connection: commands with timeouts, Lua scripts, and retries in an outage."""
 
 import asyncio
 import logging
@@ -31,7 +31,7 @@ _DENIALS = (exceptions.AuthenticationError, exceptions.NoPermissionError)
 
 
 class Connection:
-    """Belongs to the event loop that first uses it."""
+    """Bound to the event loop that first uses it."""
 
     def __init__(self, settings: RedisSettings, outage: Outage | None = None) -> None:
         self.settings = settings
@@ -53,8 +53,8 @@ class Connection:
         primary, loop = self._primary, asyncio.get_running_loop()
         try:
             async with asyncio.timeout(None) as deadline:
-                # The last second counts from when the loop runs again: if a tool blocked it, or
-                # the process was frozen, the answer is there and Redis is not to blame.
+                # The timeout's last second starts when the loop runs again. If a tool blocked the
+                # loop, or the process was frozen, the reply may already be waiting.
                 timer = loop.call_later(
                     self._patience + block - 1, lambda: deadline.reschedule(loop.time() + 1)
                 )
@@ -72,7 +72,7 @@ class Connection:
             cause = describe(error)
             if type(error) is TimeoutError:
                 cause = "no answer in time"
-                await primary.doubt()
+                await primary.on_timeout()
             elif isinstance(error, _DENIALS):
                 cause = f"{str(error).rstrip('.')}; check the user and password in its URL"
             raise BusError(f"Redis at {self.address}: {cause}") from error
@@ -97,7 +97,7 @@ class Connection:
         return {key.decode(): entries for key, entries in streams or ()}
 
     async def retry(self, call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-        """Repeat a call that is safe to repeat until Redis takes it. An outage is told once."""
+        """Retry an idempotent call, with backoff, until it succeeds. An outage is logged once."""
         try:
             return await call(*arguments)
         except BusError as error:
@@ -105,7 +105,7 @@ class Connection:
         pause = 0.01
         with self.outage.retrying():
             while True:
-                self.outage.tell(fault)
+                self.outage.report(fault)
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, self.lease / 10, 1)
                 try:
@@ -114,7 +114,7 @@ class Connection:
                     fault = error
 
     async def check(self) -> None:
-        """Refuse a server that turns us away, or that holds data of a newer format."""
+        """Raise if the server rejects our credentials, or holds data of a newer format."""
         try:
             stored = await self.call("GET", self.keys.format)
         except BusError as error:
@@ -195,12 +195,12 @@ def _open_sentinel(library: Any, scheme: str, rest: str, options: dict[str, Any]
     given: dict[str, Any] = dict(parse_url(f"{scheme}://{login}{at}master/{db}?{parts.query}"))
     del given["host"]
     given["ssl"] = given.pop("connection_class", None) is not None
-    asking = {k: v for k, v in given.items() if k.startswith("ssl")}
-    asking |= {key: given.pop(f"sentinel_{key}", None) for key in ("username", "password")}
+    access = {k: v for k, v in given.items() if k.startswith("ssl")}
+    access |= {key: given.pop(f"sentinel_{key}", None) for key in ("username", "password")}
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
     kind = Sentinels if library is redis.asyncio else library.Sentinel
     finder = kind(
         [(address.hostname or "localhost", address.port or 26379) for address in addresses],
-        sentinel_kwargs={**options, **asking, "socket_timeout": 1, "socket_connect_timeout": 1},
+        sentinel_kwargs={**options, **access, "socket_timeout": 1, "socket_connect_timeout": 1},
     )
     return finder.master_for(service or "mymaster", **options, **given)

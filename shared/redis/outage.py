@@ -1,4 +1,4 @@
-"""Say once that Redis is in trouble, and once that it is over, however many calls are hit."""
+"""Log a Redis outage once when it starts and once when it ends, however many calls fail."""
 
 import logging
 import threading
@@ -11,7 +11,7 @@ from pentabus.shared.errors import BusError
 
 log = logging.getLogger("pentabus")
 
-_CALM_SECONDS = 2  # trouble that returns sooner than this is the same outage
+_CALM_SECONDS = 2  # a failure within this time of the last belongs to the same outage
 
 
 class Outage:
@@ -20,44 +20,44 @@ class Outage:
     def __init__(self, address: str) -> None:
         self._address = address
         self._lock = threading.Lock()
-        self._said: set[str] = set()
+        self._logged: set[str] = set()
         self._retrying = 0
-        self._relief: threading.Timer | None = None
+        self._end_timer: threading.Timer | None = None
 
-    def tell(self, error: BusError) -> None:
+    def report(self, error: BusError) -> None:
         # Resets, refusals, silence and loading are all one outage; a refused write is another.
         refused = isinstance(error.__cause__, ResponseError)
         kind = type(error.__cause__).__name__ if refused else "away"
         with self._lock:
-            if kind not in self._said:
-                self._said.add(kind)
+            if kind not in self._logged:
+                self._logged.add(kind)
                 log.warning("%s; trying again until it works", str(error).rstrip("."))
 
     @contextmanager
     def retrying(self) -> Iterator[None]:
-        """Wrap the retries of one call. The outage ends a while after the last one has passed."""
+        """Wrap the retries of one call. The outage ends shortly after the last retry succeeds."""
         with self._lock:
             self._retrying += 1
             self.close()
-        passed = False
+        succeeded = False
         try:
             yield
-            passed = True
+            succeeded = True
         finally:
             with self._lock:
                 self._retrying -= 1
                 if not self._retrying:
-                    self._relief = threading.Timer(_CALM_SECONDS, self._end, [passed])
-                    self._relief.daemon = True
-                    self._relief.start()
+                    self._end_timer = threading.Timer(_CALM_SECONDS, self._end, [succeeded])
+                    self._end_timer.daemon = True
+                    self._end_timer.start()
 
     def close(self) -> None:
-        if self._relief:
-            self._relief.cancel()
+        if self._end_timer:
+            self._end_timer.cancel()
 
-    def _end(self, passed: bool) -> None:
+    def _end(self, succeeded: bool) -> None:
         with self._lock:
             if not self._retrying:
-                self._said.clear()
-                if passed:
+                self._logged.clear()
+                if succeeded:
                     log.warning("Redis at %s works again", self._address)

@@ -1,7 +1,7 @@
-"""Reach the primary that serves a namespace now.
+"""Send commands to the current Redis primary: standalone, behind Sentinel, or in a Cluster.
 
-redis-py looks for a new primary only when a connection breaks. One that was replaced while it was
-well, or that hangs, breaks none.
+redis-py looks for a new primary only when a connection breaks. That misses a planned failover and
+a primary that hangs, so this module looks too.
 """
 
 import asyncio
@@ -18,13 +18,13 @@ from redis.asyncio import RedisCluster, Sentinel, SentinelConnectionPool
 from redis.asyncio.sentinel import MasterNotFoundError
 from redis.exceptions import RedisClusterException, RedisError
 
-_TRUST_SECONDS = 0.25  # how long Sentinel's answer is relied on
+_TRUST_SECONDS = 0.25  # how long Sentinel's answer is cached
 _ASK_SECONDS = 0.1  # how long a command waits for a fresh one
-_SURVEY_SECONDS = 2
+_REFRESH_SECONDS = 2
 
 
 class Sentinels(Sentinel):
-    """redis-py reorders its list as it searches, so that searches at once skip and lose entries."""
+    """Search a copy of the list: redis-py reorders it, so concurrent searches lose entries."""
 
     async def discover_master(self, service_name: str) -> Any:
         search = copy(self)
@@ -38,7 +38,7 @@ class Sentinels(Sentinel):
 
 
 class Server:
-    """Whichever server the client picks."""
+    """The base class: it sends commands to whichever server the client picks."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -46,15 +46,15 @@ class Server:
     async def send(self, words: Sequence[Any]) -> Any:
         return await self._client.execute_command(*words)
 
-    async def doubt(self) -> None:
-        """A command got no answer in time."""
+    async def on_timeout(self) -> None:
+        """Called when a command got no answer in time."""
 
     async def close(self) -> None:
         await self._client.aclose()
 
 
-class _Single(Server):
-    """The commands that every node causes bypass the client, which costs as much as they do."""
+class _Standalone(Server):
+    """Hot-path commands bypass redis-py's client, whose overhead would double their cost."""
 
     def __init__(self, client: Any) -> None:
         super().__init__(client)
@@ -67,10 +67,10 @@ class _Single(Server):
         connection = self._idle.pop() if self._idle else await pool.get_connection()
         try:
             try:
-                sound = connection.is_connected and not await connection.can_read()
+                healthy = connection.is_connected and not await connection.can_read()
             except RedisError:  # the server has closed it
-                sound = False
-            if not sound:
+                healthy = False
+            if not healthy:
                 await pool.ensure_connection(connection)
             await connection.send_packed_command(pack_command(tuple(words)), check_health=False)
             return await self._client.parse_response(connection, words[0])
@@ -78,8 +78,8 @@ class _Single(Server):
             self._idle.append(connection)  # one that failed halfway has closed itself
 
 
-class _Watched(Server):
-    """After a planned failover the old primary takes writes for ten seconds, and drops them."""
+class _SentinelPrimary(Server):
+    """Polls Sentinel: after a planned failover the old primary takes, and loses, 10 s of writes."""
 
     _asked = -math.inf
     _asking: asyncio.Task[None] | None = None
@@ -99,13 +99,13 @@ class _Watched(Server):
             await sentinel.aclose()
 
     async def _ask(self) -> None:
-        with suppress(RedisError, OSError):  # the primary may be well without its Sentinels
+        with suppress(RedisError, OSError):  # the primary may be up while Sentinel is down
             await self._client.connection_pool.get_master_address()  # drops stale connections
         self._asked = time.monotonic()
 
 
-class _Shard(Server):
-    """Naming the node saves asking another one, before each read, where a command's keys are."""
+class _ClusterPrimary(Server):
+    """Names the target node, which saves a round trip before each read to look up its keys."""
 
     def __init__(self, client: Any, key: str) -> None:
         super().__init__(client)
@@ -116,15 +116,15 @@ class _Shard(Server):
         node = client.get_node_from_key(self._key)
         return await client.execute_command(*words, target_nodes=node)
 
-    async def doubt(self) -> None:
+    async def on_timeout(self) -> None:
         with suppress(RedisError, RedisClusterException, OSError):
-            async with asyncio.timeout(_SURVEY_SECONDS):
+            async with asyncio.timeout(_REFRESH_SECONDS):
                 silent = self._client.get_node_from_key(self._key).name
                 await self._client.nodes_manager.initialize(last_failed_node_name=silent)
 
 
 def primary_of(client: Any, key: str) -> Server:
     if isinstance(client, RedisCluster):
-        return _Shard(client, key)
-    watched = isinstance(client.connection_pool, SentinelConnectionPool)
-    return _Watched(client) if watched else _Single(client)
+        return _ClusterPrimary(client, key)
+    has_sentinel = isinstance(client.connection_pool, SentinelConnectionPool)
+    return _SentinelPrimary(client) if has_sentinel else _Standalone(client)

@@ -1,4 +1,4 @@
-"""The settings, and their defaults. `configuration` reads them."""
+"""The settings, and their defaults. `configuration.py` loads them. It imports no Redis."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -222,10 +222,12 @@ class Settings(Strict):
     def permits(self, agents: Sequence[str], tool: str) -> bool:
         """Say whether the last of `agents`, working for those before it, may use a tool."""
         *above, own = map(self.agent, agents)
-        return allows(own.tools, tool) and all(allows(self._reach(a), tool) for a in above)
+        return allows(own.tools, tool) and all(
+            allows(self._delegable_tools(a), tool) for a in above
+        )
 
-    def _reach(self, agent: AgentSettings) -> list[str]:
-        """A list of nothing but agents also stands for the tools that those list by name."""
+    def _delegable_tools(self, agent: AgentSettings) -> list[str]:
+        """An agent's tools. If it lists only agents, add the tools that those list by name."""
         names, lists = list(agent.tools), [agent.tools]
         for listed in lists:
             if all(name in self.agents for name in listed):

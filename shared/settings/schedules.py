@@ -1,4 +1,4 @@
-"""Settings of the jobs that the Coordinator submits by the clock."""
+"""Settings of the jobs that the Coordinator submits on a cron schedule."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import Arguments
+from pentabus.shared.plans.cron import following
 from pentabus.shared.plumbing.validation import Strict
 
 
@@ -26,8 +27,6 @@ class Timing(Strict):
 
     @model_validator(mode="after")
     def _comes_due(self) -> Self:
-        from pentabus.shared.plans.cron import following
-
         self.cron = " ".join(self.cron.split())
         try:
             following(self.cron, self.timezone, 0)

@@ -1,4 +1,4 @@
--- Put a worker on the roster, or take it off, and publish its tools.
+-- Register a worker and publish its tools, or unregister it.
 --
 -- KEYS   workers, worker leases, reports, tools, then the queues that it reads
 -- ARGV   worker, its WorkerInfo or '' to leave, lease in ms, then pairs of queue and ToolSpecs

@@ -1,4 +1,4 @@
--- Apply one batch of the leader's effects, whole or not at all.
+-- Commit one batch of the leader's effects atomically. The epoch fences off a deposed leader.
 --
 -- KEYS     leader, leases, reports, feed
 -- ARGV     epoch, sequence number, the writes, then the tokens to revoke. The writes are a JSON
@@ -12,7 +12,7 @@ if leader[1] ~= ARGV[1] or (step ~= 0 and step ~= 1) then
   return false
 end
 local result = {stamp}
-if step == 0 then -- sent again because the reply was lost
+if step == 0 then -- a retry after a lost reply
   return result
 end
 
@@ -21,7 +21,7 @@ local writes = cjson.decode(ARGV[3])
 -- Redis refuses a script's first write when it is out of memory or read-only, and none after it.
 redis.call('HSET', KEYS[1], 'seq', ARGV[2])
 
--- Lua has no rollback. A key that somebody overwrote costs its own write and no other.
+-- Lua has no rollback, so use pcall: a key of the wrong type fails only its own write.
 local events = {}
 for _, write in ipairs(writes) do
   local reply

@@ -1,6 +1,6 @@
 -- Put an isolated call on its RQ queue, unless it is there or has an owner.
 --
--- KEYS     the RQ job, the RQ queue, the sign that the queue is served
+-- KEYS     the RQ job, the RQ queue, the key that exists while the queue is served
 -- ARGV     token, seconds to keep the keys, then the job's fields
 -- Returns  {1 if the call has an owner, 1 if the queue is served}
 local owned = redis.call('HEXISTS', KEYS[1], 'owner')

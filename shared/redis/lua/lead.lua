@@ -11,7 +11,7 @@ local holder = redis.call('HMGET', KEYS[1], 'name', 'until', 'epoch')
 if holder[1] and holder[1] ~= ARGV[1] and tonumber(holder[2]) > now then
   return {0, stamp}
 end
--- The clock keeps epochs, and so tokens, rising even if Redis came back empty.
+-- Using the clock keeps epochs, and so tokens, increasing even if Redis restarted empty.
 local epoch = whole(math.max(tonumber(holder[3] or 0) + 1, now))
 redis.call('HSET', KEYS[1], 'name', ARGV[1], 'epoch', epoch, 'seq', 0, 'until', whole(now + ARGV[2]))
 redis.call('SET', KEYS[2], ARGV[3], 'NX')

@@ -1,4 +1,4 @@
--- Say who leads.
+-- Read the name of the leading Coordinator.
 --
 -- KEYS     leader
 -- Returns  the name of the Coordinator whose lease is running, or false

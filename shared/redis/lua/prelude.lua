@@ -1,4 +1,4 @@
--- Put in front of every script. Time comes from Redis, never from a process's own clock.
+-- Prepended to every script. Time comes from Redis, never from a process's own clock.
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000) -- milliseconds
 local stamp = string.format('%s.%06d', time[1], tonumber(time[2])) -- seconds, as text

@@ -2,7 +2,7 @@
 --
 -- KEYS     the RQ job, the call's stream, leases
 -- ARGV     RQ worker, token, the Executor, seconds to keep the keys, and perhaps a message
---          ('' is a sign of life)
+--          ('' is a heartbeat)
 -- Returns  1 if the call may go on: it is this worker's, not stopped, and its token is live
 if redis.call('EXISTS', KEYS[1]) == 0 then
   return 0

@@ -1,8 +1,8 @@
--- Extend the leases of a worker and of the attempts that it holds.
+-- A worker's heartbeat: extend its own lease and those of its attempts.
 --
 -- KEYS     leases, worker leases
 -- ARGV     worker, lease in ms, then tokens
--- Returns  {1 if the worker is still on the roster, the tokens that are void}
+-- Returns  {1 if the worker is still registered, the tokens that are void}
 local worker, deadline = ARGV[1], whole(now + ARGV[2])
 
 local function extend(key, member)

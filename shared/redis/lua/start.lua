@@ -1,4 +1,4 @@
--- Record that attempts start. Of all who present a token, only the first worker is let through.
+-- Record that attempts start. Only the first worker to present a token may run it.
 --
 -- KEYS     leases, reports
 -- ARGV     worker, lease in ms, then pairs of token and Started
@@ -19,7 +19,7 @@ for i, live in ipairs(redis.call('ZMSCORE', KEYS[1], unpack(tokens))) do
     leases[#leases + 1] = member
     messages[#messages + 1] = ARGV[2 + 2 * i]
   end
-  -- Not live, but mine: this call was sent again because its reply was lost.
+  -- Already started by this worker: the call is a retry after a lost reply.
   verdicts[i] = (live or redis.call('ZSCORE', KEYS[1], member)) and 1 or 0
 end
 if #taken > 0 then

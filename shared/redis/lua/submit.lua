@@ -10,7 +10,7 @@ while at <= #ARGV do
   local keys = at + tonumber(ARGV[at]) + 1
   local last = keys + tonumber(ARGV[keys])
   local entry = #entries < room and redis.call('XADD', KEYS[1], '*', unpack(ARGV, at + 1, keys - 1))
-  -- A refused job leaves its id free. Its result goes now, or it would be taken for this job's.
+  -- A refused job leaves its id free. Delete its result, or it would pass for this job's.
   local record = entry and last > keys and redis.call('HGET', ARGV[keys + 1], 'job')
   if record and string.find(record, '"refused":true', 1, true) then
     redis.call('DEL', unpack(ARGV, keys + 1, last))

@@ -9,8 +9,8 @@ if leader[1] ~= ARGV[1] or leader[2] ~= ARGV[2] then
   return false
 end
 
--- A gap between sweeps may mean that Redis was away, and that nobody could renew. Workers then
--- get time to do so, or an outage would interrupt every running call.
+-- A gap between sweeps may mean that Redis was down, and that nobody could renew. Workers then
+-- get a grace period, until `calm`, or an outage would interrupt every running call.
 local half = ARGV[4] / 2
 local calm = tonumber(leader[4] or 0)
 if leader[3] and now - leader[3] > half then
