@@ -1,4 +1,4 @@
-"""Read an inbox entry. Whatever it holds becomes a command or a refusal."""
+"""Parse an inbox entry into a command. A malformed entry becomes a `Refuse`, and never raises."""
 
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -33,7 +33,7 @@ class Refuse:
 
     job: str
     error: str
-    was_job: bool = True  # and not a command, whose sender looks at the receipt instead
+    was_job: bool = True  # false for a command, whose sender reads the error from its receipt
 
 
 @dataclass(slots=True)
@@ -88,7 +88,7 @@ def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Comma
             return _parse_command(fields, limits)
         spec = parse_job(document, limits)
         return Submit(spec.id or entry, spec, _private(fields), b"dry_run" in fields)
-    except Exception as error:  # whatever an entry sets off, it must fail that entry alone
+    except Exception as error:  # any error must fail only this entry
         reason, was_job = shorten(describe(error), 2000), b"job" in fields or b"goal" in fields
         if b"schedule" in fields:
             return Refuse(entry, reason, was_job=False)
@@ -129,9 +129,8 @@ def _parse_schedule(fields: dict[bytes, bytes], limits: Limits) -> ChangeSchedul
         cron, timezone = _text(fields, "cron") or "", _text(fields, "timezone") or "UTC"
         return ChangeSchedules(op, name, [draft(name, cron, timezone, job, limits)])
     if op == "declare":
-        return ChangeSchedules(
-            op, name, [validate(ScheduleSpec, one) for one in load(fields[b"all"])]
-        )
+        drafts = [validate(ScheduleSpec, one) for one in load(fields[b"all"])]
+        return ChangeSchedules(op, name, drafts)
     if op in ("pause", "resume", "remove"):
         return ChangeSchedules(op, name)
     raise InputError("schedule takes add, replace, pause, resume or remove")

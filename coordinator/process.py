@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pentabus.coordinator.inbox import Resume, Submit
 from pentabus.coordinator.scheduler.core import Scheduler
 from pentabus.coordinator.scheduler.effects import Effects
-from pentabus.coordinator.scheduler.runs import dissolve
+from pentabus.coordinator.scheduler.runs import break_cycles
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.storage.intake import Arrival, Intake
 from pentabus.coordinator.storage.store import DeposedError, LeaderStore
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pentabus.coordinator.telemetry.metrics import Metrics
     from pentabus.coordinator.telemetry.traces import Traces
 
-_STATUS_SECONDS = 5  # between the log's periodic lines, while their figures change
+_STATUS_SECONDS = 5  # between `fleet.status` events, while their figures change
 _QUIET_STATUS_SECONDS = 60
 _JOBS_PER_LOAD = 100
 
@@ -70,7 +70,7 @@ class Coordinator:
     def stop(self) -> None:
         """Resign and make `run` return. Any thread may call it."""
         self._stopped.set()
-        with suppress(RuntimeError):  # its loop has closed
+        with suppress(RuntimeError):  # the event loop has already closed
             self._interrupt()
 
     async def run(self, ready: Callable[[], None] = lambda: None) -> None:
@@ -104,8 +104,8 @@ class Coordinator:
             await store.declare(self._declared)
         while True:
             if not await store.lead():
-                self._turn(None)
-                self._say(f"{self.name} stands by: another Coordinator leads")
+                self._announce_role(None)
+                self._notice(f"{self.name} stands by: another Coordinator leads")
                 while not await store.lead():
                     await asyncio.sleep(min(self._tick / 2, 0.2))
             try:
@@ -128,34 +128,35 @@ class Coordinator:
         ids, snapshots = await store.live_jobs(), []
         for start in range(0, len(ids), _JOBS_PER_LOAD):
             snapshots += await store.snapshots(ids[start : start + _JOBS_PER_LOAD])
-            await store.sweep()  # a long load must not cost the lead
+            await store.sweep()  # renew the leader's lease during a long load
         snapshots.sort(key=lambda snapshot: snapshot.record.submitted_at)
         for snapshot in snapshots:
             scheduler.restore_job(snapshot)
-        await self._survey(scheduler)
-        self._turn(scheduler.state)
-        self._say(f"{self.name} leads, with {scheduler.state.unfinished} unfinished jobs")
+        await self._refresh_fleet(scheduler)
+        self._announce_role(scheduler.state)
+        self._notice(f"{self.name} leads, with {scheduler.state.unfinished} unfinished jobs")
         return scheduler
 
     async def _lead(self, scheduler: Scheduler) -> None:
+        """The leader's loop: run the periodic checks, commit the effects, read the next batch."""
         store, keys = self._store, self._store.keys
-        swept, told, figures = store.now, store.now - _STATUS_SECONDS + self._tick, None
+        swept_at, status_at, figures = store.now, store.now - _STATUS_SECONDS + self._tick, None
         intake = Intake(self._settings.limits, self._poison)
         arrivals: list[Arrival] = []
         reports: list[Entry] = []
         while True:
-            if not swept <= store.now < swept + self._tick:
+            if not swept_at <= store.now < swept_at + self._tick:
                 scheduler.set_workers(await store.sweep())
-                scheduler.review(swept := store.now)
-                # A run's own Coordinator may lead a standing fleet, but alone it starts nothing.
+                scheduler.review(swept_at := store.now)
+                # The Coordinator inside a run fires schedules only if standing workers exist.
                 if self._standing or not all(w.private for w in scheduler.state.workers):
-                    scheduler.fire(swept)
+                    scheduler.fire(swept_at)
                 if self._metrics:
                     self._metrics.gauge(scheduler.state, scheduler.status())
-                if swept >= told + _STATUS_SECONDS:
+                if swept_at >= status_at + _STATUS_SECONDS:
                     latest = scheduler.status()
-                    if latest != figures or swept >= told + _QUIET_STATUS_SECONDS:
-                        told, figures = swept, latest
+                    if latest != figures or swept_at >= status_at + _QUIET_STATUS_SECONDS:
+                        status_at, figures = swept_at, latest
                         scheduler.state.emit("fleet.status", None, data=figures)
 
             effects = scheduler.flush(store.now)
@@ -170,34 +171,33 @@ class Coordinator:
             if self._observers:
                 self._observe(scheduler.state, effects)
             for job in effects.retired:
-                dissolve(job)
+                break_cycles(job)
             if effects.events:
                 self._show(effects.events)
 
-            due = min(swept + self._tick, scheduler.next_timer() or swept + self._tick)
+            due = min(swept_at + self._tick, scheduler.next_timer() or swept_at + self._tick)
             busy = bool(scheduler.state.attempts)
             block = min(due - store.now, intake.patience(store.now, busy))
             inbox, reports = await store.read(
                 block, after=intake.after, expectant=scheduler.expects_outcomes()
             )
             arrivals = intake.take(inbox, store.now, busy)
-            await self._take_in(scheduler, arrivals, reports)
+            await self._apply_batch(scheduler, arrivals, reports)
 
-    async def _take_in(
+    async def _apply_batch(
         self, scheduler: Scheduler, arrivals: list[Arrival], reports: list[Entry]
     ) -> None:
-        """Pass a batch through the scheduler."""
         store, state = self._store, scheduler.state
         commands = {arrival.entry: arrival.command for arrival in arrivals}
-        newcomer = any(isinstance(c, Submit | Resume) and c.private for c in commands.values())
-        if newcomer or any(b"roster" in fields for _, fields in reports):
-            await self._survey(scheduler)
+        new_worker = any(isinstance(c, Submit | Resume) and c.private for c in commands.values())
+        if new_worker or any(b"roster" in fields for _, fields in reports):
+            await self._refresh_fleet(scheduler)
         # A job that has left memory may still be in Redis, and then its id is taken.
         named = {command.job for entry, command in commands.items() if command.job != entry}
         absent = [job for job in named if job and job not in state.jobs]
         retired = {s.record.id: s for s in await store.snapshots(absent)} if absent else {}
         if retired:
-            await store.sweep()  # or they may be the live jobs of a leader that has taken over
+            await store.sweep()  # raises if deposed: these may be the new leader's live jobs
 
         suspect = ""
         try:
@@ -213,16 +213,16 @@ class Coordinator:
                         message = Report(suspect, Failed(error))
                     scheduler.receive(worker, message, at)
         except Exception as error:
-            await store.sweep()  # a deposed leader's state is stale, and no message is to blame
+            await store.sweep()  # raises if deposed: then stale state is at fault, not a message
             self._poison[suspect] = f"the Coordinator could not handle it: {describe(error)}"
             raise _PoisonError from error
 
-    async def _survey(self, scheduler: Scheduler) -> None:
+    async def _refresh_fleet(self, scheduler: Scheduler) -> None:
         redis = self._store.redis
         scheduler.set_catalog(await redis.retry(read_catalog, redis))
         scheduler.set_workers(await self._store.sweep())
 
-    def _turn(self, state: State | None) -> None:
+    def _announce_role(self, state: State | None) -> None:
         """Tell telemetry that this Coordinator leads, with this state, or stands by."""
         for observer in self._observers:
             observer.lead(state)
@@ -230,8 +230,8 @@ class Coordinator:
             if self._metrics:
                 self._metrics.listen()
         except OSError as error:  # a standby on the leader's host gets the port when it takes over
-            own = self._settings.telemetry
-            log.warning("no metrics at %s:%s: %s", own.metrics_host, own.metrics_port, error)
+            config = self._settings.telemetry
+            log.warning("no metrics at %s:%s: %s", config.metrics_host, config.metrics_port, error)
 
     def _observe(self, state: State, effects: Effects) -> None:
         for observer in self._observers:
@@ -246,18 +246,15 @@ class Coordinator:
         except Exception:
             log.exception("events were committed, but could not be shown")
 
-    def _say(self, text: str) -> None:
+    def _notice(self, text: str) -> None:
         if self._standing:
             self._show([Event("fleet.notice", self._store.now, text=text)])
 
 
 def _decode(id: bytes, fields: dict[bytes, bytes]) -> tuple[str, float, list[Message]]:
     try:
-        return (
-            fields[b"worker"].decode(),
-            float(fields[b"at"]),
-            MESSAGES.decode(fields[b"messages"]),
-        )
+        worker, at = fields[b"worker"].decode(), float(fields[b"at"])
+        return worker, at, MESSAGES.decode(fields[b"messages"])
     except (KeyError, ValueError):
         if b"roster" not in fields:
             log.warning("entry %s of the reports is not from a worker; skipped", id.decode())

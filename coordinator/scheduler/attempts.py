@@ -1,4 +1,4 @@
-"""What workers' messages do. One with an unknown token is late or repeated, and does nothing."""
+"""Handle workers' messages. One with an unknown token is late or repeated, and changes no node."""
 
 from pentabus.coordinator.scheduler import agents, endings, expansions, requests
 from pentabus.coordinator.scheduler.resources import budgets, lock_requests
@@ -32,14 +32,14 @@ def receive(state: State, worker: str, message: Message) -> None:
     if node is None or (attempt := node.state.attempt) is None:
         _receive_late(state, worker, message)
     elif isinstance(message, Report):
-        _close(state, node, attempt, lingers=message.lingers)
+        _detach(state, node, attempt, lingers=message.lingers)
         _apply(state, node, attempt, message.outcome)
     elif isinstance(message, Started):
         if attempt.worker is None:
             _start(state, node, attempt, worker, message)
     elif isinstance(message, Lost):
-        _close(state, node, attempt)
-        _lose(state, node, attempt)
+        _detach(state, node, attempt)
+        _handle_loss(state, node, attempt)
     elif isinstance(message, Note):
         if message.seq > attempt.last_note:
             attempt.last_note = message.seq
@@ -88,8 +88,8 @@ def _start(
         move_node(node, "start")
 
 
-def _close(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: bool = False) -> None:
-    """Take the attempt off its node. A tool that still runs is a stray, and keeps the locks."""
+def _detach(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: bool = False) -> None:
+    """Take the attempt off its node. If its tool still runs, it is a stray and keeps the locks."""
     own, job = node.state, node.job
     own.attempt = None
     job.attempts -= 1
@@ -114,7 +114,7 @@ def _close(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: bool
 def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome) -> None:
     job = node.job
     if node is job.archiver:
-        _archived(state, job, node, outcome)
+        _apply_archiving(state, job, node, outcome)
     elif isinstance(outcome, Done):
         _succeed(state, node, outcome)
     elif isinstance(outcome, Failed):
@@ -170,14 +170,14 @@ def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) 
         endings.fail(state, node, failure.error, remedy=remedy, escalates=escalates)
 
 
-def _lose(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
+def _handle_loss(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
     own, job = node.state, node.job
     _record_unknown_outcome(state, node, attempt)
     state.out.stale.add(attempt.queue)
     if node.ended or node is job.archiver:
         lock_requests.release(state, node)
         return
-    if attempt.worker is None:  # nothing has happened, so this costs nothing
+    if attempt.worker is None:  # it never started, so it does not count as a loss
         _requeue(state, node)
         return
     own.losses += 1
@@ -196,7 +196,7 @@ def _lose(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
 
 
 def _record_unknown_outcome(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
-    """Remember a call that may or may not have had its effect: doing it again takes a person."""
+    """Record that a call may or may not have taken effect, so that a repeat needs approval."""
     if attempt.worker is None or attempt.idempotent:
         return
     record, action = node.job.record, node.spec.action or ""
@@ -223,7 +223,7 @@ def _expand(state: State, node: NodeRun, expansion: Expand) -> None:
         endings.fail(state, node, str(error))
         return
     finally:
-        state.agenda.appendleft(root)  # the budget of nodes is checked before any of them starts
+        state.agenda.appendleft(root)  # check the node budget before any new node starts
     if own.hold:
         node.group.remember_locks(state.locks.plain_claims(own.hold))
     own.attempts = own.attempts or 1
@@ -232,7 +232,7 @@ def _expand(state: State, node: NodeRun, expansion: Expand) -> None:
     state.agenda.append(node)
 
 
-def _archived(state: State, job: JobRun, archiver: NodeRun, outcome: Outcome) -> None:
+def _apply_archiving(state: State, job: JobRun, archiver: NodeRun, outcome: Outcome) -> None:
     own = archiver.state
     if isinstance(outcome, Done):
         job.record.archived = True

@@ -1,4 +1,4 @@
-"""What the inbox's commands do. One that cannot be carried out raises, and changes nothing."""
+"""Carry out the inbox's commands. One that is refused raises InputError, and changes nothing."""
 
 from pentabus.coordinator.inbox import (
     Cancel,
@@ -38,7 +38,7 @@ def carry_out(state: State, entry: str, command: Command) -> None:
         elif isinstance(command, Refuse):
             raise InputError(command.error)
         else:
-            _repeat(state, job, command)
+            _resubmit(state, job, command)
     elif job is None:
         raise InputError(f'there is no job "{shorten(command.job, 80)}" in Redis')
     elif isinstance(command, Cancel):
@@ -83,8 +83,8 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
     state.agenda.append(root)
 
 
-def _repeat(state: State, job: JobRun, submit: Submit) -> None:
-    """The same id is the same job. If the process that served it is gone, this one takes over."""
+def _resubmit(state: State, job: JobRun, submit: Submit) -> None:
+    """Submission is idempotent by id. If the job's own process is gone, the new one serves it."""
     state.emit("fleet.notice", None, text=f'the job "{job.id}" was submitted again; it runs once')
     served = job.private and state.queues[job.private.queue].slots
     if submit.private and not served and not job.ended:

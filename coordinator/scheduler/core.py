@@ -1,8 +1,11 @@
 """The pure scheduler: messages and the time go in, effects come out. It does no I/O.
 
-inbox entry  --> commands --+                +--> holds, locks
-                            +--> flow -------+--> waits, endings, growth, rounds
-worker's message > attempts +   (transitions) +--> dispatch, queues --> Effects
+    inbox entry ------> commands.py --+
+    worker's message -> attempts.py --+--> agenda --> flow.py --> resources/queues.py --> Effects
+    periodic tick ----> watchdog.py --+
+
+Each input changes `State` and puts the affected nodes on the agenda. `flow.advance` takes each
+node's next step, and `flush` publishes ready nodes and returns the `Effects` to commit.
 """
 
 from collections import Counter
@@ -37,9 +40,7 @@ class Scheduler:
         state.locks.fencing = int(fleet.get("fencing", 0))
         state.locks_changed = True
         state.rates = {k[5:]: RATE.decode(v) for k, v in fleet.items() if k.startswith("rate:")}
-        for hold in sorted(
-            stored, key=lambda hold: (hold.fencing is None, hold.fencing, hold.place)
-        ):
+        for hold in sorted(stored, key=lambda h: (h.fencing is None, h.fencing, h.place)):
             state.locks.add(hold)
 
     def restore_schedules(self, stored: Iterable[Schedule], jobs: dict[str, JsonText]) -> None:
@@ -47,7 +48,7 @@ class Scheduler:
         self.state.scheduled = jobs
 
     def restore_job(self, snapshot: Snapshot) -> None:
-        """Take up a stored job. It moves at the next call that brings the time."""
+        """Load a stored job. Its nodes advance at the next call that is given the time."""
         job = self._load(snapshot)
         self.state.agenda.extend([job.root] if job.ended else job.nodes.values())
 
@@ -89,22 +90,22 @@ class Scheduler:
         state = self.state
         error = command.error if isinstance(command, Refuse) and not command.was_job else None
         state.now = now
-        recalled = retired and command.job not in state.jobs and self._load(retired)
+        reloaded = retired and command.job not in state.jobs and self._load(retired)
         try:
             commands.carry_out(state, entry, command)
         except InputError as refusal:
             error = str(refusal)
             state.emit("fleet.notice", None, text=f"inbox entry {entry} is refused: {error}")
-        if recalled and recalled.ended and state.jobs[recalled.id] is recalled:
-            del state.jobs[recalled.id]
+        if reloaded and reloaded.ended and state.jobs[reloaded.id] is reloaded:
+            del state.jobs[reloaded.id]
         if receipt:
             state.out.receipts.append((entry, command.job, error))
-        self._work()
+        self._run_agenda()
 
     def receive(self, worker: str, message: Message, now: float) -> None:
         self.state.now = now
         attempts.receive(self.state, worker, message)
-        self._work()
+        self._run_agenda()
 
     def set_catalog(self, catalog: Catalog | None) -> None:
         state = self.state
@@ -131,15 +132,15 @@ class Scheduler:
                 dispatch.reroute(state, job)
 
     def review(self, now: float) -> None:
-        """Look for what no message will bring up."""
+        """Run the periodic checks. A check that changed something runs again."""
         state = self.state
         state.now = now
-        self._work()
-        checks = watchdog.lock_cycles, watchdog.orphans, agents.end_stranded
-        for check in (*checks, watchdog.missing_memory_worker):
+        self._run_agenda()
+        checks = watchdog.break_deadlock, watchdog.cancel_orphan, agents.end_stranded
+        for check in (*checks, watchdog.skip_unserved_memory):
             while check(state):
-                self._work()
-        watchdog.unserved_queues(state)
+                self._run_agenda()
+        watchdog.note_unserved_queues(state)
 
     def fire(self, now: float) -> None:
         """Start the jobs of the schedules that are due."""
@@ -148,7 +149,7 @@ class Scheduler:
             self.command(entry, command, now)
 
     def flush(self, now: float) -> Effects:
-        """Publish what there is room for, and hand over all effects since the last call."""
+        """Fire timers, publish what workers can start, and return the effects to commit."""
         state = self.state
         state.now = now
         while state.timers and state.timers[0][0] <= now:
@@ -159,7 +160,7 @@ class Scheduler:
             node = state.attempts[token]
             if node.state.attempt:
                 requests.answer(state, node, node.state.attempt, ask)
-        self._work()
+        self._run_agenda()
         for name, queue in state.queues.items():
             for node in queue.take():
                 dispatch.publish(state, node, name)
@@ -167,15 +168,15 @@ class Scheduler:
         return effects
 
     def expects_outcomes(self) -> bool:
-        """Say whether nodes have been quick lately, and none waits to be published."""
+        """Say whether outcomes are likely soon: recent nodes were quick, and none is queued."""
         queues = self.state.queues.values()
-        return not any(queue.depth or (queue.unclaimed and not queue.ahead) for queue in queues)
+        return not any(queue.depth or (queue.unclaimed and not queue.prefetch) for queue in queues)
 
     def next_timer(self) -> float | None:
         return self.state.timers[0][0] if self.state.timers else None
 
     def status(self) -> dict[str, Json]:
-        """The figures of the log's periodic line."""
+        """The data of a `fleet.status` event."""
         state = self.state
         roles = Counter(role for worker in state.workers for role in worker.roles)
         depths: Counter[str] = Counter()
@@ -191,7 +192,7 @@ class Scheduler:
             "usd": state.spent.usd,
         }
 
-    def _work(self) -> None:
+    def _run_agenda(self) -> None:
         state = self.state
         while state.agenda:
             flow.advance(state, state.agenda.popleft())

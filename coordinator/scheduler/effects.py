@@ -1,4 +1,4 @@
-"""What the scheduler wants done. The process commits it all in one script, or none of it."""
+"""The writes and messages that a batch produces. The process commits them atomically."""
 
 from dataclasses import dataclass, field
 
@@ -22,13 +22,13 @@ class Effects:
     holds: dict[str, Hold | None] = field(default_factory=dict)
     fleet: dict[str, str] = field(default_factory=dict)
     schedules: dict[str, Schedule | None] = field(default_factory=dict)
-    scheduled: dict[str, JsonText] = field(default_factory=dict)  # their new jobs
+    scheduled: dict[str, JsonText] = field(default_factory=dict)  # by schedule: its new job
     published: list[tuple[str, Assignment]] = field(default_factory=list)
-    revoked: list[str] = field(default_factory=list)  # tokens, unless they have started
+    revoked: list[str] = field(default_factory=list)  # tokens to void, unless already started
     stale: set[str] = field(default_factory=set)  # queues that hold entries with lapsed tokens
     deserted: set[str] = field(default_factory=set)  # private queues whose worker is gone
     signals: list[tuple[str, Signal]] = field(default_factory=list)
     receipts: list[tuple[str, str, str | None]] = field(default_factory=list)  # entry, job, error
     events: list[Event] = field(default_factory=list)
     ended: list[JobRun] = field(default_factory=list)
-    retired: list[JobRun] = field(default_factory=list)
+    retired: list[JobRun] = field(default_factory=list)  # dropped from memory; their keys expire

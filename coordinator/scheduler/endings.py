@@ -1,4 +1,4 @@
-"""How nodes and jobs end, and what that frees or halts."""
+"""End nodes and jobs: record the outcome, release locks, and unblock or halt other nodes."""
 
 from collections.abc import Reversible
 
@@ -48,7 +48,7 @@ def fail(
     remedy: Remedy | None = None,
     escalates: bool = False,
 ) -> None:
-    """With `escalates`, a limit ended it: a job that cannot go on is escalated, not failed."""
+    """Fail a node and apply its failure policy. With `escalates`, a final failure escalates."""
     node.state.error = error
     _end(state, node, event, text=error)
     policy = remedy or node.spec.on_failure or "replan"
@@ -67,7 +67,7 @@ def fail(
 
 
 def halt(state: State, parent: NodeRun) -> None:
-    """Drop a group's unstarted children. Those that run may finish, but for a Planner."""
+    """Drop a group's unstarted children, and stop its Planner. Other running children finish."""
     if parent.group.halted:
         return
     parent.group.halt()
@@ -82,7 +82,8 @@ def halt(state: State, parent: NodeRun) -> None:
 
 
 def cancel(state: State, nodes: Reversible[NodeRun]) -> None:
-    for node in reversed(nodes):  # the last in any line leaves it first
+    """End the nodes at once. Their attempts are told to stop, and end by themselves."""
+    for node in reversed(nodes):  # so that each line for a lock empties from its end
         if node.parent and not node.ended:
             dispatch.unqueue(state, node)
             signal_stop(state, node)
@@ -146,7 +147,7 @@ def _end(
 
 
 def finish(state: State, job: JobRun, event: JobEvent, error: str | None = None) -> None:
-    """End a job. From here on nothing of it starts, expands or is granted, but its learning."""
+    """End a job. After this, only its `learn` node and its archiving can still start."""
     root, record = job.root, job.record
     if root.family.open and event != "succeed":
         cancel(state, job.nodes.values())

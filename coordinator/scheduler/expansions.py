@@ -1,4 +1,4 @@
-"""Add nodes to a job's graph: a plan, one child per item, or the runtime's own."""
+"""Add nodes to a job's graph: a plan, one child per item, or a runtime node such as `plan#1`."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,7 @@ def catalog_of(state: State, owner: NodeRun) -> Catalog | None:
 
 
 def add_job(state: State, job: JobRun, text: str | None = None) -> NodeRun:
-    """Take in a new job, and return its root."""
+    """Register a new job, and return its root."""
     state.jobs[job.id] = job
     root = job.nodes[ROOT] = NodeRun(job, NodeDef(ROOT, _WHOLE_JOB, 0), NodeState(group=Group()))
     state.unfinished += 1
@@ -96,13 +96,13 @@ def expand_into_agent(state: State, node: NodeRun, agent: str, goal: str) -> Non
 def expand_into_items(state: State, node: NodeRun, items: list[JsonText]) -> None:
     check_room(state, node, len(items))
     node.state.group = Group(listed=True)
-    whole: dict[str, Json] = {
+    parent_only: dict[str, Json] = {
         "for_each": None,
         "concurrency": None,
         "save_as": None,
         "depends_on": [],
     }
-    spec, own = node.spec.model_copy(update=whole), node.definition
+    spec = node.spec.model_copy(update=parent_only)
     uses = list(reads_of(spec).names) or None
     definitions = [
         NodeDef(
@@ -111,10 +111,10 @@ def expand_into_items(state: State, node: NodeRun, items: list[JsonText]) -> Non
             len(node.job.nodes) + index,
             node.path,
             uses=uses,
-            rank=own.rank,
+            rank=node.definition.rank,
             index=index,
             item=item,
-            guarded=own.guarded,
+            guarded=node.definition.guarded,
         )
         for index, item in enumerate(items)
     ]
@@ -138,9 +138,9 @@ def add_runtime_node(
     if kind in ("recall", "look", "check", "learn"):  # the job goes on if these fail
         spec.on_failure = "continue"
     path = _free_path(job, owner.inner(f"{kind}#{number}"))  # a resume closes a round again
-    own = NodeDef(path, spec, len(job.nodes), owner.path, role, round=owner.group.round, kind=kind)
-    own.uses, own.after = list(uses) or None, list(after) or None
-    _add(state, job, [own])
+    new = NodeDef(path, spec, len(job.nodes), owner.path, role, round=owner.group.round, kind=kind)
+    new.uses, new.after = list(uses) or None, list(after) or None
+    _add(state, job, [new])
     return job.nodes[path]
 
 

@@ -1,16 +1,8 @@
-"""The transitions of nodes and jobs. Nothing here does I/O or reads a clock.
+"""Decide each node's next step: skip it, make it wait, queue it, or end its group or its job.
 
-    pending --dependencies end--> ready --published, started--> running --> done | failed
-       |                           ^                               |        skipped | interrupted
-       +--> skipped                +--- waiting <------------------+
-                                   time, message or answer, approval, locks
-
-A node that expands stays `running` as a group until its last child has ended; the job is the
-outermost group. A cancel ends every node at once, and leaves attempts to finish by themselves.
-
-A transition never calls the next one. It puts the nodes that it may have freed on the agenda, and
+A step never calls the next one. It puts the nodes that it may have unblocked on the agenda, and
 `advance` works out each one's next step from its record alone. So a long chain needs no recursion,
-and a new leader carries on by putting every node on the agenda.
+and a new leader carries on by putting every node on the agenda. The job is the outermost group.
 """
 
 from pentabus.coordinator.scheduler import agents, endings, waits
@@ -21,7 +13,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_node
 from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_agent, check_job
-from pentabus.shared.messages import Wait, no_worker
+from pentabus.shared.messages import no_worker
 from pentabus.shared.plan import Node
 from pentabus.shared.records import LEARNING, NodeDef, NodeState
 from pentabus.shared.values import load
@@ -33,13 +25,13 @@ def advance(state: State, node: NodeRun) -> None:
     """Take a node's next step, if it has one. It is always safe to call."""
     own, parent, job = node.state, node.parent, node.job
     if job.ended:
-        _wind_up(state, job)
+        _clean_up(state, job)
     elif own.attempt or node.queue or node.unmet or node.ended:
         return
     elif parent is None:
         _advance_job(state, job)
     elif own.group and own.status == "running":
-        _settle(state, node)
+        _advance_group(state, node)
     elif parent.state.status != "running":
         return
     elif parent.group.halted and not own.group:
@@ -47,22 +39,22 @@ def advance(state: State, node: NodeRun) -> None:
         endings.skip(state, node, "dropped", f"dropped, because {why}")
     elif own.expires_at and own.expires_at <= state.now:
         endings.fail(state, node, "nobody approved the call in time (toolbox.approval_seconds)")
-    elif _skipped(state, node) or (parent.parent and agents.reuse_result(state, node)):
+    elif _skip_if_blocked(state, node) or (parent.parent and agents.reuse_result(state, node)):
         return
-    elif _admitted(node, parent):
+    elif _within_concurrency(node, parent):
         if own.wait and own.wait.mail:
             agents.deliver_mail(state, node, own.wait)
         if not waits.granted(state, node):
             return
         if own.group:
-            _open(state, node)
-        elif own.hold:  # locks are granted at publication, so it cannot queue with them
+            _start_group(state, node)
+        elif own.hold:  # publish at once: a node must not sit in a queue while it holds locks
             dispatch.publish(state, node, dispatch.queue_of(state, node))
         else:
             state.queues[dispatch.queue_of(state, node)].push(node)
 
 
-def _skipped(state: State, node: NodeRun) -> bool:
+def _skip_if_blocked(state: State, node: NodeRun) -> bool:
     """Skip the node if a dependency failed, or left no output for it to read."""
     job, definition = node.job, node.definition
     if job.record.dry_run and definition.role == "executor" and node.kind != "look":
@@ -80,8 +72,8 @@ def _skipped(state: State, node: NodeRun) -> bool:
     return False
 
 
-def _admitted(node: NodeRun, parent: NodeRun) -> bool:
-    """Hold a child of for_each back while its `concurrency` is used up."""
+def _within_concurrency(node: NodeRun, parent: NodeRun) -> bool:
+    """Give a child of for_each a `concurrency` slot, or add it to its parent's backlog."""
     family, cap = parent.family, parent.spec.concurrency
     if not cap or not parent.group.listed or node in family.admitted:
         return True
@@ -92,7 +84,7 @@ def _admitted(node: NodeRun, parent: NodeRun) -> bool:
     return True
 
 
-def _open(state: State, node: NodeRun) -> None:
+def _start_group(state: State, node: NodeRun) -> None:
     move_node(node, "start")
     node.state.started_at = node.state.started_at or state.now
     state.touch(node)
@@ -100,14 +92,14 @@ def _open(state: State, node: NodeRun) -> None:
     state.agenda.append(node)
 
 
-def _settle(state: State, node: NodeRun) -> None:
-    """End a group whose children have all ended."""
+def _advance_group(state: State, node: NodeRun) -> None:
+    """Once a group's children have all ended, start its next round or end it."""
     group, limits = node.group, state.settings.limits
     if node.family.open:
         if group.goal and node.spec.timeout:
-            _keep_time(state, node, node.spec.timeout)
+            _enforce_timeout(state, node, node.spec.timeout)
         return
-    if group.goal and agents.go_on(state, node):
+    if group.goal and agents.start_next_round(state, node):
         return
     if group.remedy:
         final = group.remedy == "fail" and node.spec.on_failure is None and not group.goal
@@ -117,14 +109,13 @@ def _settle(state: State, node: NodeRun) -> None:
         return
     outputs = [child.output or "null" for child in node.family.children] if group.listed else []
     if sum(map(len, outputs)) > limits.output_bytes:
-        endings.fail(
-            state, node, limits.exceeded("the children's outputs are too large", "output_bytes")
-        )
+        error = limits.exceeded("the children's outputs are too large", "output_bytes")
+        endings.fail(state, node, error)
     else:
         endings.succeed(state, node, f"[{','.join(outputs)}]" if group.listed else node.result)
 
 
-def _keep_time(state: State, agent: NodeRun, seconds: float) -> None:
+def _enforce_timeout(state: State, agent: NodeRun, seconds: float) -> None:
     if (deadline := agent.group.deadline) is None:
         agent.group.set_deadline(deadline := state.now + seconds)
         state.touch(agent)
@@ -142,12 +133,12 @@ def _advance_job(state: State, job: JobRun) -> None:
     elif root.state.status != "running":
         if _tools_known(state, job) and waits.granted(state, root):
             waits.note(state, job, None)
-            _open(state, root)
+            _start_group(state, root)
     elif root.family.open:
         return
     elif group.remedy in ("fail", "escalate"):
         endings.finish(state, job, group.remedy, group.fault)
-    elif not agents.go_on(state, root):
+    elif not agents.start_next_round(state, root):
         agents.close_job(state, job)
 
 
@@ -186,8 +177,8 @@ def _tools_known(state: State, job: JobRun) -> bool:
     return True
 
 
-def _wind_up(state: State, job: JobRun) -> None:
-    """Once an ended job's attempts are over, have it distilled and archived, and then let it go."""
+def _clean_up(state: State, job: JobRun) -> None:
+    """After an ended job's last attempt: learn from it, archive it, and drop it from memory."""
     record = job.record
     if job.attempts or state.jobs.get(job.id) is not job:
         return
@@ -195,11 +186,11 @@ def _wind_up(state: State, job: JobRun) -> None:
         if not learner.queue:
             state.queues[dispatch.queue_of(state, learner)].push(learner)
     elif job.spec.archive and not (record.archived or record.refused or record.dry_run):
-        # The archiving node is not stored: a new leader sends another, and the result is the same.
+        # The archiving node is not stored. Archiving is idempotent, so a new leader sends another.
         if job.archiver is None:
             definition = NodeDef("archive#", _ARCHIVING, len(job.nodes), role="memory")
             job.archiver = NodeRun(job, definition, NodeState())
-        wait: Wait | None = job.archiver.state.wait
+        wait = job.archiver.state.wait
         if not job.archiver.queue and not (wait and (wait.until or 0) > state.now):
             state.queues[dispatch.queue_of(state, job.archiver)].push(job.archiver)
     elif not record.strays:

@@ -1,23 +1,16 @@
-"""What a running handler asks for: more nodes, a variable, or room for a model call."""
+"""Answer a running handler's requests: add nodes, swap a variable, reserve or settle a call."""
 
 from pentabus.coordinator.scheduler import agents
 from pentabus.coordinator.scheduler.resources import budgets, variables
 from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
-from pentabus.shared.messages import (
-    AddNodes,
-    Ask,
-    CompareAndSet,
-    Reserve,
-    Response,
-    Settle,
-)
+from pentabus.shared.messages import AddNodes, Ask, CompareAndSet, Reserve, Response, Settle
 from pentabus.shared.records import AttemptRecord
 
 
 def answer(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> None:
-    """Serve a request. One that comes again gets the stored reply."""
+    """Serve a request. A repeated one gets the stored reply, so retries are idempotent."""
     if attempt.worker is None or (attempt.reply and ask.seq < attempt.reply.seq):
         return
     if attempt.reply is None or ask.seq > attempt.reply.seq:
@@ -43,7 +36,7 @@ def _serve(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> boo
         return True
     if isinstance(request, CompareAndSet):
         return variables.compare_and_set(state, node, request)
-    over = job.ended and node.ended  # learning outlasts its job
+    over = job.ended and node.ended  # the `learn` node runs after its job has ended
     if isinstance(request, Reserve) and not over:
         budgets.settle(state, node, attempt, None)  # an earlier call that was never settled
         if budgets.reserve(state, node, attempt, request):

@@ -1,4 +1,7 @@
-"""Jobs and nodes in the scheduler: their stored records, and links worked out from those."""
+"""`JobRun` and `NodeRun`: a job and a node in memory, as stored records plus the graph's links.
+
+Throughout the scheduler, `state` is the scheduler's `State`, and `own` is one node's `NodeState`.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -27,7 +30,7 @@ class JobRun:
         self.planned = 0  # nodes that count against the budget
         self.asking = 0  # nodes that wait for a person
         self.reserved = Usage()
-        self.spenders: set[str] = set()  # running attempts that have had a model call
+        self.spenders: set[str] = set()  # tokens of running attempts that have called a model
         self.archiver: NodeRun | None = None
         self.serve_from(private)
 
@@ -54,7 +57,7 @@ class Family:
         self.names: dict[str, NodeRun] = {}  # by id; of an id that was used again, the latest
         self.open = 0  # children that have not ended
         self.admitted: set[NodeRun] = set()  # those that count against `concurrency`
-        self.backlog: deque[NodeRun] = deque()  # those that it holds back
+        self.backlog: deque[NodeRun] = deque()  # those that wait for a `concurrency` slot
         self.reusable: dict[tuple[str, ...], list[NodeRun]] | None = None  # see result_reuse.py
 
 
@@ -85,7 +88,7 @@ class NodeRun:
         self.output: JsonText | None = None
         self.unmet = 0  # dependencies that have not ended
         self.dependants: list[NodeRun] = []
-        self.queue: str | None = None  # where it is ready and waits to be published
+        self.queue: str | None = None  # set while it is ready but not yet published
         self._family: Family | None = None
 
     def __repr__(self) -> str:
@@ -133,12 +136,12 @@ class NodeRun:
 
     @property
     def blocks(self) -> bool:
-        """It ended in a way that keeps its dependants from running."""
+        """Whether its status keeps its dependants from running."""
         return self.state.status != "done" and self.state.absence not in ("when", "continued")
 
     @property
     def result(self) -> JsonText:
-        """The output of the child that stands for this group."""
+        """The group's output, which is that of its result child."""
         return (self.group.result and self.job.nodes[self.group.result].output) or "null"
 
     def inner(self, name: str) -> str:
@@ -177,7 +180,7 @@ class NodeRun:
 
 
 def link(nodes: list[NodeRun]) -> None:
-    """Tie new nodes, already in their job's table, to their parents and dependencies."""
+    """Link new nodes, already in `job.nodes`, to their parents and dependencies."""
     for node in nodes:
         if node.parent is None:
             continue
@@ -205,12 +208,12 @@ def unlink(job: JobRun) -> None:
 
 
 def relink(job: JobRun) -> None:
-    """Work out all of a job's links again from its records."""
+    """Rebuild all of a job's links from its records."""
     unlink(job)
     link(list(job.nodes.values()))
 
 
-def dissolve(job: JobRun) -> None:
+def break_cycles(job: JobRun) -> None:
     """Break a retired job's reference cycles, so that its outputs are freed now."""
     unlink(job)
     job.nodes, job.archiver = {}, None

@@ -1,4 +1,4 @@
-"""Everything that the scheduler knows. Redis holds enough to build all of it again."""
+"""The scheduler's in-memory state. A new leader rebuilds all of it from Redis."""
 
 from collections import deque
 from heapq import heappush
@@ -26,7 +26,7 @@ class State:
         self.jobs: dict[str, JobRun] = {}
         self.unfinished = 0
         self.attempts: dict[str, NodeRun] = {}  # by token
-        self.strays: dict[str, JobRun] = {}  # by token: attempts that outlive their node
+        self.strays: dict[str, JobRun] = {}  # by token: calls still running after their report
         self.agenda: deque[NodeRun] = deque()  # nodes that may be able to take their next step
         self.timers: list[tuple[float, str, str]] = []  # when to put a job's node on the agenda
         self.queues = Queues()
@@ -38,15 +38,15 @@ class State:
         self.spent = Usage()  # under this leader
         self.workers: list[WorkerInfo] = []
         self.catalog: Catalog | None = None
-        self.stalled: dict[JobRun, None] = {}  # told that no worker serves them
+        self.stalled: dict[JobRun, None] = {}  # jobs that wait on a queue with no worker
         self.listening: dict[JobRun, dict[NodeRun, None]] = {}  # calls that wait for a message
-        self.unserved: dict[NodeRun, float] = {}  # since when they have lacked a Memory worker
+        self.unserved: dict[NodeRun, float] = {}  # when each began to wait for a Memory worker
         self.schedules: dict[str, Schedule] = {}
         self.scheduled: dict[str, JsonText] = {}  # by schedule: its job
         self._serial = 0
 
     def serial(self) -> int:
-        """A number that rises, across leaders too."""
+        """A number that always increases, even across leaders."""
         self._serial += 1
         return (self.epoch << 32) + self._serial
 
@@ -54,10 +54,11 @@ class State:
         return f"{self.serial():x}"
 
     def entry(self) -> str:
-        """Stands for the inbox entry of a job that the Coordinator starts itself."""
+        """Make up an inbox entry id for a job that the Coordinator starts itself."""
         return f"{int(self.now * 1000)}-{self.serial()}"
 
     def touch(self, node: NodeRun) -> None:
+        """Mark the node's state as changed, so that the next commit stores it."""
         self.out.changed[node] = None
 
     def touch_job(self, job: JobRun) -> None:

@@ -2,20 +2,22 @@
 
 A node:
 
-    +---------+   wait    +---------+
-    | pending | --------> | waiting |        for a time, a message, an answer, approval or locks
-    |         | <-------- |         |
-    +---------+   grant   +---------+
-      |     ^                  |
-start,|     | requeue          | fail, skip, cancel
-expand|     |                  v
-      v     |             +--------------------------------------------------+
-    +---------+  succeed, | done | failed | skipped | interrupted | cancelled |
-    | running | --------> +--------------------------------------------------+
-    +---------+  fail ...     a resume makes all but `done` pending again
+    +---------+       wait        +---------+   start, expand   +---------+
+    | waiting | <---------------- | pending | ----------------> | running |
+    |         | ----------------> |         | <---------------- |         |
+    +---------+       grant       +---------+      requeue      +---------+
+         |                          |     ^                          |
+         | fail,     succeed, fail, |     | resume    succeed, fail, |
+         | skip,       skip, cancel |     | (not       skip, cancel, |
+         | cancel                   |     | if done)       interrupt |
+         v                          v     |                          v
+    +---------------------------------------------------------------------+
+    |         done,  failed,  skipped,  cancelled  or  interrupted        |
+    +---------------------------------------------------------------------+
 
-A pending node can end without running, as when its `when` is false. A node that has expanded stays
-`running` until its last child has ended. A call that finishes after a cancel still becomes `done`.
+A node waits for a time, a message, an answer, approval or locks. A pending node can end without
+running, as when its `when` is false. A node that has expanded stays `running` until its last child
+has ended. A call that finishes after a cancel moves from `cancelled` to `done`.
 
 A job is `running`, or `waiting` while any node waits for a person. It ends as `done`, `failed`,
 `cancelled` or `escalated`, and the last three can be resumed.

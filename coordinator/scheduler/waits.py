@@ -1,4 +1,4 @@
-"""What a node waits for, in order: its time, a message or an answer, then approval, then locks."""
+"""Hold a node until it has, in this order: its time, a message or an answer, approval, locks."""
 
 from pentabus.coordinator.scheduler.resources import lock_requests
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
@@ -38,7 +38,7 @@ def granted(state: State, node: NodeRun) -> bool:
 
 
 def end(state: State, node: NodeRun) -> None:
-    """Note that what the node waited for has come, or no longer matters."""
+    """End the node's current wait, because it was granted or no longer matters."""
     own = node.state
     if own.asks_person:
         _count_asking(state, node.job, -1)
@@ -49,7 +49,7 @@ def end(state: State, node: NodeRun) -> None:
 
 
 def note(state: State, job: JobRun, text: str | None) -> None:
-    """Say, in the log and in the job's status, what holds it up."""
+    """Record why a job is stalled, in its status and as an event. None clears the note."""
     if job.record.note != text:
         job.record.note = text
         state.touch_job(job)
@@ -93,5 +93,5 @@ def _count_asking(state: State, job: JobRun, change: int) -> None:
         record.paused_seconds += state.now - record.paused_at
         move_job(job, "unpause")
         record.paused_at = None
-        state.agenda.append(job.root)  # its clock runs again
+        state.agenda.append(job.root)  # its time budget runs again
     state.touch_job(job)

@@ -1,7 +1,4 @@
-"""What no message will bring up: waits that cannot end, and queues that nobody serves.
-
-Each step says whether it changed anything, and is then run again.
-"""
+"""Periodic checks for deadlocks, orphaned jobs and queues with no worker."""
 
 from pentabus.coordinator.scheduler import endings, waits
 from pentabus.coordinator.scheduler.resources import lock_requests
@@ -11,7 +8,7 @@ from pentabus.shared.messages import no_worker
 from pentabus.shared.records import lock_names
 
 
-def lock_cycles(state: State) -> bool:
+def break_deadlock(state: State) -> bool:
     changed, state.locks_changed = state.locks_changed, False
     if not changed or not (cycle := state.locks.deadlock()):
         return False
@@ -25,8 +22,8 @@ def lock_cycles(state: State) -> bool:
     return True
 
 
-def orphans(state: State) -> bool:
-    """With no fleet to finish it, a killed run's job must not keep its locks from others."""
+def cancel_orphan(state: State) -> bool:
+    """Cancel a killed run's job if another run needs its lock and no fleet can finish it."""
     if not state.workers or not all(worker.private for worker in state.workers):
         return False
     alive = {worker.name for worker in state.workers}
@@ -40,21 +37,21 @@ def orphans(state: State) -> bool:
     return False
 
 
-def missing_memory_worker(state: State) -> bool:
-    """Go on without recalling or learning, once a Memory worker has had time to come."""
+def skip_unserved_memory(state: State) -> bool:
+    """Go on without recalling or learning if no Memory worker starts in time."""
     queue = state.queues["memory"]
     nodes = [] if queue.slots else queue.nodes()
     optional = [n for n in nodes if n.kind != "work" and not n.job.ended and not n.ended]
     state.unserved = {node: state.unserved.get(node, state.now) for node in optional}
-    patience = state.settings.redis.lease_seconds / 3
-    overdue = [node for node, since in state.unserved.items() if state.now - since >= patience]
+    timeout = state.settings.redis.lease_seconds / 3
+    overdue = [node for node, since in state.unserved.items() if state.now - since >= timeout]
     endings.cancel(state, overdue)
     for node in overdue:
         node.state.absence, node.state.reason = "continued", no_worker("memory")
     return bool(overdue)
 
 
-def unserved_queues(state: State) -> None:
+def note_unserved_queues(state: State) -> None:
     stalled: dict[JobRun, None] = {}
     for name, queue in list(state.queues.items()):
         if queue.unused:

@@ -1,4 +1,4 @@
-"""The leader's side of the bus: its lease, its reads, and its commits."""
+"""The leader's Redis calls: take and renew its lease, read batches and stored state, and commit."""
 
 import time
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from pydantic_core import to_json
 from pentabus.shared.errors import BusError
 from pentabus.shared.messages import WORKER, WorkerInfo
 from pentabus.shared.records import FORMAT, HOLD, Hold, Schedule, Snapshot
-from pentabus.shared.redis.bus import RedisCommand, read_schedules, read_snapshots, read_variables
+from pentabus.shared.redis.bus import RedisCommand, read_hash, read_schedules, read_snapshots
 from pentabus.shared.redis.connection import Connection, Entry, Word, log
 from pentabus.shared.values import Json, JsonText, dump
 
 _LARGEST_READ = 128
-_MOMENT_SECONDS = 0.002  # an idle Redis rounds it up to its next tick, 0.1 s at most
+_LINGER_SECONDS = 0.002  # an idle Redis rounds it up to its next tick, 0.1 s at most
 
 
 class DeposedError(Exception):
@@ -30,21 +30,21 @@ class LeaderStore:
         self._name = name
         self._seq = 0
         self._lease = round(redis.lease * 1000)
-        # Shorter than a lease, so that a standby has noticed and taken over within one.
-        self._term = round(self._lease * 0.7)
-        self._offset = 0.0
+        # Shorter than a worker's lease, so that a standby takes over before that one lapses.
+        self._leader_lease = round(self._lease * 0.7)
+        self._clock_offset = 0.0
 
     @property
     def now(self) -> float:
-        """Redis's time: its last word on that, plus what has passed since."""
-        return round(self._offset + time.monotonic(), 6)
+        """Redis's clock: the last time that it reported, plus the time elapsed since."""
+        return round(self._clock_offset + time.monotonic(), 6)
 
     async def lead(self) -> bool:
         keys = [self.keys.leader, self.keys.format]
-        epoch, stamp = await self._script("lead", keys, [self._name, self._term, FORMAT])
+        epoch, stamp = await self._script("lead", keys, [self._name, self._leader_lease, FORMAT])
         self.epoch, self._seq = int(epoch), 0
         self._set_clock(stamp)
-        if self.epoch < 0:  # a newer version has been here since this process started
+        if self.epoch < 0:  # a newer version has written data since this process started
             await self.redis.retry(self.redis.check)
         return self.epoch > 0
 
@@ -57,7 +57,7 @@ class LeaderStore:
         stamp, workers = await self._script(
             "sweep",
             [keys.leader, keys.leases, keys.reports, keys.workers, keys.worker_leases],
-            [self.epoch, self._seq, self._term, self._lease],
+            [self.epoch, self._seq, self._leader_lease, self._lease],
         )
         self._set_clock(stamp)
         return [WORKER.decode(worker) for worker in sorted(workers)]
@@ -67,17 +67,17 @@ class LeaderStore:
     ) -> tuple[list[Entry], list[Entry]]:
         """Return inbox and report entries, from the start: a commit deletes what it used.
 
-        If `expectant`, news of starts alone waits a moment for the outcomes, to share their commit.
+        If `expectant` and only starts were reported, wait briefly for outcomes to share the commit.
         """
         redis, inbox, reports = self.redis, self.keys.inbox, self.keys.reports
         found = await redis.retry(redis.read, {inbox: after, reports: 0}, _LARGEST_READ, block)
-        news = found.get(reports, [])
-        if expectant and inbox not in found and news and all(b"starts" in f for _, f in news):
-            since: dict[str, Word] = {inbox: after, reports: news[-1][0]}
-            with suppress(BusError):  # the commit will find that out too
-                found = await redis.read(since, _LARGEST_READ, _MOMENT_SECONDS)
-                news = news + found.get(reports, [])
-        return found.get(inbox, []), news
+        batch = found.get(reports, [])
+        if expectant and inbox not in found and batch and all(b"starts" in f for _, f in batch):
+            since: dict[str, Word] = {inbox: after, reports: batch[-1][0]}
+            with suppress(BusError):  # the commit will hit the same outage, and retry
+                found = await redis.read(since, _LARGEST_READ, _LINGER_SECONDS)
+                batch = batch + found.get(reports, [])
+        return found.get(inbox, []), batch
 
     async def commit(self, commands: list[RedisCommand], revoked: list[str]) -> None:
         if not commands and not revoked:
@@ -98,25 +98,21 @@ class LeaderStore:
         return list(filter(None, await self.redis.retry(read_snapshots, self.redis, jobs)))
 
     async def fleet(self) -> tuple[list[Hold], dict[str, JsonText], dict[str, str]]:
-        """Return the holds, the fleet's variables, and its fencing number and rates."""
+        """Return the holds, the fleet's variables, and its last fencing token and rates."""
         redis = self.redis
         holds = await redis.retry(redis.call, "HVALS", self.keys.locks)
-        fleet = await redis.retry(redis.call, "HGETALL", self.keys.fleet)
-        return (
-            [HOLD.decode(hold) for hold in holds],
-            await redis.retry(read_variables, redis),
-            {name.decode(): value.decode() for name, value in fleet.items()},
-        )
+        fleet = await redis.retry(read_hash, redis, self.keys.fleet)
+        variables = await redis.retry(read_hash, redis, self.keys.variables)
+        return [HOLD.decode(hold) for hold in holds], variables, fleet
 
     async def schedules(self) -> tuple[list[Schedule], dict[str, JsonText]]:
         """Return the schedules, and their jobs by name."""
         redis = self.redis
-        jobs = await redis.retry(redis.call, "HGETALL", self.keys.scheduled)
-        stored = await redis.retry(read_schedules, redis)
-        return stored, {name.decode(): text.decode() for name, text in jobs.items()}
+        jobs = await redis.retry(read_hash, redis, self.keys.scheduled)
+        return await redis.retry(read_schedules, redis), jobs
 
     async def declare(self, drafts: list[Json]) -> None:
-        """Send the settings' schedules to whoever leads, so that the latest start decides."""
+        """Send the settings' schedules to the leader. The Coordinator that started last wins."""
         redis = self.redis
         if drafts or any(one.declared for one in await redis.retry(read_schedules, redis)):
             fields = "schedule", "declare", "all", dump(drafts)
@@ -129,4 +125,4 @@ class LeaderStore:
         return reply
 
     def _set_clock(self, stamp: bytes) -> None:
-        self._offset = float(stamp) - time.monotonic()
+        self._clock_offset = float(stamp) - time.monotonic()

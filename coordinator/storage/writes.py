@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeAlias
 
 from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.runs import JobRun
@@ -23,12 +22,10 @@ from pentabus.shared.redis.bus import RedisCommand, spread
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump, shorten
 
-Word: TypeAlias = bytes | str
-
-_ENDINGS = "1000"
+_MOST_ENDINGS = "1000"
 _MOST_TURNS = 1000  # of a conversation
 _LONGEST_REPLY = 32 * 1024
-_BRIEF_MS = "60000"  # how long receipts and signals outlast their last entry
+_EXPIRY_MS = "60000"  # streams of receipts and signals expire this long after their last entry
 
 
 def commands_for(
@@ -41,8 +38,8 @@ def commands_for(
         yield "DEL", keys.result(job.id)
         yield from (("PERSIST", key) for key in keys.of_job(job.id))
     yield from spread("SADD", keys.live, [job.id for job in effects.admitted + effects.resumed])
-    yield from _jobs(effects, keys)
-    yield from _fleet(effects, keys)
+    yield from _job_writes(effects, keys)
+    yield from _fleet_writes(effects, keys)
     for job, exchange in effects.exchanges:
         yield "RPUSH", keys.exchanges(job.id), exchange
     for event in effects.events:
@@ -61,26 +58,26 @@ def commands_for(
     for worker, signal in effects.signals:
         yield "XADD", keys.signals(worker), "*", "signal", SIGNAL.encode(signal)
     for worker in {worker for worker, _ in effects.signals}:
-        yield "PEXPIRE", keys.signals(worker), _BRIEF_MS
+        yield "PEXPIRE", keys.signals(worker), _EXPIRY_MS
     for entry, id, error in effects.receipts:
         yield "XADD", keys.receipt(entry), "*", "job", id, *(("error", error) if error else ())
-        yield "PEXPIRE", keys.receipt(entry), _BRIEF_MS
+        yield "PEXPIRE", keys.receipt(entry), _EXPIRY_MS
 
     for job in effects.ended:
         if job.ended:  # and not resumed in the same batch
             yield "SET", keys.result(job.id), _result(job)
-            yield "XADD", keys.endings, "MAXLEN", "~", _ENDINGS, "*", "job", job.id
+            yield "XADD", keys.endings, "MAXLEN", "~", _MOST_ENDINGS, "*", "job", job.id
             if job.spec.conversation and not (job.record.refused or job.record.dry_run):
                 key = keys.conversation(job.spec.conversation)
-                yield from _converse(job, key, settings.context.conversation_days)
+                yield from _conversation_writes(job, key, settings.context.conversation_days)
     retention = str(max(1, int(settings.redis.retention_seconds * 1000)))
     for job in effects.retired:
         yield "SREM", keys.live, job.id
         yield from (("PEXPIRE", key, retention) for key in keys.of_job(job.id))
 
 
-def _jobs(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
-    fields: defaultdict[JobRun, list[Word]] = defaultdict(list)
+def _job_writes(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
+    fields: defaultdict[JobRun, list[bytes | str]] = defaultdict(list)
     for job in effects.admitted:
         fields[job] += "spec", SPEC.encode(job.spec), "o:inputs", job.inputs
     for job in effects.admitted + effects.resumed:
@@ -99,7 +96,7 @@ def _jobs(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
         yield from spread("HSET", keys.job(job.id), words)
 
 
-def _fleet(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
+def _fleet_writes(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
     for (job, name), value in effects.variables.items():
         key = keys.job_variables(job.id) if job else keys.variables
         yield ("HDEL", key, name) if value is None else ("HSET", key, name, value)
@@ -116,7 +113,7 @@ def _fleet(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
         yield "HSET", keys.scheduled, name, text
 
 
-def _converse(job: JobRun, key: str, days: float) -> Iterator[RedisCommand]:
+def _conversation_writes(job: JobRun, key: str, days: float) -> Iterator[RedisCommand]:
     output = job.root.output or "null"
     if len(output) > _LONGEST_REPLY:
         output = dump(shorten(output, _LONGEST_REPLY))
@@ -127,6 +124,6 @@ def _converse(job: JobRun, key: str, days: float) -> Iterator[RedisCommand]:
 
 
 def _result(job: JobRun) -> str:
-    """The result without its nodes. The output is put in as the text that it is."""
+    """The result without its nodes. The output is spliced in as JSON text, unparsed."""
     text = summary(job.record).model_dump_json(exclude={"nodes"})
     return text.replace('"output":null', f'"output":{job.root.output}', 1)

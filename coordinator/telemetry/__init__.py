@@ -1,4 +1,1 @@
-"""Metrics and traces of committed events.
-
-It reads the scheduler's state, and imports no storage.
-"""
+"""Metrics and traces of committed events. It may import the scheduler, but not storage."""

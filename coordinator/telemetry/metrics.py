@@ -1,4 +1,4 @@
-"""Prometheus metrics: counts of committed events, and the leader's figures of the fleet."""
+"""Prometheus metrics: counters of committed events, and gauges of the fleet's state."""
 
 from wsgiref.simple_server import WSGIServer
 
@@ -12,7 +12,7 @@ from pentabus.shared.records import DELIVERY
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
-_SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 1800, 7200)
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 1800, 7200)
 _NODE_ENDINGS = frozenset(f"node.{status}" for status in ENDED)
 
 
@@ -29,7 +29,7 @@ class Metrics:
             return Gauge(name, text, labels, "pentabus", registry=registry)
 
         def timer(name: str, text: str, *labels: str) -> Histogram:
-            return Histogram(name, text, labels, "pentabus", registry=registry, buckets=_SECONDS)
+            return Histogram(name, text, labels, "pentabus", registry=registry, buckets=_BUCKETS)
 
         self._jobs = counter("jobs", "Jobs that have ended.", "status")
         self._webhooks = counter("webhooks", "Deliveries that have ended.", "status")
@@ -46,12 +46,12 @@ class Metrics:
         self._running = gauge("running_nodes", "Attempts under way.")
         self._unfinished = gauge("unfinished_jobs", "Jobs that have not ended.")
         self._waiting = gauge("waiting_jobs", "Of those, the ones that wait for a person.")
-        for ending in ENDINGS:  # a rate sees the first of a series only if it starts at zero
+        for ending in ENDINGS:  # rate() misses the first increment unless a series starts at 0
             for total in (self._jobs, self._webhooks):
                 total.labels(ending.removeprefix("job."))
 
     def listen(self) -> None:
-        """Start serving, unless it does already. A port that is taken raises OSError."""
+        """Start the HTTP server unless it is running. Raises OSError if the port is taken."""
         if self._server is None:
             port, host = self._settings.metrics_port or 0, self._settings.metrics_host
             self._server, _ = start_http_server(port, host, self._registry)

@@ -1,7 +1,7 @@
 """OpenTelemetry spans, made from committed events and sent from the SDK's own thread.
 
-A span is made whole when it ends, and its ids come from the job. So a trace goes on unbroken under
-another leader. No goal, prompt, input or output goes into one.
+A span is built only when it ends, and its ids are derived from the job, so a trace survives a
+change of leader. Spans never contain a goal, a prompt, an input or an output.
 """
 
 import secrets
@@ -27,7 +27,7 @@ from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, shorten
 
 _MOST_UNSENT = 16_384
-_PARTING_SECONDS = 2
+_SHUTDOWN_SECONDS = 2
 _CLOSING = frozenset(f"node.{status}" for status in (*ENDED, "retrying", "waiting"))
 _DECISIONS = ("node.approved", "node.rejected", "node.answered")
 _NO_OUTCOME = ("node.started", "model.used")
@@ -40,25 +40,25 @@ class _Span:
     since: float
     attributes: dict[str, Json]
     parent: SpanContext | None
-    context: SpanContext | None = None  # left to chance, for a span that has no children
+    context: SpanContext | None = None  # None gives a random id, for a span without children
     kind: SpanKind = SpanKind.INTERNAL
     error: str | None = None
 
 
 class Traces:
     def __init__(self, settings: Settings) -> None:
-        self._settings, own = settings, settings.telemetry
-        base = (own.otlp_endpoint or "").rstrip("/").removesuffix("/v1/traces")
-        exporter = OTLPSpanExporter(f"{base}/v1/traces", headers=own.otlp_headers or None)
+        self._settings, config = settings, settings.telemetry
+        base = (config.otlp_endpoint or "").rstrip("/").removesuffix("/v1/traces")
+        exporter = OTLPSpanExporter(f"{base}/v1/traces", headers=config.otlp_headers or None)
         self._sender = BatchSpanProcessor(exporter, _MOST_UNSENT, schedule_delay_millis=1000)
         self._scope = InstrumentationScope("pentabus")
         self._resource = Resource.create(
-            {"service.name": own.service_name, "service.namespace": settings.redis.namespace}
+            {"service.name": config.service_name, "service.namespace": settings.redis.namespace}
         )
-        self._running: defaultdict[JobRun, dict[NodeRun, Event]] = defaultdict(dict)  # their starts
+        self._running: defaultdict[JobRun, dict[NodeRun, Event]] = defaultdict(dict)  # start events
 
     def lead(self, state: State | None) -> None:
-        """Take up the attempts that started under an earlier leader."""
+        """Track the attempts that started under an earlier leader."""
         self._running.clear()
         for node in state.attempts.values() if state else ():
             own = node.state
@@ -69,9 +69,9 @@ class Traces:
     def observe(self, state: State, effects: Effects) -> None:
         retired = {job.id: job for job in effects.retired}
         exchanges: defaultdict[tuple[JobRun, str], deque[Exchange]] = defaultdict(deque)
-        for whose, text in effects.exchanges:
+        for owner, text in effects.exchanges:
             exchange = EXCHANGE.decode(text)
-            exchanges[whose, exchange.node].append(exchange)
+            exchanges[owner, exchange.node].append(exchange)
         for event in effects.events:
             job = retired.get(event.job or "") or state.jobs.get(event.job or "")
             if job is None or (node := job.nodes.get(event.node or "")) is None:
@@ -93,16 +93,16 @@ class Traces:
 
     def close(self) -> None:
         """Send what is left, but do not wait long for a collector that is down."""
-        parting = threading.Thread(target=self._sender.shutdown, daemon=True)
-        parting.start()
-        parting.join(_PARTING_SECONDS)
+        shutdown = threading.Thread(target=self._sender.shutdown, daemon=True)
+        shutdown.start()
+        shutdown.join(_SHUTDOWN_SECONDS)
 
     def _close(self, node: NodeRun, event: Event) -> None:
         start = self._running[node.job].pop(node, None)
         if node.state.group and event.type.removeprefix("node.") in ENDED:
             self._group(node, event, node.state.started_at or event.at)
         elif start or event.type == "node.failed":  # a call can be refused before it starts
-            span = _Span(node.spec.action or "group", event.at, {}, _group_of(node.parent))
+            span = _Span(node.spec.action or "group", event.at, {}, _group_context(node.parent))
             if start:
                 span.since, span.context = start.at, _context(node, start.attempt)
                 span.attributes = {
@@ -120,9 +120,9 @@ class Traces:
             self._send(span, node, event)
 
     def _group(self, node: NodeRun, event: Event, since: float) -> None:
-        """The job, an agent, a for_each or a nested plan."""
+        """Send the span of a job, an agent, a for_each or a nested plan."""
         name = f"{'for_each' if node.group.listed else 'group'} {node.spec.id}"
-        span = _Span(name, since, {}, _group_of(node.parent), _group_of(node))
+        span = _Span(name, since, {}, _group_context(node.parent), _group_context(node))
         if node.goal:
             agent = node.agents[-1]
             span.name = f"invoke_agent {agent}"
@@ -148,17 +148,15 @@ class Traces:
                 "gen_ai.response.finish_reasons": exchange.finish and [exchange.finish],
             }
         name = f"chat {attributes['gen_ai.request.model'] or ''}".strip()
-        span = _Span(name, event.at - (event.seconds or 0), attributes, None, kind=SpanKind.CLIENT)
-        span.parent, span.error = (
-            _context(node, event.attempt),
-            exchange.error if exchange else None,
-        )
+        since, parent = event.at - (event.seconds or 0), _context(node, event.attempt)
+        span = _Span(name, since, attributes, parent, kind=SpanKind.CLIENT)
+        span.error = exchange.error if exchange else None
         self._send(span, node, event)
 
     def _decision(self, node: NodeRun, event: Event) -> None:
         asked = [w for w in node.state.waited or () if w.need in ("approval", "answer")]
         if waited := next((w for w in reversed(asked) if w.until == event.at), None):
-            span = _Span(f"wait {waited.need}", waited.since, {}, _group_of(node.parent))
+            span = _Span(f"wait {waited.need}", waited.since, {}, _group_context(node.parent))
             self._send(span, node, event)
 
     def _model(self, key: str) -> dict[str, Json]:
@@ -199,6 +197,6 @@ def _context(node: NodeRun, mark: object) -> SpanContext:
     return span_context(node.job.id, node.job.record.entry, node.path, mark)
 
 
-def _group_of(node: NodeRun | None) -> SpanContext | None:
-    """A resumed job ends again, and so do its groups: each time has spans of its own."""
+def _group_context(node: NodeRun | None) -> SpanContext | None:
+    """A resumed job and its groups end a second time, so each resume gets new span ids."""
     return _context(node, f"group {node.job.record.resumed_at}") if node else None

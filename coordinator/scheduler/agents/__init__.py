@@ -11,7 +11,12 @@ from pentabus.coordinator.scheduler.agents.plans import (
     remedy_for,
 )
 from pentabus.coordinator.scheduler.agents.result_reuse import reuse_result
-from pentabus.coordinator.scheduler.agents.rounds import ask_planner, close_job, go_on, reopen_round
+from pentabus.coordinator.scheduler.agents.rounds import (
+    ask_planner,
+    close_job,
+    reopen_round,
+    start_next_round,
+)
 
 __all__ = [
     "accept_plan",
@@ -20,10 +25,10 @@ __all__ = [
     "close_job",
     "deliver_mail",
     "end_stranded",
-    "go_on",
     "note_result",
     "remedy_for",
     "reopen_round",
     "reuse_result",
     "send_mail",
+    "start_next_round",
 ]

@@ -11,7 +11,7 @@ _MOST_UNREAD = 1000
 
 
 def _peer_of(node: NodeRun) -> NodeRun:
-    """Whose mail a call sends and receives: its agent's, or else its outermost node's."""
+    """The peer whose mailbox a call uses: its nearest agent, or else its outermost node."""
     above = list(node.lineage())[:-1]
     return next((n for n in above if n.goal), above[-1])
 
@@ -23,9 +23,8 @@ def send_mail(state: State, sender: NodeRun, writes: list[Write]) -> list[Write]
         box, unread = _post(sender, message.name, message.value)
         job.variables[box] = state.out.variables[job, box] = unread
         state.agenda.extend(state.listening.get(job, ()))
-        state.emit(
-            "message.sent", sender, text=f"to {box[5:]}", preview=shorten(message.value, 200)
-        )
+        preview = shorten(message.value, endings.PREVIEW)
+        state.emit("message.sent", sender, text=f"to {box.removeprefix('mail:')}", preview=preview)
     return [write for write in writes if write.op != "send"]
 
 
@@ -40,7 +39,7 @@ def _post(sender: NodeRun, to: str, text: JsonText) -> tuple[str, JsonText]:
         raise InputError(f'"{shorten(to, 80)}" does not name one peer{suggest(to, names)}')
     if found[0].ended:
         raise InputError(f'"{to}" has finished, and reads no more messages')
-    box = _box(found[0])
+    box = _mailbox(found[0])
     unread = load(own.job.variables.get(box, "[]"))
     if len(unread) >= _MOST_UNREAD:
         raise InputError(f'"{to}" has {_MOST_UNREAD:,} unread messages, which is the most')
@@ -49,7 +48,7 @@ def _post(sender: NodeRun, to: str, text: JsonText) -> tuple[str, JsonText]:
 
 def deliver_mail(state: State, node: NodeRun, wait: Wait) -> None:
     """Hand a waiting call its oldest message, if it has one."""
-    job, box = node.job, _box(_peer_of(node))
+    job, box = node.job, _mailbox(_peer_of(node))
     if not (unread := load(job.variables.get(box, "[]"))):
         state.listening.setdefault(job, {})[node] = None
         return
@@ -59,7 +58,7 @@ def deliver_mail(state: State, node: NodeRun, wait: Wait) -> None:
 
 
 def end_stranded(state: State) -> bool:
-    """Peers that all wait for each other escalate. The last one left is told so, and goes on."""
+    """End waits for mail that cannot come. Several peers escalate the job; a lone call fails."""
     changed = False
     for job in list(state.listening):
         stranded = _stranded(state, job)
@@ -79,12 +78,12 @@ def _stranded(state: State, job: JobRun) -> list[NodeRun]:
     if not listeners or job.ended:
         return []
     state.listening[job] = listeners
-    if job.attempts or any(_will_move(state, node) for node in job.nodes.values()):
+    if job.attempts or any(_can_progress(state, node) for node in job.nodes.values()):
         return []
     return list(listeners)
 
 
-def _will_move(state: State, node: NodeRun) -> bool:
+def _can_progress(state: State, node: NodeRun) -> bool:
     own = node.state
     if own.needs == "locks" and own.hold:
         return any(h.job != node.job.id for h in state.locks.blockers(state.locks.holds[own.hold]))
@@ -92,10 +91,10 @@ def _will_move(state: State, node: NodeRun) -> bool:
 
 
 def _name(peer: NodeRun) -> str:
-    """Its id, though its path differs if an earlier plan used that too. An item has an index."""
+    """A peer is named by its id, not its path, plus its index if it is a child of for_each."""
     index = peer.definition.index
     return peer.spec.id if index is None else f"{peer.spec.id}[{index}]"
 
 
-def _box(peer: NodeRun) -> str:
+def _mailbox(peer: NodeRun) -> str:
     return f"mail:{peer.path}"

@@ -38,7 +38,7 @@ def accept_plan(state: State, planner: NodeRun, plan: Expand) -> None:
 
 
 def note_result(state: State, node: NodeRun, outcome: Done) -> None:
-    """Take a Planner's reply as the result. End the round at an output that it was watching for."""
+    """Take a Planner's reply as the result. End the round if an output meets its `watch`."""
     if node.kind == "plan":
         node.owner.group.take_output_from(node.path)
         state.touch(node.owner)
@@ -61,7 +61,7 @@ def remedy_for(node: NodeRun, failure: Failed) -> Remedy | None:
 
 
 def add_planned(state: State, planner: NodeRun, nodes: list[Node]) -> None:
-    """Add what a Planner sends to the plan that it is making. It may send a node twice."""
+    """Add a Planner's nodes to the current round, ignoring those that it has already sent."""
     job, parent = planner.job, planner.owner
     known = parent.family.names
     current = {id for id, node in known.items() if node.definition.round == parent.group.round}
@@ -70,10 +70,10 @@ def add_planned(state: State, planner: NodeRun, nodes: list[Node]) -> None:
     expansions.check_room(state, parent, len(nodes))
     catalog = expansions.catalog_of(state, parent)
     steps = check_plan(nodes, catalog and narrow(catalog, job.spec.tools), current, finished)
-    expansions.add_plan(state, parent, steps, _guarded(job, catalog or {}) or None)
+    expansions.add_plan(state, parent, steps, _guarded_tools(job, catalog or {}) or None)
 
 
-def _guarded(job: JobRun, catalog: Catalog) -> dict[str, str]:
+def _guarded_tools(job: JobRun, catalog: Catalog) -> dict[str, str]:
     """The tools that a Planner may call only with approval, whatever it names the node."""
     children = job.root.family.children
     written = takewhile(lambda child: child.kind == "work", children)

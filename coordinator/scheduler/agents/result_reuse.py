@@ -1,6 +1,6 @@
-"""Calls that finished inside a for_each or a nested plan that then failed.
+"""Reuse the outputs of calls that finished inside a for_each or a nested plan that then failed.
 
-A new plan cannot name them, and will usually expand the same node again. Each equal call then
+A new plan cannot name those calls, and will usually expand the same node again. Each equal call
 takes the earlier one's output, so a replan never repeats it.
 """
 
@@ -40,7 +40,7 @@ def _collect(owner: NodeRun) -> dict[tuple[str, ...], list[NodeRun]]:
 
 
 def _fingerprint(node: NodeRun) -> tuple[str, ...] | None:
-    """What a call is made from. Equal texts give equal calls, unless a variable comes into it."""
+    """A key that is equal for equal calls. None if it is no single call, or reads a variable."""
     spec, uses = node.spec, node.definition.uses or ()
     if spec.action is None or spec.for_each is not None or "vars" in uses:
         return None

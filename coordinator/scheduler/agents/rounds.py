@@ -1,7 +1,7 @@
 """The rounds of a job or an agent: a Planner's turn, then the nodes that it asks for.
 
-A failure, a rejection or the Planner's own wish opens the next round. A job's last one is closed
-by its output, its checks and a verdict.
+A failure, a rejection or the Planner's request for another turn opens the next round. After a job's
+last round come its output, its checks and the Evaluator's verdict.
 """
 
 from collections import Counter
@@ -43,7 +43,7 @@ def _reads_files(state: State, owner: NodeRun) -> bool:
     return any(allows(owner.job.spec.tools, name) for name in names)
 
 
-def go_on(state: State, owner: NodeRun) -> bool:
+def start_next_round(state: State, owner: NodeRun) -> bool:
     """Say whether the round that has ended calls for another. If so, start it or escalate."""
     group = owner.group
     again = group.again and not (owner.job.record.dry_run and owner.family.names)
@@ -77,7 +77,7 @@ def reopen_round(owner: NodeRun) -> list[NodeRun]:
 
 
 def _limit_reached(state: State, owner: NodeRun) -> str | None:
-    """Say why there is no other round, if there is none."""
+    """Return the message of the limit that forbids another round, if any."""
     group, agent = owner.group, _agent(state, owner)
     if group.remedy == "rework" and group.reworks >= owner.job.spec.max_reworks:
         limit = f"the result is still rejected after {group.reworks} reworks (max_reworks)"
@@ -110,14 +110,14 @@ def _add_verdict(state: State, job: JobRun) -> None:
     add = partial(add_runtime_node, state, root, number=number)
     root.group.close()
     state.touch(root)
-    if spec.output is not None and _output_stands(job, uses := _names_in(spec.output)):
+    if spec.output is not None and _output_usable(job, uses := _names_in(spec.output)):
         after.append(add("output", {"value": spec.output}, uses=uses).path)
         root.group.take_output_from(after[0])
     calls: dict[str, Json] = {}
     for index, check in enumerate(spec.checks):
         if action := check.action:
-            own, uses = f"{number}.{index + 1}", _names_in(check.input)
-            node = add("check", check.input, number=own, action=action, uses=uses, after=after)
+            label, uses = f"{number}.{index + 1}", _names_in(check.input)
+            node = add("check", check.input, number=label, action=action, uses=uses, after=after)
             calls[str(index)] = node.path
     if spec.checks or spec.judged or spec.output_schema is not None:
         add("evaluate", {"calls": calls}, uses=["output"], after=[*after, *calls.values()])
@@ -134,7 +134,7 @@ def _add_learning(state: State, job: JobRun) -> None:
 
 
 def _agent(state: State, owner: NodeRun) -> AgentSettings:
-    """A run's own agent may be missing from the settings of the Coordinator that leads."""
+    """Fall back to the default agent: the leader's settings may lack one that a run defines."""
     return state.settings.agents.get(owner.agents[-1]) or state.settings.agent("default")
 
 
@@ -142,7 +142,7 @@ def _names_in(value: Json) -> list[str]:
     return list(Reads().value(value).names)
 
 
-def _output_stands(job: JobRun, names: list[str]) -> bool:
+def _output_usable(job: JobRun, names: list[str]) -> bool:
     """Say whether `output` can still give the result. If not, a later plan's last node does."""
     group, known = job.root.group, job.root.family.names
     named = [known[name] for name in names if name in known]

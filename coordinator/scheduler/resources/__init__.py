@@ -1,1 +1,1 @@
-"""What nodes compete for: locks, budgets, variables and workers. As pure as the scheduler."""
+"""What nodes compete for: locks, budgets, variables and workers. It imports no Redis or clock."""

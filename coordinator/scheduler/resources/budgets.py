@@ -1,4 +1,4 @@
-"""Budgets. A model call reserves the most that it can use, and settles what it did use."""
+"""Reserve tokens and money before a model call, and settle what it really used after it."""
 
 from dataclasses import asdict
 
@@ -18,15 +18,15 @@ _ROUNDING = 1e-9
 def allowed(
     settings: BudgetSettings, asked: Budget | None, base: Budget | None = None
 ) -> Budget | None:
-    """Fill in what a job's budget leaves out, and refuse one that asks for more than the most."""
+    """Fill in the defaults of a job's budget, and refuse one that exceeds `budget.max`."""
     if not (asked or base or settings.model_fields_set):
         return None
     most = settings.max.model_dump(exclude_none=True)
-    own = asked.model_dump(exclude_none=True) if asked else {}
-    for name, amount in own.items():
+    requested = asked.model_dump(exclude_none=True) if asked else {}
+    for name, amount in requested.items():
         if amount > most.get(name, amount):
             raise InputError(f"budget.{name} may be at most {most[name]:g} (setting budget.max)")
-    amounts = most | (base or settings.default).model_dump(exclude_none=True) | own
+    amounts = most | (base or settings.default).model_dump(exclude_none=True) | requested
     return Budget(**{name: min(amount, most.get(name, amount)) for name, amount in amounts.items()})
 
 
@@ -38,7 +38,7 @@ def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserv
     if spent := _exceeded(job, needed):
         if node.definition.role == "memory":  # the job has its result, and can do without
             raise InputError(spent)
-        if not job.spenders:  # replies that were paid for are recorded first
+        if not job.spenders:  # first let attempts report the replies that were already paid for
             endings.finish(state, job, "escalate", spent)
         return False
     rate = state.rates.setdefault(request.model, Rate())
@@ -54,14 +54,14 @@ def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserv
     job.reserved += request.most
     if request.rpm or request.tpm:
         rate.count(int(state.now), 1, request.most.tokens)
-        _store(state, request.model)
+        _store_rate(state, request.model)
     return True
 
 
 def settle(
     state: State, node: NodeRun, attempt: AttemptRecord, used: Usage | None, pause: float = 0
 ) -> None:
-    """Charge a call. One whose use is unknown is charged in full, as an estimate."""
+    """Charge a call. If its usage is unknown, charge the whole reservation as an estimate."""
     if (reservation := attempt.reserved) is None:
         return
     job, most = node.job, reservation.most
@@ -77,7 +77,7 @@ def settle(
         rate.paused_until = max(rate.paused_until, state.now + pause)
         state.wake(job.root, rate.paused_until)
     if pause or rate.sent:
-        _store(state, reservation.model)
+        _store_rate(state, reservation.model)
     state.emit(
         "model.used",
         node,
@@ -89,7 +89,7 @@ def settle(
     )
 
 
-def _store(state: State, model: str) -> None:
+def _store_rate(state: State, model: str) -> None:
     state.out.fleet[f"rate:{model}"] = RATE.encode(state.rates[model]).decode()
 
 

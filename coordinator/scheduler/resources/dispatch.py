@@ -1,4 +1,4 @@
-"""Send a ready node to its queue, and write the Assignment that a worker gets."""
+"""Choose a ready node's queue, and publish the Assignment that a worker gets."""
 
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -12,12 +12,12 @@ _MOST_INLINE = 256 * 1024
 
 
 def queue_of(state: State, node: NodeRun) -> str:
-    job, queue = node.job, node.definition.role
+    job = node.job
     tool = None
     if node.calls_tool and (action := node.spec.action):
         tool = job.tools.get(action) or (state.catalog or {}).get(action)
-    name = tool.queue if tool else queue
-    # Once the process that served its own job is gone, the fleet carries on with it.
+    name = tool.queue if tool else node.definition.role
+    # Use the submitter's private queue while that has a worker. After that, the fleet takes over.
     if (private := job.private) and (private.everything or (tool and tool.name in job.tools)):
         name = private.queue if state.queues[private.queue].slots else name
     return threads_of(name) if tool and tool.threaded and node.spec.for_each is None else name
@@ -29,7 +29,7 @@ def unqueue(state: State, node: NodeRun) -> None:
 
 
 def reroute(state: State, job: JobRun) -> None:
-    """Send a job's unclaimed nodes to the queues that are theirs now."""
+    """Requeue a job's unclaimed nodes after its private queue has gained or lost its worker."""
     for node in filter(None, (*job.nodes.values(), job.archiver)):
         attempt = node.state.attempt
         if node.queue is not None:

@@ -1,4 +1,4 @@
-"""Nodes and the lock table: ask, get, and give back only when the work has really stopped."""
+"""Acquire and release locks for nodes. A lock is released only once the work has really stopped."""
 
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -40,7 +40,7 @@ def name_of(hold: Hold) -> str:
 
 
 def release(state: State, node: NodeRun) -> None:
-    """Give back a node's locks. A group's are kept while a tool under it still runs."""
+    """Release a node's locks. A group's are kept while a tool under it still runs."""
     id, job = node.state.hold, node.job
     if id is None:
         return
@@ -58,7 +58,7 @@ def release(state: State, node: NodeRun) -> None:
 
 
 def attempt_ended(state: State, job: JobRun, token: str) -> None:
-    """Give back the locks that were kept only for this attempt's sake."""
+    """Release the locks whose release was deferred only until this attempt ended."""
     deferred = job.record.deferred or {}
     for id, tokens in list(deferred.items()):
         if token in tokens:

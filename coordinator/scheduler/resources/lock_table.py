@@ -1,7 +1,7 @@
-"""The lock table. A hold gets all its locks at once or none, in order of arrival.
+"""The lock table. A hold (one node's request) gets all its locks or none, in order of arrival.
 
-Each lock has one line. A hold is granted when it heads every line that it stands in and each of
-those locks has room, so holds that ask for all they need at once can never deadlock. Only a holder
+Each lock has a waiting line. A hold is granted when it is first in all its lines and each of those
+locks has room, so holds that ask for all they need at once can never deadlock. Only a holder
 whose children ask for more can, and `deadlock` finds that.
 """
 
@@ -20,15 +20,15 @@ class _Lock:
 
 
 class LockTable:
-    def __init__(self, resources: Mapping[str, int], fencing: int = 0) -> None:
+    def __init__(self, resources: Mapping[str, int]) -> None:
         self.holds: dict[str, Hold] = {}
-        self.fencing = fencing
+        self.fencing = 0  # the last fencing token that was issued
         self._resources = resources
         self._locks: dict[str, _Lock] = {}
         self._nested: dict[str, Hold] = {}  # waiting under another hold
 
     def claims_under(self, claims: list[Claim], above: list[Hold]) -> list[Claim]:
-        """Merge repeated claims, and turn those that a hold above has into turns within it."""
+        """Merge repeated claims. One on an ancestor's lock becomes a lock private to that hold."""
         merged: dict[str, Claim] = {}
         for claim in claims:
             if claim.name not in merged or merged[claim.name].shared:
@@ -40,7 +40,7 @@ class LockTable:
                 if theirs is None:
                     continue
                 if theirs.shared and not claim.shared:
-                    result.append(claim)  # the hold's fellow sharers must leave first
+                    result.append(claim)  # the lock's other shared holders must leave first
                 claim = Claim(f"{name}{WITHIN}{hold.id}", claim.shared)
             result.append(claim)
         return result
@@ -51,14 +51,14 @@ class LockTable:
         return [Claim(lock_names([claim])[0], claim.shared, claim.capacity) for claim in claims]
 
     def add(self, hold: Hold) -> None:
-        """Enter a new hold, or one that was stored."""
+        """Add a new hold, or one that was stored."""
         self.holds[hold.id] = hold
         for claim in hold.claims:
             lock = self._locks.setdefault(claim.name, _Lock())
             if hold.fencing is not None:
                 lock.holders[hold.id] = claim.shared
             else:
-                # Those under a holder of this very lock go first: the line is waiting for them.
+                # Descendants of this lock's holders go first, since the line waits for them.
                 insort(
                     lock.line,
                     hold,
@@ -101,7 +101,7 @@ class LockTable:
         return granted
 
     def blockers(self, hold: Hold) -> Iterator[Hold]:
-        """The holds that a waiting one must see out: holders, and whoever heads its lines."""
+        """Yield what a waiting hold waits for: holders, and whoever is first in its lines."""
         for claim in hold.claims:
             lock = self._locks[claim.name]
             if not self._has_room(lock, claim, hold):
@@ -122,7 +122,7 @@ class LockTable:
         return [name for name, lock in self._locks.items() if lock.holders and WITHIN not in name]
 
     def deadlock(self) -> list[Hold]:
-        """Return holds that wait for each other for ever, from the youngest holder's waiter on."""
+        """Return a cycle of waiting holds, if any. It starts with the youngest holder's waiter."""
         if not self._nested:
             return []
 
@@ -143,7 +143,7 @@ class LockTable:
         return cycle[start:] + cycle[:start]
 
     def _stuck(self) -> set[str]:
-        """Play the table forward with every holder that can end ending. Return who is left."""
+        """Simulate every holder that can finish doing so, and return the holds that remain."""
         future = LockTable(self._resources)
         children: dict[str, int] = {}
         for hold in sorted(self.holds.values(), key=lambda hold: hold.fencing is None):

@@ -1,8 +1,8 @@
-"""Ready nodes, and the choice of which to publish next.
+"""Queues of ready nodes, with backpressure: publish little more than workers can start now.
 
-A stream is first in, first out, so whatever is published stands in the way of every later job.
-Little more is published than workers can take now. Jobs with nothing under way go first, the
-others take turns, and within a job the node with the longest path ahead of it goes first.
+A Redis stream cannot be reordered, so whatever is published delays every later job. Jobs with no
+attempt under way go first, the others take turns, and within a job the node with the longest path
+ahead of it goes first.
 """
 
 from collections import Counter, OrderedDict
@@ -27,7 +27,7 @@ class Queue:
         self.depth = 0  # ready, and not yet published
         self.unclaimed: dict[NodeRun, None] = {}
         self.running: Counter[str] = Counter()  # by worker
-        self.ahead = 0  # nodes to publish beyond the free slots, earned by quick ones
+        self.prefetch = 0  # how many to publish beyond the free slots; grows while nodes are quick
         self._idle: OrderedDict[JobRun, _Heap] = OrderedDict()
         self._busy: OrderedDict[JobRun, _Heap] = OrderedDict()
 
@@ -41,7 +41,7 @@ class Queue:
         self.depth += 1
 
     def withdraw(self, node: NodeRun) -> None:
-        node.queue = None  # its place in the heap is passed over later
+        node.queue = None  # `take` skips its heap entry later
         self.depth -= 1
         if not self.depth:
             self._idle.clear()
@@ -52,7 +52,7 @@ class Queue:
         if not self.depth:
             return
         free = sum(max(0, slots - self.running[worker]) for worker, slots in self.slots.items())
-        window = min(free + self.ahead, WINDOW) if self.slots else _UNSERVED_WINDOW
+        window = min(free + self.prefetch, WINDOW) if self.slots else _UNSERVED_WINDOW
         room = window - len(self.unclaimed)
         turn = max(1, room // _TURNS)  # with room to spare, a small job gets through in one turn
         while room > 0 and self.depth:
@@ -76,7 +76,7 @@ class Queue:
             self.running[worker] -= 1
             if not self.running[worker]:
                 del self.running[worker]
-            self.ahead = min(self.ahead + 1, WINDOW) if seconds < _QUICK_SECONDS else 0
+            self.prefetch = min(self.prefetch + 1, WINDOW) if seconds < _QUICK_SECONDS else 0
 
     def jobs(self) -> set[JobRun]:
         """The jobs that have a node here which no worker has claimed."""
@@ -85,7 +85,7 @@ class Queue:
         return ready.union(node.job for node in self.unclaimed)
 
     def nodes(self) -> list[NodeRun]:
-        """Those that no worker has claimed."""
+        """The nodes that no worker has claimed."""
         heaps = (*self._idle.values(), *self._busy.values())
         return [*(node for heap in heaps for *_, node in heap if node.queue), *self.unclaimed]
 

@@ -1,4 +1,4 @@
-"""A model's rate limits, for the whole fleet: what was sent in each second of the last minute."""
+"""Fleet-wide rate limits of a model: a sliding window of the last minute's calls and tokens."""
 
 from dataclasses import dataclass, field
 

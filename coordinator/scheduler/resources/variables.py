@@ -9,8 +9,8 @@ from pentabus.shared.values import JsonText, dump, kind_of, load, shorten
 
 def saving(name: str, output: JsonText) -> Write:
     """The write that a node's `save_as` stands for."""
-    own = name.removeprefix("fleet.")
-    return Write("job" if own == name else "fleet", own, "set", output)
+    bare = name.removeprefix("fleet.")
+    return Write("job" if bare == name else "fleet", bare, "set", output)
 
 
 def write(state: State, node: NodeRun | None, writes: list[Write]) -> None:

@@ -1,1 +1,1 @@
-"""Jobs that the Coordinator starts itself: schedules and webhooks. As pure as the scheduler."""
+"""Jobs that the Coordinator starts itself: schedules and webhooks. It imports no Redis or clock."""

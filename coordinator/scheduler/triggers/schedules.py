@@ -1,4 +1,4 @@
-"""Schedules. One commit admits a run and moves `next_at` past it, so no time fires twice."""
+"""Change and fire cron schedules. One commit admits a run and moves `next_at`: none fires twice."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pentabus.coordinator.inbox import ChangeSchedules, Command, parse_entry
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.plans.cron import following
 from pentabus.shared.plans.schedules import MOST_SCHEDULES, ScheduleSpec
 from pentabus.shared.records import Schedule
 from pentabus.shared.values import shorten
@@ -26,8 +27,8 @@ def change(state: State, command: ChangeSchedules) -> None:
         _remove(state, schedule)
     elif schedule.paused != (command.op == "pause"):
         schedule.paused = not schedule.paused
-        _plan(state, schedule)
-        _say(state, schedule, "is paused" if schedule.paused else "is resumed")
+        _set_next_time(state, schedule)
+        _notice(state, schedule, "is paused" if schedule.paused else "is resumed")
 
 
 def due(state: State) -> Iterator[tuple[str, Command]]:
@@ -35,14 +36,16 @@ def due(state: State) -> Iterator[tuple[str, Command]]:
     for schedule in state.schedules.values():
         if schedule.planned_at > state.now + _WRONG_CLOCK_SECONDS:
             schedule.planned_at = state.now
-            _plan(state, schedule)
-            _say(state, schedule, "is planned afresh: the clock has gone back by more than a day")
+            _set_next_time(state, schedule)
+            _notice(
+                state, schedule, "is planned afresh: the clock has gone back by more than a day"
+            )
         if (at := schedule.next_at) is None or at > state.now:
             continue
-        _plan(state, schedule)
+        _set_next_time(state, schedule)
         if (last := state.jobs.get(schedule.last_job or "")) and not last.ended:
             schedule.skipped += 1
-            _say(state, schedule, f"skips a run: {last.id} has not ended")
+            _notice(state, schedule, f"skips a run: {last.id} has not ended")
             continue
         entry, text = state.entry(), state.scheduled[schedule.name]
         command = parse_entry(entry, {b"job": text.encode()}, state.settings.limits)
@@ -71,14 +74,14 @@ def _add(state: State, draft: ScheduleSpec, *, replace: bool) -> None:
 
 
 def _put(state: State, draft: ScheduleSpec) -> Schedule:
-    """Keep what is known of a schedule by this name. If its times stand, so does a missed run."""
+    """Create or update a schedule. If its timing is unchanged, a missed run is still due."""
     schedule = state.schedules.setdefault(draft.name, Schedule(draft.name, ""))
     state.out.schedules[draft.name] = schedule
     state.scheduled[draft.name] = state.out.scheduled[draft.name] = draft.job
     if (schedule.cron, schedule.timezone) != (draft.cron, draft.timezone):
         schedule.cron, schedule.timezone = draft.cron, draft.timezone
-        _plan(state, schedule)
-        _say(state, schedule, f"is set to {draft.cron} ({draft.timezone})")
+        _set_next_time(state, schedule)
+        _notice(state, schedule, f"is set to {draft.cron} ({draft.timezone})")
     return schedule
 
 
@@ -86,13 +89,11 @@ def _remove(state: State, schedule: Schedule) -> None:
     del state.schedules[schedule.name], state.scheduled[schedule.name]
     state.out.schedules[schedule.name] = None
     state.out.scheduled.pop(schedule.name, None)
-    _say(state, schedule, "is removed")
+    _notice(state, schedule, "is removed")
 
 
-def _plan(state: State, schedule: Schedule) -> None:
-    """Set the next time: after now and, though the clock was set back, after the last one."""
-    from pentabus.shared.plans.cron import following
-
+def _set_next_time(state: State, schedule: Schedule) -> None:
+    """The next time is after now, and after the last one even if the clock was set back."""
     state.out.schedules[schedule.name] = schedule
     schedule.next_at, schedule.planned_at = None, max(schedule.planned_at, state.now)
     try:
@@ -100,7 +101,7 @@ def _plan(state: State, schedule: Schedule) -> None:
             schedule.next_at = following(schedule.cron, schedule.timezone, schedule.planned_at)
     except InputError as error:  # this leader's host does not know the time zone
         schedule.paused = True
-        _say(state, schedule, f"is paused: {error}")
+        _notice(state, schedule, f"is paused: {error}")
 
 
 def _refuse_declared(schedule: Schedule) -> None:
@@ -111,5 +112,5 @@ def _refuse_declared(schedule: Schedule) -> None:
         )
 
 
-def _say(state: State, schedule: Schedule, text: str) -> None:
+def _notice(state: State, schedule: Schedule, text: str) -> None:
     state.emit("fleet.notice", None, text=f'the schedule "{schedule.name}" {text}')

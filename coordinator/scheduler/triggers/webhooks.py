@@ -1,7 +1,7 @@
-"""Webhooks. A delivery is a job of its own, with one node that an Executor runs.
+"""Queue webhook deliveries. Each is a job of its own, with one node that an Executor runs.
 
-So it is stored in the commit that it tells of, is retried and recovered like any other node, and
-shares nothing with its job that a dead receiver could hold up.
+So a delivery is stored in the same commit as the event that it reports, and is retried and
+recovered like any other node. A dead receiver cannot hold up the original job.
 """
 
 from pentabus.coordinator.scheduler import expansions
@@ -16,7 +16,7 @@ _LARGEST_VALUE = 256 * 1024  # of an output, or of a waiting call's input
 
 def ended(state: State, job: JobRun) -> None:
     if job.record.refused and state.unfinished >= state.settings.limits.inbox_backlog:
-        return  # or a flood of jobs would only become a flood of deliveries
+        return  # backpressure: a flood of refused jobs must not become a flood of deliveries
     output = job.root.output or "null"
     omitted = len(output) > _LARGEST_VALUE
     _send(state, job, {"omitted": omitted}, "null" if omitted else output)
