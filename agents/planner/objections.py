@@ -21,6 +21,7 @@ from pentabus.shared.values import Json, dump
 _NUMBER = re.compile(r"\d+(?:,\d{3}\b)*(?:\.\d+)?")
 _LIST_MARK = re.compile(r"(?m)^\s*\d+[.)] ")
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}(\.[\w-]{1,64})+")
+_ADDRESS_ARGUMENT = re.compile(r"(.*_)?e?mail(_address)?")
 _ID_ARGUMENT = re.compile(r"(.*_)?id|.*[a-z]Id")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
 _FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w* = (?:'[^']*'|\d+\b))")
@@ -109,7 +110,9 @@ def _guesses(state: PlannerState, node: Node) -> Iterator[str]:
     for name, value in node.input.items():
         plain = isinstance(value, str) and "${{" not in value
         names_one = plain and (_ADDRESS.fullmatch(value) or _ID_ARGUMENT.fullmatch(name))
-        if names_one and value.casefold() not in _evidence(state).casefold():
+        if plain and _ADDRESS_ARGUMENT.fullmatch(name) and "@" not in value:
+            yield f"{node.action} was not called: {value} is no email address. Look it up first."
+        elif names_one and value.casefold() not in _evidence(state).casefold():
             yield (
                 f"{node.action} was not called: {value} is a guess, found neither in the goal "
                 "nor in a result. Look it up first."

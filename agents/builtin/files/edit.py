@@ -43,7 +43,7 @@ def edit_file(path: str, old: str, new: str, all: bool = False, *, ctx: Context)
             raise ToolError(
                 f'old occurs {count:,} times in "{path}"; add the text around it, or set all'
             )
-        if sum(map(len, kept)) + count * len(new) > MAX_FILE_BYTES:
+        if len("".join(kept).encode()) + count * len(new.encode()) > MAX_FILE_BYTES:
             raise ToolError(f"the file would be over the limit of {MAX_FILE_BYTES:,} bytes")
         if ending := _ENDING.search(text):
             new = _ENDING.sub(ending[0], new)
@@ -61,7 +61,7 @@ def append_file(path: str, text: str, *, ctx: Context) -> Appended:
         lines = _ENDING.split(text.strip("\r\n"))
         gap = ending if before.removeprefix("\ufeff") and before[-1] not in "\r\n" else ""
         after = before + gap + "".join(line + ending for line in lines)
-        if len(after) > MAX_FILE_BYTES:
+        if len(after.encode()) > MAX_FILE_BYTES:
             raise ToolError(f"the file would be over the limit of {MAX_FILE_BYTES:,} bytes")
         _save(real, before, after)
     return {"path": workspace.name(real), "added_lines": len(lines)}

@@ -247,3 +247,52 @@ async def test_the_saved_plan_keeps_the_order_of_the_turns(run):
     await run(replies, "Mail sales@shop.example")
     after = {node.id: node.depends_on for node in await run.handle.plan()}
     assert after == {"mail": [], "outbox": ["mail"], "address": ["mail"]}
+
+
+async def test_a_condition_that_the_goal_does_not_name_goes_back_once(run, sales):
+    goal, total = "What is the total in sales.csv?", "SELECT sum(eur) FROM sales"
+    result, requests = await run([NORTH, calls(call("query", sql=total)), reply("5050")], goal)
+    assert "does not ask for region = 'north'" in requests[1].last
+    assert result.nodes["query"].output["rows"] == [[5050]]
+    insisted, _ = await run([NORTH, NORTH, reply("2500")], goal)
+    assert insisted.output == "2500"
+
+
+async def test_the_difference_of_two_results_needs_no_further_call(run, sales):
+    both = calls(call("query", sql="SELECT max(eur) * 7, max(eur) * 3 FROM sales"))
+    result, _ = await run([both, reply("The gap is 400.")], "How wide is the gap in sales.csv?")
+    assert result.output == "The gap is 400."
+
+
+async def test_an_edit_of_one_word_is_asked_for_the_whole_line(run, tmp_path):
+    (tmp_path / "app.ini").write_text("port = 80\nhost = a\n")
+    word = call("edit_file", path="app.ini", old="port", new="port = 81")
+    line = call("edit_file", path="app.ini", old="port = 80", new="port = 81")
+    await run([calls(word), calls(line), reply("Changed.")], "Change the port in app.ini to 81")
+    assert (tmp_path / "app.ini").read_text() == "port = 81\nhost = a\n"
+
+
+async def test_a_call_that_has_failed_twice_is_no_longer_shown(run, sales):
+    wrong = calls(call("query", sql="SELECT sum(usd) /* again */ FROM sales"))
+    result, requests = await run([wrong, wrong, NORTH, reply("2500")], QUESTION)
+    assert ["/* again */" in request.last for request in requests[1:3]] == [True, False]
+    assert "usd" in requests[2].last and result.output == "2500"
+
+
+async def test_a_name_in_place_of_an_address_goes_back(staffed):
+    invited = []
+
+    @tool
+    def invite(guest_email: str) -> None:
+        """Invite a guest."""
+        invited.append(guest_email)
+
+    @tool(read_only=True)
+    def find(name: str) -> str:
+        """Find an address."""
+        return f"{name}@shop.example"
+
+    guess, right = (calls(call("invite", guest_email=to)) for to in ("sales", "sales@shop.example"))
+    with ScriptedModel([guess, calls(call("find", name="sales")), right, reply("Done.")]) as model:
+        await (await (await staffed(model, None, [invite, find])).submit("Invite sales")).wait(30)
+    assert invited == ["sales@shop.example"]

@@ -160,3 +160,8 @@ async def test_a_cancel_kills_the_process(bench, monkeypatch):
     child = await taken
     task.cancel()
     assert await asyncio.to_thread(child.wait) == -signal.SIGKILL
+
+
+async def test_of_several_selects_the_last_gives_the_result(bench):
+    output = await bench.output("query", sql="SELECT * FROM broken; SELECT count(*) FROM orders;")
+    assert output["rows"] == [[3]]
