@@ -199,7 +199,8 @@ def _unseen_number(state: PlannerState, reply: Json) -> str | None:
 def _derived_numbers(state: PlannerState) -> Iterator[float]:
     """Yield the sums, differences and ratios of the few numbers that the latest calls returned."""
     latest = next((turn.calls for turn in reversed(state.turns) if turn.calls), [])
-    text = " ".join(call.result[:1000] for call in latest if not call.error)
+    outputs = [call.output for call in latest if not call.error]
+    text = dump([o.get("rows", o) if isinstance(o, dict) else o for o in outputs])[:1000]
     numbers = [float(number) for number in re.findall(r"(?<![\w.])\d+(?:\.\d+)?", text)]
     for one, other in permutations(numbers if len(numbers) <= 3 else (), 2):
         yield from (one + other, one - other)

@@ -77,7 +77,7 @@ def _calls(state: PlannerState, tokens: int) -> str:
     nodes = [n for n in snapshot.planned(state.owner).values() if n.state.absence != "dropped"]
     nodes.sort(key=lambda node: node.definition.order)
     # A small model copies a call that it can see, so one that has failed twice is left out.
-    failed = Counter(_call_key(node) for node in nodes if node.state.status == "failed")
+    failed = Counter(_call_key(n) for n in snapshot.nodes.values() if n.state.status == "failed")
     nodes = [node for node in nodes if failed[_call_key(node)] < 2]
     unfinished = [node.definition.path for node in nodes if node.state.status != "done"]
     within = tuple(path + sign for path in unfinished for sign in ".[")

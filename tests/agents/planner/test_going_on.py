@@ -249,13 +249,16 @@ async def test_the_saved_plan_keeps_the_order_of_the_turns(run):
     assert after == {"mail": [], "outbox": ["mail"], "address": ["mail"]}
 
 
-async def test_a_condition_that_the_goal_does_not_name_goes_back_once(run, sales):
+async def test_a_condition_that_the_goal_does_not_name_goes_back(run, sales):
     goal, total = "What is the total in sales.csv?", "SELECT sum(eur) FROM sales"
     result, requests = await run([NORTH, calls(call("query", sql=total)), reply("5050")], goal)
     assert "does not ask for region = 'north'" in requests[1].last
     assert result.nodes["query"].output["rows"] == [[5050]]
-    insisted, _ = await run([NORTH, NORTH, reply("2500")], goal)
-    assert insisted.output == "2500"
+
+
+async def test_a_model_may_insist_on_its_condition(run, sales):
+    result, _ = await run([NORTH, NORTH, reply("2500")], "What is our share of sales.csv?")
+    assert result.output == "2500"
 
 
 async def test_the_difference_of_two_results_needs_no_further_call(run, sales):
