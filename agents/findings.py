@@ -1,4 +1,4 @@
-"""What the node `look#1` found in a goal's files. An Executor writes it, and prompts show it."""
+"""`Findings`: the preview of a goal's files that is made before the Planner's first turn."""
 
 from dataclasses import dataclass, field
 

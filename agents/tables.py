@@ -1,4 +1,4 @@
-"""The released import path of the SQL tables. They are defined in `archive/schema.py`."""
+"""Re-export the SQL table `jobs` from `archive/schema.py`, so that older imports keep working."""
 
 from pentabus.agents.archive.schema import jobs
 

@@ -1,4 +1,4 @@
-"""Pentabus: a durable multi-agent runtime on Redis streams."""
+"""Pentabus: a durable multi-agent runtime on Redis streams. It may import all its packages."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""A job's state as users see it."""
+"""The statuses of nodes and jobs, and the `Result` that users get for a job."""
 
 from typing import Literal, TypeAlias
 

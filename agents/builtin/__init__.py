@@ -8,6 +8,7 @@ To add one:
    Import slow libraries inside the function, since every worker imports every tool.
 2. If its module is new, add it to `MODULES` below.
 3. To offer it only for goals that need it, add a cue in `agents/planner/context/relevance.py`.
+   If it writes files, add it to `WRITERS` in `agents/planner/parsing/steps.py`.
 4. Add a row to `docs/builtin-tools.md` and a test under `tests/agents/builtin/`, and record its
    name and arguments with `python -m tests.release.surface`.
 """

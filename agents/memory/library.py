@@ -1,4 +1,4 @@
-"""Async access to the memory store, whose calls block, and the scope that a job may use."""
+"""Search and add memories without blocking, and choose whose memories a job uses."""
 
 import asyncio
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""`Account`: the budget and event stream that a model call needs. In a job, it is the Attempt."""
+"""`Account`: the protocol through which a model call reserves budget and emits events."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager

@@ -1,4 +1,4 @@
-"""A worker's concurrency limit: a first-in, first-out semaphore that an attempt can hold alone."""
+"""Limit how many attempts a worker runs at once. A node that may kill workers runs alone."""
 
 import asyncio
 from collections import deque

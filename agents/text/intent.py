@@ -1,6 +1,7 @@
 """Tell from its words whether a goal asks for a file to be written or changed.
 
-This only decides which tools a model is offered. What it may call is set by the allowlist.
+This decides which tools a model is offered, and whether a reply with no file written goes back.
+What a model may call is set by the allowlist alone.
 """
 
 import re

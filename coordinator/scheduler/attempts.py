@@ -1,4 +1,4 @@
-"""Handle workers' messages. One with an unknown token is late or repeated, and changes no node."""
+"""Apply an attempt's start, outcome or loss to its node, and decide on retries and their backoff."""
 
 from pentabus.coordinator.scheduler import agents, endings, expansions, requests
 from pentabus.coordinator.scheduler.resources import budgets, lock_requests
@@ -28,6 +28,7 @@ _MOST_LOSSES = 3
 
 
 def receive(state: State, worker: str, message: Message) -> None:
+    """A message with an unknown token is late or repeated, and changes no node."""
     node = state.attempts.get(message.token)
     if node is None or (attempt := node.state.attempt) is None:
         _receive_late(state, worker, message)
@@ -164,7 +165,8 @@ def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) 
         own.retries += 1
         own.error = failure.error
         state.emit("node.retrying", node, attempt=own.attempts, worker=own.worker, text=own.error)
-        _requeue(state, node, Wait(until=state.now + min(0.1 * 2 ** (own.retries - 1), 30)))
+        backoff = min(0.1 * 2 ** (own.retries - 1), 30)
+        _requeue(state, node, Wait(until=state.now + backoff))
     else:
         remedy, escalates = agents.remedy_for(node, failure), failure.cause == "escalated"
         endings.fail(state, node, failure.error, remedy=remedy, escalates=escalates)

@@ -1,4 +1,4 @@
-"""Typed reads and writes of Redis, so that no front end sends a Redis command itself."""
+"""`Records`: front ends' access to stored jobs, model exchanges, conversations and locks."""
 
 from collections import Counter
 from collections.abc import Sequence

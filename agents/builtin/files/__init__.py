@@ -1,1 +1,1 @@
-"""Tools that read, write and search files. They reach the disk only through `workspace.py`."""
+"""Tools that read, write and search files. They import no other tools."""

@@ -1,4 +1,4 @@
-"""Parse a model's reply into a Decision, and give its calls the fields and ids of nodes.
+"""Parse a model's reply into tool calls or a final answer, and give each call a node's id.
 
 A model is asked for calls with a `name` and `arguments`, the form that it was trained on. Nodes in
 the form of a job file are accepted too.

@@ -1,4 +1,4 @@
-"""Decide which of a plan's calls run now, and under which ids.
+"""Correct a model's calls: drop repeats, make ids unique, and put reads before side effects.
 
 A model that works turn by turn repeats calls, reuses ids, and asks for a side effect before it has
 seen the result that the effect depends on. Each of these is corrected here.

@@ -1,6 +1,7 @@
 """Agent policy: all that the scheduler does only for goals, Planners and peers.
 
 The rest of the scheduler handles any graph, and calls nothing here but the names below.
+It may import the rest of the scheduler.
 """
 
 from pentabus.coordinator.scheduler.agents.mail import deliver_mail, end_stranded, send_mail

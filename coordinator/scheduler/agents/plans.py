@@ -1,4 +1,4 @@
-"""Apply what Planners and Evaluators report to the round that they belong to."""
+"""Add a Planner's nodes to its round, and decide whether a failure leads to a replan or rework."""
 
 from collections.abc import Iterator
 from itertools import takewhile

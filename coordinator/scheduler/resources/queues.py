@@ -1,4 +1,4 @@
-"""Queues of ready nodes, with backpressure: publish little more than workers can start now.
+"""Decide which ready nodes are published next, and how many. Jobs take turns at free slots.
 
 A Redis stream cannot be reordered, so whatever is published delays every later job. Jobs with no
 attempt under way go first, the others take turns, and within a job the node with the longest path

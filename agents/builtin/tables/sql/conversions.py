@@ -1,4 +1,4 @@
-"""Write the SQL that casts the text columns of the table `raw` to numbers, dates or booleans.
+"""Write the SQL that turns a loaded file's text columns into numbers, dates or booleans.
 
 Types are inferred as for `csv_stats`, from a sample: the first rows, and one later cell for each
 other pattern of digits and signs. DuckDB then converts all the rows.

@@ -1,4 +1,4 @@
-"""Find the columns of the table `raw` that hold dates, and write the SQL that converts them."""
+"""Find a loaded file's text columns that hold dates, and write the SQL that converts them."""
 
 import re
 
