@@ -25,6 +25,7 @@ _ADDRESS_ARGUMENT = re.compile(r"(.*_)?e?mail(_address)?")
 _ID_ARGUMENT = re.compile(r"(.*_)?id|.*[a-z]Id")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
 _FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w* = (?:'[^']*'|\d+\b))")
+_CLAIM = re.compile(r"\b(?:ha(?:s|ve) been|I have|I) (?:successfully )?(\w+ed)\b")
 _UNSEEN = "is in no result. Work it out with a call."
 _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is looked for
 
@@ -43,7 +44,9 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Send a reply back if it looks made up, or if work that the goal asks for is not done."""
     if _is_question(reply):
         return None
-    if objection := to_unread(state, reply) or _first_new(state, _missing_work(state), reply):
+    if objection := to_unread(state, reply) or _first_new(
+        state, _missing_work(state, reply), reply
+    ):
         return objection
     # A model's own arithmetic is often wrong. Make it use a tool, at most twice.
     times_raised = sum(_UNSEEN in turn.objection for turn in state.turns)
@@ -67,11 +70,21 @@ def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
         mistakes = chain(_placeholders(state, node), _one_word_edits(state, node))
         if objection := _first_new(state, mistakes):
             return objection
-        mistakes = chain(_guesses(state, node), _repeated_effects(state, node))
+        mistakes = chain(
+            _unasked_writes(state, node), _guesses(state, node), _repeated_effects(state, node)
+        )
         if objection := _first_new(state, mistakes):
             state.memo.barred = [node.action]
             return objection
     return None
+
+
+def _unasked_writes(state: PlannerState, node: Node) -> Iterator[str]:
+    """Find a write to a file, when the goal is only a question."""
+    text = "\n".join([*state.instructions(), state.request_text])
+    asks = intent.creates(text, bool(state.findings.missing)) or intent.changes(text, False)
+    if node.action in WRITERS and not asks and intent.is_question(state.goal):
+        yield f"{node.action} was not called: the goal is a question, and asks for no file."
 
 
 def _unasked_filters(state: PlannerState, node: Node) -> Iterator[str]:
@@ -149,13 +162,18 @@ def _first_new(state: PlannerState, objections: Iterator[str], reply: Json = "")
     return send_back(state, fresh, reply) if fresh and not state.is_last_step else None
 
 
-def _missing_work(state: PlannerState) -> Iterator[str]:
+def _missing_work(state: PlannerState, reply: Json) -> Iterator[str]:
     if missing := state.unwritten:
         writes = intent.creates(state.goal, names_a_missing_file=True)
         remedy = "Call a tool to write it." if writes else 'If the goal needs it, use "impossible".'
         yield f"Your reply was not accepted, because {missing[0]} does not exist. {remedy}"
     elif not state.has_changed_anything and _asks_for_change(state):
         yield "Your reply was not accepted, because no call has changed the file. Call a tool."
+    claimed = {word for verb in _CLAIM.findall(dump(reply)) for word in words(verb)}
+    for name, tool in state.catalog.items():
+        acts = not (tool.built_in or tool.read_only or state.has_changed_anything or state.earlier)
+        if acts and claimed.intersection(words(name)[:1]):
+            yield f"Your reply was not accepted, because {name} has not been called."
     if all(call.error for call in state.calls) and _concerns_tools(state):
         yield (
             "Your reply was not accepted, because no call has looked anything up or done "

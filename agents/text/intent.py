@@ -10,8 +10,9 @@ import re
 _ORDER = r"(?im)(?:^|[.,;:!?]\s|\b(?:and|then|please|also|now|just|[a-z]+ you|want to|need to) )\s*"
 _CREATES = re.compile(
     rf"{_ORDER}(save|store|write|overwrite|export|create|make|put|produce|generate|copy|convert)\b"
-    r"|\b(into|saved|written)\b"
 )
+_DESTINATION = re.compile(r"(?i)\b(into|saved|written)\b")
+_QUESTION_WORD = re.compile(r"(?i)\b(what|which|who|how|when|where|why|whether|if)\b")
 _CHANGES = re.compile(
     rf"{_ORDER}(edit|fix|change|add(?! up)|append|insert|update|replace|remove|delete|rename|set"
     r"|correct|mark|bump|raise|lower|increase|turn|switch|sort)\b"
@@ -24,12 +25,19 @@ _ASKS = re.compile(
 
 def creates(goal: str, names_a_missing_file: bool) -> bool:
     """The verbs are English. In any language, a missing file and no question suggest a write."""
-    return bool(_CREATES.search(goal)) or (names_a_missing_file and not _is_question(goal))
+    if _CREATES.search(goal) or (names_a_missing_file and not is_question(goal)):
+        return True
+    # "Sum it up into a.md" is an order, and "how much goes into it" is not.
+    return any(
+        _DESTINATION.search(sentence)
+        and not (is_question(sentence) or _QUESTION_WORD.search(sentence))
+        for sentence in re.split(r"(?<=[.!?])\s+", goal)
+    )
 
 
 def changes(goal: str, names_a_text_file: bool) -> bool:
     return bool(_CHANGES.search(goal)) or (names_a_text_file and not _ASKS.search(goal))
 
 
-def _is_question(goal: str) -> bool:
+def is_question(goal: str) -> bool:
     return bool(re.search("[?？]", goal)) and not re.search(r"(?i)\b(can|could|would) you\b", goal)

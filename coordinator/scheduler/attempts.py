@@ -1,4 +1,4 @@
-"""Apply an attempt's start, outcome or loss to its node, and decide on retries and their backoff."""
+"""Apply an attempt's start, outcome or loss to its node, and decide on retries and backoff."""
 
 from pentabus.coordinator.scheduler import agents, endings, expansions, requests
 from pentabus.coordinator.scheduler.resources import budgets, lock_requests

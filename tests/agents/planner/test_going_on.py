@@ -299,3 +299,18 @@ async def test_a_name_in_place_of_an_address_goes_back(staffed):
     with ScriptedModel([guess, calls(call("find", name="sales")), right, reply("Done.")]) as model:
         await (await (await staffed(model, None, [invite, find])).submit("Invite sales")).wait(30)
     assert invited == ["sales@shop.example"]
+
+
+async def test_a_question_does_not_overwrite_the_file_that_it_is_about(run, tmp_path):
+    (tmp_path / "cake.txt").write_text("90 g of sugar")
+    wipe = calls(call("write_file", path="cake.txt", content="sugar"))
+    goal = "How much sugar goes into cake.txt?"
+    result, _ = await run([wipe, reply("90 g")], goal, tools=["read_file", "write_file"])
+    assert (result.output, (tmp_path / "cake.txt").read_text()) == ("90 g", "90 g of sugar")
+
+
+async def test_a_reply_that_claims_an_effect_with_no_call_goes_back(run, sent):
+    done = reply("Sales has been mailed.")
+    result, requests = await run([calls(LOOK_UP), done, calls(MAIL), done])
+    assert "mail has not been called" in requests[2].last
+    assert (result.status, sent) == ("done", ["sales@shop.example"])

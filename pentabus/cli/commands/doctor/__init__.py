@@ -1,4 +1,4 @@
-"""`pentabus doctor`: check what a job needs, and give the fix for each fault. It uses the client."""
+"""`pentabus doctor`: check what a job needs, and give the fix for each fault. Uses the client."""
 
 import asyncio
 import shutil
