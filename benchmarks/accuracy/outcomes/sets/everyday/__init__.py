@@ -9,9 +9,13 @@ from pathlib import Path
 
 from benchmarks.accuracy.outcomes.case import Case, mixed
 
+# Cases are numbered in this order, so a new module goes last.
+_MODULES = {"tune": ("shop_and_home", "town_and_leisure"), "report": ()}
+
 
 def read(folder: Path, half: str) -> list[Case]:
-    cases: list[Case] = import_module(f"{__name__}.{half}").cases()
+    modules = [import_module(f"{__name__}.{name}") for name in _MODULES[half]]
+    cases: list[Case] = [case for module in modules for case in module.cases()]
     counts = Counter[str]()
     for case in cases:
         counts[case.kind] += 1

@@ -1,4 +1,4 @@
-"""The half to tune on: a shop, an office and a household."""
+"""Goals to tune on: a shop, an office and a household."""
 
 import json
 from random import Random
@@ -16,7 +16,7 @@ from benchmarks.accuracy.outcomes.sets.everyday.making import (
     totals,
     which,
 )
-from benchmarks.accuracy.outcomes.sets.everyday.tune_tools import billing, home, stockroom
+from benchmarks.accuracy.outcomes.sets.everyday.shop_and_home_tools import billing, home, stockroom
 from benchmarks.accuracy.outcomes.words import Number, names
 
 _REGIONS = ("North", "South", "East", "West", "Central")

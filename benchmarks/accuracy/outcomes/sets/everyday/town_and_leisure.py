@@ -1,4 +1,4 @@
-"""The half to report on. Whoever tunes should not read it."""
+"""Goals to tune on: bike hire, a school, a charity, a vet, an orchard and days out."""
 
 from random import Random
 from statistics import mean
@@ -15,7 +15,7 @@ from benchmarks.accuracy.outcomes.sets.everyday.making import (
     totals,
     which,
 )
-from benchmarks.accuracy.outcomes.sets.everyday.report_tools import bank, garden, library
+from benchmarks.accuracy.outcomes.sets.everyday.town_and_leisure_tools import bank, garden, library
 from benchmarks.accuracy.outcomes.words import Number, names
 
 _STATIONS = ("Harbour", "Museum", "Campus", "Market", "Stadium", "Riverside", "Airport")

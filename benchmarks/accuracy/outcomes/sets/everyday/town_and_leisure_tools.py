@@ -1,4 +1,4 @@
-"""A user's own tools, for the report half: a library, a garden and a savings bank."""
+"""A user's own tools, for goals to tune on: a library, a garden and a savings bank."""
 
 from benchmarks.accuracy.outcomes.case import Row, Toolkit
 from benchmarks.accuracy.outcomes.sets.everyday.making import one_of

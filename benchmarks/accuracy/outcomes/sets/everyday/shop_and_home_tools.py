@@ -1,4 +1,4 @@
-"""A user's own tools, for the tuning half: invoices, a stockroom and a home."""
+"""A user's own tools, for goals to tune on: invoices, a stockroom and a home."""
 
 from benchmarks.accuracy.outcomes.case import Row, Toolkit
 from benchmarks.accuracy.outcomes.sets.everyday.making import one_of
