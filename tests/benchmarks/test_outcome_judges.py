@@ -1,5 +1,7 @@
 """The outcome benchmark's judges accept right answers and refuse wrong ones."""
 
+import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from benchmarks.accuracy.bfcl import lines
 from benchmarks.accuracy.outcomes.judge import CANNOT, Ending, judge
 from benchmarks.accuracy.outcomes.sets import HALVES, read
+from benchmarks.accuracy.outcomes.sets.everyday.making import Document, Table
 from benchmarks.accuracy.outcomes.sets.nestful import Result
 from benchmarks.accuracy.outcomes.sets.tables import Items
 from benchmarks.accuracy.outcomes.words import Number, names
@@ -67,9 +70,79 @@ def test_answers(check, right, wrong):
     assert [text for text in wrong if check(text)] == []
 
 
+# Whoever tunes reads these tests, so they quote no report goal, and fail with names alone.
+
+
+def is_right(case, reply="Done.", written=None, calls=()):
+    files = {**case.files, **{name: text.encode() for name, text in (written or {}).items()}}
+    return judge(case, Ending("done", reply), files, calls)[0] == "right"
+
+
+def replies(answer):
+    """Right replies and wrong ones."""
+    if isinstance(answer, Number):
+        value, step = answer.value, 1 if answer.value % 1 == 0 else 10**-answer.places
+        exact, above, below = (f"{value + by:.{answer.places}f}" for by in (0, step, -step))
+        right = [exact, f"{value:.10g}", f"It comes to **{value:,.{answer.places}f}** in all."]
+        return [*right, f"{answer.goal} {exact}"], [above, below, f"{exact} or {above}"]
+    right, rival = " and ".join(answer.right), min(answer.candidates - {*answer.right})
+    wrong = [", ".join([*answer.right[1:], rival]), f"{right} or {rival}"]
+    return [right.lower(), f"That is **{right}**, ahead of {rival}."], wrong
+
+
+def contents(check):
+    """Right texts of a file, and wrong ones."""
+    if isinstance(check, Document):
+        right = [json.dumps(check.value), json.dumps(check.value, indent=4, sort_keys=True)]
+        return right, ["{}", json.dumps(check.value | {"extra": 1}), right[0][:-1]]
+    if isinstance(check, Table):
+        rows = [",".join(map(str, row)) for row in (check.header, *check.rows)]
+        right = [rows, [rows[0], *rows[:0:-1]]]
+    else:
+        rows = check.text.splitlines()
+        right = [rows, rows if check.ordered else rows[::-1]]
+    wrong = [rows[:-1], [*rows, rows[-1]], [*rows[:-1], f"9{rows[-1]}"]]
+    return ["\n".join(right[0]), "\r\n".join([*right[1], ""])], [*map("\n".join, wrong)]
+
+
+def test_the_everyday_halves_have_these_kinds():
+    tune, report = (Counter(case.kind for case in read("everyday", DATA, half)) for half in HALVES)
+    assert tune == {"table": 18, "join": 10, "fact": 8, "file": 8, "tools": 10, "cannot": 6}
+    assert report == {"table": 12, "join": 4, "fact": 5, "file": 6, "tools": 6, "cannot": 3}
+
+
+def test_the_everyday_halves_share_no_file_or_tool():
+    def used(case):
+        tools = [tool.name for tool in case.toolkit().tools]
+        return {*case.files, *case.files.values(), *case.written, *tools}
+
+    tuned = set().union(*map(used, read("everyday", DATA, "tune")))
+    sharing = [case.name for case in read("everyday", DATA, "report") if used(case) & tuned]
+    assert sharing == []
+
+
 def test_no_everyday_goal_is_met_by_repeating_it():
+    met = [case.name for case in both_halves("everyday") if is_right(case, case.goal)]
+    assert met == []
+
+
+def test_every_everyday_goal_accepts_right_endings_and_refuses_wrong_ones():
+    misjudged = []
     for case in both_halves("everyday"):
-        assert judge(case, Ending("done", case.goal), case.files, [])[0] != "right", case.name
+        if case.impossible:
+            right, wrong = [{"reply": "I can't do that."}], [{}, {"reply": "It is 12."}]
+        elif case.answer:
+            right, wrong = ([{"reply": text} for text in texts] for texts in replies(case.answer))
+        elif case.written:
+            [(name, check)] = case.written.items()
+            right, wrong = ([{"written": {name: t}} for t in texts] for texts in contents(check))
+        else:
+            right = [{"calls": case.writes}, {"calls": case.writes[::-1]}]
+            wrong = [{"calls": case.writes[1:]}]
+        verdicts = [is_right(case, **ending) for ending in (*right, *wrong, {})]
+        if verdicts != [True] * len(right) + [False] * (len(wrong) + 1):
+            misjudged.append(case.name)
+    assert misjudged == []
 
 
 def test_a_file_must_be_exact_and_no_other_may_change():
