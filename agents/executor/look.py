@@ -29,6 +29,7 @@ MOST_LISTED = 50
 _MOST_SEARCHED = 2000
 _MOST_UNNAMED = 4  # with no more tables than this, a goal that names none gets to see them all
 _LARGEST_UNNAMED = 8 * MIB
+_LARGEST_UNNAMED_TEXT = 4000
 _LONGEST_CELL = 200
 _PASSAGE = 400  # characters
 _MOST_PASSAGES = 3
@@ -39,6 +40,7 @@ _PASSAGES = re.compile(
 )
 _URL = re.compile(r"\b\w{1,20}://\S+")
 _PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.\w{1,8}\b")
+_TEXT = re.compile(r".+\.(txt|md|rst|ini|cfg|conf|toml|ya?ml|json)", re.IGNORECASE)
 # A dotted word is reported as a missing file only if it has one of these extensions.
 _FILE = re.compile(
     r".+\.(csv|tsv|xlsx?|ods|parquet|jsonl?|txt|md|ya?ml|toml|ini|xml|html|log|pdf|docx|py|sh|sql)",
@@ -66,6 +68,8 @@ def look(text: str, tools: list[str], *, ctx: Context) -> Findings:
         likely = []  # the goal needs that file, and no other can stand in for it
     elif not named and len(tables) <= _MOST_UNNAMED:
         likely = tables
+    if not named and not missing and "read_file" in tools and len(present) <= MOST_FILES:
+        likely = likely + [name for name in present if _matches(workspace, name, mentioned)]
     findings = Findings(looked=bool(tools), missing=missing[:MOST_FILES])
     for name in [*named, *likely][:MOST_FILES]:
         if seen := _preview_file(workspace, name, name in named, tools, text):
@@ -98,6 +102,15 @@ def _files_named(
         elif _FILE.fullmatch(path):
             missing[path] = None
     return list(named), list(missing)
+
+
+def _matches(workspace: Workspace, path: str, mentioned: set[str]) -> bool:
+    """Say whether a file is a short text that has at least half of the goal's words."""
+    with suppress(ToolError):
+        if _TEXT.fullmatch(path) and workspace.file(path).stat().st_size <= _LARGEST_UNNAMED_TEXT:
+            found = mentioned.intersection(words(f"{path} {workspace.read(path)}"))
+            return len(found) >= max(len(mentioned) / 2, 2)
+    return False
 
 
 def _ends_in(name: str, path: str) -> bool:

@@ -24,9 +24,9 @@ _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}(\.[\w-]{1,64})+")
 _ADDRESS_ARGUMENT = re.compile(r"(.*_)?e?mail(_address)?")
 _ID_ARGUMENT = re.compile(r"(.*_)?id|.*[a-z]Id")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
-_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w* = (?:'[^']*'|\d+\b))")
 _CLAIM = re.compile(r"\b(?:ha(?:s|ve) been|I have|I) (?:successfully )?(\w+ed)\b")
-_UNSEEN = "is in no result. Work it out with a call."
+_UNSEEN = "is in no result."
+_CALCULATORS = frozenset({"compute", "query"})
 _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is looked for
 
 
@@ -44,36 +44,36 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Send a reply back if it looks made up, or if work that the goal asks for is not done."""
     if _is_question(reply):
         return None
-    if objection := to_unread(state, reply) or _first_new(
-        state, _missing_work(state, reply), reply
-    ):
+    if objection := to_unread(state, reply) or first_new(state, _missing_work(state, reply), reply):
         return objection
     # A model's own arithmetic is often wrong. Make it use a tool, at most twice.
     times_raised = sum(_UNSEEN in turn.objection for turn in state.turns)
     looked = state.calls or state.findings.files
-    has_tool = "compute" in state.catalog or "query" in state.catalog
+    has_tool = not _CALCULATORS.isdisjoint(state.catalog)
     if not (looked and has_tool) or times_raised >= 2 or state.is_last_step:
         return None
     if (number := _unseen_number(state, reply)) is None:
         return None
+    results = _latest_numbers(state)
+    if len(results) == 1 and state.calls[-1].tool in _CALCULATORS and not times_raised:
+        figure = round(results[0], len(number.partition(".")[2]) or 2)
+        return send_back(state, f"Not accepted: {number} {_UNSEEN} It was {figure:.15g}.", reply)
     state.memo.must_call = True
-    return send_back(state, f"Not accepted: {number} {_UNSEEN}", reply)
+    return send_back(state, f"Not accepted: {number} {_UNSEEN} Work it out with a call.", reply)
 
 
 def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
     """Send back a call that is probably a mistake."""
     for node in nodes:
-        if objection := _first_new(state, _unasked_filters(state, node)):
-            return objection
         if not node.action or state.catalog[node.action].read_only:
             continue
         mistakes = chain(_placeholders(state, node), _one_word_edits(state, node))
-        if objection := _first_new(state, mistakes):
+        if objection := first_new(state, mistakes):
             return objection
         mistakes = chain(
             _unasked_writes(state, node), _guesses(state, node), _repeated_effects(state, node)
         )
-        if objection := _first_new(state, mistakes):
+        if objection := first_new(state, mistakes):
             state.memo.barred = [node.action]
             return objection
     return None
@@ -85,19 +85,6 @@ def _unasked_writes(state: PlannerState, node: Node) -> Iterator[str]:
     asks = intent.creates(text, bool(state.findings.missing)) or intent.changes(text, False)
     if node.action in WRITERS and not asks and intent.is_question(state.goal):
         yield f"{node.action} was not called: the goal is a question, and asks for no file."
-
-
-def _unasked_filters(state: PlannerState, node: Node) -> Iterator[str]:
-    """Find a SQL condition whose column and value are both absent from the goal."""
-    if node.action != "query" or state.turns:
-        return
-    asked = {*words("\n".join([*state.instructions(), state.request_text]))}
-    for found in _FILTER.finditer(str(node.input.get("sql"))):
-        if not any(word[:4] == other[:4] for word in words(found[1]) for other in asked):
-            yield (
-                f"Your query was not run, because the goal does not ask for {found[1]}. "
-                "Use only the conditions that the goal needs."
-            )
 
 
 def _one_word_edits(state: PlannerState, node: Node) -> Iterator[str]:
@@ -156,7 +143,7 @@ def send_back(state: PlannerState, objection: str, reply: Json = "") -> Expand:
     return Expand(again=True)
 
 
-def _first_new(state: PlannerState, objections: Iterator[str], reply: Json = "") -> Expand | None:
+def first_new(state: PlannerState, objections: Iterator[str], reply: Json = "") -> Expand | None:
     raised = {turn.objection for turn in state.turns}
     fresh = next((text for text in objections if text not in raised), None)
     return send_back(state, fresh, reply) if fresh and not state.is_last_step else None
@@ -190,7 +177,7 @@ def _asks_for_change(state: PlannerState) -> bool:
 def _concerns_tools(state: PlannerState) -> bool:
     """Say whether the goal shares a word with one of the user's own tools, or with a file."""
     findings = state.findings
-    if any(file.named and file.text is not None for file in findings.files):
+    if any(file.text is not None for file in findings.files):
         return False  # it has been shown that file
     names = [f"{t.name} {t.description}" for t in state.catalog.values() if not t.built_in]
     names += [file.path for file in findings.files if not file.named] + findings.listed
@@ -214,12 +201,16 @@ def _unseen_number(state: PlannerState, reply: Json) -> str | None:
     return None
 
 
-def _derived_numbers(state: PlannerState) -> Iterator[float]:
-    """Yield the sums, differences and ratios of the few numbers that the latest calls returned."""
+def _latest_numbers(state: PlannerState) -> list[float]:
     latest = next((turn.calls for turn in reversed(state.turns) if turn.calls), [])
     outputs = [call.output for call in latest if not call.error]
     text = dump([o.get("rows", o) if isinstance(o, dict) else o for o in outputs])[:1000]
-    numbers = [float(number) for number in re.findall(r"(?<![\w.])\d+(?:\.\d+)?", text)]
+    return [float(number) for number in re.findall(r"(?<![\w.])\d+(?:\.\d+)?", text)]
+
+
+def _derived_numbers(state: PlannerState) -> Iterator[float]:
+    """Yield the sums, differences and ratios of the few numbers that the latest calls returned."""
+    numbers = _latest_numbers(state)
     for one, other in permutations(numbers if len(numbers) <= 3 else (), 2):
         yield from (one + other, one - other)
         yield from (one / other, 100 * one / other) if other else ()

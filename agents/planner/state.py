@@ -8,7 +8,7 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import Findings, findings_of
 from pentabus.agents.models.request import Listener, ModelCall
 from pentabus.agents.models.text import Message, share
-from pentabus.agents.planner.turns import Memo, Observation, Turn, earlier_turn, read_turns
+from pentabus.agents.planner.turns import CAUSES, Memo, Observation, Turn, earlier_turn, read_turns
 from pentabus.agents.prompts.files import FileView, view
 from pentabus.shared.catalog import FILE_TOOLS, Catalog, ToolSpec
 from pentabus.shared.errors import SettingsError
@@ -19,6 +19,7 @@ from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, dump, load
 
 _MOST_FILE_TOKENS = 12_000
+_LARGE_WINDOW = 32_000
 _FOR_PEERS = frozenset({"send_message", "receive_message", "get_variable", "set_variable"})
 
 
@@ -71,6 +72,11 @@ class PlannerState:
         return self.memo.window or self.model.context_tokens
 
     @property
+    def is_large_model(self) -> bool:
+        """A large window is the only sign of a capable model that every server gives."""
+        return self.window >= _LARGE_WINDOW
+
+    @property
     def room(self) -> int:
         """The tokens that a prompt may take."""
         return self.window - self.model.output_within(self.window)
@@ -102,6 +108,11 @@ class PlannerState:
         return view(findings, min(self.room // 3, _MOST_FILE_TOKENS), "query" in self.catalog)
 
     @property
+    def named_tables(self) -> list[str]:
+        """The paths of the table files that the goal names."""
+        return [file.path for file in self.findings.files if file.named and file.tables]
+
+    @property
     def unwritten(self) -> list[str]:
         """The missing files that the goal names. Empty once a call has changed anything."""
         return [] if self.has_changed_anything else self.findings.missing
@@ -113,9 +124,13 @@ class PlannerState:
 
     @property
     def request_text(self) -> str:
-        """The goal, inputs, checks and feedback as one text, for keyword matching."""
+        """The goal, inputs, checks and rejections as one text, for keyword matching.
+
+        A tool's error is left out, since its words are no request of the user's.
+        """
         checks = self.snapshot.spec.checks if self.owner == ROOT else []
-        said = [turn.user for turn in self.earlier[-1:] + self.turns]
+        said = [turn.user for turn in self.earlier[-1:]]
+        said += [turn.user for turn in self.turns if not turn.user.startswith(CAUSES["failed"])]
         said += [dump(check.input) for check in checks]
         return "\n".join([*said, self.goal, dump(self.inputs)[:2000]])
 
@@ -131,6 +146,13 @@ class PlannerState:
     @property
     def calls(self) -> list[Observation]:
         return [call for turn in self.turns for call in turn.calls]
+
+    @property
+    def found_nothing(self) -> bool:
+        """The latest query is the first that gave no rows. Most often its condition is wrong."""
+        results = [call.output for call in self.calls if call.tool == "query"]
+        empty = [isinstance(r, dict) and r.get("rows") in ([], [[None]]) for r in results]
+        return self.has_just_called and sum(empty) == 1 and empty[-1]
 
     @property
     def has_just_called(self) -> bool:
@@ -163,7 +185,7 @@ class PlannerState:
             parts.append(f"You are {name}. Your peers: {', '.join(peers)}.")
         return parts
 
-    def task(self, referring: bool = False) -> str:
+    def task(self, referring: bool = False, title: str = "Goal") -> str:
         """The goal with its context. `referring` shows inputs as references, for a plan."""
         lines, spec, tokens = [], self.snapshot.spec, self.room // 8
         if memories := self.memories:
@@ -172,7 +194,7 @@ class PlannerState:
             lines += [f"- {m['date']}: {dump(t)}" for m, t in zip(memories, texts, strict=True)]
         if files := self.files.text:
             lines.append(f"{files}\n")
-        lines.append(f"Goal: {self.goal}")
+        lines.append(f"{title}: {self.goal}")
         inputs = self.inputs
         for name, value in zip(inputs, share([*map(dump, inputs.values())], tokens), strict=True):
             lines.append(

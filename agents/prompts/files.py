@@ -8,6 +8,7 @@ from pentabus.shared.values import Json, dump
 
 _SAMPLE_ROWS = 3
 _WHOLE_TABLE_TOKENS = 500
+_QUERIED_TABLE_SHARE = 12  # more rows than this part of the room only slow a query down
 _LEAST_TOKENS = 64
 
 
@@ -55,23 +56,36 @@ def _file(file: SeenFile, tokens: int, sql: bool) -> tuple[str, bool]:
 
 def _table(file: SeenFile, table: dict[str, Json], tokens: int, sql: bool) -> tuple[str, bool]:
     key, count = "name" if sql else "title", table["count"]
-    kind = f"the SQL table {table['table']}" if sql else "a table"
-    lines = [f"The file {file.path} is {kind}, with {count} rows. Columns:"]
-    for column in table["columns"]:
-        values = ", ".join(_quoted(value) for value in column.get("values") or ())
-        lines.append(f"- {column[key]} {column['type']}" + (f": {values}" if values else ""))
-    rows = [" | ".join(map(_cell, row)) for row in table["rows"]]
-    room = min(tokens - count_tokens("\n".join(lines)), _WHOLE_TABLE_TOKENS)
-    whole = file.named and len(rows) == count and count_tokens("\n".join(rows)) <= room
+    lines = [f"The file {file.path} is a table, with {count} rows."]
+    if sql:  # models write much better SQL from this form than from a list of the columns
+        lines = [f"CREATE TABLE {table['table']} ( -- {file.path}, {count} rows"]
+        lines += [*map(_column, table["columns"]), ");"]
+    rows = [as_row(row) for row in table["rows"]]
+    most = tokens // _QUERIED_TABLE_SHARE if sql else _WHOLE_TABLE_TOKENS
+    room = min(tokens - count_tokens("\n".join(lines)), most)
+    fits = len(rows) <= _SAMPLE_ROWS or count_tokens("\n".join(rows)) <= room
+    whole = file.named and len(rows) == count and fits
     if not whole:
         rows = rows[:_SAMPLE_ROWS]
     header = " | ".join(column[key] for column in table["columns"])
-    lines += ["All rows:" if whole else f"The first {len(rows)} rows:", header, *rows]
+    lines += ["/* All rows:" if whole else f"/* The first {len(rows)} rows:", header, *rows, "*/"]
     return "\n".join(lines), whole
+
+
+def _column(column: dict[str, Json]) -> str:
+    line = f"  {column['name']} {column['type'].upper()},"
+    if ends := column.get("range"):
+        return f"{line} -- from {' to '.join(map(_quoted, ends))}"
+    values = ", ".join(map(_quoted, column.get("values") or ()))
+    return f"{line} -- {values}" if values else line
 
 
 def _quoted(value: str) -> str:
     return "'" + value.replace("'", "''").replace("\n", " ") + "'"
+
+
+def as_row(cells: list[Json]) -> str:
+    return " | ".join(map(_cell, cells))
 
 
 def _cell(value: Json) -> str:

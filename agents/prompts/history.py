@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 
 from pentabus.agents.models.text import count_tokens, share
+from pentabus.agents.prompts.files import as_row
+from pentabus.agents.text.thresholds import compared
 from pentabus.shared.records import StoredNode
 from pentabus.shared.values import JsonText, dump, load
 
 _LEAST_TOKENS = 80  # per node; a shorter line would be useless
 _FEW_ROWS = 5
+_LONGEST_NUMBER = 30  # characters
 
 
-def history(nodes: Sequence[StoredNode], tokens: int) -> str:
+def history(nodes: Sequence[StoredNode], tokens: int, goal: str = "") -> str:
     """Inputs keep their references unresolved, so that no value is shown twice."""
     shown = nodes[-max(1, tokens // _LEAST_TOKENS) :]
     lines = [f"({len(nodes) - len(shown):,} earlier nodes not shown)"] * (len(shown) < len(nodes))
     owner = nodes[0].definition.parent if nodes else ""
-    parts = share(
-        [part for node in shown for part in (_call(node, owner), _outcome(node, tokens))], tokens
-    )
+    pairs = ((_call(node, owner), _outcome(node, tokens, goal)) for node in shown)
+    parts = share([part for pair in pairs for part in pair], tokens)
     lines += [f"- {call} {end}" for call, end in zip(parts[::2], parts[1::2], strict=True)]
     return "\n".join(lines)
 
@@ -33,23 +35,33 @@ def _call(stored: StoredNode, owner: str) -> str:
     return f"{node.id}: {stored.action} {dump(arguments)}{each}"
 
 
-def _outcome(node: StoredNode, tokens: int) -> str:
+def _outcome(node: StoredNode, tokens: int, goal: str) -> str:
     state = node.state
     if state.status == "done":
         table = _table(node.output, tokens // 8) if node.action == "query" else None
-        return f"returned {table or node.output}"
+        short = node.output and len(node.output) <= _LONGEST_NUMBER
+        side = compared(load(node.output or "null"), goal) if short else ""
+        return f"returned {table or node.output}" + f", which is {side}" * bool(side)
     why = state.error or state.reason
     return f"{state.status}: {why}" if why else state.status
 
 
 def _table(output: JsonText | None, tokens: int) -> str | None:
-    """Cut a long result of `query` short. A model that is shown many rows adds them up, wrongly."""
+    """Write a result of `query` as text. A model that is shown many rows adds them up, wrongly."""
     result = load(output or "null")
     if not isinstance(result, dict) or not isinstance(rows := result.get("rows"), list):
         return None
-    if len(rows) <= _FEW_ROWS or (len(rows) <= tokens and count_tokens(dump(rows)) <= tokens):
-        return f"{len(rows)} rows: {output}" if len(rows) > 1 else None
-    return (
-        f"{dump(result | {'rows': rows[:_FEW_ROWS]})}, the first {_FEW_ROWS} of {len(rows)} rows. "
-        "That is too many to read: to get a figure, query again with SUM, COUNT or GROUP BY."
-    )
+    if not all(isinstance(row, list) for row in (result.get("columns"), *rows)):
+        return None  # from a user's own tool of that name
+    head, notes = f"{len(rows)} rows:", [*result.get("notes", ()), result.get("cut")]
+    if len(rows) > _FEW_ROWS and (len(rows) > tokens or count_tokens(dump(rows)) > tokens):
+        head, rows = f"{len(rows)} rows, of which the first {_FEW_ROWS} are:", rows[:_FEW_ROWS]
+        notes.append(
+            "that is too many to read; to get a figure, query again with SUM, COUNT or GROUP BY"
+        )
+    if len(rows) == 1:
+        pairs = zip(result["columns"], rows[0], strict=False)
+        lines = [", ".join(f"{column} = {as_row([value])}" for column, value in pairs)]
+    else:
+        lines = [head, *map(as_row, [result["columns"], *rows])]
+    return "\n".join([*lines, *(f"Note: {note}" for note in notes if note)])

@@ -41,3 +41,7 @@ def changes(goal: str, names_a_text_file: bool) -> bool:
 
 def is_question(goal: str) -> bool:
     return bool(re.search("[?？]", goal)) and not re.search(r"(?i)\b(can|could|would) you\b", goal)
+
+
+def means_all(goal: str) -> bool:
+    return bool(re.search(r"(?i)\b(all|any|anything|each|every|everything|whichever)\b", goal))

@@ -20,19 +20,26 @@ from pentabus.shared.records import StoredNode
 from pentabus.shared.values import dump
 
 _MOST_CHILD_CALLS = 50
+_GOAL_TOKENS = 120  # of the reminder, after the calls
+_LONG_RESULT = 1000  # characters
+_TAKE_TEXT = {"write_file", "append_file", "ask", "template", "http_request"}
 _GO_ON = (
     "If these calls have done what the goal asks, reply. If not, make the call that is missing."
 )
+_ANSWER = 'Once you have the answer, give it briefly: {"next": {"reply": "<answer>"}}'
+_RETRY = "That query found nothing. Check its conditions, and write it again."
 _CORRECT = "Write a corrected call, unless the goal is impossible."
 
 
 def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
     room, own = state.room, state.instructions()
-    task = state.task(referring=True)
+    sql_only = is_sql_only(offered)
+    task = state.task(referring=True, title="Question" if sql_only else "Goal")
+    rules = [prompt_file("planner.md"), *[prompt_file("references.md")] * _refers(state, offered)]
 
     def messages(task: str) -> list[Message]:
-        rules = f"{prompt_file('planner.md')}\n\nTools:\n{tools}"
-        system = "\n\n".join([prompt_file("tables.md") if is_sql_only(offered) else rules, *own])
+        parts = [prompt_file("tables.md")] if sql_only else [*rules, f"Tools:\n{tools}"]
+        system = "\n\n".join([*parts, *own])
         return [{"role": "system", "content": system}, {"role": "user", "content": task}]
 
     for brief in (False, True):
@@ -42,6 +49,14 @@ def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
     spare = left // 4  # for a repair
     task += _progress(state, offered, max(left // 2 if state.earlier else left - spare, 200))
     return messages(_conversation(state, prompt_tokens(messages(task)) + spare) + task)
+
+
+def _refers(state: PlannerState, offered: Catalog) -> bool:
+    """Say whether to explain references. A small model misuses them where it needs none."""
+    own = any(not tool.built_in for tool in offered.values())
+    needed = bool(state.inputs) or not _TAKE_TEXT.isdisjoint(offered)
+    long = any(len(call.result) > _LONG_RESULT for call in state.calls)
+    return state.is_large_model or not own or needed or long
 
 
 def _conversation(state: PlannerState, taken: int) -> str:
@@ -57,6 +72,7 @@ def _conversation(state: PlannerState, taken: int) -> str:
 def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
     """List the calls made so far, then say what to do next."""
     request, last = state.request, state.turns[-1] if state.turns else None
+    goal = clip(state.goal, _GOAL_TOKENS)
     if "feedback" in request:
         tokens //= 2
         advice = f"{CAUSES[request['cause']]}:\n{clip(request['feedback'], tokens)}\n\n{_CORRECT}"
@@ -64,12 +80,24 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
         advice = f"You replied: {clip(last.text, 200)}\n" * bool(last.text) + last.objection
     elif last and "write_file" in offered and state.unwritten:
         advice = f"{state.unwritten[0]} is not written yet. Make the call that is missing."
-    else:
-        advice = _GO_ON * bool(state.snapshot.planned(state.owner))
+    elif not state.snapshot.planned(state.owner):
+        advice = ""
+    elif is_sql_only(offered):
+        advice = f"Question: {goal}" + f"\n{_RETRY}" * state.found_nothing
+    else:  # after a change, a reminder of the goal makes a small model do it again
+        advice = _GO_ON if state.has_changed_anything else f"The goal is: {goal}\n{_GO_ON}"
+    if is_sql_only(offered) and _may_answer(state):
+        advice = f"{advice}\n{_ANSWER}".strip()
     done = _calls(state, tokens) + _ways_to_use(state, offered)
     if error := request.get("feedback", "").partition("): ")[2]:
         done = done.removesuffix(f": {error}")  # a small model heeds it better in the advice
     return "".join(f"\n\n{part}" for part in (done, advice) if part)
+
+
+def _may_answer(state: PlannerState) -> bool:
+    if state.memo.must_call or state.found_nothing:
+        return False
+    return not state.named_tables or any(not call.error for call in state.calls)
 
 
 def _calls(state: PlannerState, tokens: int) -> str:
@@ -89,7 +117,7 @@ def _calls(state: PlannerState, tokens: int) -> str:
         and path.startswith(within)
         and node.kind == "work"
     ][:_MOST_CHILD_CALLS]
-    return f"Calls made so far:\n{history(nodes, tokens)}" if nodes else ""
+    return f"Calls made so far:\n{history(nodes, tokens, state.goal)}" if nodes else ""
 
 
 def _call_key(node: StoredNode) -> str:

@@ -64,6 +64,8 @@ def _calls(catalog: Catalog, plan_fields: dict[str, Json]) -> dict[str, Json]:
 
 def _object(schema: Json, referring: bool, depth: int = 0) -> dict[str, Json]:
     properties = schema.get("properties")
+    if not properties and schema.get("additionalProperties") is False:  # it takes no arguments
+        return _closed({}, [])
     if not properties or schema.get("additionalProperties") or depth > _DEEPEST:
         return {"type": "object"}
     required = [name for name in schema.get("required", ()) if name in properties]

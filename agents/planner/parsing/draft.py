@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pentabus.agents.findings import Findings
 from pentabus.agents.models.deltas import ReplyDeltas
 from pentabus.agents.planner import calls
 from pentabus.agents.planner.context.result_tables import result_tables, with_results
@@ -12,6 +13,7 @@ from pentabus.agents.planner.parsing.decision import Decision, Namer, find_decis
 from pentabus.agents.planner.parsing.stream import NodeStream
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Observation
+from pentabus.agents.text import intent
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.plan import Node
 from pentabus.shared.plans import references
@@ -82,6 +84,9 @@ class Draft(ReplyDeltas):
             self._nodes(decision.calls, Namer(self.finished, self._mend))
         )
         if decision.goes_on:
+            if intent.means_all(self._state.goal):
+                results = [call.output for call in self._state.calls]
+                listed = steps.for_all_items(listed, results, self.finished, self._catalog)
             nodes = steps.new_calls(listed, self.finished, self._catalog)
         else:
             nodes = [node for node in listed if node != self.finished.get(node.id)]
@@ -100,6 +105,8 @@ class Draft(ReplyDeltas):
         arguments = calls.mended(tool, arguments, self._catalog)
         if tool != "template" and "{{" not in self._state.goal:
             arguments = _with_dollars(arguments, self.finished)
+        if tool == "edit_file" and isinstance(arguments, dict):
+            return _with_line_ending(arguments, self._state.findings)
         queries = tool == "query" and isinstance(arguments, dict)
         return with_results(arguments, self._tables) if queries else arguments
 
@@ -152,6 +159,16 @@ class Draft(ReplyDeltas):
             else:
                 continue
             raise InputError(f'node "{node.id}": {reference}: {source.action} returns {fault}')
+
+
+def _with_line_ending(edit: dict[str, Json], findings: Findings) -> dict[str, Json]:
+    """An edit that deletes whole lines takes their ending too, and so leaves no blank line."""
+    text = next((file.text for file in findings.files if file.path == edit.get("path")), None)
+    old = edit.get("old")
+    deletes = edit.get("new") == "" and isinstance(old, str) and old and not old.endswith("\n")
+    if deletes and text and f"\n{text}".count(f"\n{old}\n") == text.count(str(old)) > 0:
+        return edit | {"old": f"{old}\n"}
+    return edit
 
 
 def _with_dollars(arguments: Json, ids: Collection[str]) -> Json:

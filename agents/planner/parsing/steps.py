@@ -5,18 +5,19 @@ seen the result that the effect depends on. Each of these is corrected here.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.expressions.tokens import tokenize
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import reads_of
-from pentabus.shared.values import dump, load
+from pentabus.shared.values import Json, dump, load
 
 # Whatever a model lists after one of these expects to find the files as that call left them.
 WRITERS = frozenset({"write_file", "edit_file", "append_file", "bash"})
 
+_MOST_ITEMS = 20
 _REFERENCE = re.compile(r"(?<!\$)(\$\{\{\s*)(\w+)")
 
 
@@ -52,6 +53,30 @@ def new_calls(listed: list[Node], finished: Mapping[str, Node], catalog: Catalog
             node = node.model_copy(update={"depends_on": [*node.depends_on, writers[-1]]})
         nodes.append(node)
         history.append(node)
+    return nodes
+
+
+def for_all_items(
+    listed: list[Node], results: Sequence[Json], finished: Mapping[str, Node], catalog: Catalog
+) -> list[Node]:
+    """Extend a look-up of one name in a short list of names to all the others.
+
+    A small model looks up the first, and guesses at the rest. Only a read is ever added.
+    """
+    lists = [r for r in results if isinstance(r, list) and 1 < len(r) <= _MOST_ITEMS]
+    nodes, known = list(listed), [*finished.values(), *listed]
+    taken = {node.id for node in known}
+    for node in listed:
+        if not _is_read(node, catalog) or catalog[node.action or ""].built_in or node.for_each:
+            continue
+        for name, value in node.input.items() if len(node.input) == 1 else ():
+            items = next((items for items in lists if value in items), [])
+            for item in (i for i in items if isinstance(i, str) and "${{" not in i):
+                if all((n.action, n.input) != (node.action, {name: item}) for n in known):
+                    free = next(id for n in count(2) if (id := f"{node.id[:100]}_{n}") not in taken)
+                    nodes.append(node.model_copy(update={"id": free, "input": {name: item}}))
+                    known.append(nodes[-1])
+                    taken.add(free)
     return nodes
 
 

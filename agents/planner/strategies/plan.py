@@ -2,7 +2,7 @@
 
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.planner import calls, objections
+from pentabus.agents.planner import calls, objections, query_objections
 from pentabus.agents.planner.context.plan_prompt import planning_messages
 from pentabus.agents.planner.context.relevance import is_open
 from pentabus.agents.planner.context.reply_schema import is_sql_only, plan_schema
@@ -15,10 +15,11 @@ from pentabus.agents.planner.turns import Observation, Turn
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import ModelError
 from pentabus.shared.messages import Expand, Failed, Outcome
+from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.values import Json
 
-_LARGE_WINDOW = 32_000
+_LONGEST_COLUMN = 3  # words
 
 
 async def turn(state: PlannerState) -> Outcome:
@@ -41,7 +42,7 @@ async def turn(state: PlannerState) -> Outcome:
         return Failed(str(error), cause="rejected")
     state.memo.barred, state.memo.must_call = [], False
     if plan.decision.cannot:
-        return Failed(f"the agent cannot do this: {plan.decision.cannot}", cause="escalated")
+        return _given_up(state, offered, plan.decision.cannot)
     if not plan.decision.calls:
         return _reply(state, plan)
     if plan.search:
@@ -50,7 +51,7 @@ async def turn(state: PlannerState) -> Outcome:
         expansion = Expand(plan.nodes, plan.result)
     elif not plan.nodes:
         return _repeated(state, plan)
-    elif not draft.added and (objection := objections.to_calls(state, plan.nodes)):
+    elif not draft.added and (objection := _objection(state, plan.nodes)):
         return objection
     else:
         expansion = Expand(plan.nodes, plan.result, again=not state.is_last_step)
@@ -69,26 +70,39 @@ async def turn(state: PlannerState) -> Outcome:
 def _may_search(state: PlannerState, offered: Catalog) -> bool:
     """Say whether to offer find_tools. A small model overuses it whenever it is stuck."""
     hidden = [tool for name, tool in state.catalog.items() if name not in offered]
-    large = state.window >= _LARGE_WINDOW
-    return any(large or not tool.built_in or is_open(state) for tool in hidden)
+    return any(state.is_large_model or not tool.built_in or is_open(state) for tool in hidden)
 
 
 def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     """Build the reply's schema, without the options that a small model picks by mistake."""
     memo, unread = state.memo, state.files.unread
     tools = {name: tool for name, tool in offered.items() if name not in memo.barred}
-    tables = [file.path for file in state.findings.files if file.named and file.tables]
-    first = not state.calls
+    tables, first = state.named_tables, not state.calls
     unwritten = "write_file" in tools and bool(state.unwritten)
     must_call = (first and bool(tables or unread)) or unwritten or memo.must_call
+    must_call |= is_sql_only(offered) and state.found_nothing
     reply = None if tools and must_call else state.output_schema or {"type": "string"}
     # After calls that worked, a reply can still say what was not found.
     latest = next((turn.calls for turn in reversed(state.turns) if turn.calls), [])
     worked = bool(latest) and not any(call.error for call in latest)
-    may_give_up = not worked and not (first and tools and set(unread) - set(tables))
+    must_read = first and tools and (memo.must_call or set(unread) - set(tables))
+    may_give_up = not worked and not must_read
     # A thought before the first query makes a small model answer only half of the question.
-    setback = "feedback" in state.request or any(t.objection for t in state.turns[-1:])
+    setback = "feedback" in state.request or any(t.objection for t in state.turns[-1:] if not first)
     return plan_schema(tools, reply, may_give_up, thinks=setback or not is_sql_only(offered))
+
+
+def _objection(state: PlannerState, nodes: list[Node]) -> Expand | None:
+    return query_objections.to_queries(state, nodes) or objections.to_calls(state, nodes)
+
+
+def _given_up(state: PlannerState, offered: Catalog, reason: str) -> Outcome:
+    if is_sql_only(offered):
+        if objection := query_objections.to_giving_up(state, reason):
+            return objection
+        if len(reason.split()) <= _LONGEST_COLUMN:  # as tables.md asks, it is only a name
+            reason = f"no table has a column for {reason}"
+    return Failed(f"the agent cannot do this: {reason}", cause="escalated")
 
 
 def _reply(state: PlannerState, plan: Plan) -> Outcome:

@@ -1,8 +1,10 @@
 """Plan, see, go on: turns of `plan` that follow one another, with a scripted model."""
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from pentabus import tool
+from pentabus.agents.planner.context.reply_schema import plan_schema
 from pentabus.testing import ScriptedModel
 
 ACCEPT = {"verdict": "accept"}
@@ -69,7 +71,7 @@ LOOK_UP, MAIL = call("address", name="sales"), call("mail", to="sales@shop.examp
 async def test_a_question_is_answered_in_words_in_two_calls(run, sales):
     result, requests = await run([NORTH, reply("It sold 2,500.")], QUESTION)
     assert (result.status, result.output) == ("done", "It sold 2,500.")
-    assert "[[2500]]" in requests[1].last
+    assert "sum(eur) = 2500" in requests[1].last
     assert requests[1].text.startswith(requests[0].text)  # so a server can cache it
     assert "".join(e.text for e in run.events if e.type == "text.delta") == "It sold 2,500."
 
@@ -83,7 +85,7 @@ async def test_the_answer_fits_the_output_schema(run, sales):
 async def test_a_job_can_ask_for_the_judge_all_the_same(run, sales):
     result, requests = await run([NORTH, reply("2500"), ACCEPT], QUESTION, judge=True)
     assert result.status == "done"
-    assert "[[2500]]" in requests[2].last
+    assert "sum(eur) = 2500" in requests[2].last
 
 
 async def test_on_the_last_step_the_plan_gives_the_result(run, sales):
@@ -314,3 +316,46 @@ async def test_a_reply_that_claims_an_effect_with_no_call_goes_back(run, sent):
     result, requests = await run([calls(LOOK_UP), done, calls(MAIL), done])
     assert "mail has not been called" in requests[2].last
     assert (result.status, sent) == ("done", ["sales@shop.example"])
+
+
+async def test_a_deleted_line_leaves_no_blank_one(run, tmp_path):
+    (tmp_path / "list.txt").write_bytes(b"tea\r\nrice\r\nsalt\r\n")
+    edit = call("edit_file", path="list.txt", old="rice", new="")
+    await run([calls(edit), reply("Removed.")], "Remove rice from list.txt")
+    assert (tmp_path / "list.txt").read_bytes() == b"tea\r\nsalt\r\n"
+
+
+@pytest.mark.parametrize(
+    ("goal", "read"),
+    [("Is any disk over 80?", ["a", "bb", "ccc"]), ("Is the first disk over 80?", ["a"])],
+)
+async def test_a_look_up_covers_the_whole_list_if_the_goal_does(staffed, goal, read):
+    seen = []
+
+    @tool(read_only=True)
+    def disks() -> list[str]:
+        """List the disks."""
+        return ["a", "bb", "ccc"]
+
+    @tool(read_only=True)
+    def usage(disk: str) -> int:
+        """Say how full a disk is."""
+        seen.append(disk)
+        return 30 * len(disk)
+
+    replies = [calls(call("disks")), calls(call("usage", disk="a")), reply("See above.")]
+    with ScriptedModel(replies) as model:
+        await (await (await staffed(model, None, [disks, usage])).submit(goal)).wait(30)
+    assert sorted(seen) == read
+    assert "returned 30, which is NOT over 80" in model.requests[2].last
+    assert ("returned 90, which is over 80" in model.requests[2].last) == ("ccc" in read)
+
+
+def test_a_tool_with_no_arguments_can_be_given_none():
+    @tool
+    def ping() -> None:
+        """Ping."""
+
+    schema = plan_schema({"ping": ping.spec}, None, may_give_up=False, thinks=False)
+    Draft202012Validator(schema).validate({"next": {"calls": [call("ping")]}})
+    assert not Draft202012Validator(schema).is_valid({"next": {"calls": [call("ping", times=2)]}})

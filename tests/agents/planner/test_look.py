@@ -33,8 +33,8 @@ def offered(request):
 async def test_a_table_shows_its_columns_types_and_first_rows(first_request):
     request = await first_request("How many in orders.csv are open?")
     for words in (
-        "SQL table orders, with 100 rows",
-        "unit_price number",
+        "CREATE TABLE orders ( -- orders.csv, 100 rows",
+        "unit_price NUMBER",
         "'paid'",
         "1 | open | 1.5",
     ):
@@ -56,6 +56,10 @@ async def test_a_goal_that_names_no_file_sees_the_workspace(first_request):
     request = await first_request("What do I owe?")
     assert "notes.txt" in request.last and "unit_price" in request.last
     assert "4711" not in request.text
+
+
+async def test_a_short_text_with_the_goals_words_is_shown_though_not_named(first_request):
+    assert "4711" in (await first_request("What is the code of the gate?")).last
 
 
 async def test_an_input_can_name_the_file(first_request):
@@ -127,7 +131,7 @@ async def test_react_sees_the_files_too(staffed, tmp_path):
         client = await staffed(model, {"strategy": "react"})
         job = await client.submit({"goal": "Count the paid ones in orders.csv", "judge": False})
         assert (await job.wait(30)).output == "25"
-    assert "unit_price number" in model.requests[0].last
+    assert "unit_price NUMBER" in model.requests[0].last
     assert "no call has read orders.csv" in model.requests[1].last
     assert "[[25]]" in model.requests[2].last
 

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from pentabus.agents.builtin.quoting import sql_text
 from pentabus.agents.builtin.tables.sql.conversions import number_in
 from pentabus.agents.builtin.tables.sql.idioms import rewrite_bare_columns, translate
+from pentabus.agents.builtin.tables.sql.joins import Join, adds_up, join_of, qualify_keys
 from pentabus.agents.builtin.tables.sql.loading import Loaded
 from pentabus.agents.builtin.tables.sql.safe_names import identifier, name_key, safe_name
 from pentabus.agents.builtin.tables.sql.syntax import (
@@ -47,6 +48,7 @@ class Translation:
         self._used: set[tuple[str, str]] = set()  # a table's name, and a column's
         self._coerced: set[tuple[str, str]] = set()  # text columns used as numbers
         self.filters: list[tuple[Loaded, str, str, bool]] = []  # table, column, literal, is LIKE
+        self.totals: list[Join] = []  # the joins whose rows are added up or counted
         everything = list(nodes(statement.root))
         lists = (n.get("column_name_alias") or n.get("aliases") or () for n in everything)
         self._aliases = {name.lower() for names in lists for name in names}
@@ -88,7 +90,9 @@ class Translation:
         cause = shorten((message or kind).partition("\n")[0], 250).rstrip(".!")
         if "GROUP BY" in cause or kind not in ("Binder", "Conversion"):
             return cause
-        typed = not re.search("not found|does not have a column|does not exist", cause)
+        if "(STRUCT(" in cause:
+            cause = "a table's name or a nested value stands where a column is needed"
+        typed = not re.search("is needed|not found|does not have a column|does not exist", cause)
         for alias, table in {table.name: (alias, table) for alias, table in self._tables}.values():
             used = [n for n in table.titles if (table.name, n) in self._used]
             names = [f"{n} {table.types[n]}" for n in used] if typed else list(table.titles)
@@ -169,6 +173,9 @@ class Translation:
         for key in ("using_columns", "exclude_list", "column_name_alias", "aliases"):
             if names := node.get(key):
                 node[key] = [self._resolve([n], scope) if isinstance(n, str) else n for n in names]
+        if node.get("type") == "SELECT_NODE" and (join := join_of(node)):
+            qualify_keys(node, join)
+            self.totals += [join] * adds_up(node)
         if node.get("class") == "STAR":
             self._used.add(("*", "*"))
         elif node.get("class") == "COLUMN_REF":

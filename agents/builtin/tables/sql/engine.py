@@ -14,6 +14,7 @@ from pentabus.agents.builtin.numbers import int_if_whole
 from pentabus.agents.builtin.tables.columns import truncate_notes
 from pentabus.agents.builtin.tables.sql.dialect import Translation
 from pentabus.agents.builtin.tables.sql.idioms import MACROS
+from pentabus.agents.builtin.tables.sql.joins import repeats_note
 from pentabus.agents.builtin.tables.sql.loading import EmptyError, Loaded, load
 from pentabus.agents.builtin.tables.sql.safe_names import identifier
 from pentabus.agents.builtin.tables.sql.syntax import Statement
@@ -23,6 +24,7 @@ from pentabus.shared.values import Json, shorten
 
 MAX_NOTES = 10
 
+_MOST_SEARCHED_COLUMNS = 30
 _TYPES = {
     "integer": r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?",
     "number": r"DOUBLE|FLOAT|DECIMAL\(.*\)",
@@ -59,6 +61,7 @@ def run(sql: str, request: Json) -> dict[str, Json]:
         notes: list[str] = []
         if not rows or (len(rows) == 1 and not any(rows[0])):
             notes += filter(None, (_no_match_note(db, *f) for f in translation.filters[:20]))
+        notes += filter(None, (repeats_note(db, j, [*tables.values()]) for j in translation.totals))
         notes += [
             f"{t.source.path}: {note}" for t in tables.values() for note in translation.notes(t)
         ]
@@ -124,17 +127,25 @@ def _describe_column(db: duckdb.DuckDBPyConnection, table: Loaded, name: str) ->
         values = sorted(value for (value,) in db.execute(distinct).fetchall())
         if 0 < len(values) <= 12 and max(map(len, values)) <= 40:
             column["values"] = values
+    elif kind in ("date", "timestamp") and table.is_whole and missing < table.count:
+        [ends] = db.execute(f"SELECT min({cell}), max({cell}) FROM {table.name}").fetchall()
+        column["range"] = _json(ends)
     return column
 
 
 def _no_match_note(
     db: duckdb.DuckDBPyConnection, table: Loaded, name: str, text: str, is_like: bool
 ) -> str | None:
-    """If no cell of a column matches `text`, return a note that lists the nearest values."""
-    cell = identifier(name)
-    test = f"{cell} ILIKE $1" if is_like else f"lower({cell}) = lower(nfc_normalize($1))"
-    if db.execute(f"SELECT 1 FROM {table.name} WHERE {test} LIMIT 1", [text]).fetchall():
+    """If no cell of a column matches `text`, say which column does, or the nearest values."""
+
+    def has_it(column: str) -> bool:
+        cell = identifier(column)
+        test = f"{cell} ILIKE $1" if is_like else f"lower({cell}) = lower(nfc_normalize($1))"
+        return bool(db.execute(f"FROM {table.name} WHERE {test} LIMIT 1", [text]).fetchall())
+
+    if has_it(name):
         return None
+    cell = identifier(name)
     nearest = db.execute(
         f"""SELECT v FROM (SELECT DISTINCT {cell} AS v FROM {table.name} WHERE v IS NOT NULL)
         ORDER BY contains(lower(v), $1) DESC, jaro_winkler_similarity(lower(v[:100]), $1) DESC, v
@@ -143,6 +154,9 @@ def _no_match_note(
     ).fetchall()
     values = ", ".join(f"'{shorten(value, 60)}'" for (value,) in nearest)
     hint = f"the nearest values are {values}" if values else "the column is empty"
+    others = [other for other, kind in table.types.items() if kind == "VARCHAR"]
+    if other := next(filter(has_it, others[:_MOST_SEARCHED_COLUMNS]), None):
+        hint = f"it is in the column {other}"
     return f"no {name} {'is like' if is_like else 'is'} '{shorten(text, 60)}'; {hint}"
 
 

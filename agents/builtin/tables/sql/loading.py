@@ -40,6 +40,7 @@ class Loaded:
     mostly_numbers: dict[str, Mark]  # the decimal marks of text columns that are mostly numbers
     count: int
     notes: list[str]
+    is_whole: bool  # false in the preview of a large file
 
 
 @dataclass(slots=True)
@@ -79,7 +80,8 @@ def load(
         table, limit = raw.table, "" if uses else f"LIMIT {_MANY_ROWS}"
         db.execute(f"CREATE OR REPLACE TABLE raw AS {raw.select} {limit}").fetchall()
         [(count,)] = db.execute("SELECT count(*) FROM raw").fetchall()
-        if not uses and (skipped or count == _MANY_ROWS):
+        is_whole = bool(uses) or not (skipped or count == _MANY_ROWS)
+        if not is_whole:
             about = ", and count is the number of lines" * bool(skipped)
             table.notes.append(f"types, values and missing are those of {count:,} rows{about}")
             [(count,)] = db.execute(f"SELECT count(*) FROM ({raw.select})").fetchall()
@@ -101,7 +103,7 @@ def load(
         raise type(error)(f"{source.path}: {error}") from None
     types = {row[0]: row[1] for row in db.execute(f"DESCRIBE {name}").fetchall()}
     mostly = {n: mark for n, t in titles.items() if (mark := marks.get(t))}
-    return Loaded(name, source, titles, types, mostly, count + skipped, table.notes)
+    return Loaded(name, source, titles, types, mostly, count + skipped, table.notes, is_whole)
 
 
 def _from_cells(db: duckdb.DuckDBPyConnection, table: Table) -> _RawRows:

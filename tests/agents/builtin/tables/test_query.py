@@ -81,6 +81,28 @@ async def test_one_title_is_found_in_each_table_that_has_it(bench, tmp_path):
     assert (await bench.output("query", sql=sql))["rows"] == [[2], [3]]
 
 
+async def test_a_column_that_two_tables_are_joined_on_needs_no_table_name(bench):
+    join = "FROM orders o LEFT JOIN t_2024_q1 q ON q.City = o.city"
+    sql = f"SELECT city, count(*) {join} GROUP BY city ORDER BY city"
+    assert (await bench.output("query", sql=sql))["rows"] == [["Oslo", 1], ["Rome", 1], ["oslo", 1]]
+    other = "SELECT city FROM orders o JOIN t_2024_q1 q ON o.order_id = q.c_2019"
+    assert "Ambiguous" in await bench.error("query", sql=other)
+
+
+async def test_a_total_over_a_join_that_repeats_rows_gets_a_warning(bench, tmp_path):
+    for name, rows in (("a", "x,1\nx,2"), ("b", "x,3\nx,4"), ("c", "x,5\ny,6")):
+        (tmp_path / f"{name}.csv").write_text(f"k,n\n{rows}\n")
+    result = await bench.output("query", sql="SELECT sum(a.n) FROM a JOIN b USING (k)")
+    assert result["notes"][0].startswith("both tables repeat k, so the join counts rows several")
+    for sql in ("SELECT sum(a.n) FROM a JOIN c USING (k)", "SELECT a.n FROM a JOIN b USING (k)"):
+        assert "notes" not in await bench.output("query", sql=sql)
+
+
+async def test_a_text_in_another_column_is_pointed_out(bench):
+    result = await bench.output("query", sql="FROM orders WHERE c_order = 'rome'")
+    assert result["notes"][0] == "no c_order is 'rome'; it is in the column city"
+
+
 async def test_a_text_that_matches_no_cell_gets_the_nearest_values(bench):
     result = await bench.output("query", sql="SELECT count(*) FROM orders WHERE city = 'Roma'")
     assert result["notes"][0].startswith("no city is 'Roma'; the nearest values are 'Rome'")
@@ -93,6 +115,7 @@ async def test_a_text_that_matches_no_cell_gets_the_nearest_values(bench):
     [
         ("SELECT cost FROM orders", "orders has order_id, city, unit_price, c_order, day, weight"),
         ("SELECT sum(city) FROM orders", "orders has city VARCHAR"),
+        ("SELECT sum(orders) FROM orders", "where a column is needed; orders has order_id, city"),
         ("SELECT * FROM sales", 'no table "sales"; the tables are t_2024_q1, broken, orders'),
         ("SELECT * FROM broken", "broken.csv: line 2 is not valid CSV"),
         ("SELECT city FROM orders WHERE", "syntax error"),

@@ -1,0 +1,70 @@
+"""Send back a query that does not fit the goal, or a claim that a column is missing.
+
+Like the other objections, these use no model, and each is raised only once.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pentabus.agents.planner.objections import first_new
+from pentabus.agents.planner.state import PlannerState
+from pentabus.agents.text.words import words
+from pentabus.shared.messages import Expand
+from pentabus.shared.plan import Node
+
+_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) (= (?:'[^']*'|\d+\b))")
+_FIRST_OF_MONTH = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = '(\d{4}-\d\d)-01'")
+_NAMES_FIRST = re.compile(r"(?i)\b(0?1(st)?|first|today|yesterday|tomorrow|new year)\b")
+_COUNTED_TEST = re.compile(r"(?i)\bCOUNT\((?:DISTINCT )?([\w.`\"]+ ?(?:=|<>|[<>!]=?) ?[^()]+)\)")
+# The words with which a model speaks of tables, or of what is to be worked out from them.
+_ABOUT_TABLES = frozenset(
+    words(
+        "table column row data file csv question no not total sum count number average mean "
+        "percentage share difference most least highest lowest many much more"
+    )
+)
+
+
+def to_queries(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
+    queries = (str(node.input.get("sql")) for node in nodes if node.action == "query")
+    faults = (fault for sql in queries for fault in _faults(state, sql))
+    return _insist(state, (f"Your query was not run, because {fault}" for fault in faults))
+
+
+def to_giving_up(state: PlannerState, reason: str) -> Expand | None:
+    """Ask for a query, unless the reason names something of the goal that no table has."""
+    tables = [table for file in state.findings.files for table in file.tables]
+    columns = [column for table in tables for column in table["columns"]]
+    names = [file.path for file in state.findings.files]
+    names += [text for c in columns for text in (c["title"], *c.get("values", ()))]
+    absent = set(words(reason)) & set(words(state.goal)) - {*words(" ".join(names))}
+    if state.calls or not tables or state.findings.missing or absent - _ABOUT_TABLES:
+        return None
+    return _insist(state, iter(["Write the query with the columns above."]))
+
+
+def _insist(state: PlannerState, objections: Iterator[str]) -> Expand | None:
+    """Raise an objection to which the only answer is a call."""
+    objection = first_new(state, objections)
+    state.memo.must_call = bool(objection)
+    return objection
+
+
+def _faults(state: PlannerState, sql: str) -> Iterator[str]:
+    request = "\n".join([*state.instructions(), state.request_text])
+    for test in _COUNTED_TEST.findall(sql):
+        yield f"COUNT counts a false value too. Write COUNT(*) FILTER (WHERE {test})."
+    if state.calls:  # its conditions may come from a result
+        return
+    for column, month in _FIRST_OF_MONTH.findall(sql) if not _NAMES_FIRST.search(request) else ():
+        yield (
+            "the goal is not about one day. "
+            f"For the whole month, write strftime('%Y-%m', {column}) = '{month}'."
+        )
+    asked = set(words(request))
+    for column, test in _FILTER.findall(sql) if not state.turns else ():
+        if not any(w[:4] == other[:4] for w in words(f"{column} {test}") for other in asked):
+            yield (
+                f"the goal does not ask for {column} {test}. "
+                "Use only the conditions that the goal needs."
+            )

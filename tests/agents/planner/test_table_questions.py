@@ -1,0 +1,93 @@
+"""A question on tables, where `query` is the only tool on offer, with a scripted model."""
+
+import pytest
+
+from pentabus.testing import ScriptedModel
+
+TOTAL = "SELECT sum(eur) FROM sales"
+MONTH = f"{TOTAL} WHERE strftime('%Y-%m', day) = '2024-02'"
+FIRST_DAY = f"{TOTAL} WHERE day = '2024-02-01'"
+
+
+def sql(text):
+    return {"next": {"sql": text}}
+
+
+def reply(text):
+    return {"next": {"reply": text}}
+
+
+def impossible(text):
+    return {"next": {"impossible": text}}
+
+
+@pytest.fixture
+def ask(staffed, tmp_path):
+    rows = "".join(f"2024-0{1 + n % 3}-{1 + n // 3:02},north,{n}\n" for n in range(60))
+    (tmp_path / "sales.csv").write_text("day,region,eur\n" + rows)
+
+    async def ask(goal, *replies):
+        with ScriptedModel(replies) as model:
+            client = await staffed(model)
+            job = await client.submit({"goal": goal, "tools": ["que*", "write_*", "edit_*"]})
+            return await job.wait(30), model.requests
+
+    return ask
+
+
+async def test_a_date_column_shows_its_range(ask):
+    _, requests = await ask("What is the total of sales.csv?", sql(TOTAL), reply("1770"))
+    assert "day DATE, -- from '2024-01-01' to '2024-03-20'" in requests[0].last
+
+
+async def test_a_column_that_no_table_has_ends_the_job_at_once(ask):
+    result, _ = await ask("Which salesman leads in sales.csv?", impossible("salesman"))
+    assert result.error == "the agent cannot do this: no table has a column for salesman"
+
+
+async def test_giving_up_over_a_column_that_is_there_goes_back(ask):
+    replies = impossible("total eur"), sql(TOTAL), reply("1770")
+    result, _ = await ask("What is the total in eur of sales.csv?", *replies)
+    assert (result.status, result.output) == ("done", "1770")
+
+
+async def test_a_month_is_not_taken_for_its_first_day(ask):
+    replies = sql(FIRST_DAY), sql(MONTH), reply("590")
+    result, requests = await ask("What did February 2024 bring, in sales.csv?", *replies)
+    assert "strftime('%Y-%m', day) = '2024-02'" in requests[1].last
+    assert result.nodes["query"].output["rows"] == [[590]]
+
+
+async def test_the_first_day_may_be_asked_for(ask):
+    result, _ = await ask(
+        "What did 1 February bring in sales.csv?", sql(FIRST_DAY), reply("1")
+    )
+    assert result.output == "1"
+
+
+async def test_a_count_of_a_comparison_goes_back(ask):
+    wrong, right = (f"SELECT {c} FROM sales" for c in ("COUNT(eur > 49)", "count_if(eur > 49)"))
+    result, requests = await ask("How many in sales.csv?", sql(wrong), sql(right), reply("10"))
+    assert "COUNT(*) FILTER (WHERE eur > 49)" in requests[1].last
+    assert result.nodes["query"].output["rows"] == [[10]]
+
+
+async def test_a_query_that_finds_nothing_is_asked_for_again_once(ask):
+    none, again = (sql(f"{TOTAL} WHERE eur > {least}") for least in (900, 800))
+    result, requests = await ask("Any large eur in sales.csv?", none, again, reply("No."))
+    assert ["found nothing" in request.last for request in requests] == [False, True, False]
+    assert result.output == "No."
+
+
+async def test_a_figure_that_is_copied_wrongly_is_given_again(ask):
+    replies = sql("SELECT sum(eur) / 7 FROM sales"), reply("252.7"), reply("252.9")
+    result, requests = await ask("What is a seventh of sales.csv?", *replies)
+    assert "252.7 is in no result. It was 252.9." in requests[2].last
+    assert result.output == "252.9"
+
+
+async def test_the_words_of_an_error_do_not_put_writing_on_offer(ask):
+    wrong = sql("SELECT sum(region) FROM sales")  # "... need to add explicit type casts"
+    _, requests = await ask("What is the total of sales.csv?", wrong, sql(TOTAL), reply("1770"))
+    assert "need to add" in requests[1].last
+    assert "edit_file" not in requests[1].text
