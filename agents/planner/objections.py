@@ -26,6 +26,7 @@ _ID_ARGUMENT = re.compile(r"(.*_)?id|.*[a-z]Id")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
 _CLAIM = re.compile(r"\b(?:ha(?:s|ve) been|I have|I) (?:successfully )?(\w+ed)\b")
 _UNSEEN = "is in no result."
+_LOOK_UP = "Look it up first."
 _CALCULATORS = frozenset({"compute", "query"})
 _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is looked for
 
@@ -111,11 +112,13 @@ def _guesses(state: PlannerState, node: Node) -> Iterator[str]:
         plain = isinstance(value, str) and "${{" not in value
         names_one = plain and (_ADDRESS.fullmatch(value) or _ID_ARGUMENT.fullmatch(name))
         if plain and _ADDRESS_ARGUMENT.fullmatch(name) and "@" not in value:
-            yield f"{node.action} was not called: {value} is no email address. Look it up first."
+            yield f"{node.action} was not called: {value} is no email address. {_LOOK_UP}"
+        elif names_one and " " in value.strip():
+            yield f"{node.action} was not called: {value} is a name, not its {name}. {_LOOK_UP}"
         elif names_one and value.casefold() not in _evidence(state).casefold():
             yield (
                 f"{node.action} was not called: {value} is a guess, found neither in the goal "
-                "nor in a result. Look it up first."
+                f"nor in a result. {_LOOK_UP}"
             )
 
 
@@ -131,6 +134,17 @@ def _repeated_effects(state: PlannerState, node: Node) -> Iterator[str]:
         alike = not call.error and call.tool == node.action and target(call.arguments) == same
         if alike and call.arguments != node.input:
             yield f"{call.tool} was not called again: it has been done for {dump(same)}."
+
+
+def postponed(state: PlannerState) -> list[str]:
+    """Return the tools that were held back until a look-up, and have not been called since."""
+    waiting: dict[str, None] = {}
+    for turn in state.turns:
+        if turn.objection.endswith(_LOOK_UP):
+            waiting[turn.objection.split()[0]] = None
+        if any(not state.catalog[c.tool].read_only for c in turn.calls if c.tool in state.catalog):
+            waiting.clear()  # it has made this change, or chosen another
+    return list(waiting)
 
 
 def send_back(state: PlannerState, objection: str, reply: Json = "") -> Expand:
@@ -159,7 +173,8 @@ def _missing_work(state: PlannerState, reply: Json) -> Iterator[str]:
     claimed = {word for verb in _CLAIM.findall(dump(reply)) for word in words(verb)}
     for name, tool in state.catalog.items():
         acts = not (tool.built_in or tool.read_only or state.has_changed_anything or state.earlier)
-        if acts and claimed.intersection(words(name)[:1]):
+        implied = claimed.intersection(words(name)[:1]) or name in postponed(state)
+        if acts and (implied or as_text(reply).startswith((f"{name}(", f"{name} {{"))):
             yield f"Your reply was not accepted, because {name} has not been called."
     if all(call.error for call in state.calls) and _concerns_tools(state):
         yield (

@@ -12,7 +12,8 @@ from pentabus.agents.text.words import words
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
 
-_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) (= (?:'[^']*'|\d+\b))")
+# A date is left out, since a goal may spell it in other words.
+_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) (= (?:'(?!\d{4}-)[^']*'|\d+\b))")
 _FIRST_OF_MONTH = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = '(\d{4}-\d\d)-01'")
 _NAMES_FIRST = re.compile(r"(?i)\b(0?1(st)?|first|today|yesterday|tomorrow|new year)\b")
 _COUNTED_TEST = re.compile(r"(?i)\bCOUNT\((?:DISTINCT )?([\w.`\"]+ ?(?:=|<>|[<>!]=?) ?[^()]+)\)")

@@ -12,6 +12,7 @@ from pentabus.agents.planner.context.dialogue import plain
 from pentabus.agents.planner.context.reply_schema import is_sql_only
 from pentabus.agents.planner.context.result_tables import result_tables
 from pentabus.agents.planner.context.signatures import signature
+from pentabus.agents.planner.objections import postponed
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import CAUSES
 from pentabus.agents.prompts.history import history
@@ -84,6 +85,8 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
         advice = ""
     elif is_sql_only(offered):
         advice = f"Question: {goal}" + f"\n{_RETRY}" * state.found_nothing
+    elif waiting := postponed(state):
+        advice = f"The goal is: {goal}\n{waiting[0]} has not been called yet. {_GO_ON}"
     else:  # after a change, a reminder of the goal makes a small model do it again
         advice = _GO_ON if state.has_changed_anything else f"The goal is: {goal}\n{_GO_ON}"
     if is_sql_only(offered) and _may_answer(state):

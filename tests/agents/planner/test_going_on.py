@@ -162,6 +162,40 @@ async def test_a_guessed_address_goes_back(run, sent):
     assert "sales@example.com is a guess" in requests[1].last
 
 
+async def test_a_call_that_was_held_for_a_look_up_is_not_forgotten(run, sent):
+    guess = calls(call("mail", to="sales@example.com"))
+    _, requests = await run([guess, calls(LOOK_UP), reply("Found."), calls(MAIL), reply("Sent.")])
+    assert "mail has not been called yet" in requests[2].last
+    assert "not accepted, because mail has not been called" in requests[3].last
+    assert sent == ["sales@shop.example"]
+
+
+async def test_a_call_written_as_a_reply_goes_back(run, sent):
+    await run([calls(LOOK_UP), reply("mail('sales@shop.example')"), calls(MAIL), reply("Sent.")])
+    assert sent == ["sales@shop.example"]
+
+
+async def test_a_name_in_place_of_an_id_goes_back(staffed):
+    closed = []
+
+    @tool
+    def close(account_id: str) -> None:
+        """Close an account."""
+        closed.append(account_id)
+
+    @tool(read_only=True)
+    def find(name: str) -> str:
+        """Find an account's id."""
+        return "A7"
+
+    guess, right = (calls(call("close", account_id=id)) for id in ("Sample Shop", "A7"))
+    replies = [guess, calls(call("find", name="Sample Shop")), right, reply("Done.")]
+    with ScriptedModel(replies) as model:
+        job = await (await staffed(model, None, [close, find])).submit("Close Sample Shop")
+        await job.wait(30)
+    assert closed == ["A7"]
+
+
 async def test_an_effect_is_not_repeated_under_another_id(run, sent):
     again = [calls(MAIL | {"id": f"m{n}"}) for n in range(5)]
     result, _ = await run(again, "Mail sales@shop.example")

@@ -59,9 +59,7 @@ async def test_a_month_is_not_taken_for_its_first_day(ask):
 
 
 async def test_the_first_day_may_be_asked_for(ask):
-    result, _ = await ask(
-        "What did 1 February bring in sales.csv?", sql(FIRST_DAY), reply("1")
-    )
+    result, _ = await ask("What did 1 February bring in sales.csv?", sql(FIRST_DAY), reply("1"))
     assert result.output == "1"
 
 
