@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from pentabus.agents.text.words import words
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import ROOT, Snapshot
 from pentabus.shared.values import Json
@@ -16,6 +17,12 @@ class SeenFile:
     characters: int = 0  # of the whole text
     passages: list[str] = field(default_factory=list)  # of a long text: the closest to the goal
     error: str | None = None
+
+    def table_words(self) -> set[str]:
+        """Return the words of its name, its columns' titles, and their few values."""
+        columns = [column for table in self.tables for column in table["columns"]]
+        texts = [text for c in columns for text in (c["title"], *c.get("values", ()))]
+        return set(words(" ".join([self.path.rpartition(".")[0], *texts])))
 
 
 @dataclass(slots=True)

@@ -86,7 +86,7 @@ class Evaluator:
 def _is_reviewed(snapshot: Snapshot) -> bool:
     """Say whether the result is a reply that the Planner wrote with its calls' results in view.
 
-    The same model, asked again as a judge, adds a call and no accuracy: see docs/planning.md.
+    A judge would be the same model, asked about what it has just seen.
     """
     group = snapshot.root and snapshot.root.state.group
     node = snapshot.nodes.get((group and group.result) or "")

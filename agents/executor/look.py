@@ -141,10 +141,21 @@ def _passages(text: str, goal: str) -> list[str]:
     """Return the few passages of a long text that best match the goal's words."""
     if len(text) < 4 * _PASSAGE:
         return []
-    passages = [found[0].strip() for found in _PASSAGES.finditer(text[:_SEARCHED_CHARACTERS])]
+    passages: list[str] = []
+    for found in _PASSAGES.finditer(text[:_SEARCHED_CHARACTERS]):
+        piece = found[0].strip()
+        if passages and _continues_section(passages[-1], piece):
+            passages[-1] += f"\n{piece}"
+        else:
+            passages.append(piece)
     asked = set(words(goal))
     best = (passages[at] for at in rank(goal, passages)[:_MOST_PASSAGES])
     return [passage for passage in best if not asked.isdisjoint(words(passage))]
+
+
+def _continues_section(passage: str, piece: str) -> bool:
+    """A heading matches a goal best, but the answer is in the paragraphs under it."""
+    return passage.startswith("#") and not piece.startswith("#") and len(passage) < _PASSAGE // 2
 
 
 def _shorten_cell(value: object) -> object:

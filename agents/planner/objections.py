@@ -12,6 +12,7 @@ from pentabus.agents.models.text import as_text
 from pentabus.agents.planner.parsing.steps import WRITERS
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Turn
+from pentabus.agents.prompts.history import last_column_total
 from pentabus.agents.text import intent
 from pentabus.agents.text.words import words
 from pentabus.shared.messages import Expand, Failed
@@ -33,7 +34,9 @@ _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is look
 
 def to_unread(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Refuse a reply about a file that the model has seen only the start of."""
-    if state.calls or not (unread := state.files.unread) or _is_question(reply):
+    named = {file.path for file in state.findings.files if file.named}
+    unread = state.files.unread + [path for path in state.asked_tables if path not in named]
+    if state.calls or not unread or _is_question(reply):
         return None
     fault = f"no call has read {unread[0]}, so the reply is a guess"
     if state.is_last_step or any(fault in turn.objection for turn in state.turns):
@@ -224,7 +227,8 @@ def _latest_numbers(state: PlannerState) -> list[float]:
 
 
 def _derived_numbers(state: PlannerState) -> Iterator[float]:
-    """Yield the sums, differences and ratios of the few numbers that the latest calls returned."""
+    """Yield a query's total, and the sums, differences and ratios of a few latest numbers."""
+    yield from (total for call in state.calls if (total := last_column_total(call.output)))
     numbers = _latest_numbers(state)
     for one, other in permutations(numbers if len(numbers) <= 3 else (), 2):
         yield from (one + other, one - other)

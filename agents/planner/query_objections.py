@@ -17,6 +17,12 @@ _FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) (= (?:'(?!\d{4}
 _FIRST_OF_MONTH = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = '(\d{4}-\d\d)-01'")
 _NAMES_FIRST = re.compile(r"(?i)\b(0?1(st)?|first|today|yesterday|tomorrow|new year)\b")
 _COUNTED_TEST = re.compile(r"(?i)\bCOUNT\((?:DISTINCT )?([\w.`\"]+ ?(?:=|<>|[<>!]=?) ?[^()]+)\)")
+_AGGREGATES = {
+    "total": ("SUM or COUNT", re.compile(r"(?i)\b(sum|count\w*|total)\s*\(|[*+]")),
+    "average": ("AVG", re.compile(r"(?i)\b(avg|mean)\s*\(|[*/]")),
+}
+_NAMES_COLUMNS = re.compile(r"(?i)\b(headers?|headings|columns)\b")
+_LAST_ALIAS = re.compile(r"(?i)\bAS (\w+)\s+FROM\b")
 # The words with which a model speaks of tables, or of what is to be worked out from them.
 _ABOUT_TABLES = frozenset(
     words(
@@ -34,12 +40,9 @@ def to_queries(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
 
 def to_giving_up(state: PlannerState, reason: str) -> Expand | None:
     """Ask for a query, unless the reason names something of the goal that no table has."""
-    tables = [table for file in state.findings.files for table in file.tables]
-    columns = [column for table in tables for column in table["columns"]]
-    names = [file.path for file in state.findings.files]
-    names += [text for c in columns for text in (c["title"], *c.get("values", ()))]
-    absent = set(words(reason)) & set(words(state.goal)) - {*words(" ".join(names))}
-    if state.calls or not tables or state.findings.missing or absent - _ABOUT_TABLES:
+    known = _table_words(state)
+    absent = set(words(reason)) & set(words(state.goal)) - known
+    if state.calls or not known or state.findings.missing or absent - _ABOUT_TABLES:
         return None
     return _insist(state, iter(["Write the query with the columns above."]))
 
@@ -49,6 +52,10 @@ def _insist(state: PlannerState, objections: Iterator[str]) -> Expand | None:
     objection = first_new(state, objections)
     state.memo.must_call = bool(objection)
     return objection
+
+
+def _table_words(state: PlannerState) -> set[str]:
+    return {word for file in state.findings.files if file.tables for word in file.table_words()}
 
 
 def _faults(state: PlannerState, sql: str) -> Iterator[str]:
@@ -63,6 +70,14 @@ def _faults(state: PlannerState, sql: str) -> Iterator[str]:
             f"For the whole month, write strftime('%Y-%m', {column}) = '{month}'."
         )
     asked = set(words(request))
+    unstored = asked - _table_words(state)  # a column named Total needs no SUM
+    for word, (function, found) in _AGGREGATES.items():
+        if unstored.issuperset(words(word)) and not found.search(sql):
+            yield f"the goal asks for the {word} of several rows. Use {function}."
+    if state.unwritten and _NAMES_COLUMNS.search(state.goal):
+        for alias in _LAST_ALIAS.findall(sql)[:1]:
+            if alias.casefold() not in re.sub(r"[ -]", "_", request.casefold()):
+                yield f"the goal has no column {alias}. Name the columns with AS as the goal does."
     for column, test in _FILTER.findall(sql) if not state.turns else ():
         if not any(w[:4] == other[:4] for w in words(f"{column} {test}") for other in asked):
             yield (

@@ -10,6 +10,8 @@ from pentabus.agents.models.request import Listener, ModelCall
 from pentabus.agents.models.text import Message, share
 from pentabus.agents.planner.turns import CAUSES, Memo, Observation, Turn, earlier_turn, read_turns
 from pentabus.agents.prompts.files import FileView, view
+from pentabus.agents.text import intent
+from pentabus.agents.text.words import words
 from pentabus.shared.catalog import FILE_TOOLS, Catalog, ToolSpec
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.group import Group
@@ -108,9 +110,13 @@ class PlannerState:
         return view(findings, min(self.room // 3, _MOST_FILE_TOKENS), "query" in self.catalog)
 
     @property
-    def named_tables(self) -> list[str]:
-        """The paths of the table files that the goal names."""
-        return [file.path for file in self.findings.files if file.named and file.tables]
+    def asked_tables(self) -> list[str]:
+        """The paths of the tables that the goal names, or that it is plainly about."""
+        files = [file for file in self.findings.files if file.tables]
+        if any(not tool.built_in for tool in self.catalog.values()):  # they may hold the answer
+            return [file.path for file in files if file.named]
+        asked, enough = set(words(self.goal)), 1 if intent.asks_for_a_figure(self.goal) else 2
+        return [f.path for f in files if f.named or len(asked & f.table_words()) >= enough]
 
     @property
     def unwritten(self) -> list[str]:

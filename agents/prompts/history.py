@@ -1,12 +1,13 @@
 """List a job's calls and results for a prompt, within a number of tokens."""
 
+import math
 from collections.abc import Sequence
 
 from pentabus.agents.models.text import count_tokens, share
 from pentabus.agents.prompts.files import as_row
 from pentabus.agents.text.thresholds import compared
 from pentabus.shared.records import StoredNode
-from pentabus.shared.values import JsonText, dump, load
+from pentabus.shared.values import Json, JsonText, dump, load
 
 _LEAST_TOKENS = 80  # per node; a shorter line would be useless
 _FEW_ROWS = 5
@@ -46,6 +47,15 @@ def _outcome(node: StoredNode, tokens: int, goal: str) -> str:
     return f"{state.status}: {why}" if why else state.status
 
 
+def last_column_total(result: Json) -> float | None:
+    """Add up the last column of a query's result, if it is whole and has labels and numbers."""
+    rows = result.get("rows") if isinstance(result, dict) and not result.get("cut") else None
+    if not (isinstance(rows, list) and all(isinstance(r, list) and len(r) > 1 for r in rows)):
+        return None
+    cells = [row[-1] for row in rows]
+    return math.fsum(cells) if cells and all(type(c) in (int, float) for c in cells) else None
+
+
 def _table(output: JsonText | None, tokens: int) -> str | None:
     """Write a result of `query` as text. A model that is shown many rows adds them up, wrongly."""
     result = load(output or "null")
@@ -56,6 +66,8 @@ def _table(output: JsonText | None, tokens: int) -> str | None:
     head, notes = f"{len(rows)} rows:", [*result.get("notes", ()), result.get("cut")]
     if len(rows) > _FEW_ROWS and (len(rows) > tokens or count_tokens(dump(rows)) > tokens):
         head, rows = f"{len(rows)} rows, of which the first {_FEW_ROWS} are:", rows[:_FEW_ROWS]
+        if (total := last_column_total(result)) is not None:
+            notes.append(f"over all rows, {result['columns'][-1]} adds up to {total:.12g}")
         notes.append(
             "that is too many to read; to get a figure, query again with SUM, COUNT or GROUP BY"
         )

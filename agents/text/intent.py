@@ -19,13 +19,22 @@ _CHANGES = re.compile(
 )
 _ASKS = re.compile(
     r"(?i)[?？]|\b(what|which|who|how|when|where|question|tell|show|give me|list|count|add up"
-    r"|find|work out|calculate|summari[sz]e|explain|compare)\b"
+    r"|find|work out|calculate|summari[sz]e|explain|compare|look up|remind me|describe)\b"
 )
+_READS = re.compile(
+    r"(?i)\b(count|add up|total|sum|average|find|look up|check|read|open|show|tell|explain"
+    r"|summari[sz]e|what|which|how many|how much)\b"
+)
+_FILE_NAME = re.compile(r"\w\.[A-Za-z]\w{1,6}\b")
+_ADDS = re.compile(r"(?i)\b(add|append|insert|put|end|bottom)\b")
+_REORDERS = re.compile(r"(?i)\b(sort|reorder|reverse|rewrite|reformat|translate)\b")
+_FIGURE = re.compile(r"(?i)\b(how (many|much)|total|sum|count|average|mean|median|percent\w*)\b")
 
 
 def creates(goal: str, names_a_missing_file: bool) -> bool:
     """The verbs are English. In any language, a missing file and no question suggest a write."""
-    if _CREATES.search(goal) or (names_a_missing_file and not is_question(goal)):
+    reads_it = _READS.search(goal) and len(_FILE_NAME.findall(goal)) == 1
+    if _CREATES.search(goal) or (names_a_missing_file and not (is_question(goal) or reads_it)):
         return True
     # "Sum it up into a.md" is an order, and "how much goes into it" is not.
     return any(
@@ -37,6 +46,19 @@ def creates(goal: str, names_a_missing_file: bool) -> bool:
 
 def changes(goal: str, names_a_text_file: bool) -> bool:
     return bool(_CHANGES.search(goal)) or (names_a_text_file and not _ASKS.search(goal))
+
+
+def may_append(goal: str) -> bool:
+    """Say whether the change could be lines at a file's end."""
+    return bool(_ADDS.search(goal)) or not _CHANGES.search(goal)
+
+
+def rewrites(goal: str) -> bool:
+    return bool(_REORDERS.search(goal))
+
+
+def asks_for_a_figure(goal: str) -> bool:
+    return bool(_FIGURE.search(goal))
 
 
 def is_question(goal: str) -> bool:

@@ -9,7 +9,7 @@ _TESTS = {
     **dict.fromkeys(("under", "below", "less than", "fewer than", "lower than"), operator.lt),
     **dict.fromkeys(("over", "above", "more than", "greater than", "higher than"), operator.gt),
     "at least": operator.ge,
-    "at most": operator.le,
+    **dict.fromkeys(("at most", "within"), operator.le),
 }
 _THRESHOLD = re.compile(rf"(?i)\b({'|'.join(_TESTS)}|than) [$€£]?(-?\d+(?:,\d{{3}}\b)*(?:\.\d+)?)")
 _MOST_THRESHOLDS = 2

@@ -40,6 +40,9 @@ def render(content: Json, format: str | None, path: Path) -> str:
         return _csv(_csv_rows(content), "\t" if path.suffix.lower() == ".tsv" else ",")
     if isinstance(content, str) and (format != "json" or _is_json(content)):
         return content
+    plain = format in (None, "text") and path.suffix.lower() == ".txt"
+    if plain and result and len(result[0]) == 1 and not content.get("cut"):
+        return _lines(content)
     format = by_suffix if format in (None, "text") else format
     if format == "jsonl":
         if result:
@@ -64,6 +67,12 @@ def with_tables(pieces: list[Filled]) -> str:
             text = "\n" + "\n\n".join(_markdown(value, 1)) + "\n"
         parts.append(text)
     return "".join(parts)
+
+
+def _lines(result: Json) -> str:
+    """Write a query's one column as plain lines."""
+    cells = (cell for [cell] in result["rows"])
+    return "".join(f"{'' if c is None else c if type(c) is str else dump(c)}\n" for c in cells)
 
 
 def _is_json(text: str) -> bool:

@@ -4,6 +4,7 @@ What changes least comes first, so that a server can cache it: the rules, the to
 goal, and last the calls made so far. There are no worked examples, since small models copy them.
 """
 
+import re
 from collections import Counter
 
 from pentabus.agents.models.text import Message, clip, prompt_file, prompt_tokens
@@ -29,6 +30,8 @@ _GO_ON = (
 )
 _ANSWER = 'Once you have the answer, give it briefly: {"next": {"reply": "<answer>"}}'
 _RETRY = "That query found nothing. Check its conditions, and write it again."
+_STATISTIC = re.compile(r"(?i)\b(median|percentile|quartile|deviation|variance|correlat)")
+_FUNCTIONS = "The SQL has MEDIAN(x), QUANTILE_CONT(x, q), STDDEV(x), VARIANCE(x) and CORR(x, y)."
 _CORRECT = "Write a corrected call, unless the goal is impossible."
 
 
@@ -36,6 +39,8 @@ def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
     room, own = state.room, state.instructions()
     sql_only = is_sql_only(offered)
     task = state.task(referring=True, title="Question" if sql_only else "Goal")
+    if "query" in offered and _STATISTIC.search(state.goal):
+        task += f"\n{_FUNCTIONS}"
     rules = [prompt_file("planner.md"), *[prompt_file("references.md")] * _refers(state, offered)]
 
     def messages(task: str) -> list[Message]:
@@ -100,7 +105,7 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
 def _may_answer(state: PlannerState) -> bool:
     if state.memo.must_call or state.found_nothing:
         return False
-    return not state.named_tables or any(not call.error for call in state.calls)
+    return not state.asked_tables or any(not call.error for call in state.calls)
 
 
 def _calls(state: PlannerState, tokens: int) -> str:

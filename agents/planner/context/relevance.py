@@ -13,6 +13,7 @@ from pentabus.agents.text import intent
 from pentabus.shared.catalog import Catalog, ToolSpec
 
 _TABLE = re.compile(r"\.(csv|tsv|xlsx?|ods|parquet|jsonl)\b", re.IGNORECASE)
+_STRUCTURED = re.compile(r"\.(json|xml|html?)$", re.IGNORECASE)  # added lines would break it
 _ARITHMETIC = re.compile(
     r"\d ?[+*/×^%]|\d - \d|\b(calculate|compute|times|divided|percent)\b", re.I
 )
@@ -53,10 +54,14 @@ def relevant(state: PlannerState) -> Catalog:
         paths, unread = [], False
     tables = any(map(_TABLE.search, paths)) or (not findings.looked and bool(_TABLE.search(text)))
     queries = "query" in catalog and (tables or bool(result_tables(state)))
+    structured = any(f.named and _STRUCTURED.search(f.path) for f in findings.files)
+    edit_failed = any(call.tool == "edit_file" and call.error for call in state.calls)
+    # Only a file that the model has seen whole can be written anew without loss.
+    rewrites = not state.files.unread and (structured or edit_failed or intent.rewrites(text))
     computes = bool(_ARITHMETIC.search(text)) or is_open(state)
     wanted = {name: bool(re.search(cue, text, re.IGNORECASE)) for name, cue in _KEYWORDS.items()}
     wanted |= {
-        "append_file": changes and named,
+        "append_file": changes and named and not structured and intent.may_append(text),
         "ask": wanted["ask"] and (unread or wanted["read_url"]),
         "compute": (computes or state.memo.must_call) and not queries,
         "csv_stats": tables and (wanted["csv_stats"] or not queries),
@@ -65,7 +70,7 @@ def relevant(state: PlannerState) -> Catalog:
         "grep": unread,
         "query": queries,
         "read_file": unread or (tables and not queries) or not findings.looked,
-        "write_file": creates or (changes and not named),
+        "write_file": creates or (changes and (not named or rewrites)),
     }
     chosen = {*state.agent.tools, *(state.snapshot.spec.tools or ()), *state.memo.found}
     chosen.update(call.tool for call in state.calls)

@@ -4,8 +4,10 @@ Models write SQL far better than they do arithmetic on a list.
 """
 
 import re
+from collections.abc import Mapping
 
 from pentabus.agents.planner.state import PlannerState
+from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, load
 
 _MOST_LABELS = 6
@@ -32,8 +34,23 @@ def _column(name: str, rows: list[dict[str, Json]]) -> str:
     return f"{name} ({' or '.join(values)})" if few else name
 
 
-def with_results(arguments: dict[str, Json], tables: dict[str, list[str]]) -> dict[str, Json]:
+def with_results(
+    arguments: dict[str, Json], tables: dict[str, list[str]], calls: Mapping[str, Node]
+) -> dict[str, Json]:
     """Add to the arguments of `query` the earlier results that its SQL names."""
     named = set(re.findall(r"\w+", str(arguments.get("sql"))))
     used = {id: f"${{{{ {id} }}}}" for id in tables if id in named}
+    if len(used) == 1 and (id := next(iter(used))) in calls:
+        columns = {column.partition(" (")[0] for column in tables[id]}
+        given = {name: v for name, v in calls[id].input.items() if name not in columns}
+        arguments = arguments | {"sql": _without_repeats(str(arguments["sql"]), given)}
     return {"tables": used, **arguments} if used else arguments
+
+
+def _without_repeats(sql: str, given: dict[str, Json]) -> str:
+    """Drop a condition that only repeats the call's own argument, which is not a column."""
+    for name, value in given.items():
+        if isinstance(value, str | int):
+            same = rf"(?i)(?<![\w.]){re.escape(name)} = (['\"]?){re.escape(str(value))}\1(?![\w.])"
+            sql = re.sub(same, "TRUE", sql)
+    return sql

@@ -108,7 +108,7 @@ class Draft(ReplyDeltas):
         if tool == "edit_file" and isinstance(arguments, dict):
             return _with_line_ending(arguments, self._state.findings)
         queries = tool == "query" and isinstance(arguments, dict)
-        return with_results(arguments, self._tables) if queries else arguments
+        return with_results(arguments, self._tables, self.finished) if queries else arguments
 
     def _nodes(self, values: Sequence[Json], namer: Namer) -> list[Node]:
         limits = self._state.settings.limits
@@ -133,6 +133,9 @@ class Draft(ReplyDeltas):
             return None
         if node.action in steps.WRITERS:
             self._most_early = 0
+        if node.action == "query" and not self._state.is_large_model:
+            self._most_early = 0  # it may yet be sent back
+            return None
         if node.action is None or node.save_as or node.approval or "vars" in step.uses:
             return None
         return node if self._catalog[node.action].read_only else None

@@ -76,8 +76,9 @@ def _may_search(state: PlannerState, offered: Catalog) -> bool:
 def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     """Build the reply's schema, without the options that a small model picks by mistake."""
     memo, unread = state.memo, state.files.unread
-    tools = {name: tool for name, tool in offered.items() if name not in memo.barred}
-    tables, first = state.named_tables, not state.calls
+    barred = {*memo.barred, *_failing(state, offered)}
+    tools = {name: tool for name, tool in offered.items() if name not in barred}
+    tables, first = state.asked_tables, not state.calls
     unwritten = "write_file" in tools and bool(state.unwritten)
     must_call = (first and bool(tables or unread)) or unwritten or memo.must_call
     must_call |= is_sql_only(offered) and state.found_nothing
@@ -90,6 +91,16 @@ def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     # A thought before the first query makes a small model answer only half of the question.
     setback = "feedback" in state.request or any(t.objection for t in state.turns[-1:] if not first)
     return plan_schema(tools, reply, may_give_up, thinks=setback or not is_sql_only(offered))
+
+
+def _failing(state: PlannerState, offered: Catalog) -> list[str]:
+    """Name the user's tool whose call has just failed twice alike, if there is another to try."""
+    latest = state.calls[-2:]
+    if len(latest) < 2 or not all(call.error for call in latest) or len(offered) < 2:
+        return []
+    before, last = latest
+    alike = (before.tool, before.arguments) == (last.tool, last.arguments)
+    return [last.tool] if alike and last.tool in offered and not offered[last.tool].built_in else []
 
 
 def _objection(state: PlannerState, nodes: list[Node]) -> Expand | None:

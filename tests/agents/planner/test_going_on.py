@@ -1,5 +1,7 @@
 """Plan, see, go on: turns of `plan` that follow one another, with a scripted model."""
 
+import json
+
 import pytest
 from jsonschema import Draft202012Validator
 
@@ -393,3 +395,22 @@ def test_a_tool_with_no_arguments_can_be_given_none():
     schema = plan_schema({"ping": ping.spec}, None, may_give_up=False, thinks=False)
     Draft202012Validator(schema).validate({"next": {"calls": [call("ping")]}})
     assert not Draft202012Validator(schema).is_valid({"next": {"calls": [call("ping", times=2)]}})
+
+
+async def test_a_query_on_a_result_may_repeat_the_calls_argument(staffed):
+    @tool(read_only=True)
+    def hours(team: str) -> list[dict]:
+        """List a team's hours."""
+        return [{"hours": 3}, {"hours": 4}]
+
+    total = calls(call("query", sql="SELECT sum(hours) FROM hours WHERE team = 'ops'"))
+    with ScriptedModel([calls(call("hours", team="ops")), total, reply("7")]) as model:
+        job = await (await staffed(model, None, [hours])).submit("How long did ops work?")
+        assert (await job.wait(30)).nodes["query"].output["rows"] == [[7]]
+
+
+async def test_a_tool_that_fails_twice_alike_is_left_out_of_the_next_schema(run):
+    fail = calls(call("boom"))
+    _, requests = await run([fail, fail, {"next": {"impossible": "it fails"}}], "Try boom")
+    schemas = [json.dumps(request.body["response_format"]) for request in requests]
+    assert ['"boom"' in schema for schema in schemas] == [True, True, False]

@@ -62,6 +62,31 @@ async def test_a_short_text_with_the_goals_words_is_shown_though_not_named(first
     assert "4711" in (await first_request("What is the code of the gate?")).last
 
 
+async def test_a_passage_has_the_text_under_its_heading(first_request, tmp_path):
+    sections = (
+        f"## Room {name}\n\nIt seats {at}.\n\n" for at, name in enumerate(range(1000, 3000))
+    )
+    (tmp_path / "rooms.md").write_text("".join(sections))
+    request = await first_request("Look up room 1700 in rooms.md.")
+    assert "## Room 1700\nIt seats 700." in request.last
+    assert "edit_file" not in offered(request)
+
+
+@pytest.mark.parametrize(
+    ("goal", "tools"),
+    [
+        ("Add a line to notes.txt", {"edit_file", "append_file"}),
+        ("Remove the code from notes.txt", {"edit_file"}),
+        ("Sort notes.txt", {"edit_file", "write_file"}),
+        ("Add a key to app.json", {"edit_file", "write_file"}),
+        ("Count the rows of gone.csv", set()),
+    ],
+)
+async def test_the_tools_that_write_fit_the_change(first_request, tmp_path, goal, tools):
+    (tmp_path / "app.json").write_text("{}")
+    assert offered(await first_request(goal)) & {"edit_file", "append_file", "write_file"} == tools
+
+
 async def test_an_input_can_name_the_file(first_request):
     request = await first_request("Find the code", {"inputs": {"file": "notes.txt"}})
     assert "4711" in request.last

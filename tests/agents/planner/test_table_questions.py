@@ -89,3 +89,36 @@ async def test_the_words_of_an_error_do_not_put_writing_on_offer(ask):
     _, requests = await ask("What is the total of sales.csv?", wrong, sql(TOTAL), reply("1770"))
     assert "need to add" in requests[1].last
     assert "edit_file" not in requests[1].text
+
+
+async def test_a_guess_about_a_table_that_is_not_named_is_never_done(ask):
+    result, _ = await ask("How much did the north take?", reply("5"), reply("5"))
+    assert (result.status, "no call has read sales.csv" in result.error) == ("escalated", True)
+
+
+async def test_a_total_needs_a_sum(ask):
+    replies = sql("SELECT eur FROM sales LIMIT 1"), sql(TOTAL), reply("1770")
+    result, _ = await ask("What is the total of sales.csv?", *replies)
+    assert result.nodes["query"].output["rows"] == [[1770]]
+
+
+async def test_a_result_too_long_to_show_comes_with_its_total(ask):
+    each = sql("SELECT repeat(region, 9), day, eur FROM sales")
+    result, requests = await ask("What did sales.csv bring?", each, reply("1770"))
+    assert "over all rows, eur adds up to 1770" in requests[1].last
+    assert result.output == "1770"
+
+
+async def test_a_file_gets_the_header_that_the_goal_gives(ask, tmp_path):
+    other, asked = (sql(f"SELECT sum(eur) AS {name} FROM sales") for name in ("amount", "takings"))
+    write = {"name": "write_file", "arguments": {"path": "out.csv", "content": "${{ query }}"}}
+    goal = "Save the sum of sales.csv to out.csv, under the header takings"
+    await ask(goal, other, asked, {"next": {"calls": [write]}}, reply("Saved."))
+    assert (tmp_path / "out.csv").read_text() == "takings\n1770\n"
+
+
+async def test_one_column_goes_into_a_text_file_as_plain_lines(ask, tmp_path):
+    write = {"name": "write_file", "arguments": {"path": "top.txt", "content": "${{ query }}"}}
+    replies = sql("SELECT eur FROM sales WHERE eur > 57"), {"next": {"calls": [write]}}
+    await ask("Save each eur over 57 of sales.csv to top.txt", *replies, reply("Saved."))
+    assert (tmp_path / "top.txt").read_text() == "58\n59\n"
