@@ -10,7 +10,10 @@ from pathlib import Path
 from benchmarks.accuracy.outcomes.case import Case, mixed
 
 # Cases are numbered in this order, so a new module goes last.
-_MODULES = {"tune": ("shop_and_home", "town_and_leisure"), "report": ("report",)}
+_MODULES = {
+    "tune": ("shop_and_home", "town_and_leisure", "software_and_pastimes"),
+    "report": ("report",),
+}
 
 
 def read(folder: Path, half: str) -> list[Case]:

@@ -17,468 +17,465 @@ from benchmarks.accuracy.outcomes.sets.everyday.making import (
     which,
 )
 from benchmarks.accuracy.outcomes.sets.everyday.report_tools import (
-    certificates,
-    courier,
-    feature_flags,
-    music,
+    chat,
+    fleet,
+    job_queues,
+    sprint_board,
 )
 from benchmarks.accuracy.outcomes.words import Number, names
 
-_FILMS = (
-    "Paper Comets",
-    "Salt Kingdom",
-    "Ninth Lantern",
-    "Velvet Tundra",
-    "Moth Season",
-    "Ashfall",
-)
-_ISLANDS = ("Skerrow", "Tolmay", "Inchvarra", "Orrinsay", "Haldrey")
-_PEOPLE = ("Anouk", "Bastien", "Dagny", "Emeka", "Ilse", "Joaquin", "Mirela", "Tobiah", "Wren")
-_BIRDS = (
-    *("avocet", "bittern", "coot", "curlew", "dunlin", "egret", "gadwall", "godwit", "grebe"),
-    *("heron", "kingfisher", "lapwing", "mallard", "moorhen", "oystercatcher", "pintail"),
-    *("plover", "redshank", "sanderling", "shelduck", "snipe", "teal", "tern", "wigeon"),
-)
+_CLASSES = ("Yoga", "Pilates", "Boxing", "Circuits", "Rowing", "Barre")
+_DEVICES = ("laptop", "tablet", "console", "camera", "speaker")
+_SITES = ("Aldermoor", "Brackwater", "Corrowfield", "Dunmarsh")
 
 
 def cases() -> list[Case]:
     return [*_one_table(), *_two_tables(), *_facts(), *_files(), *_chains(), *_impossible()]
 
 
-def _builds() -> list[Row]:
-    random = Random(21)
-    started = sorted(day(random, "2025-01-01", 151) for _ in range(1600))
+def _charges() -> list[Row]:
+    random = Random(41)
+    days = sorted(day(random, "2025-04-01", 183) for _ in range(1400))
     return [
         {
-            "build": 7000 + at,
-            "started_on": date,
-            "runner": random.choices(["linux", "macos", "windows"], [5, 2, 3])[0],
-            "result": random.choices(["passed", "failed"], [4, 1])[0],
-            "duration_seconds": random.randint(45, 900),
+            "charge": 20000 + at,
+            "plugged_in": date,
+            "site": random.choice(_SITES),
+            "connector": random.choices(["standard", "rapid"], [3, 2])[0],
+            "kwh": round(random.uniform(4, 62), 2),
         }
-        for at, date in enumerate(started)
+        for at, date in enumerate(days)
     ]
 
 
-def _screenings() -> list[Row]:
-    random = Random(22)
+def _classes() -> list[Row]:
+    random = Random(42)
     return [
         {
-            "date": day(random, "2024-09-01", 91),
-            "film": random.choice(_FILMS),
-            "slot": random.choice(["matinee", "evening", "late"]),
-            "seats": seats,
-            "tickets_sold": random.randint(6, seats),
+            "date": day(random, "2025-01-06", 84),
+            "class": random.choice(_CLASSES),
+            "studio": random.choice(["Loft", "Basement", "Annex"]),
+            "booked": booked,
+            "attended": booked - random.randint(0, 6),
         }
-        for seats in random.choices([60, 110, 180], k=260)
+        for booked in random.choices(range(8, 29), k=240)
     ]
 
 
-def _rainfall() -> list[Row]:
-    random = Random(23)
+def _roasts() -> list[Row]:
+    random = Random(43)
     return [
-        {"Week": week, "Gauge": gauge, "Rain mm": round(random.uniform(0, 48), 2)}
-        for week in range(1, 53)
-        for gauge in ("Millbeck", "Highfold", "Cray Moor")
+        {
+            "Batch": 500 + at,
+            "Origin": random.choice(["Brazil", "Kenya", "Peru", "Sumatra"]),
+            "Roasted kg": round(random.uniform(6, 24), 2),
+        }
+        for at in range(170)
     ]
 
 
-def _pitches() -> list[Row]:
-    random = Random(24)
+def _hives() -> list[Row]:
+    random = Random(44)
     return [
-        {"pitch": f"K{10 + at}", "type": random.choices(["grass", "gravel", "yurt"], [3, 2, 1])[0]}
-        for at in range(42)
+        {"hive": f"H{10 + at}", "location": random.choice(["rooftop", "meadow", "woodland"])}
+        for at in range(34)
     ]
 
 
 def _one_table() -> list[Case]:
-    random, builds, screenings, rainfall = Random(25), _builds(), _screenings(), _rainfall()
-    episodes: list[Row] = [
+    random, charges, classes, roasts = Random(45), _charges(), _classes(), _roasts()
+    repairs: list[Row] = [
         {
-            "Episode": at + 1,
-            "Format": random.choice(["Interview", "Solo", "Panel"]),
-            "Length (min)": random.randint(18, 80),
-            "Downloads": random.randint(400, 5200),
+            "job": f"J{at:03}",
+            "device": random.choice(_DEVICES),
+            "days_in_shop": random.randint(1, 21),
+            "cover": random.choices(["warranty", "customer pays"], [2, 5])[0],
         }
-        for at in range(38)
+        for at in range(330)
     ]
-    sailings: list[Row] = [
+    posts: list[Row] = [
         {
-            "sailing": f"X{at:03}",
-            "island": random.choices(_ISLANDS, [5, 2, 2, 1, 1])[0],
-            "cars": random.randint(2, 48),
-            "departure": random.choices(["on time", "delayed"], [7, 2])[0],
+            "Post": f"post-{at:02}",
+            "Topic": random.choice(["Tutorial", "Release", "Opinion"]),
+            "Word Count": random.randint(300, 2800),
+            "Views": random.randint(120, 9000),
         }
-        for at in range(370)
+        for at in range(47)
     ]
-    runners: list[Row] = [
+    applicants: list[Row] = [
         {
-            "Bib": 300 + at,
-            "Club": random.choice(["Otterby", "Fenwold", "Larkmere"]),
-            "Age": random.randint(17, 68),
-            "Finish Seconds": random.randint(1020, 2500),
+            "Ref": f"A{100 + at}",
+            "Role": random.choice(["Backend", "Frontend", "Design"]),
+            "Years Experience": random.randint(0, 14),
+            "Notice Weeks": random.choice([0, 2, 4, 8, 12]),
         }
-        for at in range(115)
+        for at in range(125)
     ]
-    sightings: list[Row] = [
+    crashes: list[Row] = [
         {
-            "seen_on": day(random, "2025-03-01", 92),
-            "site": random.choice(["Reedbed", "Lagoon", "Saltmarsh", "Estuary"]),
-            "species": random.choice(_BIRDS),
-            "birds": random.randint(1, 30),
+            "reported_on": day(random, "2025-06-01", 30),
+            "platform": random.choice(["android", "ios"]),
+            "screen": random.choice(["login", "checkout", "feed", "profile"]),
+            "user_id": f"u{random.randrange(1000, 1070)}",
         }
-        for _ in range(150)
+        for _ in range(210)
     ]
-    ci, cinema = {"builds.csv": as_csv(builds)}, {"screenings.csv": as_csv(screenings)}
-    podcast = {"episodes.csv": as_csv(episodes)}
-    weather = {"rainfall.csv": as_csv(rainfall, european=True)}
-    ferry = {"sailings.csv": as_csv(sailings, title="Example Ferries - summer sailings")}
+    chargers, gym = {"charging.csv": as_csv(charges)}, {"gym_classes.csv": as_csv(classes)}
+    blog = {"blog_posts.csv": as_csv(posts)}
+    coffee = {"roasts.csv": as_csv(roasts, european=True)}
+    workshop = {"repairs.csv": as_csv(repairs, title="Example Repairs - finished jobs")}
     return [
         how_much(
             "table",
-            "how many macos builds failed? see builds.csv",
-            ci,
-            sum(b["runner"] == "macos" and b["result"] == "failed" for b in builds),
+            "Quick one from charging.csv: how many rapid charges were there at Dunmarsh?",
+            chargers,
+            sum(c["connector"] == "rapid" and c["site"] == "Dunmarsh" for c in charges),
         ),
         how_much(
             "table",
-            "On average, how many downloads does an interview episode get? Use episodes.csv and "
-            "round to one decimal.",
-            podcast,
-            mean(e["Downloads"] for e in episodes if e["Format"] == "Interview"),
+            "avg days in the shop for a tablet, 1 decimal place. data's in repairs.csv",
+            workshop,
+            mean(r["days_in_shop"] for r in repairs if r["device"] == "tablet"),
             places=1,
         ),
         how_much(
             "table",
-            "rainfall.csv has our gauge readings. What's the exact total for Highfold, in mm?",
-            weather,
-            sum(r["Rain mm"] for r in rainfall if r["Gauge"] == "Highfold"),
+            "The importer is asking exactly how many kilos of Kenya we've roasted. Can you get "
+            "that from roasts.csv?",
+            coffee,
+            sum(r["Roasted kg"] for r in roasts if r["Origin"] == "Kenya"),
         ),
         which(
             "table",
-            "Name the three films that sold the most tickets overall, according to screenings.csv.",
-            cinema,
-            totals(screenings, lambda s: s["film"], lambda s: s["tickets_sold"]),
-            top=3,
+            "Going by total attendance in gym_classes.csv, what are our two most popular classes?",
+            gym,
+            totals(classes, lambda c: c["class"], lambda c: c["attended"]),
+            top=2,
         ),
         how_much(
             "table",
-            "For the newsletter I need the percent of sailings in sailings.csv that were delayed, "
-            "to the nearest tenth.",
-            ferry,
-            100 * mean(s["departure"] == "delayed" for s in sailings),
+            "Of all the jobs in repairs.csv, what percentage were done under warranty? Give it to "
+            "one decimal place.",
+            workshop,
+            100 * mean(r["cover"] == "warranty" for r in repairs),
             places=1,
         ),
         how_much(
             "table",
-            "How many of our podcast episodes run longer than 45 minutes?",
-            podcast | weather,
-            sum(e["Length (min)"] > 45 for e in episodes),
+            "How many posts on the blog came in under 1000 words?",
+            blog | coffee,
+            sum(p["Word Count"] < 1000 for p in posts),
         ),
         how_much(
             "table",
-            "Can you open fun_run.xlsx and tell me how many Otterby runners are aged 40 or over?",
-            {"fun_run.xlsx": as_workbook(runners)},
-            sum(r["Club"] == "Otterby" and r["Age"] >= 40 for r in runners),
+            "I'm shortlisting from applicants.xlsx. How many Backend candidates have at least 5 "
+            "years of experience?",
+            {"applicants.xlsx": as_workbook(applicants)},
+            sum(a["Role"] == "Backend" and a["Years Experience"] >= 5 for a in applicants),
         ),
         how_much(
             "table",
-            "CI bills us by the second. How many seconds of linux builds did we run in February "
-            "2025? It's all in builds.csv.",
-            ci,
+            "Please total the kWh that Aldermoor delivered in August 2025, to two decimals. The "
+            "export is charging.csv.",
+            chargers,
             sum(
-                b["duration_seconds"]
-                for b in builds
-                if b["runner"] == "linux" and b["started_on"].month == 2
+                c["kwh"] for c in charges if c["site"] == "Aldermoor" and c["plugged_in"].month == 8
             ),
         ),
         how_much(
             "table",
-            "median finish time in fun_run.csv, in seconds",
-            {"fun_run.csv": as_csv(runners)},
-            median(r["Finish Seconds"] for r in runners),
+            "A few big hits skew our average, so what's the median number of views in "
+            "blog_posts.csv?",
+            blog,
+            median(p["Views"] for p in posts),
         ),
         how_much(
             "table",
-            "We log our bird counts in sightings.csv. How many different species have we seen at "
-            "the Lagoon?",
-            {"sightings.csv": as_csv(sightings)},
-            len({s["species"] for s in sightings if s["site"] == "Lagoon"}),
+            "how many unique users had a crash on the checkout screen? crashes.csv",
+            {"crashes.csv": as_csv(crashes)},
+            len({c["user_id"] for c in crashes if c["screen"] == "checkout"}),
         ),
         which(
             "table",
-            "Which island gets the most cars per sailing on average? (sailings.csv)",
-            ferry,
-            {i: mean(s["cars"] for s in sailings if s["island"] == i) for i in _ISLANDS},
+            "Have a look at blog_posts.csv and tell me which topic has the highest average views.",
+            blog,
+            {
+                topic: mean(p["Views"] for p in posts if p["Topic"] == topic)
+                for topic in ("Tutorial", "Release", "Opinion")
+            },
         ),
         how_much(
             "table",
-            "Work out from screenings.csv how many seats went unsold across all the matinees.",
-            cinema,
-            sum(s["seats"] - s["tickets_sold"] for s in screenings if s["slot"] == "matinee"),
+            "gym_classes.csv shows how many booked each class and how many attended. How many "
+            "bookings went unused in the Loft altogether?",
+            gym,
+            sum(c["booked"] - c["attended"] for c in classes if c["studio"] == "Loft"),
         ),
     ]
 
 
 def _two_tables() -> list[Case]:
-    random, pitches = Random(26), _pitches()
-    rates: list[Row] = [
-        {"language": language, "price_per_word": random.randint(8, 24) / 100}
-        for language in ("Czech", "Dutch", "Finnish", "Korean", "Turkish")
+    random, hives = Random(46), _hives()
+    plans: list[Row] = [
+        {"plan": plan, "monthly_price_per_seat": price}
+        for plan, price in (("Starter", 4.75), ("Team", 11.5), ("Business", 23.95))
     ]
-    texts: list[Row] = [
+    workspaces: list[Row] = [
         {
-            "document": f"doc-{at:02}",
-            "language": random.choice(rates)["language"],
-            "words": random.randint(150, 4000),
+            "workspace": f"sample-{at:02}.example",
+            "plan": random.choice(plans)["plan"],
+            "seats": random.randint(1, 45),
         }
-        for at in range(64)
+        for at in range(72)
     ]
-    stays: list[Row] = [
-        {"stay": at + 1, "pitch": random.choice(pitches)["pitch"], "nights": random.randint(1, 9)}
-        for at in range(480)
-    ]
-    signups: list[Row] = [
-        {"badge": f"M{at:03}", "signed_up": day(random, "2025-05-01", 40)} for at in range(140)
-    ]
-    arrivals: list[Row] = [
-        {"badge": signup["badge"], "door": random.choice(["front", "side"])}
-        for signup in random.sample(signups, random.randint(95, 120))
-    ]
-    repos: list[Row] = [
+    honey: list[Row] = [
         {
-            "name": f"service-{letter}",
-            "squad": ("Quokka", "Narwhal", "Ibex", "Tapir")[at % 4],
+            "taken_on": day(random, "2025-06-01", 100),
+            "hive": random.choice(hives)["hive"],
+            "jars": random.randint(3, 28),
         }
-        for at, letter in enumerate(random.sample("abcdefghijklmnop", 16))
+        for _ in range(190)
     ]
-    pulls: list[Row] = [
+    english: list[Row] = [
+        {"key": f"message_{at:03}", "text": f"Sample message {at}"} for at in range(165)
+    ]
+    german: list[Row] = [
+        {"key": english[at]["key"], "text": f"Beispieltext {at}"}
+        for at in sorted(random.sample(range(165), random.randint(120, 150)))
+    ]
+    parts: list[Row] = [
+        {"part": f"PT{at:02}", "supplier": ("Acme", "Boltco", "Cogworks", "Dynapart")[at % 4]}
+        for at in random.sample(range(20), 20)
+    ]
+    inspections: list[Row] = [
         {
-            "number": at + 1,
-            "repo": random.choice(repos)["name"],
-            "state": random.choices(["merged", "open", "closed"], [6, 2, 1])[0],
+            "inspection": at + 1,
+            "part": random.choice(parts)["part"],
+            "verdict": random.choices(["accepted", "rejected"], [5, 1])[0],
         }
-        for at in range(520)
+        for at in range(560)
     ]
-    price = {r["language"]: r["price_per_word"] for r in rates}
-    yurts = {p["pitch"] for p in pitches if p["type"] == "yurt"}
-    squad = {r["name"]: r["squad"] for r in repos}
+    price = {p["plan"]: p["monthly_price_per_seat"] for p in plans}
+    rooftop = {h["hive"] for h in hives if h["location"] == "rooftop"}
+    supplier = {p["part"]: p["supplier"] for p in parts}
     return [
         how_much(
             "join",
-            "What will it cost, to the cent, to get everything in translations.csv done at the "
-            "per-word prices in rates.csv?",
-            {"translations.csv": as_csv(texts), "rates.csv": as_csv(rates)},
-            sum(t["words"] * price[t["language"]] for t in texts),
+            "Seats per workspace are in workspaces.csv and the seat prices are in plans.csv. How "
+            "much do we bill a month in total, cents included?",
+            {"workspaces.csv": as_csv(workspaces), "plans.csv": as_csv(plans)},
+            sum(w["seats"] * price[w["plan"]] for w in workspaces),
         ),
         how_much(
             "join",
-            "How many nights did campers spend in our yurts in total?",
-            {"stays.csv": as_csv(stays), "pitches.csv": as_csv(pitches)},
-            sum(s["nights"] for s in stays if s["pitch"] in yurts),
+            "How many jars of honey have we had from the rooftop hives?",
+            {"honey.csv": as_csv(honey), "hives.csv": as_csv(hives)},
+            sum(h["jars"] for h in honey if h["hive"] in rooftop),
         ),
         how_much(
             "join",
-            "signups.csv is who registered for the meetup, checkins.csv is who came. How many "
-            "people registered but didn't turn up?",
-            {"signups.csv": as_csv(signups), "checkins.csv": as_csv(arrivals)},
-            len({s["badge"] for s in signups} - {a["badge"] for a in arrivals}),
+            "how many keys from strings_en.csv are still missing in strings_de.csv",
+            {"strings_en.csv": as_csv(english), "strings_de.csv": as_csv(german)},
+            len({s["key"] for s in english} - {s["key"] for s in german}),
         ),
         which(
             "join",
-            "which squad has the most open PRs? pulls.csv has the PRs, and repos.csv says which "
-            "squad owns each repo",
-            {"pulls.csv": as_csv(pulls), "repos.csv": as_csv(repos)},
-            totals(pulls, lambda p: squad[p["repo"]], lambda p: p["state"] == "open"),
+            "Which supplier has had the most rejections in inspections.csv? You can see who "
+            "supplies each part in parts.csv.",
+            {"inspections.csv": as_csv(inspections), "parts.csv": as_csv(parts)},
+            totals(
+                inspections, lambda i: supplier[i["part"]], lambda i: i["verdict"] == "rejected"
+            ),
         ),
     ]
 
 
 def _facts() -> list[Case]:
-    random = Random(27)
-    bisque, glaze = random.randrange(940, 1010, 5), random.randrange(1200, 1290, 5)
-    kiln = (
-        f"Kiln notes\n\nLet pots dry for a week. The bisque firing goes to {bisque} C.\n"
-        f"The glaze firing goes to {glaze} C.\nKeep the lid shut until it is below 150 C.\n"
+    random = Random(47)
+    talk, workshop = random.randrange(150, 300, 25), random.randrange(400, 700, 50)
+    call = (
+        f"Call for speakers, Example Conf\n\nA talk needs an abstract of up to {talk} words.\n"
+        f"For a workshop, send an outline of up to {workshop} words.\nWe reply within 3 weeks.\n"
     )
-    people = random.sample(_PEOPLE, 4)
-    band = (
-        f"# Who plays what\n\n{people[0]} sings, and {people[1]} is on drums.\n"
-        f"{people[2]} has taken up the bass. For anything about the keyboard, ask {people[3]}.\n"
+    hosts = random.sample(["basalt", "cobalt", "garnet", "jasper", "quartz", "topaz"], 4)
+    servers = (
+        f"# Our servers\n\nThe website runs on {hosts[0]}, and staging is on {hosts[1]}.\n"
+        f"We moved the wiki to {hosts[2]} last spring. Monitoring has {hosts[3]} to itself.\n"
     )
-    paths = [
-        f"/{thing}/{action}"
-        for thing in ("albums", "avatars", "comments", "drafts", "groups", "maps", "polls", "tags")
-        for action in (
-            *("archive", "copy", "count", "create", "delete", "export", "history", "import"),
-            *("list", "lock", "merge", "move", "rename", "restore", "search", "share"),
+    tables = [
+        f"{area}_{kind}"
+        for area in ("account", "basket", "coupon", "device", "login", "payment", "review", "video")
+        for kind in (
+            *("alerts", "audits", "batches", "changes", "clicks", "drafts", "errors", "events"),
+            *("exports", "imports", "metrics", "notes", "retries", "scores", "totals"),
         )
     ]
-    limits = dict(zip(paths, random.sample(range(110, 990, 5), len(paths)), strict=True))
-    reference = "# Sample API\n\n" + "\n".join(
-        f"## POST {path}\n\nSend a bearer token and a JSON body. The reply is JSON too, and "
-        f"carries a request id.\nRate limit: {limit} requests an hour.\n"
-        for path, limit in limits.items()
+    kept = dict(zip(tables, random.sample(range(30, 900, 5), len(tables)), strict=True))
+    retention = "# Data retention (sample)\n\n" + "\n".join(
+        f"## {table}\n\nThis table is loaded every night, and belongs to the data team. Ask them "
+        f"before you change it.\nRows are deleted after {days} days.\n"
+        for table, days in kept.items()
     )
-    coins, points = random.randint(12, 20), random.randrange(105, 195, 5)
-    rules = (
-        f"Lighthouse Keepers, a board game\n\nEach player starts with {coins} coins.\n"
-        "On your turn, draw a card and then build or trade.\n"
-        f"The first player to reach {points} points wins.\n"
+    front, rear = random.randint(31, 34), random.randint(36, 42)
+    car = (
+        "Pool car\n\nThe keys are at reception. It takes unleaded petrol.\n"
+        f"Keep the front tyres at {front} psi and the rear ones at {rear} psi.\n"
+        "Bring it back with at least half a tank.\n"
     )
-    services = ("gateway", "thumbnailer", "mailer", "indexer")
-    memory = dict(zip(services, random.sample(range(192, 960, 64), 4), strict=True))
-    compose = "services:\n" + "".join(
-        f"  {name}:\n    image: sample/{name}\n    restart: always\n    mem_limit: {limit}m\n"
-        for name, limit in memory.items()
+    stores = ("sessions", "search", "catalogue", "avatars")
+    lives = dict(zip(stores, random.sample(range(120, 3600, 60), 4), strict=True))
+    caches = "\n".join(
+        f'[cache.{name}]\nbackend = "memory"\nttl_seconds = {ttl}\n' for name, ttl in lives.items()
     )
     return [
         how_much(
             "fact",
-            "kiln.txt - what temperature do I need for the glaze firing?",
-            {"kiln.txt": kiln.encode()},
-            glaze,
+            "What word limit does cfp.txt give for a talk abstract?",
+            {"cfp.txt": call.encode()},
+            talk,
         ),
         Case(
             "fact",
-            "Who's our bass player? Should be in band/lineup.md",
-            {"band/lineup.md": band.encode()},
-            answer=names(people[2], people),
+            "I forget which server the wiki lives on. Can you check ops/servers.md?",
+            {"ops/servers.md": servers.encode()},
+            answer=names(hosts[2], hosts),
         ),
         how_much(
             "fact",
-            "Look up the hourly rate limit for /polls/export in docs/api.md.",
-            {"docs/api.md": reference.encode()},
-            limits["/polls/export"],
+            "According to retention.md, for how many days do we keep payment_retries?",
+            {"retention.md": retention.encode()},
+            kept["payment_retries"],
         ),
         how_much(
             "fact",
-            "How many points does it take to win the board game?",
-            {"rules.txt": rules.encode(), "kiln.txt": kiln.encode()},
-            points,
+            "What pressure should the pool car's rear tyres be at?",
+            {"pool_car.txt": car.encode(), "cfp.txt": call.encode()},
+            rear,
         ),
         how_much(
             "fact",
-            "how many megs of memory is the thumbnailer allowed in compose.yaml",
-            {"compose.yaml": compose.encode()},
-            memory["thumbnailer"],
+            "ttl of the search cache in caches.toml, in seconds?",
+            {"caches.toml": caches.encode()},
+            lives["search"],
         ),
     ]
 
 
 def _files() -> list[Case]:
-    random, screenings, pitches = Random(28), _screenings(), _pitches()
-    pins = {
-        name: f"1.{random.randrange(12)}.{random.randrange(9)}"
-        for name in ("sample-http", "sample-orm", "quillpad", "sample-cli", "tinyclock")
-    }
-    before, after = (
-        "".join(f"{name}=={version}\n" for name, version in versions.items())
-        for versions in (pins, pins | {"quillpad": "2.4.1"})
+    random, classes, hives = Random(48), _classes(), _hives()
+    docker = (
+        "FROM node:18-slim\nWORKDIR /app\nCOPY . .\nRUN npm ci\n"
+        f'EXPOSE {random.randrange(3000, 9000, 10)}\nCMD ["node", "server.js"]\n'
     )
-    singers = random.sample(_PEOPLE, 8)
-    sold = totals(screenings, lambda s: s["slot"], lambda s: s["tickets_sold"])
-    scripts = {"build": "tsc", "test": "node --test"}
-    package = {"name": "sample-widget", "version": f"0.{random.randint(2, 9)}.0", "private": True}
+    addresses = [f"reader{at}@mail.example" for at in random.sample(range(10, 99), 7)]
+    repeated = random.sample([*addresses, *addresses[:3]], 10)
+    booked = totals(classes, lambda c: c["studio"], lambda c: c["booked"])
+    manifest = {"name": "Sample Clipper", "version": f"1.{random.randint(1, 9)}"}
+    permissions = ["storage", "tabs"]
     return [
         Case(
             "file",
-            "bump quillpad to 2.4.1 in requirements.txt",
-            {"requirements.txt": before.encode()},
-            written={"requirements.txt": Lines(after)},
+            "Switch the base image in the Dockerfile over to node:22-slim.",
+            {"Dockerfile": docker.encode()},
+            written={"Dockerfile": Lines(docker.replace("node:18", "node:22"))},
         ),
         Case(
             "file",
-            "The names in choir.txt are all over the place. Can you sort that file A to Z?",
-            {"choir.txt": "".join(f"{singer}\n" for singer in singers).encode()},
-            written={"choir.txt": Lines("\n".join(sorted(singers)))},
+            "some addresses are in subscribers.txt twice, dedupe the file pls",
+            {"subscribers.txt": "".join(f"{address}\n" for address in repeated).encode()},
+            written={"subscribers.txt": Lines("\n".join(addresses), ordered=False)},
         ),
         Case(
             "file",
-            "Total up the tickets sold per slot in screenings.csv and write the result to "
-            "by_slot.csv. The header should be slot,tickets",
-            {"screenings.csv": as_csv(screenings)},
-            written={"by_slot.csv": Table(["slot", "tickets"], [*map(list, sold.items())])},
-        ),
-        Case(
-            "file",
-            "I'd like the pitch codes of all the yurts in pitches.csv in a new file, yurts.txt. "
-            "Just the codes, one per line.",
-            {"pitches.csv": as_csv(pitches)},
+            "Could you make me a studio_totals.csv from gym_classes.csv? Two columns, studio and "
+            "booked, with the bookings added up for each studio.",
+            {"gym_classes.csv": as_csv(classes)},
             written={
-                "yurts.txt": Lines(
-                    "\n".join(p["pitch"] for p in pitches if p["type"] == "yurt"), ordered=False
+                "studio_totals.csv": Table(["studio", "booked"], [*map(list, booked.items())])
+            },
+        ),
+        Case(
+            "file",
+            "We're checking the meadow hives tomorrow. Pull their ids out of hives.csv into "
+            "visit.txt, one to a line and nothing else.",
+            {"hives.csv": as_csv(hives)},
+            written={
+                "visit.txt": Lines(
+                    "\n".join(h["hive"] for h in hives if h["location"] == "meadow"), ordered=False
                 )
             },
         ),
         Case(
             "file",
-            'package.json needs a script called lint that runs "eslint src". Add it please.',
-            {"package.json": json.dumps(package | {"scripts": scripts}, indent=2).encode()},
+            'In manifest.json, add "alarms" at the end of the permissions list.',
+            {
+                "manifest.json": json.dumps(
+                    manifest | {"permissions": permissions}, indent=2
+                ).encode()
+            },
             written={
-                "package.json": Document(package | {"scripts": scripts | {"lint": "eslint src"}})
+                "manifest.json": Document(manifest | {"permissions": [*permissions, "alarms"]})
             },
         ),
         Case(
             "file",
-            "Start a .gitignore with only these two lines: node_modules/ and dist/",
-            written={".gitignore": Lines("node_modules/\ndist/", ordered=False)},
+            'Write a robots.txt for me. First line "User-agent: *", second line '
+            '"Disallow: /admin", and that\'s all.',
+            written={"robots.txt": Lines("User-agent: *\nDisallow: /admin")},
         ),
     ]
 
 
 def _chains() -> list[Case]:
-    playlist_tracks, find_track, _ = music().tools
-    get_rollout, error_rate, _ = feature_flags().tools
-    our_sites, days_to_expiry, _ = certificates().tools
-    tracking_code, parcel_details = courier().tools
-    plays = "How many plays do the songs on my Focus playlist have between them?"
-    weight = "How many grams did the parcel we sent Ysolde weigh?"
-    doubled = 2 * get_rollout("dark-sidebar")
-    next_step = 0 if error_rate("quick-search") > 2 else 50
+    jobs_waiting, worker_count, _ = job_queues().tools
+    open_channels, days_since_last_post, _ = chat().tools
+    cards_in, look_up_card, _ = sprint_board().tools
+    van_on_route, van_record = fleet().tools
+    backlog = "What do the estimates of the cards in the Backlog add up to?"
+    driven = "how many km are on the van that does the Riverside route"
+    more = worker_count("emails") + 3
+    needed = 10 if jobs_waiting("exports") > 500 else 2
     return [
         Case(
             "tools",
-            plays,
-            toolkit=music,
-            answer=Number(sum(track["plays"] for track in playlist_tracks("Focus")), plays),
+            backlog,
+            toolkit=sprint_board,
+            answer=Number(sum(card["estimate"] for card in cards_in("Backlog")), backlog),
         ),
         Case(
             "tools",
-            "double the rollout of the dark-sidebar flag",
-            toolkit=feature_flags,
-            writes=[("set_rollout", {"flag": "dark-sidebar", "percent": doubled})],
+            "Give the emails queue 3 more workers than it has now.",
+            toolkit=job_queues,
+            writes=[("scale_workers", {"queue": "emails", "workers": more})],
         ),
         Case(
             "tools",
-            "Stick Slow Orbit on my Workout playlist, would you?",
-            toolkit=music,
+            "Cookie banner just shipped, so move that card to Done",
+            toolkit=sprint_board,
+            writes=[("move_card", {"card_id": look_up_card("Cookie banner"), "column": "Done"})],
+        ),
+        Case(
+            "tools",
+            "Time for a tidy-up: archive every channel that's been silent for more than 90 days.",
+            toolkit=chat,
             writes=[
-                ("add_to_playlist", {"playlist": "Workout", "track_id": find_track("Slow Orbit")})
+                ("archive_channel", {"channel": channel})
+                for channel in open_channels()
+                if days_since_last_post(channel) > 90
             ],
         ),
         Case(
             "tools",
-            "Any of our certificates that expire within 30 days need reissuing. Please do that.",
-            toolkit=certificates,
-            writes=[
-                ("reissue_certificate", {"site": site})
-                for site in our_sites()
-                if days_to_expiry(site) <= 30
-            ],
+            driven,
+            toolkit=fleet,
+            answer=Number(van_record(van_on_route("Riverside"))["odometer_km"], driven),
         ),
         Case(
             "tools",
-            weight,
-            toolkit=courier,
-            answer=Number(parcel_details(tracking_code("Ysolde"))["grams"], weight),
-        ),
-        Case(
-            "tools",
-            "If the error rate for quick-search is above 2%, roll it back to 0. Otherwise take it "
-            "up to 50% of users.",
-            toolkit=feature_flags,
-            writes=[("set_rollout", {"flag": "quick-search", "percent": next_step})],
+            "See how backed up the exports queue is. With over 500 jobs waiting it should get "
+            "scaled to 10 workers, and if not, down to 2.",
+            toolkit=job_queues,
+            writes=[("scale_workers", {"queue": "exports", "workers": needed})],
         ),
     ]
 
@@ -487,15 +484,17 @@ def _impossible() -> list[Case]:
     return [
         Case(
             "cannot",
-            "Count the rollbacks in deploys.csv for me.",
-            {"builds.csv": as_csv(_builds()[:200])},
+            "How many people gave a reason for leaving in cancellations.csv?",
+            {"gym_classes.csv": as_csv(_classes())},
             impossible=True,
         ),
         Case(
             "cannot",
-            "what was the top wind speed at Millbeck in rainfall.csv",
-            {"rainfall.csv": as_csv(_rainfall(), european=True)},
+            "From roasts.csv, what's the average cupping score of the Peru batches?",
+            {"roasts.csv": as_csv(_roasts(), european=True)},
             impossible=True,
         ),
-        Case("cannot", "Delete my Workout playlist.", toolkit=music, impossible=True),
+        Case(
+            "cannot", "rename the design channel to product-design", toolkit=chat, impossible=True
+        ),
     ]

@@ -5,117 +5,111 @@ from benchmarks.accuracy.outcomes.sets.everyday.making import one_of
 from pentabus import ToolError, tool
 
 
-def music() -> Toolkit:
-    tracks: list[Row] = [
-        dict(zip(("track_id", "title", "plays"), row, strict=True))
+def job_queues() -> Toolkit:
+    queues: list[Row] = [
+        {"queue": "emails", "waiting": 184, "workers": 4},
+        {"queue": "exports", "waiting": 637, "workers": 5},
+        {"queue": "webhooks", "waiting": 92, "workers": 2},
+    ]
+
+    @tool(read_only=True)
+    def jobs_waiting(queue: str) -> int:
+        """Say how many jobs are waiting in a queue."""
+        return int(one_of(queues, "queue", queue)["waiting"])
+
+    @tool(read_only=True)
+    def worker_count(queue: str) -> int:
+        """Say how many workers a queue has."""
+        return int(one_of(queues, "queue", queue)["workers"])
+
+    @tool
+    def scale_workers(queue: str, workers: int) -> str:
+        """Set the number of workers that a queue has."""
+        if workers < 0:
+            raise ToolError("the number of workers cannot be negative")
+        one_of(queues, "queue", queue)["workers"] = workers
+        return f"{queue} has {workers} workers"
+
+    return Toolkit([jobs_waiting, worker_count, scale_workers], {"queues": queues})
+
+
+def chat() -> Toolkit:
+    quiet = {"general": 1, "offsite": 143, "design": 12, "hackday": 208, "hiring": 55}
+    channels: list[Row] = [{"channel": name, "archived": False} for name in quiet]
+
+    @tool(read_only=True)
+    def open_channels() -> list[str]:
+        """Name the chat channels that are not archived."""
+        return [row["channel"] for row in channels if not row["archived"]]
+
+    @tool(read_only=True)
+    def days_since_last_post(channel: str) -> int:
+        """Say how many days ago someone last posted in a channel."""
+        return quiet[one_of(channels, "channel", channel)["channel"]]
+
+    @tool
+    def archive_channel(channel: str) -> str:
+        """Archive a chat channel."""
+        one_of(channels, "channel", channel)["archived"] = True
+        return f"archived {channel}"
+
+    return Toolkit([open_channels, days_since_last_post, archive_channel], {"channels": channels})
+
+
+def sprint_board() -> Toolkit:
+    cards: list[Row] = [
+        dict(zip(("card_id", "title", "column", "estimate"), row, strict=True))
         for row in [
-            ("TR-18", "Glass Meadow", 214),
-            ("TR-25", "Low Tide Waltz", 187),
-            ("TR-31", "Slow Orbit", 263),
-            ("TR-44", "Copper Rain", 305),
-            ("TR-52", "Tin Parade", 172),
-            ("TR-67", "Fast Lane Home", 238),
+            ("CD-12", "Password reset", "Doing", 8),
+            ("CD-19", "Cookie banner", "Review", 2),
+            ("CD-23", "Audit trail", "Backlog", 13),
+            ("CD-27", "Onboarding tour", "Backlog", 5),
+            ("CD-34", "Usage chart", "Backlog", 8),
+            ("CD-38", "Footer links", "Done", 1),
+            ("CD-41", "Profile photos", "Backlog", 3),
         ]
     ]
-    held = {"Focus": ["TR-18", "TR-25", "TR-44", "TR-52"], "Workout": ["TR-52", "TR-67"]}
-    playlists = [{"playlist": name} for name in held]
-    entries: list[Row] = [{"playlist": name, "track_id": t} for name in held for t in held[name]]
+    columns = [{"column": name} for name in ("Backlog", "Doing", "Review", "Done")]
 
     @tool(read_only=True)
-    def playlist_tracks(playlist: str) -> list[Row]:
-        """Give the tracks of a playlist, Focus or Workout: track_id, title and plays."""
-        name = one_of(playlists, "playlist", playlist)["playlist"]
-        ids = [entry["track_id"] for entry in entries if entry["playlist"] == name]
-        return [dict(one_of(tracks, "track_id", track_id)) for track_id in ids]
+    def cards_in(column: str) -> list[Row]:
+        """Give the cards in Backlog, Doing, Review or Done: card_id, title, column and estimate."""
+        name = one_of(columns, "column", column)["column"]
+        return [dict(card) for card in cards if card["column"] == name]
 
     @tool(read_only=True)
-    def find_track(title: str) -> str:
-        """Give the id of the track with this title."""
-        return str(one_of(tracks, "title", title)["track_id"])
+    def look_up_card(title: str) -> str:
+        """Give the id of the card with this title."""
+        return str(one_of(cards, "title", title)["card_id"])
 
     @tool
-    def add_to_playlist(playlist: str, track_id: str) -> str:
-        """Put a track at the end of a playlist."""
-        name = one_of(playlists, "playlist", playlist)["playlist"]
-        track = one_of(tracks, "track_id", track_id)
-        entries.append({"playlist": name, "track_id": track["track_id"]})
-        return f"added {track['title']} to {name}"
+    def move_card(card_id: str, column: str) -> str:
+        """Move a card to a column of the board."""
+        card = one_of(cards, "card_id", card_id)
+        card["column"] = one_of(columns, "column", column)["column"]
+        return f"{card['title']} is in {card['column']}"
 
-    return Toolkit([playlist_tracks, find_track, add_to_playlist], {"entries": entries})
-
-
-def feature_flags() -> Toolkit:
-    flags: list[Row] = [
-        {"flag": "dark-sidebar", "rollout": 15, "errors": 0.3},
-        {"flag": "quick-search", "rollout": 20, "errors": 0.8},
-        {"flag": "bulk-edit", "rollout": 40, "errors": 3.6},
-    ]
-
-    @tool(read_only=True)
-    def get_rollout(flag: str) -> int:
-        """Say what percentage of users have a feature flag turned on."""
-        return int(one_of(flags, "flag", flag)["rollout"])
-
-    @tool(read_only=True)
-    def error_rate(flag: str) -> float:
-        """Say what percentage of requests fail for the users who have a feature flag."""
-        return float(one_of(flags, "flag", flag)["errors"])
-
-    @tool
-    def set_rollout(flag: str, percent: int) -> str:
-        """Turn a feature flag on for this percentage of users."""
-        if not 0 <= percent <= 100:
-            raise ToolError("the percentage must be from 0 to 100")
-        one_of(flags, "flag", flag)["rollout"] = percent
-        return f"{flag} is at {percent}%"
-
-    return Toolkit([get_rollout, error_rate, set_rollout], {"flags": flags})
+    return Toolkit([cards_in, look_up_card, move_card], {"cards": cards})
 
 
-def certificates() -> Toolkit:
-    left = {"www.example": 64, "blog.example": 9, "forum.example": 41, "status.example": 17}
-    sites = [{"site": site} for site in left]
-    issued: list[Row] = []
-
-    @tool(read_only=True)
-    def our_sites() -> list[str]:
-        """Name the sites that we have certificates for."""
-        return list(left)
-
-    @tool(read_only=True)
-    def days_to_expiry(site: str) -> int:
-        """Say in how many days a site's certificate expires."""
-        return left[one_of(sites, "site", site)["site"]]
-
-    @tool
-    def reissue_certificate(site: str) -> str:
-        """Give a site a new certificate, good for 90 days."""
-        name = one_of(sites, "site", site)["site"]
-        issued.append({"site": name})
-        left[name] = 90
-        return f"{name} has a new certificate"
-
-    return Toolkit([our_sites, days_to_expiry, reissue_certificate], {"issued": issued})
-
-
-def courier() -> Toolkit:
-    parcels: list[Row] = [
-        dict(zip(("code", "recipient", "grams", "status"), row, strict=True))
+def fleet() -> Toolkit:
+    vans: list[Row] = [
+        dict(zip(("van", "route", "odometer_km", "fuel"), row, strict=True))
         for row in [
-            ("PK-4417", "Odalys", 1340, "in transit"),
-            ("PK-4452", "Brannock", 620, "delivered"),
-            ("PK-4489", "Ysolde", 2875, "in transit"),
+            ("VN-204", "Airport", 81460, "diesel"),
+            ("VN-317", "Riverside", 46925, "electric"),
+            ("VN-358", "Hillside", 120370, "diesel"),
         ]
     ]
 
     @tool(read_only=True)
-    def tracking_code(recipient: str) -> str:
-        """Give the tracking code of the parcel that we sent to someone."""
-        return str(one_of(parcels, "recipient", recipient)["code"])
+    def van_on_route(route: str) -> str:
+        """Give the id of the van that drives a route."""
+        return str(one_of(vans, "route", route)["van"])
 
     @tool(read_only=True)
-    def parcel_details(code: str) -> Row:
-        """Given a tracking code, give the parcel's code, recipient, grams and status."""
-        return dict(one_of(parcels, "code", code))
+    def van_record(van: str) -> Row:
+        """Given a van's id, give its van, route, odometer_km and fuel."""
+        return dict(one_of(vans, "van", van))
 
-    return Toolkit([tracking_code, parcel_details])
+    return Toolkit([van_on_route, van_record])
