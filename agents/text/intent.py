@@ -9,7 +9,8 @@ import re
 # Only an imperative counts: "add a line", but not "what did we add" or "the change".
 _ORDER = r"(?im)(?:^|[.,;:!?]\s|\b(?:and|then|please|also|now|just|[a-z]+ you|want to|need to) )\s*"
 _CREATES = re.compile(
-    rf"{_ORDER}(save|store|write|overwrite|export|create|make|put|produce|generate|copy|convert)\b"
+    rf"{_ORDER}(save|store|write|overwrite|export|create|make|put|produce|generate|copy|convert"
+    r"|draft|start an?|set up an?)\b"
 )
 _DESTINATION = re.compile(r"(?i)\b(into|saved|written)\b")
 _QUESTION_WORD = re.compile(r"(?i)\b(what|which|who|how|when|where|why|whether|if)\b")

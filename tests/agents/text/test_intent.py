@@ -13,6 +13,7 @@ from pentabus.agents.text import intent
         ("Tell me what is written in notes.txt.", False, False),
         ("Summarise sales.csv into report.md", True, False),
         ("Add up the hours.", False, False),
+        ("Start a Makefile with one rule", True, False),
         ("How much did the store make?", False, False),
     ],
 )
