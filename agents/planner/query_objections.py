@@ -1,4 +1,4 @@
-"""Send back a query that does not fit the goal, or a claim that a column is missing.
+"""Send back a query that does not fit the goal, or a reply that does not fit the tables.
 
 Like the other objections, these use no model, and each is raised only once.
 """
@@ -6,11 +6,13 @@ Like the other objections, these use no model, and each is raised only once.
 import re
 from collections.abc import Iterator, Sequence
 
+from pentabus.agents.models.text import as_text
 from pentabus.agents.planner.objections import first_new
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text.words import words
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
+from pentabus.shared.values import Json, dump
 
 # A date is left out, since a goal may spell it in other words.
 _FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) (= (?:'(?!\d{4}-)[^']*'|\d+\b))")
@@ -45,6 +47,24 @@ def to_giving_up(state: PlannerState, reason: str) -> Expand | None:
     if state.calls or not known or state.findings.missing or absent - _ABOUT_TABLES:
         return None
     return _insist(state, iter(["Write the query with the columns above."]))
+
+
+def to_answer(state: PlannerState, reply: Json) -> Expand | None:
+    """Send back a reply that gives another label than the one that its query found."""
+    results = [call.output for call in state.calls if call.tool == "query" and not call.error]
+    found = dump([result.get("rows") for result in results if isinstance(result, dict)])
+    tables = (table for file in state.findings.files for table in file.tables)
+    faults = []
+    for labels in (column.get("values", ()) for table in tables for column in table["columns"]):
+        right = [label for label in labels if dump(label) in found]
+        said = [label for label in labels if _mentions(as_text(reply), label)]
+        if right and said and not {*said} & {*right} and not _mentions(state.goal, said[0]):
+            faults.append(f"Not accepted: the query found {', '.join(right)}, and not {said[0]}.")
+    return first_new(state, iter(faults), reply)
+
+
+def _mentions(text: str, label: str) -> bool:
+    return bool(re.search(rf"(?i)(?<!\w){re.escape(label)}(?!\w)", text))
 
 
 def _insist(state: PlannerState, objections: Iterator[str]) -> Expand | None:

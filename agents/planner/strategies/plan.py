@@ -118,8 +118,9 @@ def _given_up(state: PlannerState, offered: Catalog, reason: str) -> Outcome:
 
 def _reply(state: PlannerState, plan: Plan) -> Outcome:
     reply, goes_on = plan.decision.reply, plan.decision.goes_on
-    if goes_on and (objection := objections.to_reply(state, reply)):
-        return objection
+    for check in (objections.to_reply, query_objections.to_answer) if goes_on else ():
+        if objection := check(state, reply):
+            return objection
     seen = any(not call.error for call in state.calls)
     shown = any(file.named for file in state.findings.files) and not state.files.unread
     state.memo.reviewed = goes_on and (seen or shown)

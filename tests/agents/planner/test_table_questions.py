@@ -122,3 +122,11 @@ async def test_one_column_goes_into_a_text_file_as_plain_lines(ask, tmp_path):
     replies = sql("SELECT eur FROM sales WHERE eur > 57"), {"next": {"calls": [write]}}
     await ask("Save each eur over 57 of sales.csv to top.txt", *replies, reply("Saved."))
     assert (tmp_path / "top.txt").read_text() == "58\n59\n"
+
+
+@pytest.mark.parametrize("said", [["North, with 2", "East"], ["East, ahead of north"]])
+async def test_a_label_that_the_query_did_not_find_goes_back(ask, tmp_path, said):
+    (tmp_path / "sales.csv").write_text("region,eur\nnorth,1\neast,2\n")
+    best = sql("SELECT region, eur FROM sales ORDER BY eur DESC LIMIT 1")
+    result, _ = await ask("Who leads sales.csv?", best, *map(reply, said))
+    assert result.output == said[-1]
