@@ -33,6 +33,9 @@ class Findings:
     listed: list[str] = field(default_factory=list)  # the other files, if the goal names none
     more: bool = False  # there are more than are listed
 
+    def text_of(self, path: Json) -> str | None:
+        return next((file.text for file in self.files if file.path == path), None)
+
 
 _FINDINGS: Codec[Findings] = Codec(Findings)
 

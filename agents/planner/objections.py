@@ -95,7 +95,7 @@ def _one_word_edits(state: PlannerState, node: Node) -> Iterator[str]:
     """Find an edit of one word in a line, which often leaves the old value in place."""
     old, path = str(node.input.get("old")), node.input.get("path")
     if node.action == "edit_file" and old.isidentifier():
-        text = next((file.text for file in state.findings.files if file.path == path), None)
+        text = state.findings.text_of(path)
         lines = [line.strip() for line in (text or "").splitlines() if old in line]
         if len(lines) == 1 and lines[0] != old:
             yield f"edit_file was not called: `old` must be the whole line, {lines[0]}"
@@ -174,10 +174,11 @@ def _missing_work(state: PlannerState, reply: Json) -> Iterator[str]:
     elif not state.has_changed_anything and _asks_for_change(state):
         yield "Your reply was not accepted, because no call has changed the file. Call a tool."
     claimed = {word for verb in _CLAIM.findall(dump(reply)) for word in words(verb)}
+    waiting, text = postponed(state), as_text(reply)
     for name, tool in state.catalog.items():
         acts = not (tool.built_in or tool.read_only or state.has_changed_anything or state.earlier)
-        implied = claimed.intersection(words(name)[:1]) or name in postponed(state)
-        if acts and (implied or as_text(reply).startswith((f"{name}(", f"{name} {{"))):
+        implied = claimed.intersection(words(name)[:1]) or name in waiting
+        if acts and (implied or text.startswith((f"{name}(", f"{name} {{"))):
             yield f"Your reply was not accepted, because {name} has not been called."
     if all(call.error for call in state.calls) and _concerns_tools(state):
         yield (

@@ -42,7 +42,7 @@ def render(content: Json, format: str | None, path: Path) -> str:
         return content
     plain = format in (None, "text") and path.suffix.lower() == ".txt"
     if plain and result and len(result[0]) == 1 and not content.get("cut"):
-        return _lines(content)
+        return "".join(f"{_cell_text(cell)}\n" for [cell] in result[1:])
     format = by_suffix if format in (None, "text") else format
     if format == "jsonl":
         if result:
@@ -69,10 +69,8 @@ def with_tables(pieces: list[Filled]) -> str:
     return "".join(parts)
 
 
-def _lines(result: Json) -> str:
-    """Write a query's one column as plain lines."""
-    cells = (cell for [cell] in result["rows"])
-    return "".join(f"{'' if c is None else c if type(c) is str else dump(c)}\n" for c in cells)
+def _cell_text(cell: Json) -> str:
+    return "" if cell is None else cell if type(cell) is str else dump(cell)
 
 
 def _is_json(text: str) -> bool:
@@ -144,7 +142,7 @@ def _csv(rows: list[list[Json]], separator: str) -> str:
     out = io.StringIO()
     writer = csv.writer(out, delimiter=separator, lineterminator="\n")
     for row in rows:
-        cells = ("" if cell is None else cell if type(cell) is str else dump(cell) for cell in row)
+        cells = map(_cell_text, row)
         writer.writerow(_escape(cell.replace("\r\n", "\n").replace("\r", "\n")) for cell in cells)
     return out.getvalue()
 

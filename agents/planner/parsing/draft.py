@@ -166,7 +166,7 @@ class Draft(ReplyDeltas):
 
 def _with_line_ending(edit: dict[str, Json], findings: Findings) -> dict[str, Json]:
     """An edit that deletes whole lines takes their ending too, and so leaves no blank line."""
-    text = next((file.text for file in findings.files if file.path == edit.get("path")), None)
+    text = findings.text_of(edit.get("path"))
     old = edit.get("old")
     deletes = edit.get("new") == "" and isinstance(old, str) and old and not old.endswith("\n")
     if deletes and text and f"\n{text}".count(f"\n{old}\n") == text.count(str(old)) > 0:

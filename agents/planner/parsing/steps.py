@@ -45,7 +45,7 @@ def new_calls(listed: list[Node], finished: Mapping[str, Node], catalog: Catalog
             names[node.id] = earlier.id
             continue
         if node.id in finished:
-            free = next(id for n in count(2) if (id := f"{node.id[:100]}_{n}") not in taken)
+            free = _free_id(node, taken)
             names[node.id], node = free, node.model_copy(update={"id": free})
             taken.add(free)
         writers = [other.id for other in nodes if other.action in WRITERS]
@@ -73,7 +73,7 @@ def for_all_items(
             items = next((items for items in lists if value in items), [])
             for item in (i for i in items if isinstance(i, str) and "${{" not in i):
                 if all((n.action, n.input) != (node.action, {name: item}) for n in known):
-                    free = next(id for n in count(2) if (id := f"{node.id[:100]}_{n}") not in taken)
+                    free = _free_id(node, taken)
                     nodes.append(node.model_copy(update={"id": free, "input": {name: item}}))
                     known.append(nodes[-1])
                     taken.add(free)
@@ -98,6 +98,10 @@ def reads_first(nodes: list[Node], catalog: Catalog) -> list[Node]:
     while waiting := [id for id, node in kept.items() if held & _needs([node])]:
         held.update(kept.pop(id).id for id in waiting)
     return list(kept.values()) or nodes
+
+
+def _free_id(node: Node, taken: set[str]) -> str:
+    return next(id for n in count(2) if (id := f"{node.id[:100]}_{n}") not in taken)
 
 
 def _still_valid(
