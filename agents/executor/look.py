@@ -39,11 +39,12 @@ _PASSAGES = re.compile(
     rf"(?s)\S.{{0,{_PASSAGE}}}?(?=\n\n|\Z)|\S.{{0,{_PASSAGE}}}(?=\n)|\S.{{0,{_PASSAGE}}}"
 )
 _URL = re.compile(r"\b\w{1,20}://\S+")
-_PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.\w{1,8}\b")
+_PATH = re.compile(r"(?<![\w./-])(?:[\w./-]{1,300}\.\w{1,8}|\.[a-z]{3,20})\b")
 _TEXT = re.compile(r".+\.(txt|md|rst|ini|cfg|conf|toml|ya?ml|json)", re.IGNORECASE)
 # A dotted word is reported as a missing file only if it has one of these extensions.
 _FILE = re.compile(
-    r".+\.(csv|tsv|xlsx?|ods|parquet|jsonl?|txt|md|ya?ml|toml|ini|xml|html|log|pdf|docx|py|sh|sql)",
+    r".+\.(csv|tsv|xlsx?|ods|parquet|jsonl?|txt|md|ya?ml|toml|ini|xml|html|log|pdf|docx|py|sh|sql)"
+    r"|\.\w+(ignore|rc|config|attributes)",
     re.IGNORECASE,
 )
 

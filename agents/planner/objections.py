@@ -32,10 +32,12 @@ _CALCULATORS = frozenset({"compute", "query"})
 _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is looked for
 
 
-def to_unread(state: PlannerState, reply: Json) -> Expand | Failed | None:
-    """Refuse a reply about a file that the model has seen only the start of."""
+def to_unread(
+    state: PlannerState, reply: Json, implied: Sequence[str] = ()
+) -> Expand | Failed | None:
+    """Refuse a reply about a named or `implied` file that the model has seen only the start of."""
     named = {file.path for file in state.findings.files if file.named}
-    unread = state.files.unread + [path for path in state.asked_tables if path not in named]
+    unread = state.files.unread + [path for path in implied if path not in named]
     if state.calls or not unread or _is_question(reply):
         return None
     fault = f"no call has read {unread[0]}, so the reply is a guess"
@@ -48,7 +50,8 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Send a reply back if it looks made up, or if work that the goal asks for is not done."""
     if _is_question(reply):
         return None
-    if objection := to_unread(state, reply) or first_new(state, _missing_work(state, reply), reply):
+    objection = to_unread(state, reply, state.asked_tables)
+    if objection := objection or first_new(state, _missing_work(state, reply), reply):
         return objection
     # A model's own arithmetic is often wrong. Make it use a tool, at most twice.
     times_raised = sum(_UNSEEN in turn.objection for turn in state.turns)
@@ -75,7 +78,10 @@ def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
         if objection := first_new(state, mistakes):
             return objection
         mistakes = chain(
-            _unasked_writes(state, node), _guesses(state, node), _repeated_effects(state, node)
+            _unasked_writes(state, node),
+            _made_up_figures(state, node),
+            _guesses(state, node),
+            _repeated_effects(state, node),
         )
         if objection := first_new(state, mistakes):
             state.memo.barred = [node.action]
@@ -99,6 +105,16 @@ def _one_word_edits(state: PlannerState, node: Node) -> Iterator[str]:
         lines = [line.strip() for line in (text or "").splitlines() if old in line]
         if len(lines) == 1 and lines[0] != old:
             yield f"edit_file was not called: `old` must be the whole line, {lines[0]}"
+
+
+def _made_up_figures(state: PlannerState, node: Node) -> Iterator[str]:
+    """Find a number in a file that is written from queries, and that none of them gave."""
+    content = node.input.get("content") if node.action == "write_file" else None
+    queried = any(call.tool == "query" for call in state.calls)
+    if queried and isinstance(content, str) and "${{" not in content:
+        cells = re.sub(r",(?=\d)", ", ", content)
+        if (number := _unseen_number(state, content)) and _unseen_number(state, cells):
+            yield f"write_file was not called: {number} {_UNSEEN} Work it out with a query."
 
 
 def _placeholders(state: PlannerState, node: Node) -> Iterator[str]:

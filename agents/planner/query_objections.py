@@ -23,8 +23,8 @@ _AGGREGATES = {
     "total": ("SUM or COUNT", re.compile(r"(?i)\b(sum|count\w*|total)\s*\(|[*+]")),
     "average": ("AVG", re.compile(r"(?i)\b(avg|mean)\s*\(|[*/]")),
 }
-_NAMES_COLUMNS = re.compile(r"(?i)\b(headers?|headings|columns)\b")
-_LAST_ALIAS = re.compile(r"(?i)\bAS (\w+)\s+FROM\b")
+_EMPTY = "That query found nothing, so check its conditions."
+_MULTIPLIED = "That join counts rows several times, so its figures are wrong."
 # The words with which a model speaks of tables, or of what is to be worked out from them.
 _ABOUT_TABLES = frozenset(
     words(
@@ -63,6 +63,38 @@ def to_answer(state: PlannerState, reply: Json) -> Expand | None:
     return first_new(state, iter(faults), reply)
 
 
+def doubt(state: PlannerState) -> str:
+    """Say why the query that has just run should be written again. Each reason is given once."""
+    queries = [call for call in state.calls if call.tool == "query"]
+    if not (queries and state.has_just_called):
+        return ""
+    *earlier, latest = [_flaw(call.output) for call in queries]
+    if not latest or latest in earlier:
+        return ""
+    if latest == _MULTIPLIED and (view := state.comparison):
+        return f"{latest} Write it again, on {view.name}."
+    where = "".join(f" {hint}" for hint in _elsewhere(state, dump(queries[-1].arguments)))
+    return f"{latest}{where} Write it again."
+
+
+def _flaw(result: Json) -> str:
+    if not isinstance(result, dict):
+        return ""
+    if result.get("rows") in ([], [[None]]) or "; the nearest values" in str(result.get("notes")):
+        return _EMPTY
+    return _MULTIPLIED if "counts rows several times" in str(result.get("notes")) else ""
+
+
+def _elsewhere(state: PlannerState, sql: str) -> Iterator[str]:
+    """Find a value in a query that belongs to a table which the query leaves out."""
+    quoted = {text.strip("%").casefold() for text in re.findall(r"'([^']+)'", sql)}
+    for table in (table for file in state.findings.files for table in file.tables):
+        for column in table["columns"] if not _mentions(sql, table["table"]) else ():
+            for value in (v for v in column.get("values", ()) if v.casefold() in quoted):
+                name = table["table"]
+                yield f"'{value}' is a value of {name}.{column['name']}, so JOIN {name}."
+
+
 def _mentions(text: str, label: str) -> bool:
     return bool(re.search(rf"(?i)(?<!\w){re.escape(label)}(?!\w)", text))
 
@@ -94,10 +126,6 @@ def _faults(state: PlannerState, sql: str) -> Iterator[str]:
     for word, (function, found) in _AGGREGATES.items():
         if unstored.issuperset(words(word)) and not found.search(sql):
             yield f"the goal asks for the {word} of several rows. Use {function}."
-    if state.unwritten and _NAMES_COLUMNS.search(state.goal):
-        for alias in _LAST_ALIAS.findall(sql)[:1]:
-            if alias.casefold() not in re.sub(r"[ -]", "_", request.casefold()):
-                yield f"the goal has no column {alias}. Name the columns with AS as the goal does."
     for column, test in _FILTER.findall(sql) if not state.turns else ():
         if not any(w[:4] == other[:4] for w in words(f"{column} {test}") for other in asked):
             yield (

@@ -58,12 +58,23 @@ def rewrites(goal: str) -> bool:
     return bool(_REORDERS.search(goal))
 
 
+def keeps_everything(goal: str) -> bool:
+    """Say whether a change only adds to a file or reorders it."""
+    verbs = {verb.lower() for verb in _CHANGES.findall(goal)}
+    return bool(verbs) and verbs <= {"add", "append", "insert", "sort"}
+
+
 def asks_for_a_figure(goal: str) -> bool:
     return bool(_FIGURE.search(goal))
 
 
 def is_question(goal: str) -> bool:
     return bool(re.search("[?？]", goal)) and not re.search(r"(?i)\b(can|could|would) you\b", goal)
+
+
+def wants_an_answer(goal: str) -> bool:
+    """Say whether a goal that asks for a file asks for something else as well."""
+    return is_question(goal) or bool(re.search(r"(?i)\b(tell|show|let me know|then|also)\b", goal))
 
 
 def means_all(goal: str) -> bool:

@@ -14,6 +14,7 @@ from pentabus.agents.planner.context.reply_schema import is_sql_only
 from pentabus.agents.planner.context.result_tables import result_tables
 from pentabus.agents.planner.context.signatures import signature
 from pentabus.agents.planner.objections import postponed
+from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import CAUSES
 from pentabus.agents.prompts.history import history
@@ -29,7 +30,6 @@ _GO_ON = (
     "If these calls have done what the goal asks, reply. If not, make the call that is missing."
 )
 _ANSWER = 'Once you have the answer, give it briefly: {"next": {"reply": "<answer>"}}'
-_RETRY = "That query found nothing. Check its conditions, and write it again."
 _STATISTIC = re.compile(r"(?i)\b(median|percentile|quartile|deviation|variance|correlat)")
 _FUNCTIONS = "The SQL has MEDIAN(x), QUANTILE_CONT(x, q), STDDEV(x), VARIANCE(x) and CORR(x, y)."
 _CORRECT = "Write a corrected call, unless the goal is impossible."
@@ -89,12 +89,12 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
     elif not state.snapshot.planned(state.owner):
         advice = ""
     elif is_sql_only(offered):
-        advice = f"Question: {goal}" + f"\n{_RETRY}" * state.found_nothing
+        advice = f"Question: {goal}\n{doubt(state)}".strip()
     elif waiting := postponed(state):
         advice = f"The goal is: {goal}\n{waiting[0]} has not been called yet. {_GO_ON}"
     else:  # after a change, a reminder of the goal makes a small model do it again
         advice = _GO_ON if state.has_changed_anything else f"The goal is: {goal}\n{_GO_ON}"
-    if is_sql_only(offered) and _may_answer(state):
+    if is_sql_only(offered) and may_reply(state, offered) and not _has_only_failed(state):
         advice = f"{advice}\n{_ANSWER}".strip()
     done = _calls(state, tokens) + _ways_to_use(state, offered)
     if error := request.get("feedback", "").partition("): ")[2]:
@@ -102,10 +102,16 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
     return "".join(f"\n\n{part}" for part in (done, advice) if part)
 
 
-def _may_answer(state: PlannerState) -> bool:
-    if state.memo.must_call or state.found_nothing:
-        return False
-    return not state.asked_tables or any(not call.error for call in state.calls)
+def may_reply(state: PlannerState, tools: Catalog) -> bool:
+    """Say whether the model may reply in this turn, or has to call one of `tools` first."""
+    unread = not state.calls and (state.asked_tables or state.files.unread)
+    unwritten = "write_file" in tools and state.unwritten
+    doubted = is_sql_only(tools) and doubt(state)
+    return not (tools and (unread or unwritten or doubted or state.memo.must_call))
+
+
+def _has_only_failed(state: PlannerState) -> bool:
+    return bool(state.asked_tables) and all(call.error for call in state.calls)
 
 
 def _calls(state: PlannerState, tokens: int) -> str:

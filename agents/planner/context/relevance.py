@@ -8,6 +8,8 @@ import re
 from dataclasses import replace
 
 from pentabus.agents.planner.context.result_tables import result_tables
+from pentabus.agents.planner.parsing.steps import WRITERS
+from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text import intent
 from pentabus.shared.catalog import Catalog, ToolSpec
@@ -58,24 +60,32 @@ def relevant(state: PlannerState) -> Catalog:
     edit_failed = any(call.tool == "edit_file" and call.error for call in state.calls)
     # Only a file that the model has seen whole can be written anew without loss.
     rewrites = not state.files.unread and (structured or edit_failed or intent.rewrites(text))
+    # A small model picks edit_file where it cannot work, and writes better SQL when asked for that.
+    small = state.plans and not state.is_large_model
+    only_rewrites = small and changes and named and rewrites
+    has_result = any(not call.error for call in state.calls) and not doubt(state)
+    queries_first = small and queries and not (own or texts or has_result) and state.asked_tables
+    appends = intent.may_append(text)
     computes = bool(_ARITHMETIC.search(text)) or is_open(state)
     wanted = {name: bool(re.search(cue, text, re.IGNORECASE)) for name, cue in _KEYWORDS.items()}
     wanted |= {
-        "append_file": changes and named and not structured and intent.may_append(text),
+        "append_file": changes and named and not (structured or only_rewrites) and appends,
         "ask": wanted["ask"] and (unread or wanted["read_url"]),
         "compute": (computes or state.memo.must_call) and not queries,
         "csv_stats": tables and (wanted["csv_stats"] or not queries),
-        "edit_file": changes and (bool(paths) or not findings.looked),
+        "edit_file": changes and (bool(paths) or not findings.looked) and not only_rewrites,
         "find": findings.more,
         "grep": unread,
         "query": queries,
         "read_file": unread or (tables and not queries) or not findings.looked,
-        "write_file": creates or (changes and (not named or rewrites)),
+        "write_file": (creates or (changes and (not named or rewrites))) and not queries_first,
     }
     chosen = {*state.agent.tools, *(state.snapshot.spec.tools or ()), *state.memo.found}
-    chosen.update(call.tool for call in state.calls)
+    chosen.update(c.tool for c in state.calls if not (only_rewrites and c.tool == "edit_file"))
+    given = [file.path for file in findings.files if file.named]
+    only = given if small and changes and not (creates or findings.missing) else []
     return {
-        name: _as_shown(tool) if tool.built_in else tool
+        name: _as_shown(tool, only) if tool.built_in else tool
         for name, tool in catalog.items()
         if not tool.built_in or name in chosen or wanted.get(name, True)
     }
@@ -87,7 +97,10 @@ def is_open(state: PlannerState) -> bool:
     return not (own or state.findings.files or state.findings.missing)
 
 
-def _as_shown(tool: ToolSpec) -> ToolSpec:
+def _as_shown(tool: ToolSpec, writable: list[str]) -> ToolSpec:
+    """Hide a tool's rarer arguments. With `writable`, it may write only to those paths."""
     given, hidden = tool.parameters.get("properties", {}), _HIDDEN_ARGUMENTS.get(tool.name, ())
     properties = {name: schema for name, schema in given.items() if name not in hidden}
+    if writable and tool.name in WRITERS and "path" in properties:
+        properties["path"] = {"enum": writable}
     return replace(tool, parameters=tool.parameters | {"properties": properties})

@@ -1,15 +1,13 @@
 """Parse a plan as it streams: start its read-only nodes early, then validate the whole plan."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pentabus.agents.findings import Findings
 from pentabus.agents.models.deltas import ReplyDeltas
 from pentabus.agents.planner import calls
-from pentabus.agents.planner.context.result_tables import result_tables, with_results
 from pentabus.agents.planner.parsing import steps
 from pentabus.agents.planner.parsing.decision import Decision, Namer, find_decision
+from pentabus.agents.planner.parsing.mending import Mender
 from pentabus.agents.planner.parsing.stream import NodeStream
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Observation
@@ -21,7 +19,6 @@ from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.values import Json, dump, load, nests_deeper
 
-_BARE_REFERENCE = re.compile(r"(?<!\$)\{\{ ?(\w+)[\w.\[\]]* ?\}\}")
 _MOST_EARLY_NODES = 200  # each costs a round trip, and a check against those before it
 
 
@@ -41,9 +38,12 @@ class _Nodes(Strict):
 
 
 class Draft(ReplyDeltas):
-    def __init__(self, state: PlannerState, early: bool) -> None:
+    def __init__(
+        self, state: PlannerState, early: bool, parse: Callable[[str], Decision] = find_decision
+    ) -> None:
         super().__init__(state.attempt)
         self._state = state
+        self._parse = parse
         self.added: dict[str, Node] = {}
         planned = state.snapshot.planned(state.owner).values()
         self.finished = {
@@ -52,7 +52,7 @@ class Draft(ReplyDeltas):
             if node.state.status == "done"
         }
         self._catalog = state.catalog
-        self._tables = result_tables(state)
+        self._mend = Mender(state, self.finished)
         self._inputs = load(state.snapshot.inputs)
         self._most_early = _MOST_EARLY_NODES if early else 0
         self._stream, self._namer = NodeStream(), Namer(self.finished, self._mend)
@@ -77,7 +77,7 @@ class Draft(ReplyDeltas):
 
     def read(self, text: str) -> Plan:
         """Parse and validate the complete reply, or raise an InputError."""
-        decision = find_decision(text)
+        decision = self._parse(text)
         if not self.added and (search := calls.search_in(decision.calls, self._catalog)):
             return Plan(decision, search=search)
         listed = steps.with_unique_ids(
@@ -100,15 +100,6 @@ class Draft(ReplyDeltas):
         if decision.goes_on:
             nodes = listed = steps.reads_first(nodes, self._catalog)
         return Plan(decision, nodes, listed[-1].id if listed else None, tools)
-
-    def _mend(self, tool: str, arguments: Json) -> Json:
-        arguments = calls.mended(tool, arguments, self._catalog)
-        if tool != "template" and "{{" not in self._state.goal:
-            arguments = _with_dollars(arguments, self.finished)
-        if tool == "edit_file" and isinstance(arguments, dict):
-            return _with_line_ending(arguments, self._state.findings)
-        queries = tool == "query" and isinstance(arguments, dict)
-        return with_results(arguments, self._tables, self.finished) if queries else arguments
 
     def _nodes(self, values: Sequence[Json], namer: Namer) -> list[Node]:
         limits = self._state.settings.limits
@@ -162,20 +153,3 @@ class Draft(ReplyDeltas):
             else:
                 continue
             raise InputError(f'node "{node.id}": {reference}: {source.action} returns {fault}')
-
-
-def _with_line_ending(edit: dict[str, Json], findings: Findings) -> dict[str, Json]:
-    """An edit that deletes whole lines takes their ending too, and so leaves no blank line."""
-    text = findings.text_of(edit.get("path"))
-    old = edit.get("old")
-    deletes = edit.get("new") == "" and isinstance(old, str) and old and not old.endswith("\n")
-    if deletes and text and f"\n{text}".count(f"\n{old}\n") == text.count(str(old)) > 0:
-        return edit | {"old": f"{old}\n"}
-    return edit
-
-
-def _with_dollars(arguments: Json, ids: Collection[str]) -> Json:
-    """Correct `{{ a }}` to the reference `${{ a }}`, if `a` is a finished call."""
-    text = dump(arguments)
-    mended = _BARE_REFERENCE.sub(lambda found: "$" * (found[1] in ids) + found[0], text)
-    return arguments if mended == text else load(mended)

@@ -3,15 +3,17 @@
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner import calls, objections, query_objections
-from pentabus.agents.planner.context.plan_prompt import planning_messages
+from pentabus.agents.planner.context.plan_prompt import may_reply, planning_messages
 from pentabus.agents.planner.context.relevance import is_open
 from pentabus.agents.planner.context.reply_schema import is_sql_only, plan_schema
 from pentabus.agents.planner.context.shortlist import shortlist
 from pentabus.agents.planner.context.signatures import signature
+from pentabus.agents.planner.last_file import last_file
 from pentabus.agents.planner.parsing.draft import Draft, Plan
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.strategies.react import replied
 from pentabus.agents.planner.turns import Observation, Turn
+from pentabus.agents.text import intent
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import ModelError
 from pentabus.shared.messages import Expand, Failed, Outcome
@@ -23,6 +25,8 @@ _LONGEST_COLUMN = 3  # words
 
 
 async def turn(state: PlannerState) -> Outcome:
+    if done := _written(state):
+        return done
     offered = shortlist(state, lambda tool: count_tokens(signature(tool, brief=True)))
     if _may_search(state, offered):
         offered = {**offered, calls.FIND_TOOLS.name: calls.FIND_TOOLS}
@@ -30,8 +34,14 @@ async def turn(state: PlannerState) -> Outcome:
     # No node starts early under a `switch`, which would neither watch nor count it, or after
     # routing, since a turn that then fails saves no memo of its route.
     watched = bool(switch and (switch.steps or switch.when))
-    draft = Draft(state, early=not watched and state.memo.route is None)
-    call = state.model_call(planning_messages(state, offered), draft, _reply_schema(state, offered))
+    early = not watched and state.memo.route is None
+    if file := last_file(state, offered):
+        draft = Draft(state, early, file.decision)
+        call = state.model_call(file.messages(), draft)
+    else:
+        draft = Draft(state, early)
+        schema = _reply_schema(state, offered)
+        call = state.model_call(planning_messages(state, offered), draft, schema)
     try:
         with draft:
             plan = await complete_as(state.attempt, state.settings, call, "plan", draft.read)
@@ -43,6 +53,8 @@ async def turn(state: PlannerState) -> Outcome:
     state.memo.barred, state.memo.must_call = [], False
     if plan.decision.cannot:
         return _given_up(state, offered, plan.decision.cannot)
+    if plan.decision.goes_on and plan.decision.reply == "impossible":  # the word, under `reply`
+        return _given_up(state, offered, state.turns[-1].text if state.turns else "no reason given")
     if not plan.decision.calls:
         return _reply(state, plan)
     if plan.search:
@@ -55,6 +67,8 @@ async def turn(state: PlannerState) -> Outcome:
         return objection
     else:
         expansion = Expand(plan.nodes, plan.result, again=not state.is_last_step)
+    if file and file.given:
+        state.memo.written = file.path
     if switch:
         expansion.watch = switch.when
         if switch.steps and len(plan.nodes) > (left := switch.steps - len(state.calls)):
@@ -65,6 +79,16 @@ async def turn(state: PlannerState) -> Outcome:
         made = [Observation(node.id, node.action or "group") for node in expansion.nodes]
         state.memo.turn = Turn(calls=made)
     return expansion
+
+
+def _written(state: PlannerState) -> Outcome | None:
+    """End without a model call once the last file is written, unless an answer is wanted too."""
+    path, state.memo.written = state.memo.written, None
+    wanted = state.output_schema is not None or intent.wants_an_answer(state.goal)
+    if not path or wanted or "feedback" in state.request:
+        return None
+    state.memo.reviewed = True
+    return replied(state, f"Wrote {path}.")
 
 
 def _may_search(state: PlannerState, offered: Catalog) -> bool:
@@ -79,18 +103,17 @@ def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     barred = {*memo.barred, *_failing(state, offered)}
     tools = {name: tool for name, tool in offered.items() if name not in barred}
     tables, first = state.asked_tables, not state.calls
-    unwritten = "write_file" in tools and bool(state.unwritten)
-    must_call = (first and bool(tables or unread)) or unwritten or memo.must_call
-    must_call |= is_sql_only(offered) and state.found_nothing
-    reply = None if tools and must_call else state.output_schema or {"type": "string"}
+    reply = state.output_schema or {"type": "string"}
     # After calls that worked, a reply can still say what was not found.
     latest = next((turn.calls for turn in reversed(state.turns) if turn.calls), [])
     worked = bool(latest) and not any(call.error for call in latest)
     must_read = first and tools and (memo.must_call or set(unread) - set(tables))
-    may_give_up = not worked and not must_read
+    must_query = first and is_sql_only(offered) and state.unwritten
+    may_give_up = not (worked or must_read or must_query)
     # A thought before the first query makes a small model answer only half of the question.
     setback = "feedback" in state.request or any(t.objection for t in state.turns[-1:] if not first)
-    return plan_schema(tools, reply, may_give_up, thinks=setback or not is_sql_only(offered))
+    thinks = setback or not is_sql_only(offered)
+    return plan_schema(tools, reply if may_reply(state, tools) else None, may_give_up, thinks)
 
 
 def _failing(state: PlannerState, offered: Catalog) -> list[str]:

@@ -77,8 +77,8 @@ async def test_a_passage_has_the_text_under_its_heading(first_request, tmp_path)
     [
         ("Add a line to notes.txt", {"edit_file", "append_file"}),
         ("Remove the code from notes.txt", {"edit_file"}),
-        ("Sort notes.txt", {"edit_file", "write_file"}),
-        ("Add a key to app.json", {"edit_file", "write_file"}),
+        ("Sort notes.txt", {"write_file"}),
+        ("Add a key to app.json", {"write_file"}),
         ("Count the rows of gone.csv", set()),
     ],
 )

@@ -109,14 +109,6 @@ async def test_a_result_too_long_to_show_comes_with_its_total(ask):
     assert result.output == "1770"
 
 
-async def test_a_file_gets_the_header_that_the_goal_gives(ask, tmp_path):
-    other, asked = (sql(f"SELECT sum(eur) AS {name} FROM sales") for name in ("amount", "takings"))
-    write = {"name": "write_file", "arguments": {"path": "out.csv", "content": "${{ query }}"}}
-    goal = "Save the sum of sales.csv to out.csv, under the header takings"
-    await ask(goal, other, asked, {"next": {"calls": [write]}}, reply("Saved."))
-    assert (tmp_path / "out.csv").read_text() == "takings\n1770\n"
-
-
 async def test_one_column_goes_into_a_text_file_as_plain_lines(ask, tmp_path):
     write = {"name": "write_file", "arguments": {"path": "top.txt", "content": "${{ query }}"}}
     replies = sql("SELECT eur FROM sales WHERE eur > 57"), {"next": {"calls": [write]}}
@@ -130,3 +122,27 @@ async def test_a_label_that_the_query_did_not_find_goes_back(ask, tmp_path, said
     best = sql("SELECT region, eur FROM sales ORDER BY eur DESC LIMIT 1")
     result, _ = await ask("Who leads sales.csv?", best, *map(reply, said))
     assert result.output == said[-1]
+
+
+@pytest.mark.parametrize(("old", "new"), [("q1", "q2"), ("dec_2023", "jan_2024"), ("mar", "apr")])
+async def test_two_tables_with_the_same_columns_are_compared_in_a_view(ask, tmp_path, old, new):
+    (tmp_path / f"in_{old}.csv").write_text("shop,week,eur\na,1,5\na,2,5\nb,1,1\nb,2,1\nc,1,4\n")
+    (tmp_path / f"in_{new}.csv").write_text("shop,week,eur\na,1,4\na,2,4\nb,1,9\nb,2,9\n")
+    goal = f"Which shop's eur fell in in_{new}.csv, against in_{old}.csv?"
+    query = "WITH f AS (FROM eur_by_shop) SELECT shop, decrease FROM f ORDER BY 2 DESC"
+    result, requests = await ask(goal, sql(query), reply("c"))
+    assert "CREATE VIEW eur_by_shop" in requests[0].last
+    assert result.nodes["query"].output["rows"] == [["c", 4], ["a", 2], ["b", -16]]
+
+
+async def test_a_value_of_a_table_that_the_query_left_out_is_pointed_to(ask, tmp_path):
+    (tmp_path / "areas.csv").write_text("region,climate\nnorth,cold\n")
+    joined = f"{TOTAL} JOIN areas USING (region) WHERE climate = 'cold'"
+    replies = sql(f"{TOTAL} WHERE region = 'cold'"), sql(joined), reply("1770")
+    _, requests = await ask("Total of sales.csv where it is cold, by areas.csv?", *replies)
+    assert "'cold' is a value of areas.climate, so JOIN areas." in requests[1].last
+
+
+async def test_the_word_impossible_is_no_answer(ask):
+    result, _ = await ask("Count the rows of gone.csv", reply("It is gone."), reply("impossible"))
+    assert result.error == "the agent cannot do this: It is gone."
