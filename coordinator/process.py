@@ -2,8 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from pentabus.coordinator.inbox import Resume, Submit
@@ -12,6 +12,7 @@ from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.runs import break_cycles
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.storage.intake import Arrival, Intake
+from pentabus.coordinator.storage.keeper import LeaseKeeper
 from pentabus.coordinator.storage.store import DeposedError, LeaderStore
 from pentabus.coordinator.storage.writes import commands_for
 from pentabus.shared.errors import BusError, describe
@@ -33,7 +34,7 @@ _JOBS_PER_LOAD = 100
 
 
 class _PoisonError(Exception):
-    """A message broke the scheduler, whose state can no longer be trusted."""
+    """A message or a job broke the scheduler, whose state can no longer be trusted."""
 
 
 class Coordinator:
@@ -52,6 +53,7 @@ class Coordinator:
         self._store = LeaderStore(Connection(settings.redis), self.name)
         self._tick = min(settings.redis.lease_seconds / 8, 1)
         self._poison: dict[str, str] = {}  # inbox entries and tokens that broke the scheduler
+        self._broken: dict[str, list[str]] = {}  # by job: the errors that it has caused there
         self._stopped = threading.Event()
         self._interrupt: Callable[[], object] = lambda: None
         self._metrics: Metrics | None = None
@@ -76,6 +78,7 @@ class Coordinator:
     async def run(self, ready: Callable[[], None] = lambda: None) -> None:
         """Lead or stand by until stopped. `ready` is called once Redis has accepted us."""
         loop, store = asyncio.get_running_loop(), self._store
+        self._keeper = LeaseKeeper(store)
         serving = asyncio.create_task(self._serve(ready))
         self._interrupt = lambda: loop.call_soon_threadsafe(serving.cancel)
         try:
@@ -86,6 +89,7 @@ class Coordinator:
                 raise
         finally:
             serving.cancel()
+            self._keeper.close()
             with suppress(BusError, TimeoutError):
                 async with asyncio.timeout(1):
                     await store.resign()
@@ -116,22 +120,30 @@ class Coordinator:
                     "over, or Redis has lost data. Going on from what Redis holds"
                 )
             except _PoisonError:
-                log.exception("a message broke the scheduler; it alone fails")
+                log.exception("a message or a job broke the scheduler; it alone fails")
+                await asyncio.sleep(self._tick / 4)
 
     async def _rebuild(self) -> Scheduler:
         store = self._store
         scheduler = Scheduler(self._settings, store.epoch)
-        scheduler.restore_fleet(*await store.fleet())
+        # A job that breaks the scheduler even as it fails is left out, and stays in Redis.
+        shut_out = {job for job, errors in self._broken.items() if len(errors) > 1}
+        holds, variables, fleet = await store.fleet()
+        scheduler.restore_fleet([h for h in holds if h.job not in shut_out], variables, fleet)
         scheduler.restore_schedules(*await store.schedules())
         if self._declared and not any(one.declared for one in scheduler.state.schedules.values()):
             await store.declare(self._declared)  # Redis may have come back empty
-        ids, snapshots = await store.live_jobs(), []
+        ids, snapshots = [id for id in await store.live_jobs() if id not in shut_out], []
         for start in range(0, len(ids), _JOBS_PER_LOAD):
-            snapshots += await store.snapshots(ids[start : start + _JOBS_PER_LOAD])
+            with self._keeper.busy():
+                snapshots += await store.snapshots(ids[start : start + _JOBS_PER_LOAD])
             await store.sweep()  # renew the leader's lease during a long load
         snapshots.sort(key=lambda snapshot: snapshot.record.submitted_at)
-        for snapshot in snapshots:
-            scheduler.restore_job(snapshot)
+        with self._deciding(scheduler):
+            for snapshot in snapshots:
+                scheduler.restore_job(snapshot)
+            for job, errors in self._broken.items():
+                scheduler.give_up(job, errors[0], store.now)
         await self._refresh_fleet(scheduler)
         self._announce_role(scheduler.state)
         self._notice(f"{self.name} leads, with {scheduler.state.unfinished} unfinished jobs")
@@ -141,16 +153,18 @@ class Coordinator:
         """The leader's loop: run the periodic checks, commit the effects, read the next batch."""
         store, keys = self._store, self._store.keys
         swept_at, status_at, figures = store.now, store.now - _STATUS_SECONDS + self._tick, None
-        intake = Intake(self._settings.limits, self._poison)
+        intake = Intake(self._settings.limits, self._poison, scheduler.state.jobs)
         arrivals: list[Arrival] = []
         reports: list[Entry] = []
         while True:
             if not swept_at <= store.now < swept_at + self._tick:
-                scheduler.set_workers(await store.sweep())
-                scheduler.review(swept_at := store.now)
-                # The Coordinator inside a run fires schedules only if standing workers exist.
-                if self._standing or not all(w.private for w in scheduler.state.workers):
-                    scheduler.fire(swept_at)
+                workers, swept_at = await store.sweep(), store.now
+                with self._deciding(scheduler):
+                    scheduler.set_workers(workers)
+                    scheduler.review(swept_at)
+                    # The Coordinator inside a run fires schedules only if standing workers exist.
+                    if self._standing or not all(worker.private for worker in workers):
+                        scheduler.fire(swept_at)
                 if self._metrics:
                     self._metrics.gauge(scheduler.state, scheduler.status())
                 if swept_at >= status_at + _STATUS_SECONDS:
@@ -159,30 +173,43 @@ class Coordinator:
                         status_at, figures = swept_at, latest
                         scheduler.state.emit("fleet.status", None, data=figures)
 
-            effects = scheduler.flush(store.now)
-            await store.commit(
-                [
+            with self._deciding(scheduler):
+                effects = scheduler.flush(store.now)
+                writes = [
                     *commands_for(effects, keys, self._settings, store.now),
                     *spread("XDEL", keys.inbox, [arrival.entry for arrival in arrivals]),
                     *spread("XDEL", keys.reports, [id for id, _ in reports]),
-                ],
-                effects.revoked,
-            )
+                ]
+            await store.commit(writes, effects.revoked)
             if self._observers:
                 self._observe(scheduler.state, effects)
             for job in effects.retired:
                 break_cycles(job)
+                self._broken.pop(job.id, None)
             if effects.events:
                 self._show(effects.events)
 
             due = min(swept_at + self._tick, scheduler.next_timer() or swept_at + self._tick)
             busy = bool(scheduler.state.attempts)
-            block = min(due - store.now, intake.patience(store.now, busy))
+            block = min(due - store.now, intake.patience())
             inbox, reports = await store.read(
                 block, after=intake.after, expectant=scheduler.expects_outcomes()
             )
-            arrivals = intake.take(inbox, store.now, busy)
-            await self._apply_batch(scheduler, arrivals, reports)
+            with self._keeper.busy():
+                arrivals = intake.take(inbox, store.now, busy)
+                await self._apply_batch(scheduler, arrivals, reports)
+
+    @contextmanager
+    def _deciding(self, scheduler: Scheduler) -> Iterator[None]:
+        """Keep the lease through a step of the scheduler, and blame an error on the job in hand."""
+        try:
+            with self._keeper.busy():
+                yield
+        except Exception as error:
+            if job := scheduler.state.suspect:
+                fault = f"the Coordinator could not handle it: {describe(error)}"
+                self._broken.setdefault(job, []).append(fault)
+            raise _PoisonError from error
 
     async def _apply_batch(
         self, scheduler: Scheduler, arrivals: list[Arrival], reports: list[Entry]

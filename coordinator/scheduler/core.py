@@ -13,7 +13,15 @@ from collections.abc import Iterable
 from heapq import heappop
 
 from pentabus.coordinator.inbox import Command, Refuse
-from pentabus.coordinator.scheduler import agents, attempts, commands, flow, requests, watchdog
+from pentabus.coordinator.scheduler import (
+    agents,
+    attempts,
+    commands,
+    endings,
+    flow,
+    requests,
+    watchdog,
+)
 from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.resources import dispatch
 from pentabus.coordinator.scheduler.resources.rate_limits import RATE
@@ -49,8 +57,15 @@ class Scheduler:
 
     def restore_job(self, snapshot: Snapshot) -> None:
         """Load a stored job. Its nodes advance at the next call that is given the time."""
+        self.state.suspect = snapshot.record.id
         job = self._load(snapshot)
         self.state.agenda.extend([job.root] if job.ended else job.nodes.values())
+
+    def give_up(self, id: str, error: str, now: float) -> None:
+        """Fail a job that has broken the scheduler, before any of its nodes advances again."""
+        self.state.now, self.state.suspect = now, id
+        if (job := self.state.jobs.get(id)) and not job.ended:
+            endings.finish(self.state, job, "fail", error)
 
     def _load(self, snapshot: Snapshot) -> JobRun:
         state, record = self.state, snapshot.record
@@ -158,12 +173,15 @@ class Scheduler:
                 state.agenda.append(job.nodes.get(path) or job.nodes[ROOT])
         for token, ask in list(state.reserving.items()):
             node = state.attempts[token]
+            state.suspect = node.job.id
             if node.state.attempt:
                 requests.answer(state, node, node.state.attempt, ask)
         self._run_agenda()
         for name, queue in state.queues.items():
             for node in queue.take():
+                state.suspect = node.job.id
                 dispatch.publish(state, node, name)
+        state.suspect = None
         effects, state.out = state.out, Effects()
         return effects
 
@@ -195,4 +213,7 @@ class Scheduler:
     def _run_agenda(self) -> None:
         state = self.state
         while state.agenda:
-            flow.advance(state, state.agenda.popleft())
+            node = state.agenda.popleft()
+            state.suspect = node.job.id
+            flow.advance(state, node)
+        state.suspect = None

@@ -43,6 +43,7 @@ class State:
         self.unserved: dict[NodeRun, float] = {}  # when each began to wait for a Memory worker
         self.schedules: dict[str, Schedule] = {}
         self.scheduled: dict[str, JsonText] = {}  # by schedule: its job
+        self.suspect: str | None = None  # the job in hand, to blame if the scheduler raises
         self._serial = 0
 
     def serial(self) -> int:

@@ -18,6 +18,7 @@ def break_deadlock(state: State) -> bool:
         for hold in cycle
     ]
     victim = state.jobs[cycle[0].job].nodes[cycle[0].path]
+    state.suspect = victim.job.id
     endings.fail(state, victim, f"a cycle of waits for locks: {' -> '.join(steps)}")
     return True
 

@@ -48,6 +48,10 @@ class LeaderStore:
             await self.redis.retry(self.redis.check)
         return self.epoch > 0
 
+    async def extend(self, redis: Connection) -> None:
+        """Renew the lease and nothing else, over another thread's connection."""
+        await redis.script("extend", [self.keys.leader], [self.epoch, self._leader_lease])
+
     async def resign(self) -> None:
         await self.redis.script("resign", [self.keys.leader], [self._name])
 

@@ -3,10 +3,13 @@
 import asyncio
 
 import pytest
+from redis import Redis
 
 from pentabus.agents.roles import build_worker
 from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
+from pentabus.coordinator.scheduler import flow
+from pentabus.coordinator.scheduler.resources import dispatch
 from pentabus.coordinator.storage.store import DeposedError, LeaderStore
 from pentabus.shared.redis.connection import Connection
 from tests.chaos.tools import step
@@ -121,3 +124,39 @@ async def test_a_leader_that_wakes_deposed_does_not_blame_a_command_for_its_stal
     old.stop()
     worker.stop()
     await asyncio.gather(*running)
+
+
+def test_a_job_that_takes_many_leases_to_parse_stops_neither_the_leader_nor_others(rig, pair):
+    rows = "".join(f"  - {{number: {n}, name: row {n}}}\n" for n in range(80_000))
+    text = f"id: huge\narchive: false\nplan: [{{id: a, action: step}}]\ninputs:\n  rows:\n{rows}"
+    with Redis.from_url(rig.settings.redis.url) as redis:
+        redis.xadd(rig.keys.inbox, {"job": text, "id": "huge"})
+    assert rig.job(PLAN[0]).wait(PATIENCE).status == "done"
+    assert rig.client.job("huge").wait(PATIENCE).status == "done"
+    assert [call.node for call in rig.ledger.calls()] == ["first", "a"]
+    assert "leads, with" not in pair[1].output
+
+
+@pytest.mark.parametrize(("module", "step_name"), [(dispatch, "publish"), (flow, "advance")])
+async def test_a_job_that_breaks_the_scheduler_stops_no_other(
+    fleet, monkeypatch, module, step_name
+):
+    sound, stage = getattr(module, step_name), {"broken": False}
+
+    def faulty(state, node, *rest):
+        if node.job.id == "bad" and (stage["broken"] or module is dispatch):
+            raise RuntimeError("a bug")
+        return sound(state, node, *rest)
+
+    monkeypatch.setattr(module, step_name, faulty)
+    client = await fleet([step], redis={"lease_seconds": 1})
+    node = {"id": "n", "action": "step", "input": {"seconds": 0.3}}
+    bad = await client.submit({"id": "bad", "plan": [node], "archive": False})
+    if module is dispatch:
+        assert "RuntimeError: a bug" in (await bad.wait(PATIENCE)).error
+    else:  # every step of it raises, so it cannot even be failed
+        await anext(event async for event in bad.events() if event.type == "node.started")
+        stage["broken"] = True
+    assert (
+        await (await client.submit([node | {"input": {"seconds": 1}}])).wait(30)
+    ).status == "done"
