@@ -61,7 +61,7 @@ class Worker:
         self._draining.set()
 
     def stop(self) -> None:
-        """Exit now. The running attempts are given up, as if the worker had died."""
+        """Exit now, and hand the running attempts back."""
         self._draining.set()
         self._stopping.set()
 
@@ -174,7 +174,7 @@ class Worker:
         token, lingers = attempt.assignment.token, attempt.lingering is not None
         if isinstance(outcome, Failed):
             if outcome.cause == "stopped" and self._stopping.is_set() and not lingers:
-                return self._bus.send(Lost(token), final=True)
+                return self._bus.send(Lost(token, handed_back=True), final=True)
             outcome.error = shorten(outcome.error, _LONGEST_ERROR)
         try:
             return self._bus.send(Report(token, outcome, lingers), final=not lingers)

@@ -308,6 +308,7 @@ class Lost:
     """The token is void: its lease lapsed, the Coordinator revoked it, or its worker gave it up."""
 
     token: str
+    handed_back: bool = False  # its worker was told to stop, so the node is not to blame
     kind: Literal["lost"] = "lost"
 
 

@@ -1,7 +1,7 @@
 """Apply an attempt's start, outcome or loss to its node, and decide on retries and backoff."""
 
 from pentabus.coordinator.scheduler import agents, endings, expansions, requests
-from pentabus.coordinator.scheduler.resources import budgets, lock_requests
+from pentabus.coordinator.scheduler.resources import budgets, dispatch, lock_requests
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_node
@@ -40,7 +40,7 @@ def receive(state: State, worker: str, message: Message) -> None:
             _start(state, node, attempt, worker, message)
     elif isinstance(message, Lost):
         _detach(state, node, attempt)
-        _handle_loss(state, node, attempt)
+        _handle_loss(state, node, attempt, message.handed_back)
     elif isinstance(message, Note):
         if message.seq > attempt.last_note:
             attempt.last_note = message.seq
@@ -172,7 +172,7 @@ def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) 
         endings.fail(state, node, failure.error, remedy=remedy, escalates=escalates)
 
 
-def _handle_loss(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
+def _handle_loss(state: State, node: NodeRun, attempt: AttemptRecord, handed_back: bool) -> None:
     own, job = node.state, node.job
     _record_unknown_outcome(state, node, attempt)
     state.out.stale.add(attempt.queue)
@@ -182,19 +182,33 @@ def _handle_loss(state: State, node: NodeRun, attempt: AttemptRecord) -> None:
     if attempt.worker is None:  # it never started, so it does not count as a loss
         _requeue(state, node)
         return
-    own.losses += 1
-    gone = f"its worker {attempt.worker} was lost"
+    own.losses += not handed_back
+    gone = f"its worker {attempt.worker} was {'stopped' if handed_back else 'lost'}"
     if not attempt.idempotent:
         endings.fail(state, node, f"{gone} during the call, whose outcome is unknown", "interrupt")
     elif own.losses >= _MOST_LOSSES:
         error = f"it kills its worker: {own.losses} were lost under it, the last while it ran alone"
         final = node.kind in ("plan", "evaluate")
+        if node.calls_tool:
+            _fail_fellow_suspects(state, node)
         endings.fail(state, node, error, remedy="fail" if final else None)
     elif node.kind == "plan" and node.owner.family.children[-1] is not node:
         endings.fail(state, node, f"{gone} while the plan was streaming", remedy="replan")
     else:
         state.emit("node.retrying", node, attempt=own.attempts, worker=own.worker, text=gone)
         _requeue(state, node)
+
+
+def _fail_fellow_suspects(state: State, killer: NodeRun) -> None:
+    """Fail the job's other calls of a tool that kills workers, if they were lost along with it."""
+    action = killer.spec.action
+    for node in list(killer.job.nodes.values()):
+        own = node.state
+        suspect = node.spec.action == action and own.losses >= _MOST_LOSSES - 1
+        if suspect and node is not killer and not node.ended and own.status != "running":
+            dispatch.unqueue(state, node)
+            endings.signal_stop(state, node)
+            endings.fail(state, node, f'{action} kills its worker, as "{killer.path}" has shown')
 
 
 def _record_unknown_outcome(state: State, node: NodeRun, attempt: AttemptRecord) -> None:

@@ -134,13 +134,11 @@ def _reopen(state: State, node: NodeRun) -> None:
 
 
 def _decide(state: State, job: JobRun, decision: Decide) -> None:
-    asking = (
-        [path for path, node in job.nodes.items() if node.state.asks_person] if job.asking else []
-    )
-    if decision.node not in asking:
+    node = job.nodes.get(decision.node)
+    if node is None or not node.state.asks_person:
+        asking = [path for path, node in job.nodes.items() if node.state.asks_person]
         others = suggest(decision.node, asking) or "; none of the job's nodes does"
         raise InputError(f'node "{shorten(decision.node, 80)}" does not wait for a person{others}')
-    node = job.nodes[decision.node]
     wait, by = node.state.wait or Wait(), decision.by or "an operator"
     needed = "answer" if wait.message is not None else "approve"
     if decision.verdict not in (needed, "reject"):

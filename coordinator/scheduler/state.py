@@ -16,6 +16,8 @@ from pentabus.shared.records import Schedule
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import JsonText
 
+_FEW_TIMERS = 100
+
 
 class State:
     def __init__(self, settings: Settings, epoch: int) -> None:
@@ -44,6 +46,7 @@ class State:
         self.schedules: dict[str, Schedule] = {}
         self.scheduled: dict[str, JsonText] = {}  # by schedule: its job
         self.suspect: str | None = None  # the job in hand, to blame if the scheduler raises
+        self._most_timers = _FEW_TIMERS
         self._serial = 0
 
     def serial(self) -> int:
@@ -67,6 +70,9 @@ class State:
 
     def wake(self, node: NodeRun, at: float) -> None:
         heappush(self.timers, (at, node.job.id, node.path))
+        if len(self.timers) > self._most_timers:  # drop repeats, and those of jobs that have left
+            self.timers = sorted({timer for timer in self.timers if timer[1] in self.jobs})
+            self._most_timers = _FEW_TIMERS + 2 * len(self.timers)
 
     def emit(self, type: str, subject: NodeRun | JobRun | None, **fields: Any) -> None:
         """Add an event about a node, a job or the fleet."""
