@@ -69,7 +69,8 @@ class Attempt:
         self, *, idempotent: bool = True, retry: int = 0, resolved: JsonText | None = None
     ) -> None:
         """Record the start. From here on, a lost attempt that is not idempotent is never rerun."""
-        if not await self.link.start(self.start_message(idempotent, retry, resolved)):
+        started = self.start_message(idempotent, retry, resolved)
+        if not await self.link.start(started, frees_memory=self.assignment.kind == "archive"):
             raise RevokedError(REVOKED)
         self.started = True
 

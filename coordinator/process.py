@@ -176,7 +176,7 @@ class Coordinator:
             with self._deciding(scheduler):
                 effects = scheduler.flush(store.now)
                 writes = [
-                    *commands_for(effects, keys, self._settings, store.now),
+                    *commands_for(effects, keys, self._settings, store.now, store.full),
                     *spread("XDEL", keys.inbox, [arrival.entry for arrival in arrivals]),
                     *spread("XDEL", keys.reports, [id for id, _ in reports]),
                 ]

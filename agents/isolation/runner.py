@@ -31,9 +31,11 @@ from pentabus.shared.redis.connection import (
     FAULTS,
     Word,
     check_format,
+    copied_reply,
     log,
     open_client,
     read_script,
+    waiting_for_replicas,
 )
 from pentabus.shared.settings import Settings
 
@@ -81,16 +83,26 @@ class Runner(BaseWorker):
         self._retry(lambda: self.set_state(WorkerStatus.BUSY))
         self._retry(lambda: self.connection.lrem(queue.intermediate_queue_key, 1, job.id))
         order = ORDER.decode(job.args[0])
-        token, keys = order.assignment.token, self._keys
+        token = order.assignment.token
         start = [order.worker, round(self._lease * 1000), token, MESSAGE.encode(order.started)]
         tool = self._tools.get(job.func_name or "")
         outcome: Outcome = _STOPPED
         if self._retry(lambda: self._relay(order, b"")):
             if tool is None:
                 outcome = Failed(f'the isolated worker has no tool "{job.func_name}"; restart it')
-            elif self._retry(lambda: self._script("start", [keys.leases, keys.reports], start))[0]:
+            elif self._retry(lambda: self._start(start)):
                 outcome = self._run(tool, order)
         self._retry(lambda: self._relay(order, MESSAGE.encode(Report(token, outcome))))
+
+    def _start(self, arguments: Sequence[Any]) -> bool:
+        keys, settings = [self._keys.leases, self._keys.reports], self._settings.redis
+        if not settings.replicas:
+            return bool(self._script("start", keys, arguments)[0])
+        pipeline = self.connection.pipeline(transaction=False)
+        pipeline.eval(read_script("start")[0].decode(), len(keys), *keys, *arguments)
+        for words in waiting_for_replicas(settings):
+            pipeline.execute_command(*words)
+        return bool(copied_reply(pipeline.execute(raise_on_error=False), settings)[0])
 
     def _run(self, tool: Tool, order: Order) -> Outcome:
         reading, writing = os.pipe()

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeAlias
 
 from pentabus.shared.catalog import ISOLATED, Catalog, ToolSpec
@@ -40,6 +41,7 @@ class BusClient:
         self._read_to: dict[str, bytes] = {}  # by queue; the next report trims up to this id
         self._rejoined_at = -math.inf
         self._starts = Batcher(self._send_starts)
+        self._freeing = Batcher(partial(self._send_starts, even_when_full=True))
         self._reports = Batcher(self._send_reports)
         self._outputs = Batcher(self._fetch_outputs)
         self._snapshots: Batcher[str, Snapshot | None] = Batcher(self._fetch_snapshots)
@@ -72,7 +74,7 @@ class BusClient:
         await self.redis.call("DEL", keys.signals(self.info.name), *own)
 
     async def close(self) -> None:
-        for batcher in (self._starts, self._reports, self._outputs, self._snapshots):
+        for batcher in (self._starts, self._freeing, self._reports, self._outputs, self._snapshots):
             batcher.close()
         await self.redis.close()
 
@@ -86,10 +88,10 @@ class BusClient:
                 log.warning("entry %s of queue %s is no assignment; skipped", entry.decode(), queue)
         return assignments
 
-    def start(self, started: Started) -> asyncio.Future[int]:
+    def start(self, started: Started, *, frees_memory: bool = False) -> asyncio.Future[int]:
         """Record a start. The future says whether the token was still valid."""
-        text = MESSAGE.encode(started)
-        return self._starts.add((started.token, text), len(text))
+        text, starts = MESSAGE.encode(started), self._freeing if frees_memory else self._starts
+        return starts.add((started.token, text), len(text))
 
     def send(self, message: Message, *, final: bool = False) -> asyncio.Future[int]:
         text = MESSAGE.encode(message)
@@ -152,11 +154,13 @@ class BusClient:
             self._read_to[key] = b"%s-%d" % (milliseconds, int(number) + 1)
         return entries
 
-    async def _send_starts(self, starts: list[tuple[str, bytes]]) -> list[int]:
+    async def _send_starts(
+        self, starts: list[tuple[str, bytes]], even_when_full: bool = False
+    ) -> list[int]:
         redis = self.redis
         arguments = [self.info.name, self._lease_ms, *(word for start in starts for word in start)]
-        keys = [redis.keys.leases, redis.keys.reports]
-        accepted: list[int] = await redis.retry(redis.script, "start", keys, arguments)
+        keys = [redis.keys.leases, redis.keys.reports, *[redis.keys.workers] * even_when_full]
+        accepted: list[int] = await redis.retry(redis.copied_script, "start", keys, arguments)
         return accepted
 
     async def _send_reports(self, messages: list[tuple[str, int, bytes]]) -> list[int]:
@@ -164,7 +168,7 @@ class BusClient:
         read_to, self._read_to = self._read_to, {}
         keys = [redis.keys.leases, redis.keys.reports, *read_to]
         arguments = [self.info.name, *read_to.values(), *(w for sent in messages for w in sent)]
-        accepted: list[int] = await redis.retry(redis.script, "report", keys, arguments)
+        accepted: list[int] = await redis.retry(redis.copied_script, "report", keys, arguments)
         return accepted
 
     async def _fetch_snapshots(self, jobs: list[str]) -> list[Snapshot | None]:

@@ -64,7 +64,7 @@ class Heartbeat:
 
     async def _renew(self) -> None:
         redis = self._redis
-        keys = [redis.keys.leases, redis.keys.worker_leases]
+        keys = [redis.keys.leases, redis.keys.worker_leases, redis.keys.workers]
         while True:
             await asyncio.sleep(redis.lease / 4)
             arguments = [self._worker, round(redis.lease * 1000), *list(self._tokens)]

@@ -1,5 +1,6 @@
 """The leader's Redis calls: take and renew its lease, read batches and stored state, and commit."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,10 +12,11 @@ from pentabus.shared.errors import BusError
 from pentabus.shared.messages import WORKER, WorkerInfo
 from pentabus.shared.records import FORMAT, HOLD, Hold, Schedule, Snapshot
 from pentabus.shared.redis.bus import RedisCommand, read_hash, read_schedules, read_snapshots
-from pentabus.shared.redis.connection import Connection, Entry, Word, log
+from pentabus.shared.redis.connection import FULL, Connection, Entry, Word, log
 from pentabus.shared.values import Json, JsonText, dump
 
 _LARGEST_READ = 128
+_WARNING_SECONDS = 60
 _LINGER_SECONDS = 0.002  # an idle Redis rounds it up to its next tick, 0.1 s at most
 
 
@@ -27,6 +29,8 @@ class LeaderStore:
         self.redis = redis
         self.keys = redis.keys
         self.epoch = 0
+        self.full = False  # Redis was at `maxmemory` at the last sweep
+        self._warned_at = -math.inf
         self._name = name
         self._seq = 0
         self._lease = round(redis.lease * 1000)
@@ -58,12 +62,16 @@ class LeaderStore:
     async def sweep(self) -> list[WorkerInfo]:
         """Renew the leader's lease, void lapsed attempts, and return the live workers."""
         keys = self.keys
-        stamp, workers = await self._script(
+        stamp, workers, full = await self._script(
             "sweep",
-            [keys.leader, keys.leases, keys.reports, keys.workers, keys.worker_leases],
+            [keys.leader, keys.leases, keys.reports, keys.workers, keys.worker_leases, keys.format],
             [self.epoch, self._seq, self._leader_lease, self._lease],
         )
         self._set_clock(stamp)
+        if full and not self.full and time.monotonic() > self._warned_at + _WARNING_SECONDS:
+            log.warning(FULL)
+            self._warned_at = time.monotonic()
+        self.full = bool(full)
         return [WORKER.decode(worker) for worker in sorted(workers)]
 
     async def read(

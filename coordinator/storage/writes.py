@@ -25,11 +25,12 @@ from pentabus.shared.values import dump, shorten
 _MOST_ENDINGS = "1000"
 _MOST_TURNS = 1000  # of a conversation
 _LONGEST_REPLY = 32 * 1024
+_RETENTION_WHEN_FULL = 2  # seconds, for those who wait for a job to read its result
 _EXPIRY_MS = "60000"  # streams of receipts and signals expire this long after their last entry
 
 
 def commands_for(
-    effects: Effects, keys: Keys, settings: Settings, now: float
+    effects: Effects, keys: Keys, settings: Settings, now: float, full: bool = False
 ) -> Iterator[RedisCommand]:
     lease = settings.redis.lease_seconds * 1000
     for job in effects.admitted:
@@ -70,8 +71,11 @@ def commands_for(
             if job.spec.conversation and not (job.record.refused or job.record.dry_run):
                 key = keys.conversation(job.spec.conversation)
                 yield from _conversation_writes(job, key, settings.context.conversation_days)
-    retention = str(max(1, int(settings.redis.retention_seconds * 1000)))
     for job in effects.retired:
+        seconds = settings.redis.retention_seconds
+        if full and (job.record.archived or job.record.status == "cancelled"):
+            seconds = min(seconds, _RETENTION_WHEN_FULL)
+        retention = str(max(1, int(seconds * 1000)))
         yield "SREM", keys.live, job.id
         yield from (("PEXPIRE", key, retention) for key in keys.of_job(job.id))
 

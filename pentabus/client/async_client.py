@@ -20,7 +20,7 @@ from pentabus.shared.plan import Job as JobSpec
 from pentabus.shared.plans.schedules import draft
 from pentabus.shared.records import Schedule, summary
 from pentabus.shared.redis import bus
-from pentabus.shared.redis.connection import Connection
+from pentabus.shared.redis.connection import FULL, Connection
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump, load
@@ -105,6 +105,10 @@ class AsyncClient:
 
     async def leader(self) -> str | None:
         return await self._inbox.leader()
+
+    async def hindrance(self) -> str | None:
+        """Say so if Redis is full."""
+        return FULL if await self._inbox.is_full() else None
 
     async def standing(self) -> bool:
         """Return whether a standing fleet, as opposed to a fleet of one, serves the namespace."""

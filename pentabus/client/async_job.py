@@ -16,7 +16,7 @@ from pentabus.shared.messages import Private
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import in_turns
 from pentabus.shared.records import PRIVATE, Exchange, JobRecord, Snapshot
-from pentabus.shared.redis.connection import Connection, Word
+from pentabus.shared.redis.connection import FULL, Connection, Word
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump
@@ -51,13 +51,12 @@ class AsyncJob:
             waiting = await self._inbox.holds(self.id)
             snapshot = await self._records.snapshot(self.id)  # it may have left the inbox meanwhile
             if snapshot is None and waiting:
-                note = None if await self._inbox.leader() else _NO_COORDINATOR
-                return Result(id=self.id, status="running", note=note)
+                return Result(id=self.id, status="running", note=await self._hindrance())
         if snapshot is None:
             return (await self.snapshot()).result()
         result = snapshot.result()
-        if not result.ended and await self._inbox.leader() is None:
-            result.note = _NO_COORDINATOR
+        if not result.ended:
+            result.note = await self._hindrance() or result.note
         return result
 
     async def wait(self, timeout: float | None = None) -> Result:
@@ -171,6 +170,12 @@ class AsyncJob:
             if isinstance(error, SettingsError) or await self.record():
                 raise
             raise UnknownJobError(str(error)) from None
+
+    async def _hindrance(self) -> str | None:
+        """Name what holds up every job, if anything does."""
+        if await self._inbox.leader() is None:
+            return _NO_COORDINATOR
+        return FULL if await self._inbox.is_full() else None
 
     async def _has_ended(self) -> bool:
         record = await self.record()

@@ -37,6 +37,9 @@ class Inbox:
         name = await self._redis.script("leader", [self._redis.keys.leader])
         return name.decode() if name else None
 
+    async def is_full(self) -> bool:
+        return bool(await self._redis.script("full", [self._redis.keys.format]))
+
     async def submit(
         self, id: str | None, job: JsonText, private: Private | None, dry_run: bool
     ) -> str:
@@ -57,7 +60,13 @@ class Inbox:
         redis = self._redis
         words = [word for name, v in fields.items() if v is not None for word in (name, v)]
         await self.check()
-        entry = await redis.call("XADD", redis.keys.inbox, "*", *words, "receipt", 1)
+        words += "receipt", 1
+        if "cancel" in fields:
+            entry = await redis.copied_script(
+                "cancel", [redis.keys.inbox, redis.keys.leader], words
+            )
+        else:
+            entry = await redis.call("XADD", redis.keys.inbox, "*", *words, copied=True)
         key = redis.keys.receipt(entry.decode())
         for _ in range(_RECEIPT_SECONDS):
             for _, receipt in (await redis.retry(redis.read, {key: 0}, 1, 1)).get(key, ()):
@@ -85,4 +94,4 @@ class Inbox:
 
     async def _send(self, jobs: list[list[Word]]) -> list[bytes | None]:
         words = [self._limits.inbox_backlog, *(word for job in jobs for word in job)]
-        return list(await self._redis.script("submit", [self._redis.keys.inbox], words))
+        return list(await self._redis.copied_script("submit", [self._redis.keys.inbox], words))

@@ -28,6 +28,15 @@ Entry: TypeAlias = tuple[bytes, dict[bytes, bytes]]
 
 FAULTS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 _DENIALS = (exceptions.AuthenticationError, exceptions.NoPermissionError)
+_REPLICA_WAIT_MS = 1000
+FULL = (
+    "Redis is at maxmemory, so no job is accepted and no node starts; "
+    "cancel the job that filled it, or raise the limit"
+)
+
+
+class NotCopiedError(exceptions.ResponseError):
+    """Too few replicas have confirmed a write."""
 
 
 class Connection:
@@ -48,9 +57,13 @@ class Connection:
         parts = urlsplit(self._url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
-    async def call(self, *words: Word, block: float = 0) -> Any:
-        """Send one command once. After a BusError nobody knows whether it was applied."""
+    async def call(self, *words: Word, block: float = 0, copied: bool = False) -> Any:
+        """Send one command once. After a BusError nobody knows whether it was applied.
+
+        With `copied`, return only once as many replicas as the settings name have it too.
+        """
         primary, loop = self._primary, asyncio.get_running_loop()
+        send = self._send_copied if copied and self.settings.replicas else primary.send
         try:
             async with asyncio.timeout(None) as deadline:
                 # The timeout's last second starts when the loop runs again. If a tool blocked the
@@ -59,7 +72,11 @@ class Connection:
                     self._patience + block - 1, lambda: deadline.reschedule(loop.time() + 1)
                 )
                 try:
-                    return await primary.send(words)
+                    try:
+                        return await send(words)
+                    except exceptions.ReadOnlyError:  # nothing was written, so it can go again
+                        await primary.on_replica()
+                        return await send(words)
                 finally:
                     timer.cancel()
         except exceptions.MovedError:  # the URL names one node of a Cluster
@@ -67,24 +84,35 @@ class Connection:
                 cluster = open_client(self._url.replace("://", "+cluster://", 1))
                 self._primary = primary_of(cluster, self.keys.format)
                 await primary.close()
-            return await self.call(*words, block=block)
+            return await self.call(*words, block=block, copied=copied)
         except FAULTS as error:
             cause = describe(error)
             if type(error) is TimeoutError:
                 cause = "no answer in time"
                 await primary.on_timeout()
+            elif isinstance(error, NotCopiedError):
+                cause = str(error)
             elif isinstance(error, _DENIALS):
                 cause = f"{str(error).rstrip('.')}; check the user and password in its URL"
             raise BusError(f"Redis at {self.address}: {cause}") from error
 
-    async def script(self, name: str, keys: Sequence[str], arguments: Sequence[Word] = ()) -> Any:
+    async def _send_copied(self, words: Sequence[Word]) -> Any:
+        commands = [words, *waiting_for_replicas(self.settings)]
+        return copied_reply(await self._primary.send_together(commands), self.settings)
+
+    async def copied_script(self, name: str, keys: Sequence[str], arguments: Sequence[Word]) -> Any:
+        return await self.script(name, keys, arguments, copied=True)
+
+    async def script(
+        self, name: str, keys: Sequence[str], arguments: Sequence[Word] = (), copied: bool = False
+    ) -> Any:
         source, digest = read_script(name)
         try:
-            return await self.call("EVALSHA", digest, len(keys), *keys, *arguments)
+            return await self.call("EVALSHA", digest, len(keys), *keys, *arguments, copied=copied)
         except BusError as error:
             if not isinstance(error.__cause__, exceptions.NoScriptError):
                 raise
-        return await self.call("EVAL", source, len(keys), *keys, *arguments)
+        return await self.call("EVAL", source, len(keys), *keys, *arguments, copied=copied)
 
     async def read(
         self, after: dict[str, Word], count: int, block: float
@@ -144,6 +172,25 @@ class Connection:
     async def close(self) -> None:
         self.outage.close()
         await self._primary.close()
+
+
+def waiting_for_replicas(settings: RedisSettings) -> list[Sequence[Word]]:
+    """WAIT covers only its connection's last write, and a command that is retried may make none."""
+    write = "SET", Keys(settings.namespace).copied, 1
+    return [write, ("WAIT", settings.replicas, _REPLICA_WAIT_MS)]
+
+
+def copied_reply(replies: Sequence[Any], settings: RedisSettings) -> Any:
+    """Return a command's reply, from those of it and `waiting_for_replicas`."""
+    reply, _, replicas = replies
+    if error := next((one for one in (reply, replicas) if isinstance(one, Exception)), None):
+        raise error
+    if replicas < settings.replicas:
+        raise NotCopiedError(
+            f"{replicas} of {settings.replicas} replicas have the write, so a failover may lose it "
+            "(setting redis.replicas)"
+        )
+    return reply
 
 
 def check_format(stored: bytes | None, holder: str) -> None:

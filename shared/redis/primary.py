@@ -46,8 +46,19 @@ class Server:
     async def send(self, words: Sequence[Any]) -> Any:
         return await self._client.execute_command(*words)
 
+    async def send_together(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
+        """Send commands over one connection, as WAIT needs."""
+        async with self._client.pipeline(transaction=False) as pipeline:
+            for words in commands:
+                pipeline.execute_command(*words)
+            replies: list[Any] = await pipeline.execute(raise_on_error=False)
+        return replies
+
     async def on_timeout(self) -> None:
         """Called when a command got no answer in time."""
+
+    async def on_replica(self) -> None:
+        """Called when the server turns out to be a replica."""
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -76,6 +87,14 @@ class _Standalone(Server):
             return await self._client.parse_response(connection, words[0])
         finally:
             self._idle.append(connection)  # one that failed halfway has closed itself
+
+    async def on_replica(self) -> None:
+        """A proxy or a Service leads new connections to the new primary, so drop the old ones."""
+        idle, self._idle = self._idle, []
+        pool = self._client.connection_pool
+        for connection in idle:
+            await pool.release(connection)
+        await pool.disconnect(inuse_connections=False)
 
 
 class _SentinelPrimary(Server):
@@ -115,6 +134,14 @@ class _ClusterPrimary(Server):
         client = await self._client.initialize()
         node = client.get_node_from_key(self._key)
         return await client.execute_command(*words, target_nodes=node)
+
+    async def send_together(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
+        client = await self._client.initialize()
+        pipeline, node = client.pipeline(), client.get_node_from_key(self._key)
+        for words in commands:
+            pipeline.execute_command(*words, target_nodes=node)
+        replies: list[Any] = await pipeline.execute(raise_on_error=False)
+        return replies
 
     async def on_timeout(self) -> None:
         with suppress(RedisError, RedisClusterException, OSError):

@@ -42,7 +42,11 @@ def main():
     phases = {"appendfsync always": lambda driver: driver.storm(options.jobs, options.faults)}
     if options.failover_jobs:
         phases["failover"] = lambda driver: driver.failover(options.failover_jobs)
-    found = {name: run(phase, folder / name.split()[0], options) for name, phase in phases.items()}
+        phases["replicas: 1"] = lambda d: d.safe_failover(options.failover_jobs)
+    found = {
+        name: run(phase, folder / name.split()[0].strip(":"), options)
+        for name, phase in phases.items()
+    }
     status = report(found)
     print(f"\n{NOTES}\n\n{'FAILED' if status else 'Passed'} in {time.monotonic() - began:.0f} s")
     if status:

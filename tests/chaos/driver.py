@@ -93,8 +93,25 @@ class Driver:
         phase.losses = {"bytes that the replica never got": lost, **losses}
         return phase
 
-    def _fleet(self, url):
-        self.rig.configure(url, lease=self.lease, resources=RESOURCES)
+    async def safe_failover(self, jobs):
+        """The same failover with `redis.replicas: 1`. Nothing may be lost, or done twice."""
+        primary, replica, sentinel = self.rig.sentinel()
+        async with self._fleet(sentinel.url, replicas=1):
+            async with asyncio.TaskGroup() as self.tasks:
+                self.tasks.create_task(self._submit(jobs, pause=0.05))
+                await _until(lambda: len(self.accepted) >= jobs * 4 // 10)
+                self.under_load += await self._load()
+                replica.admin.config_set("masterauth", "cut off")
+                primary.admin.client_kill_filter(_type="replica")
+                await asyncio.sleep(0.5)
+                self.rig.kill(primary)
+                self.faults["Sentinel failover"] += 1
+                await _until(lambda: replica.admin.info("replication")["role"] == "master")
+                await asyncio.to_thread(self.rig.replicated, replica)
+            return self._judge(await self._gather())
+
+    def _fleet(self, url, **redis):
+        self.rig.configure(url, lease=self.lease, resources=RESOURCES, redis=redis)
         self.fleet = [p.ready() for p in [self.rig.launch(*roles) for roles in FLEET]]
         self.client = AsyncClient(settings=self.rig.settings)
         self.retry = self.client.redis.retry

@@ -22,6 +22,7 @@ class Rig(Processes):
 
     def configure(self, url, *, lease=1, namespace="default", tools="tests.chaos.tools", **more):
         redis = {"url": url, "namespace": namespace, "lease_seconds": lease}
+        redis |= more.pop("redis", {})
         document = {"redis": redis, "toolbox": {"modules": [tools]}, **more}
         (self.folder / "pentabus.yaml").write_text(json.dumps(document))
         self.settings, self.keys = load_settings(self.folder), Keys(namespace)
@@ -64,11 +65,17 @@ class Rig(Processes):
         server.admin = Redis.from_url(server.url, protocol=2, decode_responses=True, retry=again)
         return server
 
+    def replicated(self, primary=None):
+        """Start a replica, and its primary if none is given. Return both once they are in step."""
+        options = "--repl-diskless-sync-delay", 0, *DURABLE
+        primary = primary or self.server(*options)
+        replica = self.server("--replicaof", "127.0.0.1", primary.port, *options)
+        until(lambda: replica.admin.info("replication")["master_link_status"] == "up")
+        return primary, replica
+
     def sentinel(self):
         """Start a primary, a replica and a Sentinel, and return them once it could fail over."""
-        primary = self.server("--repl-diskless-sync-delay", 0, *DURABLE)
-        replica = self.server("--replicaof", "127.0.0.1", primary.port, *DURABLE)
-        until(lambda: replica.admin.info("replication")["master_link_status"] == "up")
+        primary, replica = self.replicated()
         port = free_port()
         config = self.folder / f"sentinel-{port}.conf"
         config.write_text(

@@ -18,4 +18,4 @@ def test_a_short_chaos_run_breaks_no_guarantee():
         for fault, target in FAULTS:
             assert re.search(rf"{fault}( {target})? +1 ", chaos.output)
         assert int(re.search(r"committed +(\d+)", chaos.output)[1]) > 80
-        assert re.search(r"Sentinel failover +- +1\n", chaos.output)
+        assert re.search(r"Sentinel failover +- +1 +1\n", chaos.output)

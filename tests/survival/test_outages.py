@@ -78,13 +78,28 @@ def test_writes_refused_for_lack_of_memory_are_made_once_there_is_room(rig, serv
     server.admin.config_set("maxmemory", 1)
     with pytest.raises(BusError, match="maxmemory"):
         rig.job(*PLAN)
-    assert_said_once(processes, "maxmemory")
     rig.let_go()
+    assert_said_once(processes, "maxmemory")
     outlast_the_leases(rig)
+    assert "maxmemory" in job.status().note
     assert not any(RELIEF in process.output for process in processes)
     server.admin.config_set("maxmemory", 0)
     assert_unharmed(rig, job)
-    assert_said_once(processes, TROUBLE, RELIEF)
+    assert_said_once(processes[1:], TROUBLE, RELIEF)
+
+
+def test_cancelling_the_job_that_filled_redis_frees_it(rig, server, processes):
+    rig.up("memory")
+    server.admin.config_set("maxmemory", server.admin.info("memory")["used_memory"] + 8_000_000)
+    node = {"id": "n", "action": "bulky", "input": {"size": 1_000_000}, "concurrency": 1}
+    job = rig.job(node | {"for_each": list(range(30))}, archive=True)
+    until(lambda: "maxmemory" in (job.status().note or ""))
+    job.cancel()
+
+    assert job.wait(PATIENCE).status == "cancelled"
+    until(lambda: not server.admin.exists(rig.keys.job(job.id)))
+    assert job.status().nodes["n[0]"].output == "0".ljust(1_000_000, "x")  # from the archive
+    assert rig.job({"id": "later", "action": "effect"}).wait(PATIENCE).status == "done"
 
 
 def test_forgotten_scripts_and_groups_are_made_again(rig, server, processes, job):

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -207,3 +209,46 @@ def test_a_wrong_password_or_user_gives_one_clear_message(rig):
         [line] = [line for line in process.output.splitlines() if "ready (pid" not in line]
         assert "check the user and password" in line
         assert "mistaken" not in line
+
+
+@pytest.fixture
+async def proxy():
+    """One address whose new connections go to `proxy.target`, as a Kubernetes Service's do."""
+
+    async def copy(reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(1 << 16):
+                writer.write(data)
+
+    async def serve(reader, writer):
+        back, forth = await asyncio.open_connection("127.0.0.1", proxy.target)
+        await asyncio.gather(copy(reader, forth), copy(back, writer))
+
+    server = await asyncio.start_server(serve, "127.0.0.1", port := free_port())
+    yield (proxy := SimpleNamespace(url=f"redis://127.0.0.1:{port}", target=None))
+    server.close()
+
+
+async def test_the_fleet_follows_a_failover_behind_one_address(rig, proxy, serve):
+    primary, replica = rig.replicated()
+    proxy.target = primary.port
+    client = await serve(proxy.url)
+    job = await client.submit(JOB)
+    await asyncio.to_thread(rig.started, 1, "claim")
+    primary.admin.execute_command("FAILOVER")
+    until(lambda: replica.admin.info("replication")["role"] == "master")
+    proxy.target = replica.port
+    await finish(rig, client, job)
+
+
+async def test_nothing_is_accepted_or_started_that_a_replica_lacks(rig, serve):
+    primary, replica = rig.replicated()
+    client = await serve(primary.url, replicas=1)
+    rig.freeze(replica)
+    with pytest.raises(BusError, match="0 of 1 replicas have the write"):
+        await client.submit(JOB | {"id": "j"})
+    await anext(event async for event in client.job("j").events() if event.type == "node.started")
+    await asyncio.sleep(0.3)
+    assert not rig.ledger.calls()
+    rig.thaw(replica)
+    await finish(rig, client, await client.submit(JOB | {"id": "j"}))

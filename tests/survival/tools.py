@@ -71,6 +71,12 @@ async def killer(ctx: Context) -> str:
         return id
 
 
+@tool(idempotent=True)
+async def bulky(ctx: Context, size: int) -> str:
+    """Return so many characters, which start with the node's index."""
+    return ctx.attempt.assignment.path.partition("[")[2].rstrip("]").ljust(size, "x")
+
+
 @tool
 async def broken() -> str:
     """Fail."""

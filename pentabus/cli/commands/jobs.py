@@ -107,6 +107,8 @@ async def status(
 
 async def _overview(client: AsyncClient, as_json: bool) -> None:
     jobs, workers = await client.jobs(), await client.workers()
+    if hindrance := await client.hindrance():
+        warn(hindrance)
     if as_json:
         report.write_json({"jobs": jobs, "workers": workers})
         return

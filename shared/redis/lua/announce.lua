@@ -3,6 +3,7 @@
 -- KEYS   workers, worker leases, reports, tools, then the queues that it reads
 -- ARGV   worker, its WorkerInfo or '' to leave, lease in ms, then pairs of queue and ToolSpecs
 -- Sends  an entry that makes the leader read the roster and the tools again
+even_when_full(KEYS[1])
 redis.call('XADD', KEYS[3], '*', 'roster', ARGV[1])
 if ARGV[2] == '' then
   redis.call('HDEL', KEYS[1], ARGV[1])

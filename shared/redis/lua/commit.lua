@@ -18,7 +18,7 @@ end
 
 local writes = cjson.decode(ARGV[3])
 
--- Redis refuses a script's first write when it is out of memory or read-only, and none after it.
+even_when_full(KEYS[1])
 redis.call('HSET', KEYS[1], 'seq', ARGV[2])
 
 -- Lua has no rollback, so use pcall: a key of the wrong type fails only its own write.

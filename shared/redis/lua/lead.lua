@@ -13,6 +13,7 @@ if holder[1] and holder[1] ~= ARGV[1] and tonumber(holder[2]) > now then
 end
 -- Using the clock keeps epochs, and so tokens, increasing even if Redis restarted empty.
 local epoch = whole(math.max(tonumber(holder[3] or 0) + 1, now))
+even_when_full(KEYS[1])
 redis.call('HSET', KEYS[1], 'name', ARGV[1], 'epoch', epoch, 'seq', 0, 'until', whole(now + ARGV[2]))
 redis.call('SET', KEYS[2], ARGV[3], 'NX')
 return {epoch, stamp}

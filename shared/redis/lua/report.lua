@@ -27,6 +27,7 @@ for i, live in ipairs(redis.call('ZMSCORE', KEYS[1], unpack(members))) do
     end
   end
 end
+redis.call('ZREM', KEYS[1], '') -- as in even_when_full
 send(KEYS[2], worker, messages)
 if #ended > 0 then
   redis.call('ZREM', KEYS[1], unpack(ended))

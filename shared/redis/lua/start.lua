@@ -1,6 +1,6 @@
 -- Record that attempts start. Only the first worker to present a token may run it.
 --
--- KEYS     leases, reports
+-- KEYS     leases, reports, and workers if these starts are to go ahead even when Redis is full
 -- ARGV     worker, lease in ms, then pairs of token and Started
 -- Returns  1 or 0 for each token
 -- Sends    the accepted messages, in an entry marked `starts`
@@ -23,6 +23,9 @@ for i, live in ipairs(redis.call('ZMSCORE', KEYS[1], unpack(tokens))) do
   verdicts[i] = (live or redis.call('ZSCORE', KEYS[1], member)) and 1 or 0
 end
 if #taken > 0 then
+  if KEYS[3] then
+    even_when_full(KEYS[3])
+  end
   send(KEYS[2], worker, messages, 'starts', '')
   redis.call('ZADD', KEYS[1], unpack(leases))
   redis.call('ZREM', KEYS[1], unpack(taken))
