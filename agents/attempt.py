@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from pentabus.agents.models.account import Spending
 from pentabus.agents.runtime.bus_client import BusClient
 from pentabus.agents.runtime.heartbeat import REVOKED, Heartbeat, RequestSequence, RevokedError
+from pentabus.agents.runtime.value_cache import Value
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.messages import (
     AddNodes,
@@ -79,8 +80,13 @@ class Attempt:
             resolved = None
         return Started(self.assignment.token, idempotent, retry, resolved)
 
-    async def scope(self, names: Sequence[str] | None = None) -> dict[str, Json]:
-        """Load the values that the node's references and conditions read, or just `names`."""
+    async def scope(
+        self, names: Sequence[str] | None = None, *, shared: bool = False
+    ) -> dict[str, Json]:
+        """Load the values that the node's references and conditions read, or just `names`.
+
+        With `shared`, a large value is not a copy of this attempt's own, and must not be changed.
+        """
         assignment = self.assignment
         inline, stored = assignment.values or {}, assignment.stored or {}
         scope: dict[str, Json] = {}
@@ -98,9 +104,19 @@ class Attempt:
             elif name == "inputs":
                 scope[name] = {}
         if wanted:
-            outputs = await self.link.outputs(assignment.job, list(wanted.values()))
-            scope.update(zip(wanted, map(load, outputs), strict=True))
+            values = zip(
+                wanted, await asyncio.gather(*map(self._stored, wanted.values())), strict=True
+            )
+            scope |= {name: value.shared if shared else load(value.text) for name, value in values}
         return scope
+
+    async def inputs_text(self) -> JsonText:
+        if "inputs" in (self.assignment.stored or ()):
+            return (await self._stored("inputs")).text
+        return (self.assignment.values or {}).get("inputs", "{}")
+
+    async def _stored(self, path: str) -> Value:
+        return await self.link.values.get((self.assignment.job, self.assignment.entry, path))
 
     async def snapshot(self) -> Snapshot:
         return await self.link.snapshot(self.assignment.job)

@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt, Handler
 from pentabus.agents.runtime.bus_client import BusClient
 from pentabus.agents.runtime.gate import Gate
 from pentabus.agents.runtime.heartbeat import Heartbeat
 from pentabus.shared.catalog import ToolSpec
-from pentabus.shared.errors import BusError, describe
+from pentabus.shared.errors import BusError, PentabusError, describe
 from pentabus.shared.messages import (
     OUTCOMES,
+    Done,
     Failed,
     Lost,
     Outcome,
@@ -20,6 +22,8 @@ from pentabus.shared.messages import (
     Role,
     WorkerInfo,
 )
+from pentabus.shared.redis.connection import log
+from pentabus.shared.redis.outputs import LARGEST_INLINE
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import shorten
 
@@ -48,7 +52,7 @@ class Worker:
         self._handler_for = handler_for
         self._handlers: dict[Role, Handler] = {}
         self._gate = Gate(concurrency)
-        self._bus = BusClient(settings.redis, info, tools)
+        self._bus = BusClient(settings, info, tools)
         self._attempts: dict[str, Attempt] = {}  # by token; the heartbeat renews their leases
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._handling: set[str] = set()  # tokens inside a handler: a stop cancels only these
@@ -160,6 +164,8 @@ class Worker:
             outcome = await handler.handle(attempt)
             if not isinstance(outcome, OUTCOMES):
                 raise TypeError(f"the {role}'s handler returned {outcome!r}, which is no outcome")
+            if isinstance(outcome, Done) and len(outcome.output) > LARGEST_INLINE:
+                return await self._by_reference(attempt, outcome)
             return outcome
         except asyncio.CancelledError:
             if attempt.stopping:
@@ -169,6 +175,23 @@ class Worker:
             return Failed(describe(error))
         finally:
             self._handling.remove(token)
+
+    async def _by_reference(self, attempt: Attempt, done: Done) -> Done:
+        """Store a large output, and report its handle. If that fails, report it whole."""
+        assignment, redis = attempt.assignment, self._bus.redis
+        if not assignment.by_reference:
+            return done
+        where = assignment.job, assignment.entry
+        try:
+            return replace(
+                done, output=await redis.retry(self._bus.stored.put, *where, done.output)
+            )
+        except PentabusError as error:
+            log.warning("a large output goes through the Coordinator: %s", error)
+        except asyncio.CancelledError:  # a stop must not lose the result of a call that has ended
+            if not attempt.stopping:
+                raise
+        return done
 
     def _report(self, attempt: Attempt, outcome: Outcome) -> asyncio.Future[int]:
         token, lingers = attempt.assignment.token, attempt.lingering is not None

@@ -63,6 +63,10 @@ class Keys:
         """Hash: the job's variables."""
         return f"{self.prefix}job:{id}:vars"
 
+    def outputs(self, id: str) -> str:
+        """Hash: the job's large outputs, by their digests."""
+        return f"{self.prefix}job:{id}:outputs"
+
     def events(self, id: str) -> str:
         """Stream: the job's events, each with a `type` and JSON `data`."""
         return f"{self.prefix}job:{id}:events"
@@ -80,5 +84,5 @@ class Keys:
         return f"{self.prefix}conversation:{name}"
 
     def of_job(self, id: str) -> list[str]:
-        parts = self.job, self.events, self.result, self.job_variables, self.exchanges
+        parts = self.job, self.events, self.result, self.job_variables, self.exchanges, self.outputs
         return [key(id) for key in parts]

@@ -232,6 +232,7 @@ class Assignment:
     answer: str | None = None
     doubt: str | None = None  # why it needs approval, whatever the settings say
     alone: bool = False  # run it alone: two workers died while running it
+    by_reference: bool = False  # a large output may be stored, and reported as a handle
     kind: NodeKind = "work"
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@
     d:<path>     NodeDef, written once
     s:<path>     NodeState; a node without one is pending
     i:<path>     the node's input as resolved, where that differs from its plan
-    o:<path>     its output; `o:inputs` holds the job's inputs
+    o:<path>     its output, which may hold handles (`handles.py`); `o:inputs` has the job's inputs
     x:<path>     its details
 
 The job itself is the node with the empty path, and its plan's nodes are that node's children.
@@ -22,7 +22,7 @@ from pentabus.shared.plumbing.codec import Codec, in_bulk
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
 from pentabus.shared.values import Json, JsonText, load
 
-FORMAT = 1
+FORMAT = 2  # 1 had no handles, and reads as it is
 ROOT = ""
 DELIVERY = "webhook#1"  # the only node of a job that delivers another job's webhook
 LEARNING = "learn#1"  # the node that distils memories from a job once it is done
@@ -226,7 +226,7 @@ class StoredNode:
 
 @dataclass(slots=True)
 class Snapshot:
-    """Everything stored about a job, read atomically."""
+    """Everything stored about a job. A small job is read atomically, and a large one in pages."""
 
     record: JobRecord
     spec: Job

@@ -27,7 +27,7 @@ from pentabus.shared.plan import Node
 from pentabus.shared.plans.references import resolve
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
-from pentabus.shared.values import Json, dump, kind_of, load
+from pentabus.shared.values import Json, JsonText, dump, kind_of, load
 
 if TYPE_CHECKING:
     from pentabus.agents.isolation.caller import Caller
@@ -70,7 +70,7 @@ class Executor:
     async def _handle(self, attempt: Attempt) -> Outcome:
         assignment = attempt.assignment
         node = assignment.node
-        scope = await attempt.scope() if assignment.uses else {}
+        scope = await attempt.scope(shared=True) if assignment.uses else {}
         if assignment.kind == "output":
             await attempt.start()
             return Done(encode(resolve(node.input["value"], scope, self._limits), self._limits))
@@ -92,6 +92,10 @@ class Executor:
             given = load(assignment.frozen)
         elif node.when is None or await self._evaluate_when(node.when, scope):
             given = self._resolve_input(node, scope)
+            if (
+                assignment.stored
+            ):  # the tool may change its arguments, and other nodes read them too
+                given = load(dump(given))
         else:
             return Skipped(f"when is false: {node.when}")
 
@@ -106,7 +110,8 @@ class Executor:
         claims = [] if assignment.locked else _claims(node, scope, tool, arguments, self._limits)
         entry = None
         if tool and tool.options.cache:
-            entry = cache.Entry(attempt, tool, given, arguments, await self._inputs(attempt, tool))
+            inputs = load(await self._inputs(attempt, tool))
+            entry = cache.Entry(attempt, tool, given, arguments, inputs)
             if not approval and (hit := await entry.get()):
                 await attempt.start(resolved=None if given == node.input else dump(given))
                 return hit
@@ -216,7 +221,7 @@ class Executor:
         if options.isolation:
             started = attempt.start_message(idempotent, retry, resolved)
             worker = attempt.link.info.name
-            order = Order(worker, attempt.assignment, started, given, inputs, seconds)
+            order = Order(worker, attempt.assignment, started, given, load(inputs), seconds)
             return await self._isolated_caller().call(attempt, tool.spec.queue, order)
         context = None
         if tool.signature.context:
@@ -234,11 +239,11 @@ class Executor:
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
             return await call.outcome(self._threads.run(in_thread), attempt, seconds)
 
-    async def _inputs(self, attempt: Attempt, tool: Tool) -> Json:
+    async def _inputs(self, attempt: Attempt, tool: Tool) -> JsonText:
         """Fetch the job's inputs only if the tool can read them, since they may be large."""
         if not tool.signature.context or tool in self._toolbox.built_in:
-            return {}
-        return (await attempt.scope(("inputs",)))["inputs"]
+            return "{}"
+        return await attempt.inputs_text()
 
     def _isolated_caller(self) -> "Caller":
         if self._caller is None:

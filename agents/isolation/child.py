@@ -69,7 +69,7 @@ def run_call(
 
     async def make_context() -> Context:  # it needs a running loop, to throttle progress reports
         attempt = _IsolatedAttempt(order, redis, Keys(settings.redis.namespace), send)
-        return Context(attempt, settings, order.inputs, secrets)
+        return Context(attempt, settings, dump(order.inputs), secrets)
 
     arguments, context = tool.signature.bind(order.given), None
     if tool.signature.context:

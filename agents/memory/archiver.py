@@ -1,18 +1,23 @@
 """Copy ended jobs from Redis to the archive."""
 
 import asyncio
+import math
+import time
 
 from pentabus.agents.archive.database import DatabaseError
 from pentabus.agents.archive.job_archive import Archive, Logs
 from pentabus.agents.attempt import Attempt
-from pentabus.shared.errors import describe
+from pentabus.shared.errors import PentabusError, describe
 from pentabus.shared.messages import Done, Failed, Outcome
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import Snapshot
-from pentabus.shared.redis.connection import Connection
+from pentabus.shared.redis.bus import read_exchanges
+from pentabus.shared.redis.connection import Connection, log
+from pentabus.shared.redis.outputs import Outputs
 from pentabus.shared.settings import Settings
 
 _JOBS_PER_TRANSACTION = 500
+_SWEEP_SECONDS = 60
 _FIRST_EVENTS = 50
 _EVENTS_PER_READ = 1000
 
@@ -25,6 +30,8 @@ class Archiver:
         self._waiting: list[tuple[tuple[Snapshot, Logs], asyncio.Future[Outcome]]] = []
         self._logs: Batcher[str, Logs] | None = None
         self._writer: asyncio.Task[None] | None = None
+        self._sweeper: asyncio.Task[None] | None = None
+        self._swept_at = -math.inf
 
     async def handle(self, attempt: Attempt) -> Outcome:
         snapshot, redis = await attempt.snapshot(), attempt.link.redis
@@ -34,9 +41,14 @@ class Archiver:
         self._waiting.append(((snapshot, logs), outcome))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write_all())
+        if time.monotonic() > self._swept_at + _SWEEP_SECONDS:
+            self._swept_at = time.monotonic()
+            self._sweeper = asyncio.create_task(_remove_orphans(attempt.link.stored))
         return await outcome
 
     async def close(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
         if self._logs:
             self._logs.close()
         if self._writer:
@@ -62,6 +74,13 @@ class Archiver:
         return [Done()] * len(jobs)
 
 
+async def _remove_orphans(outputs: Outputs) -> None:
+    try:
+        await outputs.remove_orphans()
+    except PentabusError as error:
+        log.warning("the outputs of old jobs were not removed: %s", error)
+
+
 async def _read_logs(redis: Connection, jobs: list[str]) -> list[Logs]:
     """Read all the short logs in one round trip, and the rest of each long one page by page."""
     keys, logs = redis.keys, []
@@ -72,7 +91,7 @@ async def _read_logs(redis: Connection, jobs: list[str]) -> list[Logs]:
         while more and (page := await redis.read({key: ids[-1]}, _EVENTS_PER_READ, 0)):
             ids += (id for id, _ in page[key])
             events += (fields[b"data"] for _, fields in page[key])
-        exchanges = await redis.call("LRANGE", keys.exchanges(job), 0, -1) if calls else []
+        exchanges = await read_exchanges(redis, job) if calls else []
         events = [b'{"id":"%s",%s' % (id, data[1:]) for id, data in zip(ids, events, strict=True)]
         logs.append(Logs(events, exchanges))
     return logs

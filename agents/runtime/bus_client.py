@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeAlias
 
+from pentabus.agents.runtime.value_cache import Key, ValueCache
 from pentabus.shared.catalog import ISOLATED, Catalog, ToolSpec
 from pentabus.shared.errors import BusError, UnknownJobError
 from pentabus.shared.messages import (
@@ -24,20 +25,21 @@ from pentabus.shared.records import JobRecord, Snapshot
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.bus import GROUP
 from pentabus.shared.redis.connection import Connection, Word, log
-from pentabus.shared.settings import RedisSettings
-from pentabus.shared.values import Json, load
+from pentabus.shared.redis.outputs import Outputs
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import Json, JsonText, load
 
 _NodeKey: TypeAlias = tuple[str, str]  # a job's id and a node's path
 
 
 class BusClient:
-    def __init__(
-        self, settings: RedisSettings, info: WorkerInfo, tools: Sequence[ToolSpec]
-    ) -> None:
-        self.redis = Connection(settings)
+    def __init__(self, settings: Settings, info: WorkerInfo, tools: Sequence[ToolSpec]) -> None:
+        self.redis = Connection(settings.redis)
+        self.stored = Outputs(self.redis, settings)
+        self.values = ValueCache(self._fetch_value)
         self.info = info
         self._tools = tools
-        self._lease_ms = round(settings.lease_seconds * 1000)
+        self._lease_ms = round(self.redis.lease * 1000)
         self._read_to: dict[str, bytes] = {}  # by queue; the next report trims up to this id
         self._rejoined_at = -math.inf
         self._starts = Batcher(self._send_starts)
@@ -76,6 +78,7 @@ class BusClient:
     async def close(self) -> None:
         for batcher in (self._starts, self._freeing, self._reports, self._outputs, self._snapshots):
             batcher.close()
+        self.values.close()
         await self.redis.close()
 
     async def read(self, queue: str, count: int, block: float) -> list[Assignment]:
@@ -97,9 +100,6 @@ class BusClient:
         text = MESSAGE.encode(message)
         return self._reports.add((message.token, int(final), text), len(text))
 
-    async def outputs(self, job: str, paths: list[str]) -> list[bytes]:
-        return await asyncio.gather(*(self._outputs.add((job, path)) for path in paths))
-
     async def variables(self, job: str) -> dict[str, Json]:
         """The value of `vars`: the job's variables, and the fleet's under `fleet`."""
         own, fleet = [
@@ -112,7 +112,7 @@ class BusClient:
         snapshot = await self._snapshots.add(job)
         if snapshot is None:
             raise UnknownJobError(f'Redis no longer holds the job "{job}"')
-        return snapshot
+        return await self.redis.retry(self.stored.fill_snapshot, snapshot)
 
     async def record(self, job: str) -> JobRecord | None:
         return (await self.redis.retry(bus.read_records, self.redis, [job]))[0]
@@ -176,6 +176,11 @@ class BusClient:
         read = await self.redis.retry(bus.read_snapshots, self.redis, distinct)
         found = dict(zip(distinct, read, strict=True))
         return [found[job] for job in jobs]
+
+    async def _fetch_value(self, key: Key) -> JsonText:
+        job, entry, path = key
+        text = (await self._outputs.add((job, path))).decode()
+        return await self.redis.retry(self.stored.fill, job, entry, text)
 
     async def _fetch_outputs(self, nodes: list[_NodeKey]) -> list[bytes]:
         redis = self.redis

@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from pentabus.agents.attempt import Attempt
@@ -12,7 +13,7 @@ from pentabus.shared.errors import ToolError
 from pentabus.shared.messages import Scope, Write
 from pentabus.shared.plan import VARIABLE
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import Json, dump, kind_of, load, shorten
+from pentabus.shared.values import Json, JsonText, dump, kind_of, load, shorten
 
 _PROGRESS_SECONDS = 0.1
 
@@ -87,11 +88,11 @@ class Context:
     """Give a tool a parameter of this type to get one. The model never sees it."""
 
     def __init__(
-        self, attempt: Attempt, settings: Settings, inputs: dict[str, Json], secrets: Secrets
+        self, attempt: Attempt, settings: Settings, inputs: JsonText, secrets: Secrets
     ) -> None:
         self.attempt = attempt
         self.settings = settings
-        self.inputs = inputs
+        self._inputs = inputs
         self.vars = Variables(attempt)
         self.attached: Json = None
         self.mail: list[Write] = []
@@ -101,6 +102,12 @@ class Context:
         self._sent: tuple[str, Json] | None = None
         self._throttled = False
         self._closed = False
+
+    @cached_property
+    def inputs(self) -> dict[str, Json]:
+        """The job's inputs. They may be large, so they are parsed at the first use."""
+        inputs: dict[str, Json] = load(self._inputs)
+        return inputs
 
     @property
     def idempotency_key(self) -> str:

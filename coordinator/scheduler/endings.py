@@ -10,6 +10,7 @@ from pentabus.coordinator.scheduler.transitions import JobEvent, NodeEvent, move
 from pentabus.coordinator.scheduler.triggers import webhooks
 from pentabus.shared.errors import InputError
 from pentabus.shared.group import Remedy
+from pentabus.shared.handles import has_handles, size_of, start_of
 from pentabus.shared.messages import Stop, Write
 from pentabus.shared.records import Absence
 from pentabus.shared.values import JsonText, shorten
@@ -23,6 +24,8 @@ def succeed(
     if node.spec.save_as:
         writes = [*(writes or ()), variables.saving(node.spec.save_as, output)]
     try:
+        if node.spec.save_as and has_handles(output):  # it was taken over from an earlier call
+            raise InputError("save_as: this output is too large for a variable")
         if writes:
             variables.write(state, node, writes)
     except InputError as error:
@@ -31,8 +34,7 @@ def succeed(
         return
     node.output, node.state.error = output, None
     state.out.values.append((node.job, f"o:{node.path}", output))
-    size = len(output) if output.isascii() else len(output.encode())
-    _end(state, node, "succeed", size=size, preview=shorten(output, PREVIEW))
+    _end(state, node, "succeed", size=size_of(output), preview=shorten(start_of(output), PREVIEW))
 
 
 def skip(state: State, node: NodeRun, absence: Absence, reason: str) -> None:
@@ -151,7 +153,8 @@ def finish(state: State, job: JobRun, event: JobEvent, error: str | None = None)
     root, record = job.root, job.record
     if root.family.open and event != "succeed":
         cancel(state, job.nodes.values())
-    root.output = root.result if event in ("succeed", "escalate") else "null"
+    has_output = event in ("succeed", "escalate") and not has_handles(root.result)
+    root.output = root.result if has_output else "null"
     move_node(root, "succeed" if event == "succeed" else "cancel")
     root.state.wait = None
     waits.end(state, root)

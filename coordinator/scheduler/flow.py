@@ -12,6 +12,7 @@ from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_node
 from pentabus.shared.errors import InputError
+from pentabus.shared.handles import size_of
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import no_worker
 from pentabus.shared.plan import Node
@@ -108,7 +109,7 @@ def _advance_group(state: State, node: NodeRun) -> None:
         endings.fail(state, node, fault, remedy="fail" if final else None, escalates=escalates)
         return
     outputs = [child.output or "null" for child in node.family.children] if group.listed else []
-    if sum(map(len, outputs)) > limits.output_bytes:
+    if sum(map(size_of, outputs)) > limits.output_bytes:
         error = limits.exceeded("the children's outputs are too large", "output_bytes")
         endings.fail(state, node, error)
     else:

@@ -46,7 +46,7 @@ class AsyncClient:
         )
         self.settings = self.settings.model_copy(update={"redis": self.redis.settings})
         self.endings = Endings(self.redis)
-        self.records = Records(self.redis)
+        self.records = Records(self.redis, self.settings)
         self._inbox = Inbox(self.redis, self.settings.limits)
 
     async def __aenter__(self) -> Self:

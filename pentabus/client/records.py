@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
+from pentabus.shared.errors import UnknownJobError
 from pentabus.shared.events import EVENT, EVENTS, Event
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import (
@@ -19,7 +21,9 @@ from pentabus.shared.records import (
 )
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.connection import Connection
+from pentabus.shared.redis.outputs import LARGEST_INLINE, Outputs
 from pentabus.shared.result import Result
+from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
 
 _BATCH = 256
@@ -31,7 +35,8 @@ return redis.call('XLEN', KEYS[1]) + redis.call('XLEN', KEYS[2]) + redis.call('Z
 
 
 class Records:
-    def __init__(self, redis: Connection) -> None:
+    def __init__(self, redis: Connection, settings: Settings) -> None:
+        self._outputs = Outputs(redis, settings)
         self._redis, self._keys = redis, redis.keys
         self._records = Batcher(partial(bus.read_records, redis))
         self._snapshots = Batcher(partial(bus.read_snapshots, redis))
@@ -46,10 +51,14 @@ class Records:
         return await self._records.add(id)
 
     async def snapshot(self, id: str) -> Snapshot | None:
-        return await self._snapshots.add(id)
+        snapshot = await self._snapshots.add(id)
+        try:
+            return snapshot and await self._outputs.fill_snapshot(snapshot)
+        except UnknownJobError:
+            return None
 
     async def exchanges(self, id: str) -> list[Exchange]:
-        texts = await self._redis.call("LRANGE", self._keys.exchanges(id), 0, -1)
+        texts = await bus.read_exchanges(self._redis, id)
         return [EXCHANGE.decode(text) for text in texts]
 
     async def served_by(self, id: str) -> str | None:
@@ -123,6 +132,13 @@ class Records:
         """Store an ended job that no Coordinator has seen. It expires unless it is resumed."""
         keys, id = self._keys, job.record.id
         variables = [word for pair in job.variables.items() for word in pair]
+        await self._redis.call("HSET", keys.job(id), "o:inputs", job.inputs)
+        await self._redis.call("EXPIRE", keys.job(id), _UNCLAIMED_SECONDS)
+        job = replace(job, nodes=dict(job.nodes))
+        for path, node in job.nodes.items():
+            if node.kind == "work" and node.output and len(node.output) > LARGEST_INLINE:
+                handle = await self._outputs.put(id, job.record.entry, node.output)
+                job.nodes[path] = replace(node, output=handle)
         for command in (
             *bus.spread("HSET", keys.job(id), job.encode()),
             *bus.spread("HSET", keys.job_variables(id), variables),

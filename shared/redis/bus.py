@@ -8,12 +8,16 @@ from typing import TypeAlias
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
-from pentabus.shared.records import JOB_RECORD, SCHEDULE, JobRecord, Schedule, Snapshot
+from pentabus.shared.records import JOB_RECORD, NODE_DEF, SCHEDULE, JobRecord, Schedule, Snapshot
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.values import JsonText
 
 GROUP = "workers"
 _MOST_WORDS = 2000  # Lua's unpack overflows on longer lists
+_MOST_FIELDS = 4000  # of a hash that is read in one call
+_MOST_BYTES = 8 * 1024 * 1024
+_PAGE_FIELDS = 1000
+_PAGE_EXCHANGES = 50
 RedisCommand: TypeAlias = Sequence[bytes | str]
 
 
@@ -49,11 +53,59 @@ async def read_catalog(redis: Connection) -> dict[str, ToolSpec] | None:
 
 async def read_snapshots(redis: Connection, jobs: Sequence[str]) -> list[Snapshot | None]:
     keys = [key for job in jobs for key in (redis.keys.job(job), redis.keys.job_variables(job))]
-    hashes = [dict(zip(h[::2], h[1::2], strict=True)) for h in await redis.script("hashes", keys)]
+    read = await redis.script("hashes", keys, [_MOST_FIELDS, _MOST_BYTES])
+    hashes = [
+        dict(zip(words[::2], words[1::2], strict=True)) if words != 0 else await _scan(redis, key)
+        for key, words in zip(keys, read, strict=True)
+    ]
     return [
         Snapshot.decode(fields, variables) if b"job" in fields else None
         for fields, variables in zip(hashes[::2], hashes[1::2], strict=True)
     ]
+
+
+async def _scan(redis: Connection, key: str) -> dict[bytes, bytes]:
+    """Read a large hash in pages."""
+    record = await redis.call("HGET", key, "job")  # first: once it has ended, so have the nodes
+    fields: dict[bytes, bytes] = {}
+    cursor = 0
+    while True:
+        cursor, page = await redis.call("HSCAN", key, cursor, "COUNT", _PAGE_FIELDS)
+        fields |= page
+        if not cursor:
+            break
+    if record is None or b"spec" not in fields:  # it holds variables
+        return fields
+    latest = await redis.call("HGET", key, "job")
+    if latest is None:  # it has expired
+        return {}
+    if latest != record or JOB_RECORD.decode(record).ended_at is None:
+        await _complete(redis, key, fields)
+    return fields | {b"job": record}
+
+
+async def _complete(redis: Connection, key: str, fields: dict[bytes, bytes]) -> None:
+    """A scan can miss what is written during it. Fetch such outputs, and leave out such nodes."""
+    nodes = [NODE_DEF.decode(text) for name, text in fields.items() if name[:2] == b"d:"]
+    if len(nodes) <= max(node.order for node in nodes):  # there is a gap
+        for node in sorted(nodes, key=lambda node: node.order):
+            needed = (f"d:{path}".encode() for path in (node.parent, *(node.after or ())))
+            if not all(name in fields for name in needed):
+                del fields[f"d:{node.path}".encode()]
+    done = (n[2:] for n, text in fields.items() if n[:2] == b"s:" and b'"status":"done"' in text)
+    names = [b"o:" + path for path in done if b"o:" + path not in fields]
+    for start in range(0, len(names), _PAGE_FIELDS):
+        page = names[start : start + _PAGE_FIELDS]
+        outputs = await redis.call("HMGET", key, *page)
+        fields |= {name: text for name, text in zip(page, outputs, strict=True) if text}
+
+
+async def read_exchanges(redis: Connection, job: str) -> list[bytes]:
+    texts: list[bytes] = []
+    key = redis.keys.exchanges(job)
+    while page := await redis.call("LRANGE", key, len(texts), len(texts) + _PAGE_EXCHANGES - 1):
+        texts += page
+    return texts
 
 
 async def read_records(redis: Connection, jobs: Sequence[str]) -> list[JobRecord | None]:

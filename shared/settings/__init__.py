@@ -21,6 +21,7 @@ from pentabus.shared.plan import Budget, Several
 from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.settings.agents import STRATEGIES, AgentSettings, ContextSettings
 from pentabus.shared.settings.memory import MemorySettings
+from pentabus.shared.settings.outputs import OutputSettings
 from pentabus.shared.settings.schedules import ScheduleName, ScheduleSettings
 from pentabus.shared.settings.telemetry import TelemetrySettings
 from pentabus.shared.values import Json
@@ -165,6 +166,7 @@ class Settings(Strict):
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     context: ContextSettings = Field(default_factory=ContextSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
+    outputs: OutputSettings = Field(default_factory=OutputSettings)
     schedules: dict[ScheduleName, ScheduleSettings] = Field(default_factory=dict)
     telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
     limits: Limits = Field(default_factory=Limits)

@@ -12,6 +12,7 @@ from pentabus.coordinator.scheduler.expansions import add_runtime_node, catalog_
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import FILE_TOOLS, allows
+from pentabus.shared.handles import has_handles
 from pentabus.shared.plans.graph import Reads
 from pentabus.shared.settings.agents import STRATEGIES, AgentSettings
 from pentabus.shared.values import Json
@@ -112,6 +113,10 @@ def _add_verdict(state: State, job: JobRun) -> None:
     state.touch(root)
     if spec.output is not None and _output_usable(job, uses := _names_in(spec.output)):
         after.append(add("output", {"value": spec.output}, uses=uses).path)
+        root.group.take_output_from(after[0])
+    elif has_handles(root.result):  # only a worker can put the job's output together
+        id = job.nodes[root.group.result or ""].spec.id
+        after.append(add("output", {"value": f"${{{{ {id} }}}}"}, uses=[id]).path)
         root.group.take_output_from(after[0])
     calls: dict[str, Json] = {}
     for index, check in enumerate(spec.checks):

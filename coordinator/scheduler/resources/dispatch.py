@@ -3,6 +3,7 @@
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import threads_of
+from pentabus.shared.handles import has_handles
 from pentabus.shared.messages import Assignment
 from pentabus.shared.records import AttemptRecord
 
@@ -82,6 +83,7 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         answer=own.answer,
         doubt=own.doubt,
         alone=own.losses >= 2,
+        by_reference=node.kind == "work" and not _needs_whole_output(node),
         kind=node.kind,
     )
     if agents := owner.group.agents:
@@ -98,13 +100,25 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
     return assignment
 
 
+def _needs_whole_output(node: NodeRun) -> bool:
+    """Say whether the Coordinator will write the output out: to a variable, or as the job's."""
+    is_result = True
+    while parent := node.parent:
+        if node.spec.save_as:
+            return True
+        is_result = is_result and parent.group.result == node.path
+        node = parent
+    return is_result
+
+
 def _attach_values(assignment: Assignment, node: NodeRun) -> None:
     values, stored, room = {}, {}, _MOST_INLINE
     for name in ("inputs", *(node.definition.uses or ())):
         if name in ("vars", "job"):  # the worker finds these itself
             continue
         text = node.job.inputs if name == "inputs" else node.value_of(name)
-        if name in ("item", "index") or len(text) <= min(_LARGEST_INLINE, max(room, len("null"))):
+        fits = len(text) <= min(_LARGEST_INLINE, max(room, len("null"))) and not has_handles(text)
+        if fits or name in ("item", "index"):
             values[name] = text
             room -= len(text)
         else:

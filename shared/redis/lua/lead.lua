@@ -15,5 +15,5 @@ end
 local epoch = whole(math.max(tonumber(holder[3] or 0) + 1, now))
 even_when_full(KEYS[1])
 redis.call('HSET', KEYS[1], 'name', ARGV[1], 'epoch', epoch, 'seq', 0, 'until', whole(now + ARGV[2]))
-redis.call('SET', KEYS[2], ARGV[3], 'NX')
+redis.call('SET', KEYS[2], ARGV[3])
 return {epoch, stamp}

@@ -1,0 +1,139 @@
+"""Store large outputs beside their job, in Redis or outside it, and fill in their handles.
+
+Each Redis call moves one output, so none grows with the job.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable
+from functools import cached_property
+from hashlib import sha256
+from secrets import token_hex
+from typing import Any, TypeVar
+
+from pentabus.shared.errors import PentabusError, SettingsError, UnknownJobError, describe
+from pentabus.shared.handles import Handle, filled, handles_in, has_handles
+from pentabus.shared.records import Snapshot
+from pentabus.shared.redis import bus
+from pentabus.shared.redis.connection import Connection
+from pentabus.shared.settings import Settings
+from pentabus.shared.values import JsonText
+
+T = TypeVar("T")
+
+LARGEST_INLINE = 64 * 1024  # characters of an output that travels through the Coordinator
+_START = 200
+_FOLDER = re.compile(r"\d+-\d+~.+")  # a job's inbox entry and its id
+_JOBS_PER_READ = 256
+
+
+class StoreError(PentabusError):
+    """The store that `outputs.url` names cannot be used, or lacks an output."""
+
+
+class Outputs:
+    def __init__(self, redis: Connection, settings: Settings) -> None:
+        self._redis = redis
+        self._settings = settings
+
+    async def put(self, job: str, entry: str, output: JsonText) -> JsonText:
+        """Store an output, and return its handle. It is safe to call again."""
+        data, config, keys = output.encode(), self._settings.outputs, self._redis.keys
+        digest = sha256(data).hexdigest()
+        outside = bool(config.url) and len(data) > config.redis_bytes
+        if outside:
+            await self._use(self._write, f"{entry}~{job}", digest, data)
+        else:
+            await self._redis.script("store", [keys.job(job), keys.outputs(job)], [digest, data])
+        start = output[:_START].replace("\n", " ")
+        return str(Handle("store" if outside else "redis", digest, len(data), start))
+
+    async def fill(self, job: str, entry: str, text: JsonText) -> JsonText:
+        if not has_handles(text):
+            return text
+        return filled(text, {h: await self._get(job, entry, h) for h in set(handles_in(text))})
+
+    async def fill_snapshot(self, snapshot: Snapshot) -> Snapshot:
+        for node in snapshot.nodes.values():
+            if node.output and has_handles(node.output):
+                node.output = await self.fill(
+                    snapshot.record.id, snapshot.record.entry, node.output
+                )
+        return snapshot
+
+    async def remove_orphans(self) -> None:
+        """Delete from the store the outputs of the jobs that have left Redis."""
+        folders = await self._use(self._list) if self._settings.outputs.url else []
+        for start in range(0, len(folders), _JOBS_PER_READ):
+            page = folders[start : start + _JOBS_PER_READ]
+            owners = [folder.rpartition("/")[2].partition("~")[::2] for folder in page]
+            records = await bus.read_records(self._redis, [job for _, job in owners])
+            for folder, (entry, _), record in zip(page, owners, records, strict=True):
+                if record is None or record.entry != entry:
+                    await self._use(self._remove, folder)
+
+    async def _get(self, job: str, entry: str, handle: Handle) -> JsonText:
+        data: bytes | None
+        if handle.place == "store":
+            data = await self._use(self._read, f"{entry}~{job}", handle.digest)
+        else:
+            data = await self._redis.call("HGET", self._redis.keys.outputs(job), handle.digest)
+        if data is None and await self._redis.call("EXISTS", self._redis.keys.job(job)):
+            raise StoreError(f'a large output of the job "{job}" has been deleted')
+        if data is None:
+            raise UnknownJobError(f'the job "{job}" left Redis while it was being read')
+        return data.decode()
+
+    async def _use(self, function: Callable[..., T], *arguments: object) -> T:
+        try:
+            return await asyncio.to_thread(function, *arguments)
+        except PentabusError:
+            raise
+        except Exception as error:  # each file system has errors of its own
+            raise StoreError(f"cannot use the store of outputs.url: {describe(error)}") from error
+
+    def _write(self, folder: str, digest: str, data: bytes) -> None:
+        files, root = self._store
+        path = f"{root}/{folder}/{digest}"
+        if "file" not in files.protocol:
+            files.pipe_file(path, data)
+            return
+        files.makedirs(f"{root}/{folder}", exist_ok=True)
+        # Another node with the same output may be reading it, so never show half a file.
+        files.pipe_file(partial := f"{path}.{token_hex(8)}", data)
+        files.mv(partial, path)
+
+    def _read(self, folder: str, digest: str) -> bytes | None:
+        files, root = self._store
+        try:
+            return bytes(files.cat_file(f"{root}/{folder}/{digest}"))
+        except FileNotFoundError:
+            return None
+
+    def _list(self) -> list[str]:
+        files, root = self._store
+        files.invalidate_cache()
+        folders = files.ls(root, detail=False) if files.exists(root) else []
+        return [path for path in folders if _FOLDER.fullmatch(path.rpartition("/")[2])]
+
+    def _remove(self, folder: str) -> None:
+        self._store[0].rm(folder, recursive=True)
+
+    @cached_property
+    def _store(self) -> tuple[Any, str]:
+        """The file system, and the namespace's folder in it."""
+        config = self._settings.outputs
+        if not (url := config.url):
+            raise SettingsError(
+                "this job has outputs outside Redis; set outputs.url as its fleet does"
+            )
+        try:
+            from fsspec.core import url_to_fs
+
+            where = url if "://" in url else str(self._settings.folder / url)
+            files, root = url_to_fs(where, **config.options)
+        except ImportError as error:
+            raise SettingsError(
+                f"outputs.url needs a library ({error}); pip install '.[s3]'"
+            ) from None
+        return files, f"{root.rstrip('/')}/{self._redis.settings.namespace}.outputs"
