@@ -49,6 +49,7 @@ class Attempt:
         self.assignment = assignment
         self.link = link
         self.started = False
+        self.digest: str | None = None  # of its call, to be recorded with the start
         self.stopping = False  # it is being stopped by a cancel, a replan or an expired lease
         self.lingering: asyncio.Future[object] | None = None
         self.stand_in: Callable[..., Awaitable[Any]] | None = None  # replaces the model in a replay
@@ -78,7 +79,7 @@ class Attempt:
     def start_message(self, idempotent: bool, retry: int, resolved: JsonText | None) -> Started:
         if resolved is not None and len(resolved) > _LARGEST_RECORDED_INPUT:
             resolved = None
-        return Started(self.assignment.token, idempotent, retry, resolved)
+        return Started(self.assignment.token, idempotent, retry, resolved, self.digest)
 
     async def scope(
         self, names: Sequence[str] | None = None, *, shared: bool = False

@@ -34,6 +34,7 @@ class ToolSpec:
     threaded: bool = False  # a plain `def`, which needs one of a worker's few threads
     agent: bool = False
     built_in: bool = False
+    repeatable: bool = False  # a Planner may mean the same call twice
 
 
 Catalog: TypeAlias = Mapping[str, ToolSpec]

@@ -152,6 +152,7 @@ class Wait:
     mail: bool = False  # a message from a peer, which comes as the assignment's `answer`
     until: float | None = None  # seconds since the epoch, by Redis's clock
     input: JsonText | None = None
+    digest: str | None = None  # of a call that an earlier round may have made
     kind: Literal["wait"] = "wait"
 
 
@@ -232,6 +233,8 @@ class Assignment:
     answer: str | None = None
     doubt: str | None = None  # why it needs approval, whatever the settings say
     alone: bool = False  # run it alone: two workers died while running it
+    # The digest of a call that is not idempotent goes with its start or, for `ask`, in a Wait first.
+    repeats: Literal["note", "ask"] | None = None
     by_reference: bool = False  # a large output may be stored, and reported as a handle
     kind: NodeKind = "work"
 
@@ -273,6 +276,7 @@ class Started:
     idempotent: bool = True
     retry: int = 0
     input: JsonText | None = None  # as resolved, where that differs from the plan
+    digest: str | None = None
     kind: Literal["started"] = "started"
 
 

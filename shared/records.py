@@ -135,6 +135,7 @@ class NodeState:
     answer: str | None = None
     decided_by: str | None = None
     kept_from: str | None = None  # the equal call of an earlier round whose output it took
+    digest: str | None = None  # of its tool and resolved arguments, if an agent may repeat it
     doubt: str | None = None  # why it needs approval: an earlier attempt's outcome is unknown
     hold: str | None = None  # the id of its request for locks
 

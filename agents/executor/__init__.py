@@ -101,6 +101,10 @@ class Executor:
 
         tool = None if node.action is None else self._find_tool(node.action, assignment)
         arguments = tool.signature.bind(given) if tool else {}
+        if assignment.repeats and tool and _has_effect(tool, given):
+            attempt.digest = tool.digest(arguments)
+            if assignment.repeats == "ask":
+                return Wait(input=encode(given, self._limits, "the input"), digest=attempt.digest)
         approval = None
         if not assignment.approved:
             approval = await self._approval_reason(assignment, tool, arguments)
@@ -251,6 +255,12 @@ class Executor:
 
             self._caller = Caller(self._settings, self._toolbox)
         return self._caller
+
+
+def _has_effect(tool: Tool, given: dict[str, Json]) -> bool:
+    if tool.spec.built_in and tool.name == "http_request":
+        return str(given.get("method", "GET")).upper() not in ("GET", "HEAD")
+    return not (tool.spec.idempotent or tool.spec.agent)
 
 
 def _claims(

@@ -1,12 +1,15 @@
 """The `@tool` decorator, the `Tool` that it makes, and the options that it takes."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
+from hashlib import sha256
 from typing import Any, Generic, Literal, TypedDict, Unpack, overload
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic_core import to_jsonable_python
 from typing_extensions import ParamSpec, TypeVar
 
 from pentabus.agents.toolbox.signature import Signature, read_signature
@@ -31,6 +34,7 @@ class Options(Strict):
     returns: dict[str, Json] | None = None  # a JSON Schema, in place of the annotation's
     idempotent: bool = False
     read_only: bool = False
+    repeatable: bool = False
     timeout: PositiveFloat | None = None
     retry: NonNegativeInt = 0
     locks: Several[Lock] = Field(default_factory=list)
@@ -49,6 +53,7 @@ class Keywords(TypedDict, total=False):
     returns: dict[str, Json]
     idempotent: bool
     read_only: bool
+    repeatable: bool
     timeout: float
     retry: int
     locks: str | Sequence[str | dict[str, str]]
@@ -103,6 +108,13 @@ class Tool(Generic[P, R]):
             claims.append(Claim(f"tool:{self.name}", capacity=self.options.concurrency))
         return claims
 
+    def digest(self, arguments: dict[str, Any]) -> str:
+        """Identify a call by its validated arguments, however they were written."""
+        values = to_jsonable_python(
+            self.signature.defaults | arguments, fallback=repr, bytes_mode="hex"
+        )
+        return sha256(json.dumps([self.name, values], sort_keys=True).encode()).hexdigest()[:32]
+
     def _build_spec(self) -> ToolSpec:
         options, signature = self.options, self.signature
         # An object with an `async def __call__` counts as an `async def`.
@@ -114,6 +126,7 @@ class Tool(Generic[P, R]):
             options.returns or signature.returns,
             idempotent=options.idempotent or options.read_only,
             read_only=options.read_only,
+            repeatable=options.repeatable,
             queue=options.queue or (ISOLATED if options.isolation else "executor"),
             threaded=not (options.isolation or any(map(inspect.iscoroutinefunction, callables))),
         )

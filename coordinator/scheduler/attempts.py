@@ -74,6 +74,7 @@ def _start(
     own, job = node.state, node.job
     attempt.worker, attempt.idempotent, attempt.retry = worker, started.idempotent, started.retry
     state.queues[attempt.queue].claimed(node, worker)
+    own.digest = started.digest or own.digest
     own.attempts += 1
     own.started_at, own.worker = state.now, worker
     if node is job.archiver:
@@ -128,7 +129,8 @@ def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome
         _expand(state, node, outcome)
     else:
         node.state.frozen, outcome.input = outcome.input or node.state.frozen, None
-        _requeue(state, node, outcome)
+        if not (outcome.digest and agents.check_repeat(state, node, outcome)):
+            _requeue(state, node, outcome)
 
 
 def _succeed(state: State, node: NodeRun, outcome: Done) -> None:
@@ -143,6 +145,8 @@ def _succeed(state: State, node: NodeRun, outcome: Done) -> None:
             endings.fail(state, node, str(error))
     else:
         endings.succeed(state, node, outcome.output, writes)
+        if node.owner.goal:
+            agents.note_call(state, node)
     lock_requests.release(state, node)
 
 

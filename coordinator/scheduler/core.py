@@ -86,6 +86,9 @@ class Scheduler:
                 if attempt.reserved:
                     job.reserved += attempt.reserved.most
         relink(job)
+        done = (n for n in job.nodes.values() if n.state.status == "done" and n.owner.goal)
+        for node in sorted(done, key=lambda node: node.state.ended_at or 0):
+            agents.note_call(state, node)
         state.strays.update({stray.token: job for stray in record.strays or ()})
         state.unfinished += not job.ended
         if record.note and job.root.state.status == "running":

@@ -31,6 +31,8 @@ class JobRun:
         self.asking = 0  # nodes that wait for a person
         self.reserved = Usage()
         self.spenders: set[str] = set()  # tokens of running attempts that have called a model
+        self.calls: dict[str, list[NodeRun]] = {}  # by digest; see agents/repeats.py
+        self.changes: dict[str, NodeRun] = {}  # by tool that is not read-only: its latest call
         self.archiver: NodeRun | None = None
         self.serve_from(private)
 
@@ -216,4 +218,4 @@ def relink(job: JobRun) -> None:
 def break_cycles(job: JobRun) -> None:
     """Break a retired job's reference cycles, so that its outputs are freed now."""
     unlink(job)
-    job.nodes, job.archiver = {}, None
+    job.nodes, job.calls, job.changes, job.archiver = {}, {}, {}, None

@@ -24,7 +24,7 @@ class Appended(TypedDict):
     added_lines: int
 
 
-@tool
+@tool(repeatable=True)
 def edit_file(path: str, old: str, new: str, all: bool = False, *, ctx: Context) -> Edited:
     """Replace `old` with `new` in a file. Copy `old` from the file exactly, as whole lines."""
     if not old:

@@ -29,7 +29,7 @@ class Ran(TypedDict):
     warning: NotRequired[str]
 
 
-@tool(isolation="process")
+@tool(isolation="process", repeatable=True)
 def bash(command: str, ctx: Context) -> Ran:
     """Run a shell command in the workspace. A non-zero exit_code is a result, not a failure."""
     if "\0" in command or len(command.encode()) > _LONGEST_COMMAND:

@@ -11,6 +11,7 @@ from pentabus.coordinator.scheduler.agents.plans import (
     note_result,
     remedy_for,
 )
+from pentabus.coordinator.scheduler.agents.repeats import check_repeat, note_call
 from pentabus.coordinator.scheduler.agents.result_reuse import reuse_result
 from pentabus.coordinator.scheduler.agents.rounds import (
     ask_planner,
@@ -23,9 +24,11 @@ __all__ = [
     "accept_plan",
     "add_planned",
     "ask_planner",
+    "check_repeat",
     "close_job",
     "deliver_mail",
     "end_stranded",
+    "note_call",
     "note_result",
     "remedy_for",
     "reopen_round",

@@ -1,10 +1,11 @@
 """Reuse the outputs of calls that finished inside a for_each or a nested plan that then failed.
 
 A new plan cannot name those calls, and will usually expand the same node again. Each equal call
-takes the earlier one's output, so a replan never repeats it.
+takes the earlier one's output, without a worker. `repeats.py` catches those that are written
+differently.
 """
 
-from pentabus.coordinator.scheduler import endings
+from pentabus.coordinator.scheduler.agents.repeats import take_result
 from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.values import dump
@@ -20,10 +21,7 @@ def reuse_result(state: State, node: NodeRun) -> bool:
         family.reusable = _collect(owner)
     if not (family.reusable and (equal := family.reusable.get(_fingerprint(node) or ()))):
         return False
-    earlier = equal.pop()
-    node.state.kept_from = earlier.path
-    endings.succeed(state, node, earlier.output or "null")
-    node.state.reason = f'it has the output of "{earlier.path}", and did not run again'
+    take_result(state, node, equal.pop())
     return True
 
 

@@ -90,6 +90,8 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         *assignment.above, assignment.agent = agents
     if owner is node.parent and node.kind == "work":
         assignment.watch = owner.group.watch
+    if node.kind == "work" and owner.goal and not own.digest:
+        assignment.repeats = "ask" if node.spec.action in job.changes else "note"
     if definition.guarded and not own.doubt:
         assignment.doubt = definition.guarded.get(node.spec.action or "")
     if state.locks.holds:

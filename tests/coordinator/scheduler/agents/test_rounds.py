@@ -171,3 +171,71 @@ async def test_a_goal_that_is_cancelled_before_its_look_is_resumed(fleet):
     assert statuses(await job.wait()) == {"look#1": "cancelled", "plan#1": "cancelled"}
     await job.resume()
     assert statuses(await job.status()) == {"look#1": "pending", "plan#1": "pending"}
+
+
+def paying(who, **more):
+    return {"action": "pay", "input": {"who": who, "currency": "${{ vars.currency }}"}, **more}
+
+
+PAY_EACH = paying("${{ item }}", id="each", for_each=["a", "b", "c"], concurrency=1)
+SET_CURRENCY = say("currency", "EUR") | {"save_as": "currency"}
+
+
+@pytest.fixture
+def till():
+    """A tool whose first payment to c fails, and the payments that it has made."""
+    paid, refused = [], []
+
+    def pay(who: str, currency: str, cents: float = 100) -> str:
+        if who == "c" and not refused:
+            refused.append(who)
+            raise ToolError("the bank is down")
+        paid.append(who)
+        return f"paid {who}"
+
+    return pay, paid
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        [PAY_EACH],
+        [PAY_EACH | {"id": "other", "when": "true"}],
+        [paying(who, id=f"pay_{who}") for who in "abc"],
+        [
+            {"id": who, "action": "pay", "input": {"cents": 100, "currency": "EUR", "who": who}}
+            for who in "abc"
+        ],
+    ],
+    ids=["the same", "with a new id and a condition", "unrolled", "with its values written out"],
+)
+async def test_a_replan_pays_nobody_twice(submit, till, again):
+    pay, paid = till
+    job, _ = await submit([SET_CURRENCY, PAY_EACH | {"depends_on": "currency"}], again, tools=[pay])
+    assert (await job.wait(30)).status == "done"
+    assert sorted(paid) == ["a", "b", "c"]
+
+
+async def test_a_replan_that_changes_something_and_pays_again_needs_approval(submit, till):
+    pay, paid = till
+    note = {"id": "note", "action": "write_file", "input": {"path": "a.txt", "content": "x"}}
+    first_plan = [SET_CURRENCY, PAY_EACH | {"depends_on": "currency"}]
+    job, _ = await submit(first_plan, [note, paying("a", id="a", depends_on="note")], tools=[pay])
+    waits = await anext(event async for event in job.events() if event.type == "node.waiting")
+    assert '"each[0]" has made this same call of pay already' in waits.text
+    assert paid == ["a", "b"]
+
+
+async def test_a_rework_runs_the_tests_again_after_an_edit(submit, tmp_path):
+    def run_tests() -> str:
+        return (tmp_path / "code.txt").read_text()
+
+    def edit_and_test(text):
+        edit = {"id": text, "action": "write_file", "input": {"path": "code.txt", "content": text}}
+        return [edit, {"id": f"test_{text}", "action": "run_tests", "depends_on": text}]
+
+    checks = [{"expect": "output == 'green'"}]
+    job, _ = await submit(
+        edit_and_test("red"), edit_and_test("green"), tools=[run_tests], checks=checks
+    )
+    assert (await job.wait(30)).output == "green"
