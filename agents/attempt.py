@@ -1,6 +1,7 @@
 """The API that a handler is given for one attempt at one node, and the `Handler` protocol."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
@@ -10,6 +11,7 @@ from typing import Any, Protocol
 from pentabus.agents.models.account import Spending
 from pentabus.agents.runtime.bus_client import BusClient
 from pentabus.agents.runtime.heartbeat import REVOKED, Heartbeat, RequestSequence, RevokedError
+from pentabus.agents.runtime.loop_watch import WatchedCall
 from pentabus.agents.runtime.value_cache import Value
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.messages import (
@@ -139,6 +141,12 @@ class Attempt:
         self._notes += 1
         payload = None if data is None else dump(data)
         self.link.send(Note(self.assignment.token, self._notes, type, text, payload))
+
+    def watch(self, task: asyncio.Task[Any], tool: str, seconds: float) -> None:
+        """Hold a task to its timeout, even if it blocks the event loop."""
+        calls = self._heartbeat.loop_watch.calls
+        calls[task] = WatchedCall(self.assignment.token, tool, seconds, time.monotonic() + seconds)
+        task.add_done_callback(calls.pop)
 
     def linger(self, stopped: asyncio.Future[object]) -> None:
         """Keep the lease and the locks after the outcome, until the tool has `stopped` running."""

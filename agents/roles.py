@@ -25,11 +25,12 @@ def build_worker(
     queues: Sequence[str] = (),
     tools: Sequence[Tool | Callable[..., Any]] = (),
     private: Literal["tools", "everything"] | None = None,
+    own_process: bool = False,
 ) -> Worker:
     """Build a worker for `roles`. An Executor serves `queues` ("*": all) besides its own.
 
     A private worker serves only the jobs that are submitted with its `private`: either their calls
-    of `tools`, or everything.
+    of `tools`, or everything. One with its `own_process` quarantines the tools that crash it.
     """
     name = process_name(roles[0] if len(roles) == 1 else "worker")
     toolbox, specs = None, []
@@ -58,6 +59,10 @@ def build_worker(
 
     # Build the handlers now, to fail early. A private worker builds each at its first use.
     handlers = {} if private else {role: handler_for(role) for role in roles}
+    if own_process and (
+        guard := getattr(handlers.get("executor"), "quarantine_crashing_tools", None)
+    ):
+        guard()
     return Worker(
         settings,
         WorkerInfo(name, list(roles), slots, private is not None),

@@ -46,7 +46,10 @@ class Worker:
         self.name = info.name
         self.private = private
         self.ready = asyncio.Event()
+        self.worn_out = False  # it has drained because too many of its calls hang
+        self.on_stuck: Callable[[], object] = lambda: None  # called on another thread
         self._settings = settings
+        self._lingering: set[str] = set()  # tokens whose tool runs on after their outcome
         self._free_slots = dict(info.slots)  # by queue
         self._slot_freed = {queue: asyncio.Event() for queue in info.slots}
         self._handler_for = handler_for
@@ -77,6 +80,7 @@ class Worker:
             self._attempts,
             on_stop=lambda token: loop.call_soon_threadsafe(self._interrupt, token),
             on_unlisted=lambda: loop.call_soon_threadsafe(self._unlisted.set),
+            on_stuck=lambda: self.on_stuck(),
         )
         serving = asyncio.create_task(self._serve())
         draining = asyncio.create_task(self._draining.wait())
@@ -107,8 +111,8 @@ class Worker:
                 freed.set()
             self._bus.info.slots = {}  # tell the Coordinator to send no more work
             await self._bus.announce()
-        while self._tasks:
-            await asyncio.wait(self._tasks.values())
+        while len(self._tasks) > (len(self._lingering) if self.worn_out else 0):
+            await asyncio.wait(self._tasks.values(), timeout=_BLOCK_SECONDS / 10)
 
     async def _rejoin(self) -> None:
         while await self._unlisted.wait():
@@ -145,10 +149,21 @@ class Worker:
                 self._free_slots[queue] += 1
                 self._slot_freed[queue].set()
             if attempt.lingering:
+                self._note_lingering(token)
                 await asyncio.wait([attempt.lingering])
                 await self._bus.send(Lost(token), final=True)
         finally:
             del self._attempts[token], self._tasks[token]
+            self._lingering.discard(token)
+
+    def _note_lingering(self, token: str) -> None:
+        self._lingering.add(token)
+        most = self._settings.workers.stuck_threads
+        if len(self._lingering) >= most and not (self.private or self._draining.is_set()):
+            text = "%d calls hang past their timeouts (setting workers.stuck_threads); %s will exit"
+            log.warning(text, most, self.name)
+            self.worn_out = True
+            self.drain()
 
     async def _handle(self, attempt: Attempt) -> Outcome:
         token, role = attempt.assignment.token, attempt.assignment.role

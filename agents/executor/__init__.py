@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.executor import crashes
 from pentabus.agents.executor.look import look
 from pentabus.agents.isolation import Order
 from pentabus.agents.sources.registry import Toolbox
@@ -45,10 +46,16 @@ class Executor:
         self._secrets = Secrets(settings)
         self._threads = Threads(settings.workers.threads)
         self._caller: Caller | None = None
+        self._quarantined: dict[str, str] = {}
         self._permitted_tools: dict[tuple[str, ...], dict[str, Tool]] = {}  # by chain of agents
         with telemetry_imports():
             traced = settings.telemetry.otlp_endpoint
             self._spans = import_module("pentabus.shared.plumbing.span_ids") if traced else None
+
+    def quarantine_crashing_tools(self) -> None:
+        """Call it once, in a process that is only this worker."""
+        self._quarantined = crashes.crashing_tools(self._settings, self._toolbox.tools.values())
+        crashes.record_crashes(self._settings)
 
     async def close(self) -> None:
         self._threads.close()
@@ -222,7 +229,7 @@ class Executor:
         seconds = node.timeout or options.timeout or self._settings.toolbox.timeout_seconds
         resolved = None if given == node.input else dump(given)
         inputs = await self._inputs(attempt, tool)
-        if options.isolation:
+        if options.isolation or tool.name in self._quarantined:
             started = attempt.start_message(idempotent, retry, resolved)
             worker = attempt.link.info.name
             order = Order(worker, attempt.assignment, started, given, load(inputs), seconds)
@@ -238,10 +245,23 @@ class Executor:
             in_thread = partial(copy_context().run, in_thread)
         if not tool.spec.threaded:
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
-            return await call.outcome(asyncio.create_task(call.on_loop()), attempt, seconds)
+            task = asyncio.create_task(call.on_loop())
+            attempt.watch(task, tool.name, seconds)
+            return await call.outcome(task, attempt, seconds)
+        workers = self._settings.workers
         async with self._threads.slots:  # wait first: an attempt lost unstarted is safe to rerun
+            if self._threads.busy >= workers.threads + workers.stuck_threads:
+                return self._refuse_thread(attempt)
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
             return await call.outcome(self._threads.run(in_thread), attempt, seconds)
+
+    def _refuse_thread(self, attempt: Attempt) -> Outcome:
+        if not attempt.link.info.private:  # this worker is being replaced, so send the node again
+            return Wait()
+        return Failed(
+            f"{self._settings.workers.stuck_threads} calls hang past their timeouts, and this process "
+            "starts no more threads until they end (setting workers.stuck_threads)"
+        )
 
     async def _inputs(self, attempt: Attempt, tool: Tool) -> JsonText:
         """Fetch the job's inputs only if the tool can read them, since they may be large."""
@@ -253,7 +273,7 @@ class Executor:
         if self._caller is None:
             from pentabus.agents.isolation.caller import Caller
 
-            self._caller = Caller(self._settings, self._toolbox)
+            self._caller = Caller(self._settings, self._toolbox, self._quarantined)
         return self._caller
 
 

@@ -42,9 +42,9 @@ class PrivatePool:
 ORDER: Codec[Order] = Codec(Order)
 
 
-def import_paths(tools: Sequence[Tool]) -> dict[str, str]:
-    """Return the import path of each isolated tool, for another process to load it."""
-    return {tool.name: _import_path(tool) for tool in tools if tool.options.isolation}
+def import_paths(tools: Sequence[Tool], every: bool = False) -> dict[str, str]:
+    """Return the import path of each isolated tool, or of `every` one, for another process."""
+    return {tool.name: _import_path(tool) for tool in tools if every or tool.options.isolation}
 
 
 def _import_path(tool: Tool) -> str:

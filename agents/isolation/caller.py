@@ -24,7 +24,10 @@ _READS_PER_LEASE = 4
 
 
 class Caller:
-    def __init__(self, settings: Settings, toolbox: Toolbox) -> None:
+    def __init__(self, settings: Settings, toolbox: Toolbox, quarantined: dict[str, str]) -> None:
+        self._quarantined = (
+            quarantined  # import paths by name. A pool of the worker's own runs these
+        )
         self._settings = settings
         self._toolbox = toolbox
         self._pool: Popen[bytes] | None = None
@@ -37,7 +40,7 @@ class Caller:
 
     async def call(self, attempt: Attempt, queue: str, order: Order) -> Outcome:
         redis, token = attempt.link.redis, attempt.assignment.token
-        if attempt.link.info.private:
+        if attempt.link.info.private or order.assignment.node.action in self._quarantined:
             queue = order.worker
             self._ensure_pool(queue)
         keys = [redis.keys.rq_job(token), redis.keys.rq_queue(queue)]
@@ -117,7 +120,8 @@ class Caller:
         # It exits when its stdin closes. What its tools print must stay out of a run's result.
         self._pool = Popen(command, stdin=PIPE, stdout=2, start_new_session=True)
         settings, path = self._settings, list(map(str, sys.path))
-        private = PrivatePool(queue, import_paths(self._toolbox.given), self._toolbox.only_extra)
+        paths = self._quarantined or import_paths(self._toolbox.given)
+        private = PrivatePool(queue, paths, self._toolbox.only_extra or bool(self._quarantined))
         assert self._pool.stdin
         with suppress(BrokenPipeError):
             line = dump([settings, settings.folder, settings.file, path, private])

@@ -4,12 +4,25 @@ It keeps running while a tool blocks the worker's loop, so a tool may block on a
 """
 
 import asyncio
+import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from pentabus.agents.runtime.loop_watch import LoopWatch, WatchedCall
 from pentabus.shared.errors import PentabusError
-from pentabus.shared.messages import MESSAGE, SIGNAL, Ask, Request, Response, Stop
+from pentabus.shared.messages import (
+    MESSAGE,
+    SIGNAL,
+    Ask,
+    Failed,
+    Lost,
+    Message,
+    Report,
+    Request,
+    Response,
+    Stop,
+)
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.redis.connection import Connection, log
 from pentabus.shared.values import JsonText
@@ -38,7 +51,13 @@ class Heartbeat:
         tokens: Collection[str],
         on_stop: Callable[[str], object],
         on_unlisted: Callable[[], object],
+        on_stuck: Callable[[], object],
     ) -> None:
+        self.loop_watch = LoopWatch(self._give_up)
+        self._on_stuck = on_stuck
+        self._awake = threading.Event()  # cleared while a tool has the worker's loop stuck
+        self._awake.set()
+        self._loop = asyncio.get_running_loop()
         self._redis = Connection(redis.settings, redis.outage)
         self._worker = worker
         self._tokens = tokens
@@ -49,7 +68,8 @@ class Heartbeat:
         self._tasks: list[Future[None]] = []
 
     def start(self) -> None:
-        self._tasks = [self._background.submit(task) for task in (self._renew(), self._listen())]
+        tasks = self._renew(), self._listen(), self.loop_watch.watch()
+        self._tasks = [self._background.submit(task) for task in tasks]
 
     def ask(self, token: str, requests: RequestSequence, request: Request) -> Future[bool]:
         return self._background.submit(self._ask(token, requests, request))
@@ -61,12 +81,29 @@ class Heartbeat:
         for task in self._tasks:
             task.cancel()
         self._background.close(self._redis.close())
+        self.loop_watch.close()
+
+    async def _give_up(self, overdue: list[WatchedCall]) -> None:
+        """Fail the calls that block the loop, hand back the rest, and fall silent until it wakes."""
+        self._awake.clear()
+        self._loop.call_soon_threadsafe(self._awake.set)
+        redis, errors = self._redis, {call.token: call.error for call in overdue}
+        keys = [redis.keys.leases, redis.keys.reports]
+        for token in list(self._tokens):
+            message: Message = Lost(token, handed_back=True)
+            if token in errors:  # it keeps its locks until its lease lapses
+                message = Report(token, Failed(errors[token], True, "timeout"), lingers=True)
+            arguments = [self._worker, token, int(token not in errors), MESSAGE.encode(message)]
+            await redis.retry(redis.script, "report", keys, arguments)
+        self._on_stuck()
 
     async def _renew(self) -> None:
         redis = self._redis
         keys = [redis.keys.leases, redis.keys.worker_leases, redis.keys.workers]
         while True:
             await asyncio.sleep(redis.lease / 4)
+            if not self._awake.is_set():
+                continue
             arguments = [self._worker, round(redis.lease * 1000), *list(self._tokens)]
             listed, revoked = await redis.retry(redis.script, "renew", keys, arguments)
             for token in revoked:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from pydantic_core import PydanticSerializationError
 
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.runtime.loop_watch import BlockedError
 from pentabus.agents.toolbox.context import Context
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
@@ -72,6 +73,8 @@ class RunningCall:
             return self._done(await self.tool.function(**self.arguments))
         except (asyncio.CancelledError, GeneratorExit):
             raise
+        except BlockedError as error:
+            return Failed(str(error), True, "timeout")
         except BaseException as error:  # a SystemExit that escaped the task would end the worker
             return self._failed(error)
 

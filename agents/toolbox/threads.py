@@ -24,6 +24,11 @@ class Threads:
         self._started = 0
         self._idle = 0
 
+    @property
+    def busy(self) -> int:
+        """The threads that are in a call, abandoned or not."""
+        return self._started - self._idle
+
     def run(self, function: Callable[[], T]) -> asyncio.Future[T]:
         """Start `function`, which must not raise."""
         if self._idle:

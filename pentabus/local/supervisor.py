@@ -4,6 +4,7 @@ A child's standard input is a pipe from the supervisor, and it drains and exits 
 So an orderly stop and the supervisor's sudden death end the children in the same way.
 """
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -14,7 +15,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from pentabus.local import embedded
+from pentabus.shared.errors import BusError
 from pentabus.shared.messages import ROLES
+from pentabus.shared.redis.bus import bury
+from pentabus.shared.redis.connection import Connection
 from pentabus.shared.settings import Settings
 
 _BAD_SETTINGS = 2  # an exit code
@@ -22,6 +26,7 @@ _ALL_QUEUES = ("--queue", "*")
 _POLL_SECONDS = 0.1
 _FIRST_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 30
+_LONGEST_CRASH_DELAY_SECONDS = 2
 _STEADY_SECONDS = 30  # a child that lived this long resets its restart backoff
 _EXIT_SECONDS = 10  # on top of workers.drain_seconds
 
@@ -80,7 +85,9 @@ def supervise(settings: Settings, *, executors: int, verbose: bool) -> int:
         try:
             while not signals:
                 server.ensure()
-                if not all(_keep_alive(child, environment) for child in (*last, *workers)):
+                if not all(
+                    _keep_alive(child, environment, settings) for child in (*last, *workers)
+                ):
                     return _BAD_SETTINGS
                 time.sleep(_POLL_SECONDS)
             _say("draining; press Ctrl-C again to stop at once")
@@ -91,16 +98,22 @@ def supervise(settings: Settings, *, executors: int, verbose: bool) -> int:
     return 128 + signals[1] if len(signals) > 1 else 0
 
 
-def _keep_alive(child: Child, environment: dict[str, str]) -> bool:
+def _keep_alive(child: Child, environment: dict[str, str], settings: Settings) -> bool:
     """Start the child if it is due. Return False if starting it again would be useless."""
     now = time.monotonic()
     if child.process and (code := child.process.poll()) is not None:
+        pid = child.process.pid
         child.kill()
+        if (role := child.name.split()[0]) in ROLES:
+            asyncio.run(_bury(settings, role, pid))
         steady = now - child.started_at > _STEADY_SECONDS
         if code == _BAD_SETTINGS and not steady:
             _say(f"{child.name} cannot start, for the reason above; stopping")
             return False
-        longer = min(max(child.delay * 2, _FIRST_DELAY_SECONDS), _LONGEST_DELAY_SECONDS)
+        # Other jobs should not wait long because of a tool.
+        by_tool = code < 0 or code == os.EX_TEMPFAIL
+        longest = _LONGEST_CRASH_DELAY_SECONDS if by_tool else _LONGEST_DELAY_SECONDS
+        longer = min(max(child.delay * 2, _FIRST_DELAY_SECONDS), longest)
         child.delay = _FIRST_DELAY_SECONDS if steady else longer
         child.due_at = now + child.delay
         how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
@@ -108,6 +121,14 @@ def _keep_alive(child: Child, environment: dict[str, str]) -> bool:
     if child.process is None and now >= child.due_at:
         child.start(environment)
     return True
+
+
+async def _bury(settings: Settings, role: str, pid: int) -> None:
+    redis = Connection(settings.redis)
+    with suppress(BusError, TimeoutError):  # then its leases lapse by themselves
+        async with asyncio.timeout(1):
+            await bury(redis, role, pid)
+    await redis.close()
 
 
 def _stop(children: list[Child], seconds: float, signals: list[int]) -> None:

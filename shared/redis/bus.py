@@ -29,8 +29,18 @@ def spread(command: str, key: str, words: Sequence[bytes | str]) -> Iterator[Red
 
 def process_name(kind: str) -> str:
     """Name a process so that a person can find it, and no later one has the same name."""
+    return _name_start(kind, os.getpid()) + secrets.token_hex(2)
+
+
+def _name_start(kind: str, pid: int) -> str:
     host = socket.gethostname().split(".")[0][:12]
-    return f"{kind}-{host}-{os.getpid()}-{secrets.token_hex(2)}".replace(" ", "")
+    return f"{kind}-{host}-{pid}-".replace(" ", "")
+
+
+async def bury(redis: Connection, role: str, pid: int) -> None:
+    """Say that a worker of this host has died, so that its work need not wait for a lease."""
+    keys = [redis.keys.leases, redis.keys.worker_leases]
+    await redis.script("bury", keys, [_name_start(role, pid)])
 
 
 async def read_workers(redis: Connection) -> list[WorkerInfo]:

@@ -146,6 +146,7 @@ class WorkerSettings(Strict):
     evaluator: RoleSettings = Field(default_factory=RoleSettings)
     memory: RoleSettings = Field(default_factory=RoleSettings)
     threads: PositiveInt = 32
+    stuck_threads: PositiveInt = 128  # calls that hang past their timeout, before it is replaced
     processes: PositiveInt = 4  # isolated calls at once
     drain_seconds: NonNegativeFloat = 60
 

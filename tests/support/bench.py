@@ -21,6 +21,9 @@ class RecordedAttempt(Attempt):
     async def start(self, **fields):
         self.bench.starts.append(SimpleNamespace(**fields))
 
+    def watch(self, task, tool, seconds):
+        pass
+
     def emit(self, type, text=None, data=None):
         self.bench.notes.append(SimpleNamespace(text=text, data=data))
 

@@ -1,9 +1,12 @@
 """Tools whose course a test controls, beside those of the chaos run."""
 
 import asyncio
+import ctypes
 import os
+import resource
 import signal
 import time
+from contextlib import suppress
 
 from pentabus import Context, tool
 from pentabus.agents.attempt import RevokedError
@@ -75,6 +78,28 @@ async def killer(ctx: Context) -> str:
 async def bulky(ctx: Context, size: int) -> str:
     """Return so many characters, which start with the node's index."""
     return ctx.attempt.assignment.path.partition("[")[2].rstrip("]").ljust(size, "x")
+
+
+@tool(idempotent=True)
+async def block(stubborn: bool) -> None:
+    """Block the event loop for an hour. If it is stubborn, no exception ends that."""
+    while stubborn:
+        with suppress(BaseException):
+            time.sleep(3600)
+    time.sleep(3600)
+
+
+@tool
+def hang() -> None:
+    """Keep a thread for an hour."""
+    time.sleep(3600)
+
+
+@tool(idempotent=True)
+def segfault() -> None:
+    """Crash the process."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    ctypes.string_at(0)
 
 
 @tool

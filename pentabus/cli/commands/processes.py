@@ -20,8 +20,10 @@ from pentabus.shared.catalog import ISOLATED
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import ROLES
 from pentabus.shared.settings import Settings
-from pentabus.terminal.io import on_interrupt, reserve_stdin, say
+from pentabus.terminal.io import on_interrupt, reserve_stdin, say, warn
 from pentabus.terminal.log import Log
+
+_REPLACE_ME = os.EX_TEMPFAIL
 
 commands = Commands()
 
@@ -61,15 +63,15 @@ def worker(
     queues: Annotated[
         list[str] | None, Option("--queue", metavar="NAME", help="Serve the tools of this queue.")
     ] = None,
-) -> Coroutine[Any, Any, None] | None:
-    start: Callable[..., Coroutine[Any, Any, None] | None]
+) -> Coroutine[Any, Any, int] | None:
+    start: Callable[..., Coroutine[Any, Any, int] | None]
     start = _isolated if ISOLATED in roles else _worker
     return start(settings, roles, concurrency, queues or [])
 
 
 async def _worker(
     settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
-) -> None:
+) -> int:
     from pentabus.agents.roles import build_worker
 
     for name in names:
@@ -79,7 +81,10 @@ async def _worker(
     if queues and "executor" not in roles:
         raise InputError("--queue names a queue of tools, so it needs --role executor")
     with embedded.serve(settings):
-        process = build_worker(settings, roles, concurrency=concurrency, queues=queues)
+        process = build_worker(
+            settings, roles, concurrency=concurrency, queues=queues, own_process=True
+        )
+        process.on_stuck = _exit_stuck
 
         def drain() -> None:
             process.drain()
@@ -96,6 +101,12 @@ async def _worker(
             await process.run()
         finally:
             announcing.cancel()
+    return _REPLACE_ME if process.worn_out else 0
+
+
+def _exit_stuck() -> None:
+    warn("a tool blocks this worker's event loop past its timeout; exiting")
+    os._exit(_REPLACE_ME)
 
 
 def _isolated(
