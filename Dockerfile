@@ -6,13 +6,14 @@ RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /src
-RUN pip install --constraint /src/constraints.txt '/src[dashboard]'
+RUN pip install --constraint /src/constraints.txt '/src[dashboard,mcp,postgres,telemetry]'
 
 # Compose may run this as the host's user, whatever its number, so anybody can write /data.
 RUN useradd --uid 1000 --user-group --home-dir /tmp pentabus \
     && install -d -o pentabus -g pentabus /workspace \
     && install -d -m 1777 /data
-ENV HOME=/tmp
+# Docker's default seccomp profile keeps bubblewrap from working, and then `bash` must not run.
+ENV HOME=/tmp PENTABUS_REQUIRE_SANDBOX=yes
 USER 1000:1000
 WORKDIR /workspace
 

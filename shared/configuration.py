@@ -106,6 +106,12 @@ def _fill_from(environment: Mapping[str, str], settings: Settings) -> None:
         except InputError as error:
             raise SettingsError(f"PENTABUS_NAMESPACE: {error}") from None
     settings.memory.url = settings.memory.url or environment.get("PENTABUS_DATABASE_URL")
+    bash = settings.toolbox.bash
+    if (
+        environment.get("PENTABUS_REQUIRE_SANDBOX") == "yes"
+        and "require_sandbox" not in bash.model_fields_set
+    ):
+        bash.require_sandbox = True
     if name := environment.get("PENTABUS_MODEL"):
         settings.models.setdefault("default", ModelSettings(name=name))
     base_url = environment.get("OPENAI_BASE_URL")

@@ -1,28 +1,44 @@
 """Deliver a job's webhook. The HTTP client is slow to load, so import this off the event loop."""
 
 import asyncio
+import hmac
+import time
+from base64 import b64decode, b64encode
+
+from httpx2 import URL
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.builtin.web import fetch
 from pentabus.shared.errors import ToolError
 from pentabus.shared.messages import Done, Failed
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import shorten
+from pentabus.shared.values import dump, shorten
 
 RETRIES = 19  # with the Coordinator's backoff, about six minutes
 TIMEOUT_SECONDS = 10
 _RETRYABLE_STATUSES = (408, 425, 429)
 
 
+def signed(secret: str, id: str, at: int, body: str) -> dict[str, str]:
+    """Return the headers of Standard Webhooks."""
+    key = b64decode(secret.removeprefix("whsec_"))
+    signature = b64encode(hmac.digest(key, f"{id}.{at}.{body}".encode(), "sha256")).decode()
+    return {"webhook-id": id, "webhook-timestamp": str(at), "webhook-signature": f"v1,{signature}"}
+
+
 async def deliver(attempt: Attempt, settings: Settings) -> Done | Failed:
     inputs = (await attempt.scope(("inputs",)))["inputs"]
     address, headers = inputs["url"], {"Idempotency-Key": attempt.assignment.job}
-    hosts = settings.toolbox.hosts
+    hosts, body = settings.toolbox.hosts, dump(inputs["body"])
+    headers["Content-Type"] = "application/json"
+    if (host := fetch.named(URL(address.strip()), hosts)) and host.webhook_secret:
+        id = attempt.assignment.job.replace(".", "_")  # the standard allows no full stop in it
+        headers |= signed(host.webhook_secret, id, int(time.time()), body)
     await attempt.start(retry=RETRIES)
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             page = await fetch.fetch(
-                address, hosts, method="POST", headers=headers, body=inputs["body"], follow=False
+                address, hosts, method="POST", headers=headers, body=body, follow=False
             )
     except TimeoutError:
         return Failed(f"the receiver did not answer in {TIMEOUT_SECONDS:g} s", retryable=True)

@@ -21,6 +21,7 @@ class Secrets:
         if settings.toolbox.search:
             found.add(settings.toolbox.search.api_key)
         for host in settings.toolbox.hosts.values():
+            found.add(host.webhook_secret or "")
             for name, value in host.headers.items():
                 if not name.lower().startswith(_PUBLIC_HEADERS) and name not in host.public:
                     found |= {value, value.strip().rpartition(" ")[2]}  # and without "Bearer "

@@ -23,10 +23,13 @@ services:
     stop_grace_period: 75s
     environment:
       PENTABUS_REDIS_URL: redis://redis:6379
-    volumes: [".:/workspace"]
+      # Not in this folder: on a Mac, SQLite's write-ahead log corrupts on a bind mount.
+      PENTABUS_DATABASE_URL: ${PENTABUS_DATABASE_URL:-sqlite:////data/pentabus.db}
+    volumes: [".:/workspace", "database:/data"]
     extra_hosts: ["host.docker.internal:host-gateway"]
     depends_on:
       redis: {condition: service_healthy}
 
 volumes:
   redis:
+  database:

@@ -1,5 +1,6 @@
 """The settings, and their defaults. `configuration.py` loads them. It imports no Redis."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
@@ -11,6 +12,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     PrivateAttr,
+    field_validator,
     model_validator,
 )
 
@@ -26,6 +28,7 @@ from pentabus.shared.settings.schedules import ScheduleName, ScheduleSettings
 from pentabus.shared.settings.telemetry import TelemetrySettings
 from pentabus.shared.values import Json
 
+_SECRET = r"whsec_(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 NO_MODEL = (
     "no model is configured. For a local Ollama, type:\n"
     "  export OPENAI_BASE_URL=http://localhost:11434/v1 PENTABUS_MODEL=qwen2.5:7b\n"
@@ -102,6 +105,14 @@ class ModelSettings(Strict):
 class Host(Strict):
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     public: Several[str] = Field(default_factory=list)  # those of the headers that are no secret
+    webhook_secret: str | None = Field(default=None, repr=False)  # to sign its webhooks with
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _is_base64(cls, secret: str | None) -> str | None:
+        if secret is not None and not re.fullmatch(_SECRET, secret):
+            raise ValueError("must be whsec_ and then at least 24 bytes in base64")
+        return secret
 
 
 class SearchSettings(Strict):

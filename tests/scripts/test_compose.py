@@ -57,7 +57,7 @@ def test_redis_is_durable_and_all_ports_are_on_loopback(processes):
         ("127.0.0.1", "8377", 8377),
     ]
     assert found["dashboard"]["command"] == ["dashboard", "--host", "0.0.0.0", "--port", "8377"]
-    assert "/src[dashboard]" in DOCKERFILE
+    assert "/src[dashboard," in DOCKERFILE
 
 
 def test_workers_scale_and_drain_before_the_coordinator_stops(processes):

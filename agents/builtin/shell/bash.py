@@ -36,7 +36,10 @@ def bash(command: str, ctx: Context) -> Ran:
         raise ToolError(f"a command has at most {_LONGEST_COMMAND:,} bytes, and no NUL")
     sandboxed = bool(sandbox.bubblewrap())
     if not sandboxed and ctx.settings.toolbox.bash.require_sandbox:
-        raise ToolError(f"toolbox.bash.require_sandbox is set, but {_NO_SANDBOX}")
+        raise ToolError(
+            f"toolbox.bash.require_sandbox is set, but {_NO_SANDBOX}; "
+            "set it to false only if a command may read your secrets and reach Redis"
+        )
     workspace = Workspace(ctx)
     workspace.locate(".", writing=True).mkdir(parents=True, exist_ok=True)
     environment = {name: os.environ[name] for name in _INHERITED_ENV if name in os.environ}
