@@ -114,6 +114,41 @@ async def isolated(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
     )
 
 
+async def rows(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    """Time a for_each whose children all read the inputs, and one whose children are approved."""
+    async with _warm_fleet() as fleet:
+        for shape, approval in (("that read the inputs", False), ("each approved", True)):
+            small, large = [
+                median([await _time_rows(fleet, count, approval) for _ in range(repeats)])
+                for count in (sizes.rows // 10, sizes.rows)
+            ]
+            measure = f"{sizes.rows:,} rows against {sizes.rows // 10:,}, {shape}: time"
+            yield ratio(measure, large, small, "s", "at most", 12)
+
+
+async def outputs(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    """Run and archive one job of large outputs, and watch Redis and the Coordinator."""
+    nodes = [
+        {"id": f"n{n}", "action": "bulky_step", "input": {"name": str(n), "size": 1_000_000}}
+        for n in range(sizes.large_outputs)
+    ]
+    async with _warm_fleet() as fleet:
+        job = await fleet.client.submit(nodes)
+        silence = memory = 0.0
+        record = None
+        while not (record and record.archived):
+            started = perf_counter()
+            record = await job.record()
+            silence = max(silence, perf_counter() - started)
+            memory = max(memory, _resident(fleet, "coordinator"))
+            await asyncio.sleep(0.005)
+        if record.status != "done":
+            raise BenchmarkError(f"the job of large outputs is {record.status}: {record.error}")
+    measure = f"{sizes.large_outputs} outputs of 1 MB, up to the archive"
+    yield Verdict(f"{measure}: Redis's longest silence", "one run", silence, "under", 1, " s")
+    yield Verdict(f"{measure}: the Coordinator's memory", "peak", memory, "under", 150, " MiB")
+
+
 MEASURES: Mapping[str, Measure] = {
     "wide": wide,
     "deep": deep,
@@ -121,6 +156,8 @@ MEASURES: Mapping[str, Measure] = {
     "waiting": waiting,
     "rest": rest,
     "isolated": isolated,
+    "rows": rows,
+    "outputs": outputs,
 }
 
 
@@ -159,6 +196,27 @@ async def _cost_once(graph: Graph) -> _Cost:
             samples.append(_resident(fleet, "coordinator"))
         peak = await _redis_memory(fleet, "used_memory_peak")
         return _Cost(running.result(), max(samples) - samples[0], peak - redis)
+
+
+async def _time_rows(fleet: Fleet, count: int, approval: bool) -> float:
+    inputs = {"currency": "EUR", "rows": [{"number": n, "payee": f"p{n}"} for n in range(count)]}
+    node = {"id": "n", "action": "step", "input": {"name": "${{ inputs.currency }}"}}
+    node |= {"for_each": "${{ inputs.rows }}", "approval": approval}
+    started = perf_counter()
+    job = await fleet.client.submit({"plan": [node], "inputs": inputs})
+    async with asyncio.TaskGroup() as approvals:
+        slots = asyncio.Semaphore(50)
+
+        async def approve(path: str) -> None:
+            async with slots:
+                await job.approve(path)
+
+        async for event in job.events():
+            if event.type == "node.waiting" and event.node:
+                approvals.create_task(approve(event.node))
+    seconds = perf_counter() - started
+    await fleet.settle([await job.wait(PATIENCE)])
+    return seconds
 
 
 async def _park(fleet: Fleet, count: int) -> None:

@@ -13,6 +13,12 @@ async def step(name: str, seconds: float = 0) -> dict[str, str]:
     return {"node": name}
 
 
+@tool
+async def bulky_step(name: str, size: int) -> str:
+    """Return the node's name, padded to a size."""
+    return name.ljust(size, "x")
+
+
 @tool(isolation="process")
 def isolated_step(name: str) -> dict[str, str]:
     """Return the node's name, from a process of its own."""

@@ -37,6 +37,8 @@ class Sizes:
     large_graph: int = 20_000
     waiting_jobs: int = 10_000
     idle_seconds: float = 10
+    rows: int = 4000
+    large_outputs: int = 300  # of a megabyte each
 
 
 FULL = Sizes()
@@ -51,6 +53,8 @@ TINY = Sizes(
     large_graph=50,
     waiting_jobs=5,
     idle_seconds=0.1,
+    rows=20,
+    large_outputs=2,
 )
 
 

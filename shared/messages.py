@@ -233,7 +233,7 @@ class Assignment:
     answer: str | None = None
     doubt: str | None = None  # why it needs approval, whatever the settings say
     alone: bool = False  # run it alone: two workers died while running it
-    # The digest of a call that is not idempotent goes with its start or, for `ask`, in a Wait first.
+    # The digest of a call that is not idempotent goes with its start, or first in a Wait.
     repeats: Literal["note", "ask"] | None = None
     by_reference: bool = False  # a large output may be stored, and reported as a handle
     kind: NodeKind = "work"

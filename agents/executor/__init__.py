@@ -259,8 +259,8 @@ class Executor:
         if not attempt.link.info.private:  # this worker is being replaced, so send the node again
             return Wait()
         return Failed(
-            f"{self._settings.workers.stuck_threads} calls hang past their timeouts, and this process "
-            "starts no more threads until they end (setting workers.stuck_threads)"
+            f"{self._settings.workers.stuck_threads} calls hang past their timeouts, and no more "
+            "threads start until they end (setting workers.stuck_threads)"
         )
 
     async def _inputs(self, attempt: Attempt, tool: Tool) -> JsonText:

@@ -35,7 +35,7 @@ def record_crashes(settings: Settings) -> None:
 
 
 def crashing_tools(settings: Settings, tools: Iterable[Tool]) -> dict[str, str]:
-    """Return the import path of each tool that has lately crashed, and has not been edited since."""
+    """Return the import path of each tool that has crashed lately, and is unchanged since."""
     file, found = _file(settings), dict[str, str]()
     frames = set(_FRAME.findall(file.read_text(errors="replace"))) if _recent(file) else ()
     for tool in tools if frames else ():

@@ -84,7 +84,7 @@ class Heartbeat:
         self.loop_watch.close()
 
     async def _give_up(self, overdue: list[WatchedCall]) -> None:
-        """Fail the calls that block the loop, hand back the rest, and fall silent until it wakes."""
+        """Fail the calls that block the loop, hand back the rest, and renew nothing meanwhile."""
         self._awake.clear()
         self._loop.call_soon_threadsafe(self._awake.set)
         redis, errors = self._redis, {call.token: call.error for call in overdue}

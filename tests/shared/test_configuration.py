@@ -59,3 +59,12 @@ def test_variables_are_filled_in(load):
 def test_a_fault_names_the_file_and_the_key(load, text, message):
     with pytest.raises(SettingsError, match=re.escape(f"pentabus.yaml: {message}")):
         load(text)
+
+
+@pytest.mark.parametrize(("text", "required"), [("{}", True), ("{require_sandbox: false}", False)])
+def test_the_environment_requires_a_sandbox_unless_the_file_opts_out(
+    tmp_path, monkeypatch, text, required
+):
+    monkeypatch.setenv("PENTABUS_REQUIRE_SANDBOX", "yes")
+    (tmp_path / "pentabus.yaml").write_text(f"toolbox: {{bash: {text}}}")
+    assert load_settings(tmp_path).toolbox.bash.require_sandbox is required

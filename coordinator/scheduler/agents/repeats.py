@@ -1,7 +1,7 @@
 """Keep a Planner from repeating an effect that the job has had.
 
 A worker that is about to call a tool which is not idempotent gives a digest of the resolved
-arguments. If an earlier round has finished an equal call, what follows depends on what came between:
+arguments. If an earlier round has finished an equal call, the rule is:
 
                           nothing else has changed      another tool has changed something
     a replan              takes the earlier result      needs approval
@@ -28,7 +28,7 @@ def note_call(state: State, node: NodeRun) -> None:
 
 
 def check_repeat(state: State, node: NodeRun, wait: Wait) -> bool:
-    """Say whether the node has taken an earlier result. If it needs approval, `wait` now says so."""
+    """Say whether the node has taken an earlier result. If not, `wait` may gain an approval."""
     job, action = node.job, node.spec.action
     node.state.digest, wait.digest = wait.digest, None
     equal = job.calls.get(node.state.digest or "", [])

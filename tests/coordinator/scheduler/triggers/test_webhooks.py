@@ -5,6 +5,7 @@ import json
 import threading
 
 import pytest
+from standardwebhooks import Webhook, WebhookVerificationError
 
 from pentabus.agents.builtin.web import fetch
 from pentabus.agents.executor import webhook
@@ -35,6 +36,16 @@ async def delivered(client, job):
     """The result of the job's last delivery."""
     await job.wait()
     return await client.job((await job.record()).delivery).wait()
+
+
+async def test_the_standards_own_library_accepts_the_signature(fleet, receiver):
+    secret = "whsec_" + "c2VjcmV0" * 4
+    client = await fleet([echo], toolbox={"hosts": {"127.0.0.1": {"webhook_secret": secret}}})
+    await delivered(client, await client.submit(hooked(receiver.hook, say("a", "你好"))))
+    [request] = receiver.requests
+    assert Webhook(secret).verify(request.body, dict(request.headers))["output"] == "你好"
+    with pytest.raises(WebhookVerificationError):
+        Webhook(secret).verify(request.body + b" ", dict(request.headers))
 
 
 async def test_it_tells_of_a_wait_for_a_person_and_of_the_end(fleet, receiver):
