@@ -98,7 +98,7 @@ class Runner(BaseWorker):
         keys, settings = [self._keys.leases, self._keys.reports], self._settings.redis
         if not settings.replicas:
             return bool(self._script("start", keys, arguments)[0])
-        pipeline = self.connection.pipeline(transaction=False)
+        pipeline: Any = self.connection.pipeline(transaction=False)
         pipeline.eval(read_script("start")[0].decode(), len(keys), *keys, *arguments)
         for words in waiting_for_replicas(settings):
             pipeline.execute_command(*words)

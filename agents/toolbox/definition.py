@@ -113,7 +113,11 @@ class Tool(Generic[P, R]):
         values = to_jsonable_python(
             self.signature.defaults | arguments, fallback=repr, bytes_mode="hex"
         )
-        return sha256(json.dumps([self.name, values], sort_keys=True).encode()).hexdigest()[:32]
+        text = json.dumps([self.name, values], sort_keys=True)
+        alike = json.loads(
+            text, parse_float=lambda n: int(n[:-2]) if n.endswith(".0") else float(n)
+        )
+        return sha256(json.dumps(alike).encode()).hexdigest()[:32]
 
     def _build_spec(self) -> ToolSpec:
         options, signature = self.options, self.signature

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable
 from heapq import heappop
 
-from pentabus.coordinator.inbox import Command, Refuse
+from pentabus.coordinator.inbox import Command, Refuse, Submit
 from pentabus.coordinator.scheduler import (
     agents,
     attempts,
@@ -39,6 +39,7 @@ from pentabus.shared.values import Json, JsonText
 class Scheduler:
     def __init__(self, settings: Settings, epoch: int) -> None:
         self.state = State(settings, epoch)
+        self._refusals: dict[str, str] = {}  # by job: why it is to be refused when it comes again
 
     def restore_fleet(
         self, stored: Iterable[Hold], variables: dict[str, JsonText], fleet: dict[str, str]
@@ -64,7 +65,9 @@ class Scheduler:
     def give_up(self, id: str, error: str, now: float) -> None:
         """Fail a job that has broken the scheduler, before any of its nodes advances again."""
         self.state.now, self.state.suspect = now, id
-        if (job := self.state.jobs.get(id)) and not job.ended:
+        if (job := self.state.jobs.get(id)) is None:  # it broke the commit that was to store it
+            self._refusals[id] = error
+        elif not job.ended:
             endings.finish(self.state, job, "fail", error)
 
     def _load(self, snapshot: Snapshot) -> JobRun:
@@ -106,6 +109,8 @@ class Scheduler:
     ) -> None:
         """Carry out an inbox entry. `retired` is its job, if that is in Redis but not in memory."""
         state = self.state
+        if isinstance(command, Submit) and command.job in self._refusals and not retired:
+            command = Refuse(command.job, self._refusals.pop(command.job))
         error = command.error if isinstance(command, Refuse) and not command.was_job else None
         state.now = now
         reloaded = retired and command.job not in state.jobs and self._load(retired)

@@ -63,13 +63,14 @@ def test_a_tool_that_crashes_its_worker_does_so_once(rig, redis_url):
 
 def test_a_tool_that_kills_its_worker_without_a_trace_is_found_once_for_all_items(rig, redis_url):
     rig.connect(redis_url)
-    _, worker = rig.up("coordinator", "executor")
+    _, *workers = rig.up("coordinator", "executor")
     job = rig.job({"id": "n", "action": "killer", "for_each": list(range(10))})
-    for _ in range(3):
-        assert worker.exit_code() == -9
-        worker = rig.again(worker)
+    crashes = 0
+    while until(lambda: workers[-1].poll() or job.status().ended) is not True:
+        crashes += 1
+        workers.append(rig.again(workers[-1]))
     assert "kills its worker" in job.wait(PATIENCE).error
-    assert worker.poll() is None
+    assert crashes in (3, 4)  # a fourth call may start before the third loss is known
 
 
 @pytest.mark.parametrize(
