@@ -81,7 +81,7 @@ class Attempt:
     def start_message(self, idempotent: bool, retry: int, resolved: JsonText | None) -> Started:
         if resolved is not None and len(resolved) > _LARGEST_RECORDED_INPUT:
             resolved = None
-        return Started(self.assignment.token, idempotent, retry, resolved, self.digest)
+        return Started(self.assignment.token, idempotent, retry, resolved, digest=self.digest)
 
     async def scope(
         self, names: Sequence[str] | None = None, *, shared: bool = False

@@ -152,8 +152,8 @@ class Wait:
     mail: bool = False  # a message from a peer, which comes as the assignment's `answer`
     until: float | None = None  # seconds since the epoch, by Redis's clock
     input: JsonText | None = None
-    digest: str | None = None  # of a call that an earlier round may have made
     kind: Literal["wait"] = "wait"
+    digest: str | None = None  # of a call that an earlier round may have made
 
 
 Outcome: TypeAlias = Annotated[Done | Failed | Skipped | Expand | Wait, Discriminator("kind")]
@@ -233,10 +233,10 @@ class Assignment:
     answer: str | None = None
     doubt: str | None = None  # why it needs approval, whatever the settings say
     alone: bool = False  # run it alone: two workers died while running it
+    kind: NodeKind = "work"
     # The digest of a call that is not idempotent goes with its start, or first in a Wait.
     repeats: Literal["note", "ask"] | None = None
     by_reference: bool = False  # a large output may be stored, and reported as a handle
-    kind: NodeKind = "work"
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind
@@ -276,8 +276,8 @@ class Started:
     idempotent: bool = True
     retry: int = 0
     input: JsonText | None = None  # as resolved, where that differs from the plan
-    digest: str | None = None
     kind: Literal["started"] = "started"
+    digest: str | None = None
 
 
 @dataclass(slots=True)
@@ -313,8 +313,8 @@ class Lost:
     """The token is void: its lease lapsed, the Coordinator revoked it, or its worker gave it up."""
 
     token: str
-    handed_back: bool = False  # its worker was told to stop, so the node is not to blame
     kind: Literal["lost"] = "lost"
+    handed_back: bool = False  # its worker was told to stop, so the node is not to blame
 
 
 Message: TypeAlias = Annotated[Started | Note | Ask | Report | Lost, Discriminator("kind")]

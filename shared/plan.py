@@ -96,6 +96,26 @@ class Node(Strict):
             raise ValueError("save_as must be NAME or fleet.NAME, in letters, digits and _")
         return self
 
+    def to_stored(self) -> dict[str, Json]:
+        if self.plan or self.locks:
+            return self.model_dump(mode="json", exclude_defaults=True)
+        given = self.__pydantic_fields_set__
+        return {name: value for name, value in vars(self).items() if name in given}
+
+    @classmethod
+    def from_stored(cls, fields: dict[str, Json]) -> Self:
+        """Rebuild a node that was validated before it was stored. It is faster than validation."""
+        if fields.get("plan") or fields.get("locks"):
+            return cls.model_validate(fields)
+        node = cls.__new__(cls)
+        values = {**_BLANK_NODE, "input": {}, "depends_on": [], "locks": [], **fields}
+        node.__setstate__({**_NO_EXTRAS, "__dict__": values, "__pydantic_fields_set__": {*fields}})
+        return node
+
+
+_NO_EXTRAS = {"__pydantic_extra__": None, "__pydantic_private__": None}
+_BLANK_NODE = {name: field.default for name, field in Node.model_fields.items()}
+
 
 class Check(Strict):
     """A CEL condition on the job's output or, with an action, on that call's output."""

@@ -18,7 +18,7 @@ from typing import Literal, TypeAlias
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Claim, NodeKind, Private, Response, Role, Usage, Wait, kind_at
 from pentabus.shared.plan import Budget, Job, Node
-from pentabus.shared.plumbing.codec import Codec, in_bulk
+from pentabus.shared.plumbing.codec import Codec, Record, RecordCodec, in_bulk
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
 from pentabus.shared.values import Json, JsonText, load
 
@@ -56,8 +56,7 @@ class JobRecord:
     deferred: dict[str, list[str]] | None = None  # holds to release once these tokens have ended
 
 
-@dataclass(slots=True)
-class NodeDef:
+class NodeDef(Record):
     path: str
     node: Node
     order: int  # its place among all the job's nodes
@@ -112,8 +111,7 @@ class Waited:
     until: float | None = None
 
 
-@dataclass(slots=True)
-class NodeState:
+class NodeState(Record):
     status: NodeStatus = "pending"
     attempts: int = 0
     started_at: float | None = None
@@ -197,8 +195,8 @@ EXCHANGE: Codec[Exchange] = Codec(Exchange)
 JOB_RECORD: Codec[JobRecord] = Codec(JobRecord)
 SPEC: Codec[Job] = Codec(Job)
 PRIVATE: Codec[Private] = Codec(Private)
-NODE_DEF: Codec[NodeDef] = Codec(NodeDef)
-NODE_STATE: Codec[NodeState] = Codec(NodeState)
+NODE_DEF = RecordCodec(NodeDef)
+NODE_STATE = RecordCodec(NodeState)
 HOLD: Codec[Hold] = Codec(Hold)
 
 

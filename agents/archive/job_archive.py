@@ -7,6 +7,7 @@ them, which are the ones that Redis held.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pentabus.agents.archive.database import Database, plain
@@ -78,7 +79,7 @@ class Archive:
                 rows[job_logs] += (job | row for row in _log_rows(log))
             for table, added in rows.items():
                 if added:
-                    db.execute(table.insert(), added)
+                    _insert(db, table, added)
 
     def result(self, job_id: str) -> Result | None:
         snapshot = self.snapshot(job_id)
@@ -163,6 +164,13 @@ class Archive:
 
             query = job_logs.select().filter_by(**key, kind=kind).order_by("page")
             return db.scalars(query.with_only_columns(job_logs.c["items"])).all()
+
+
+def _insert(db: sa.Connection, table: sa.Table, rows: list[dict[str, Json]]) -> None:
+    """Hand the rows straight to the driver: SQLAlchemy would take longer than the database."""
+    insert = table.insert().compile(db)
+    values = list(map(itemgetter(*insert.positiontup), rows)) if insert.positiontup else rows
+    db.exec_driver_sql(str(insert), values)
 
 
 def _job_row(snapshot: Snapshot) -> dict[str, Json]:

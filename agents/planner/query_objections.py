@@ -14,15 +14,22 @@ from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, dump
 
-# A date is left out, since a goal may spell it in other words.
-_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) (= (?:'(?!\d{4}-)[^']*'|\d+\b))")
+# Dates and numbers are left out, since a goal may give them in other words.
+_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) (= '(?!\d{4}-)[^']*')")
 _FIRST_OF_MONTH = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = '(\d{4}-\d\d)-01'")
+_DATE_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+ (?:[<>]?=|[<>]|BETWEEN) '\d{4}-\d\d-\d\d')")
+_NAMES_A_TIME = re.compile(
+    r"(?i)\d|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|day|today|yesterday|week|month|"
+    r"quarter|year|spring|summer|autumn|fall|winter|first|last|late|early|earli|recent|new|old)"
+    r"(?!s\b)|[^\x00-\x7f]"
+)
 _NAMES_FIRST = re.compile(r"(?i)\b(0?1(st)?|first|today|yesterday|tomorrow|new year)\b")
 _COUNTED_TEST = re.compile(r"(?i)\bCOUNT\((?:DISTINCT )?([\w.`\"]+ ?(?:=|<>|[<>!]=?) ?[^()]+)\)")
 _AGGREGATES = {
     "total": ("SUM or COUNT", re.compile(r"(?i)\b(sum|count\w*|total)\s*\(|[*+]")),
     "average": ("AVG", re.compile(r"(?i)\b(avg|mean)\s*\(|[*/]")),
 }
+_NOTHING: tuple[Json, ...] = ([], [[None]], [[0]])
 _EMPTY = "That query found nothing, so check its conditions."
 _MULTIPLIED = "That join counts rows several times, so its figures are wrong."
 # The words with which a model speaks of tables, or of what is to be worked out from them.
@@ -43,8 +50,9 @@ def to_queries(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
 def to_giving_up(state: PlannerState, reason: str) -> Expand | None:
     """Ask for a query, unless the reason names something of the goal that no table has."""
     known = _table_words(state)
-    absent = set(words(reason)) & set(words(state.goal)) - known
-    if state.calls or not known or state.findings.missing or absent - _ABOUT_TABLES:
+    said = set(words(reason)) & set(words(state.goal)) - _ABOUT_TABLES
+    is_derived = len(said & known) >= 2  # such as the gap between two columns
+    if state.calls or not known or state.findings.missing or (said - known and not is_derived):
         return None
     return _insist(state, iter(["Write the query with the columns above."]))
 
@@ -80,7 +88,7 @@ def doubt(state: PlannerState) -> str:
 def _flaw(result: Json) -> str:
     if not isinstance(result, dict):
         return ""
-    if result.get("rows") in ([], [[None]]) or "; the nearest values" in str(result.get("notes")):
+    if result.get("rows") in _NOTHING or "; the nearest values" in str(result.get("notes")):
         return _EMPTY
     return _MULTIPLIED if "counts rows several times" in str(result.get("notes")) else ""
 
@@ -121,6 +129,8 @@ def _faults(state: PlannerState, sql: str) -> Iterator[str]:
             "the goal is not about one day. "
             f"For the whole month, write strftime('%Y-%m', {column}) = '{month}'."
         )
+    if not _NAMES_A_TIME.search(request) and (test := _DATE_FILTER.search(sql)):
+        yield f"the goal names no date. Leave out {test[1]}, and any other condition like it."
     asked = set(words(request))
     unstored = asked - _table_words(state)  # a column named Total needs no SUM
     for word, (function, found) in _AGGREGATES.items():

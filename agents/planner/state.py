@@ -41,7 +41,8 @@ class PlannerState:
 
     @classmethod
     async def of(cls, attempt: Attempt, settings: Settings) -> Self:
-        assignment, snapshot = attempt.assignment, await attempt.snapshot()
+        assignment = attempt.assignment
+        snapshot = await attempt.link.jobs.snapshot(assignment.job)
         owner = snapshot.nodes[assignment.path].definition.parent
         agent = settings.agent(assignment.agent)
         self = cls(attempt, settings, snapshot, owner, agent, *read_turns(snapshot, owner))

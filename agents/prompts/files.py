@@ -74,10 +74,12 @@ def _table(file: SeenFile, table: dict[str, Json], tokens: int, sql: bool) -> tu
 
 def _column(column: dict[str, Json]) -> str:
     line = f"  {column['name']} {column['type'].upper()},"
+    notes = [", ".join(map(_quoted, column.get("values") or ()))]
     if ends := column.get("range"):
-        return f"{line} -- from {' to '.join(map(_quoted, ends))}"
-    values = ", ".join(map(_quoted, column.get("values") or ()))
-    return f"{line} -- {values}" if values else line
+        notes.append(f"from {' to '.join(map(_quoted, ends))}")
+    if missing := column.get("missing"):
+        notes.append(f"NULL in {missing} rows")
+    return " -- ".join(filter(None, (line, "; ".join(filter(None, notes)))))
 
 
 def _quoted(value: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeAlias
 
+from pentabus.agents.runtime.job_cache import JobCache
 from pentabus.agents.runtime.value_cache import Key, ValueCache
 from pentabus.shared.catalog import ISOLATED, Catalog, ToolSpec
 from pentabus.shared.errors import BusError, UnknownJobError
@@ -37,6 +38,7 @@ class BusClient:
         self.redis = Connection(settings.redis)
         self.stored = Outputs(self.redis, settings)
         self.values = ValueCache(self._fetch_value)
+        self.jobs = JobCache(self.redis, self.stored, self.snapshot)
         self.info = info
         self._tools = tools
         self._lease_ms = round(self.redis.lease * 1000)
@@ -79,6 +81,7 @@ class BusClient:
         for batcher in (self._starts, self._freeing, self._reports, self._outputs, self._snapshots):
             batcher.close()
         self.values.close()
+        self.jobs.close()
         await self.redis.close()
 
     async def read(self, queue: str, count: int, block: float) -> list[Assignment]:

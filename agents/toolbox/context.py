@@ -4,7 +4,6 @@ import asyncio
 import math
 import threading
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from pentabus.agents.attempt import Attempt
@@ -92,7 +91,7 @@ class Context:
     ) -> None:
         self.attempt = attempt
         self.settings = settings
-        self._inputs = inputs
+        self._inputs: JsonText | dict[str, Json] = inputs
         self.vars = Variables(attempt)
         self.attached: Json = None
         self.mail: list[Write] = []
@@ -103,11 +102,16 @@ class Context:
         self._throttled = False
         self._closed = False
 
-    @cached_property
+    @property
     def inputs(self) -> dict[str, Json]:
         """The job's inputs. They may be large, so they are parsed at the first use."""
-        inputs: dict[str, Json] = load(self._inputs)
-        return inputs
+        if isinstance(self._inputs, str):
+            self._inputs = dict(load(self._inputs))
+        return self._inputs
+
+    @inputs.setter
+    def inputs(self, inputs: dict[str, Json]) -> None:
+        self._inputs = inputs
 
     @property
     def idempotency_key(self) -> str:

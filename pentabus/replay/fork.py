@@ -5,7 +5,7 @@ and is as durable as any job. Until it is resumed no Coordinator knows of it, an
 """
 
 import secrets
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 
 from pentabus.agents.planner.turns import MEMO
@@ -36,7 +36,7 @@ class Fork:
         self._inputs = load(old.inputs)
         self._nodes = {
             node.definition.path: replace(
-                node, definition=replace(node.definition), state=deepcopy(node.state)
+                node, definition=copy(node.definition), state=deepcopy(node.state)
             )
             for node in filter(None, (old.root, *old.nodes.values()))
         }
@@ -136,7 +136,7 @@ class Fork:
                 del self._nodes[other.path]
             elif other.path in reset:
                 state = NodeState(doubt=sibling.state.doubt)
-                self._nodes[other.path] = StoredNode(replace(other), state)
+                self._nodes[other.path] = StoredNode(copy(other), state)
         if plans:
             group.accept_plan(None, False, None)
         elif own.round < group.round or group.result not in self._nodes:

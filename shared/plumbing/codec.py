@@ -4,8 +4,10 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from operator import methodcaller
 from typing import Any, Generic, TypeVar
 
+import msgspec
 from pydantic import TypeAdapter
 
 T = TypeVar("T")
@@ -36,6 +38,23 @@ class Codec(Generic[T]):
         if self._tagged:
             return self._write(value, exclude_none=True)
         return self._write(value, exclude_defaults=True)
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    """The base of the records that every node has, which msgspec handles faster than pydantic."""
+
+
+class RecordCodec(Generic[T]):
+    """JSON for a Record. A pydantic model within it must have `to_stored` and `from_stored`."""
+
+    def __init__(self, shape: type[T]) -> None:
+        def read(model: Any, data: Any) -> Any:
+            return model.from_stored(data)
+
+        encoder = msgspec.json.Encoder(enc_hook=methodcaller("to_stored"))
+        decoder = msgspec.json.Decoder(shape, dec_hook=read)
+        self.encode: Callable[[T], bytes] = encoder.encode
+        self.decode: Callable[[bytes | str], T] = decoder.decode
 
 
 @contextmanager

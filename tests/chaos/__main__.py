@@ -16,9 +16,9 @@ from tests.chaos.driver import Driver
 from tests.chaos.rig import Rig
 
 NOTES = """\
-A job fails here only when a worker is lost under a tool that must not run twice, or three times
-under one that may. An overlap at a lock is allowed only for a frozen holder whose lease lapsed: it
-must have the lower fencing number, and its result must have been refused."""
+A job fails here only when a worker is lost or stopped under a tool that must not run twice, or is
+lost three times under one that may. An overlap at a lock is allowed only for a frozen holder whose
+lease lapsed: it must have the lower fencing number, and its result must have been refused."""
 
 
 def main():

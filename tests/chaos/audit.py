@@ -1,6 +1,7 @@
 """Hold what the bus says against what the ledger saw. Nothing here does I/O."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -67,8 +68,9 @@ def _stuck(evidence):
 def _wrong_endings(evidence):
     """A job may fail only by losing a worker: once under an effect, or three times under a step."""
     for id, job in evidence.jobs.items():
-        unexplained = [error for error in job.errors.values() if " lost " not in error]
-        if job.status == "done" and len(job.outputs) != job.calls:
+        errors = (error for node, error in job.errors.items() if node != "stuck")
+        unexplained = [error for error in errors if not re.search(" (lost|was stopped) ", error)]
+        if job.status == "done" and len(job.outputs.keys() - {"stuck"}) != job.calls:
             yield f"{id} is done with {len(job.outputs)} results of {job.calls}"
         elif job.status == "cancelled" and not job.cancelled:
             yield f"{id} is cancelled, though nobody asked"

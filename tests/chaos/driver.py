@@ -17,8 +17,9 @@ from tests.chaos.workload import RESOURCES, make_order
 
 FLEET = [("coordinator",)] * 2 + [("executor",)] * 3 + [("planner", "evaluator", "memory")]
 FAULTS = {  # how many in each round of 20
-    ("SIGKILL", "executor"): 4,
-    ("SIGSTOP", "executor"): 4,
+    ("SIGKILL", "executor"): 3,
+    ("SIGSTOP", "executor"): 3,
+    ("SIGTERM", "executor"): 1,
     ("SIGKILL", "coordinator"): 3,
     ("SIGSTOP", "coordinator"): 2,
     ("SIGKILL", "memory"): 1,
@@ -26,7 +27,9 @@ FAULTS = {  # how many in each round of 20
     ("dropped connections", "redis"): 2,
     ("SIGKILL", "redis"): 2,
     ("SIGSTOP", "redis"): 1,
+    ("maxmemory", "redis"): 1,
 }
+DRAIN = {"drain_seconds": 0.1}  # so that a SIGTERM hands calls back
 PATIENCE = 30  # seconds with no job ending, after which the rest count as stuck
 
 
@@ -111,7 +114,7 @@ class Driver:
             return self._judge(await self._gather())
 
     def _fleet(self, url, **redis):
-        self.rig.configure(url, lease=self.lease, resources=RESOURCES, redis=redis)
+        self.rig.configure(url, lease=self.lease, resources=RESOURCES, redis=redis, workers=DRAIN)
         self.fleet = [p.ready() for p in [self.rig.launch(*roles) for roles in FLEET]]
         self.client = AsyncClient(settings=self.rig.settings)
         self.retry = self.client.redis.retry
@@ -157,6 +160,11 @@ class Driver:
         if fault == "SIGKILL":
             self.rig.kill(victim)
             self.tasks.create_task(self._replace(victim, self.random.uniform(0, self.lease)))
+        elif fault == "SIGTERM":
+            self.tasks.create_task(self._stop(victim))
+        elif fault == "maxmemory":
+            self.server.admin.config_set("maxmemory", 1)
+            self.tasks.create_task(self._free(victim, self.random.uniform(0.2, 2.5) * self.lease))
         else:
             self.rig.freeze(victim)
             self.tasks.create_task(self._thaw(victim, self.random.uniform(0.2, 2.5) * self.lease))
@@ -177,6 +185,17 @@ class Driver:
             self.redis = fresh
         else:
             self.fleet[self.fleet.index(victim)] = fresh
+
+    async def _stop(self, victim):
+        victim.terminate()
+        await asyncio.to_thread(victim.wait)
+        self.rig.ledger.write("killed", pid=victim.pid)
+        await self._replace(victim, 0)
+
+    async def _free(self, victim, delay):
+        await asyncio.sleep(delay)
+        self.server.admin.config_set("maxmemory", 0)
+        self.hurt.remove(victim)
 
     async def _thaw(self, victim, delay):
         await asyncio.sleep(delay)
@@ -216,7 +235,7 @@ class Driver:
         facts = JobFacts(result.status, order.calls, order.cancel)
         for path, node in result.nodes.items():
             if node.status == "done" and isinstance(node.output, str):
-                facts.outputs[path] = node.output
+                facts.outputs[path] = node.output.strip()
             elif node.status in ("failed", "interrupted"):
                 facts.errors[path] = node.error
         if result.ended:
@@ -242,7 +261,7 @@ class Driver:
             "overlaps at a lock": sum(1 for _ in crowds(evidence)),
         }
         crashed = [p for p in self.fleet if p.poll() is not None]
-        crashed += [p for p in self.ended if p.returncode != -signal.SIGKILL]
+        crashed += [p for p in self.ended if p.returncode not in (0, -signal.SIGKILL)]
         crashed += [p for p in self.fleet + self.ended if "Traceback" in p.output]
         crashes = [_last_words(process) for process in dict.fromkeys(crashed)]
         return Phase(figures, audit(evidence) | {"processes that crashed": crashes})

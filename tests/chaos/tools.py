@@ -35,11 +35,23 @@ def recorded(ctx, *, idempotent, holds=None, saw=None):
 
 @tool(idempotent=True)
 async def step(
-    ctx: Context, seconds: float = 0, holds: dict | None = None, saw: str | None = None
+    ctx: Context,
+    seconds: float = 0,
+    holds: dict | None = None,
+    saw: str | None = None,
+    size: int = 0,
 ) -> str:
-    """Take some time. It may run again."""
-    with recorded(ctx, idempotent=True, holds=holds, saw=saw) as id:
+    """Take some time, and pad the result to `size`. It may run again."""
+    with recorded(ctx, idempotent=True, holds=holds, saw=saw and saw.strip()) as id:
         await asyncio.sleep(seconds)
+        return id.ljust(size)
+
+
+@tool
+async def block(ctx: Context, seconds: float) -> str:
+    """Block the worker's event loop. It must never start twice."""
+    with recorded(ctx, idempotent=False) as id:
+        time.sleep(seconds)
         return id
 
 

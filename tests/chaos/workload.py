@@ -14,6 +14,8 @@ class Order:
 
 def make_order(random, id):
     shape = random.choice([_fan, _chain, _each, _locked, _locked, _under_job_lock, _tallies])
+    if random.random() < 0.08:
+        shape = random.choice([_bulky, _bulky, _huge, _blocking, _stuck, _stuck])
     job, calls = shape(random)
     return Order({"id": id, **job}, calls, random.random() < 0.06)
 
@@ -66,6 +68,32 @@ def _under_job_lock(random):
     name = random.choice(["repo1", "repo2"])
     job, calls = _chain(random, holds={name: 1}, longest=0.1)
     return job | {"locks": [name]}, calls
+
+
+def _bulky(random):
+    """Outputs that pass by reference."""
+    job, calls = _chain(random, longest=0.1)
+    for node in job["plan"]:
+        node["action"], node["input"]["size"] = "step", 100_000
+    return job, calls
+
+
+def _huge(random):
+    """A job that is parsed aside."""
+    job, calls = _chain(random)
+    return job | {"inputs": {"rows": list(range(100_000))}}, calls
+
+
+def _blocking(random):
+    return {
+        "plan": [{"id": "n", "action": "block", "input": {"seconds": random.random() * 1.5}}]
+    }, 1
+
+
+def _stuck(random):
+    """A call that outlasts its timeout, on a thread or on the loop."""
+    stuck = {"id": "stuck", "action": random.choice(["effect", "block"]), "input": {"seconds": 2}}
+    return {"plan": [stuck | {"timeout": 0.2, "on_failure": "continue"}, _node(random, "n")]}, 1
 
 
 def _tallies(random):

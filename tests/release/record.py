@@ -20,6 +20,9 @@ CENTURY = 36_500  # days: nothing in the recording may expire
 HELD = {"id": "held", "action": "held_step", "locks": ["door"]}
 COUNT = {"id": "count", "action": "compute", "input": {"expression": "6 * 7"}, "save_as": "fleet.n"}
 SAY = {"id": "say", "action": "template", "input": {"text": "答案 ${{ count }}"}}
+BULKY = {"id": "bulky", "action": "bulky", "input": {"size": 70_000}}
+SIZE = {"id": "size", "action": "template", "approval": True, "depends_on": ["bulky"]}
+SIZE["input"] = {"text": "done"}
 
 
 def configure(rig, url, model):
@@ -51,6 +54,8 @@ def record(rig, target):
             assert submit("said", goal="I am called Ada", **chat).archived()
             waiting = submit("waiting", plan=[COUNT, SAY | {"approval": True}])
             until(lambda: waiting.status().waiting)
+            large = submit("large", plan=[BULKY, SIZE])
+            until(lambda: large.status().waiting)
             failed = submit(
                 "failed",
                 plan=[COUNT, {"id": "late", "action": "read_file", "input": {"path": "late.txt"}}],

@@ -57,7 +57,8 @@ def test_the_yaml_is_a_job_a_node_cases_or_settings(page, tmp_path, monkeypatch)
             assert read_cases(file, Limits())
         else:
             for name in re.findall(r"\$\{(\w+)\}", text):
-                monkeypatch.setenv(name, "redis://example" if "REDIS" in name else "example")
+                value = "whsec_" + "x" * 32 if "SECRET" in name else "example"
+                monkeypatch.setenv(name, "redis://example" if "REDIS" in name else value)
             load_settings(file)
 
 

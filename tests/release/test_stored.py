@@ -42,6 +42,9 @@ def test_stored_jobs_open_and_end(tmp_path, stored):
                 result = client.job(id).wait(PATIENCE)
                 assert (id, result.output, result.nodes["count"].attempts) == (id, "答案 42", 1)
             assert client.job("failed").wait(PATIENCE).output == "here now"
+            if stored.name != "0.1.0":
+                client.job("large").approve("size")
+                assert client.job("large").wait(PATIENCE).nodes["bulky"].output == "x" * 70_000
             assert client.job("agent").wait(PATIENCE).output == "Done."
             assert "I am called Ada" in model.requests[0].text
             assert client.variables()["n"] == 42

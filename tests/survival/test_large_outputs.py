@@ -1,15 +1,19 @@
 """Large outputs go by reference, and large jobs are read in pages."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
+import s3fs
 from redis import Redis
 
 from pentabus import Context, tool
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.outputs import Outputs
+from tests.support.processes import Processes, free_port, require, until
 from tests.survival.tools import bulky
 
+SEAWEED = ("master", "volume", "filer", "s3")
 SIZE = 300_000
 BULKY = {"id": "n", "action": "bulky", "input": {"size": SIZE}, "for_each": [0, 1, 2]}
 OUTPUTS = [str(index).ljust(SIZE, "x") for index in range(3)]
@@ -51,6 +55,44 @@ async def test_only_handles_reach_the_coordinator_and_readers_get_the_values(
     await stored.remove_orphans()
     assert not list(tmp_path.glob("store/*/*"))
     assert (await job.status()).nodes["n[1]"].output == OUTPUTS[1]
+
+
+@pytest.fixture
+def s3(tmp_path):
+    """The options of a SeaweedFS on loopback, with an empty bucket."""
+    parts = [f"{part}.port{kind}" for part in SEAWEED for kind in ("", ".grpc")]
+    ports = {part: free_port() for part in parts}
+    flags = ["-ip=127.0.0.1", "-master.telemetry=false", "-s3", "-s3.port.iceberg=0"]
+    flags += ["-master.volumeSizeLimitMB=16", *(f"-{name}={n}" for name, n in ports.items())]
+    keys = {"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret"}
+    options = {"endpoint_url": f"http://127.0.0.1:{ports['s3.port']}", "key": "key"}
+    options |= {"secret": "secret", "client_kwargs": {"region_name": "us-east-1"}}
+
+    def has_bucket():
+        with suppress(Exception):  # it is still starting
+            s3fs.S3FileSystem(**options).mkdir("bucket")
+            return True
+
+    with Processes(tmp_path, **keys) as processes:
+        server = processes.spawn(require("weed"), "server", f"-dir={tmp_path}", *flags)
+        server.expect("Start Seaweed S3")
+        until(has_bucket)
+        yield options
+
+
+async def test_outputs_go_to_a_real_s3_server_and_leave_with_their_job(s3, fleet, redis):
+    client = await fleet([bulky, length], outputs={"url": "s3://bucket/out", "options": s3})
+    job = await client.submit(
+        [BULKY, {"id": "s", "action": "length", "input": {"value": "${{ n }}"}}]
+    )
+    assert (await job.wait(60)).output == 3 * SIZE
+    files = s3fs.S3FileSystem(**s3, use_listings_cache=False)
+    assert len(stored := files.find("bucket/out")) == 3
+    assert await job.archived(30)
+    redis.delete(*client.redis.keys.of_job(job.id))
+    await Outputs(client.redis, client.settings).remove_orphans()
+    assert not any(map(files.exists, stored))
+    assert (await job.status()).nodes["n"].output == OUTPUTS
 
 
 async def test_the_jobs_own_output_and_a_variable_are_whole(fleet, redis):

@@ -4,7 +4,6 @@ What changes least comes first, so that a server can cache it: the rules, the to
 goal, and last the calls made so far. There are no worked examples, since small models copy them.
 """
 
-import re
 from collections import Counter
 
 from pentabus.agents.models.text import Message, clip, prompt_file, prompt_tokens
@@ -13,6 +12,7 @@ from pentabus.agents.planner.context.dialogue import plain
 from pentabus.agents.planner.context.reply_schema import is_sql_only
 from pentabus.agents.planner.context.result_tables import result_tables
 from pentabus.agents.planner.context.signatures import signature
+from pentabus.agents.planner.context.sql_hints import sql_hints
 from pentabus.agents.planner.objections import postponed
 from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
@@ -30,8 +30,6 @@ _GO_ON = (
     "If these calls have done what the goal asks, reply. If not, make the call that is missing."
 )
 _ANSWER = 'Once you have the answer, give it briefly: {"next": {"reply": "<answer>"}}'
-_STATISTIC = re.compile(r"(?i)\b(median|percentile|quartile|deviation|variance|correlat)")
-_FUNCTIONS = "The SQL has MEDIAN(x), QUANTILE_CONT(x, q), STDDEV(x), VARIANCE(x) and CORR(x, y)."
 _CORRECT = "Write a corrected call, unless the goal is impossible."
 
 
@@ -39,8 +37,9 @@ def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
     room, own = state.room, state.instructions()
     sql_only = is_sql_only(offered)
     task = state.task(referring=True, title="Question" if sql_only else "Goal")
-    if "query" in offered and _STATISTIC.search(state.goal):
-        task += f"\n{_FUNCTIONS}"
+    if "query" in offered:
+        columns = [c for file in state.findings.files for t in file.tables for c in t["columns"]]
+        task = "\n".join([task, *sql_hints(state.goal, columns)])
     rules = [prompt_file("planner.md"), *[prompt_file("references.md")] * _refers(state, offered)]
 
     def messages(task: str) -> list[Message]:

@@ -47,7 +47,8 @@ def attempt_at(snapshot):
     async def no_logs(call, redis, jobs):
         return [Logs()] * len(jobs)
 
-    link = SimpleNamespace(redis=SimpleNamespace(retry=no_logs))
+    stored = SimpleNamespace(remove_orphans=lambda: asyncio.sleep(0))
+    link = SimpleNamespace(redis=SimpleNamespace(retry=no_logs), stored=stored)
     return SimpleNamespace(snapshot=read, link=link)
 
 

@@ -146,3 +146,18 @@ async def test_a_value_of_a_table_that_the_query_left_out_is_pointed_to(ask, tmp
 async def test_the_word_impossible_is_no_answer(ask):
     result, _ = await ask("Count the rows of gone.csv", reply("It is gone."), reply("impossible"))
     assert result.error == "the agent cannot do this: It is gone."
+
+
+async def test_gaps_and_the_sql_of_a_kind_of_question_are_pointed_out(ask, tmp_path):
+    (tmp_path / "jobs.csv").write_text("day,closed\n2024-01-06,\n2024-01-08,2024-01-09\n")
+    goal = "Which is the first weekend day in jobs.csv?"
+    _, requests = await ask(goal, sql("SELECT min(day) FROM jobs"), reply("2024-01-06"))
+    for hint in ("NULL in 1 rows", "DAYNAME(x)"):
+        assert hint in requests[0].last
+
+
+async def test_a_date_that_the_goal_does_not_ask_for_goes_back(ask):
+    replies = sql(f"{TOTAL} WHERE day >= '2024-02-01'"), sql(TOTAL), reply("1770")
+    result, requests = await ask("What is the total of sales.csv?", *replies)
+    assert "Leave out day >= '2024-02-01'" in requests[1].last
+    assert result.nodes["query"].output["rows"] == [[1770]]

@@ -17,6 +17,7 @@ class Referee:
         self.world = world
         self.events = Counter()
         self.starts, self.approvals = Counter(), Counter()
+        self.losses = Counter()  # by node, without hand-backs
         self.done, self.ended = set(), set()
         self.refused = set()  # calls that failed with a known outcome; a resume may repeat them
         self.resumed = set()
@@ -86,6 +87,8 @@ class Referee:
             elif event.type == "node.skipped" and "did not succeed" in event.text:
                 earlier = (event.job, event.text.split('"')[1])
                 assert earlier in self.closed, "it was skipped before its dependency had ended"
+            elif event.type == "node.failed" and "it kills its worker" in event.text[:20]:
+                assert self.losses[key] >= 3, "a hand-back was blamed on the node"
             elif event.type == "model.used" and event.data["estimated"]:
                 assert event.data["prompt_tokens"], "a lost model call was not charged"
             elif event.type == "node.approved":

@@ -49,6 +49,11 @@ def rerun_what_is_not_idempotent(patch):
     patch.setattr(attempts, "_start", forgetful)
 
 
+def blame_hand_backs(patch):
+    lose = attempts._handle_loss
+    patch.setattr(attempts, "_handle_loss", lambda *given: lose(*given[:3], False))
+
+
 def ignore_holders(patch):
     patch.setattr(LockTable, "_has_room", lambda *_: True)
 
@@ -66,6 +71,7 @@ def ignore_budgets(patch):
     [
         (trust_any_token, "a void attempt committed"),
         (rerun_what_is_not_idempotent, "an effect started twice"),
+        (blame_hand_backs, "a hand-back was blamed"),
         (ignore_holders, "a lock has too many holders"),
         (keep_locks, "a job is stuck|a lock leaked"),
         (ignore_budgets, "a budget was overspent"),

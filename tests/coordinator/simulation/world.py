@@ -6,7 +6,7 @@ whose tokens are void.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from pentabus.coordinator.inbox import parse_entry
@@ -55,7 +55,14 @@ class World:
 
     def run(self):
         actions = [self.work] * 12 + [self.coordinate] * 6 + [self.submit, self.decide]
-        faults = [self.lose, self.repeat, self.wake_late, self.crash, self.interfere]
+        faults = [
+            self.lose,
+            self.hand_back,
+            self.repeat,
+            self.wake_late,
+            self.crash,
+            self.interfere,
+        ]
         for _ in range(600):
             self.random.choice(faults if self.random.random() < 0.1 else actions)()
             self.referee.check_step()
@@ -174,10 +181,13 @@ class World:
         node = assignment.node
         approval = not assignment.approved and (assignment.doubt or node.approval) and "ask"
         claims = [m.Claim(lock.name, lock.mode == "shared") for lock in node.locks]
+        digest = node.id[-1] if node.action == "pay" and assignment.repeats else None
         if node.for_each is not None:
             self.report(attempt, m.Expand(items=[dump(item) for item in node.for_each]))
         elif assignment.role == "executor" and self.random.random() < 0.04:
             self.report(attempt, m.Skipped("when is false"))
+        elif digest and assignment.repeats == "ask":
+            self.report(attempt, m.Wait(input="{}", digest=digest))
         elif approval or (claims and not assignment.locked):
             self.report(attempt, m.Wait(claims, approval or None, input="{}"))
         elif node.plan:
@@ -185,7 +195,8 @@ class World:
         else:
             attempt.started = True
             self.referee.check_start(attempt)
-            self.send(attempt, m.Started(assignment.token, node.action != "pay", node.retry or 0))
+            started = m.Started(assignment.token, node.action != "pay", node.retry or 0)
+            self.send(attempt, replace(started, digest=digest))
 
     def as_executor(self, attempt):
         token, luck = attempt.assignment.token, self.random.random()
@@ -249,10 +260,18 @@ class World:
 
     # Faults
 
-    def expire(self, attempt):
-        del self.attempts[attempt.assignment.token]
+    def expire(self, attempt, handed_back=False):
+        assignment = attempt.assignment
+        del self.attempts[assignment.token]
         self.void.append(attempt)
-        self.reports.append(("", m.MESSAGE.encode(m.Lost(attempt.assignment.token))))
+        self.referee.losses[assignment.job, assignment.path] += not handed_back
+        lost = m.Lost(assignment.token, handed_back=handed_back)
+        self.reports.append(("", m.MESSAGE.encode(lost)))
+
+    def hand_back(self):
+        """Every worker is told to stop."""
+        for attempt in list(self.attempts.values()) if self.random.random() < 0.5 else ():
+            self.expire(attempt, handed_back=not attempt.lingering)
 
     def lose(self):
         if self.attempts:

@@ -110,11 +110,11 @@ def test_a_child_that_refuses_the_settings_stops_the_fleet(processes, tmp_path):
 
 def test_a_child_that_keeps_dying_waits_longer_each_time(monkeypatch):
     monkeypatch.setattr("sys.executable", "false")
-    child, delays = Child("planner", []), []
+    child, delays = Child("coordinator", []), []
     for _ in range(9):
         child.start(dict(os.environ))
         child.process.wait()
-        assert _keep_alive(child, {})
+        assert _keep_alive(child, {}, None)
         assert child.process is None
         delays.append(child.delay)
     assert delays == [0.25, 0.5, 1, 2, 4, 8, 16, 30, 30]

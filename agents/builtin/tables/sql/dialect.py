@@ -36,6 +36,7 @@ _EQUALITIES = {
     "COMPARE_NOT_IN": "NOT IN",
 }
 _ARITHMETIC = re.compile(r"[-+*/]|sum|avg|mean|median|min|max|abs|round|stddev\w*|var\w+")
+_ON_DATES = re.compile("date_?diff|julianday|dayname|monthname|year|month|day")
 _NUMERIC = re.compile("INT$|INTEGER|DOUBLE|FLOAT|REAL|DECIMAL|NUMERIC", re.IGNORECASE)
 _READERS = re.compile(r"read_(csv|json|ndjson|parquet|xlsx)(_auto)?")
 _GENERATORS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
@@ -169,6 +170,7 @@ class Translation:
             scope = sorted(scope, key=lambda entry: (entry[0], entry[1].name) not in near)
             rewrite_bare_columns(self._statement, node)
         self._quoted_as_text(node, scope)
+        self._text_as_column(node, scope)
         self._visit(list(node.values()), scope)
         for key in ("using_columns", "exclude_list", "column_name_alias", "aliases"):
             if names := node.get(key):
@@ -212,6 +214,14 @@ class Translation:
                 known = names[0].lower() in self._aliases or self._find_column(names, scope)
                 if not known and identifier(names[0]) in self._statement.text:
                     set_node(value, self._statement.expression(sql_text(names[0])))
+
+    def _text_as_column(self, node: Node, scope: Scope) -> None:
+        """A column's name in single quotes is that column, where text would make no sense."""
+        name = node.get("function_name", "")
+        values = operands(node) if _ARITHMETIC.fullmatch(name) or _ON_DATES.fullmatch(name) else []
+        for value in values[-2:]:  # the first of three is a unit, such as 'day'
+            if (text := text_of(value)) and self._find_column([text], scope):
+                set_node(value, self._statement.expression(identifier(text)))
 
     def _text_as_number(self, node: Node, scope: Scope) -> None:
         """Let a column of numbers with a few words among them be summed, compared and sorted."""

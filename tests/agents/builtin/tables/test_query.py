@@ -50,6 +50,7 @@ async def test_a_result_has_the_real_names_and_plain_json(bench):
         ('SELECT when, "2019", c_2019 FROM 2024-q1.csv WHERE city = "OSLO"', [["x", 1.5, 1.5]]),
         ("SELECT count(*) FROM orders WHERE city IN ('OSLO') AND city LIKE 'os%'", [[2]]),
         ("SELECT order_id FROM orders WHERE city <> 'OSLO' AND city NOT IN ('x')", [[2]]),
+        ("SELECT max(datediff('day', '2024-02-28')), sum('order_id') FROM orders", [[47, 6]]),
         ("SELECT count(DISTINCT city) FROM orders", [[3]]),
         ("SELECT order_id FROM orders JOIN t_2024_q1 USING (City) ORDER BY 1", [[1], [2]]),
         ("SELECT order_id FROM orders WHERE day LIKE '2024-03%'", [[1]]),
