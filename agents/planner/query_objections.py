@@ -5,6 +5,7 @@ Like the other objections, these use no model, and each is raised only once.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from pentabus.agents.models.text import as_text
 from pentabus.agents.planner.objections import first_new
@@ -29,7 +30,6 @@ _AGGREGATES = {
     "total": ("SUM or COUNT", re.compile(r"(?i)\b(sum|count\w*|total)\s*\(|[*+]")),
     "average": ("AVG", re.compile(r"(?i)\b(avg|mean)\s*\(|[*/]")),
 }
-_NOTHING: tuple[Json, ...] = ([], [[None]], [[0]])
 _EMPTY = "That query found nothing, so check its conditions."
 _MULTIPLIED = "That join counts rows several times, so its figures are wrong."
 # The words with which a model speaks of tables, or of what is to be worked out from them.
@@ -68,7 +68,22 @@ def to_answer(state: PlannerState, reply: Json) -> Expand | None:
         said = [label for label in labels if _mentions(as_text(reply), label)]
         if right and said and not {*said} & {*right} and not _mentions(state.goal, said[0]):
             faults.append(f"Not accepted: the query found {', '.join(right)}, and not {said[0]}.")
-    return first_new(state, iter(faults), reply)
+    return first_new(state, chain(faults, _copied_sample(state, as_text(reply))), reply)
+
+
+def _copied_sample(state: PlannerState, reply: str) -> Iterator[str]:
+    """Find a reply that names a cell of the sample rows, and none of the one row that was found."""
+    last = state.calls[-1].output if state.calls and state.calls[-1].tool == "query" else None
+    if not isinstance(last, dict) or len(rows := last.get("rows", ())) != 1:
+        return
+    found = [cell for cell in rows[0] if isinstance(cell, str)]
+    tables = (table for file in state.findings.files for table in file.tables)
+    cells = (c for table in tables for row in table["rows"] for c in row if isinstance(c, str))
+    copied = (
+        c for c in cells if len(c) > 1 and _mentions(reply, c) and not _mentions(state.goal, c)
+    )
+    if found and not any(_mentions(reply, cell) for cell in found) and (cell := next(copied, None)):
+        yield f"Not accepted: the query found {', '.join(found)}, and not {cell}."
 
 
 def doubt(state: PlannerState) -> str:
@@ -88,7 +103,7 @@ def doubt(state: PlannerState) -> str:
 def _flaw(result: Json) -> str:
     if not isinstance(result, dict):
         return ""
-    if result.get("rows") in _NOTHING or "; the nearest values" in str(result.get("notes")):
+    if result.get("rows") in ([], [[None]]) or "; the nearest values" in str(result.get("notes")):
         return _EMPTY
     return _MULTIPLIED if "counts rows several times" in str(result.get("notes")) else ""
 

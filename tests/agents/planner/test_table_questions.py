@@ -161,3 +161,9 @@ async def test_a_date_that_the_goal_does_not_ask_for_goes_back(ask):
     result, requests = await ask("What is the total of sales.csv?", *replies)
     assert "Leave out day >= '2024-02-01'" in requests[1].last
     assert result.nodes["query"].output["rows"] == [[1770]]
+
+
+async def test_a_reply_that_copies_a_sample_row_goes_back(ask):
+    latest = sql("SELECT max(day) FROM sales")
+    result, _ = await ask("When did sales.csv end?", latest, reply("2024-01-01"), reply("20 March"))
+    assert result.output == "20 March"
