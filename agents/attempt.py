@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from pentabus.agents.models.account import Spending
 from pentabus.agents.runtime.bus_client import BusClient
+from pentabus.agents.runtime.callers import Caller
 from pentabus.agents.runtime.heartbeat import REVOKED, Heartbeat, RequestSequence, RevokedError
 from pentabus.agents.runtime.loop_watch import WatchedCall
 from pentabus.agents.runtime.value_cache import Value
@@ -34,6 +35,7 @@ from pentabus.shared.values import Json, JsonText, dump, load
 __all__ = ["Attempt", "Handler", "RevokedError", "Spending"]
 
 _LARGEST_RECORDED_INPUT = 64 * 1024
+_NO_CALLER = Caller()
 
 
 class Handler(Protocol):
@@ -50,6 +52,7 @@ class Attempt:
     def __init__(self, assignment: Assignment, link: BusClient, heartbeat: Heartbeat) -> None:
         self.assignment = assignment
         self.link = link
+        self.caller = _NO_CALLER
         self.started = False
         self.digest: str | None = None  # of its call, to be recorded with the start
         self.stopping = False  # it is being stopped by a cancel, a replan or an expired lease

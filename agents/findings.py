@@ -17,6 +17,7 @@ class SeenFile:
     characters: int = 0  # of the whole text
     passages: list[str] = field(default_factory=list)  # of a long text: the closest to the goal
     error: str | None = None
+    is_image: bool = False
 
     def table_words(self) -> set[str]:
         """Return the words of its name, its columns' titles, and their few values."""

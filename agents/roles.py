@@ -26,6 +26,7 @@ def build_worker(
     tools: Sequence[Tool | Callable[..., Any]] = (),
     private: Literal["tools", "everything"] | None = None,
     own_process: bool = False,
+    service: str | None = None,
 ) -> Worker:
     """Build a worker for `roles`. An Executor serves `queues` ("*": all) besides its own.
 
@@ -63,12 +64,14 @@ def build_worker(
         guard := getattr(handlers.get("executor"), "quarantine_crashing_tools", None)
     ):
         guard()
+    everything = private == "everything"
+    agents = {"default": settings.agent("default"), **settings.agents} if everything else {}
     return Worker(
         settings,
-        WorkerInfo(name, list(roles), slots, private is not None),
+        WorkerInfo(name, list(roles), slots, private is not None, service),
         lambda role: handlers.get(role) or handler_for(role),
         tools=specs,
-        private=Private(name, specs, private == "everything") if private else None,
+        private=Private(name, specs, everything, agents, service) if private else None,
         concurrency=concurrency,
     )
 

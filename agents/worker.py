@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt, Handler
 from pentabus.agents.runtime.bus_client import BusClient
+from pentabus.agents.runtime.callers import Callers
 from pentabus.agents.runtime.gate import Gate
 from pentabus.agents.runtime.heartbeat import Heartbeat
 from pentabus.shared.catalog import ToolSpec
@@ -45,6 +46,7 @@ class Worker:
     ) -> None:
         self.name = info.name
         self.private = private
+        self.callers = Callers()
         self.ready = asyncio.Event()
         self.worn_out = False  # it has drained because too many of its calls hang
         self.on_stuck: Callable[[], object] = lambda: None  # called on another thread
@@ -174,6 +176,8 @@ class Worker:
             if role not in self._handlers:
                 self._handlers[role] = self._handler_for(role)
             handler = self._handlers[role]
+            if self.private:
+                attempt.caller = await self.callers.of(attempt.assignment.job)
             if not getattr(handler, "starts_itself", False):
                 await attempt.start()
             outcome = await handler.handle(attempt)

@@ -47,6 +47,7 @@ class Resume:
     job: str
     budget: Budget | None = None
     private: Private | None = None
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(slots=True)
@@ -56,6 +57,7 @@ class Decide:
     verdict: Verdict
     text: str | None = None
     by: str | None = None
+    edit: dict[str, Json] | None = None  # the arguments that the approver has changed
 
 
 @dataclass(slots=True)
@@ -102,11 +104,16 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
         return Cancel(job, by)
     if job := _text(fields, "resume"):
         asked = parse_document(fields.get(b"budget", b"{}"), limits)
-        return Resume(job, validate(Budget, asked, "budget") if asked else None, _private(fields))
+        budget = validate(Budget, asked, "budget") if asked else None
+        secrets = validate(Job, {"secrets": _document(fields, "secrets", limits)}).secrets
+        return Resume(job, budget, _private(fields), secrets)
     for verdict in _VERDICTS:
         if job := _text(fields, verdict):
             text = _text(fields, "text" if verdict == "answer" else "reason")
-            return Decide(job, _text(fields, "node") or "", verdict, text, by)
+            edit = _document(fields, "input", limits) if verdict == "approve" else None
+            if not isinstance(edit, dict | None):
+                raise InputError("input must be an object, of the arguments to change")
+            return Decide(job, _text(fields, "node") or "", verdict, text, by, edit)
     if name := _text(fields, "unset"):
         return SetVariable(Write("fleet", name.removeprefix("fleet."), "unset"))
     if name := _text(fields, "set"):
@@ -145,6 +152,10 @@ def _text(fields: dict[bytes, bytes], name: str) -> str | None:
         return value.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"the field {name} is not UTF-8 text") from None
+
+
+def _document(fields: dict[bytes, bytes], name: str, limits: Limits) -> Json:
+    return parse_document(fields.get(name.encode(), b""), limits)
 
 
 def _private(fields: dict[bytes, bytes]) -> Private | None:

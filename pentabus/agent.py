@@ -1,7 +1,7 @@
 """`Agent`: run goals and jobs from Python, with your own functions as tools."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -11,24 +11,30 @@ from contextlib import (
     contextmanager,
     nullcontext,
 )
+from contextvars import copy_context
 from copy import copy
 from pathlib import Path
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypedDict, Unpack
 
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
-from pentabus.fleet import Fleet, Tools, open_fleet
-from pentabus.shared.configuration import load_settings
+from pentabus.fleet import Fleet, open_fleet
+from pentabus.output_type import OutputType
+from pentabus.shared.configuration import load_settings, model_named
 from pentabus.shared.errors import InputError
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.jobs import parse_job, read_job
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import NODE_ID, Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.plumbing.validation import validate
-from pentabus.shared.result import Result
+from pentabus.shared.result import Output, Result
 from pentabus.shared.settings import ModelSettings
+from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, dump, kind_of, load
 from pentabus.trust import settle
+
+if TYPE_CHECKING:
+    from pentabus.agents.toolbox import Tool
 
 Task = str | Mapping[str, Json] | list[Json] | Job | Path  # a goal, a job, a plan or a job file
 
@@ -40,28 +46,63 @@ class HasSettings(Protocol):
     def settings(self) -> Mapping[str, Json]: ...
 
 
-class Agent:
+class AgentOptions(TypedDict, total=False):
+    """The keys of an agent's settings, which docs/agents.md lists."""
+
+    instructions: str
+    description: str
+    strategy: str
+    prompt: str | Path
+    pinned: str | Sequence[str]
+    reasoning: str
+    temperature: Mapping[str, float]
+    switch: Mapping[str, Json]
+    routes: Mapping[str, Json]
+    skills: str | Path
+    max_tools: int
+    max_steps: int
+    max_replans: int
+    max_repeats: int
+    max_idle: int
+
+
+class Agent(Generic[Output]):
     """Runs jobs on the fleet that serves the namespace, or else on one inside this process.
 
-    Its `tools` always run in this process. With a `model` of its own, so does everything else.
+    Its `tools` always run in this process. If it is configured here, so does everything else.
     Each call starts and stops what it needs; `with` and `async with` keep that running between
-    calls. Keywords given with a task are fields of the job, such as `inputs` or `budget`.
+    calls. Keywords given with a task are fields of the job, such as `inputs` or `secrets`.
     """
 
     def __init__(
         self,
-        tools: Tools = (),
+        tools: Iterable["Callable[..., Any] | Agent[Any] | str"] = (),
         *,
         settings_path: str | Path | None = None,
-        model: HasSettings | ModelSettings | Mapping[str, Json] | None = None,
+        model: str | HasSettings | ModelSettings | Mapping[str, Json] | None = None,
+        output_type: type[Output] | None = None,
+        name: str | None = None,
+        service: str | None = None,
+        **options: Unpack[AgentOptions],
     ) -> None:
-        self.settings = load_settings(settings_path)
-        settle(self.settings)
-        if model is not None:
+        self.settings = settings = load_settings(settings_path)
+        settle(settings)
+        self.name, self._service = name, service
+        if isinstance(model, str):
+            settings.models["default"] = model_named(settings, model)
+        elif model is not None:
             given = getattr(model, "settings", model)
-            self.settings.models["default"] = validate(ModelSettings, given, "model")
-        self._tools = list(tools)
-        self._alone = model is not None
+            settings.models["default"] = validate(ModelSettings, given, "model")
+        listed = list(tools)
+        named = [item for item in listed if isinstance(item, str)]
+        team = [item for item in listed if isinstance(item, Agent)]
+        self._tools = _as_tools([item for item in listed if not isinstance(item, str | Agent)])
+        self._output = None if output_type is None else OutputType(output_type)
+        self._has_model = model is not None
+        self._team: list[str] = []  # the agents that work for it, at any depth
+        self._alone = bool(self._has_model or options or named or team or self._output)
+        if options or named or team or (model and "default" in settings.agents):
+            self._configure(dict(options), named, team)
         self._stack = AsyncExitStack()
         self._fleet: Fleet | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # the one that `_fleet` lives on
@@ -74,30 +115,44 @@ class Agent:
             raise InputError("an Agent has a client only inside `async with`")
         return self._fleet.client
 
-    async def arun(self, task: Task, **fields: Json) -> Result:
+    async def arun(self, task: Task, *, context: Any = None, **fields: Json) -> Result[Output]:
         """Run a job to its end. Bad input raises InputError; a failure is in the result."""
-        async with self._submitted(task, fields) as (fleet, job):
+        async with self._submitted(task, context, fields) as (fleet, job):
             try:
-                return await fleet.finish(job)
+                return self._typed(await fleet.finish(job))
             except asyncio.CancelledError:
-                await fleet.abandon(job)
+                if not self._service:
+                    await fleet.abandon(job)
                 raise
 
-    async def astream(self, task: Task, **fields: Json) -> AsyncIterator[Event]:
+    async def astream(
+        self, task: Task, *, context: Any = None, **fields: Json
+    ) -> AsyncIterator[Event]:
         """Run a job and yield its events. The one that ends it has the result as its `data`."""
-        async with self._submitted(task, fields) as (fleet, job):
+        async with self._submitted(task, context, fields) as (fleet, job):
             async for event in job.events():
                 if event.type in ENDINGS:
                     event.data = (await fleet.finish(job)).model_dump(mode="json")
                 yield event
 
-    def run(self, task: Task, **fields: Json) -> Result:
-        with self._blocking() as (agent, background):
-            return background.call(agent.arun(task, **fields))
+    async def start(self, task: Task, *, context: Any = None, **fields: Json) -> AsyncJob:
+        """Inside `async with`: submit a job, and return at once."""
+        if self._loop is not asyncio.get_running_loop():
+            raise InputError("an Agent can start a job only inside `async with`")
+        async with self._submitted(task, context, fields) as (_, job):
+            return job
 
-    def stream(self, task: Task, **fields: Json) -> Iterator[Event]:
+    async def wait(self, id: str, timeout: float | None = None) -> Result[Output]:
+        """Inside `async with`: the result of a job, which an earlier process may have started."""
+        return self._typed(await self.client.job(id).wait(timeout))
+
+    def run(self, task: Task, *, context: Any = None, **fields: Json) -> Result[Output]:
         with self._blocking() as (agent, background):
-            yield from background.iterate(agent.astream(task, **fields))
+            return background.call(agent.arun(task, context=context, **fields))
+
+    def stream(self, task: Task, *, context: Any = None, **fields: Json) -> Iterator[Event]:
+        with self._blocking() as (agent, background):
+            yield from background.iterate(agent.astream(task, context=context, **fields))
 
     async def __aenter__(self) -> Self:
         if self._fleet is not None:
@@ -125,7 +180,7 @@ class Agent:
                 background.call(self.__aexit__())
 
     @contextmanager
-    def _blocking(self) -> Iterator[tuple["Agent", BackgroundLoop]]:
+    def _blocking(self) -> Iterator[tuple["Agent[Output]", BackgroundLoop]]:
         """Yield an Agent that is open on a background loop, since this thread may have its own.
 
         Outside `with`, it is a fresh copy, so that calls from several threads share nothing.
@@ -139,16 +194,61 @@ class Agent:
 
     def _open(self) -> AbstractAsyncContextManager[Fleet]:
         settings = self.settings.model_copy(deep=True)  # the fleet writes its URL into them
-        return open_fleet(settings, self._tools, alone=self._alone)
+        check = self._output.fault if self._output else None
+        return open_fleet(
+            settings, self._tools, alone=self._alone, service=self._service, check_output=check
+        )
+
+    def _configure(self, options: Json, named: list[str], team: list["Agent[Any]"]) -> None:
+        """Write this agent into the settings as `default`, and its team under their names."""
+        settings, own = self.settings, [tool.name for tool in self._tools]
+        given = settings.agent("default").model_dump(exclude_unset=True) | options
+        agent = validate(AgentSettings, given | ({"model": "default"} if self._has_model else {}))
+        members = [self._enlist(member) for member in team]
+        if named or members:
+            agent.tools = [*(named or agent.tools), *own * bool(named), *members]
+        settings.agents["default"] = agent
+        self._tools = list(dict.fromkeys([*self._tools, *(t for m in team for t in m._tools)]))
+        # Each agent sees the Python tools and agents that it was given, and none of the others'.
+        everything = {tool.name for tool in self._tools} | {*members}
+        everything.update(name for member in team for name in member._team)
+        agent.hidden = sorted({*agent.hidden, *(everything - {*own, *members, *named})})
+        for member in team:
+            others = everything - {*(tool.name for tool in member._tools), *member._team}
+            for name in (str(member.name), *member._team):
+                settings.agents[name].hidden = sorted({*settings.agents[name].hidden, *others})
+        self._team = [*members, *(name for member in team for name in member._team)]
+
+    def _enlist(self, member: "Agent[Any]") -> str:
+        if not (name := member.name) or not NODE_ID.fullmatch(name):
+            raise InputError('an Agent that is a tool needs a name, such as name="researcher"')
+        if member._output:
+            raise InputError(f'the agent "{name}" is a tool, so it can have no output_type')
+        theirs = member.settings
+        for key, old in ((name, "default"), *((other, other) for other in member._team)):
+            if key in self.settings.agents or key == "default":
+                raise InputError(f'two agents are named "{key}"')
+            agent = self.settings.agents[key] = theirs.agent(old).model_copy(deep=True)
+            if agent.model != "default" or member._has_model:
+                self.settings.models[key], agent.model = theirs.model(agent.model), key
+        return name
+
+    def _typed(self, result: Result) -> Result[Output]:
+        return self._output.apply(result) if self._output else result
 
     @asynccontextmanager
     async def _submitted(
-        self, task: Task, fields: dict[str, Json]
+        self, task: Task, context: Any, fields: dict[str, Json]
     ) -> AsyncIterator[tuple[Fleet, AsyncJob]]:
-        job = self._job(task, fields)
+        spec = self._job(task, fields)
         kept = self._fleet if self._loop is asyncio.get_running_loop() else None
         async with nullcontext(kept) if kept else self._open() as fleet:
-            yield fleet, await fleet.submit(job)
+            job = await fleet.submit(spec, context=context, variables=copy_context())
+            try:
+                yield fleet, job
+            finally:
+                if kept and job.id in fleet.unfinished:
+                    fleet.finish_later(job)
 
     def _job(self, task: Task, fields: dict[str, Json]) -> Job:
         limits = self.settings.limits
@@ -162,7 +262,18 @@ class Agent:
             task = task.model_dump(exclude_unset=True)
         if not isinstance(task, Mapping):
             raise InputError(f"expected a goal, a job, a plan or a Path, got {kind_of(task)}")
+        if self._output:
+            fields = {"output_schema": self._output.schema, **fields}
+        if isinstance(fields.get("output_schema"), type):
+            raise InputError("output_schema is a JSON Schema; for a type, use Agent(output_type=)")
         try:
             return parse_job(load(dump({**task, **fields})), limits)
         except ValueError as error:
             raise InputError(f"the job holds a value that is not JSON: {error}") from None
+
+
+def _as_tools(functions: list[Callable[..., Any]]) -> list["Tool"]:
+    """Read their signatures now, while the types that their caller defined can still be found."""
+    from pentabus.agents.toolbox.definition import as_tool
+
+    return list(map(as_tool, functions))

@@ -10,8 +10,10 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pentabus.agents.runtime.callers import Caller, Callers
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.local import embedded
@@ -25,6 +27,7 @@ from pentabus.shared.records import LEARNING
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import STRATEGIES
+from pentabus.shared.values import Json
 
 if TYPE_CHECKING:
     from pentabus.agents.worker import Worker
@@ -44,6 +47,8 @@ class Fleet:
     unfinished: set[str] = field(default_factory=set)  # the jobs that need this process
     _unclaimed: dict[str, Job] = field(default_factory=dict)  # another process may still own these
     learning: set[asyncio.Task[bool]] = field(default_factory=set)  # awaited only at exit
+    callers: Callers = field(default_factory=Callers)
+    following: set[asyncio.Task[Result]] = field(default_factory=set)
 
     @property
     def own(self) -> bool:
@@ -71,9 +76,13 @@ class Fleet:
             if job.judged or (not job.plan and agent.strategy in STRATEGIES and not agent.routes):
                 self.settings.model(agent.model)
 
-    async def submit(self, job: Job, *, dry_run: bool = False) -> AsyncJob:
+    async def submit(self, job: Job, *, dry_run: bool = False, **lent: Any) -> AsyncJob:
+        """`lent` are fields of the job's Caller."""
         await self.check(job)
-        handle = await self.client.submit(job, private=self.private, dry_run=dry_run)
+        sending = self.client.submit(job, private=self.private, dry_run=dry_run)
+        handle = await (
+            self.callers.add(sending, lambda j: j.id, **lent) if self.private else sending
+        )
         if self.private:
             self.unfinished.add(handle.id)
             if job.id and not dry_run:
@@ -91,9 +100,14 @@ class Fleet:
         elif self.own and not await job.archived(_STUCK_SECONDS if stuck else _SHUTDOWN_SECONDS):
             _log.warning("job %s has ended, but is not in the archive yet", job.id)
         self.unfinished.discard(job.id)
+        self.callers.remove(job.id)
         if self.own and (record := await job.record()) and record.delivery:
             await self._deliver(self.client.job(record.delivery))
         return result
+
+    def finish_later(self, job: AsyncJob) -> None:
+        self.following.add(task := asyncio.create_task(self.finish(job)))
+        task.add_done_callback(self.following.discard)
 
     async def _deliver(self, delivery: AsyncJob) -> None:
         """Wait for a job's last webhook, since no other process may be there to send it."""
@@ -134,9 +148,17 @@ async def check_for_fleet(client: AsyncClient, job: Job) -> None:
 
 @asynccontextmanager
 async def open_fleet(
-    settings: Settings, tools: Tools = (), *, alone: bool = False
+    settings: Settings,
+    tools: Tools = (),
+    *,
+    alone: bool = False,
+    service: str | None = None,
+    check_output: Callable[[Json], str | None] | None = None,
 ) -> AsyncIterator[Fleet]:
-    """`tools` always run in this process. With `alone`, so does every other node."""
+    """`tools` always run in this process. With `alone`, so does every other node.
+
+    Leaving cancels the jobs that need this process, unless they belong to a `service`.
+    """
     async with AsyncExitStack() as stack:
         served = stack.enter_context(embedded.serve(settings))
         client = await stack.enter_async_context(AsyncClient(settings=settings))
@@ -145,15 +167,18 @@ async def open_fleet(
         if alone or tools or not standing:
             from pentabus.agents.roles import build_worker
 
+            build = partial(build_worker, settings, tools=tools, service=service)
             if alone or not standing:
-                worker = build_worker(settings, ROLES, tools=tools, private="everything")
+                worker = build(ROLES, private="everything")
             else:
-                worker = build_worker(settings, ["executor"], tools=tools, private="tools")
+                worker = build(["executor"], private="tools")
+            worker.callers.default = Caller(check_output=check_output)
         if not standing:
             await stack.enter_async_context(coordinating(settings))
         if worker:
-            await stack.enter_async_context(working(worker))
+            await stack.enter_async_context(working(worker, drain=bool(service)))
         fleet = Fleet(settings, client, worker.private if worker else None)
+        fleet.callers = worker.callers if worker else fleet.callers
         supervising = asyncio.create_task(_supervise(fleet, served))
         try:
             yield fleet
@@ -161,9 +186,10 @@ async def open_fleet(
                 _log.info("waiting for the model to distil memories (setting memory.learn)")
                 await asyncio.gather(*fleet.learning, return_exceptions=True)
         finally:
-            for task in (supervising, *fleet.learning):
+            for task in (supervising, *fleet.learning, *fleet.following):
                 task.cancel()
-            await asyncio.gather(*(fleet.abandon(client.job(id)) for id in fleet.unfinished))
+            abandoned = () if service else fleet.unfinished
+            await asyncio.gather(*(fleet.abandon(client.job(id)) for id in abandoned))
 
 
 @asynccontextmanager
@@ -182,7 +208,8 @@ async def coordinating(settings: Settings) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def working(worker: "Worker") -> AsyncIterator[None]:
+async def working(worker: "Worker", drain: bool = False) -> AsyncIterator[None]:
+    """With `drain`, leaving waits for the calls that are running."""
     running = asyncio.create_task(worker.run())
     ready = asyncio.create_task(worker.ready.wait())
     try:
@@ -192,7 +219,7 @@ async def working(worker: "Worker") -> AsyncIterator[None]:
         yield
     finally:
         ready.cancel()
-        worker.stop()
+        (worker.drain if drain else worker.stop)()
         await running
 
 

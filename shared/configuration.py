@@ -24,7 +24,7 @@ def load_settings(path: str | Path | None = None) -> Settings:
     folder = given if given.is_dir() else given.parent
     names = (folder / "pentabus.yaml", folder / "pentabus.yml")
     file = next(filter(Path.exists, names), None) if given.is_dir() else given
-    environment = _read_dotenv(folder / ".env") | {k: v for k, v in os.environ.items() if v}
+    environment = _environment(folder)
     try:
         document = read_document(file, Limits()) if file else None
     except InputError as error:
@@ -49,6 +49,23 @@ def settings_from(document: Json, folder: Path) -> Settings:
     settings = validate(Settings, document)
     settings._folder = folder
     return settings
+
+
+def model_named(settings: Settings, name: str) -> ModelSettings:
+    """Return that entry of `models`, or else the model of that name on the default server."""
+    if name in settings.models:
+        return settings.models[name]
+    if default := settings.models.get("default"):
+        server = {"base_url", "api_key", "server"}
+        given = default.model_dump(include=server, exclude_none=True)
+        return default if default.name == name else ModelSettings(name=name, **given)
+    environment = _environment(settings.folder)
+    url, key = environment.get("OPENAI_BASE_URL"), environment.get("OPENAI_API_KEY")
+    return ModelSettings(name=name, base_url=url, api_key=key)
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    return _read_dotenv(folder / ".env") | {k: v for k, v in os.environ.items() if v}
 
 
 def _read_tools(file: Path, environment: Mapping[str, str]) -> list[dict[str, Json]]:

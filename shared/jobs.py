@@ -55,6 +55,8 @@ def parse_job(document: Json, limits: Limits) -> Job:
     job = validate(Job, document)
     if not job.plan and not (job.goal or "").strip():
         raise InputError("a job needs a goal, a plan, or both")
+    if job.files and not job.goal:
+        raise InputError("files are shown to a model with the goal, which is missing")
     if job.judge and not job.goal:
         raise InputError("judge needs a goal to judge the result against")
     return job

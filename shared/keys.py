@@ -67,6 +67,10 @@ class Keys:
         """Hash: the job's large outputs, by their digests."""
         return f"{self.prefix}job:{id}:outputs"
 
+    def secrets(self, id: str) -> str:
+        """String: the job's secrets, until it ends."""
+        return f"{self.prefix}job:{id}:secrets"
+
     def events(self, id: str) -> str:
         """Stream: the job's events, each with a `type` and JSON `data`."""
         return f"{self.prefix}job:{id}:events"
@@ -85,4 +89,4 @@ class Keys:
 
     def of_job(self, id: str) -> list[str]:
         parts = self.job, self.events, self.result, self.job_variables, self.exchanges, self.outputs
-        return [key(id) for key in parts]
+        return [key(id) for key in (*parts, self.secrets)]

@@ -14,6 +14,7 @@ from pydantic import Discriminator
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.plan import Node
 from pentabus.shared.plumbing.codec import Codec
+from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, JsonText, dump
 
 Role: TypeAlias = Literal["planner", "executor", "evaluator", "memory"]
@@ -25,6 +26,7 @@ NodeKind: TypeAlias = Literal[
     "work", "recall", "look", "plan", "output", "check", "evaluate", "learn", "archive", "webhook"
 ]
 PRIVATE_LEADER = "run-"  # the name prefix of a Coordinator that lives inside one run
+SERVICE = "service:"  # starts the name of the queue where jobs wait for their service
 _RUNTIME_PATH = re.compile(r"([a-z]+)#[\d.~]*$")
 
 
@@ -39,6 +41,8 @@ def no_worker(queue: str) -> str:
     """Say that nobody serves a queue, and how to start a worker that does."""
     if queue in ROLES:
         return f"no {queue} worker is running; start one: pentabus worker --role {queue}"
+    if queue.startswith(SERVICE):
+        return f'no process of the service "{queue.removeprefix(SERVICE)}" is running'
     return (
         f'no worker serves the queue "{queue}"; '
         f"start one: pentabus worker --role executor --queue {queue}"
@@ -237,6 +241,7 @@ class Assignment:
     # The digest of a call that is not idempotent goes with its start, or first in a Wait.
     repeats: Literal["note", "ask"] | None = None
     by_reference: bool = False  # a large output may be stored, and reported as a handle
+    has_secrets: bool = False
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind
@@ -326,6 +331,7 @@ class WorkerInfo:
     roles: list[Role]
     slots: dict[str, int]  # by queue; empty while it drains
     private: bool = False  # it serves only the jobs of its own process
+    service: str | None = None  # or those of any process of this name that has stopped
 
 
 @dataclass(slots=True)
@@ -335,6 +341,8 @@ class Private:
     queue: str
     tools: list[ToolSpec] = field(default_factory=list)
     everything: bool = False  # all of the job's nodes, not only calls of `tools`
+    agents: dict[str, AgentSettings] = field(default_factory=dict)
+    service: str | None = None  # when this process stops, another of this name takes over
 
 
 ASSIGNMENT: Codec[Assignment] = Codec(Assignment)

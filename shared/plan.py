@@ -49,6 +49,8 @@ Several = Annotated[list[T], BeforeValidator(_listed)]  # one item may stand wit
 Arguments = Annotated[dict[str, Json], BeforeValidator(_mapped)]
 Condition = Annotated[str, BeforeValidator(_condition)]
 OnFailure = Literal["replan", "fail", "continue"]
+_Secret = Annotated[str, Field(min_length=4, max_length=16_384, coerce_numbers_to_str=True)]
+Secrets = Annotated[dict[str, _Secret], BeforeValidator(_mapped), Field(max_length=100)]
 
 
 class Lock(Strict):
@@ -163,6 +165,9 @@ class Job(Strict):
     user: str = Field(default="default", min_length=1, max_length=200, coerce_numbers_to_str=True)
     pinned: Several[str] = Field(default_factory=list)  # facts that no compression cuts
     webhook: str | None = Field(default=None, max_length=2000)  # told when it ends or waits
+    secrets: Secrets = Field(default_factory=dict, repr=False)
+    files: Several[str] = Field(default_factory=list, max_length=20)  # shown with the goal
+    learn: bool | Literal["only"] = True  # "only": distil memories from the goal, and do no more
 
     @property
     def judged(self) -> bool:

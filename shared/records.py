@@ -19,6 +19,7 @@ from pentabus.shared.group import Group
 from pentabus.shared.messages import Claim, NodeKind, Private, Response, Role, Usage, Wait, kind_at
 from pentabus.shared.plan import Budget, Job, Node
 from pentabus.shared.plumbing.codec import Codec, Record, RecordCodec, in_bulk
+from pentabus.shared.plumbing.media import without_media
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
 from pentabus.shared.values import Json, JsonText, load
 
@@ -54,6 +55,7 @@ class JobRecord:
     doubtful: list[str] | None = None  # tools that have had a call with an unknown outcome
     strays: list["AttemptRecord"] | None = None  # attempts whose tool still runs after its report
     deferred: dict[str, list[str]] | None = None  # holds to release once these tokens have ended
+    secret_names: list[str] | None = None
 
 
 class NodeDef(Record):
@@ -132,6 +134,7 @@ class NodeState(Record):
     approved: bool = False
     answer: str | None = None
     decided_by: str | None = None
+    edited_from: JsonText | None = None  # the input before `decided_by` changed it
     kept_from: str | None = None  # the equal call of an earlier round whose output it took
     digest: str | None = None  # of its tool and resolved arguments, if an agent may repeat it
     doubt: str | None = None  # why it needs approval: an earlier attempt's outcome is unknown
@@ -285,6 +288,16 @@ class Snapshot:
             if node.definition.parent == owner and node.kind == "work"
         }
 
+    def within(self, owner: str = ROOT) -> list[StoredNode]:
+        """The nodes of the job or an agent, without those of the agents that work for it."""
+        groups, found = {owner}, []
+        for path, node in self.nodes.items():
+            if node.definition.parent in groups:
+                found.append(node)
+                if node.state.group and not node.state.group.goal:
+                    groups.add(path)
+        return found
+
     def opening(self, owner: str, kind: NodeKind) -> StoredNode | None:
         """Return the `recall` or `look` node that ran before an agent's first turn."""
         return self.nodes.get(f"{owner}.{kind}#1".lstrip("."))
@@ -307,7 +320,8 @@ class Snapshot:
                 worker=state.worker,
                 reason=state.reason,
                 decided_by=state.decided_by,
-                details=node.details and load(node.details),
+                details=node.details and without_media(node.details),
+                edited_from=state.edited_from and load(state.edited_from),
                 depends_on=node.definition.after or [],
             )
             if state.asks_person and (wait := state.wait):

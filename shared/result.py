@@ -1,12 +1,14 @@
 """The statuses of nodes and jobs, and the `Result` that users get for a job."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Generic, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypeVar
 
 from pentabus.shared.messages import Usage
 from pentabus.shared.values import Json
 
+Output = TypeVar("Output", default=Any)
 JobStatus: TypeAlias = Literal["running", "waiting", "done", "failed", "cancelled", "escalated"]
 NodeStatus: TypeAlias = Literal[
     "pending", "running", "waiting", "done", "failed", "interrupted", "skipped", "cancelled"
@@ -31,6 +33,7 @@ class NodeResult(_Lazy):
     decided_by: str | None = None  # who approved, rejected or answered it
     details: Json = None  # from ctx.details()
     depends_on: list[str] = Field(default_factory=list)
+    edited_from: Json = None  # the input before `decided_by` changed it
 
 
 class Waiting(_Lazy):
@@ -43,11 +46,11 @@ class Waiting(_Lazy):
     reason: str
 
 
-class Result(_Lazy):
+class Result(_Lazy, Generic[Output]):
     id: str
     status: JobStatus
     goal: str | None = Field(default=None, exclude=True)  # for lists of jobs
-    output: Json = None
+    output: Output = None  # type: ignore[assignment]  # None unless the job has an output
     error: str | None = None
     nodes: dict[str, NodeResult] = Field(default_factory=dict)
     waiting: list[Waiting] = Field(default_factory=list)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pentabus.shared.errors import PentabusError, SettingsError
-from pentabus.shared.settings import Settings
+from pentabus.shared.settings import Settings, make_ignored
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -108,6 +108,8 @@ class Database:
             return
         with self._wrap_errors():
             self._file.parent.mkdir(parents=True, exist_ok=True)
+            if self._url is None:
+                make_ignored(self._file.parent)
             with FileLock(f"{self._file}.lock", timeout=_BUSY_SECONDS):
                 with self._engine.connect() as db:
                     db.exec_driver_sql("PRAGMA journal_mode=WAL")

@@ -28,6 +28,8 @@ class Evaluator:
         faults = []
         if spec.output_schema is not None and (fault := misfit(output, spec.output_schema)):
             faults.append(f"output_schema is not met: {fault}; the output was {_show(output)}")
+        elif (check_output := attempt.caller.check_output) and (fault := check_output(output)):
+            faults.append(f"the output is not valid: {fault}; it was {_show(output)}")
         of_output = bool(faults)
         for number, check in enumerate(spec.checks):
             call = snapshot.nodes.get(calls.get(str(number)))

@@ -2,10 +2,12 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import findings_of
 from pentabus.agents.models.client import ModelCall, complete_as, learn_limits, shrinking
+from pentabus.agents.models.media import media_of
 from pentabus.agents.models.text import Message, as_text, clip, json_values, prompt_file
 from pentabus.agents.prompts.files import view
 from pentabus.agents.prompts.history import history
@@ -65,6 +67,7 @@ async def judge(
         call = ModelCall(
             agent.model, messages, 0, _SCHEMA, None if reply == model.output_tokens else reply
         )
+        call = replace(call, media=media_of(snapshot.within()))
         return await complete_as(attempt, settings, call, "verdict", read_verdict)
 
     return await shrinking(attempt, model.context_tokens, ask)

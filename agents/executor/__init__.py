@@ -16,7 +16,8 @@ from pentabus.agents.executor.look import look
 from pentabus.agents.isolation import Order
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.toolbox import Context, Tool, cache
-from pentabus.agents.toolbox.calls import RunningCall, encode
+from pentabus.agents.toolbox.calls import RunningCall
+from pentabus.agents.toolbox.results import encode
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.toolbox.threads import Threads
 from pentabus.shared import expressions
@@ -99,9 +100,7 @@ class Executor:
             given = load(assignment.frozen)
         elif node.when is None or await self._evaluate_when(node.when, scope):
             given = self._resolve_input(node, scope)
-            if (
-                assignment.stored
-            ):  # the tool may change its arguments, and other nodes read them too
+            if assignment.stored:  # the tool may change a value that other nodes read too
                 given = load(dump(given))
         else:
             return Skipped(f"when is false: {node.when}")
@@ -120,8 +119,11 @@ class Executor:
             approval += f" (with the defaults {dump(defaults)})" if defaults else ""
         claims = [] if assignment.locked else _claims(node, scope, tool, arguments, self._limits)
         entry = None
-        if tool and tool.options.cache:
+        sees_caller = tool and tool.signature.context and attempt.caller.context is not None
+        if tool and tool.options.cache and not sees_caller:
             inputs = load(await self._inputs(attempt, tool))
+            if assignment.has_secrets:  # one tenant must not get another's result
+                inputs = [inputs, await attempt.link.secrets(assignment.job)]
             entry = cache.Entry(attempt, tool, given, arguments, inputs)
             if not approval and (hit := await entry.get()):
                 await attempt.start(resolved=None if given == node.input else dump(given))
@@ -154,7 +156,8 @@ class Executor:
         ]
         given = assignment.node.input
         text = f"{given['goal']}\n{dump(scope.get('inputs', {}))[:_MOST_INPUT_SEARCHED]}"
-        return await self._call(attempt, look, {"text": text, "tools": tools}, given)
+        arguments = {"text": text, "tools": tools, "files": given.get("files", [])}
+        return await self._call(attempt, look, arguments, given)
 
     async def _evaluate_when(self, condition: str, scope: dict[str, Json]) -> bool:
         try:
@@ -204,7 +207,7 @@ class Executor:
     ) -> str | None:
         if not isinstance(rule, str):
             return f"every call of {tool.name} needs approval"
-        values = tool.signature.defaults | arguments  # as the tool will get them
+        values = tool.values(arguments)
         try:
             if await expressions.evaluate(rule, values, self._limits) is False:
                 return None
@@ -234,18 +237,22 @@ class Executor:
             worker = attempt.link.info.name
             order = Order(worker, attempt.assignment, started, given, load(inputs), seconds)
             return await self._isolated_caller().call(attempt, tool.spec.queue, order)
-        context = None
+        context, secrets = None, self._secrets
+        if attempt.assignment.has_secrets:
+            if (own := await attempt.link.secrets(attempt.assignment.job)) is None:
+                return Failed("its job has ended", cause="stopped")
+            secrets = Secrets(self._settings, own)
         if tool.signature.context:
-            context = Context(attempt, self._settings, inputs, self._secrets)
+            context = Context(attempt, self._settings, inputs, secrets)
             arguments[tool.signature.context] = context
-        call = RunningCall(tool, given, arguments, context, self._limits, self._secrets)
-        in_thread = call.in_thread
+        call = RunningCall(tool, given, arguments, context, self._limits, secrets)
+        lent = attempt.caller.variables
+        variables = copy_context() if lent is None else lent.copy()
         if self._spans:
-            self._spans.enter(attempt.assignment)
-            in_thread = partial(copy_context().run, in_thread)
+            variables.run(self._spans.enter, attempt.assignment)
         if not tool.spec.threaded:
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
-            task = asyncio.create_task(call.on_loop())
+            task = asyncio.create_task(call.on_loop(), context=variables)
             attempt.watch(task, tool.name, seconds)
             return await call.outcome(task, attempt, seconds)
         workers = self._settings.workers
@@ -253,7 +260,8 @@ class Executor:
             if self._threads.busy >= workers.threads + workers.stuck_threads:
                 return self._refuse_thread(attempt)
             await attempt.start(idempotent=idempotent, retry=retry, resolved=resolved)
-            return await call.outcome(self._threads.run(in_thread), attempt, seconds)
+            running = self._threads.run(partial(variables.run, call.in_thread))
+            return await call.outcome(running, attempt, seconds)
 
     def _refuse_thread(self, attempt: Attempt) -> Outcome:
         if not attempt.link.info.private:  # this worker is being replaced, so send the node again

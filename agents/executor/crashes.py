@@ -16,7 +16,7 @@ from pentabus.agents.isolation import import_paths
 from pentabus.agents.toolbox import Tool
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.redis.connection import log
-from pentabus.shared.settings import Settings
+from pentabus.shared.settings import Settings, make_ignored
 
 _REMEMBERED_SECONDS = 24 * 3600
 _FRAME = re.compile(r'File "(.+)", line \d+ in (\S+)')
@@ -26,7 +26,7 @@ def record_crashes(settings: Settings) -> None:
     """Have a crash of this process written down. In a read-only folder it goes to the log."""
     file = _file(settings)
     try:
-        file.parent.mkdir(exist_ok=True)
+        make_ignored(file.parent)
         if not _recent(file):
             file.write_text("")
         faulthandler.enable(file.open("a"), all_threads=False)

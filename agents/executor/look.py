@@ -7,9 +7,11 @@ It shows nothing that the agent's tools could not read without a person's approv
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import PurePosixPath
 
+from pentabus.agents.builtin.files.documents import read_document
 from pentabus.agents.builtin.files.search import walk
 from pentabus.agents.builtin.files.workspace import Workspace
 from pentabus.agents.builtin.tables.preview import is_table, preview
@@ -19,6 +21,7 @@ from pentabus.agents.text.words import rank, words
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 from pentabus.shared.limits import MIB
+from pentabus.shared.plumbing.media import LARGEST, PDF, Media
 from pentabus.shared.values import shorten
 
 MOST_FILES = 8
@@ -50,8 +53,11 @@ _FILE = re.compile(
 
 
 @tool(read_only=True, returns={"type": "object"})
-def look(text: str, tools: list[str], *, ctx: Context) -> Findings:
-    """Describe the files that `text` names, or else the workspace, as far as `tools` could."""
+def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Findings:
+    """Describe the files that `text` names, or else the workspace, as far as `tools` could.
+
+    `files` are those that the job gives, which are shown whatever the tools.
+    """
     workspace, text = Workspace(ctx), _URL.sub(" ", text)
     can_list = "ls" in tools or "find" in tools
     present: list[str] = []
@@ -61,7 +67,9 @@ def look(text: str, tools: list[str], *, ctx: Context) -> Findings:
             visible = (name for name in found if not re.search(r"(^|/)\.", name))
             allowed = (name for name in visible if can_list or is_table(name))
             present = sorted(allowed, key=lambda name: name.count("/"))
-    named, missing = _files_named(workspace, text, present)
+    given = [workspace.name(workspace.file(path, workspace.limits.query_bytes)) for path in files]
+    named, missing = _files_named(workspace, text, present) if tools else ([], [])
+    named = list(dict.fromkeys(given + named))
     tables = [name for name in present if is_table(name) and name not in named]
     mentioned = set(words(text))
     likely = [t for t in tables if mentioned >= set(words(PurePosixPath(t).stem) or [""])]
@@ -72,13 +80,22 @@ def look(text: str, tools: list[str], *, ctx: Context) -> Findings:
     if not named and not missing and "read_file" in tools and len(present) <= MOST_FILES:
         likely = likely + [name for name in present if _matches(workspace, name, mentioned)]
     findings = Findings(looked=bool(tools), missing=missing[:MOST_FILES])
-    for name in [*named, *likely][:MOST_FILES]:
-        if seen := _preview_file(workspace, name, name in named, tools, text):
-            findings.files.append(seen)
+    for name in [*named, *likely][: max(MOST_FILES, len(given))]:
+        readers = ["read_file"] if name in given else tools
+        seen, media = _preview_file(workspace, name, name in named, readers, text)
+        if seen and seen.error and name in given:
+            raise ToolError(seen.error)
+        findings.files += [seen] if seen else []
+        if media and (name in given or _fits(media, ctx.media)):
+            ctx.media.append(replace(media, needed=name in given))
     if not named:
         others = [name for name in present if all(name != f.path for f in findings.files)]
         findings.listed, findings.more = others[:MOST_LISTED], len(others) > MOST_LISTED
     return findings
+
+
+def _fits(media: Media, others: list[Media]) -> bool:
+    return sum(len(one.data) for one in (media, *others)) * 3 // 4 <= LARGEST
 
 
 def _files_named(
@@ -120,22 +137,23 @@ def _ends_in(name: str, path: str) -> bool:
 
 def _preview_file(
     workspace: Workspace, path: str, named: bool, tools: Collection[str], goal: str
-) -> SeenFile | None:
-    seen = SeenFile(path, named)
+) -> tuple[SeenFile | None, Media | None]:
+    seen, media = SeenFile(path, named), None
     try:
         if is_table(path) and ("query" in tools or "read_file" in tools):
             if not named and workspace.file(path).stat().st_size > _LARGEST_UNNAMED:
-                return None
+                return None, None
             seen.tables = preview(workspace, path, MOST_ROWS)
             for table in seen.tables:
                 table["rows"] = [[_shorten_cell(cell) for cell in row] for row in table["rows"]]
         elif "read_file" in tools:
-            text = workspace.read(path)
+            text, media = read_document(workspace, path) or (workspace.read(path), None)
+            seen.is_image = bool(media and media.type != PDF)
             seen.text, seen.characters = text[:MOST_CHARACTERS], len(text)
             seen.passages = _passages(text, goal.replace(PurePosixPath(path).name, " "))
     except ToolError as error:
         seen.error = str(error)
-    return seen
+    return seen, media
 
 
 def _passages(text: str, goal: str) -> list[str]:

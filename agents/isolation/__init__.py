@@ -48,7 +48,7 @@ def import_paths(tools: Sequence[Tool], every: bool = False) -> dict[str, str]:
 
 
 def _import_path(tool: Tool) -> str:
-    module = tool.function.__module__
+    module = tool.__module__
     if module != "__main__" and module in sys.modules:
         for name, value in vars(sys.modules[module]).items():
             if (value.function if isinstance(value, Tool) else value) is tool.function:

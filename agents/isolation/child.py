@@ -12,22 +12,23 @@ from redis import Redis
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.isolation import Order
+from pentabus.agents.runtime.callers import Caller
 from pentabus.agents.toolbox import Context, Tool
 from pentabus.agents.toolbox.calls import RunningCall
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import ToolError
 from pentabus.shared.keys import Keys
-from pentabus.shared.messages import Message, Note, Report, Scope
+from pentabus.shared.messages import Failed, Message, Note, Report, Scope
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import Json, JsonText, dump
+from pentabus.shared.values import Json, JsonText, dump, load
 
 
 class _IsolatedAttempt(Attempt):
     """The part of an Attempt that works outside its worker: events and reads of variables."""
 
     def __init__(self, order: Order, redis: Redis, keys: Keys, send: Callable[[Message], None]):
-        self.assignment = order.assignment
+        self.assignment, self.caller = order.assignment, Caller()
         self._redis, self._keys, self._send = redis, keys, send
         self._notes = 1  # the Executor may have used the first number for job.stalled
 
@@ -60,7 +61,9 @@ def run_call(
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, signal.SIG_DFL)
-    out, lock, secrets = os.fdopen(pipe, "wb"), threading.Lock(), Secrets(settings)
+    out, lock, keys = os.fdopen(pipe, "wb"), threading.Lock(), Keys(settings.redis.namespace)
+    stored: Any = order.assignment.has_secrets and redis.get(keys.secrets(order.assignment.job))
+    secrets = Secrets(settings, load(stored or "{}"))
 
     def send(message: Message) -> None:
         with lock:
@@ -68,9 +71,12 @@ def run_call(
             out.flush()
 
     async def make_context() -> Context:  # it needs a running loop, to throttle progress reports
-        attempt = _IsolatedAttempt(order, redis, Keys(settings.redis.namespace), send)
+        attempt = _IsolatedAttempt(order, redis, keys, send)
         return Context(attempt, settings, dump(order.inputs), secrets)
 
+    if stored is None:
+        send(Report(order.assignment.token, Failed("its job has ended", cause="stopped")))
+        return
     arguments, context = tool.signature.bind(order.given), None
     if tool.signature.context:
         context = arguments[tool.signature.context] = BackgroundLoop().call(make_context())

@@ -16,6 +16,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pentabus.agents.builtin.shell import placeholders
 from pentabus.agents.isolation import PrivatePool
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.toolbox import import_object, tool
@@ -84,6 +85,7 @@ def serve(
         with suppress(*FAULTS):
             runner.connection.delete(Keys(settings.redis.namespace).rq_queue(private.queue))
     _reap(runners)
+    placeholders.remove(settings)
 
 
 def _drain(runners: "dict[BaseProcess, Runner]", seconds: float, signals: list[int]) -> None:

@@ -16,12 +16,14 @@ from pentabus.agents.models.limits import (
     raised_cap,
     usual_cap,
 )
+from pentabus.agents.models.media import check_seen, fitted, is_sent, media_tokens
 from pentabus.agents.models.providers import quirks
 from pentabus.agents.models.providers.known_models import listing
 from pentabus.agents.models.providers.quirks import Dialect, dialect_of
 from pentabus.agents.models.request import Answer, ModelCall, describe, response_format, send
 from pentabus.agents.models.text import Message, clip, count_tokens, prompt_tokens
 from pentabus.shared.errors import InputError, ModelError, SettingsError
+from pentabus.shared.plumbing.media import PDF
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json
 
@@ -171,12 +173,17 @@ async def _send_with_retries(
 ) -> tuple[Answer, int]:
     """Send a call, with backoff and changes of dialect. Return the answer and its output cap."""
     model = settings.model(call.model)
-    dialect, prompt = dialect_of(model), prompt_tokens(call.messages, call.tools)
+    words = prompt_tokens(call.messages, call.tools)
+    dialect = fitted(
+        call.media, dialect_of(model), model.context_tokens - model.output_tokens - words
+    )
     learnt: dict[str, Json] = {}
     failures = changes = 0
     if call.tools and not dialect.tools:
         raise NoToolsError(f'the model "{call.model}" takes no native tools')
     while True:
+        check_seen(call.media, dialect, call.model)
+        prompt = words + media_tokens(call.media, dialect)
         backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(failures, 10), _LONGEST_BACKOFF_SECONDS)
         cap = allowed_cap(
             model, dialect, prompt, wanted or await usual_cap(account, model, dialect)
@@ -190,7 +197,9 @@ async def _send_with_retries(
             model.learnt.update(learnt)  # only a success shows that these changes were needed
             return answer, cap
         text = describe(call.model, model, fault.text)
-        change = _dialect_change(model, call, dialect, fault) if fault.kind == "refused" else {}
+        change = _blindness(call, dialect, fault)
+        if not change and fault.kind == "refused":
+            change = _dialect_change(model, call, dialect, fault)
         if change and (changes := changes + 1) <= _MOST_DIALECT_CHANGES:
             dialect = replace(dialect, **change)
             if quirks.ABOUT_ONE_SCHEMA.search(fault.text):
@@ -216,6 +225,13 @@ async def _send_with_retries(
             raise _DownError(text)
         account.emit("node.progress", f"{text}; trying again")
         await asyncio.sleep(wait)
+
+
+def _blindness(call: ModelCall, dialect: Dialect, fault: Fault) -> dict[str, Json]:
+    """After a refusal of files, give up first PDFs and then images."""
+    kinds = {"pdfs" if m.type == PDF else "images" for m in call.media if is_sent(m, dialect)}
+    refused = fault.kind in ("refused", "passing", "down") and quirks.NO_MEDIA.search(fault.text)
+    return {max(kinds): False} if kinds and refused else {}
 
 
 def _dialect_change(

@@ -4,17 +4,20 @@ import asyncio
 import re
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 
 from pentabus.agents.models.account import Account
 from pentabus.agents.models.faults import Fault
+from pentabus.agents.models.media import as_recorded, with_parts
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.providers.known_models import priced
 from pentabus.agents.models.providers.quirks import MISCALLED, OPENAI_URL, THOUGHT_OUT, Dialect
 from pentabus.agents.models.text import Message, count_tokens
 from pentabus.shared.messages import Reserve, Usage
+from pentabus.shared.plumbing.media import Media
 from pentabus.shared.records import EXCHANGE, Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, shorten
@@ -42,6 +45,7 @@ class ModelCall:
     reasoning: str | None = None
     tools: list[dict[str, Json]] = field(default_factory=list)  # for native tool calling
     firm: bool = False  # the user set `max_tokens`, so it is never raised
+    media: Sequence[Media] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +81,7 @@ async def send(
         )
     body = _body(model, call, dialect, limit)
     reserve = Reserve(call.model, priced(model, prompt, limit), model.rpm, model.tpm)
-    record = Exchange(*account.origin, call.model, body, error="it was stopped")
+    record = Exchange(*account.origin, call.model, as_recorded(body), error="it was stopped")
     record.context_tokens = model.context_tokens
     async with account.spend(reserve) as spending:
         began = time.monotonic()
@@ -120,7 +124,7 @@ def _body(model: ModelSettings, call: ModelCall, dialect: Dialect, limit: int) -
         body["temperature"] = call.temperature
     if dialect.reasoning and call.reasoning:
         body["reasoning_effort"] = call.reasoning
-    messages = call.messages
+    messages = with_parts(call.messages, call.media, dialect)
     if call.tools:
         body["tools"] = call.tools
         if dialect.wants_thoughts:

@@ -93,7 +93,8 @@ def _node(state: PlannerState, call: Observation) -> Node | None:
             start = -1
         if start < 0:
             raise InputError("input.offset must be a whole number, 0 or more")
-        call.output = _page(state.calls, arguments["id"], start, state.room // 8)
+        made = [call for turn in state.earlier for call in turn.calls] + state.calls
+        call.output = _page(made, arguments["id"], start, state.room // 8)
     return None
 
 

@@ -196,7 +196,8 @@ def _missing_work(state: PlannerState, reply: Json) -> Iterator[str]:
         implied = claimed.intersection(words(name)[:1]) or name in waiting
         if acts and (implied or text.startswith((f"{name}(", f"{name} {{"))):
             yield f"Your reply was not accepted, because {name} has not been called."
-    if all(call.error for call in state.calls) and _concerns_tools(state):
+    recalled = any(turn.calls for turn in state.earlier)
+    if all(call.error for call in state.calls) and not recalled and _concerns_tools(state):
         yield (
             "Your reply was not accepted, because no call has looked anything up or done "
             'anything. Call a tool, or use "impossible".'
@@ -258,6 +259,7 @@ def _evidence(state: PlannerState) -> str:
     tables = (call.output for call in state.calls if call.tool == "query")
     results += [str(len(t.get("rows", ()))) for t in tables if isinstance(t, dict)]
     said = [f"{turn.user} {turn.text}" for turn in state.earlier]
+    said += (f"{dump(c.arguments)} {c.result}" for turn in state.earlier for c in turn.calls)
     given = [*state.instructions(), state.task(), dump(state.inputs)]
     return "\n".join([*given, *said, *results])
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import Findings, findings_of
+from pentabus.agents.models.media import media_of
 from pentabus.agents.models.request import Listener, ModelCall
 from pentabus.agents.models.text import Message, share
 from pentabus.agents.planner.context.side_by_side import SideBySide, side_by_side
@@ -102,9 +103,10 @@ class PlannerState:
     @property
     def findings(self) -> Findings:
         """What the goal's files held before the first turn."""
-        if FILE_TOOLS.isdisjoint(self.catalog):  # a route has handed the goal to another agent
-            return Findings()
-        return findings_of(self.snapshot, self.owner)
+        findings = findings_of(self.snapshot, self.owner)
+        if FILE_TOOLS.isdisjoint(self.catalog):  # a route may have handed the goal to another agent
+            return Findings(files=findings.files[: len(self.snapshot.spec.files)])
+        return findings
 
     @property
     def files(self) -> FileView:
@@ -188,7 +190,7 @@ class PlannerState:
     def instructions(self, with_tools: bool = True) -> list[str]:
         """The user's part of the system prompt. It is never truncated."""
         parts = [self.read(self.agent.prompt)] if self.agent.prompt else []
-        parts += self.additions
+        parts += [*filter(None, [self.agent.instructions]), *self.additions]
         if pinned := [*self.agent.pinned, *self.snapshot.spec.pinned]:
             parts.append("Always holds:\n" + "\n".join(f"- {fact}" for fact in pinned))
         if with_tools and "send_message" in self.catalog and (peers := self.peers):
@@ -233,6 +235,7 @@ class PlannerState:
             most,
             listener,
             agent.reasoning,
+            media=media_of(self.snapshot.within(self.owner)),
         )
 
     def read(self, file: Path) -> str:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 from pentabus.agents.models.text import as_text
+from pentabus.agents.prompts.history import edit_of
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import Snapshot, StoredNode
-from pentabus.shared.values import Json, load
+from pentabus.shared.values import Json, JsonText, load
 
 CAUSES = {
     "failed": "The last plan failed",
@@ -27,11 +29,13 @@ class Observation:
     call_id: str | None = None  # the id that the model's server gave it
     extra: Json = None  # data that must go back to that server with the call
     cut: bool = False
+    edit: str = ""  # says that a person changed its arguments
 
     @property
     def result(self) -> str:
         """The output or the error, as a model gets to read it."""
         text = f"Error: {self.error}" if self.error else as_text(self.output) or '""'
+        text = f"{self.edit}\n{text}" if self.edit else text
         return f'{text}\n[cut: read_result has all of "{self.id}"]' if self.cut else text
 
 
@@ -63,6 +67,7 @@ class Memo:
 
 
 MEMO: Codec[Memo] = Codec(Memo)
+_CALL = itemgetter("id", "tool", "input", "output", "error")
 
 
 def read_turns(snapshot: Snapshot, owner: str) -> tuple[list[Turn], Memo]:
@@ -98,10 +103,23 @@ def read_turns(snapshot: Snapshot, owner: str) -> tuple[list[Turn], Memo]:
 def earlier_turn(job: Json) -> Turn:
     """Convert an earlier job of the conversation into a turn."""
     text = as_text(job["output"]) if job["status"] == "done" else f"(this ended as {job['status']})"
-    return Turn(job["goal"] or "(a written plan)", text or '""', earlier=True)
+    calls = [
+        Observation(f"{job['job']}/{id}", tool, _start(given), _start(output), error)
+        for id, tool, given, output, error in map(_CALL, job.get("calls", ()))
+    ]
+    return Turn(job["goal"] or "(a written plan)", text or '""', calls, earlier=True)
+
+
+def _start(text: JsonText) -> Json:
+    """Read a value, of which a conversation may have kept only the start."""
+    try:
+        return load(text)
+    except ValueError:
+        return text
 
 
 def _with_result(call: Observation, node: StoredNode) -> Observation:
     state = node.state
     error = None if state.status == "done" else state.error or state.reason or state.status
-    return replace(call, arguments=node.arguments, output=load(node.output or "null"), error=error)
+    output = load(node.output or "null")
+    return replace(call, arguments=node.arguments, output=output, error=error, edit=edit_of(node))

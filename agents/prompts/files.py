@@ -44,6 +44,8 @@ def _file(file: SeenFile, tokens: int, sql: bool) -> tuple[str, bool]:
         tables = [_table(file, table, each, sql) for table in file.tables]
         text = "\n\n".join(text for text, _ in tables)
         return (fitted := clip(text, tokens)), fitted == text and all(whole for _, whole in tables)
+    if file.is_image:
+        return f"The file {file.path} is an image.", True
     if file.text is None:
         return f"The file {file.path} exists. {file.error or ''}".strip(), False
     if len(file.text) == file.characters and count_tokens(file.text) <= tokens:

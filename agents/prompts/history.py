@@ -19,10 +19,22 @@ def history(nodes: Sequence[StoredNode], tokens: int, goal: str = "") -> str:
     shown = nodes[-max(1, tokens // _LEAST_TOKENS) :]
     lines = [f"({len(nodes) - len(shown):,} earlier nodes not shown)"] * (len(shown) < len(nodes))
     owner = nodes[0].definition.parent if nodes else ""
-    pairs = ((_call(node, owner), _outcome(node, tokens, goal)) for node in shown)
+    pairs = (
+        (f"{_call(node, owner)} {edit_of(node)}".strip(), _outcome(node, tokens, goal))
+        for node in shown
+    )
     parts = share([part for pair in pairs for part in pair], tokens)
     lines += [f"- {call} {end}" for call, end in zip(parts[::2], parts[1::2], strict=True)]
     return "\n".join(lines)
+
+
+def edit_of(node: StoredNode) -> str:
+    """Tell the model if a person changed a call's arguments."""
+    if not node.state.edited_from:
+        return ""
+    before = load(node.state.edited_from)
+    changes = {k: v for k, v in node.arguments.items() if k not in before or before[k] != v}
+    return f"(The person who approved it changed it to {dump(changes)}. That decision is final.)"
 
 
 def _call(stored: StoredNode, owner: str) -> str:

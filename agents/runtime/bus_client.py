@@ -120,6 +120,11 @@ class BusClient:
     async def record(self, job: str) -> JobRecord | None:
         return (await self.redis.retry(bus.read_records, self.redis, [job]))[0]
 
+    async def secrets(self, job: str) -> dict[str, str] | None:
+        """Return None once the job has ended."""
+        text = await self.redis.retry(self.redis.call, "GET", self.redis.keys.secrets(job))
+        return dict(load(text)) if text else None
+
     async def conversation(self, name: str) -> list[Json]:
         """Return each job's goal, status and output; for a resumed job, only the latest."""
         key = self.redis.keys.conversation(name)

@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from pentabus.agents.builtin.web.fetch import Page
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
+Style = Literal["form", "pipeDelimited", "spaceDelimited", "deepObject", "json"]
 
 _ARGUMENT = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 _URL = re.compile(r"(?i)https?://[^/?#{}\s]+([/?][^#]*)?")
 _LONGEST_TEXT = 100_000
+_JOINTS = {"pipeDelimited": "|", "spaceDelimited": " "}
 
 
 class Request(Strict):
@@ -35,6 +37,9 @@ class Request(Strict):
     body: Json = None
     form: bool = False  # the body goes as a form, not as JSON
     commas: list[str] = Field(default_factory=list)  # query names whose lists go as a,b
+    styles: dict[str, Style] = Field(default_factory=dict)  # of other query names
+    more: bool = False  # arguments that no placeholder names go in the body too
+    optional: bool = False  # with none of its arguments, there is no body
 
     @property
     def reads(self) -> bool:
@@ -58,6 +63,7 @@ def http_tool(written: Json, parameters: dict[str, Json], options: dict[str, Jso
     rest = {key: f"{{{key}}}" for key in known if key not in used}
     if rest and request.body is None and request.method in ("POST", "PUT", "PATCH"):
         request.body = rest
+        request.more = bool(signature.parameters.get("additionalProperties"))
     else:
         request.query = rest | request.query
     return request_tool(request, signature, options, signature.defaults)
@@ -90,10 +96,15 @@ async def _send(request: Request, ctx: Context, arguments: dict[str, Json]) -> J
     web = await asyncio.to_thread(import_module, "pentabus.agents.builtin.web.fetch")
     headers = _headers(request, arguments)
     body = None if request.body is None else _fill({"": request.body}, arguments).get("")
+    if request.more and body is not None:
+        used = _ARGUMENT.findall(dump([request.url, request.query, request.headers, request.body]))
+        body |= {key: value for key, value in arguments.items() if key not in used}
+    if request.optional and body == {}:
+        body = None
     if not request.reads:
         headers["Idempotency-Key"] = quote(ctx.idempotency_key, safe=":[]#")
     if body is not None:
-        body = urlencode(_pairs(body, [])) if request.form else dump(body)
+        body = urlencode(_pairs(body)) if request.form else dump(body)
         kind = "application/x-www-form-urlencoded" if request.form else "application/json"
         headers = {"Content-Type": kind} | headers
     address, hosts = _address(request, arguments), ctx.settings.toolbox.hosts
@@ -131,7 +142,8 @@ def _address(request: Request, arguments: dict[str, Json]) -> str:
 
     path, _, written = request.url.partition("?")
     written = _ARGUMENT.sub(lambda found: quote(_text(arguments.get(found[1])), safe=""), written)
-    added = urlencode(_pairs(_fill(request.query, arguments), request.commas))
+    fields = _fill(request.query, arguments).items()
+    added = urlencode([pair for name, value in fields for pair in _styled(request, name, value)])
     query = "&".join(filter(None, (written, added)))
     return _ARGUMENT.sub(in_path, path) + (f"?{query}" if query else "")
 
@@ -163,15 +175,29 @@ def _fill(template: Json, arguments: dict[str, Json]) -> Json:
     return _ARGUMENT.sub(lambda found: _text(arguments.get(found[1])), template)
 
 
-def _pairs(fields: dict[str, Json], commas: list[str]) -> list[tuple[str, str]]:
+def _styled(request: Request, name: str, value: Json) -> list[tuple[str, str]]:
+    """Write one query parameter in the style that OpenAPI names for it."""
+    style = request.styles.get(name)
+    if style == "json":
+        return [(name, dump(value))]
+    if isinstance(value, dict) and style == "form" and name not in request.commas:
+        return _pairs(value)
+    joint = "," if name in request.commas else _JOINTS.get(style or "")
+    if isinstance(value, dict) and joint and style:
+        value = [part for pair in value.items() for part in pair]
+    if isinstance(value, list) and joint:
+        return [(name, joint.join(map(_text, value)))]
+    return _pairs({name: value})
+
+
+def _pairs(fields: dict[str, Json]) -> list[tuple[str, str]]:
     """Flatten fields for a query or a form: a list repeats its name, an object uses `a[b]`."""
     pairs = []
     for name, value in fields.items():
         if isinstance(value, dict):
-            pairs += _pairs({f"{name}[{key}]": child for key, child in value.items()}, [])
+            pairs += _pairs({f"{name}[{key}]": child for key, child in value.items()})
         elif value is not None:
-            repeated = isinstance(value, list) and name not in commas
-            pairs += [(name, _text(item)) for item in (value if repeated else [value])]
+            pairs += [(name, _text(v)) for v in (value if isinstance(value, list) else [value])]
     return pairs
 
 

@@ -10,13 +10,15 @@ import os
 import re
 import shlex
 import threading
+from base64 import b64decode
 from collections import deque
 from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pentabus.agents.sources.parameters import Builder, signature_of
+from pentabus.agents.sources.parameters import CONTEXT, Builder, signature_of
+from pentabus.agents.toolbox.context import Context
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import InputError, ToolError, UnknownOutcomeError, describe
@@ -68,10 +70,11 @@ class McpServer:
 
     def _tool(self, entry: Json, trust_hints: bool, options: dict[str, Json]) -> Tool:
         async def call(**arguments: Json) -> Json:
-            return await self._call(entry["name"], arguments)
+            ctx = arguments.pop(CONTEXT)
+            return _output(await self._call(entry["name"], arguments), ctx)
 
         signature = signature_of(options["name"], entry["input_schema"], entry["description"] or "")
-        signature.returns = entry["output_schema"]
+        signature.returns, signature.context = entry["output_schema"], CONTEXT
         hints = (trust_hints and options.get("idempotent", True) and entry["annotations"]) or {}
         hinted = {key: hints.get(f"{key}_hint") is True for key in ("read_only", "idempotent")}
         options = hinted | options
@@ -94,15 +97,14 @@ class McpServer:
         finally:
             await self.close()
 
-    async def _call(self, name: str, arguments: dict[str, Json]) -> Json:
+    async def _call(self, name: str, arguments: dict[str, Json]) -> "CallToolResult":
         from mcp.shared.exceptions import ConnectionClosedError
 
         client = await self._client()
         try:
-            result = await client.call_tool(name, arguments)
+            return await client.call_tool(name, arguments)
         except ConnectionClosedError:
             raise UnknownOutcomeError(f"{self._name} went away during the call") from None
-        return _output(result)
 
     async def _client(self) -> "Client":
         """Return a live client. Ping an old connection first, since a call is never sent twice."""
@@ -188,9 +190,22 @@ class McpServer:
                 _log.debug("%s: %s", self._name, self._stderr_tail[-1])
 
 
-def _output(result: "CallToolResult") -> Json:
-    parts = (getattr(part, "resource", part) for part in result.content)
-    text = "\n".join(getattr(part, "text", "[left out: not text]") for part in parts)
+def _text(part: Json, ctx: Context) -> str:
+    """Describe one part of a result. An image or a PDF is attached, for a model to see."""
+    if getattr(part, "type", None) == "resource_link":
+        return f"[{part.name}]({part.uri})"
+    if (text := getattr(part, "text", None)) is not None:
+        return str(text)
+    name = str(getattr(part, "uri", None) or f"image {len(ctx.media) + 1}")
+    try:
+        ctx.attach(name, b64decode(getattr(part, "blob", None) or part.data))
+    except (ToolError, ValueError):
+        return "[left out: not text, or too large]"
+    return f"[attached: {name}]"
+
+
+def _output(result: "CallToolResult", ctx: Context) -> Json:
+    text = "\n".join(_text(getattr(part, "resource", part), ctx) for part in result.content)
     if result.is_error:
         raise ToolError(text or "the tool failed, and gave no reason")
     if result.structured_content is not None:

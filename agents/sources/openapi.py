@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 from urllib.parse import unquote, urljoin
 
-from pentabus.agents.sources.http import Method, Request, request_tool
+from pentabus.agents.sources.http import Method, Request, Style, request_tool
 from pentabus.agents.sources.parameters import Builder, schema_of, signature_of
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
@@ -24,6 +24,7 @@ _FORM = "application/x-www-form-urlencoded"
 _RESERVED_HEADERS = ("accept", "authorization", "content-type", "idempotency-key")
 _SUBSCHEMAS = ("items", "prefixItems", "additionalProperties", "not", "allOf", "anyOf", "oneOf")
 _DROPPED = ("example", "examples", "xml", "externalDocs", "discriminator", "nullable", "title")
+_CLOSED = (None, False)
 _MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)  # raised by a bad document
 
 
@@ -97,19 +98,22 @@ class Service:
         listed = map(self._deref, [*shared, *(operation.get("parameters") or ())])
         for (name, place), field in {(p["name"], p["in"]): p for p in listed}.items():
             described = {"description": field["description"]} if field.get("description") else {}
-            schema = field.get("schema", {}) | described
+            content = field.get("content") or {}
+            schema = next(iter(content.values()), field).get("schema", {}) | described
             needed = field.get("required") is True
             if place == "path":
                 request.url = request.url.replace(f"{{{name}}}", add(name, schema, True, place))
             elif place == "query":
                 request.query[name] = add(name, schema, needed, place)
-                request.commas += [name] if field.get("explode") is False else []
+                request.styles[name] = style = "json" if _json_type(content) else _style(field)
+                request.commas += [name] * (style == "form" and field.get("explode") is False)
             elif place == "header" and not self._is_reserved(name):
                 request.headers[name] = add(name, schema, needed, place)
         for name in re.findall(r"\{([^{}]*)\}", request.url):
             if name not in properties:
                 raise InputError(f'its path has "{{{name}}}", which is not among its parameters')
 
+        whole: dict[str, Json] = {"properties": properties, "required": required}
         body = self._deref(operation.get("requestBody") or {})
         if content := body.get("content"):
             kind = _json_type(content) or _FORM
@@ -118,12 +122,18 @@ class Service:
             request.form, request.headers["Content-Type"] = kind == _FORM, kind.replace("*+", "")
             schema = content[kind].get("schema", {})
             fields, needs = self._fields(schema)
-            request.body = {
-                name: add(name, field, name in needs, "body")
+            request.optional = body.get("required") is not True
+            places = {
+                name: add(name, field, name in needs and not request.optional, "body")
                 for name, field in fields.items()
                 if not (isinstance(field, dict) and field.get("readOnly"))
-            } or add("body", schema, body.get("required") is True, "body")
-        whole = {"properties": properties, "required": required}
+            }
+            request.body = places or add("body", schema, not request.optional, "body")
+            keys = {name: place[1:-1] for name, place in places.items()}
+            if request.optional and (together := [keys[name] for name in needs if name in keys]):
+                whole["dependentRequired"] = dict.fromkeys(keys.values(), together)
+            if places and (more := self._deref(schema).get("additionalProperties")) not in _CLOSED:
+                request.more, whole["additionalProperties"] = True, self._schema(more, defs) or True
         return schema_of(whole | ({"$defs": defs} if defs else {}))
 
     def _is_reserved(self, header: str) -> bool:
@@ -226,6 +236,13 @@ def _absolute(node: Json, location: str) -> Json:
     if isinstance(node.get("$ref"), str):
         node = node | {"$ref": urljoin(location, node["$ref"])}
     return {key: _absolute(child, location) for key, child in node.items()}
+
+
+def _style(parameter: Json) -> Style:
+    style: Style = parameter.get("style", "form")
+    if style in ("pipeDelimited", "spaceDelimited") and parameter.get("explode") is True:
+        return "form"
+    return style if style in get_args(Style) else "form"
 
 
 def _json_type(content: dict[str, Json]) -> str | None:

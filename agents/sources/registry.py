@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from pentabus.agents import builtin
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.toolbox.definition import Tool, as_tool
 from pentabus.agents.toolbox.imports import import_module
 from pentabus.shared import expressions
 from pentabus.shared.catalog import ToolSpec, allows
@@ -61,7 +61,7 @@ class Toolbox:
                 from pentabus.agents.sources.declared import declared_tools
 
                 configured += declared_tools(settings, self._servers)
-        given = [item if isinstance(item, Tool) else Tool(item) for item in extra]
+        given = list(map(as_tool, extra))
         tools = _by_name(built_in) | _by_name(installed) | _by_name(configured) | _by_name(given)
         self.tools = {k: tool for k, tool in tools.items() if allows(settings.toolbox.allow, k)}
         for agent in [] if only_extra else _agent_tools(settings):
@@ -124,7 +124,7 @@ def _installed() -> Iterator[Tool]:
             if isinstance(found, ModuleType):
                 yield from _tools_of(found)
             else:
-                yield found if isinstance(found, Tool) else Tool(found)
+                yield as_tool(found)
         except Exception as error:
             _log.warning('the tools of "%s" are left out: %s', entry.value, describe(error))
 

@@ -2,21 +2,20 @@
 
 import asyncio
 import inspect
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
-
-from pydantic_core import PydanticSerializationError
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.runtime.loop_watch import BlockedError
 from pentabus.agents.toolbox.context import Context
 from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.toolbox.results import encode
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import InputError, PentabusError, UnknownOutcomeError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Done, Failed, Wait
-from pentabus.shared.values import Json, JsonText, dump, load, nests_deeper, shorten
+from pentabus.shared.plumbing.media import with_media
+from pentabus.shared.values import Json, JsonText, dump, load, shorten
 
 _LONGEST_ERROR = 20_000
 _UNWIND_SECONDS = 0.1  # time for a cancelled coroutine to clean up, before it counts as stuck
@@ -32,24 +31,6 @@ class WaitingError(PentabusError):
         self.wait = wait
 
 
-def encode(value: Json, limits: Limits, what: str = "the output") -> JsonText:
-    """Write a value as JSON, or raise an InputError if it is not JSON or is past a limit."""
-    try:
-        text = dump(value)
-    except PydanticSerializationError as error:
-        if "depth exceeded" in str(error):
-            raise InputError(limits.exceeded(f"{what} nests too deeply", "nesting")) from None
-        raise InputError(f"{what} is not JSON: {error}") from None
-    if len(text) * 4 > limits.output_bytes and (size := len(text.encode())) > limits.output_bytes:
-        raise InputError(limits.exceeded(f"{what} has {size:,} bytes", "output_bytes"))
-    if len(text) > limits.nesting and text.count("[") + text.count("{") > limits.nesting:
-        with suppress(ValueError):  # too deep even to be read back
-            if not nests_deeper(load(text), limits.nesting):
-                return text
-        raise InputError(limits.exceeded(f"{what} nests too deeply", "nesting"))
-    return text
-
-
 @dataclass(slots=True)
 class RunningCall:
     tool: Tool
@@ -61,7 +42,7 @@ class RunningCall:
 
     def in_thread(self) -> CallOutcome:
         try:
-            output = self.tool.function(**self.arguments)
+            output = self.tool.invoke(self.arguments)
             if inspect.iscoroutine(output):  # an `async def` behind a plain decorator
                 output = asyncio.run(output)
             return self._done(output)
@@ -70,7 +51,7 @@ class RunningCall:
 
     async def on_loop(self) -> CallOutcome:
         try:
-            return self._done(await self.tool.function(**self.arguments))
+            return self._done(await self.tool.invoke(self.arguments))
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BlockedError as error:
@@ -123,8 +104,8 @@ class RunningCall:
                 done.writes = context.vars.writes + context.mail or None
                 for write in done.writes or ():
                     write.value = self._encode(load(write.value), f'the variable "{write.name}"')
-                if context.attached is not None:
-                    done.details = self._encode(context.attached, "the value of details()")
+                if (details := with_media(context.attached, context.media)) is not None:
+                    done.details = self._encode(details, "the value of details()")
         except InputError as error:
             return Failed(self.secrets.text(describe(error)))
         return done

@@ -5,12 +5,14 @@ import math
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import ToolError
 from pentabus.shared.messages import Scope, Write
 from pentabus.shared.plan import VARIABLE
+from pentabus.shared.plumbing.media import Media
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump, kind_of, load, shorten
 
@@ -20,8 +22,9 @@ _PROGRESS_SECONDS = 0.1
 class Variables:
     """Shared variables. `set` and `incr` commit with the node's Done, so a retry counts once."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, secrets: Secrets) -> None:
         self._attempt = attempt
+        self._secrets = secrets
         self._lock = threading.Lock()
         self._writes: dict[tuple[Scope, str], Write] = {}
 
@@ -64,6 +67,7 @@ class Variables:
                 f'compare_and_set cannot follow set or incr of "{name}" in one call: '
                 "those commit only when the call ends"
             )
+        value = load(self._secrets.json(dump(value)))
         return self._attempt.compare_and_set(*key, expected, value).result()
 
 
@@ -92,8 +96,9 @@ class Context:
         self.attempt = attempt
         self.settings = settings
         self._inputs: JsonText | dict[str, Json] = inputs
-        self.vars = Variables(attempt)
+        self.vars = Variables(attempt, secrets)
         self.attached: Json = None
+        self.media: list[Media] = []
         self.mail: list[Write] = []
         self.secrets = secrets
         self._loop = asyncio.get_running_loop()
@@ -114,6 +119,11 @@ class Context:
         self._inputs = inputs
 
     @property
+    def context(self) -> Any:
+        """The object that was given to `Agent.run`. In any other process it is None."""
+        return self.attempt.caller.context
+
+    @property
     def idempotency_key(self) -> str:
         """The same for every attempt at this node, and for no other node of any job."""
         return self.attempt.idempotency_key
@@ -131,6 +141,16 @@ class Context:
     def details(self, data: Json) -> None:
         """Attach data for the application to the node's result. No model or reference sees it."""
         self.attached = data
+
+    def attach(self, name: str, data: bytes) -> None:
+        """Show an image or a PDF to the agent's model, beside the result."""
+        self.media.append(Media.of(name, data))
+
+    def emit(self, type: str, text: str, data: Json = None) -> None:
+        """Add an event to the job's stream."""
+        data = load(self.secrets.json(dump(data)))
+        with suppress(RuntimeError):  # this thread has outlived the worker's loop
+            self._loop.call_soon_threadsafe(self.attempt.emit, type, self.secrets.text(text), data)
 
     def progress(
         self, text: str = "", done: float | None = None, total: float | None = None

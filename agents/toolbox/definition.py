@@ -6,12 +6,14 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
 from hashlib import sha256
-from typing import Any, Generic, Literal, TypedDict, Unpack, overload
+from types import MethodType
+from typing import Any, Generic, Literal, Self, TypedDict, Unpack, overload
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic_core import to_jsonable_python
 from typing_extensions import ParamSpec, TypeVar
 
+from pentabus.agents.toolbox.callables import bound_keywords, call_by_name, innermost, is_async
 from pentabus.agents.toolbox.signature import Signature, read_signature
 from pentabus.shared import expressions
 from pentabus.shared.catalog import ISOLATED, ToolSpec
@@ -20,7 +22,7 @@ from pentabus.shared.messages import ROLES, Claim
 from pentabus.shared.plan import Lock, Several
 from pentabus.shared.plans.references import Join
 from pentabus.shared.plumbing.validation import Strict, validate
-from pentabus.shared.values import Json, dump
+from pentabus.shared.values import Json, dump, kind_of
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
@@ -74,9 +76,14 @@ class Tool(Generic[P, R]):
         /,
         **options: Unpack[Keywords],
     ) -> None:
-        name = options.get("name") or getattr(function, "__name__", type(function).__name__)
-        update_wrapper(self, function, updated=())
+        inner = innermost(function)
+        name = options.get("name") or getattr(inner, "__name__", type(inner).__name__)
+        if name == "<lambda>":
+            raise SettingsError('a lambda has no name; write tool(lambda ..., name="...")')
+        update_wrapper(self, inner, updated=())
         self.function = function
+        self.given = options
+        self._bound_signature: Signature | None = None
         self.code: dict[str, Join] = {}  # code arguments, and how to quote references in each
         try:
             self.options = validate(Options, {**options, "name": name})
@@ -90,6 +97,31 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> "Tool[..., R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """A tool that is a method is bound to its object, as the method would be."""
+        first = next(iter(self.spec.parameters.get("properties", ())), None)
+        if instance is None or first not in ("self", "cls"):
+            return self
+        self.function.__doc__ = self.function.__doc__ or ""  # or inspect would look for it here
+        bound = Tool(MethodType(self.function, instance), self._bound_signature, **self.given)
+        self._bound_signature = bound.signature
+        return bound
+
+    def invoke(self, arguments: dict[str, Any]) -> Any:
+        if positional := self.signature.positional:
+            return call_by_name(self.function, positional, arguments)
+        return self.function(**arguments)  # type: ignore[call-arg]
+
+    def values(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments as the function gets them, for its locks and approval rules."""
+        bound = bound_keywords(self.function).items()
+        plain = {name: value for name, value in bound if isinstance(value, str | int | float)}
+        return plain | self.signature.defaults | arguments
+
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
@@ -97,7 +129,7 @@ class Tool(Generic[P, R]):
         """Return the locks that a call with these validated arguments needs."""
 
         def fill(found: re.Match[str]) -> str:
-            value = arguments.get(found[1], self.signature.defaults.get(found[1]))
+            value = self.values(arguments).get(found[1])
             return value if type(value) is str else dump(value).strip('"')
 
         claims = [
@@ -121,8 +153,6 @@ class Tool(Generic[P, R]):
 
     def _build_spec(self) -> ToolSpec:
         options, signature = self.options, self.signature
-        # An object with an `async def __call__` counts as an `async def`.
-        callables = (self.function, type(self.function).__call__)
         return ToolSpec(
             options.name,
             options.description or signature.description,
@@ -132,11 +162,11 @@ class Tool(Generic[P, R]):
             read_only=options.read_only,
             repeatable=options.repeatable,
             queue=options.queue or (ISOLATED if options.isolation else "executor"),
-            threaded=not (options.isolation or any(map(inspect.iscoroutinefunction, callables))),
+            threaded=not (options.isolation or is_async(self.function)),
         )
 
     def _check(self) -> None:
-        options, known = self.options, self.spec.parameters.get("properties", {})
+        options, known = self.options, self.values(self.spec.parameters.get("properties", {}))
         if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
             raise InputError("a tool returns one value; in place of yield, use ctx.progress()")
         if options.retry and not self.spec.idempotent:
@@ -169,6 +199,22 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Keywor
     """Make a tool of a `def` or `async def`, with a schema from its signature and docstring."""
     if function is None:
         return partial(tool, **options)
+    if isinstance(function, classmethod | staticmethod):
+        return type(function)(tool(function.__func__, **options))
     if not callable(function):
         raise SettingsError(f"@tool takes its options by name, as in @tool(name={function!r})")
     return Tool(function.function if isinstance(function, Tool) else function, **options)
+
+
+def as_tool(function: Callable[..., Any]) -> Tool:
+    """Take a Tool as it is. A partial or a method of one keeps its options."""
+    if isinstance(function, Tool):
+        return function
+    if isinstance(function, MethodType) and isinstance(inner := function.__func__, Tool):
+        return Tool(MethodType(inner.function, function.__self__), **inner.given)
+    if isinstance(function, partial):
+        if isinstance(own := function.func, Tool):
+            return Tool(partial(own.function, *function.args, **function.keywords), **own.given)
+    elif not callable(function):
+        raise SettingsError(f"a tool must be a function, got {kind_of(function)}")
+    return Tool(function)

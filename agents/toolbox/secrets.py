@@ -1,12 +1,14 @@
-"""Redact the settings' secrets from the outputs and errors of tools."""
+"""A job's secrets. These and the settings' are redacted from the outputs and errors of tools."""
 
 import html
 import json
 import re
 from base64 import b64decode
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import quote, quote_plus
 
+from pentabus.shared.errors import ToolError, suggest
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump, load
 
@@ -15,8 +17,13 @@ _PUBLIC_HEADERS = ("accept", "content-type", "user-agent")
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|credential|auth")
 
 
-class Secrets:
-    def __init__(self, settings: Settings) -> None:
+class _MissingError(ToolError, KeyError):
+    __str__ = ToolError.__str__
+
+
+class Secrets(Mapping[str, str]):
+    def __init__(self, settings: Settings, own: Mapping[str, str] | None = None) -> None:
+        self._own = own or {}
         found = {model.api_key or "" for model in settings.models.values()}
         if settings.toolbox.search:
             found.add(settings.toolbox.search.api_key)
@@ -31,9 +38,21 @@ class Secrets:
         for entry in settings.tools:
             if isinstance(env := entry.get("env"), dict):
                 found |= {str(value) for name, value in env.items() if _SECRET_NAME.search(name)}
-        forms = {form for secret in found if len(secret) >= _SHORTEST for form in _echoes(secret)}
+        found = {secret for secret in found if len(secret) >= _SHORTEST} | {*self._own.values()}
+        forms = {form for secret in found for form in _echoes(secret)}
         self._plain = sorted(forms, key=len, reverse=True)
         self._escaped = [dump(secret)[1:-1] for secret in self._plain]
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self._own:
+            raise _MissingError(f'the job has no secret "{name}"{suggest(name, self._own)}')
+        return self._own[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._own)
+
+    def __len__(self) -> int:
+        return len(self._own)
 
     def text(self, text: str) -> str:
         for secret in self._plain:
@@ -51,11 +70,20 @@ class Secrets:
             return {self.text(key): self._redact(child) for key, child in value.items()}
         if isinstance(value, list):
             return [self._redact(child) for child in value]
+        if type(value) is int and str(value) in self._plain:
+            return "[secret]"
         return self.text(value) if isinstance(value, str) else value
 
 
 def _echoes(secret: str) -> set[str]:
-    """Return the forms in which a service may echo a secret: escaped for a URL, HTML or JSON."""
+    """Return the forms in which a service may echo a secret: escaped as in URLs, HTML or code."""
     escaped = json.dumps(secret)[1:-1]
     in_urls = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
-    return {secret, html.escape(secret), escaped, escaped.replace("/", "\\/"), *in_urls}
+    return {
+        secret,
+        repr(secret)[1:-1],
+        html.escape(secret),
+        escaped,
+        escaped.replace("/", "\\/"),
+        *in_urls,
+    }

@@ -2,19 +2,24 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NotRequired, get_args
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
+from pentabus.agents.toolbox.callables import bound_keywords, innermost, resolve
 from pentabus.agents.toolbox.context import Context
 from pentabus.shared.catalog import ToolSpec, check_call
 from pentabus.shared.errors import InputError, SettingsError, describe
 from pentabus.shared.plumbing.validation import Strict, explain
 from pentabus.shared.values import Json, dump, load
+
+_HIDDEN = object()
+_PLAIN = (str, int, float, bool)
 
 
 @dataclass(slots=True)
@@ -27,27 +32,32 @@ class Signature:
     returns: dict[str, Json] | None = None
     defaults: dict[str, Json] = field(default_factory=dict)
     context: str | None = None  # the parameter that takes the Context
+    positional: inspect.Signature | None = None  # if some arguments cannot be passed by name
 
 
 def read_signature(function: Callable[..., Any], name: str) -> Signature:
     from docstring_parser import parse
 
     try:
-        signature = inspect.signature(function, eval_str=True)
-    except (NameError, ValueError) as error:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError) as error:
         raise SettingsError(f"its signature cannot be read: {describe(error)}") from None
     fields: dict[str, Any] = {}
     defaults: dict[str, Json] = {}
-    context = None
+    context, bound = None, bound_keywords(function)
     config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    hidden = set(bound)
     for key, parameter in signature.parameters.items():
-        shape = Any if parameter.annotation is parameter.empty else parameter.annotation
-        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
-            raise SettingsError(f'arguments are passed by name, which "{parameter}" does not allow')
         if parameter.kind is parameter.VAR_KEYWORD:
             config["extra"] = "allow"
-        elif shape is Context or Context in get_args(shape):
+        elif key in bound:
+            continue
+        elif (shape := _shape(parameter, function)) is Context or Context in get_args(shape):
             context = key
+        elif shape is _HIDDEN:
+            hidden.add(key)
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            fields[key] = NotRequired[list[shape]]  # type: ignore[valid-type]
         elif parameter.default is parameter.empty:
             fields[key] = shape
         elif isinstance(parameter.default, FieldInfo):
@@ -55,7 +65,8 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
         else:
             fields[key] = NotRequired[shape]
             if isinstance(parameter.default, str | int | float | list | dict | None):
-                defaults[key] = load(dump(parameter.default))
+                with suppress(ValueError):
+                    defaults[key] = load(dump(parameter.default))
     try:
         adapter = TypeAdapter(with_config(config)(TypedDict("Arguments", fields)))  # type: ignore[operator]
         parameters = adapter.json_schema(schema_generator=_Compact)
@@ -63,8 +74,8 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
         reason = error.message.split(". ")[0]
         raise SettingsError(f"its arguments must be JSON or pydantic models: {reason}") from None
 
-    docstring = parse(inspect.getdoc(function) or "")
-    described = {entry.arg_name: entry.description for entry in docstring.params}
+    docstring = parse(inspect.getdoc(innermost(function)) or "")
+    described = {entry.arg_name.lstrip("*"): entry.description for entry in docstring.params}
     for key, schema in parameters["properties"].items():
         if text := described.get(key):
             schema.setdefault("description", " ".join(text.split()))
@@ -74,14 +85,41 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     spec = ToolSpec(name, parameters=parameters)
 
     def bind(arguments: dict[str, Json]) -> dict[str, Any]:
+        for key in hidden.intersection(arguments):  # **kwargs would let it through
+            raise InputError(f'{name} has no argument "{key}"')
         try:
             return adapter.validator.validate_python(arguments)  # type: ignore[no-any-return]
         except ValidationError as error:
             word_fault(spec, arguments)
             raise InputError(explain(error, Strict, arguments, "input")) from None
 
-    returns = _returns(signature.return_annotation)
-    return Signature(" ".join(description.split()), parameters, bind, returns, defaults, context)
+    returns = _returns(signature.return_annotation, function)
+    read = Signature(" ".join(description.split()), parameters, bind, returns, defaults, context)
+    if any(p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in signature.parameters.values()):
+        read.positional = signature
+    return read
+
+
+def _shape(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
+    """Return a parameter's type, or _HIDDEN if it has a default and no model could give one."""
+    if parameter.annotation is parameter.empty or parameter.name == "self":
+        return Any
+    optional = parameter.default is not parameter.empty
+    try:
+        shape = resolve(parameter.annotation, function)
+        if optional and shape not in _PLAIN and Context not in (shape, *get_args(shape)):
+            TypeAdapter(shape).json_schema()
+    except PydanticUserError:
+        return _HIDDEN
+    except NameError as error:
+        if optional:
+            return _HIDDEN
+        raise SettingsError(
+            f'the type of "{parameter.name}" cannot be found: {error}. It is needed to check '
+            "calls, so import it outside TYPE_CHECKING, or put @tool where it is defined"
+        ) from None
+    texts = (part for part in getattr(shape, "__metadata__", ()) if isinstance(part, str))
+    return Annotated[shape, Field(description=text)] if (text := next(texts, None)) else shape
 
 
 def word_fault(spec: ToolSpec, arguments: dict[str, Json]) -> None:
@@ -89,14 +127,13 @@ def word_fault(spec: ToolSpec, arguments: dict[str, Json]) -> None:
     check_call({spec.name: spec}, spec.name, arguments, resolved=True)
 
 
-def _returns(shape: Any) -> dict[str, Json] | None:
+def _returns(shape: Any, function: Callable[..., Any]) -> dict[str, Json] | None:
     if shape is inspect.Signature.empty:
         return None
     try:
-        return (
-            TypeAdapter(shape).json_schema(mode="serialization", schema_generator=_Compact) or None
-        )
-    except PydanticUserError:
+        adapter = TypeAdapter(resolve(shape, function))
+        return adapter.json_schema(mode="serialization", schema_generator=_Compact) or None
+    except (PydanticUserError, NameError):
         return None  # what it really returns is checked at each call
 
 

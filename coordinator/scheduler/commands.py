@@ -16,12 +16,13 @@ from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, relink
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_job, move_node
 from pentabus.coordinator.scheduler.triggers import schedules
+from pentabus.shared.catalog import check_call
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.jobs import check_agent, check_job, job_claims
 from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Job
 from pentabus.shared.records import JobRecord
-from pentabus.shared.values import dump, shorten
+from pentabus.shared.values import Json, dump, load, shorten
 
 
 def carry_out(state: State, entry: str, command: Command) -> None:
@@ -54,7 +55,7 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
     submit = command if isinstance(command, Submit) else Submit(command.job, Job())
     spec, limits = submit.spec, state.settings.limits
     record = JobRecord(command.job, entry, state.now, dry_run=submit.dry_run)
-    kept = spec.model_copy(update={"plan": [], "inputs": {}})
+    kept = spec.model_copy(update={"plan": [], "inputs": {}, "secrets": {}})
     job = JobRun(record, kept, dump(spec.inputs), submit.private)
     root = expansions.add_job(state, job, spec.goal and shorten(spec.goal, endings.PREVIEW))
     try:
@@ -72,15 +73,23 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
         endings.finish(state, job, "fail", str(error))
         return
     record.checked = catalog is not None
+    _keep_secrets(state, job, spec.secrets)
     if (spec.locks or spec.conversation) and not submit.dry_run:
         root.group.remember_locks(claims := job_claims(spec, limits))
         root.state.wait = Wait(claims)
     if steps:
         expansions.add_plan(state, root, steps, None)
         root.group.take_output_from(steps[-1].node.id)
-    else:
+    elif spec.learn != "only":
         agents.ask_planner(state, root)
     state.agenda.append(root)
+
+
+def _keep_secrets(state: State, job: JobRun, secrets: dict[str, str]) -> None:
+    """They go to a key of their own, and the scheduler remembers only their names."""
+    if secrets:
+        job.record.secret_names = sorted(secrets)
+        state.out.secrets[job] = dump(secrets)
 
 
 def _resubmit(state: State, job: JobRun, submit: Submit) -> None:
@@ -102,7 +111,13 @@ def _resume(state: State, job: JobRun, command: Resume) -> None:
             f'the job "{job.id}" is {record.status}; '
             "only a failed, cancelled or escalated one can be resumed"
         )
+    if missing := [name for name in record.secret_names or () if name not in command.secrets]:
+        raise InputError(
+            f'the secrets of the job "{job.id}" were deleted when it ended; '
+            f"give them again: {', '.join(missing)}"
+        )
     record.budget = budgets.allowed(state.settings.budget, command.budget, record.budget)
+    _keep_secrets(state, job, command.secrets)
     record.paused_seconds += state.now - record.ended_at
     move_job(job, "resume")
     record.error, record.ended_at, record.archived = None, None, False
@@ -146,8 +161,9 @@ def _decide(state: State, job: JobRun, decision: Decide) -> None:
     if decision.verdict == "answer" and decision.text is None:
         raise InputError("an answer needs its text")
     past = {"approve": "approved", "reject": "rejected", "answer": "answered"}[decision.verdict]
+    edited = _edit(state, node, wait, decision.edit) if decision.edit else {}
     node.state.decided_by = by
-    state.emit(f"node.{past}", node, text=decision.text, data={"by": by})
+    state.emit(f"node.{past}", node, text=decision.text, data={"by": by, **edited})
     if decision.verdict == "reject":
         error = f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
         if node.kind == "plan":  # asked again, it would choose the same route
@@ -162,3 +178,17 @@ def _decide(state: State, job: JobRun, decision: Decide) -> None:
     else:
         wait.approval, node.state.approved = None, True
     state.agenda.append(node)
+
+
+def _edit(state: State, node: NodeRun, wait: Wait, changes: dict[str, Json]) -> dict[str, Json]:
+    """Change a waiting call's arguments, and return what its event is to say of that."""
+    own, catalog = node.state, expansions.catalog_of(state, node.owner) or {}
+    if not node.calls_tool or own.group:
+        raise InputError(f'node "{node.path}" is no single call, so it has no arguments to change')
+    before = load(own.frozen) if own.frozen else node.spec.input
+    if (after := before | changes) == before:
+        return {}
+    check_call(catalog, node.spec.action or "", after, resolved=True)
+    own.edited_from, own.frozen = own.edited_from or dump(before), dump(after)
+    own.digest, wait.locks = None, []  # both follow from the arguments, so a worker finds them anew
+    return {"input": after, "was": before}

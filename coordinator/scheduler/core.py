@@ -151,7 +151,7 @@ class Scheduler:
             for name, slots in worker.slots.items():
                 state.queues[name].slots[worker.name] = slots
         for job in state.jobs.values() if moved else ():
-            if job.private and job.private.queue in moved:
+            if job.private and (job.private.service or job.private.queue in moved):
                 dispatch.reroute(state, job)
 
     def review(self, now: float) -> None:

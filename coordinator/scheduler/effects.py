@@ -17,6 +17,7 @@ class Effects:
     added: list[NodeRun] = field(default_factory=list)
     changed: dict[NodeRun, None] = field(default_factory=dict)  # whose state changed
     values: list[tuple[JobRun, str, JsonText]] = field(default_factory=list)  # fields i:, o: and x:
+    secrets: dict[JobRun, JsonText] = field(default_factory=dict)
     exchanges: list[tuple[JobRun, JsonText]] = field(default_factory=list)
     variables: dict[tuple[JobRun | None, str], JsonText | None] = field(default_factory=dict)
     holds: dict[str, Hold | None] = field(default_factory=dict)

@@ -30,7 +30,7 @@ def catalog_of(state: State, owner: NodeRun) -> Catalog | None:
     if state.catalog is None:
         return None
     catalog = {**state.catalog, **job.tools} if job.tools else state.catalog
-    if all(settings.agent(name).tools == ["*"] for name in agents):
+    if all((a := settings.agent(name)).tools == ["*"] and not a.hidden for name in agents):
         return catalog
     return {name: tool for name, tool in catalog.items() if settings.permits(agents, name)}
 

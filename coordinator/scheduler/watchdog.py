@@ -30,7 +30,8 @@ def cancel_orphan(state: State) -> bool:
     alive = {worker.name for worker in state.workers}
     for ids in state.locks.contested():
         holder, waiter = (state.jobs[id] for id in ids)
-        orphan = holder.private and holder.private.queue not in alive and not holder.ended
+        own = holder.private
+        orphan = own and not own.service and own.queue not in alive and not holder.ended
         if orphan and waiter.private and waiter.private.queue in alive:
             why = f"its process is gone, and job {waiter.id} needs its lock"
             endings.finish(state, holder, "cancel", why)

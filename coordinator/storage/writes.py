@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pentabus.coordinator.scheduler.effects import Effects
-from pentabus.coordinator.scheduler.runs import JobRun
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.shared.events import EVENT
+from pentabus.shared.handles import start_of
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import ASSIGNMENT, SIGNAL
 from pentabus.shared.records import (
@@ -25,6 +26,8 @@ from pentabus.shared.values import dump, shorten
 _MOST_ENDINGS = "1000"
 _MOST_TURNS = 1000  # of a conversation
 _LONGEST_REPLY = 32 * 1024
+_MOST_CALLS = 30  # of one turn of a conversation
+_LONGEST_CALL = 4000
 _RETENTION_WHEN_FULL = 2  # seconds, for those who wait for a job to read its result
 _EXPIRY_MS = "60000"  # streams of receipts and signals expire this long after their last entry
 
@@ -39,6 +42,8 @@ def commands_for(
         yield "DEL", keys.result(job.id)
         yield from (("PERSIST", key) for key in keys.of_job(job.id))
     yield from spread("SADD", keys.live, [job.id for job in effects.admitted + effects.resumed])
+    for job, secrets in effects.secrets.items():
+        yield "SET", keys.secrets(job.id), secrets
     yield from _job_writes(effects, keys)
     yield from _fleet_writes(effects, keys)
     for job, exchange in effects.exchanges:
@@ -67,6 +72,8 @@ def commands_for(
     for job in effects.ended:
         if job.ended:  # and not resumed in the same batch
             yield "SET", keys.result(job.id), _result(job)
+            if job.record.secret_names:
+                yield "DEL", keys.secrets(job.id)
             yield "XADD", keys.endings, "MAXLEN", "~", _MOST_ENDINGS, "*", "job", job.id
             if job.spec.conversation and not (job.record.refused or job.record.dry_run):
                 key = keys.conversation(job.spec.conversation)
@@ -121,10 +128,25 @@ def _conversation_writes(job: JobRun, key: str, days: float) -> Iterator[RedisCo
     output = job.root.output or "null"
     if len(output) > _LONGEST_REPLY:
         output = dump(shorten(output, _LONGEST_REPLY))
-    turn = dump({"job": job.id, "goal": job.spec.goal, "status": job.record.status})
+    work = [
+        node for node in job.root.family.children if node.kind == "work" and node.state.started_at
+    ]
+    calls = [_call(node) for node in work[-_MOST_CALLS:]]
+    turn = dump({"job": job.id, "goal": job.spec.goal, "status": job.record.status, "calls": calls})
     yield "RPUSH", key, f'{turn[:-1]},"output":{output}}}'
     yield "LTRIM", key, f"-{_MOST_TURNS}", "-1"
     yield "PEXPIRE", key, str(max(1, int(days * 86_400_000)))
+
+
+def _call(node: NodeRun) -> dict[str, str | None]:
+    """A call as its conversation keeps it, with the start of its input and output as JSON text."""
+    return {
+        "id": node.path,
+        "tool": node.spec.action or "group",
+        "input": shorten(node.state.frozen or dump(node.spec.input), _LONGEST_CALL),
+        "output": shorten(start_of(node.output or "null"), _LONGEST_CALL),
+        "error": None if node.output else shorten(node.state.error or "stopped", _LONGEST_CALL),
+    }
 
 
 def _result(job: JobRun) -> str:

@@ -74,6 +74,30 @@ def job_from(
     return job
 
 
+def secrets_from(pairs: list[str] | None) -> dict[str, str]:
+    """Read each secret from the environment, since anybody can list a process's arguments."""
+    secrets = {}
+    for name, _, variable in (pair.partition("=") for pair in pairs or ()):
+        if not (value := os.environ.get(variable or name)):
+            raise InputError(f"--secret {name}: that environment variable is not set")
+        secrets[name] = value
+    return validate(Job, {"secrets": secrets}).secrets
+
+
+def attach(job: Job, secrets: list[str] | None, files: list[str] | None) -> None:
+    if files and not job.goal:
+        raise InputError("--file shows a file with the goal, so it needs a job that has one")
+    job.secrets, job.files = job.secrets | secrets_from(secrets), [*job.files, *(files or ())]
+
+
+def edits_from(pairs: list[str] | None, waiting: Json, limits: Limits) -> dict[str, Json]:
+    """Read NAME=VALUE pairs. An argument that is text stays text."""
+    return {
+        name: text if isinstance(waiting.get(name), str) else value_of(text, limits)
+        for name, text in map(split_input, pairs or ())
+    }
+
+
 def split_input(pair: str) -> tuple[str, str]:
     name, equals, text = _require_utf8(pair).partition("=")
     if not name or not equals:

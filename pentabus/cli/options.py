@@ -21,6 +21,13 @@ Verbose = Annotated[bool, Option("--verbose", "-v", help="Show the start of inpu
 Inputs = Annotated[
     list[str] | None, Option("--input", "-i", metavar="NAME=VALUE", help="Set one of the inputs.")
 ]
+Secrets = Annotated[
+    list[str] | None,
+    Option("--secret", metavar="NAME[=VARIABLE]", help="Take a secret from the environment."),
+]
+Files = Annotated[
+    list[str] | None, Option("--file", metavar="PATH", help="Show the model this workspace file.")
+]
 Tools = Annotated[str | None, Option(metavar="A,B", help="Allow only these tools.")]
 By = Annotated[str | None, Option(metavar="NAME", help="Who answers. [default: your login]")]
 Trust = Annotated[

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from getpass import getuser
 
+from pentabus.client.edits import checked_edit
 from pentabus.client.endings import Endings
 from pentabus.client.history import History
 from pentabus.client.inbox import Inbox
@@ -19,7 +20,7 @@ from pentabus.shared.records import PRIVATE, Exchange, JobRecord, Snapshot
 from pentabus.shared.redis.connection import FULL, Connection, Word
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import dump
+from pentabus.shared.values import Json, dump
 
 _PAGE = 1000
 _RECHECK_SECONDS = 2  # how often an idle reader checks that its job still exists
@@ -134,17 +135,26 @@ class AsyncJob:
         await self._command(cancel=self.id, by=by or _user())
 
     async def resume(
-        self, budget: Mapping[str, float] | None = None, *, private: Private | None = None
+        self,
+        budget: Mapping[str, float] | None = None,
+        *,
+        private: Private | None = None,
+        secrets: Mapping[str, str] | None = None,
     ) -> None:
         """Carry on a failed, cancelled or escalated job, keeping every finished node."""
         await self._command(
             resume=self.id,
             budget=dump(dict(budget)) if budget else None,
             private=PRIVATE.encode(private) if private else None,
+            secrets=dump(dict(secrets)) if secrets else None,
         )
 
-    async def approve(self, node: str, by: str | None = None) -> None:
-        await self._command(approve=self.id, node=node, by=by or _user())
+    async def approve(
+        self, node: str, by: str | None = None, *, input: Mapping[str, Json] | None = None
+    ) -> None:
+        """Let a waiting call run. `input` holds the arguments to change in it."""
+        edit = None if input is None else await checked_edit(self._records, self.id, node, input)
+        await self._command(approve=self.id, node=node, input=edit, by=by or _user())
 
     async def reject(self, node: str, reason: str | None = None, by: str | None = None) -> None:
         await self._command(reject=self.id, node=node, reason=reason, by=by or _user())

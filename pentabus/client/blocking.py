@@ -116,11 +116,15 @@ class Job:
     def cancel(self, by: str | None = None) -> None:
         self._background.call(self._job.cancel(by))
 
-    def resume(self, budget: Mapping[str, float] | None = None) -> None:
-        self._background.call(self._job.resume(budget))
+    def resume(
+        self, budget: Mapping[str, float] | None = None, *, secrets: Mapping[str, str] | None = None
+    ) -> None:
+        self._background.call(self._job.resume(budget, secrets=secrets))
 
-    def approve(self, node: str, by: str | None = None) -> None:
-        self._background.call(self._job.approve(node, by))
+    def approve(
+        self, node: str, by: str | None = None, *, input: Mapping[str, Json] | None = None
+    ) -> None:
+        self._background.call(self._job.approve(node, by, input=input))
 
     def reject(self, node: str, reason: str | None = None, by: str | None = None) -> None:
         self._background.call(self._job.reject(node, reason, by))

@@ -4,17 +4,20 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from pentabus.shared.plan import Budget
+from pentabus.shared.plan import Budget, Secrets
 from pentabus.shared.plumbing.validation import Strict
 
 
 def command_models(base: type[Strict], by: tuple[Any, Any]) -> dict[str, type[Strict]]:
     """Return a subclass of `base` for each command. `by` is that field's type and default."""
     fields: dict[str, dict[str, Any]] = {
-        "approve": {"by": by, "node": str},
+        "approve": {"by": by, "node": str, "input": (dict[str, Any] | None, None)},
         "reject": {"by": by, "node": str, "reason": (str | None, None)},
         "answer": {"by": by, "node": str, "text": str},
         "cancel": {"by": by},
-        "resume": {"budget": (Budget, Field(default_factory=Budget))},
+        "resume": {
+            "budget": (Budget, Field(default_factory=Budget)),
+            "secrets": (Secrets, Field(default_factory=dict)),
+        },
     }
     return {name: create_model(name, __base__=base, **own) for name, own in fields.items()}

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import UnknownJobError
 from pentabus.shared.events import EVENT, EVENTS, Event
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import (
     EXCHANGE,
     HOLD,
+    NODE_DEF,
     PRIVATE,
     SPEC,
     Exchange,
@@ -65,6 +67,12 @@ class Records:
         """Return the private queue of the process that serves a job, if one does."""
         stored = await self._redis.call("HGET", self._keys.job(id), "private")
         return PRIVATE.decode(stored).queue if stored else None
+
+    async def tool_of(self, id: str, path: str) -> ToolSpec | None:
+        node, private = await self._redis.call("HMGET", self._keys.job(id), f"d:{path}", "private")
+        own = {tool.name: tool for tool in PRIVATE.decode(private).tools} if private else {}
+        action = (node and NODE_DEF.decode(node).node.action) or ""
+        return own.get(action) or (await bus.read_catalog(self._redis) or {}).get(action)
 
     async def jobs(self, *, ended: bool = False) -> list[JobRecord]:
         """Return the jobs that a Coordinator holds, and with `ended` also those that ended last."""

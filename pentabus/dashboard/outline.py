@@ -8,6 +8,7 @@ from pentabus.dashboard.listing import requests_of, row
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import Usage
 from pentabus.shared.plans.display_order import display_order
+from pentabus.shared.plumbing.media import without_media
 from pentabus.shared.records import ROOT, Exchange, Snapshot, StoredNode, summary
 from pentabus.shared.values import Json, load, shorten
 
@@ -56,7 +57,7 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json
     return _brief(node, node.definition.after or []) | {
         "input": node.arguments,
         "output": node.output and load(node.output),
-        "details": node.details and load(node.details),
+        "details": without_media(node.details),
         "error": state.error,
         "reason": state.reason,
         "worker": state.worker,

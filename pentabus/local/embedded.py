@@ -26,13 +26,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Self
+from typing import IO, Self
 from urllib.parse import quote, urlsplit
 
 from pentabus.shared.errors import BusError, SettingsError
-
-if TYPE_CHECKING:
-    from pentabus.shared.settings import Settings
+from pentabus.shared.settings import Settings, make_ignored
 
 NOT_DURABLE = (
     "Redis is not installed, so unfinished jobs will not survive a restart; "
@@ -62,7 +60,7 @@ class Served(str):
 
 
 @contextmanager
-def serve(settings: "Settings", *, quiet: bool = False) -> Iterator[Served]:
+def serve(settings: Settings, *, quiet: bool = False) -> Iterator[Served]:
     """Make sure that there is a Redis, and point `settings.redis.url` at it meanwhile."""
     configured = url = settings.redis.url
     server = _Server(settings.state_folder)
@@ -86,14 +84,14 @@ def serve(settings: "Settings", *, quiet: bool = False) -> Iterator[Served]:
             settings.redis.url = configured
 
 
-def locate(settings: "Settings") -> str:
+def locate(settings: Settings) -> str:
     """Return the configured URL, else the folder's running server's, else compose's port."""
     if settings.redis.url:
         return settings.redis.url
     return running_url(settings) or f"redis://127.0.0.1:{_compose_port()}"
 
 
-def running_url(settings: "Settings") -> str | None:
+def running_url(settings: Settings) -> str | None:
     server = _Server(settings.state_folder)
     return server.url() if server.running() else None
 
@@ -133,7 +131,8 @@ class _Server:
     @contextmanager
     def use(self) -> Iterator[str]:
         try:
-            self._data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_ignored(self._folder)
+            self._data.mkdir(mode=0o700, exist_ok=True)
             (self._folder / ".gitignore").write_text("*\n")
             users = self._users.open("a")
         except OSError as error:

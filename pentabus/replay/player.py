@@ -13,6 +13,7 @@ from typing import Any
 from pentabus.agents.attempt import Attempt, Handler
 from pentabus.agents.executor import Executor
 from pentabus.agents.models.faults import TOO_LONG, Fault
+from pentabus.agents.models.media import as_recorded
 from pentabus.agents.models.protocol.tool_calls import Piece, ToolCalls
 from pentabus.agents.roles import build_handler
 from pentabus.agents.sources.registry import Toolbox
@@ -125,6 +126,8 @@ class Player(Executor):
             return Expand(items=[child.definition.item or "null" for child in children])
         elif varies:
             assignment.frozen = dump(old.arguments)
+        if state.edited_from:
+            assignment.frozen = dump(old.arguments)
         outcome = await super().handle(attempt)
         if isinstance(outcome, Wait) and outcome.approval:
             if not state.decided_by and not assignment.doubt:
@@ -169,7 +172,7 @@ class Player(Executor):
                 raise Fault(TOO_LONG, "overflow", worked=False)
         if self._settings.models.get(old.model) is not model:  # a fallback answered
             body = {name: value for name, value in body.items() if name != "model"}
-        self.found += of_requests(path, old.request, load(dump(body)))
+        self.found += of_requests(path, old.request, load(dump(as_recorded(body))))
         message, calls = old.reply or {}, ToolCalls()
         for index, call in enumerate(message.get("tool_calls", ())):
             calls.feed(Piece(index=index, **call))

@@ -157,7 +157,9 @@ class _Session:
         else:
             return list((await fleet.catalog() or {}).values())
         if method == "resume":
-            await job.resume(given.model_dump(exclude_none=True)["budget"], private=fleet.private)
+            await job.resume(
+                **given.model_dump(exclude={"id"}, exclude_none=True), private=fleet.private
+            )
         elif method in _COMMANDS:
             await getattr(job, method)(**given.model_dump(exclude={"id"}))
         elif method == "status":

@@ -42,7 +42,7 @@ def line(event: Event, verbose: bool = False) -> str:
     if event.worker:
         text += f" on {event.worker}"
     if event.data and event.type in _DECISIONS:
-        text += f" by {event.data['by']}"
+        text += f" by {event.data['by']}" + ", with changed arguments" * ("was" in event.data)
     if event.seconds is not None:
         text += f" in {duration(event.seconds)}"
     if event.size is not None:

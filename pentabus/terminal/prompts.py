@@ -6,6 +6,7 @@ import select
 import sys
 import termios
 from contextlib import suppress
+from difflib import unified_diff
 from typing import Self
 
 from pentabus.client.async_job import AsyncJob
@@ -69,7 +70,7 @@ class Prompts:
     async def _approval(self, waiting: Waiting) -> None:
         node = waiting.node
         heading = one_line(f"{node} needs approval: {waiting.reason}")
-        write(sys.stderr, f"\n{heading}\n{one_line(waiting.action)} {pretty(waiting.input)}")
+        write(sys.stderr, f"\n{heading}\n{one_line(waiting.action)} {_shown(waiting)}")
         reply = ""
         while reply not in ("y", "yes", "n", "no"):
             reply = (await self._read(node, "Run this call? [y/n] ")).strip().lower()
@@ -97,3 +98,13 @@ class Prompts:
                 break
         write(sys.stderr, "")
         raise EOFError
+
+
+def _shown(call: Waiting) -> str:
+    """Show all of a call's arguments: an edit as a diff, and the rest as JSON."""
+    rest = dict(call.input)
+    old, new = rest.pop("old", None), rest.pop("new", None)
+    if call.action != "edit_file" or not (isinstance(old, str) and isinstance(new, str)):
+        return pretty(call.input)
+    lines = list(unified_diff(old.split("\n"), new.split("\n"), n=len(old), lineterm=""))[3:]
+    return paragraphs("\n".join([pretty(rest), *lines]))

@@ -12,6 +12,7 @@ from pentabus.terminal.io import one_line, paragraphs, say
 from pentabus.terminal.log import NOTABLE
 from pentabus.terminal.view import View
 
+_COLOURS = {"+": "\x1b[32m{}\x1b[0m", "-": "\x1b[31m{}\x1b[0m"}
 _MARKS = {"node.started": "→", "node.done": "←", "node.failed": "✗", "node.interrupted": "✗"}
 
 
@@ -32,6 +33,10 @@ class Transcript(View):
                 self._held.append(event)
             elif event.type == "text.delta":
                 self._show_delta(event)
+            elif event.type == "file.changed":
+                self._show_diff(event)
+            elif event.action == "edit_file" and event.type in ("node.started", "node.done"):
+                continue  # its diff says more
             elif self._speaker and self._speaker[0] == node and event.type == "node.done":
                 self.end_line()
             elif event.type in _MARKS and (kind_at(node) == "work" or _MARKS[event.type] == "✗"):
@@ -66,6 +71,12 @@ class Transcript(View):
             self._speaker, self.spoken = speaker, ""
         self.spoken += event.text or ""
         print(paragraphs(event.text or ""), end="", flush=True)
+
+    def _show_diff(self, event: Event) -> None:
+        self._remark(f"✎ {event.text}")
+        for line in event.data["diff"]:
+            style = _COLOURS.get(line[:1], self._dim) if self._dim != "{}" else "{}"
+            print(style.format(paragraphs(f"    {line}")), flush=True)
 
     def _remark(self, text: str) -> None:
         self.end_line()

@@ -20,6 +20,8 @@ class ScheduleSpec(Timing):
 
 def draft(name: str, cron: str, timezone: str, job: Job, limits: Limits) -> ScheduleSpec:
     check_job(job, limits)
+    if job.secrets:
+        raise InputError("a schedule would keep its job's secrets for ever; use toolbox.hosts")
     _, text = take_job(job.model_copy(update={"id": None}), limits)  # each run gets its own
     if len(text) > _LARGEST_JOB:
         raise InputError(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -70,6 +71,7 @@ class ModelSettings(Strict):
     api: Literal["chat", "responses"] | None = None  # by default chat, until told otherwise
     structured_output: Literal["json_schema", "json_object", "plain"] | None = None
     native_tools: bool = True  # until the server refuses them
+    vision: bool = True  # it is sent images and PDFs, until the server refuses them
     distils: bool = True  # false: its jobs leave no long-term memories, whatever memory.learn says
     options: dict[str, Json] = Field(default_factory=dict)  # more fields for every request
 
@@ -237,9 +239,9 @@ class Settings(Strict):
     def permits(self, agents: Sequence[str], tool: str) -> bool:
         """Say whether the last of `agents`, working for those before it, may use a tool."""
         *above, own = map(self.agent, agents)
-        return allows(own.tools, tool) and all(
-            allows(self._delegable_tools(a), tool) for a in above
-        )
+        if tool in own.hidden or not allows(own.tools, tool):
+            return False
+        return all(tool in a.hidden or allows(self._delegable_tools(a), tool) for a in above)
 
     def _delegable_tools(self, agent: AgentSettings) -> list[str]:
         """An agent's tools. If it lists only agents, add the tools that those list by name."""
@@ -259,6 +261,14 @@ class Settings(Strict):
         raise SettingsError(
             f'there is no model "{name}" in the settings{suggest(name, self.models)}'
         )
+
+
+def make_ignored(folder: Path) -> Path:
+    """Make a folder that git leaves out."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError), (folder / ".gitignore").open("x") as file:
+        file.write("*\n")
+    return folder
 
 
 def _command_of(entry: dict[str, Json]) -> str:

@@ -56,11 +56,13 @@ class Route(Strict):
 class AgentSettings(Strict):
     description: str = ""
     prompt: Path | None = None
+    instructions: str = ""  # as the prompt, but given as text
     pinned: Several[str] = Field(default_factory=list)  # facts that no compression cuts
     model: str = "default"
     reasoning: str | None = None  # sent as reasoning_effort
     temperature: Temperature = Field(default_factory=Temperature)
     tools: Several[str] = Field(default_factory=lambda: ["*"])
+    hidden: Several[str] = Field(default_factory=list)  # tools that only its sub-agents may call
     max_tools: PositiveInt = 32  # offered at once; of more, those that fit the goal
     strategy: str = "plan"  # one of STRATEGIES, or the import path of a `decide` function
     switch: Switch = Field(default_factory=Switch)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from typing_extensions import TypedDict
 
+from pentabus.agents.builtin.files.diffs import report_change
 from pentabus.agents.builtin.files.formats import render
 from pentabus.agents.builtin.files.workspace import MAX_FILE_BYTES, Workspace, write_atomically
 from pentabus.agents.toolbox import Context, tool
@@ -48,6 +49,7 @@ def edit_file(path: str, old: str, new: str, all: bool = False, *, ctx: Context)
         if ending := _ENDING.search(text):
             new = _ENDING.sub(ending[0], new)
         _save(real, text, new.join(kept))
+    report_change(ctx, workspace.name(real), text, new.join(kept))
     return {"path": workspace.name(real), "replaced": count}
 
 
@@ -64,6 +66,7 @@ def append_file(path: str, text: str, *, ctx: Context) -> Appended:
         if len(after.encode()) > MAX_FILE_BYTES:
             raise ToolError(f"the file would be over the limit of {MAX_FILE_BYTES:,} bytes")
         _save(real, before, after)
+    report_change(ctx, workspace.name(real), before, after)
     return {"path": workspace.name(real), "added_lines": len(lines)}
 
 

@@ -6,6 +6,8 @@ from typing import Literal, NotRequired
 from pydantic import PositiveInt
 from typing_extensions import TypedDict
 
+from pentabus.agents.builtin.files import diffs
+from pentabus.agents.builtin.files.documents import read_document
 from pentabus.agents.builtin.files.formats import render, with_tables
 from pentabus.agents.builtin.files.workspace import Workspace, replace
 from pentabus.agents.toolbox import Context, tool
@@ -32,7 +34,10 @@ def read_file(
     path: str, offset: PositiveInt = 1, limit: PositiveInt | None = None, *, ctx: Context
 ) -> str:
     """Read a text file, or `limit` lines of it from line `offset`."""
-    text = Workspace(ctx).read(path)
+    workspace = Workspace(ctx)
+    text, media = read_document(workspace, path) or (workspace.read(path), None)
+    if media and offset == 1:
+        ctx.media.append(media)
     if "\0" in text:
         raise ToolError(f'"{path}" is not a text file')
     total = text.count("\n") + (not text.endswith("\n"))
@@ -64,7 +69,11 @@ def write_file(
     workspace = Workspace(ctx)
     text = render(content, format, workspace.locate(path, writing=True))
     with workspace.locked(path) as real:
-        return {"path": workspace.name(real), "bytes": replace(real, text)}
+        comparable = real.exists() and real.stat().st_size <= diffs.LARGEST
+        before = real.read_text("utf-8-sig", "replace") if comparable else text
+        written: Written = {"path": workspace.name(real), "bytes": replace(real, text)}
+    diffs.report_change(ctx, written["path"], before, text)
+    return written
 
 
 write_file.code["content"] = with_tables

@@ -17,11 +17,14 @@ from pentabus.agents.toolbox import Context
 from pentabus.agents.toolbox.imports import defines_tools
 from pentabus.shared.errors import ToolError, suggest
 from pentabus.shared.limits import MIB
+from pentabus.shared.plumbing.media import media_type
 from pentabus.shared.values import shorten
 
 MAX_FILE_BYTES = 64 * MIB
 PRIVATE_NAMES = (".env", ".pentabus", "pentabus.yaml", "pentabus.yml")  # in the settings' folder
 
+_ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")
+_WORKBOOK = re.compile(r"\.(xls[xmb]?|ods|parquet)$", re.IGNORECASE)
 _PYTHON = re.compile(r".*\.(pyc?|so|pth)|entry_points\.txt", re.IGNORECASE | re.DOTALL)
 
 
@@ -93,6 +96,11 @@ class Workspace:
         Writes are atomic, so reading needs no lock.
         """
         data = self.read_bytes(path)
+        if kind := media_type(data):
+            raise ToolError(f'"{path}" is {kind}, not text; only read_file can show it')
+        if data.startswith(_ARCHIVES):
+            what = "a workbook; use query" if _WORKBOOK.search(path) else "packed, and not text"
+            raise ToolError(f'"{path}" is {what}')
         with suppress(UnicodeDecodeError, ToolError):
             if not exact:
                 return decode(data)

@@ -18,7 +18,7 @@ from pentabus.shared.errors import ToolError
 
 _HEAD, _TAIL = 10_000, 20_000  # bytes kept of each output; a summary is usually at the end
 _LONGEST_COMMAND = 128_000  # Linux's limit on the length of one argument
-_INHERITED_ENV = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "HOME", "USER")
+_INHERITED_ENV = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "HOME", "USER", "VIRTUAL_ENV", "CONDA_PREFIX")
 _NO_SANDBOX = "bubblewrap is not installed, or cannot make namespaces here"
 
 
@@ -43,7 +43,8 @@ def bash(command: str, ctx: Context) -> Ran:
     workspace = Workspace(ctx)
     workspace.locate(".", writing=True).mkdir(parents=True, exist_ok=True)
     environment = {name: os.environ[name] for name in _INHERITED_ENV if name in os.environ}
-    environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}"
+    active, path = sandbox.active_environment(), os.environ.get("PATH", os.defpath)
+    environment["PATH"] = f"{active / 'bin' if active else Path(sys.executable).parent}:{path}"
     with ExitStack() as stack:
         prefix, fds = sandbox.prefix(workspace, ctx.settings, stack) if sandboxed else ([], [])
         process = Popen(
@@ -55,8 +56,8 @@ def bash(command: str, ctx: Context) -> Ran:
             env=environment,
             pass_fds=fds,
         )
-    stdout, stderr = _read_output(process)
-    code = process.wait()
+        stdout, stderr = _read_output(process)
+        code = process.wait()
     ran = Ran(exit_code=code if code >= 0 else 128 - code, stdout=stdout, stderr=stderr)
     if not sandboxed:
         ran["warning"] = f"not sandboxed: {_NO_SANDBOX}"

@@ -5,12 +5,13 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from pentabus.agents.builtin.files.workspace import PRIVATE_NAMES, Workspace
+from pentabus.agents.builtin.shell import placeholders
 from pentabus.agents.toolbox.imports import code_paths
 from pentabus.shared.errors import ToolError
 from pentabus.shared.settings import Settings
@@ -35,6 +36,12 @@ def bubblewrap() -> str | None:
     return None
 
 
+def active_environment() -> Path | None:
+    """Return the user's own Python environment, if one was active when Pentabus started."""
+    named = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return Path(named) if named and Path(named, "bin/python").exists() else None
+
+
 def prefix(
     workspace: Workspace, settings: Settings, stack: ExitStack
 ) -> tuple[list[str], list[int]]:
@@ -42,6 +49,8 @@ def prefix(
     root, options = workspace.root, settings.toolbox.bash
     args = [str(bubblewrap()), *_ISOLATION, *["--share-net"] * options.network, *_FRESH_MOUNTS]
     named = [Path(sys.prefix), Path(sys.base_prefix), *options.read]
+    if active := active_environment():
+        named += active, (active / "bin/python").resolve().parents[1]
     links = {Path(os.path.normpath(settings.folder / p.expanduser())) for p in named}
     readable = {path.resolve() for path in links} - {root, Path("/")}
     outside = {path for path in readable if not path.is_relative_to(root)}
@@ -53,10 +62,7 @@ def prefix(
             args += ["--symlink", str(link.resolve()), str(link)]
 
     if settings.folder.resolve().is_relative_to(root):
-        with suppress(OSError):  # the next start loads these; a mount needs them to exist
-            (settings.folder / "tools").mkdir()
-        with suppress(OSError):
-            (settings.folder / ".env").touch(0o600, exist_ok=False)
+        stack.enter_context(placeholders.held(settings))
     hidden, read_only = set(_secret_paths(settings)), readable - outside
     code = [settings.folder / path for path in (Path("tools"), *code_paths(settings))]
     for real in (Path(os.path.realpath(path)) for path in (*code, *_protected(root, read_only))):

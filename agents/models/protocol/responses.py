@@ -52,7 +52,7 @@ def _items(message: dict[str, Json], thoughts: bool) -> Iterator[dict[str, Json]
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": text}
         return
     if not message.get("tool_calls"):
-        yield {"role": role, "content": text}
+        yield {"role": role, "content": [*map(_part, text)] if isinstance(text, list) else text}
         return
     parts = [{"type": "output_text", "text": text, "annotations": []}]
     made = {"message": {"type": "message", "role": role, "content": parts}} if text else {}
@@ -65,6 +65,14 @@ def _items(message: dict[str, Json], thoughts: bool) -> Iterator[dict[str, Json]
         elif (key := item.get("call_id", item["type"])) in made:
             yield item | made.pop(key)
     yield from made.values()
+
+
+def _part(part: dict[str, Json]) -> dict[str, Json]:
+    if part["type"] == "image_url":
+        return {"type": "input_image", "image_url": part["image_url"]["url"], "detail": "auto"}
+    if part["type"] == "file":
+        return {"type": "input_file", **part["file"]}
+    return {"type": "input_text", "text": part["text"]}
 
 
 def chunks(data: Json, whole: bool) -> Iterator[dict[str, Json]]:

@@ -20,6 +20,8 @@ class Dialect:
     temperature: bool = True
     reasoning: bool = True
     tools: bool = True
+    images: bool = True
+    pdfs: bool = True
     stream: bool = True
     stream_options: bool = True
     quota_returns: bool = False  # its `insufficient_quota` is a rate limit, not an empty account
@@ -91,6 +93,12 @@ NO_TOOLS = _any_of(
     "tools with reasoning",  # OpenAI
     "no endpoints found that support tool",  # OpenRouter
 )
+NO_MEDIA = _any_of(
+    r"(support|allow)\w* .*(image|vision|multimodal|pdf|\bfile)",
+    r"(image|vision|multimodal|pdf|\bfile).* (not|only|un) ?(support|allow)",
+    r"not a multimodal|content\W*(\[\d*\])?\W*type|content.* must be a string",
+    r"(unknown|invalid) (variant|value|part type|message format)",
+)
 NEEDS_RESPONSES = _any_of(r"(use|only supported in) /?v1/responses")
 # Only another model can help, though most of these come as a 400.
 SHUT_OUT = _any_of(
@@ -126,6 +134,8 @@ def dialect_of(model: ModelSettings) -> Dialect:
     dialect = replace(
         dialect, structure=structure, tools=model.native_tools, api=model.api or "chat"
     )
+    if not model.vision:
+        dialect = replace(dialect, images=False, pdfs=False)
     return replace(dialect, **model.learnt)
 
 

@@ -23,8 +23,8 @@ def dialogue(
     turns = []
     for turn in state.turns:
         turns += [turn, Turn(turn.objection)] if turn.objection else [turn]
-    fitted = fit(state, state.earlier + turns, taken, render)
-    before = [message for turn in fitted.turns if turn.earlier for message in render(turn)]
+    fitted = fit(state, state.earlier + turns, taken, lambda t: (plain if t.earlier else render)(t))
+    before = [message for turn in fitted.turns if turn.earlier for message in plain(turn)]
     after = [message for turn in fitted.turns if not turn.earlier for message in render(turn)]
     messages = list(opening)
     for message in [*_user(fitted.digest), *before, *task, *after]:
@@ -66,6 +66,8 @@ def in_json(turn: Turn) -> list[Message]:
 
 def plain(turn: Turn) -> list[Message]:
     results = "\n".join(f"{c.tool} {dump(c.arguments)} returned: {c.result}" for c in turn.calls)
+    if turn.earlier and results:  # its calls came before its reply
+        return [*_user(f"{turn.user}\n\n(Your calls for this:\n{results})"), *_assistant(turn.text)]
     return [*_user(turn.user), *_assistant(turn.text), *_user(results)]
 
 

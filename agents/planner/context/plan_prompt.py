@@ -70,7 +70,7 @@ def _conversation(state: PlannerState, taken: int) -> str:
         return ""
     fitted = fit(state, state.earlier, taken, plain)
     lines = [fitted.digest or "The conversation so far:"]
-    lines += [f"User: {turn.user}\nYou: {turn.text}" for turn in fitted.turns]
+    lines += [f"User: {plain(turn)[0]['content']}\nYou: {turn.text}" for turn in fitted.turns]
     return "\n".join(lines) + "\n\n"
 
 

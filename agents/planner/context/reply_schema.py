@@ -29,7 +29,7 @@ def plan_schema(
     elif catalog:
         choices["calls"] = _calls(catalog, plan_fields)
     if reply is not None:
-        choices["reply"] = _value(reply, referring=False, depth=0)
+        choices["reply"] = _value(_inlined(reply, reply.get("$defs", {})), referring=False, depth=0)
     if may_give_up:
         choices["impossible"] = _TEXT
     # Some servers refuse `anyOf` at the top, hence `next`.
@@ -96,6 +96,17 @@ def _value(schema: Json, referring: bool, depth: int) -> dict[str, Json]:
     if kind == "integer" or kind in _KINDS:
         return {"anyOf": [_open(kind), *reference]}
     return _anything()
+
+
+def _inlined(schema: Json, defs: dict[str, Json], depth: int = 0) -> Json:
+    """Replace each `$ref` with what it names, as deep as a reply's schema goes."""
+    if not isinstance(schema, dict | list) or depth > 4 * _DEEPEST:
+        return schema
+    if isinstance(schema, list):
+        return [_inlined(part, defs, depth + 1) for part in schema]
+    named = defs.get(str(schema.get("$ref")).removeprefix("#/$defs/"))
+    parts = (named if isinstance(named, dict) else schema).items()
+    return {key: _inlined(part, defs, depth + 1) for key, part in parts if key != "$defs"}
 
 
 def _anything() -> dict[str, Json]:

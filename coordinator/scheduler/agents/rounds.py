@@ -24,9 +24,12 @@ def ask_planner(state: State, owner: NodeRun, **feedback: str) -> None:
     recalls = job.spec.archive and state.settings.memory.top_k
     if recalls and owner.inner("recall#1") not in job.nodes:
         after.append(add_runtime_node(state, owner, "recall", goal).path)
-    if owner.inner("look#1") not in job.nodes and _reads_files(state, owner):
+    files = {"files": job.spec.files} if job.spec.files and not owner.parent else {}
+    if owner.inner("look#1") not in job.nodes and (files or _reads_files(state, owner)):
         uses = [] if owner.parent else ["inputs"]  # a sub-agent gets only what its goal says
-        after.append(add_runtime_node(state, owner, "look", goal, uses=uses).path)
+        look = add_runtime_node(state, owner, "look", {**goal, **files}, uses=uses)
+        look.spec.on_failure = "fail" if files else "continue"
+        after.append(look.path)
     owner.group.count_turn()
     state.touch(owner)
     number = owner.group.round + 1
@@ -132,15 +135,18 @@ def _add_learning(state: State, job: JobRun) -> None:
     """Add the node that distils memories. It runs after the job's end, so no result waits."""
     root, settings = job.root, state.settings
     planned = root.group.round or "plan#1" in job.nodes
-    if planned and job.spec.archive and settings.memory.learn and not job.record.dry_run:
+    wanted = job.spec.learn == "only" or (planned and job.spec.learn)
+    if wanted and job.spec.archive and settings.memory.learn and not job.record.dry_run:
         model = settings.models.get(_agent(state, root).model)
         if model is None or model.distils:
             add_runtime_node(state, root, "learn", {"goal": root.goal}, uses=["output"])
 
 
 def _agent(state: State, owner: NodeRun) -> AgentSettings:
-    """Fall back to the default agent: the leader's settings may lack one that a run defines."""
-    return state.settings.agents.get(owner.agents[-1]) or state.settings.agent("default")
+    """A process that runs its own jobs brings its agents, which the leader's settings may lack."""
+    name, private = owner.agents[-1], owner.job.private
+    own = private and private.agents.get(name)
+    return own or state.settings.agents.get(name) or state.settings.agent("default")
 
 
 def _names_in(value: Json) -> list[str]:

@@ -4,7 +4,7 @@ from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import threads_of
 from pentabus.shared.handles import has_handles
-from pentabus.shared.messages import Assignment
+from pentabus.shared.messages import SERVICE, Assignment, Private
 from pentabus.shared.records import AttemptRecord
 
 # Larger values stay in Redis, where the worker fetches them.
@@ -20,8 +20,16 @@ def queue_of(state: State, node: NodeRun) -> str:
     name = tool.queue if tool else node.definition.role
     # Use the submitter's private queue while that has a worker. After that, the fleet takes over.
     if (private := job.private) and (private.everything or (tool and tool.name in job.tools)):
-        name = private.queue if state.queues[private.queue].slots else name
+        name = _private_queue(state, private) or name
     return threads_of(name) if tool and tool.threaded and node.spec.for_each is None else name
+
+
+def _private_queue(state: State, private: Private) -> str | None:
+    """A service's job goes to another of its processes, or waits for one."""
+    if state.queues[private.queue].slots:
+        return private.queue
+    heirs = (w.name for w in state.workers if w.service == private.service and w.slots)
+    return private.service and next(heirs, SERVICE + private.service)
 
 
 def unqueue(state: State, node: NodeRun) -> None:
@@ -85,6 +93,7 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         alone=own.losses >= 2,
         by_reference=node.kind == "work" and not _needs_whole_output(node),
         kind=node.kind,
+        has_secrets=bool(job.record.secret_names),
     )
     if agents := owner.group.agents:
         *assignment.above, assignment.agent = agents

@@ -42,6 +42,7 @@ class _Chat:
         self._background = background
         self._fields = fields
         self._last_job: str | None = None
+        self._said: list[str] = []  # by the user, since memories were last distilled
 
     def begin(self, name: str | None) -> None:
         self._fields["conversation"] = name = name or f"chat-{secrets.token_hex(4)}"
@@ -54,6 +55,7 @@ class _Chat:
         if command is None:
             self._answer(line)
         elif command == "/new":
+            self.learn()
             self.begin(None)
         elif command == "/history":
             self._background.call(self._history(0))
@@ -65,8 +67,20 @@ class _Chat:
             known = ("/help", "/history", "/new", "/job", "/exit")
             raise InputError(f'there is no command "{command}"{suggest(command, known)}')
 
+    def learn(self) -> None:
+        """Distil memories from all that the user has said, in one model call."""
+        said, self._said, settings = self._said, [], self._fleet.settings
+        model = settings.models.get(settings.agent(self._fields.get("agent", "default")).model)
+        if said and settings.memory.learn and (model is None or model.distils):
+            fields = {k: v for k, v in self._fields.items() if k != "conversation"}
+            job = {"goal": "\n".join(said), "judge": False, "learn": "only", **fields}
+            handle = self._background.call(self._fleet.submit(parse_job(job, settings.limits)))
+            self._background.call(self._fleet.finish(handle))
+
     def _answer(self, goal: str) -> None:
-        job = parse_job({"goal": goal, "judge": False, **self._fields}, self._fleet.settings.limits)
+        fields = {"goal": goal, "judge": False, "learn": False, **self._fields}
+        job = parse_job(fields, self._fleet.settings.limits)
+        self._said.append(goal)
         stop = asyncio.Event()
         turn = self._background.submit(self._turn(job, stop))
         try:
@@ -127,6 +141,7 @@ def chat(
                     session.handle(line)
                 except PentabusError as error:
                     warn(str(error))
+            session.learn()
         finally:
             background.call(stack.aclose())
 

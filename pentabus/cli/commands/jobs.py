@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pentabus.cli import options
-from pentabus.cli.arguments import job_from
+from pentabus.cli.arguments import attach, edits_from, job_from
 from pentabus.cli.connect import connect, read_recording
 from pentabus.cli.runner import Commands, TakesGoal
 from pentabus.client import AsyncClient
@@ -38,9 +38,12 @@ def submit(
     conversation: options.Conversation = None,
     user: options.User = None,
     stdin: Annotated[bool, Option("--stdin", help="Add piped input to the goal.")] = False,
+    secrets: options.Secrets = None,
+    files: options.Files = None,
 ) -> Coroutine[Any, Any, None]:
     fields = {"agent": agent, "conversation": conversation, "user": user}
     job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
+    attach(job, secrets, files)
     return _submit(settings, job)
 
 
@@ -149,10 +152,20 @@ async def cancel(settings: Settings, id: options.Id) -> None:
 
 @commands.add()
 async def approve(
-    settings: Settings, id: options.Id, node: options.NodePath, by: options.By = None
+    settings: Settings,
+    id: options.Id,
+    node: options.NodePath,
+    by: options.By = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", "-i", metavar="NAME=VALUE", help="Change one of the call's arguments."),
+    ] = None,
 ) -> None:
     async with connect(settings, commands=True) as client:
-        await client.job(id).approve(node, by)
+        job = client.job(id)
+        call = (await job.status()).nodes.get(node) if inputs else None
+        changes = edits_from(inputs, call.input if call else {}, settings.limits)
+        await job.approve(node, by, input=changes or None)
         say(f"{node} approved")
 
 

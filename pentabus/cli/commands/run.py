@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from pentabus.cli import options
-from pentabus.cli.arguments import job_from, value_of
+from pentabus.cli.arguments import attach, job_from, secrets_from, value_of
 from pentabus.cli.runner import Commands, TakesGoal, Trusted, trusted
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.catalog import narrow, unknown_tool
@@ -18,6 +18,7 @@ from pentabus.shared.plan import Budget, Job, Node
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
+from pentabus.shared.values import Json
 from pentabus.terminal import report
 from pentabus.terminal.display import Display, follow
 from pentabus.terminal.io import say, warn
@@ -50,10 +51,13 @@ def run(
         Option("--extension", "-e", metavar="FILE", help="Add a Python file's tools to this run."),
     ] = None,
     trust: options.Trust = None,
+    secrets: options.Secrets = None,
+    files: options.Files = None,
 ) -> Coroutine[Any, Any, int]:
     fields = {"agent": agent, "conversation": conversation, "user": user}
     # Piped input is read first, so that the trust prompt can then use the terminal.
     job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
+    attach(job, secrets, files)
     display = Display(as_json, as_events, verbose)
     return _run(trusted(settings, trust), job, display, dry_run, save_plan, extensions or [])
 
@@ -110,6 +114,7 @@ async def resume(
     as_json: options.AsJson = False,
     as_events: options.AsEvents = False,
     verbose: options.Verbose = False,
+    secrets: options.Secrets = None,
 ) -> int:
     display = Display(as_json, as_events, verbose)
     typed = (pair.partition("=") for text in budget or () for pair in text.split(","))
@@ -117,7 +122,7 @@ async def resume(
     limits = validate(Budget, amounts, "budget").model_dump(exclude_none=True)
     async with open_fleet(settings) as fleet:
         job = fleet.client.job(id)
-        await job.resume(limits or None, private=fleet.private)
+        await job.resume(limits or None, private=fleet.private, secrets=secrets_from(secrets))
         if not (fleet.own or wait or display.data):
             say(f"job {id} resumed")
             return 0
@@ -144,7 +149,14 @@ def _show_plan(plan: list[Node], display: Display) -> None:
 
 def _save(job: Job, plan: list[Node], path: Path) -> None:
     """Write a job file that runs the same plan as a new job, with no Planner or judge."""
-    written = job.model_copy(update={"id": None, "goal": None, "judge": None, "plan": plan})
+    left_out: dict[str, Json] = {
+        "id": None,
+        "goal": None,
+        "judge": None,
+        "secrets": {},
+        "files": [],
+    }
+    written = job.model_copy(update={**left_out, "plan": plan})
     document = written.model_dump(mode="json", exclude_defaults=True)
     if path.suffix.lower() in (".yaml", ".yml"):
         text = dump_yaml(document)

@@ -29,8 +29,8 @@ async function send(path, options = {}) {
 }
 
 /** A JavaScript number would round a long integer, and somebody would approve the wrong call. */
-function parse(text) {
-  if (!/[:,[]-?\d{16}/.test(text)) return JSON.parse(text);
+export function parse(text) {
+  if (!/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text);
   const long = (context) => /^-?\d{16,}$/.test(context?.source);
   return JSON.parse(text, (_, value, context) =>
     long(context) ? JSON.rawJSON(context.source) : value,

@@ -1,6 +1,6 @@
 // Calls that wait for approval, and questions that wait for an answer.
 
-import { Reader, get, jobPath, post } from "./api.js";
+import { Reader, get, jobPath, parse, post } from "./api.js";
 import { h } from "./dom.js";
 import { json, moment } from "./format.js";
 import { empty, icon, jobLink, notice, submitting } from "./parts.js";
@@ -26,10 +26,26 @@ export function inboxPage(context) {
   };
 }
 
+/** The arguments that differ from the waiting call's. */
+function changes(before, text) {
+  if (text === json(before)) return null;
+  let after;
+  try {
+    after = parse(text);
+  } catch (error) {
+    throw new Error(`the arguments are not valid JSON: ${error.message}`);
+  }
+  if (after?.constructor !== Object) throw new Error("the arguments must be a JSON object");
+  const removed = Object.keys(before).find((name) => !(name in after));
+  if (removed) throw new Error(`"${removed}" can be changed, but not taken out`);
+  const changed = ([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name]);
+  return Object.fromEntries(Object.entries(after).filter(changed));
+}
+
 export function requestCard({ job, node, action, input, needs, reason, since, expires_at }, link) {
   async function send({ command, ...fields }, output) {
     const extra = {
-      approve: {},
+      approve: command === "approve" && { input: changes(input, fields.input) },
       reject: { reason: fields.reason || null },
       answer: { text: fields.text },
     };
@@ -58,6 +74,12 @@ export function requestCard({ job, node, action, input, needs, reason, since, ex
     link && h("p", link),
     h(question ? "p.question" : "p.quiet", reason),
     !question && h("pre", json(input)), // never cut: this is the call that will run
+    !question &&
+      h(
+        "details",
+        h("summary", "Change the arguments"),
+        h("textarea", { name: "input", rows: 6, "aria-label": "Arguments" }, json(input)),
+      ),
     // Enter in the text field presses the first button, so that one must never be Approve.
     h(
       "footer",

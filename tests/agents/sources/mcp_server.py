@@ -2,9 +2,12 @@
 
 import os
 import sys
+from typing import Annotated
 
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, Image
+from mcp.types import ResourceLink
+from pydantic import Field
 
 server = MCPServer("test")
 
@@ -14,6 +17,12 @@ def echo(ctx: Context) -> dict[str, str]:
     sent = ctx.headers["authorization"] if ctx.headers else os.environ["API_TOKEN"]
     print(sent, file=sys.stderr, flush=True)
     return {"sent": sent, "length": str(len(sent))}
+
+
+@server.tool(structured_output=False)
+def shoot(name: Annotated[str, Field(pattern=r"^\p{L}+$")]) -> list:
+    link = ResourceLink(type="resource_link", name=name, uri="file:///page.html")
+    return [link, Image(data=b"\x89PNG and so on", format="png")]
 
 
 @server.tool()

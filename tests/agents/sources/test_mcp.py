@@ -12,6 +12,7 @@ from pentabus import Agent
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
+from pentabus.shared.plumbing.media import media_in
 from tests.support.processes import Processes, alive, free_port, until
 
 TIME = [sys.executable, "-m", "mcp_server_time", "--local-timezone", "UTC"]
@@ -104,3 +105,11 @@ def test_the_password_in_a_servers_url_is_not_shown(tmp_path):
         url = f"http://me:{SECRET}@127.0.0.1:{deaf.getsockname()[1]}/mcp"
         Toolbox(settings_from({"tools": [{"mcp": url}]}, tmp_path))
     assert SECRET not in str(caught.value)
+
+
+async def test_a_link_is_named_an_image_attached_and_a_unicode_pattern_kept(fleet, call):
+    client = await fleet(declared=[{"mcp": OURS}])
+    job = await client.submit([{"id": "it", "action": "shoot", "input": {"name": "Größe"}}])
+    assert (await job.wait()).output == "[Größe](file:///page.html)\n[attached: image 1]"
+    assert media_in((await job.snapshot()).nodes["it"].details)[0].type == "image/png"
+    assert "does not match" in (await call(client, "shoot", name="1")).error

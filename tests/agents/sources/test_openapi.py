@@ -1,4 +1,5 @@
 import json
+from urllib.parse import unquote_plus
 
 import pytest
 
@@ -30,7 +31,7 @@ SCHEMAS = {"Pet": {"type": "object", "required": ["id", "name"], "properties": P
 PARTS = {"components": {"schemas": SCHEMAS | {"Loop": ref("Loop")}}}
 SEARCH = [
     parameter("tags", "query", "array", explode=False),
-    parameter("filter", "query", "object"),
+    parameter("filter", "query", "object", style="deepObject"),
     parameter("X-Trace", "header"),
     parameter("Authorization", "header", required=True),
 ]
@@ -119,3 +120,43 @@ def test_a_served_document_cannot_refer_to_a_file(tmp_path, service):
     (tmp_path / "api.json").write_text(json.dumps(API))
     with pytest.raises(SettingsError, match="not an http"):
         Toolbox(settings_from(document, tmp_path))
+
+
+@pytest.fixture
+def one(fleet, service, tmp_path, call):
+    """Serve one operation, and return a function that calls it."""
+
+    async def one(operation):
+        paths = {"/x": {"post": {"operationId": "x", **operation}}}
+        (tmp_path / "api.json").write_text(json.dumps({"openapi": "3.1.0", "paths": paths}))
+        entry = {"openapi": "api.json", "base_url": service.url}
+        client = await fleet(declared=[entry], toolbox=service.toolbox)
+        return lambda **input: call(client, "x", **input)
+
+    return one
+
+
+@pytest.mark.parametrize(
+    ("written", "value", "sent"),
+    [
+        ({}, {"page": 2, "size": 5}, "page=2&size=5"),
+        ({}, ["a", "b"], "q=a&q=b"),
+        ({"explode": False}, {"page": 2, "size": 5}, "q=page,2,size,5"),
+        ({"style": "pipeDelimited"}, ["a", "b"], "q=a|b"),
+        ({"style": "spaceDelimited"}, ["a", "b"], "q=a b"),
+        ({"style": "deepObject", "explode": True}, {"page": 2}, "q[page]=2"),
+        ({"content": {"application/json": {"schema": {}}}}, {"a": ["b"]}, 'q={"a":["b"]}'),
+    ],
+)
+async def test_a_query_parameter_is_sent_in_its_style(one, service, written, value, sent):
+    await (await one({"parameters": [{"name": "q", "in": "query", **written}]}))(q=value)
+    assert unquote_plus(service.seen[0].line) == f"POST /x?{sent}"
+
+
+async def test_a_body_may_be_optional_and_take_more_keys(one, service):
+    fields = {"name": {"type": "string", "pattern": r"^\p{L}+$"}, "age": {"type": "integer"}}
+    schema = {"properties": fields, "required": ["name"], "additionalProperties": True}
+    send = await one({"requestBody": {"content": {"application/json": {"schema": schema}}}})
+    assert "'name' is a dependency of 'age'" in (await send(age=1)).error
+    await send(), await send(name="Zoë", colour="red")
+    assert [seen.body for seen in service.seen] == ["", '{"name":"Zoë","colour":"red"}']

@@ -65,11 +65,10 @@ def test_a_wrong_option_is_refused_where_the_tool_is_defined(options, message):
 
 
 def test_a_function_that_cannot_be_a_tool_is_refused():
-    def spread(*numbers: int): ...
     def opaque(connection: socket.socket): ...
     def stream():
         yield 1
 
-    for function, message in {spread: "by name", opaque: "must be JSON", stream: "yield"}.items():
+    for function, message in {opaque: "must be JSON", stream: "yield"}.items():
         with pytest.raises(SettingsError, match=message):
             tool(function)

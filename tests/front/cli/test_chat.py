@@ -1,12 +1,16 @@
 """`pentabus chat` on a real terminal, with a scripted model."""
 
+import json
 import os
 import pty
 import select
 import signal
+import subprocess
 import threading
+import venv
 
 from pentabus.testing import Calls, ScriptedModel, Stream
+from tests.support.processes import require
 
 
 class Screen:
@@ -69,3 +73,42 @@ def test_a_chat_streams_shows_calls_asks_stops_and_remembers(cli):
         "More\nplease"
     )
     assert "A story" in (cli.folder / ".pentabus/chat-history").read_text()
+
+
+def test_a_chat_in_a_repository_uses_its_python_shows_diffs_and_leaves_no_litter(cli, tmp_path):
+    project, git = tmp_path / ".venv", [require("git"), "-C", tmp_path]
+    venv.create(project, symlinks=True)
+    cli.environment["VIRTUAL_ENV"] = str(project)
+    cli.write("app.py", "a = 1\nb = 2\n")
+    replies = [
+        Calls(("bash", {"command": "python -c 'import sys; print(sys.prefix)'"})),
+        "Seen",
+        Calls(("edit_file", {"path": "app.py", "old": "b = 2", "new": "b = 3"})),
+        "Changed",
+        {"lasting": False, "memories": []},
+    ]
+    with ScriptedModel(replies) as model:
+        cli.settings(
+            models={"default": model.settings | {"distils": True}},
+            agents={"default": {"strategy": "react"}},
+            toolbox={"allow": ["*", "bash"]},
+        )
+        subprocess.run([*git, "init", "-q"], check=True)
+        before = subprocess.check_output([*git, "status", "--short", "-unormal"])
+        out, err = cli.start("chat").communicate("Which Python?\nChange b\n", 90)
+    assert f'"stdout":"{project}\\n"' in model.requests[1].last, err
+    assert "✎ app.py, +1 -1" in out and "\n    -b = 2\n    +b = 3\n" in out
+    assert "Which Python?\nChange b" in model.requests[-1].last
+    assert subprocess.check_output([*git, "status", "--short", "-unormal"]) == before
+    assert not (tmp_path / "tools").exists()
+
+
+def test_secrets_and_edits_on_the_command_line(cli):
+    cli.environment["SHOP_TOKEN"] = "hush-hush"
+    plan = [{"id": "a", "action": "echo", "input": {"value": "007"}, "approval": True}]
+    cli.write("job.json", {"id": "j", "plan": plan})
+    assert "is not set" in cli("run", "job.json", "--secret", "NONE", code=2).stderr
+    run = cli.start("run", "job.json", "--no-stdin", "--json", "--secret", "token=SHOP_TOKEN")
+    assert any("pentabus approve" in line for line in run.stderr)
+    cli("approve", "j", "a", "--input", "value=1 hush-hush")
+    assert json.loads(run.communicate(timeout=60)[0])["output"] == "1 [secret]"

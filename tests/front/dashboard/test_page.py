@@ -73,8 +73,14 @@ async def test_a_goal_is_submitted_grows_as_it_is_planned_and_is_approved(dashbo
         shown = await page.locator(".request pre").inner_text()
         assert json.loads(shown) == {"value": call}
         assert "a\\u202eb" in shown
+        await page.get_by_text("Change the arguments").click()
+        await page.get_by_label("Arguments").fill("{")
+        await button(page, "Approve").click()
+        await expect(page.locator(".request output")).to_contain_text("not valid JSON")
+        await page.get_by_label("Arguments").fill(json.dumps({"value": call | {"to": "c"}}))
         await button(page, "Approve").click()
         await expect(page.locator(".title .pill")).to_have_text("done")
+        assert f'"account":{2**63 - 1},"to":"c"' in model.requests[1].last
 
     await box(page, "evaluate#1", "done").click()
     await page.get_by_text("Request as sent").click()

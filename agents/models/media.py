@@ -1,0 +1,82 @@
+"""Put images and PDFs into a request, in the forms that its model takes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from pentabus.agents.models.providers.quirks import Dialect
+from pentabus.agents.models.text import Message
+from pentabus.shared.errors import ModelError
+from pentabus.shared.plumbing.media import LARGEST, PDF, Media, media_in
+from pentabus.shared.records import StoredNode
+from pentabus.shared.values import Json
+
+_MOST_FILES = 20
+_PAGE_TOKENS = 1500  # for an image, or a page
+
+
+def media_of(nodes: Iterable[StoredNode]) -> list[Media]:
+    """Return the files that a job gives, and as many as fit of the latest that calls have read."""
+    found = [media for node in nodes for media in media_in(node.details)]
+    kept: dict[str, Media] = {}
+    found.reverse()
+    for media in sorted(found, key=lambda media: not media.needed):
+        size = sum(map(len, kept)) + len(media.data)
+        if media.needed or (len(kept) < _MOST_FILES and size <= 2 * LARGEST):
+            kept.setdefault(media.data, media)
+    return list(kept.values())[::-1]
+
+
+def is_sent(media: Media, dialect: Dialect) -> bool:
+    return dialect.pdfs if media.type == PDF else dialect.images
+
+
+def media_tokens(files: Sequence[Media], dialect: Dialect) -> int:
+    return sum(media.pages * _PAGE_TOKENS for media in files if is_sent(media, dialect))
+
+
+def fitted(files: Sequence[Media], dialect: Dialect, room: int) -> Dialect:
+    """Give PDFs as text alone if their pages would not fit in the context."""
+    has_text = all(media.has_text for media in files if media.type == PDF)
+    too_long = has_text and media_tokens(files, dialect) > room
+    return replace(dialect, pdfs=False) if too_long else dialect
+
+
+def check_seen(files: Sequence[Media], dialect: Dialect, model: str) -> None:
+    for media in files:
+        if media.needed and not (media.has_text or is_sent(media, dialect)):
+            what = "a PDF that has no text" if media.type == PDF else "an image"
+            raise ModelError(
+                f'the model "{model}" cannot see "{media.name}", which is {what}; '
+                "choose a model with vision, or take the file out of the job's files"
+            )
+
+
+def with_parts(messages: list[Message], files: Sequence[Media], dialect: Dialect) -> list[Json]:
+    """Add the files to the user's last message, since a tool's message can hold only text."""
+    parts: list[Json] = []
+    notes = ""
+    for media in files:
+        url = f"data:{media.type};base64,{media.data}"
+        if not is_sent(media, dialect):
+            notes += "" if media.has_text else f"\n[{media.name} cannot be shown to you]"
+        elif media.type == PDF:
+            parts.append({"type": "file", "file": {"filename": media.name, "file_data": url}})
+        else:
+            parts.append({"type": "text", "text": f"{media.name}:"})
+            parts.append({"type": "image_url", "image_url": {"url": url}})
+    if not (parts or notes):
+        return list(messages)
+    earlier, text = list(messages), "The files:"
+    if earlier[-1]["role"] == "user":
+        text = earlier.pop()["content"]
+    content = [{"type": "text", "text": text + notes}, *parts] if parts else text + notes
+    return [*earlier, {"role": "user", "content": content}]
+
+
+def as_recorded(body: dict[str, Json]) -> dict[str, Json]:
+    """Record only a request's text. Its files are stored once, with the nodes that read them."""
+    *earlier, last = body["messages"]
+    if not isinstance(last.get("content"), list):
+        return body
+    text = "\n".join(part.get("text") or f"[{part['type']}]" for part in last["content"])
+    return body | {"messages": [*earlier, last | {"content": text}]}
