@@ -122,7 +122,8 @@ class Attempt:
         return (self.assignment.values or {}).get("inputs", "{}")
 
     async def _stored(self, path: str) -> Value:
-        return await self.link.values.get((self.assignment.job, self.assignment.entry, path))
+        own = self.assignment
+        return await self.link.values.get((own.job, own.entry, own.resumed_at, path))
 
     async def snapshot(self) -> Snapshot:
         return await self.link.snapshot(self.assignment.job)

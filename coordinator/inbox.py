@@ -1,5 +1,6 @@
 """Parse an inbox entry into a command. A malformed entry becomes a `Refuse`, and never raises."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -9,14 +10,16 @@ from pentabus.shared.jobs import claimed_id, parse_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
 from pentabus.shared.plan import VARIABLE, Budget, Job
+from pentabus.shared.plans.flows import EVENT_NAME
 from pentabus.shared.plans.schedules import ScheduleSpec, draft
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.records import PRIVATE
-from pentabus.shared.values import Json, dump, load, shorten
+from pentabus.shared.values import Json, JsonText, dump, load, shorten
 
 Verdict: TypeAlias = Literal["approve", "reject", "answer"]
 _VERDICTS: tuple[Verdict, ...] = ("approve", "reject", "answer")
 _LONGEST_TEXT = 1024 * 1024
+_LONGEST_KEY = 200
 
 
 @dataclass(slots=True)
@@ -48,6 +51,15 @@ class Resume:
     budget: Budget | None = None
     private: Private | None = None
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    failed: bool = False  # only the failures that a finished job continued past
+
+
+@dataclass(slots=True)
+class SendSignal:
+    job: str
+    name: str
+    value: JsonText
+    id: str | None = None  # a second signal with this id is ignored
 
 
 @dataclass(slots=True)
@@ -74,7 +86,9 @@ class ChangeSchedules:
     job: str = ""
 
 
-Command: TypeAlias = Submit | Refuse | Cancel | Resume | Decide | SetVariable | ChangeSchedules
+Command: TypeAlias = (
+    Submit | Refuse | Cancel | Resume | Decide | SendSignal | SetVariable | ChangeSchedules
+)
 
 
 def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Command:
@@ -106,7 +120,9 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
         asked = parse_document(fields.get(b"budget", b"{}"), limits)
         budget = validate(Budget, asked, "budget") if asked else None
         secrets = validate(Job, {"secrets": _document(fields, "secrets", limits)}).secrets
-        return Resume(job, budget, _private(fields), secrets)
+        return Resume(job, budget, _private(fields), secrets, b"failed" in fields)
+    if job := _text(fields, "signal"):
+        return _parse_signal(job, fields, limits)
     for verdict in _VERDICTS:
         if job := _text(fields, verdict):
             text = _text(fields, "text" if verdict == "answer" else "reason")
@@ -125,8 +141,19 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
         return SetVariable(Write("fleet", name.removeprefix("fleet."), "set", value))
     raise InputError(
         "an inbox entry needs one of the fields job, goal, cancel, resume, approve, reject, "
-        "answer, set, unset or schedule"
+        "answer, signal, set, unset or schedule"
     )
+
+
+def _parse_signal(job: str, fields: dict[bytes, bytes], limits: Limits) -> SendSignal:
+    name, id = _text(fields, "name") or "", _text(fields, "key")
+    if not re.fullmatch(EVENT_NAME, name) or len(id or "") > _LONGEST_KEY:
+        raise InputError(
+            "a signal needs a name of up to 200 letters, digits and _ . @ = + -, "
+            f"and its id may have {_LONGEST_KEY} characters"
+        )
+    _text(fields, "value")  # refuses one that is too long
+    return SendSignal(job, name, dump(_document(fields, "value", limits)), id)
 
 
 def _parse_schedule(fields: dict[bytes, bytes], limits: Limits) -> ChangeSchedules:

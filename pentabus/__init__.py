@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pentabus.agent import Agent
     from pentabus.agents.toolbox import Context, tool
+    from pentabus.agents.workflows import CallFailed, Flow, workflow
     from pentabus.client.async_client import AsyncClient
     from pentabus.client.async_job import AsyncJob
     from pentabus.client.blocking import Client, Job
@@ -17,9 +18,11 @@ __all__ = [
     "Agent",
     "AsyncClient",
     "AsyncJob",
+    "CallFailed",
     "Client",
     "Context",
     "Event",
+    "Flow",
     "InputError",
     "Job",
     "PentabusError",
@@ -27,12 +30,14 @@ __all__ = [
     "ToolError",
     "UnknownJobError",
     "tool",
+    "workflow",
 ]
 
 # Imported at first use, so that the command line starts quickly.
 _EXPORTS = {
     "agent": ("Agent",),
     "agents.toolbox": ("Context", "tool"),
+    "agents.workflows": ("CallFailed", "Flow", "workflow"),
     "client.blocking": ("Client", "Job"),
     "client": ("AsyncClient",),
     "client.async_job": ("AsyncJob",),

@@ -35,6 +35,8 @@ class ToolSpec:
     agent: bool = False
     built_in: bool = False
     repeatable: bool = False  # a Planner may mean the same call twice
+    workflow: bool = False
+    step_only: bool = False  # it is here because a workflow uses it, and only workflows may
 
 
 Catalog: TypeAlias = Mapping[str, ToolSpec]
@@ -74,11 +76,7 @@ def check_call(
     tool = catalog.get(action)
     if tool is None:
         raise InputError(unknown_tool(action, catalog))
-    if retry and not tool.idempotent:
-        raise InputError(
-            f'retry is refused: "{action}" is not idempotent, '
-            "so a second attempt could repeat its effect"
-        )
+    check_retry(tool, retry)
     properties = tool.parameters.get("properties", {})
     for name, value in arguments.items():
         if name in properties:
@@ -93,6 +91,14 @@ def check_call(
     for name in tool.parameters.get("required", ()):
         if name not in arguments:
             raise InputError(f"input.{name} is missing; {action} needs it")
+
+
+def check_retry(tool: ToolSpec, retry: int | None) -> None:
+    if retry and not tool.idempotent:
+        raise InputError(
+            f'retry is refused: "{tool.name}" is not idempotent, '
+            "so a second attempt could repeat its effect"
+        )
 
 
 def _mismatch(value: Json, schema: Json, templated: bool) -> str | None:

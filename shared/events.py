@@ -6,7 +6,7 @@ plan.added  route.chosen  strategy.switched  context.compressed  message.sent
 node.started  node.progress  node.waiting  node.approved  node.rejected  node.answered
 node.retrying  node.done  node.failed  node.interrupted  node.skipped  node.cancelled
 lock.granted  lock.released  variable.set  model.used  text.delta  file.changed
-webhook.queued  fleet.status  fleet.notice
+signal.received  webhook.queued  fleet.status  fleet.notice
 """
 
 from dataclasses import dataclass

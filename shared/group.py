@@ -1,13 +1,14 @@
 """`Group`: the stored state of a node that has expanded into children. Only its methods change it.
 
-A job, an agent, a `for_each` and a nested plan are all groups. A job with a goal and an agent work
-in rounds: a Planner's turn, then the nodes that it asked for.
+A job, an agent, a workflow, a `for_each` and a nested plan are all groups. A job with a goal and
+an agent work in rounds: a Planner's turn, then the nodes that it asked for.
 """
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from pentabus.shared.messages import Claim
+from pentabus.shared.plans.flows import FlowState
 
 Remedy: TypeAlias = Literal["fail", "escalate", "replan", "rework"]
 FINAL = ("fail", "escalate")  # the remedies that end a group. The others start a new round
@@ -32,6 +33,7 @@ class Group:
     output_refused: bool = False  # the job's own `output` was rejected, so a plan must give another
     halted: bool = False  # its unstarted children are dropped
     locks: list[Claim] | None = None  # to take again after a resume
+    flow: FlowState | None = None  # set if it is a workflow
 
     def take_output_from(self, path: str | None) -> None:
         self.result = path

@@ -16,6 +16,8 @@ class Limits(Strict):
     inbox_backlog: PositiveInt = 100_000
     expression_seconds: PositiveFloat = 2
     expression_bytes: PositiveInt = 1024 * MIB
+    program_seconds: PositiveFloat = 10
+    program_bytes: PositiveInt = 256 * MIB
     query_seconds: PositiveFloat = 60
     query_bytes: PositiveInt = 4096 * MIB
     query_rows: PositiveInt = 10_000

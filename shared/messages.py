@@ -13,6 +13,7 @@ from pydantic import Discriminator
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.plan import Node
+from pentabus.shared.plans.flows import FlowState, FlowTurn, StepResult
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, JsonText, dump
@@ -23,8 +24,9 @@ Scope: TypeAlias = Literal["job", "fleet"]
 # A node is `work` if a plan asked for it. The runtime adds the other kinds, under paths such as
 # `plan#2` and `check#1.3`.
 NodeKind: TypeAlias = Literal[
-    "work", "recall", "look", "plan", "output", "check", "evaluate", "learn", "archive", "webhook"
-]
+    "work", "recall", "look", "plan", "output", "check", "evaluate", "learn", "archive", "webhook",
+    "run",
+]  # fmt: skip
 PRIVATE_LEADER = "run-"  # the name prefix of a Coordinator that lives inside one run
 SERVICE = "service:"  # starts the name of the queue where jobs wait for their service
 _RUNTIME_PATH = re.compile(r"([a-z]+)#[\d.~]*$")
@@ -144,6 +146,7 @@ class Expand:
     watch: str | None = None  # Planner only: or as soon as an output meets this condition
     details: JsonText | None = None  # Planner only: what its later turns should know
     kind: Literal["expand"] = "expand"
+    turn: FlowTurn | None = None  # the node is a workflow, or runs one
 
 
 @dataclass(slots=True)
@@ -158,6 +161,10 @@ class Wait:
     input: JsonText | None = None
     kind: Literal["wait"] = "wait"
     digest: str | None = None  # of a call that an earlier round may have made
+    rate: tuple[str, int] | None = None  # the name of a rate limit, and its calls a minute
+    # With either of these, the node is not published again, but ends when its wait does.
+    seconds: float | None = None
+    event: str | None = None  # its value is the node's output, and `seconds` is then a timeout
 
 
 Outcome: TypeAlias = Annotated[Done | Failed | Skipped | Expand | Wait, Discriminator("kind")]
@@ -242,6 +249,11 @@ class Assignment:
     repeats: Literal["note", "ask"] | None = None
     by_reference: bool = False  # a large output may be stored, and reported as a handle
     has_secrets: bool = False
+    metered: bool = False  # its tool's rate limit has let it through
+    resumed_at: float | None = None  # of its job. A resume can change what a node's path stands for
+    trusted: bool = False  # it is a step of a workflow that a person wrote
+    flow: FlowState | None = None  # for a `run` node
+    news: list[StepResult] | None = None  # the history past `flow.told`, if that is small
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind

@@ -1,6 +1,7 @@
 """The documents that users and Planners write: a job, its plan's nodes, and its checks."""
 
 import re
+from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -168,6 +169,8 @@ class Job(Strict):
     secrets: Secrets = Field(default_factory=dict, repr=False)
     files: Several[str] = Field(default_factory=list, max_length=20)  # shown with the goal
     learn: bool | Literal["only"] = True  # "only": distil memories from the goal, and do no more
+    priority: int = Field(default=0, ge=-1000, le=1000)  # higher first
+    start_at: datetime | None = None
 
     @property
     def judged(self) -> bool:
@@ -178,6 +181,13 @@ class Job(Strict):
     def _safe_id(cls, value: str | None) -> str | None:
         if value is not None and not JOB_ID.fullmatch(value):
             raise ValueError("use up to 200 letters, digits and _ . @ = + -")
+        return value
+
+    @field_validator("start_at")
+    @classmethod
+    def _has_zone(cls, value: datetime | None) -> datetime | None:
+        if value is not None and value.tzinfo is None:
+            raise ValueError("needs a time zone, as in 2027-01-04T08:00:00+01:00, or Z for UTC")
         return value
 
     @field_validator("webhook")

@@ -8,6 +8,7 @@
     i:<path>     the node's input as resolved, where that differs from its plan
     o:<path>     its output, which may hold handles (`handles.py`); `o:inputs` has the job's inputs
     x:<path>     its details
+    h:<n>:<path> the id of the step that is number n in a workflow's history
 
 The job itself is the node with the empty path, and its plan's nodes are that node's children.
 """
@@ -30,7 +31,7 @@ LEARNING = "learn#1"  # the node that distils memories from a job once it is don
 WITHIN = "\x1f"  # NAME + WITHIN + a hold's id is a lock that only that hold's children contend for
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
-Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks"]
+Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks", "event", "rate"]
 
 
 @dataclass(slots=True)
@@ -56,6 +57,7 @@ class JobRecord:
     strays: list["AttemptRecord"] | None = None  # attempts whose tool still runs after its report
     deferred: dict[str, list[str]] | None = None  # holds to release once these tokens have ended
     secret_names: list[str] | None = None
+    failures: int = 0  # the nodes that failed, and that it continued past
 
 
 class NodeDef(Record):
@@ -67,7 +69,7 @@ class NodeDef(Record):
     uses: list[str] | None = None
     after: list[str] | None = None  # paths of the siblings that must end first
     rank: int = 1
-    round: int = 0  # which of its parent's plans it belongs to
+    round: int = 0  # which of its parent's plans it belongs to; for a step, its NewStep.position
     index: int | None = None  # set on the children of for_each, with `item`
     item: JsonText | None = None
     guarded: dict[str, str] | None = None  # tool -> why a Planner's call of it needs approval
@@ -139,6 +141,11 @@ class NodeState(Record):
     digest: str | None = None  # of its tool and resolved arguments, if an agent may repeat it
     doubt: str | None = None  # why it needs approval: an earlier attempt's outcome is unknown
     hold: str | None = None  # the id of its request for locks
+    metered: bool = False  # a rate limit has let its next attempt through
+    due_at: float | None = None  # when its sleep, or its wait for an event, ends
+    position: int | None = None  # a step's place in its workflow's history
+    dropped_at: int | None = None  # the position at which its workflow stopped waiting for it
+    superseded: bool = False  # `resume --failed` has put another node in its place
 
     @property
     def asks_person(self) -> bool:
@@ -243,7 +250,7 @@ class Snapshot:
     def decode(cls, fields: dict[bytes, bytes], variables: dict[bytes, bytes]) -> "Snapshot":
         kinds: dict[bytes, dict[str, bytes]] = {k: {} for k in b"d s i o x".split()}
         for name, value in fields.items():
-            if name[1:2] == b":":
+            if name[1:2] == b":" and name[:1] in kinds:
                 kinds[name[:1]][name[2:].decode()] = value
         definitions, states = kinds[b"d"], kinds[b"s"]
         inputs, outputs, details = (
@@ -347,6 +354,7 @@ def summary(record: JobRecord, output: JsonText | None = None) -> Result:
         usage=record.usage or Usage(),
         note=record.note,
         refused=record.refused,
+        failures=record.failures,
         submitted_at=record.submitted_at,
         ended_at=record.ended_at,
     )

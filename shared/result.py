@@ -57,6 +57,7 @@ class Result(_Lazy, Generic[Output]):
     usage: Usage = Field(default_factory=Usage)
     note: str | None = None  # what holds up a running job: a lock, or a missing worker
     refused: bool = False  # it failed as bad input, before anything ran
+    failures: int = 0  # the nodes that failed under `on_failure: continue`
     submitted_at: float | None = None
     ended_at: float | None = None
 

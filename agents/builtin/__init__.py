@@ -30,4 +30,5 @@ MODULES = (
     "shell.bash",
     "peers",
     "remember",
+    "waiting",
 )

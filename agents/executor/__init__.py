@@ -20,12 +20,17 @@ from pentabus.agents.toolbox.calls import RunningCall
 from pentabus.agents.toolbox.results import encode
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.toolbox.threads import Threads
+from pentabus.agents.workflows import Workflow
+from pentabus.agents.workflows.program import program
+from pentabus.agents.workflows.steps import STEPS
+from pentabus.agents.workflows.turns import Workflows
 from pentabus.shared import expressions
-from pentabus.shared.catalog import FILE_TOOLS, allows, unknown_tool
+from pentabus.shared.catalog import FILE_TOOLS, allows, check_retry, unknown_tool
 from pentabus.shared.errors import InputError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
+from pentabus.shared.plans.flows import PROGRAM, FlowState
 from pentabus.shared.plans.references import resolve
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
@@ -46,6 +51,7 @@ class Executor:
         self._toolbox = toolbox
         self._secrets = Secrets(settings)
         self._threads = Threads(settings.workers.threads)
+        self._workflows = Workflows(settings, toolbox.tools)
         self._caller: Caller | None = None
         self._quarantined: dict[str, str] = {}
         self._permitted_tools: dict[tuple[str, ...], dict[str, Tool]] = {}  # by chain of agents
@@ -60,6 +66,7 @@ class Executor:
 
     async def close(self) -> None:
         self._threads.close()
+        self._workflows.close()
         if self._caller:
             await self._caller.close()
         await self._toolbox.close()
@@ -78,6 +85,8 @@ class Executor:
     async def _handle(self, attempt: Attempt) -> Outcome:
         assignment = attempt.assignment
         node = assignment.node
+        if assignment.flow:
+            return await self._take_turn(attempt, assignment.flow)
         scope = await attempt.scope(shared=True) if assignment.uses else {}
         if assignment.kind == "output":
             await attempt.start()
@@ -130,17 +139,35 @@ class Executor:
                 return hit
             # Ask for no locks along with an approval: once approved, check the cache first.
             claims = [] if approval or assignment.locked else [*claims, entry.claim]
-        if approval or claims:
-            return Wait(claims, approval, input=encode(given, self._limits, "the input"))
+        rate = None
+        if tool and tool.options.rpm and not assignment.metered:
+            rate = tool.limit(arguments), tool.options.rpm
+        if approval or claims or rate:
+            return Wait(claims, approval, input=encode(given, self._limits, "the input"), rate=rate)
 
         if tool is None:
             return Expand([self._inherit(inner, node) for inner in node.plan or ()])
         if tool.spec.agent:
             return Expand(agent=tool.name, goal=arguments["goal"])
+        if isinstance(tool, Workflow):
+            return await self._start_workflow(attempt, tool, given)
         outcome = await self._call(attempt, tool, arguments, given)
         if entry and isinstance(outcome, Done):
             await entry.put(outcome)
         return outcome
+
+    async def _start_workflow(self, attempt: Attempt, tool: Workflow, given: Json) -> Outcome:
+        return await self._workflows.start(attempt, tool, given)
+
+    async def _take_turn(self, attempt: Attempt, state: FlowState) -> Outcome:
+        name = attempt.assignment.node.action or ""
+        if not isinstance(
+            tool := program if name == PROGRAM else self._toolbox.tools.get(name), Workflow
+        ):
+            return Failed(
+                "this worker lacks it. Put it back, and resume the job", cause="escalated"
+            )
+        return await self._workflows.go_on(attempt, tool, state)
 
     async def _look(self, attempt: Attempt, scope: dict[str, Json]) -> Outcome:
         """Preview the goal's files, showing only what the agent could read without approval."""
@@ -176,10 +203,21 @@ class Executor:
         return given
 
     def _find_tool(self, name: str, assignment: Assignment) -> Tool:
+        if assignment.trusted:
+            if tool := STEPS.get(name) or self._toolbox.tools.get(name):
+                check_retry(tool.spec, assignment.node.retry)
+                return tool
+            raise InputError(unknown_tool(name, self._toolbox.tools))
+        if name == PROGRAM and self._settings.agent(assignment.agent).strategy == "code":
+            return program
         tools = self._permitted_tools.get(agents := tuple(assignment.agents))
         if tools is None:
             permits = self._settings.permits
-            tools = {k: tool for k, tool in self._toolbox.tools.items() if permits(agents, k)}
+            tools = {
+                k: tool
+                for k, tool in self._toolbox.tools.items()
+                if permits(agents, k) and not tool.spec.step_only
+            }
             self._permitted_tools[agents] = tools
         if name in tools and allows(assignment.tools, name):
             return tools[name]
@@ -288,7 +326,7 @@ class Executor:
 def _has_effect(tool: Tool, given: dict[str, Json]) -> bool:
     if tool.spec.built_in and tool.name == "http_request":
         return str(given.get("method", "GET")).upper() not in ("GET", "HEAD")
-    return not (tool.spec.idempotent or tool.spec.agent)
+    return not (tool.spec.idempotent or tool.spec.agent or tool.spec.workflow)
 
 
 def _claims(

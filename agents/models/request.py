@@ -38,7 +38,7 @@ class Listener:
 class ModelCall:
     model: str  # its key under `models`
     messages: list[Message]
-    temperature: float
+    temperature: float | None
     schema: dict[str, Json] | None = None  # not all servers see it: the messages must describe it
     max_tokens: int | None = None
     listener: Listener = field(default_factory=Listener)
@@ -46,6 +46,7 @@ class ModelCall:
     tools: list[dict[str, Json]] = field(default_factory=list)  # for native tool calling
     firm: bool = False  # the user set `max_tokens`, so it is never raised
     media: Sequence[Media] = ()
+    options: dict[str, Json] = field(default_factory=dict)  # more fields of the request
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,7 @@ class Answer:
     calls: list[ToolCall] = field(default_factory=list)
     reasoning: str = ""
     thought_out: bool = False  # it was cut off because reasoning used most of the cap
+    usage: Usage = field(default_factory=Usage)
 
 
 async def send(
@@ -115,12 +117,12 @@ async def send(
         origin = "max_tokens" if limit == call.max_tokens else f"setting {setting}"
         cut = f"the reply was cut off at {limit:,} tokens ({origin})"
         cut += ", most of them spent on reasoning" * thought_out
-    return Answer(reply.text, cut, reply.calls, reply.reasoning, thought_out)
+    return Answer(reply.text, cut, reply.calls, reply.reasoning, thought_out, spending.used)
 
 
 def _body(model: ModelSettings, call: ModelCall, dialect: Dialect, limit: int) -> dict[str, Json]:
     body: dict[str, Json] = {}
-    if dialect.temperature:
+    if dialect.temperature and call.temperature is not None:
         body["temperature"] = call.temperature
     if dialect.reasoning and call.reasoning:
         body["reasoning_effort"] = call.reasoning
@@ -136,7 +138,7 @@ def _body(model: ModelSettings, call: ModelCall, dialect: Dialect, limit: int) -
     if form := response_format(call, dialect):
         body["response_format"] = form
     fixed = {"model": model.name, "messages": messages, "stream": dialect.stream}
-    return {**body, **model.options, **fixed, dialect.limit_field: limit}
+    return {**body, **model.options, **call.options, **fixed, dialect.limit_field: limit}
 
 
 def response_format(call: ModelCall, dialect: Dialect) -> dict[str, Json] | None:

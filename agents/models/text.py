@@ -16,6 +16,7 @@ _LONGEST_TOKEN = 5
 _PUNCTUATION = re.compile(r'[][{}":,]{2,4}')
 _OPENING = re.compile(r"[\[{]")
 _MOST_FALSE_STARTS = 1000
+_PART_TOKENS = 1500  # of an image
 
 
 class Message(TypedDict):
@@ -50,8 +51,11 @@ def count_tokens(text: str) -> int:
 
 
 def message_tokens(message: Message) -> int:
-    calls = [call["function"] for call in message.get("tool_calls", ())]
-    texts = [message["content"], message.get("reasoning_content", "")]
+    calls = [call["function"] for call in message.get("tool_calls") or ()]
+    content: Json = message.get("content") or ""  # a user's own client may send parts, or none
+    if isinstance(content, list):
+        content = "\n".join(part.get("text") or "." * _PART_TOKENS for part in content)
+    texts = [content, message.get("reasoning_content") or ""]
     texts += [call[key] for call in calls for key in ("name", "arguments")]
     return 8 + 16 * len(calls) + sum(map(count_tokens, texts))
 

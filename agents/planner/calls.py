@@ -13,6 +13,7 @@ from pentabus.shared.catalog import Catalog, ToolSpec, check_call
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
+from pentabus.shared.plans.references import escaped
 from pentabus.shared.values import Json, kind_of, nests_deeper
 
 _TOOLS_PER_SEARCH = 5
@@ -80,7 +81,7 @@ def _node(state: PlannerState, call: Observation) -> Node | None:
         call.arguments = {}
         raise InputError(limits.exceeded("the arguments nest too deeply", "nesting"))
     catalog = {READ_RESULT.name: READ_RESULT, FIND_TOOLS.name: FIND_TOOLS, **state.catalog}
-    check_call(catalog, call.tool, literal := _escaped(arguments))
+    check_call(catalog, call.tool, literal := escaped(arguments))
     if call.tool in state.catalog:
         return Node(id=call.id, action=call.tool, input=literal, on_failure="continue")
     if call.tool == FIND_TOOLS.name:
@@ -96,15 +97,6 @@ def _node(state: PlannerState, call: Observation) -> Node | None:
         made = [call for turn in state.earlier for call in turn.calls] + state.calls
         call.output = _page(made, arguments["id"], start, state.room // 8)
     return None
-
-
-def _escaped(value: Json) -> Json:
-    """Escape `${{`, so that no argument is read as a reference."""
-    if isinstance(value, dict):
-        return {key: _escaped(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_escaped(child) for child in value]
-    return value.replace("${{", "$${{") if isinstance(value, str) else value
 
 
 def _page(calls: list[Observation], id: str, start: int, tokens: int) -> str:

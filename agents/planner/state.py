@@ -250,7 +250,7 @@ class PlannerState:
     def _offers(self, tool: ToolSpec) -> bool:
         """Offer sub-agents and peer tools only where they are useful, or listed by name."""
         agents = self.attempt.assignment.agents
-        if not self.settings.permits(agents, tool.name) or tool.name in agents:
+        if not self.settings.permits(agents, tool.name) or tool.name in agents or tool.step_only:
             return False
         if tool.name in self.agent.tools:
             return True

@@ -69,7 +69,8 @@ class JobCache:
             return None
         await self._outputs.fill_snapshot(new)
         nodes = sorted((old.nodes | new.nodes).items(), key=lambda pair: pair[1].definition.order)
-        return replace(new, inputs=old.inputs, nodes=dict(nodes)), event
+        variables = await bus.read_variables(redis, job)
+        return replace(new, inputs=old.inputs, nodes=dict(nodes), variables=variables), event
 
 
 def _run_of(snapshot: Snapshot) -> tuple[str, float | None]:

@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from pentabus.shared.values import Json, JsonText, load
 
-Key: TypeAlias = tuple[str, str, str]  # a job's id, its inbox entry, and a node's path or `inputs`
+# A job's id, its inbox entry, when it was last resumed, and a node's path or `inputs`.
+Key: TypeAlias = tuple[str, str, float | None, str]
 
 _KEPT_SECONDS = 10
 _MOST_CHARACTERS = 64 * 1024 * 1024

@@ -4,6 +4,8 @@ import importlib
 import logging
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from difflib import get_close_matches
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -23,6 +25,7 @@ from pentabus.shared.settings import Settings
 if TYPE_CHECKING:
     from pentabus.agents.sources.mcp import McpServer
 
+_YIELDING = "pentabus.agents.builtin.waiting"  # an agent may take the name of one of its tools
 _log = logging.getLogger("pentabus")
 
 
@@ -63,9 +66,10 @@ class Toolbox:
                 configured += declared_tools(settings, self._servers)
         given = list(map(as_tool, extra))
         tools = _by_name(built_in) | _by_name(installed) | _by_name(configured) | _by_name(given)
+        tools = _with_steps(tools)
         self.tools = {k: tool for k, tool in tools.items() if allows(settings.toolbox.allow, k)}
         for agent in [] if only_extra else _agent_tools(settings):
-            if agent.name in tools:
+            if agent.name in tools and tools[agent.name].__module__ != _YIELDING:
                 raise SettingsError(f'"{agent.name}" names both an agent and a tool; rename one')
             self.tools[agent.name] = tools[agent.name] = agent
         self.built_in, self.given, self.only_extra = frozenset(built_in), given, only_extra
@@ -86,6 +90,22 @@ def extension_tools(files: Sequence[Path]) -> list[Tool]:
         if not file.is_file() or file.suffix != ".py" or "." in file.stem:
             raise SettingsError(f"the extension {file} must be an existing file named NAME.py")
     return [tool for file in files for tool in _require_tools(file.name, file.absolute().parent)]
+
+
+def _with_steps(tools: dict[str, Tool]) -> dict[str, Tool]:
+    """Add the tools that workflows refer to, and that no source has offered."""
+    for tool in (listed := list(tools.values())):
+        for used in tool.uses():
+            if used.name not in tools:
+                tools[used.name] = step = copy(used)
+                step.spec = replace(used.spec, step_only=True)
+                listed.append(step)
+            elif tools[used.name].spec.built_in and used is not tools[used.name]:
+                raise SettingsError(
+                    f'the workflow "{tool.name}" uses a tool with the name of the built-in '
+                    f'"{used.name}"; rename it, or offer it in that one\'s place'
+                )
+    return tools
 
 
 def _agent_tools(settings: Settings) -> Iterator[Tool]:

@@ -22,7 +22,7 @@ from pentabus.shared.messages import ROLES, Claim
 from pentabus.shared.plan import Lock, Several
 from pentabus.shared.plans.references import Join
 from pentabus.shared.plumbing.validation import Strict, validate
-from pentabus.shared.values import Json, dump, kind_of
+from pentabus.shared.values import Json, dump, kind_of, shorten
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
@@ -42,6 +42,8 @@ class Options(Strict):
     locks: Several[Lock] = Field(default_factory=list)
     approval: bool | str = False  # text is a CEL condition over the arguments
     concurrency: PositiveInt | None = None
+    rpm: PositiveInt | None = None
+    limit_by: str | None = None  # the argument for each value of which those two hold
     queue: str | None = Field(None, pattern=r"^[\w.-]{1,64}$")
     cache: PositiveFloat | None = None  # seconds
     isolation: Literal["process"] | None = None
@@ -61,6 +63,8 @@ class Keywords(TypedDict, total=False):
     locks: str | Sequence[str | dict[str, str]]
     approval: bool | str
     concurrency: int
+    rpm: int
+    limit_by: str
     queue: str
     cache: float
     isolation: Literal["process"]
@@ -111,6 +115,10 @@ class Tool(Generic[P, R]):
         self._bound_signature = bound.signature
         return bound
 
+    def uses(self) -> list["Tool"]:
+        """The other tools that it needs."""
+        return []
+
     def invoke(self, arguments: dict[str, Any]) -> Any:
         if positional := self.signature.positional:
             return call_by_name(self.function, positional, arguments)
@@ -129,16 +137,21 @@ class Tool(Generic[P, R]):
         """Return the locks that a call with these validated arguments needs."""
 
         def fill(found: re.Match[str]) -> str:
-            value = self.values(arguments).get(found[1])
-            return value if type(value) is str else dump(value).strip('"')
+            return _as_name(self.values(arguments).get(found[1]))
 
         claims = [
             Claim(_ARGUMENT.sub(fill, lock.name), lock.mode == "shared")
             for lock in self.options.locks
         ]
         if self.options.concurrency:
-            claims.append(Claim(f"tool:{self.name}", capacity=self.options.concurrency))
+            claims.append(Claim(f"tool:{self.limit(arguments)}", capacity=self.options.concurrency))
         return claims
+
+    def limit(self, arguments: dict[str, Any]) -> str:
+        """Name the limits of rate and concurrency that a call counts against."""
+        if (key := self.options.limit_by) is None:
+            return self.name
+        return f"{self.name}:{shorten(_as_name(self.values(arguments).get(key)), 200)}"
 
     def digest(self, arguments: dict[str, Any]) -> str:
         """Identify a call by its validated arguments, however they were written."""
@@ -186,9 +199,15 @@ class Tool(Generic[P, R]):
         used = [name for lock in options.locks for name in _ARGUMENT.findall(lock.name)]
         if isinstance(options.approval, str):
             used += expressions.names(options.approval)
-        for name in used:
+        if options.limit_by and not (options.rpm or options.concurrency):
+            raise InputError("limit_by needs a limit: give rpm or concurrency")
+        for name in [*used, *filter(None, [options.limit_by])]:
             if name not in known:
                 raise InputError(f'it has no argument "{name}"{suggest(name, known)}')
+
+
+def _as_name(value: Any) -> str:
+    return value if type(value) is str else dump(value).strip('"')
 
 
 @overload
@@ -214,7 +233,8 @@ def as_tool(function: Callable[..., Any]) -> Tool:
         return Tool(MethodType(inner.function, function.__self__), **inner.given)
     if isinstance(function, partial):
         if isinstance(own := function.func, Tool):
-            return Tool(partial(own.function, *function.args, **function.keywords), **own.given)
+            bound = partial(own.function, *function.args, **function.keywords)
+            return type(own)(bound, **own.given)
     elif not callable(function):
         raise SettingsError(f"a tool must be a function, got {kind_of(function)}")
     return Tool(function)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, NotRequired, get_args
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
@@ -33,6 +34,7 @@ class Signature:
     defaults: dict[str, Json] = field(default_factory=dict)
     context: str | None = None  # the parameter that takes the Context
     positional: inspect.Signature | None = None  # if some arguments cannot be passed by name
+    typed: Callable[[Json], Any] = lambda output: output  # its output, as the type that it returns
 
 
 def read_signature(function: Callable[..., Any], name: str) -> Signature:
@@ -93,8 +95,14 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
             word_fault(spec, arguments)
             raise InputError(explain(error, Strict, arguments, "input")) from None
 
-    returns = _returns(signature.return_annotation, function)
-    read = Signature(" ".join(description.split()), parameters, bind, returns, defaults, context)
+    read = Signature(" ".join(description.split()), parameters, bind, None, defaults, context)
+    with suppress(PydanticUserError, NameError):  # what it really returns is checked at each call
+        if signature.return_annotation is not signature.empty:
+            result = TypeAdapter(resolve(signature.return_annotation, function))
+            read.returns = (
+                result.json_schema(mode="serialization", schema_generator=_Compact) or None
+            )
+            read.typed = partial(_typed, result)
     if any(p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in signature.parameters.values()):
         read.positional = signature
     return read
@@ -127,14 +135,11 @@ def word_fault(spec: ToolSpec, arguments: dict[str, Json]) -> None:
     check_call({spec.name: spec}, spec.name, arguments, resolved=True)
 
 
-def _returns(shape: Any, function: Callable[..., Any]) -> dict[str, Json] | None:
-    if shape is inspect.Signature.empty:
-        return None
+def _typed(adapter: TypeAdapter[Any], output: Json) -> Any:
     try:
-        adapter = TypeAdapter(resolve(shape, function))
-        return adapter.json_schema(mode="serialization", schema_generator=_Compact) or None
-    except (PydanticUserError, NameError):
-        return None  # what it really returns is checked at each call
+        return adapter.validate_json(dump(output))
+    except ValidationError:  # its annotation is wrong
+        return output
 
 
 class _Compact(GenerateJsonSchema):

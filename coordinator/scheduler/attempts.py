@@ -1,6 +1,6 @@
 """Apply an attempt's start, outcome or loss to its node, and decide on retries and backoff."""
 
-from pentabus.coordinator.scheduler import agents, endings, expansions, requests
+from pentabus.coordinator.scheduler import agents, endings, expansions, requests, workflows
 from pentabus.coordinator.scheduler.resources import budgets, dispatch, lock_requests
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -75,7 +75,7 @@ def _start(
     attempt.worker, attempt.idempotent, attempt.retry = worker, started.idempotent, started.retry
     state.queues[attempt.queue].claimed(node, worker)
     own.digest = started.digest or own.digest
-    own.attempts += 1
+    own.attempts, own.metered = own.attempts + 1, False
     own.started_at, own.worker = state.now, worker
     if node is job.archiver:
         return
@@ -126,7 +126,7 @@ def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome
     elif isinstance(outcome, Skipped):
         endings.skip(state, node, "when", outcome.reason)
     elif isinstance(outcome, Expand):
-        _expand(state, node, outcome)
+        _expand(state, node, outcome, attempt.token)
     else:
         node.state.frozen, outcome.input = outcome.input or node.state.frozen, None
         if not (outcome.digest and agents.check_repeat(state, node, outcome)):
@@ -226,13 +226,20 @@ def _record_unknown_outcome(state: State, node: NodeRun, attempt: AttemptRecord)
     state.touch_job(node.job)
 
 
-def _expand(state: State, node: NodeRun, expansion: Expand) -> None:
+def _expand(state: State, node: NodeRun, expansion: Expand, token: str) -> None:
     own, root = node.state, node.job.root
     try:
         if node.kind == "plan":
             agents.accept_plan(state, node, expansion)
             return
-        if expansion.agent and expansion.goal:
+        if expansion.turn and node.kind == "run" and node.parent:
+            workflows.accept_turn(state, node.parent, expansion.turn, token)
+            own.losses = 0
+            _requeue(state, node)
+            return
+        if expansion.turn:
+            workflows.accept_turn(state, node, expansion.turn, token)
+        elif expansion.agent and expansion.goal:
             expansions.expand_into_agent(state, node, expansion.agent, expansion.goal)
             agents.ask_planner(state, node)
         elif expansion.items is not None:

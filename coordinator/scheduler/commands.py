@@ -7,14 +7,14 @@ from pentabus.coordinator.inbox import (
     Decide,
     Refuse,
     Resume,
+    SendSignal,
     SetVariable,
     Submit,
 )
-from pentabus.coordinator.scheduler import agents, endings, expansions, waits
-from pentabus.coordinator.scheduler.resources import budgets, dispatch, variables
-from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, relink
+from pentabus.coordinator.scheduler import agents, endings, expansions, resumes, waits
+from pentabus.coordinator.scheduler.resources import budgets, dispatch, signals, variables
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
-from pentabus.coordinator.scheduler.transitions import move_job, move_node
 from pentabus.coordinator.scheduler.triggers import schedules
 from pentabus.shared.catalog import check_call
 from pentabus.shared.errors import InputError, suggest
@@ -46,7 +46,9 @@ def carry_out(state: State, entry: str, command: Command) -> None:
         if not job.ended:
             endings.finish(state, job, "cancel", f"cancelled by {command.by or 'request'}")
     elif isinstance(command, Resume):
-        _resume(state, job, command)
+        resumes.resume(state, job, command)
+    elif isinstance(command, SendSignal):
+        signals.receive(state, job, command)
     else:
         _decide(state, job, command)
 
@@ -73,23 +75,19 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
         endings.finish(state, job, "fail", str(error))
         return
     record.checked = catalog is not None
-    _keep_secrets(state, job, spec.secrets)
+    resumes.keep_secrets(state, job, spec.secrets)
     if (spec.locks or spec.conversation) and not submit.dry_run:
         root.group.remember_locks(claims := job_claims(spec, limits))
         root.state.wait = Wait(claims)
+    if spec.start_at and not submit.dry_run:
+        record.paused_seconds = max(spec.start_at.timestamp() - state.now, 0)  # not of its budget
+        root.state.wait = Wait(root.group.locks or [], until=spec.start_at.timestamp())
     if steps:
         expansions.add_plan(state, root, steps, None)
         root.group.take_output_from(steps[-1].node.id)
     elif spec.learn != "only":
         agents.ask_planner(state, root)
     state.agenda.append(root)
-
-
-def _keep_secrets(state: State, job: JobRun, secrets: dict[str, str]) -> None:
-    """They go to a key of their own, and the scheduler remembers only their names."""
-    if secrets:
-        job.record.secret_names = sorted(secrets)
-        state.out.secrets[job] = dump(secrets)
 
 
 def _resubmit(state: State, job: JobRun, submit: Submit) -> None:
@@ -100,52 +98,6 @@ def _resubmit(state: State, job: JobRun, submit: Submit) -> None:
         job.serve_from(submit.private)
         state.out.resumed.append(job)
         dispatch.reroute(state, job)
-
-
-def _resume(state: State, job: JobRun, command: Resume) -> None:
-    record = job.record
-    if record.refused:
-        raise InputError(f'the job "{job.id}" was refused; correct it and submit it again')
-    if record.ended_at is None or record.status == "done":
-        raise InputError(
-            f'the job "{job.id}" is {record.status}; '
-            "only a failed, cancelled or escalated one can be resumed"
-        )
-    if missing := [name for name in record.secret_names or () if name not in command.secrets]:
-        raise InputError(
-            f'the secrets of the job "{job.id}" were deleted when it ended; '
-            f"give them again: {', '.join(missing)}"
-        )
-    record.budget = budgets.allowed(state.settings.budget, command.budget, record.budget)
-    _keep_secrets(state, job, command.secrets)
-    record.paused_seconds += state.now - record.ended_at
-    move_job(job, "resume")
-    record.error, record.ended_at, record.archived = None, None, False
-    record.resumed_at = state.now
-    dispatch.forget_archiver(state, job)
-    job.serve_from(command.private or job.private)
-    _reopen(state, job.root)
-    relink(job)
-    state.unfinished += 1
-    state.out.resumed.append(job)
-    state.touch_job(job)
-    state.emit("job.resumed", job)
-    state.agenda.append(job.root)
-
-
-def _reopen(state: State, node: NodeRun) -> None:
-    """Make a node pending again, and with it whatever is unfinished in its current round."""
-    own = node.state
-    move_node(node, "resume")
-    if own.attempt and own.attempt.worker:  # the cancel has not stopped it yet
-        move_node(node, "start")
-    own.error = own.reason = own.absence = own.ended_at = node.output = None
-    own.retries = own.losses = 0
-    state.touch(node)
-    if group := own.group:
-        own.wait = Wait(group.locks) if group.locks else None
-        for child in agents.reopen_round(node):
-            _reopen(state, child)
 
 
 def _decide(state: State, job: JobRun, decision: Decide) -> None:

@@ -23,7 +23,7 @@ from pentabus.coordinator.scheduler import (
     watchdog,
 )
 from pentabus.coordinator.scheduler.effects import Effects
-from pentabus.coordinator.scheduler.resources import dispatch
+from pentabus.coordinator.scheduler.resources import dispatch, throttles
 from pentabus.coordinator.scheduler.resources.rate_limits import RATE
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, relink
 from pentabus.coordinator.scheduler.state import State
@@ -158,6 +158,7 @@ class Scheduler:
         """Run the periodic checks. A check that changed something runs again."""
         state = self.state
         state.now = now
+        throttles.serve(state)
         self._run_agenda()
         checks = watchdog.break_deadlock, watchdog.cancel_orphan, agents.end_stranded
         for check in (*checks, watchdog.skip_unserved_memory):

@@ -21,7 +21,7 @@ class Effects:
     exchanges: list[tuple[JobRun, JsonText]] = field(default_factory=list)
     variables: dict[tuple[JobRun | None, str], JsonText | None] = field(default_factory=dict)
     holds: dict[str, Hold | None] = field(default_factory=dict)
-    fleet: dict[str, str] = field(default_factory=dict)
+    fleet: dict[str, str | None] = field(default_factory=dict)
     schedules: dict[str, Schedule | None] = field(default_factory=dict)
     scheduled: dict[str, JsonText] = field(default_factory=dict)  # by schedule: its new job
     published: list[tuple[str, Assignment]] = field(default_factory=list)

@@ -3,7 +3,7 @@
 from collections.abc import Reversible
 
 from pentabus.coordinator.scheduler import waits
-from pentabus.coordinator.scheduler.resources import dispatch, lock_requests, variables
+from pentabus.coordinator.scheduler.resources import dispatch, history, lock_requests, variables
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import JobEvent, NodeEvent, move_job, move_node
@@ -35,6 +35,7 @@ def succeed(
     node.output, node.state.error = output, None
     state.out.values.append((node.job, f"o:{node.path}", output))
     _end(state, node, "succeed", size=size_of(output), preview=shorten(start_of(output), PREVIEW))
+    history.record(state, node)
 
 
 def skip(state: State, node: NodeRun, absence: Absence, reason: str) -> None:
@@ -56,15 +57,20 @@ def fail(
     policy = remedy or node.spec.on_failure or "replan"
     if policy == "continue":
         node.state.absence = "continued"
+        history.record(state, node)
         return
     parent = node.job.nodes[node.definition.parent]
     if policy == "fail" or not node.owner.goal:
         policy = "escalate" if escalates else "fail"
     bare = node.state.group or node.definition.role != "executor"
     fault = error if bare else f'node "{node.path}" ({node.spec.action}): {error}'
+    if node.kind == "run":
+        fault = f'workflow "{parent.path}" ({node.spec.action}): {error}'
     parent.group.record_failure(fault, policy)
     state.touch(parent)
-    if policy == "replan" or node.definition.role == "planner":
+    if parent.flow:
+        state.agenda.append(parent)  # to be wound down
+    elif policy == "replan" or node.definition.role == "planner":
         halt(state, parent)
 
 
@@ -136,7 +142,7 @@ def _end(
             state.agenda.append(dependant)
     family = node.parent.family
     family.open -= 1
-    if not family.open:
+    if not family.open or node.kind == "run":
         state.agenda.append(node.parent)
     if node in family.admitted:
         family.admitted.remove(node)
@@ -161,6 +167,7 @@ def finish(state: State, job: JobRun, event: JobEvent, error: str | None = None)
     lock_requests.release(state, root)
     move_job(job, event)
     record.error, record.note, record.ended_at = error, None, state.now
+    record.failures = sum(1 for _ in root.failures())
     state.unfinished -= 1
     state.stalled.pop(job, None)
     state.touch(root)

@@ -71,7 +71,7 @@ def add_plan(
                 guarded=guarded,
             )
         )
-    _add(state, job, definitions)
+    add_nodes(state, job, definitions)
 
 
 def expand_into_plan(state: State, node: NodeRun, nodes: list[Node], result: str | None) -> None:
@@ -118,7 +118,7 @@ def expand_into_items(state: State, node: NodeRun, items: list[JsonText]) -> Non
         )
         for index, item in enumerate(items)
     ]
-    _add(state, node.job, definitions)
+    add_nodes(state, node.job, definitions)
 
 
 def add_runtime_node(
@@ -140,11 +140,11 @@ def add_runtime_node(
     path = _free_path(job, owner.inner(f"{kind}#{number}"))  # a resume closes a round again
     new = NodeDef(path, spec, len(job.nodes), owner.path, role, round=owner.group.round, kind=kind)
     new.uses, new.after = list(uses) or None, list(after) or None
-    _add(state, job, [new])
+    add_nodes(state, job, [new])
     return job.nodes[path]
 
 
-def _add(state: State, job: JobRun, definitions: list[NodeDef]) -> None:
+def add_nodes(state: State, job: JobRun, definitions: list[NodeDef]) -> None:
     nodes = [NodeRun(job, definition, NodeState()) for definition in definitions]
     if not nodes:
         return

@@ -5,9 +5,9 @@ A step never calls the next one. It puts the nodes that it may have unblocked on
 and a new leader carries on by putting every node on the agenda. The job is the outermost group.
 """
 
-from pentabus.coordinator.scheduler import agents, endings, waits
+from pentabus.coordinator.scheduler import agents, endings, waits, workflows
 from pentabus.coordinator.scheduler.expansions import catalog_of
-from pentabus.coordinator.scheduler.resources import dispatch
+from pentabus.coordinator.scheduler.resources import dispatch, history, signals
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_node
@@ -37,7 +37,12 @@ def advance(state: State, node: NodeRun) -> None:
         return
     elif parent.group.halted and not own.group:
         why = "another node failed" if parent.group.remedy else "the agent turns to react"
+        why = "its workflow has ended" if parent.flow else why
         endings.skip(state, node, "dropped", f"dropped, because {why}")
+    elif node.kind == "run" and parent.flow and not history.has_news(parent.flow):
+        return
+    elif own.wait and (own.wait.event or own.wait.seconds is not None):
+        signals.hold_or_end(state, node, own.wait)
     elif own.expires_at and own.expires_at <= state.now:
         endings.fail(state, node, "nobody approved the call in time (toolbox.approval_seconds)")
     elif _skip_if_blocked(state, node) or (parent.parent and agents.reuse_result(state, node)):
@@ -58,6 +63,8 @@ def advance(state: State, node: NodeRun) -> None:
 def _skip_if_blocked(state: State, node: NodeRun) -> bool:
     """Skip the node if a dependency failed, or left no output for it to read."""
     job, definition = node.job, node.definition
+    if node.parent and node.parent.flow:  # its code has seen what came before
+        return False
     if job.record.dry_run and definition.role == "executor" and node.kind != "look":
         endings.skip(state, node, "when", "dry run")
         return True
@@ -96,9 +103,11 @@ def _start_group(state: State, node: NodeRun) -> None:
 def _advance_group(state: State, node: NodeRun) -> None:
     """Once a group's children have all ended, start its next round or end it."""
     group, limits = node.group, state.settings.limits
+    if group.flow:
+        workflows.wind_down(state, node)
     if node.family.open:
-        if group.goal and node.spec.timeout:
-            _enforce_timeout(state, node, node.spec.timeout)
+        if seconds := (group.goal and node.spec.timeout) or (group.flow and group.flow.timeout):
+            _enforce_timeout(state, node, seconds)
         return
     if group.goal and agents.start_next_round(state, node):
         return
@@ -106,6 +115,7 @@ def _advance_group(state: State, node: NodeRun) -> None:
         final = group.remedy == "fail" and node.spec.on_failure is None and not group.goal
         fault = f'agent "{node.path}": {group.fault}' if group.goal else group.fault or ""
         escalates = group.remedy == "escalate"
+        final |= escalates and bool(group.flow)  # its code has changed, which nothing may catch
         endings.fail(state, node, fault, remedy="fail" if final else None, escalates=escalates)
         return
     outputs = [child.output or "null" for child in node.family.children] if group.listed else []
@@ -124,7 +134,8 @@ def _enforce_timeout(state: State, agent: NodeRun, seconds: float) -> None:
         state.wake(agent, deadline)
     else:
         endings.cancel(state, list(agent.subtree())[1:])
-        endings.fail(state, agent, f'agent "{agent.path}" timed out after {seconds:g} s')
+        kind = "workflow" if agent.flow else "agent"
+        endings.fail(state, agent, f'{kind} "{agent.path}" timed out after {seconds:g} s')
 
 
 def _advance_job(state: State, job: JobRun) -> None:

@@ -10,6 +10,7 @@ from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plan import Job
+from pentabus.shared.plans.flows import FlowState
 from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText
 
@@ -33,6 +34,7 @@ class JobRun:
         self.spenders: set[str] = set()  # tokens of running attempts that have called a model
         self.calls: dict[str, list[NodeRun]] = {}  # by digest; see agents/repeats.py
         self.changes: dict[str, NodeRun] = {}  # by tool that is not read-only: its latest call
+        self.awaiting: dict[str, dict[NodeRun, None]] = {}  # by event, in order
         self.archiver: NodeRun | None = None
         self.serve_from(private)
 
@@ -52,11 +54,12 @@ class JobRun:
 class Family:
     """The children of a node that has expanded."""
 
-    __slots__ = ("admitted", "backlog", "children", "names", "open", "reusable")
+    __slots__ = ("admitted", "backlog", "children", "names", "news", "open", "reusable")
 
     def __init__(self) -> None:
         self.children: list[NodeRun] = []
         self.names: dict[str, NodeRun] = {}  # by id; of an id that was used again, the latest
+        self.news: list[NodeRun] = []  # of a workflow: the steps that ended last
         self.open = 0  # children that have not ended
         self.admitted: set[NodeRun] = set()  # those that count against `concurrency`
         self.backlog: deque[NodeRun] = deque()  # those that wait for a `concurrency` slot
@@ -120,6 +123,10 @@ class NodeRun:
         return self.state.group.goal if self.state.group else None
 
     @property
+    def flow(self) -> FlowState | None:
+        return self.state.group.flow if self.state.group else None
+
+    @property
     def owner(self) -> "NodeRun":
         """The nearest agent around the node, or else the job."""
         above = self.parent or self
@@ -161,6 +168,20 @@ class NodeRun:
         yield self
         for child in self._family.children if self._family else ():
             yield from child.subtree()
+
+    def current(self) -> list["NodeRun"]:
+        """The nodes of its latest plan, or its items."""
+        children, round = self.family.children, self.group.round
+        latest = (c for c in children if c.kind == "work" and c.definition.round == round)
+        return [child for child in latest if not child.state.superseded]
+
+    def failures(self) -> Iterator["NodeRun"]:
+        """The nodes that it continued past. Agents and workflows deal with their own."""
+        for child in self.current():
+            if child.state.absence == "continued" and child.state.error:
+                yield child
+            elif child.state.group and not (child.goal or child.flow):
+                yield from child.failures()
 
     def lookup(self, name: str) -> "NodeRun | None":
         """Find the node that a name means here: a sibling, or else one further out."""
@@ -218,4 +239,4 @@ def relink(job: JobRun) -> None:
 def break_cycles(job: JobRun) -> None:
     """Break a retired job's reference cycles, so that its outputs are freed now."""
     unlink(job)
-    job.nodes, job.calls, job.changes, job.archiver = {}, {}, {}, None
+    job.nodes, job.calls, job.changes, job.awaiting, job.archiver = {}, {}, {}, {}, None

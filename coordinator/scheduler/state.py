@@ -35,7 +35,9 @@ class State:
         self.locks = LockTable(settings.resources)
         self.locks_changed = False
         self.variables: dict[str, JsonText] = {}
-        self.rates: dict[str, Rate] = {}  # by model
+        self.rates: dict[str, Rate] = {}  # by model, or by tool
+        self.throttled: dict[str, deque[NodeRun]] = {}  # by tool's rate limit: the calls that wait
+        self.in_line: set[NodeRun] = set()  # all of those
         self.reserving: dict[str, Ask] = {}  # by token: reservations that wait for room
         self.spent = Usage()  # under this leader
         self.workers: list[WorkerInfo] = []

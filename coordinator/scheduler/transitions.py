@@ -20,7 +20,8 @@ running, as when its `when` is false. A node that has expanded stays `running` u
 has ended. A call that finishes after a cancel moves from `cancelled` to `done`.
 
 A job is `running`, or `waiting` while any node waits for a person. It ends as `done`, `failed`,
-`cancelled` or `escalated`, and the last three can be resumed.
+`cancelled` or `escalated`, and the last three can be resumed. `redo` reopens a job that is done,
+and the groups in it, for the failures that they continued past.
 
 The statuses themselves are declared in `shared/result.py`.
 """
@@ -32,9 +33,11 @@ from pentabus.shared.result import JobStatus, NodeStatus
 
 NodeEvent: TypeAlias = Literal[
     "wait", "grant", "start", "expand", "requeue", "succeed", "fail", "skip", "interrupt", "cancel",
-    "resume",
+    "resume", "redo",
 ]  # fmt: skip
-JobEvent: TypeAlias = Literal["pause", "unpause", "succeed", "fail", "cancel", "escalate", "resume"]
+JobEvent: TypeAlias = Literal[
+    "pause", "unpause", "succeed", "fail", "cancel", "escalate", "resume", "redo"
+]
 
 # For each event: the statuses in which it may happen, and the status that it leads to.
 NODE_TRANSITIONS: dict[NodeEvent, tuple[set[NodeStatus], NodeStatus]] = {
@@ -49,6 +52,7 @@ NODE_TRANSITIONS: dict[NodeEvent, tuple[set[NodeStatus], NodeStatus]] = {
     "interrupt": ({"running"}, "interrupted"),
     "cancel": ({"pending", "waiting", "running"}, "cancelled"),
     "resume": ({"pending", "failed", "skipped", "interrupted", "cancelled"}, "pending"),
+    "redo": ({"done"}, "pending"),
 }
 JOB_TRANSITIONS: dict[JobEvent, tuple[set[JobStatus], JobStatus]] = {
     "pause": ({"running"}, "waiting"),
@@ -58,6 +62,7 @@ JOB_TRANSITIONS: dict[JobEvent, tuple[set[JobStatus], JobStatus]] = {
     "cancel": ({"running"}, "cancelled"),
     "escalate": ({"running"}, "escalated"),
     "resume": ({"failed", "cancelled", "escalated"}, "running"),
+    "redo": ({"done"}, "running"),
 }
 
 

@@ -1,6 +1,6 @@
-"""Hold a node until it has, in this order: its time, a message or an answer, approval, locks."""
+"""Hold a node for, in this order: its time, a message or an answer, approval, a rate, locks."""
 
-from pentabus.coordinator.scheduler.resources import lock_requests
+from pentabus.coordinator.scheduler.resources import lock_requests, throttles
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_job, move_node
@@ -18,17 +18,19 @@ def granted(state: State, node: NodeRun) -> bool:
         return True
     if wait.until is not None and wait.until > state.now:
         state.wake(node, wait.until)
-        _begin(state, node, "time", f"{wait.until - state.now:.1f} s")
+        begin(state, node, "time", f"{wait.until - state.now:.1f} s")
     elif wait.mail:
-        _begin(state, node, "message", "a message from a peer")
+        begin(state, node, "message", "a message from a peer")
     elif wait.message is not None:
-        _begin(state, node, "answer", f"an answer: {wait.message}")
+        begin(state, node, "answer", f"an answer: {wait.message}")
     elif wait.approval is not None:
-        _begin(state, node, "approval", f"approval: {wait.approval}")
+        begin(state, node, "approval", f"approval: {wait.approval}")
         if own.expires_at:
             state.wake(node, own.expires_at)
+    elif wait.rate and not throttles.admit(state, node, *wait.rate):
+        begin(state, node, "rate", f"the rate limit of {wait.rate[0]}")
     elif wait.locks and (hold := lock_requests.acquire(state, node, wait.locks)).fencing is None:
-        _begin(state, node, "locks", lock_requests.explain(state, hold))
+        begin(state, node, "locks", lock_requests.explain(state, hold))
     else:
         end(state, node)
         own.wait = None
@@ -57,7 +59,7 @@ def note(state: State, job: JobRun, text: str | None) -> None:
             state.emit("job.stalled", job, text=text)
 
 
-def _begin(state: State, node: NodeRun, need: Need, reason: str) -> None:
+def begin(state: State, node: NodeRun, need: Need, reason: str) -> None:
     own = node.state
     if own.needs == need:
         return

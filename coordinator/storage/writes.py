@@ -114,7 +114,7 @@ def _fleet_writes(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
     for id, hold in effects.holds.items():
         yield ("HSET", keys.locks, id, HOLD.encode(hold)) if hold else ("HDEL", keys.locks, id)
     for name, value in effects.fleet.items():
-        yield "HSET", keys.fleet, name, value
+        yield ("HDEL", keys.fleet, name) if value is None else ("HSET", keys.fleet, name, value)
     for name, schedule in effects.schedules.items():
         if schedule:
             yield "HSET", keys.schedules, name, SCHEDULE.encode(schedule)

@@ -22,6 +22,7 @@ COMMANDS = {
     "approve": ("jobs", "Let a waiting call run."),
     "reject": ("jobs", "Refuse a waiting call."),
     "answer": ("jobs", "Answer a node's question."),
+    "signal": ("jobs", "Send an event to a job."),
     "tools": ("tools", "List the tools that a job can call."),
     "vars": ("variables", "List, read or change the fleet's variables."),
     "up": ("processes", "Start a whole fleet, and restart what dies."),

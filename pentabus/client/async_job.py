@@ -140,14 +140,27 @@ class AsyncJob:
         *,
         private: Private | None = None,
         secrets: Mapping[str, str] | None = None,
+        failed: bool = False,
     ) -> None:
-        """Carry on a failed, cancelled or escalated job, keeping every finished node."""
+        """Carry on a failed, cancelled or escalated job, keeping every finished node.
+
+        With `failed`, run again the failures that a finished job continued past, and what follows.
+        """
         await self._command(
             resume=self.id,
             budget=dump(dict(budget)) if budget else None,
             private=PRIVATE.encode(private) if private else None,
             secrets=dump(dict(secrets)) if secrets else None,
+            failed=1 if failed else None,
         )
+
+    async def signal(self, name: str, value: Json = None, *, id: str | None = None) -> None:
+        """Send the job an event. Of several with the same `id`, only the first counts."""
+        try:
+            text = dump(value)
+        except ValueError as error:
+            raise InputError(f"an event's value must be JSON: {error}") from None
+        await self._command(signal=self.id, name=name, value=text, key=id)
 
     async def approve(
         self, node: str, by: str | None = None, *, input: Mapping[str, Json] | None = None

@@ -117,9 +117,16 @@ class Job:
         self._background.call(self._job.cancel(by))
 
     def resume(
-        self, budget: Mapping[str, float] | None = None, *, secrets: Mapping[str, str] | None = None
+        self,
+        budget: Mapping[str, float] | None = None,
+        *,
+        secrets: Mapping[str, str] | None = None,
+        failed: bool = False,
     ) -> None:
-        self._background.call(self._job.resume(budget, secrets=secrets))
+        self._background.call(self._job.resume(budget, secrets=secrets, failed=failed))
+
+    def signal(self, name: str, value: Json = None, *, id: str | None = None) -> None:
+        self._background.call(self._job.signal(name, value, id=id))
 
     def approve(
         self, node: str, by: str | None = None, *, input: Mapping[str, Json] | None = None

@@ -18,6 +18,8 @@ def command_models(base: type[Strict], by: tuple[Any, Any]) -> dict[str, type[St
         "resume": {
             "budget": (Budget, Field(default_factory=Budget)),
             "secrets": (Secrets, Field(default_factory=dict)),
+            "failed": (bool, False),
         },
+        "signal": {"name": str, "value": (Any, None), "key": (str | None, None)},
     }
     return {name: create_model(name, __base__=base, **own) for name, own in fields.items()}

@@ -118,7 +118,7 @@ class Api:
         if not await job.record():
             await job.status()  # refuses an unknown job
         if (command := request.path_params["command"]) not in _COMMANDS:
-            raise HTTPException(404, "the commands are cancel, resume, approve, reject, answer")
+            raise HTTPException(404, f"the commands are {', '.join(_COMMANDS)}")
         given = validate(_COMMANDS[command], body).model_dump(exclude_none=True)
         match command:
             case "cancel":
@@ -131,6 +131,8 @@ class Api:
                 await job.reject(**given)
             case "answer":
                 await job.answer(**given)
+            case "signal":
+                await job.signal(given["name"], body.get("value"), id=given.get("key"))
         return {"id": job.id, "queued": await self._client.leader() is None}
 
     def _job(self, request: Request) -> AsyncJob:

@@ -5,6 +5,7 @@ and is as durable as any job. Until it is resumed no Coordinator knows of it, an
 """
 
 import secrets
+from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 
@@ -40,10 +41,11 @@ class Fork:
             )
             for node in filter(None, (old.root, *old.nodes.values()))
         }
-        path = self.start
-        while path != ROOT:
-            self._rewind(own := old.nodes[path].definition)
-            path = own.parent
+        for start in (self.start, *_failures(self.recording, ROOT)):
+            path = start if start in self._nodes else ROOT  # an earlier one may have taken it along
+            while path != ROOT:
+                self._rewind(own := old.nodes[path].definition, start)
+                path = own.parent
         for order, node in enumerate(self._nodes.values()):
             node.definition.order, state = order, node.state
             node.input = state.frozen or node.input
@@ -107,10 +109,14 @@ class Fork:
         await client.records.add_job(copy, exchanges, events)
         return id
 
-    def _rewind(self, own: NodeDef) -> None:
+    def _rewind(self, own: NodeDef, start: str) -> None:
         """Reset a node's group to its state before that node ran."""
         parent, siblings = self._nodes[own.parent], self.recording.children[own.parent]
         group = parent.state.group or Group()
+        if group.flow:
+            self._rewind_workflow(own, start)
+            parent.state, parent.output = NodeState("cancelled", 1, group=group), None
+            return
         plans = own.kind in _OPENING
         dependants: dict[str, list[str]] = {}
         for sibling in siblings:
@@ -119,19 +125,19 @@ class Fork:
         again = [own.path]
         for path in again:
             again += dependants.pop(path, [])
-        reset = set(again) - ({own.path} if own.path != self.start else set())
+        reset = set(again) - ({own.path} if own.path != start else set())
         for sibling in siblings:
             other = sibling.definition
             opens = other.kind in _OPENING
             closes = other.kind != "work" and not opens
-            if other.round < own.round:
+            if other.round < own.round or other.path not in self._nodes or sibling.state.superseded:
                 continue
             gone = other.round > own.round or closes or (plans and not opens)
             if other.role == "planner" and (gone or other.path in reset) and _hands_over(sibling):
                 group.hand_over((group.agents or [])[:-1])
             if gone or other.path in reset:
                 for path in self.recording.below(other.path):
-                    del self._nodes[path]
+                    self._nodes.pop(path, None)
             if gone:
                 del self._nodes[other.path]
             elif other.path in reset:
@@ -144,6 +150,18 @@ class Fork:
         group.rewind(own.round)
         parent.state = NodeState("cancelled", parent.state.attempts, group=group)
         parent.output = None
+
+    def _rewind_workflow(self, own: NodeDef, start: str) -> None:
+        """Drop the steps that were made after this one. The resume then mends the history."""
+        for sibling in self.recording.children[own.parent]:
+            other = sibling.definition
+            gone = other.kind == "work" and (own.kind == "run" or other.round > own.round)
+            if gone or other.path == start or other.kind == "run":
+                for path in [*self.recording.below(other.path), *[other.path] * gone]:
+                    self._nodes.pop(path, None)
+                if not gone:
+                    state = NodeState(doubt=sibling.state.doubt)
+                    self._nodes[other.path] = StoredNode(copy(other), state)
 
     def _reopen_round(self, group: Group, owner: str, round: int) -> None:
         """Work out what the Planner of an earlier round had asked for."""
@@ -181,6 +199,19 @@ class Fork:
                 values[name] = final[name]
                 self.notes.append(f'the variable "{name}" has the value that the job ended with')
         return values
+
+
+def _failures(recording: Recording, parent: str) -> Iterator[str]:
+    """The nodes that a plan continued past. Agents and workflows deal with their own."""
+    snapshot = recording.snapshot
+    owner = snapshot.nodes.get(parent) or snapshot.root
+    if not (owner and (group := owner.state.group)) or group.goal or group.flow:
+        return
+    for node in recording.work(parent, group.round):
+        if node.state.absence == "continued" and not node.state.superseded:
+            yield node.definition.path
+        elif not node.state.superseded:
+            yield from _failures(recording, node.definition.path)
 
 
 def _hands_over(planner: StoredNode) -> bool:

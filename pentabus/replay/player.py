@@ -18,6 +18,8 @@ from pentabus.agents.models.protocol.tool_calls import Piece, ToolCalls
 from pentabus.agents.roles import build_handler
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.toolbox import Tool
+from pentabus.agents.workflows import Workflow
+from pentabus.agents.workflows.turns import result_of
 from pentabus.replay.differences import Divergence, of_requests
 from pentabus.replay.recording import Recording
 from pentabus.shared import expressions
@@ -53,7 +55,7 @@ class Player(Executor):
             self.found.append(Divergence(path, f"the record has no such {node.action or 'group'}"))
             return _wait_forever()
         assignment.entry = self._recording.snapshot.record.entry  # for `job.date`
-        assignment.locked = True
+        assignment.locked = assignment.metered = True
         if assignment.role != "executor":
             await attempt.start()
         try:
@@ -113,7 +115,8 @@ class Player(Executor):
     async def _execute(self, attempt: Attempt, old: StoredNode) -> Outcome:
         assignment, state = attempt.assignment, old.state
         children = self._recording.children[assignment.path]
-        if state.status == "failed" and any(c.state.status == "cancelled" for c in children):
+        cut = state.status == "failed" and any(c.state.status == "cancelled" for c in children)
+        if cut and not (state.group and state.group.flow):
             self.unplayed.update(self._recording.below(assignment.path))  # an agent timed out
             return _recorded(old)
         varies = "vars" in (assignment.uses or ())  # what variables held then is not recorded
@@ -137,11 +140,34 @@ class Player(Executor):
             outcome = await super().handle(attempt)
         return outcome
 
+    async def _start_workflow(self, attempt: Attempt, tool: Workflow, given: Json) -> Outcome:
+        """Feed today's code with the recorded history. Its steps need no nodes for that."""
+        path = attempt.assignment.path
+        old = self._nodes[path]
+        if not (old.state.group and (state := old.state.group.flow)):
+            return await self._call(attempt, tool, {}, given)
+        self.unplayed.update(self._recording.below(path))
+        steps = [step for step in self._recording.children[path] if step.kind == "work"]
+        heard = sorted((s for s in steps if s.state.position), key=lambda s: s.state.position or 0)
+        instance = self._workflows.instance(attempt, tool, given, state)
+        history = [step.definition for step in steps], list(map(result_of, heard))
+        outcome = await asyncio.to_thread(instance.turn, state, *history, run_functions=False)
+        await asyncio.to_thread(instance.close)
+        if isinstance(outcome, Failed) and outcome.cause == "escalated":
+            self.found.append(Divergence(path, outcome.error.rpartition(". Put")[0]))
+        elif isinstance(outcome, Expand) and outcome.turn and outcome.turn.steps:
+            action = outcome.turn.steps[0].node.action
+            self.found.append(Divergence(path, f"it would go on to call {action}"))
+        elif isinstance(outcome, Done):
+            return outcome
+        return _recorded(old)
+
     async def _call(
         self, attempt: Attempt, tool: Tool, arguments: dict[str, Any], given: dict[str, Json]
     ) -> Outcome:
         path, resolved = attempt.assignment.path, dump(given)
         old = self._nodes[path]
+        self.unplayed.update(self._recording.below(path))  # a workflow that is not here
         await attempt.start(resolved=None if given == attempt.assignment.node.input else resolved)
         if not (old.state.attempts or old.state.status in ("done", "failed")):
             self.found.append(Divergence(path, f"{tool.name} was not called in the record"))

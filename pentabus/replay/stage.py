@@ -22,6 +22,7 @@ from pentabus.shared.catalog import threads_of
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES, Private, WorkerInfo
 from pentabus.shared.plan import Job, Node
+from pentabus.shared.plans.flows import OWN_STEPS, PROGRAM
 from pentabus.shared.records import ROOT
 from pentabus.shared.result import Result
 from pentabus.shared.settings import BudgetSettings, ModelSettings, Settings
@@ -120,6 +121,7 @@ def _job(recording: Recording) -> Job:
             "inputs": load(snapshot.inputs),
             "budget": None,
             "webhook": None,
+            "start_at": None,
         }
     )
 
@@ -145,7 +147,7 @@ def _toolbox(settings: Settings, recording: Recording, job: Job) -> Toolbox:
     specs = {spec.name: spec for spec in private.tools} if private else {}
     nodes = [n.definition.node for n in recording.snapshot.nodes.values() if n.kind == "work"]
     used = _actions(nodes) | {check.action for check in job.checks if check.action}
-    for name in sorted(used - toolbox.tools.keys()):
+    for name in sorted(used - toolbox.tools.keys() - {PROGRAM, *OWN_STEPS}):
         toolbox.tools[name] = absent = Tool(_absent, name=name, idempotent=True)
         if name in specs and not specs[name].agent:
             absent.spec = specs[name]

@@ -160,6 +160,9 @@ class _Session:
             await job.resume(
                 **given.model_dump(exclude={"id"}, exclude_none=True), private=fleet.private
             )
+        elif method == "signal":
+            fields = given.model_dump()
+            await job.signal(fields["name"], fields["value"], id=fields["key"])
         elif method in _COMMANDS:
             await getattr(job, method)(**given.model_dump(exclude={"id"}))
         elif method == "status":

@@ -44,12 +44,23 @@ def show_ending(result: Result) -> None:
         why = result.error or result.status
         lead = "" if why.startswith(result.status) else f"{result.status}: "
         warn(f"job {result.id} {lead}{why}")
+    elif result.failures:
+        warn(_failures(result))
+
+
+def _failures(result: Result) -> str:
+    count = f"{result.failures:,} node{'s' * (result.failures > 1)}"
+    return (
+        f"{count} failed, and the job went on; to try again: pentabus resume {result.id} --failed"
+    )
 
 
 def show_status(result: Result) -> None:
     say(f"job {result.id}: {result.status}")
     for remark in filter(None, (result.note, result.error)):
         say(remark)
+    if result.failures and result.status == "done":
+        say(_failures(result))
     nodes = list(result.nodes.items())
     if len(nodes) > _MOST_NODES:
         nodes.sort(key=lambda item: item[1].status in ("done", "skipped", "pending"))

@@ -153,3 +153,12 @@ def resolve(
         return only.follow(scope)
 
     return walk(value)
+
+
+def escaped(value: Json) -> Json:
+    """Escape `${{`, so that no part of a value is read as a reference."""
+    if isinstance(value, dict):
+        return {key: escaped(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [escaped(child) for child in value]
+    return value.replace("${{", "$${{") if isinstance(value, str) else value

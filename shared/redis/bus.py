@@ -75,16 +75,20 @@ async def read_snapshots(redis: Connection, jobs: Sequence[str]) -> list[Snapsho
 
 
 async def read_nodes(redis: Connection, job: str, paths: Collection[str]) -> Snapshot | None:
-    """Read a job with only these of its nodes, and without its inputs."""
+    """Read a job with only these of its nodes, and without its inputs and variables."""
     names = [b"job", b"spec", b"private"]
     names += (f"{kind}:{path}".encode() for path in paths for kind in "sdiox")  # state first
+    fields = await read_fields(redis, job, names)
+    return Snapshot.decode(fields, {}) if b"job" in fields else None
+
+
+async def read_fields(redis: Connection, job: str, names: list[bytes]) -> dict[bytes, bytes]:
     fields: dict[bytes, bytes] = {}
     for start in range(0, len(names), _PAGE_FIELDS):
         page = names[start : start + _PAGE_FIELDS]
         texts = await redis.call("HMGET", redis.keys.job(job), *page)
         fields |= {name: text for name, text in zip(page, texts, strict=True) if text}
-    variables = await redis.call("HGETALL", redis.keys.job_variables(job))
-    return Snapshot.decode(fields, variables) if b"job" in fields else None
+    return fields
 
 
 async def _scan(redis: Connection, key: str) -> dict[bytes, bytes]:

@@ -17,7 +17,7 @@ from pentabus.shared.errors import suggest
 from pentabus.shared.plan import Condition, Several
 from pentabus.shared.plumbing.validation import Strict
 
-STRATEGIES = ("plan", "react", "hybrid", "direct", "single")
+STRATEGIES = ("plan", "react", "hybrid", "direct", "single", "code")
 
 
 class Temperature(Strict):

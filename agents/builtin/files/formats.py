@@ -30,6 +30,8 @@ _MAX_CELLS = 10_000_000
 def render(content: Json, format: str | None, path: Path) -> str:
     """Text is written as it is. Data takes the given format, or that of the file's extension."""
     by_suffix = _BY_SUFFIX.get(path.suffix.lower())
+    if (format or by_suffix or "json") != "json" and (format, by_suffix) != ("text", "json"):
+        content = _without_gaps(content)
     result = _query_rows(content)
     if result and content.get("cut") and {format, by_suffix} & {"csv", "jsonl"}:
         raise ToolError(f"content is only {content['cut']}; narrow the query or raise the limit")
@@ -67,6 +69,12 @@ def with_tables(pieces: list[Filled]) -> str:
             text = "\n" + "\n\n".join(_markdown(value, 1)) + "\n"
         parts.append(text)
     return "".join(parts)
+
+
+def _without_gaps(value: Json) -> Json:
+    """Leave out the nulls that a `for_each` has among its rows for failed and skipped items."""
+    rows = [row for row in value if row is not None] if isinstance(value, list) else []
+    return rows if rows and all(isinstance(row, dict | list) for row in rows) else value
 
 
 def _cell_text(cell: Json) -> str:

@@ -47,14 +47,14 @@ def _flat(wrapped: dict[str, Json], kind: str) -> dict[str, Json]:
 
 def _items(message: dict[str, Json], thoughts: bool) -> Iterator[dict[str, Json]]:
     message, carried = unpacked(message)
-    role, text = message["role"], message["content"]
+    role, text = message["role"], message.get("content") or ""
     if role == "tool":
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": text}
         return
     if not message.get("tool_calls"):
         yield {"role": role, "content": [*map(_part, text)] if isinstance(text, list) else text}
         return
-    parts = [{"type": "output_text", "text": text, "annotations": []}]
+    parts: Json = [{"type": "output_text", "text": text, "annotations": []}]
     made = {"message": {"type": "message", "role": role, "content": parts}} if text else {}
     for call in message["tool_calls"]:
         made[call["id"]] = {"type": "function_call", "call_id": call["id"], **call["function"]}

@@ -29,6 +29,8 @@ _KEYWORDS = {
     "read_url": r"https?://|\bwww\.|\bweb(site|page)?\b",
     "recall": r"\b(remember|recall|memory|memories)\b",
     "remember": r"\b(remember|memori[sz]e)\b",
+    "sleep": r"\b(sleep|pause|wait)( for)? (\d+|an?|one) (second|minute|hour|day)",
+    "wait_for_event": r"\bwait (for|until)\b.*\b(event|signal|webhook)\b",
     "template": r"\b(template|jinja)\b",
 }
 # Arguments that are meant for plans in job files, and hidden from the model.

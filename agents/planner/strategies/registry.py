@@ -6,7 +6,7 @@ To add one, list it here, and add its name to `STRATEGIES` in `shared/settings/a
 from collections.abc import Awaitable, Callable
 
 from pentabus.agents.planner.state import PlannerState
-from pentabus.agents.planner.strategies import hybrid, plan, react
+from pentabus.agents.planner.strategies import code, hybrid, plan, react
 from pentabus.shared.messages import Outcome
 
 BUILT_IN: dict[str, Callable[[PlannerState], Awaitable[Outcome]]] = {
@@ -15,4 +15,5 @@ BUILT_IN: dict[str, Callable[[PlannerState], Awaitable[Outcome]]] = {
     "hybrid": hybrid.turn,
     "single": react.single_turn,
     "direct": react.reply,
+    "code": code.turn,
 }

@@ -6,11 +6,12 @@ from itertools import takewhile
 from pentabus.coordinator.scheduler import endings, expansions
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
-from pentabus.shared.catalog import Catalog, narrow
+from pentabus.shared.catalog import Catalog, ToolSpec, narrow
 from pentabus.shared.errors import InputError
 from pentabus.shared.group import Remedy
 from pentabus.shared.messages import Done, Expand, Failed
 from pentabus.shared.plan import Node
+from pentabus.shared.plans.flows import PROGRAM
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.values import dump
 
@@ -69,7 +70,8 @@ def add_planned(state: State, planner: NodeRun, nodes: list[Node]) -> None:
     nodes = [node for node in nodes if node.id not in current]
     expansions.check_room(state, parent, len(nodes))
     catalog = expansions.catalog_of(state, parent)
-    steps = check_plan(nodes, catalog and narrow(catalog, job.spec.tools), current, finished)
+    allowed = catalog and {**narrow(catalog, job.spec.tools), PROGRAM: ToolSpec(PROGRAM)}
+    steps = check_plan(nodes, allowed, current, finished)
     expansions.add_plan(state, parent, steps, _guarded_tools(job, catalog or {}) or None)
 
 

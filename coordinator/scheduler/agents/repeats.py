@@ -15,6 +15,7 @@ from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import Wait
+from pentabus.shared.plans.flows import OWN_STEPS
 
 
 def note_call(state: State, node: NodeRun) -> None:
@@ -23,7 +24,8 @@ def note_call(state: State, node: NodeRun) -> None:
     if own.digest:
         job.calls.setdefault(own.digest, []).append(node)
     tool = _tool(state, node)
-    if node.calls_tool and not (own.kept_from or own.group) and not (tool and tool.read_only):
+    changes = not (tool and tool.read_only) and node.spec.action not in OWN_STEPS
+    if node.calls_tool and changes and not (own.kept_from or own.group):
         job.changes[node.spec.action or ""] = node
 
 

@@ -14,6 +14,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import FILE_TOOLS, allows
 from pentabus.shared.handles import has_handles
 from pentabus.shared.plans.graph import Reads
+from pentabus.shared.records import LEARNING
 from pentabus.shared.settings.agents import STRATEGIES, AgentSettings
 from pentabus.shared.values import Json
 
@@ -69,7 +70,8 @@ def start_next_round(state: State, owner: NodeRun) -> bool:
 def reopen_round(owner: NodeRun) -> list[NodeRun]:
     """Prepare a group for a resume, and return the children that must run again."""
     group = owner.group
-    current = [child for child in owner.family.children if child.definition.round == group.round]
+    children = (child for child in owner.family.children if not child.state.superseded)
+    current = [child for child in children if child.definition.round == group.round]
     unplanned = any(child.kind == "plan" and child.blocks for child in current)
     cut_short = unplanned and any(child.kind == "work" for child in current)
     group.resume(replan=cut_short)  # half a plan cannot be finished
@@ -135,7 +137,9 @@ def _add_learning(state: State, job: JobRun) -> None:
     """Add the node that distils memories. It runs after the job's end, so no result waits."""
     root, settings = job.root, state.settings
     planned = root.group.round or "plan#1" in job.nodes
-    wanted = job.spec.learn == "only" or (planned and job.spec.learn)
+    wanted = (
+        job.spec.learn == "only" or (planned and job.spec.learn)
+    ) and LEARNING not in job.nodes
     if wanted and job.spec.archive and settings.memory.learn and not job.record.dry_run:
         model = settings.models.get(_agent(state, root).model)
         if model is None or model.distils:

@@ -1,5 +1,6 @@
 """Choose a ready node's queue, and publish the Assignment that a worker gets."""
 
+from pentabus.coordinator.scheduler.resources import history
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import threads_of
@@ -15,7 +16,7 @@ _MOST_INLINE = 256 * 1024
 def queue_of(state: State, node: NodeRun) -> str:
     job = node.job
     tool = None
-    if node.calls_tool and (action := node.spec.action):
+    if (node.calls_tool or node.kind == "run") and (action := node.spec.action):
         tool = job.tools.get(action) or (state.catalog or {}).get(action)
     name = tool.queue if tool else node.definition.role
     # Use the submitter's private queue while that has a worker. After that, the fleet takes over.
@@ -94,7 +95,14 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         by_reference=node.kind == "work" and not _needs_whole_output(node),
         kind=node.kind,
         has_secrets=bool(job.record.secret_names),
+        metered=own.metered,
+        resumed_at=job.record.resumed_at,
     )
+    if node.parent and (flow := node.parent.flow):
+        assignment.trusted = flow.trusted
+        if node.kind == "run":
+            history.attach(assignment, node.parent, flow)
+            return assignment
     if agents := owner.group.agents:
         *assignment.above, assignment.agent = agents
     if owner is node.parent and node.kind == "work":

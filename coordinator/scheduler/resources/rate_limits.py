@@ -1,4 +1,4 @@
-"""Fleet-wide rate limits of a model: a sliding window of the last minute's calls and tokens."""
+"""Fleet-wide rate limits: a sliding window of the last minute's calls and tokens."""
 
 from dataclasses import dataclass, field
 
@@ -21,6 +21,9 @@ class Rate:
             return False
         # A call larger than the limit would wait for ever, so it gets a minute to itself.
         return not (reserve.tpm and tokens and tokens + reserve.most.tokens > reserve.tpm)
+
+    def rests(self, now: float) -> bool:
+        return all(second + _MINUTE <= now for second in self.sent)
 
     def count(self, second: int, calls: int, tokens: int) -> None:
         """Add a call or, with no calls, correct the tokens of an earlier one."""

@@ -1,4 +1,4 @@
-"""`submit`, `wait`, `status`, `watch`, `cancel`, `approve`, `reject` and `answer`."""
+"""`submit`, `wait`, `status`, `watch`, `cancel`, `approve`, `reject`, `answer` and `signal`."""
 
 import sys
 import time
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pentabus.cli import options
-from pentabus.cli.arguments import attach, edits_from, job_from
+from pentabus.cli.arguments import attach, edits_from, job_from, value_of
 from pentabus.cli.connect import connect, read_recording
 from pentabus.cli.runner import Commands, TakesGoal
 from pentabus.client import AsyncClient
@@ -193,3 +193,18 @@ async def answer(
     async with connect(settings, commands=True) as client:
         await client.job(id).answer(node, text, by)
         say(f"{node} answered")
+
+
+@commands.add()
+async def signal(
+    settings: Settings,
+    id: options.Id,
+    name: Annotated[str, Argument(metavar="NAME", help="The event's name.")],
+    value: Annotated[str, Argument(metavar="JSON", help="Its value: JSON, or else text.")] = "null",
+    key: Annotated[
+        str | None, Option("--id", metavar="TEXT", help="Signals with the same id count once.")
+    ] = None,
+) -> None:
+    async with connect(settings, commands=True) as client:
+        await client.job(id).signal(name, value_of(value, settings.limits), id=key)
+        say(f"{name} sent")

@@ -115,6 +115,9 @@ async def resume(
     as_events: options.AsEvents = False,
     verbose: options.Verbose = False,
     secrets: options.Secrets = None,
+    failed: Annotated[
+        bool, Option("--failed", help="Run again the failures that a finished job got past.")
+    ] = False,
 ) -> int:
     display = Display(as_json, as_events, verbose)
     typed = (pair.partition("=") for text in budget or () for pair in text.split(","))
@@ -122,7 +125,9 @@ async def resume(
     limits = validate(Budget, amounts, "budget").model_dump(exclude_none=True)
     async with open_fleet(settings) as fleet:
         job = fleet.client.job(id)
-        await job.resume(limits or None, private=fleet.private, secrets=secrets_from(secrets))
+        await job.resume(
+            limits or None, private=fleet.private, secrets=secrets_from(secrets), failed=failed
+        )
         if not (fleet.own or wait or display.data):
             say(f"job {id} resumed")
             return 0

@@ -1,0 +1,93 @@
+"""An OpenAI client whose chat completions are steps, and the tool that makes such a request."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from pentabus.agents.toolbox import Context, tool
+from pentabus.shared.configuration import model_named
+from pentabus.shared.errors import PentabusError
+from pentabus.shared.plans.flows import CHAT
+from pentabus.shared.values import Json, dump, load
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+_DAY = 24 * 3600  # the model call has its own timeouts, and may first wait for a rate limit
+
+
+def client_for(step: Callable[[str, dict[str, Any]], Awaitable[Json]]) -> "AsyncOpenAI":
+    import httpx2
+    import openai
+
+    async def answer(request: httpx2.Request) -> httpx2.Response:
+        if not request.url.path.endswith("/chat/completions"):
+            refusal = f"flow.openai() serves only chat completions, and not {request.url.path}"
+            return httpx2.Response(400, json={"error": {"message": refusal}})
+        body = load(await request.aread())
+        streams, _ = body.pop("stream", False), body.pop("stream_options", None)
+        try:
+            reply = await step(CHAT, {"request": body})
+        except PentabusError as error:
+            return httpx2.Response(400, json={"error": {"message": str(error)}})
+        if not streams:
+            return httpx2.Response(200, json=reply)
+        events = f"data: {dump(_as_chunk(reply))}\n\ndata: [DONE]\n\n"
+        return httpx2.Response(200, text=events, headers={"content-type": "text/event-stream"})
+
+    client = openai.AsyncOpenAI(
+        api_key="none",
+        base_url="http://flow.invalid/v1",
+        max_retries=0,
+        timeout=None,
+        http_client=httpx2.AsyncClient(transport=httpx2.MockTransport(answer), trust_env=False),
+    )
+    client._platform = "Unknown"  # or the SDK would look it up on a thread
+    return client
+
+
+@tool(name=CHAT, read_only=True, timeout=_DAY)
+async def chat(request: dict[str, Json], ctx: Context) -> Json:
+    """Make one request of the chat protocol, within the job's budget and the model's limits."""
+    from pentabus.agents.models.client import ModelCall, complete
+    from pentabus.agents.models.deltas import Deltas
+
+    settings, rest = ctx.settings, dict(request)
+    model = model_named(settings, name := str(rest.pop("model", "default")))
+    key = next(
+        (k for k, known in settings.models.items() if known is model or known.name == name), name
+    )
+    settings.models.setdefault(key, model)
+    caps = [rest.pop(field, None) for field in ("max_completion_tokens", "max_tokens")]
+    cap, tools = caps[0] or caps[1], rest.pop("tools", None) or []
+    messages, temperature = rest.pop("messages"), rest.pop("temperature", None)
+    with Deltas(ctx.attempt) as deltas:
+        call = ModelCall(
+            key, messages, temperature, None, cap, deltas, None, tools, bool(cap), (), rest
+        )
+        reply = await complete(ctx.attempt, settings, call)
+    message: dict[str, Json] = {"role": "assistant", "content": reply.text or None}
+    if reply.calls:
+        message["tool_calls"] = [call.as_sent() for call in reply.calls]
+    finish = "length" if reply.cut else "tool_calls" if reply.calls else "stop"
+    used = reply.usage
+    return {
+        "id": ctx.idempotency_key,
+        "object": "chat.completion",
+        "created": int(ctx.attempt.assignment.entry.split("-")[0]) // 1000,
+        "model": settings.models[key].name,
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": {
+            "prompt_tokens": used.prompt_tokens,
+            "completion_tokens": used.completion_tokens,
+            "total_tokens": used.tokens,
+        },
+    }
+
+
+def _as_chunk(reply: Json) -> Json:
+    """Only a whole reply is recorded, so a stream has one piece."""
+    choice = dict(reply["choices"][0])
+    delta = choice["delta"] = choice.pop("message")
+    for index, call in enumerate(delta.get("tool_calls", ())):
+        call["index"] = index
+    return reply | {"object": "chat.completion.chunk", "choices": [choice]}

@@ -1,0 +1,12 @@
+"""The actions that only workflows call."""
+
+from pentabus.agents.builtin.waiting import sleep, wait_for_event
+from pentabus.agents.toolbox import Tool, tool
+from pentabus.agents.workflows.openai_client import chat
+from pentabus.shared.plans.flows import CHAT, EVENT, SLEEP
+
+STEPS: dict[str, Tool] = {
+    SLEEP: tool(sleep, name=SLEEP, idempotent=True),
+    EVENT: tool(wait_for_event, name=EVENT, idempotent=True),
+    CHAT: chat,
+}
