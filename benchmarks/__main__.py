@@ -19,7 +19,16 @@ from benchmarks.timing import Timing, number, progress, time_system
 from benchmarks.workloads import FULL, PENTABUS, SYSTEMS, TINY, WORKLOADS
 
 # Such variables could point a system at somebody's own server, or switch on remote tracing.
-_FOREIGN = ("PENTABUS_", "OPENAI_", "CELERY_", "RQ_", "LANGCHAIN_", "LANGSMITH_", "LANGGRAPH_")
+_FOREIGN = (
+    "PENTABUS_",
+    "DBOS_",
+    "OPENAI_",
+    "CELERY_",
+    "RQ_",
+    "LANGCHAIN_",
+    "LANGSMITH_",
+    "LANGGRAPH_",
+)
 
 
 def parse_options() -> Namespace:

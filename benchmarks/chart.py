@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.timing import Timing, number
-from benchmarks.workloads import PENTABUS, SUBGRAPHS, SYSTEMS
+from benchmarks.workloads import AS_CODE, PENTABUS, SUBGRAPHS, SYSTEMS
 
 _OURS, _THEIRS = "#0969da", "#afb8c1"
 _INK, _FAINT, _CARD = "#1f2328", "#59636e", "#ffffff"
@@ -27,7 +27,7 @@ def draw(timings: Sequence[Timing], file: Path) -> None:
     rows = ceil(len(panels) / 2)
     # The fixed salt and the missing date make the same figures give the same file.
     with rc_context({"font.size": 9, "text.color": _INK, "svg.hashsalt": "pentabus"}):
-        figure = Figure((10, 2.5 * rows), facecolor=_CARD)
+        figure = Figure((10, 2.8 * rows), facecolor=_CARD)
         figure.set_layout_engine("constrained", w_pad=0.2, h_pad=0.15)
         for place, panel in enumerate(panels, 1):
             _draw_panel(figure.add_subplot(rows, 2, place), panel)
@@ -40,7 +40,7 @@ def _draw_panel(axes: Axes, timings: Sequence[Timing]) -> None:
     bars = axes.barh(range(len(timings)), figures, 0.7, color=colours)
     axes.bar_label(bars, [number(figure) for figure in figures], padding=4)
     axes.set_yticks(range(len(timings)), [_label(timing) for timing in timings], color=_INK)
-    axes.set(xlim=(0, 1.2 * max(figures)), ylim=(max(len(timings), 6) - 0.5, -0.5), xticks=[])
+    axes.set(xlim=(0, 1.2 * max(figures)), ylim=(max(len(timings), 8) - 0.5, -0.5), xticks=[])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
 
@@ -57,5 +57,7 @@ def _label(timing: Timing) -> str:
     workload, system = timing.workload, SYSTEMS[timing.system]
     if workload.name == "real":
         return workload.variant
+    if workload.variant == AS_CODE and timing.system != PENTABUS:
+        return system
     detail = "subgraphs" if workload.variant == SUBGRAPHS else workload.variant or workload.note
     return f"{system}, {detail}" if detail else system

@@ -1,7 +1,8 @@
 """Graphs of nodes that do nothing but sleep, in a form that every system can translate."""
 
+import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -19,6 +20,7 @@ class Node:
 
 Branch: TypeAlias = Sequence[Node]  # nodes in a row
 Stage: TypeAlias = Sequence[Branch]  # branches side by side; all end before the next stage starts
+Outline: TypeAlias = list[list[list[str]]]  # stages, by the names of their nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,23 @@ def recorded(file: Path, critical_path: float) -> Graph:
     ]
     scale = critical_path / Graph(nodes).critical_path
     return Graph([replace(node, seconds=node.seconds * scale) for node in nodes])
+
+
+def outline_of(graph: Graph) -> Outline:
+    return [[[node.name for node in branch] for branch in stage] for stage in graph.stages]
+
+
+async def walk(outline: Outline, step: Callable[[str], Awaitable[object]]) -> list[object]:
+    """Run a graph as a workflow's code would: a loop for a branch, and `gather` for a stage."""
+
+    async def follow(branch: list[str]) -> list[object]:
+        return [await step(name) for name in branch]
+
+    outputs: list[object] = []
+    for stage in outline:
+        for branch in await asyncio.gather(*map(follow, stage)):
+            outputs += branch
+    return outputs
 
 
 def _staged(*outline: Sequence[Sequence[float]]) -> Graph:

@@ -14,7 +14,7 @@ from benchmarks.systems import Run
 from benchmarks.systems.pentabus import MEMBERS, Fleet, job_for, start
 from benchmarks.targets import Verdict, ratio
 from benchmarks.timing import number, time_once, verify, warm_up
-from benchmarks.workloads import PENTABUS, Sizes, Workload, many
+from benchmarks.workloads import AS_CODE, PENTABUS, Sizes, Workload, many
 
 Measure: TypeAlias = Callable[[Sizes, int], AsyncIterator[Verdict]]
 
@@ -43,6 +43,17 @@ async def deep(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
     large = await _cost(graphs.chain(sizes.large_graph), 1)  # the longest run of all, by far
     for verdict in _growth("deep (the larger run once)", sizes, small, large):
         yield verdict
+
+
+async def steps(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    """Time a workflow's steps in a row, and ten times as many."""
+    async with _warm_fleet() as fleet:
+        times = []
+        for length in (sizes.chain * 10, sizes.chain):
+            workload = Workload("steps", graphs.chain(length), variant=AS_CODE)
+            times.append(median([await time_once(fleet, workload) for _ in range(repeats)]))
+    measure = f"a workflow of {sizes.chain * 10:,} steps against {sizes.chain:,}: time"
+    yield ratio(measure, times[0], times[1], "s", "at most", 12)
 
 
 async def behind(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
@@ -152,6 +163,7 @@ async def outputs(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
 MEASURES: Mapping[str, Measure] = {
     "wide": wide,
     "deep": deep,
+    "steps": steps,
     "behind": behind,
     "waiting": waiting,
     "rest": rest,

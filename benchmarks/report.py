@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.targets import Verdict
 from benchmarks.timing import Timing, number
-from benchmarks.workloads import CELERY, DURABLE, IN_MEMORY, PENTABUS, RQ, SYSTEMS, WORKLOADS
+from benchmarks.workloads import CELERY, DBOS, DURABLE, IN_MEMORY, PENTABUS, RQ, SYSTEMS, WORKLOADS
 
 _PACKAGES = {
     PENTABUS: ["pentabus", "redis", "uvloop"],
@@ -20,6 +20,7 @@ _PACKAGES = {
     IN_MEMORY: ["langgraph"],
     CELERY: ["celery", "gevent"],
     RQ: ["rq"],
+    DBOS: ["dbos"],
 }
 
 

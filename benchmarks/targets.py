@@ -6,7 +6,7 @@ from operator import ge, gt, le, lt
 from typing import Literal
 
 from benchmarks.timing import Timing, number
-from benchmarks.workloads import CELERY, DURABLE, IN_MEMORY, PENTABUS, SYSTEMS
+from benchmarks.workloads import AS_CODE, CELERY, DBOS, DURABLE, IN_MEMORY, PENTABUS, SYSTEMS
 
 Bound = Literal["at least", "over", "at most", "under"]
 
@@ -18,6 +18,9 @@ _AGAINST_PEERS: Sequence[tuple[str, str, Bound, float]] = (
     ("many", DURABLE, "at least", 8),
     ("many", CELERY, "at least", 8),
     ("many", IN_MEMORY, "over", 1),
+    (f"chain, {AS_CODE}", DBOS, "at most", 1),
+    (f"fan, {AS_CODE}", DBOS, "at least", 2),
+    (f"many, {AS_CODE}", DBOS, "at least", 2),
 )
 
 

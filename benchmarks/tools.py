@@ -2,7 +2,8 @@
 
 import asyncio
 
-from pentabus import tool
+from benchmarks.graphs import Outline, walk
+from pentabus import Flow, tool, workflow
 
 
 @tool
@@ -29,3 +30,9 @@ def isolated_step(name: str) -> dict[str, str]:
 def plain_step(name: str) -> dict[str, str]:
     """Return the node's name, from a thread."""
     return {"node": name}
+
+
+@workflow
+async def steps(flow: Flow, outline: Outline) -> list[object]:
+    """Call `step` for each node of a graph."""
+    return await walk(outline, lambda name: flow.call(step, name=name))

@@ -1,19 +1,20 @@
 """What is run, at what size, and by which systems."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from benchmarks import graphs
 from benchmarks.graphs import Graph
 
-PENTABUS, DURABLE, IN_MEMORY, CELERY, RQ = (
+PENTABUS, DURABLE, IN_MEMORY, CELERY, RQ, DBOS = (
     "pentabus",
     "langgraph",
     "langgraph-memory",
     "celery",
     "rq",
+    "dbos",
 )
 SYSTEMS = {
     PENTABUS: "Pentabus",
@@ -21,6 +22,7 @@ SYSTEMS = {
     IN_MEMORY: "LangGraph, in memory",
     CELERY: "Celery",
     RQ: "RQ",
+    DBOS: "DBOS",
 }
 WORKLOADS = ("chain", "fan", "many", "wait", "skew", "real")
 
@@ -66,7 +68,7 @@ class Workload:
     jobs: int = 1  # copies of the graph, submitted at once
     variant: str = ""  # it gets a row of its own
     note: str = ""  # it shares a row with the others of its name, and differs in this
-    systems: Sequence[str] = tuple(SYSTEMS)
+    systems: Sequence[str] = (PENTABUS, DURABLE, IN_MEMORY, CELERY, RQ)
 
     @property
     def label(self) -> str:
@@ -80,6 +82,7 @@ class Workload:
         ]
 
 
+AS_CODE = "as a workflow"
 PLAIN_DEF = "plain def tool"
 SUBGRAPHS = "branches as subgraphs"
 
@@ -90,15 +93,17 @@ def many(sizes: Sizes) -> Workload:
 
 def synthetic(sizes: Sizes) -> Iterator[Workload]:
     # An RQ worker runs one job at a time, and RQ checks all of a join's parents as each one ends.
-    all_but_rq = [system for system in SYSTEMS if system != RQ]
+    all_but_rq = [PENTABUS, DURABLE, IN_MEMORY, CELERY]
     narrow = sizes.fan // 5
     fan, skew = graphs.fan(sizes.fan), graphs.skew(sizes.sleep_seconds)
 
-    yield Workload("chain", graphs.chain(sizes.chain), "ms a hop")
+    yield (chain := Workload("chain", graphs.chain(sizes.chain), "ms a hop"))
     yield Workload("fan", fan, "nodes/s", systems=all_but_rq)
     yield Workload("fan", graphs.fan(narrow), "nodes/s", note=f"{narrow} wide", systems=[RQ])
     yield Workload("fan", fan, "nodes/s", variant=PLAIN_DEF, systems=[PENTABUS])
     yield many(sizes)
+    for workload in (chain, Workload("fan", fan, "nodes/s"), many(sizes)):
+        yield replace(workload, variant=AS_CODE, systems=[PENTABUS, DBOS])
     yield Workload("wait", graphs.sleepers(sizes.sleepers, sizes.sleep_seconds), systems=all_but_rq)
     yield Workload("skew", skew)
     yield Workload("skew", skew, variant=SUBGRAPHS, systems=[DURABLE, IN_MEMORY])

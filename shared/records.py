@@ -26,12 +26,13 @@ from pentabus.shared.values import Json, JsonText, load
 
 FORMAT = 2  # 1 had no handles, and reads as it is
 ROOT = ""
+_MOST_WAITS = 100  # of one node; the oldest are then merged
 DELIVERY = "webhook#1"  # the only node of a job that delivers another job's webhook
 LEARNING = "learn#1"  # the node that distils memories from a job once it is done
 WITHIN = "\x1f"  # NAME + WITHIN + a hold's id is a lock that only that hold's children contend for
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
-Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks", "event", "rate"]
+Need: TypeAlias = Literal["time", "message", "answer", "approval", "locks", "event", "rate", "turn"]
 
 
 @dataclass(slots=True)
@@ -57,6 +58,7 @@ class JobRecord:
     strays: list["AttemptRecord"] | None = None  # attempts whose tool still runs after its report
     deferred: dict[str, list[str]] | None = None  # holds to release once these tokens have ended
     secret_names: list[str] | None = None
+    asking: int = 0  # the nodes that wait for a person
     failures: int = 0  # the nodes that failed, and that it continued past
 
 
@@ -115,6 +117,16 @@ class Waited:
     until: float | None = None
 
 
+@dataclass(slots=True)
+class Unreported:
+    """A model call whose usage is unknown, and that was charged as it had been reserved."""
+
+    attempt: int
+    model: str
+    usage: Usage
+    recorded: bool  # it has an Exchange
+
+
 class NodeState(Record):
     status: NodeStatus = "pending"
     attempts: int = 0
@@ -130,17 +142,19 @@ class NodeState(Record):
     group: Group | None = None
     wait: Wait | None = None  # what it still waits for
     needs: Need | None = None  # the part of `wait` that blocks it now
-    waited: list[Waited] | None = None  # the latest few
+    waited: list[Waited] | None = None
     expires_at: float | None = None  # of the approval
     frozen: JsonText | None = None  # the input as resolved when it began to wait
     approved: bool = False
     answer: str | None = None
     decided_by: str | None = None
+    verdict: str | None = None  # what `decided_by` did: approved, rejected or answered
     edited_from: JsonText | None = None  # the input before `decided_by` changed it
     kept_from: str | None = None  # the equal call of an earlier round whose output it took
     digest: str | None = None  # of its tool and resolved arguments, if an agent may repeat it
     doubt: str | None = None  # why it needs approval: an earlier attempt's outcome is unknown
     hold: str | None = None  # the id of its request for locks
+    unreported: list[Unreported] | None = None
     metered: bool = False  # a rate limit has let its next attempt through
     due_at: float | None = None  # when its sleep, or its wait for an event, ends
     position: int | None = None  # a step's place in its workflow's history
@@ -150,6 +164,16 @@ class NodeState(Record):
     @property
     def asks_person(self) -> bool:
         return self.needs in ("answer", "approval")
+
+    def note_wait(self, wait: Waited) -> None:
+        self.close_wait(wait.since)
+        self.waited = waits = [*(self.waited or ()), wait]
+        if len(waits) > _MOST_WAITS:
+            waits[:2] = [Waited("turn", "earlier waits", waits[0].since, waits[1].until)]
+
+    def close_wait(self, now: float) -> None:
+        if self.waited and self.waited[-1].until is None:
+            self.waited[-1].until = now
 
 
 @dataclass(slots=True, eq=False)
@@ -168,6 +192,15 @@ class Hold:
 def lock_names(claims: list[Claim]) -> list[str]:
     """Return the names of locks as their users wrote them."""
     return list(dict.fromkeys(claim.name.partition(WITHIN)[0] for claim in claims))
+
+
+def name_of(hold: Hold) -> str:
+    return f"{hold.job}/{hold.path}" if hold.path else f"job {hold.job}"
+
+
+def waits_for(hold: Hold, other: Hold) -> str:
+    relation = "asked for first" if other.fencing is None else "held"
+    return f"lock {', '.join(lock_names(hold.claims))}, {relation} by {name_of(other)}"
 
 
 @dataclass(slots=True)

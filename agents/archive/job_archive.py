@@ -7,10 +7,12 @@ them, which are the ones that Redis held.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pentabus.agents.archive.database import Database, plain
+from pentabus.agents.archive.search import ascii_parts, matches
 from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import (
@@ -44,8 +46,9 @@ class Logs(NamedTuple):
 class Archive:
     """One namespace's ended jobs. Every method blocks, and any thread may call it."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._namespace = settings.redis.namespace
+    def __init__(self, settings: Settings, run: float | None = None) -> None:
+        """Of jobs with one id it reads the latest, or the one that was submitted at `run`."""
+        self._namespace, self._run = settings.redis.namespace, run
         self._database = Database(settings)
 
     def save(self, snapshots: Sequence[Snapshot], logs: Sequence[Logs] = ()) -> None:
@@ -122,7 +125,7 @@ class Archive:
     ) -> list[Result]:
         """List jobs without their nodes, the last submitted first.
 
-        `search` is plain text in the id or the goal. `before` is a time of submission.
+        `search` is words in the id or the goal. `before` is a time of submission.
         """
         with self._database.reading() as db:
             if db is None:
@@ -130,20 +133,25 @@ class Archive:
             from pentabus.agents.archive.schema import jobs
 
             query = jobs.select().filter_by(namespace=self._namespace)
-            query = query.with_only_columns(jobs.c.record, jobs.c.output, jobs.c.goal)
-            if search:
-                in_id = jobs.c.job_id.icontains(plain(search), autoescape=True)
-                in_goal = jobs.c.goal.icontains(plain(search), autoescape=True)
+            query = query.with_only_columns(
+                jobs.c.job_id, jobs.c.goal, jobs.c.record, jobs.c.output
+            )
+            for part in ascii_parts(search := plain(search or "")):
+                in_id = jobs.c.job_id.icontains(part, autoescape=True)
+                in_goal = jobs.c.goal.icontains(part, autoescape=True)
                 query = query.where(in_id | in_goal)
             if status:
                 query = query.where(jobs.c.status == plain(status))
             if before is not None:
                 query = query.where(jobs.c.submitted_at < before)
-            query = query.order_by(jobs.c.submitted_at.desc(), jobs.c.entry.desc()).limit(limit)
-            return [
-                summary(JOB_RECORD.decode(record), output).model_copy(update={"goal": goal})
-                for record, output, goal in db.execute(query)
-            ]
+            query = query.order_by(jobs.c.submitted_at.desc(), jobs.c.entry.desc())
+            query = query.limit(limit) if search.isascii() else query
+            with db.execute(query.execution_options(yield_per=100)) as rows:
+                found = (row for row in rows if matches(search, row.job_id, row.goal))
+                return [
+                    summary(JOB_RECORD.decode(record), output).model_copy(update={"goal": goal})
+                    for _, goal, record, output in islice(found, limit)
+                ]
 
     def close(self) -> None:
         self._database.close()
@@ -153,6 +161,7 @@ class Archive:
 
         key = {"job_id": plain(job_id), "namespace": self._namespace}
         query = jobs.select().filter_by(**key).order_by(jobs.c.submitted_at.desc()).limit(1)
+        query = query if self._run is None else query.filter_by(submitted_at=self._run)
         entry = db.scalar(query.with_only_columns(jobs.c.entry))
         return None if entry is None else key | {"entry": entry}
 

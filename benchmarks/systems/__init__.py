@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from benchmarks.workloads import CELERY, DURABLE, PENTABUS, RQ, Workload
+from benchmarks.workloads import CELERY, DBOS, DURABLE, PENTABUS, RQ, Workload
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ def start(name: str) -> AbstractAsyncContextManager[System]:
         from benchmarks.systems import celery
 
         return celery.start()
+    if name == DBOS:
+        from benchmarks.systems import dbos
+
+        return dbos.start()
     if name == RQ:
         from benchmarks.systems import rq
 

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from time import perf_counter
 
-from benchmarks.graphs import Graph
+from benchmarks.graphs import Graph, outline_of
 from benchmarks.processes import PATIENCE, BenchmarkError, Processes, fresh_processes
 from benchmarks.systems import Run
-from benchmarks.workloads import PLAIN_DEF, Workload
+from benchmarks.workloads import AS_CODE, PLAIN_DEF, Workload
 from pentabus.client import AsyncClient
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.messages import ROLES
@@ -27,9 +27,15 @@ class Fleet:
 
     async def run(self, workload: Workload) -> Run:
         job = job_for(workload.graph, "plain_step" if workload.variant == PLAIN_DEF else "step")
+        if workload.variant == AS_CODE:
+            given = {"outline": outline_of(workload.graph)}
+            job = {"plan": [{"id": "w", "action": "steps", "input": given}]}
         started = perf_counter()
         results = await asyncio.gather(*(self.complete(job) for _ in range(workload.jobs)))
-        return Run(perf_counter() - started, await self.settle(results))
+        seconds, outputs = perf_counter() - started, await self.settle(results)
+        if workload.variant == AS_CODE:
+            outputs = [output for result in results for output in result.output]
+        return Run(seconds, outputs)
 
     async def complete(self, job: dict[str, Json]) -> Result:
         return await (await self.client.submit(job)).wait(PATIENCE)

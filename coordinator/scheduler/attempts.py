@@ -98,10 +98,11 @@ def _detach(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: boo
     del state.attempts[attempt.token]
     state.queues[attempt.queue].ended(node, attempt.worker, state.now - (own.started_at or 0))
     state.touch(node)
-    state.reserving.pop(attempt.token, None)
+    if state.reserving.pop(attempt.token, None):
+        own.close_wait(state.now)
     job.spenders.discard(attempt.token)
     if attempt.reserved:
-        budgets.settle(state, node, attempt, None)
+        budgets.settle(state, node, attempt)
     if lingers:
         attempt.hold, own.hold = own.hold, None
         job.record.strays = [*(job.record.strays or ()), attempt]

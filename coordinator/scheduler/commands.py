@@ -102,7 +102,9 @@ def _resubmit(state: State, job: JobRun, submit: Submit) -> None:
 
 def _decide(state: State, job: JobRun, decision: Decide) -> None:
     node = job.nodes.get(decision.node)
-    if node is None or not node.state.asks_person:
+    if node and not node.state.asks_person:
+        raise InputError(_too_late(node, decision))
+    if node is None:
         asking = [path for path, node in job.nodes.items() if node.state.asks_person]
         others = suggest(decision.node, asking) or "; none of the job's nodes does"
         raise InputError(f'node "{shorten(decision.node, 80)}" does not wait for a person{others}')
@@ -114,7 +116,7 @@ def _decide(state: State, job: JobRun, decision: Decide) -> None:
         raise InputError("an answer needs its text")
     past = {"approve": "approved", "reject": "rejected", "answer": "answered"}[decision.verdict]
     edited = _edit(state, node, wait, decision.edit) if decision.edit else {}
-    node.state.decided_by = by
+    node.state.decided_by, node.state.verdict = by, past
     state.emit(f"node.{past}", node, text=decision.text, data={"by": by, **edited})
     if decision.verdict == "reject":
         error = f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
@@ -130,6 +132,14 @@ def _decide(state: State, job: JobRun, decision: Decide) -> None:
     else:
         wait.approval, node.state.approved = None, True
     state.agenda.append(node)
+
+
+def _too_late(node: NodeRun, decision: Decide) -> str:
+    own = node.state
+    what = {"approve": "approval", "reject": "rejection", "answer": "answer"}[decision.verdict]
+    why = f"it was already {own.verdict or 'decided'} by {own.decided_by}"
+    why = why if own.decided_by else f"it is {own.status}"
+    return f'node "{node.path}" does not wait for a person: {why}; your {what} had no effect'
 
 
 def _edit(state: State, node: NodeRun, wait: Wait, changes: dict[str, Json]) -> dict[str, Json]:

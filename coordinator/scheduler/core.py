@@ -113,6 +113,10 @@ class Scheduler:
             command = Refuse(command.job, self._refusals.pop(command.job))
         error = command.error if isinstance(command, Refuse) and not command.was_job else None
         state.now = now
+        if job := next((job for job in state.out.retired if job.id == command.job), None):
+            state.out.retired.remove(job)  # it left memory in this batch, so Redis is behind
+            state.jobs[job.id] = job
+            state.agenda.append(job.root)
         reloaded = retired and command.job not in state.jobs and self._load(retired)
         try:
             commands.carry_out(state, entry, command)

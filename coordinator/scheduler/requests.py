@@ -30,7 +30,7 @@ def _serve(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> boo
     """Return the answer, or None if the request must wait."""
     request, job = ask.request, node.job
     if isinstance(request, Settle):
-        budgets.settle(state, node, attempt, request.used, request.pause)
+        budgets.settle(state, node, attempt, request)
         if request.exchange:
             state.out.exchanges.append((job, request.exchange))
         return True
@@ -38,7 +38,7 @@ def _serve(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> boo
         return variables.compare_and_set(state, node, request)
     over = job.ended and node.ended  # the `learn` node runs after its job has ended
     if isinstance(request, Reserve) and not over:
-        budgets.settle(state, node, attempt, None)  # an earlier call that was never settled
+        budgets.settle(state, node, attempt)  # an earlier call that was never settled
         if budgets.reserve(state, node, attempt, request):
             return True
     if over:

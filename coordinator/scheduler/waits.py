@@ -8,8 +8,6 @@ from pentabus.coordinator.scheduler.triggers import webhooks
 from pentabus.shared.records import Need, Waited
 from pentabus.shared.values import load, shorten
 
-_MOST_WAITS = 10
-
 
 def granted(state: State, node: NodeRun) -> bool:
     """Say whether the node has all that it waits for. It holds no lock until it has the rest."""
@@ -44,8 +42,7 @@ def end(state: State, node: NodeRun) -> None:
     own = node.state
     if own.asks_person:
         _count_asking(state, node.job, -1)
-    if own.waited and own.waited[-1].until is None:
-        own.waited[-1].until = state.now
+    own.close_wait(state.now)
     own.needs = own.reason = own.expires_at = None
     state.touch(node)
 
@@ -65,10 +62,7 @@ def begin(state: State, node: NodeRun, need: Need, reason: str) -> None:
         return
     move_node(node, "wait")
     own.needs, own.reason = need, f"waits for {reason}"
-    earlier = (own.waited or [])[1 - _MOST_WAITS :]
-    if earlier and earlier[-1].until is None:
-        earlier[-1].until = state.now
-    own.waited = [*earlier, Waited(need, shorten(reason, 200), state.now)]
+    own.note_wait(Waited(need, shorten(reason, 200), state.now))
     state.touch(node)
     if node.parent is None:
         note(state, node.job, own.reason)
@@ -87,6 +81,7 @@ def begin(state: State, node: NodeRun, need: Need, reason: str) -> None:
 def _count_asking(state: State, job: JobRun, change: int) -> None:
     job.asking += change
     record = job.record
+    record.asking = job.asking
     if job.asking and record.paused_at is None:
         move_job(job, "pause")
         record.paused_at = state.now

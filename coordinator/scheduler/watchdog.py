@@ -1,11 +1,10 @@
 """Periodic checks for deadlocks, orphaned jobs and queues with no worker."""
 
 from pentabus.coordinator.scheduler import endings, waits
-from pentabus.coordinator.scheduler.resources import lock_requests
 from pentabus.coordinator.scheduler.runs import JobRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.messages import no_worker
-from pentabus.shared.records import lock_names
+from pentabus.shared.records import lock_names, name_of
 
 
 def break_deadlock(state: State) -> bool:
@@ -13,7 +12,7 @@ def break_deadlock(state: State) -> bool:
     if not changed or not (cycle := state.locks.deadlock()):
         return False
     steps = [
-        f"{lock_requests.name_of(hold)} {'holds' if hold.fencing else 'waits for'} "
+        f"{name_of(hold)} {'holds' if hold.fencing else 'waits for'} "
         + ", ".join(lock_names(hold.claims))
         for hold in cycle
     ]

@@ -30,6 +30,7 @@ _MOST_CALLS = 30  # of one turn of a conversation
 _LONGEST_CALL = 4000
 _RETENTION_WHEN_FULL = 2  # seconds, for those who wait for a job to read its result
 _EXPIRY_MS = "60000"  # streams of receipts and signals expire this long after their last entry
+_REFUSAL_MS = "86400000"  # a page that was hidden may ask late
 
 
 def commands_for(
@@ -67,7 +68,7 @@ def commands_for(
         yield "PEXPIRE", keys.signals(worker), _EXPIRY_MS
     for entry, id, error in effects.receipts:
         yield "XADD", keys.receipt(entry), "*", "job", id, *(("error", error) if error else ())
-        yield "PEXPIRE", keys.receipt(entry), _EXPIRY_MS
+        yield "PEXPIRE", keys.receipt(entry), _REFUSAL_MS if error else _EXPIRY_MS
 
     for job in effects.ended:
         if job.ended:  # and not resumed in the same batch

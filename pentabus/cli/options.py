@@ -17,7 +17,9 @@ AnyId = Annotated[str | None, Argument(metavar="ID", help="A job's id; without o
 NodePath = Annotated[str, Argument(metavar="NODE", help="The node that waits.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 AsEvents = Annotated[bool, Option("--events", help="Print each event as a line of JSON.")]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="Show the start of inputs and outputs.")]
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", help="Show every event, and the start of inputs and outputs.")
+]
 Inputs = Annotated[
     list[str] | None, Option("--input", "-i", metavar="NAME=VALUE", help="Set one of the inputs.")
 ]
@@ -27,6 +29,9 @@ Secrets = Annotated[
 ]
 Files = Annotated[
     list[str] | None, Option("--file", metavar="PATH", help="Show the model this workspace file.")
+]
+NewId = Annotated[
+    str | None, Option("--id", metavar="ID", help="Name the job. A job of one id runs once.")
 ]
 Tools = Annotated[str | None, Option(metavar="A,B", help="Allow only these tools.")]
 By = Annotated[str | None, Option(metavar="NAME", help="Who answers. [default: your login]")]

@@ -106,6 +106,10 @@ class AsyncClient:
     async def leader(self) -> str | None:
         return await self._inbox.leader()
 
+    async def receipt(self, entry: str) -> tuple[bool, str | None]:
+        """Follow up a job's `unconfirmed`: whether it is still queued, and any refusal."""
+        return await self._inbox.receipt(entry)
+
     async def hindrance(self) -> str | None:
         """Say so if Redis is full."""
         return FULL if await self._inbox.is_full() else None

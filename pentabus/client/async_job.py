@@ -10,6 +10,7 @@ from pentabus.client.edits import checked_edit
 from pentabus.client.endings import Endings
 from pentabus.client.history import History
 from pentabus.client.inbox import Inbox
+from pentabus.client.locks import explain_locks
 from pentabus.client.records import Records
 from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
@@ -40,6 +41,7 @@ class AsyncJob:
         just_sent: bool = False,
     ) -> None:
         self.id = id
+        self.unconfirmed: str | None = None  # its last command, if no Coordinator has answered it
         self._just_sent = just_sent
         self._redis, self._inbox, self._records, self._endings = redis, inbox, records, endings
         self._history = History(settings, records, id)
@@ -55,6 +57,7 @@ class AsyncJob:
                 return Result(id=self.id, status="running", note=await self._hindrance())
         if snapshot is None:
             return (await self.snapshot()).result()
+        await explain_locks(self._records, snapshot)
         result = snapshot.result()
         if not result.ended:
             result.note = await self._hindrance() or result.note
@@ -188,7 +191,7 @@ class AsyncJob:
 
     async def _command(self, **fields: Word | None) -> None:
         try:
-            await self._inbox.command(**fields)
+            self.unconfirmed = await self._inbox.command(**fields)
         except InputError as error:
             if isinstance(error, SettingsError) or await self.record():
                 raise

@@ -19,10 +19,12 @@ T = TypeVar("T")
 
 
 class History:
-    """With no `records`, it reads only the archive."""
+    """With no `records`, it reads only the archive. `run` is as for an Archive."""
 
-    def __init__(self, settings: Settings, records: Records | None, id: str) -> None:
-        self._settings, self._records, self._id = settings, records, id
+    def __init__(
+        self, settings: Settings, records: Records | None, id: str, run: float | None = None
+    ) -> None:
+        self._settings, self._records, self._id, self._run = settings, records, id, run
 
     async def snapshot(self) -> Snapshot:
         held = await self._records.snapshot(self._id) if self._records else None
@@ -42,5 +44,5 @@ class History:
     async def _from_archive(self, read: Callable[["Archive"], T]) -> T:
         from pentabus.agents.archive.job_archive import Archive  # SQLAlchemy is slow to import
 
-        with closing(Archive(self._settings)) as archive:
+        with closing(Archive(self._settings, self._run)) as archive:
             return await asyncio.to_thread(read, archive)

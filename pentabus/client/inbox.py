@@ -55,8 +55,8 @@ class Inbox:
             raise BusError(self._limits.exceeded(full, "inbox_backlog"))
         return id or entry.decode()
 
-    async def command(self, **fields: Word | None) -> None:
-        """Put a command in the inbox, and raise if it is refused. With no leader it is kept."""
+    async def command(self, **fields: Word | None) -> str | None:
+        """Send a command, and raise if it is refused. If no leader answers, return its entry."""
         redis = self._redis
         words = [word for name, v in fields.items() if v is not None for word in (name, v)]
         await self.check()
@@ -72,9 +72,19 @@ class Inbox:
             for _, receipt in (await redis.retry(redis.read, {key: 0}, 1, 1)).get(key, ()):
                 if b"error" in receipt:
                     raise InputError(receipt[b"error"].decode())
-                return
+                return None
             if await redis.retry(self.leader) is None:
-                return
+                break
+        return str(entry.decode())
+
+    async def receipt(self, entry: str) -> tuple[bool, str | None]:
+        """Say whether a command is still in the inbox, and why it was refused, if it was."""
+        redis = self._redis
+        if await redis.call("XRANGE", redis.keys.inbox, entry, entry):
+            return True, None
+        found = await redis.call("XRANGE", redis.keys.receipt(entry), "-", "+")
+        error = found[0][1].get(b"error") if found else None
+        return False, error and error.decode()
 
     async def holds(self, id: str) -> bool:
         """Say whether a job is still waiting in the inbox."""

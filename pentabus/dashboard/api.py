@@ -15,7 +15,9 @@ from starlette.routing import Route
 from pentabus.agents.archive.job_archive import Archive
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
+from pentabus.client.history import History
 from pentabus.client.job_commands import command_models
+from pentabus.client.locks import explain_locks
 from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import read_fleet
 from pentabus.dashboard.outline import UnknownNodeError, detail, outline
@@ -38,6 +40,10 @@ class _Cursor(Strict):
     after: str | None = Field(default=None, pattern=r"^[0-9]{1,19}(-[0-9]{1,19})?$")
 
 
+class _Run(Strict):
+    run: float | None = None  # the time of submission, for an id that was used more than once
+
+
 class Api:
     def __init__(self, client: AsyncClient) -> None:
         self.stopping = asyncio.Event()  # ends the streams of events
@@ -48,6 +54,7 @@ class Api:
             "GET /fleet": lambda _: read_fleet(client),
             "GET /inbox": lambda _: listing.read_inbox(client),
             "GET /events": self._fleet_events,
+            "GET /receipts/{entry}": self._receipt,
             "GET /jobs": self._jobs,
             "POST /jobs": self._submit,
             "GET /jobs/{id}": lambda request: self._job(request).status(),
@@ -68,12 +75,14 @@ class Api:
 
     async def _status(self, request: Request) -> Json:
         client = self._client
-        counts = Counter(record.status for record in await client.records.jobs())
+        records = await client.records.jobs()
+        counts = Counter(record.status for record in records)
         return {
             "namespace": client.settings.redis.namespace,
             "coordinator": await client.leader(),
             "running": counts["running"],
             "waiting": counts["waiting"],
+            "requests": sum(r.asking or 1 for r in records if r.status == "waiting"),
             "agents": list(dict.fromkeys(["default", *client.settings.agents])),
         }
 
@@ -85,25 +94,31 @@ class Api:
         client, limits = self._client, self._client.settings.limits
         job = parse_job(await self._body(request), limits)
         await check_for_fleet(client, job)
-        return _json({"id": (await client.submit(job)).id}, 202)
+        held = await client.records.record(job.id) if job.id else None
+        more = {"existing": True} if held and not held.refused else {}
+        return _json({"id": (await client.submit(job)).id, **more}, 202)
 
     async def _graph(self, request: Request) -> Json:
-        job = self._job(request)
+        job, earlier = self._job(request), await self._earlier(request)
         try:
-            snapshot = await job.snapshot()
-            return outline(snapshot) | {"archived": not await job.record()}
+            snapshot = await (earlier or job).snapshot()
+            await explain_locks(self._client.records, snapshot)
+            return outline(snapshot) | {"archived": bool(earlier) or not await job.record()}
         except UnknownJobError:  # it may be in the inbox still
             empty: Json = {"nodes": [], "critical_path": [], "requests": []}
             return listing.row(await job.status()) | empty
 
     async def _node(self, request: Request) -> Json:
-        job = self._job(request)
+        job = await self._earlier(request) or self._job(request)
         return detail(await job.snapshot(), request.path_params["path"], await job.exchanges())
 
     async def _job_events(self, request: Request) -> Response:
         job = self._job(request)
         given = request.headers.get("last-event-id") or request.query_params.get("after")
         cursor = validate(_Cursor, {"after": given or None})
+        if earlier := await self._earlier(request):  # it is sent whole, and so only once
+            events = [] if cursor.after else await earlier.archived_events()
+            return Response(b"".join(map(frame, events)), 200 if events else 204, media_type=_SSE)
         # `status` refuses an unknown job before the stream opens.
         if not await job.record() and (await job.status()).ended and not await job.record():
             text = b"".join([frame(event) async for event in job.events(cursor.after)])
@@ -133,7 +148,21 @@ class Api:
                 await job.answer(**given)
             case "signal":
                 await job.signal(given["name"], body.get("value"), id=given.get("key"))
-        return {"id": job.id, "queued": await self._client.leader() is None}
+        more = {"receipt": job.unconfirmed} if job.unconfirmed else {}
+        return {"id": job.id, "queued": bool(more), **more}
+
+    async def _receipt(self, request: Request) -> Json:
+        entry = validate(_Cursor, {"after": request.path_params["entry"]}).after
+        queued, error = await self._client.receipt(entry or "")
+        return {"queued": queued, "refusal": error}
+
+    async def _earlier(self, request: Request) -> History | None:
+        """The run that the request names, unless that is the one in Redis."""
+        run = validate(_Run, {"run": request.query_params.get("run") or None}).run
+        job = self._job(request)
+        if run is None or ((record := await job.record()) and record.submitted_at == run):
+            return None
+        return History(self._client.settings, None, job.id, run)
 
     def _job(self, request: Request) -> AsyncJob:
         return self._client.job(request.path_params["id"])

@@ -9,7 +9,9 @@ import time
 from pydantic import Field
 
 from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.archive.search import matches
 from pentabus.client import AsyncClient
+from pentabus.client.locks import blocked, note_for
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.records import Snapshot
@@ -41,29 +43,32 @@ async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Jso
     step = _BATCH if search else min(end + 1, _BATCH)
     for start in range(0, len(matching), step):
         some = await client.records.with_goals(matching[start : start + step])
-        found += (j for j in some if search.lower() in f"{j.id}\n{j.goal or ''}".lower())
+        found += (job for job in some if matches(search, job.id, job.goal))
         if len(found) > end:
             break
 
     # If a job is in both, Redis is newer: the job may have been resumed since it was archived.
-    known, note = {job.id for job in held}, None
+    known, note = {(job.id, job.submitted_at) for job in held}, None
     most = end + 1 + sum(job.resumed_at is not None for job in held)
     try:
         older = await asyncio.to_thread(archive.recent, most, search, status, before)
     except PentabusError as error:
         older, note = [], str(error)
-    for job in older:
-        if job.id not in known:
-            known.add(job.id)
-            found.append(job)
+    found += (job for job in older if (job.id, job.submitted_at) not in known)
     found.sort(key=lambda job: job.submitted_at or 0, reverse=True)
-    jobs = list(map(row, found[query.offset : end]))
+    shown = found[query.offset : end]
+    waits = blocked(await client.records.holds()) if any(not j.ended for j in shown) else {}
+    for job in (job for job in shown if not job.ended and job.id in waits):
+        job.note = note_for(job.id, waits[job.id]) or job.note
+    jobs = [row(job) | {"archived": (job.id, job.submitted_at) not in known} for job in shown]
     return {"jobs": jobs, "more": len(found) > end, "note": note, "now": time.time()}
 
 
 def row(job: Result) -> Json:
     texts = {"goal": job.goal, "error": job.error, "note": job.note}
-    fields = job.model_dump(include={"id", "status", "submitted_at", "ended_at", "usage"})
+    fields = job.model_dump(
+        include={"id", "status", "submitted_at", "ended_at", "usage", "failures"}
+    )
     return fields | {name: text and shorten(text, _LONGEST_TEXT) for name, text in texts.items()}
 
 

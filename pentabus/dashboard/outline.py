@@ -13,6 +13,7 @@ from pentabus.shared.records import ROOT, Exchange, Snapshot, StoredNode, summar
 from pentabus.shared.values import Json, load, shorten
 
 _LONGEST_TEXT = 200
+_LOST = "the request and its reply were lost with the worker, so all that was reserved is charged"
 
 
 class UnknownNodeError(InputError):
@@ -23,7 +24,8 @@ def outline(snapshot: Snapshot) -> Json:
     """The job with every node's state, but not the nodes' inputs and outputs."""
     record, root = snapshot.record, snapshot.root
     children: defaultdict[str, list[StoredNode]] = defaultdict(list)
-    for node in snapshot.nodes.values():
+    nodes = {path: node for path, node in snapshot.nodes.items() if node.kind != "run"}
+    for node in nodes.values():
         children[node.definition.parent].append(node)
     after = {
         path: before for group in children.values() for path, before in display_order(group).items()
@@ -41,7 +43,12 @@ def outline(snapshot: Snapshot) -> Json:
         "variables": {name: load(text) for name, text in snapshot.variables.items()},
         "waited": root.state.waited if root else None,
         "requests": requests_of(snapshot),
-        "nodes": [_brief(node, after[path]) for path, node in snapshot.nodes.items()],
+        "awaited": [
+            {"node": path, "name": wait.event, "until": node.state.due_at}
+            for path, node in nodes.items()
+            if node.state.needs == "event" and (wait := node.state.wait)
+        ],
+        "nodes": [_brief(node, after[path]) for path, node in nodes.items()],
         "critical_path": _critical_path(snapshot, children, after, ROOT),
     }
 
@@ -53,7 +60,15 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json
         raise UnknownNodeError(f'the job has no node "{shorten(path, 80)}"{others}')
     within = (f"{path}.", f"{path}[")
     spent = [e.usage for e in exchanges if e.usage and f"{e.node}.".startswith(within)]
+    inside = (n for p, n in snapshot.nodes.items() if f"{p}.".startswith(within))
+    spent += (call.usage for n in inside for call in n.state.unreported or ())
     state = node.state
+    calls = [exchange for exchange in exchanges if exchange.node == path]
+    calls += (
+        Exchange(path, call.attempt, call.model, {}, error=_LOST, usage=call.usage)
+        for call in state.unreported or ()
+        if not call.recorded
+    )
     return _brief(node, node.definition.after or []) | {
         "input": node.arguments,
         "output": node.output and load(node.output),
@@ -62,8 +77,10 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json
         "reason": state.reason,
         "worker": state.worker,
         "decided_by": state.decided_by,
+        "verdict": state.verdict,
+        "edited_from": state.edited_from and load(state.edited_from),
         "usage": sum(spent, Usage()),
-        "exchanges": [exchange for exchange in exchanges if exchange.node == path],
+        "exchanges": sorted(calls, key=lambda call: call.attempt),
     }
 
 
@@ -75,6 +92,8 @@ def _brief(node: StoredNode, after: list[str]) -> dict[str, Json]:
         "started_at": state.started_at,
         "ended_at": state.ended_at,
         "waited": state.waited,
+        "concurrency": node.definition.node.concurrency,
+        "due_at": state.due_at,
         "error": state.error and shorten(state.error, _LONGEST_TEXT),
     }
     fields = {"path": node.definition.path, "action": node.action, "status": state.status}

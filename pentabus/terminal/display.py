@@ -12,7 +12,7 @@ from pentabus.fleet import Fleet
 from pentabus.shared.result import Result
 from pentabus.terminal import report
 from pentabus.terminal.io import on_interrupt, reserve_stdout
-from pentabus.terminal.log import Log
+from pentabus.terminal.log import Log, Troubles
 from pentabus.terminal.prompts import Prompts
 from pentabus.terminal.view import View
 
@@ -29,8 +29,9 @@ class Display:
         self.data: TextIO | None = reserve_stdout() if self.json or self.events else None
 
     def view(self) -> AbstractAsyncContextManager[View]:
-        stream = sys.stderr if self.data else sys.stdout
-        return open_view(None if self.events else stream, self.verbose)
+        """In a pipe, standard output gets the answer alone, unless the whole log is asked for."""
+        stream = sys.stdout if not self.data and (self.verbose or os.isatty(1)) else sys.stderr
+        return open_view(None if self.events else stream, self.verbose, quiet=not self.verbose)
 
     def conclude(self, result: Result) -> int:
         if self.json:
@@ -39,12 +40,16 @@ class Display:
         return result.exit_code
 
 
-def open_view(stream: TextIO | None, verbose: bool) -> AbstractAsyncContextManager[View]:
+def open_view(
+    stream: TextIO | None, verbose: bool, quiet: bool = False
+) -> AbstractAsyncContextManager[View]:
     if stream and stream.isatty() and os.environ.get("TERM") != "dumb":
         from pentabus.terminal.live import LiveView
 
         return LiveView(stream, verbose)
-    return nullcontext(Log(stream, verbose) if stream else View())
+    if stream is None:
+        return nullcontext(View())
+    return nullcontext(Troubles(stream) if quiet else Log(stream, verbose))
 
 
 async def follow(fleet: Fleet, job: AsyncJob, display: Display) -> Result:

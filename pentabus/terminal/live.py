@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pentabus.shared.events import ENDINGS, Event
+from pentabus.shared.messages import kind_at
 from pentabus.shared.values import shorten
 from pentabus.terminal.io import one_line
 from pentabus.terminal.log import NOTABLE, duration, fleet_status, line, size
@@ -60,6 +61,7 @@ class Board:
 
     id: str
     status: str = "running"
+    verbose: bool = True  # without it, the runtime's own nodes show only while they work or fail
     remark: str = ""
     rows: dict[str, _Row] = field(default_factory=dict)
     by_status: dict[str, dict[str, _Row]] = field(default_factory=lambda: {s: {} for s in _STYLES})
@@ -83,8 +85,8 @@ class Board:
             self.status = "running"
 
     def draw(self, height: int) -> RenderableType:
-        total = len(self.rows)
         counts = {status: len(rows) for status, rows in self.by_status.items()}
+        total = sum(counts.values())
         ended = total - counts["pending"] - counts["running"] - counts["waiting"]
         tally = ", ".join(f"{n:,} {status}" for status, n in counts.items() if n)
         remark = f": {self.remark}" if self.status == "stalled" else ""
@@ -119,14 +121,22 @@ class Board:
     ) -> _Row:
         if path not in self.rows:
             above = self.rows[parent].place if parent in self.rows else ()
-            row = _Row(path, action or "", (*above, len(self.rows)), after or [])
-            self.rows[path] = self.by_status["pending"][path] = row
+            after = [one for one in after or () if self.verbose or kind_at(one) == "work"]
+            row = _Row(path, action or "", (*above, len(self.rows)), after)
+            self.rows[path] = row
+            self._list(row)
         return self.rows[path]
 
+    def _list(self, row: _Row) -> None:
+        kind = kind_at(row.path)
+        busy = row.status in ("running", "waiting", "failed") and kind not in ("run", "learn")
+        if self.verbose or kind == "work" or busy:
+            self.by_status[row.status][row.path] = row
+
     def _move(self, row: _Row, status: str, event: Event) -> None:
-        del self.by_status[row.status][row.path]
-        self.by_status[status][row.path] = row
+        self.by_status[row.status].pop(row.path, None)
         row.status, row.since = status, time.monotonic()
+        self._list(row)
         row.took = "" if event.seconds is None else duration(event.seconds)
         row.remark = event.text or ("" if event.size is None else size(event.size))
 
@@ -159,7 +169,7 @@ class LiveView(View):
             if not event.job or not event.type.startswith(("job.", "node.", "plan.", "text.")):
                 continue
             if event.job not in self._boards and event.type != "job.archived":
-                self._boards[event.job] = Board(event.job)
+                self._boards[event.job] = Board(event.job, verbose=self._verbose)
             if board := self._boards.get(event.job):
                 board.apply(event)
                 if event.type in ENDINGS and len(self._boards) > 1:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import TextIO
 
@@ -15,6 +16,7 @@ NOTABLE = ("route.chosen", "strategy.switched", "context.compressed", "message.s
 _LONGEST_TEXT = 1000
 _MOST_NAMES = 8
 _DECISIONS = ("node.approved", "node.rejected", "node.answered")
+_TROUBLES = ("job.stalled", "node.waiting", "node.retrying", "node.failed", "node.interrupted")
 
 
 class Log(View):
@@ -27,6 +29,13 @@ class Log(View):
         lines = [line(event, self._verbose) for event in events if event.type != "text.delta"]
         if lines and not write(self._stream, "\n".join(lines)):
             self.closed = True
+
+
+class Troubles(Log):
+    """Only what holds a job up or goes wrong in it, and without the workers' names."""
+
+    def show(self, events: Iterable[Event]) -> None:
+        super().show(replace(event, worker=None) for event in events if event.type in _TROUBLES)
 
 
 def line(event: Event, verbose: bool = False) -> str:

@@ -25,7 +25,7 @@ def test_the_benchmark_runs_pentabus_and_prints_its_tables(tmp_path):
         done = processes.run(sys.executable, "-m", "benchmarks", *options)
 
     assert done.returncode == 0, done.stderr
-    for row in ("chain", "fan", "fan, plain def tool", "many", "wait", "skew"):
+    for row in ("chain", "fan", "fan, plain def tool", "many, as a workflow", "wait", "skew"):
         assert f"\n| {row} | " in done.stdout
     assert "| real, pair (2 nodes) against its critical path |" in done.stdout
     assert "worker slots held | leases in Redis | 0 | at most 0 | met |" in done.stdout

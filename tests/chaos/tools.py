@@ -6,7 +6,7 @@ import secrets
 import time
 from contextlib import contextmanager
 
-from pentabus import Context, tool
+from pentabus import Context, Flow, tool, workflow
 from tests.chaos.ledger import Ledger
 
 
@@ -73,3 +73,17 @@ def tally(ctx: Context) -> str:
         time.sleep(0.02)
         ctx.vars.set("tally", value + 1, scope="fleet")
         return id
+
+
+@workflow
+async def branching(flow: Flow, branches: list[list[dict]]) -> list:
+    """Run each branch's calls in a row, and hand each the result of the one before."""
+
+    async def follow(calls):
+        saw = None
+        for call in calls:
+            saw = await flow.call(call["action"], call["input"], saw=saw)
+            await flow.sleep(flow.random.random() / 10)
+        return saw
+
+    return await asyncio.gather(*map(follow, branches))

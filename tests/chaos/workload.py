@@ -13,7 +13,7 @@ class Order:
 
 
 def make_order(random, id):
-    shape = random.choice([_fan, _chain, _each, _locked, _locked, _under_job_lock, _tallies])
+    shape = random.choice([_fan, _chain, _each, _locked, _locked, _under_job_lock, _tallies, _flow])
     if random.random() < 0.08:
         shape = random.choice([_bulky, _bulky, _huge, _blocking, _stuck, _stuck])
     job, calls = shape(random)
@@ -68,6 +68,16 @@ def _under_job_lock(random):
     name = random.choice(["repo1", "repo2"])
     job, calls = _chain(random, holds={name: 1}, longest=0.1)
     return job | {"locks": [name]}, calls
+
+
+def _flow(random):
+    """A workflow of branches side by side."""
+    branches = [
+        [_node(random, "", longest=0.2) for _ in range(random.randint(1, 3))]
+        for _ in range(random.randint(1, 3))
+    ]
+    node = {"id": "flow", "action": "branching", "input": {"branches": branches}}
+    return {"plan": [node]}, sum(map(len, branches))
 
 
 def _bulky(random):

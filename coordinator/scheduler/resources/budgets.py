@@ -7,9 +7,9 @@ from pentabus.coordinator.scheduler.resources.rate_limits import RATE, Rate
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
-from pentabus.shared.messages import Reserve, Usage
+from pentabus.shared.messages import Reserve, Settle, Usage
 from pentabus.shared.plan import Budget
-from pentabus.shared.records import AttemptRecord, Reservation
+from pentabus.shared.records import AttemptRecord, Reservation, Unreported, Waited
 from pentabus.shared.settings import BudgetSettings
 
 _ROUNDING = 1e-9
@@ -46,9 +46,14 @@ def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserv
         return False
     if not rate.has_room(request, state.now):
         if attempt.token not in state.reserving:
-            text = f'waits for the rate limit of the model "{request.model}"'
-            state.emit("node.progress", node, worker=attempt.worker, text=text)
+            wait = _rate_wait(state, request.model)
+            node.state.note_wait(wait)
+            state.touch(node)
+            state.emit(
+                "node.progress", node, worker=attempt.worker, text=f"waits for {wait.reason}"
+            )
         return False
+    node.state.close_wait(state.now)
     job.spenders.add(attempt.token)
     attempt.reserved = Reservation(request.model, request.most, int(state.now), state.now)
     job.reserved += request.most
@@ -58,14 +63,17 @@ def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserv
     return True
 
 
-def settle(
-    state: State, node: NodeRun, attempt: AttemptRecord, used: Usage | None, pause: float = 0
-) -> None:
+def settle(state: State, node: NodeRun, attempt: AttemptRecord, told: Settle | None = None) -> None:
     """Charge a call. If its usage is unknown, charge the whole reservation as an estimate."""
     if (reservation := attempt.reserved) is None:
         return
     job, most = node.job, reservation.most
-    used = used or Usage(most.prompt_tokens, most.completion_tokens, most.usd, estimated=True)
+    own, pause = node.state, told.pause if told else 0
+    if (used := told.used if told else None) is None:
+        used = Usage(most.prompt_tokens, most.completion_tokens, most.usd, estimated=True)
+        lost = Unreported(own.attempts, reservation.model, used, bool(told and told.exchange))
+        own.unreported = [*(own.unreported or ()), lost]
+    state.touch(node)
     attempt.reserved = None
     job.reserved += Usage(-most.prompt_tokens, -most.completion_tokens, -most.usd)
     job.record.usage = (job.record.usage or Usage()) + used
@@ -76,6 +84,7 @@ def settle(
     if pause:
         rate.paused_until = max(rate.paused_until, state.now + pause)
         state.wake(job.root, rate.paused_until)
+        own.note_wait(_rate_wait(state, reservation.model, state.now + pause))
     if pause or rate.sent:
         _store_rate(state, reservation.model)
     state.emit(
@@ -87,6 +96,10 @@ def settle(
         text=reservation.model,
         data=asdict(used),
     )
+
+
+def _rate_wait(state: State, model: str, until: float | None = None) -> Waited:
+    return Waited("rate", f'the rate limit of the model "{model}"', state.now, until)
 
 
 def _store_rate(state: State, model: str) -> None:

@@ -3,7 +3,7 @@
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.messages import Claim
-from pentabus.shared.records import Hold, lock_names
+from pentabus.shared.records import Hold, lock_names, waits_for
 
 
 def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
@@ -30,13 +30,7 @@ def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
 
 def explain(state: State, hold: Hold) -> str:
     """Say what a waiting hold waits for."""
-    other = next(state.locks.blockers(hold))
-    relation = "asked for first" if other.fencing is None else "held"
-    return f"lock {', '.join(lock_names(hold.claims))}, {relation} by {name_of(other)}"
-
-
-def name_of(hold: Hold) -> str:
-    return f"{hold.job}/{hold.path}" if hold.path else f"job {hold.job}"
+    return waits_for(hold, next(state.locks.blockers(hold)))
 
 
 def release(state: State, node: NodeRun) -> None:

@@ -40,8 +40,9 @@ def submit(
     stdin: Annotated[bool, Option("--stdin", help="Add piped input to the goal.")] = False,
     secrets: options.Secrets = None,
     files: options.Files = None,
+    id: options.NewId = None,
 ) -> Coroutine[Any, Any, None]:
-    fields = {"agent": agent, "conversation": conversation, "user": user}
+    fields = {"id": id, "agent": agent, "conversation": conversation, "user": user}
     job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
     attach(job, secrets, files)
     return _submit(settings, job)
@@ -55,6 +56,8 @@ async def _submit(settings: Settings, job: Job) -> None:
         if private_memory or (url and not was_running and not url.startswith("unix:")):
             raise BusError(f"{_NO_FLEET}, or use `pentabus run`: this bus would not keep the job")
         await check_for_fleet(client, job)
+        if job.id and (held := await client.records.record(job.id)) and not held.refused:
+            warn(f"job {job.id} exists already and is {held.status}, so this one is not run")
         say((await client.submit(job)).id)
         if not await client.leader():
             warn(f"the job is queued, but {_NO_FLEET}")

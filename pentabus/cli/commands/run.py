@@ -53,8 +53,9 @@ def run(
     trust: options.Trust = None,
     secrets: options.Secrets = None,
     files: options.Files = None,
+    id: options.NewId = None,
 ) -> Coroutine[Any, Any, int]:
-    fields = {"agent": agent, "conversation": conversation, "user": user}
+    fields = {"id": id, "agent": agent, "conversation": conversation, "user": user}
     # Piped input is read first, so that the trust prompt can then use the terminal.
     job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
     attach(job, secrets, files)

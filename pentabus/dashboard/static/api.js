@@ -8,20 +8,44 @@ export const token = {
 };
 
 export const jobPath = (id) => `jobs/${encodeURIComponent(id)}`;
-export const get = async (path) => parse(await (await send(path)).text());
+export const get = request;
 
-export async function post(path, body = {}) {
-  const text = typeof body === "string" ? body : JSON.stringify(body);
-  const reply = await (await send(path, { method: "POST", body: text })).json();
-  dispatchEvent(new Event("stale"));
-  return reply;
+export const post = (path, body = {}) =>
+  request(path, { method: "POST", body: typeof body === "string" ? body : JSON.stringify(body) });
+
+/** A frozen server refuses nothing, so only a time limit shows that it is away. */
+async function request(path, { seconds = 60, ...options } = {}) {
+  const response = await send(path, { ...options, signal: AbortSignal.timeout(seconds * 1000) });
+  return parse(await response.text().catch(silent));
+}
+
+function silent() {
+  throw new Error("the dashboard's server does not answer");
+}
+
+/** Whether the server takes a token. Null if it does not answer. */
+export const accepts = (given) =>
+  fetch("api/status", { headers: { Authorization: `Bearer ${given}` } }).then(
+    (response) => response.status !== 401,
+    () => null,
+  );
+
+/** A small map that outlasts a reload of this tab. It keeps the latest 200 entries. */
+export function saved(name) {
+  const map = new Map(JSON.parse(sessionStorage.getItem(name)));
+  return {
+    get: (key) => map.get(key),
+    entries: () => [...map],
+    set(key, value) {
+      map.set(key, value);
+      sessionStorage.setItem(name, JSON.stringify([...map].slice(-200)));
+    },
+  };
 }
 
 async function send(path, options = {}) {
   const headers = { ...options.headers, Authorization: `Bearer ${token.get()}` };
-  const response = await fetch(`api/${path}`, { ...options, headers }).catch(() => {
-    throw new Error("the dashboard's server does not answer");
-  });
+  const response = await fetch(`api/${path}`, { ...options, headers }).catch(silent);
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("refused"));
   const { error } = await response.json().catch(() => ({}));
@@ -88,7 +112,7 @@ export async function follow(path, signal, take) {
     try {
       if (!document.hidden) {
         const options = { signal: either, headers: { "Last-Event-ID": last } };
-        const { body, status } = await send(`${path}/events`, options);
+        const { body, status } = await send(path, options);
         if (status === 204) return;
         const reader = body.pipeThrough(new TextDecoderStream()).getReader();
         for (let rest = "", chunk; !(chunk = await reader.read()).done;) {

@@ -3,22 +3,30 @@
 // A page is a function of {signal, redraw, query, go, path}. It starts its readers, and returns the
 // function that describes it.
 
-import { Reader, get, token } from "./api.js";
+import { Reader, accepts, get, token } from "./api.js";
+import { followUp, unsettled } from "./commands.js";
 import { h, render } from "./dom.js";
 import { fleetPage } from "./fleet.js";
 import { inboxPage } from "./inbox.js";
 import { jobPage } from "./job.js";
 import { askForJob, jobsPage } from "./jobs.js";
 import { field, icon, iconButton, notice, submitting } from "./parts.js";
+import { watchingMoves } from "./requests.js";
 
 const PAGES = { jobs: jobsPage, inbox: inboxPage, fleet: fleetPage };
 const root = document.documentElement;
-let leaving, status, name, describe;
+const OLD_LINK = "That link's token is not this dashboard's. Each start makes a new one.";
+const REFUSED = "The dashboard no longer takes your token. It has probably been restarted.";
+let leaving, status, name, describe, signInFault;
 
-function open() {
+async function open() {
   if (location.hash.startsWith("#token=")) {
-    token.set(location.hash.slice("#token=".length));
+    const [given, own] = [location.hash.slice("#token=".length), token.get()];
     history.replaceState(null, "", "#/jobs");
+    if (!own) token.set(given);
+    const refused = (await accepts(given)) === false;
+    token.set(refused ? own : given);
+    signInFault = refused && OLD_LINK;
   }
   leaving?.abort();
   const { signal } = (leaving = new AbortController());
@@ -35,15 +43,23 @@ function open() {
   const redraw = () => signal.aborted || draw();
   const context = { signal, redraw, query, go, path };
   name = Object.hasOwn(PAGES, first) ? first : "jobs";
-  status = Object.assign(new Reader(context, () => get("status"), 3000), { value: status?.value });
+  status = Object.assign(new Reader(context, readStatus, 3000), { value: status?.value });
   describe = (id ? jobPage : PAGES[name])(context);
   draw();
   scrollTo(0, 0);
   document.querySelector("main").focus({ preventScroll: true });
 }
 
-function draw() {
-  const { namespace, coordinator, waiting } = status.value ?? {};
+async function readStatus() {
+  const read = await get("status", { seconds: 5 });
+  await followUp();
+  return read;
+}
+
+const draw = () => watchingMoves(drawFrame);
+
+function drawFrame() {
+  const { namespace, coordinator, requests: waiting } = status.value ?? {};
   const link = (page, title, badge) =>
     h(
       "a",
@@ -81,6 +97,17 @@ function draw() {
     h(
       "main",
       { key: location.hash.split("?")[0], tabindex: -1 },
+      describe(status.error),
+    ),
+    // These float, so that nothing on the page moves when one comes or goes.
+    h(
+      "div.toasts",
+      signInFault &&
+        h(
+          "p.notice.waiting",
+          h("span", `${signInFault} You are still signed in.`),
+          iconButton("close", "Dismiss", () => draw((signInFault = null))),
+        ),
       status.error
         ? notice("failed", `Not live: ${status.error}. Trying again.`)
         : coordinator === null &&
@@ -88,17 +115,18 @@ function draw() {
               "waiting",
               "No Coordinator is running, so jobs and answers wait. Start the fleet: pentabus up",
             ),
-      describe(status.error),
+      unsettled(draw),
     ),
   );
 }
 
 function signIn() {
   async function send(fields) {
+    const taken = await accepts(fields.token.trim());
+    if (taken === null) throw new Error("the dashboard's server does not answer");
+    if (!taken) throw new Error("that is not this dashboard's token");
     token.set(fields.token.trim());
-    await get("status").catch((error) => {
-      throw token.get() ? error : new Error("that is not this dashboard's token");
-    });
+    signInFault = null;
     open();
   }
   return h(
@@ -115,6 +143,7 @@ function signIn() {
         h("code", "PENTABUS_DASHBOARD_TOKEN"),
         ".",
       ),
+      notice("waiting", signInFault),
       field(
         "Token",
         h("input", {
@@ -134,6 +163,7 @@ function signIn() {
 
 function signOut() {
   token.set(null);
+  document.querySelector("dialog").close();
   open();
 }
 
@@ -167,7 +197,7 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   SHORTCUTS[event.key]();
 });
-addEventListener("refused", signOut);
+addEventListener("refused", () => signOut((signInFault ||= REFUSED)));
 addEventListener("hashchange", open);
 document.addEventListener("visibilitychange", () => dispatchEvent(new Event("stale")));
 root.dataset.theme = localStorage.getItem("pentabus.theme") ?? "";

@@ -2,6 +2,7 @@
 // kept, and with them the focus, the scroll position and what was typed. Text is never parsed.
 
 const SVG = "http://www.w3.org/2000/svg";
+const TYPED = "textarea, input:not([type=radio])";
 
 /** h("a.button.primary", {href}, "Open"). The properties are optional; `key` names a list's item. */
 export function h(selector, ...rest) {
@@ -50,8 +51,10 @@ function update(element, description) {
     if (value === (old[name] ?? null)) continue;
     if (name.startsWith("on")) element[name] = value;
     else if (name === "style") element.style.cssText = value ?? "";
-    else if (value === null || value === false) element.removeAttribute(name);
+    else if (name === "value" && element.matches(TYPED)) {
+      if (element.value !== (value ?? "")) element.value = value ?? "";
+    } else if (value === null || value === false) element.removeAttribute(name);
     else element.setAttribute(name, value);
   }
-  render(element, children);
+  if (selector !== "output") render(element, children); // its text is set by its form
 }

@@ -78,7 +78,7 @@ function describe({ now, workers, figures, locks, variables, schedules, spending
         h(
           "section.card",
           h("header", h("h2", "Costliest jobs")),
-          jobTable(spending.costliest, now),
+          jobTable(spending.costliest, now, "Cost"),
         ),
     ),
   ];

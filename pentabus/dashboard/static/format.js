@@ -7,7 +7,8 @@ const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const tokens = (usage) => (usage?.prompt_tokens ?? 0) + (usage?.completion_tokens ?? 0);
-export const usd = (value = 0) => `$${value.toFixed(value && value < 1 ? 4 : 2)}`;
+export const usd = (value = 0) =>
+  `$${value.toFixed(value > 0 && value < 1 ? Math.max(4, 1 - Math.floor(Math.log10(value))) : 2)}`;
 export const clock = (at) => CLOCK.format(at * 1000);
 export const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 export const ended = ({ status }) => !["pending", "running", "waiting"].includes(status);

@@ -2,14 +2,15 @@
 //
 // Events say when to read the job again, so the page holds no second copy of the scheduler.
 
-import { Reader, follow, get, jobPath, post } from "./api.js";
+import { Reader, follow, get } from "./api.js";
+import { controls } from "./controls.js";
 import { h } from "./dom.js";
 import { count, duration, ended, moment, number, tokens, usd } from "./format.js";
 import { graphView } from "./graph.js";
 import { History, eventList } from "./history.js";
-import { requestCard } from "./inbox.js";
 import { nodePanel } from "./node.js";
-import { ask, empty, facts, field, notice, pill, section, value } from "./parts.js";
+import { empty, facts, notice, pill, section, value } from "./parts.js";
+import { Requests } from "./requests.js";
 import { timelineView } from "./timeline.js";
 
 const MOST_REQUESTS = 3;
@@ -18,11 +19,13 @@ const CHATTER = ["text.delta", "node.progress"]; // these change nothing that is
 export function jobPage(context) {
   const { path, query, go, signal, redraw } = context;
   const history = new History();
-  const graph = new Reader(context, async () => index(await get(`${path}/graph`)));
+  const run = query.has("run") ? `?${new URLSearchParams({ run: query.get("run") })}` : "";
+  const graph = new Reader(context, async () => index(await get(`${path}/graph${run}`)));
+  const desk = new Requests(context);
   const selected = () => query.get("node");
   const detail = new Reader(
     context,
-    () => selected() && get(`${path}/nodes/${encodeURIComponent(selected())}`),
+    () => selected() && get(`${path}/nodes/${encodeURIComponent(selected())}${run}`),
   );
   function select(node) {
     go({ node });
@@ -43,12 +46,14 @@ export function jobPage(context) {
     if (changes.length) graph.soon();
     if (changes.some((event) => event.node === selected())) detail.soon();
   }
-  follow(path, signal, take);
+  follow(`${path}/events${run}`, signal, take);
   let ticks = 0;
   const ticker = setInterval(() => {
     const running = graph.value && !graph.value.last;
     if (!document.hidden && (heard || (running && ++ticks % 4 === 0))) redraw();
     heard = false;
+    // A lock that passes between two other jobs is no event of this one.
+    if (graph.value?.note && running) [graph, detail].forEach((reader) => reader.soon(2000));
   }, 250);
   signal.addEventListener("abort", () => clearInterval(ticker));
   addEventListener(
@@ -73,17 +78,19 @@ export function jobPage(context) {
       );
     const node = job.byPath.get(selected());
     const unseen = job.requests.length - MOST_REQUESTS;
+    const cards = desk.cards(job.requests, MOST_REQUESTS);
     return [
       heading(job, now),
       notice("failed", !offline && graph.error),
       notice(job.status, job.error),
       notice("waiting", job.note),
+      notice("waiting", job.awaited?.slice(0, MOST_REQUESTS).map(awaiting).join("\n")),
       h(
         "div.split",
-        job.requests.length > 0 &&
+        cards[0].length > 0 &&
           h(
             "div.column.requests",
-            job.requests.slice(0, MOST_REQUESTS).map((request) => requestCard(request)),
+            cards,
             unseen > 0 &&
               h("a", { href: "#/inbox" }, `${count(unseen, "more request")} in the inbox`),
           ),
@@ -104,6 +111,9 @@ export function jobPage(context) {
   };
 }
 
+const awaiting = ({ node, name, until }) =>
+  `${node} waits for the event "${name}"${until ? `, until ${moment(until)}` : ""}`;
+
 function index(job) {
   const byPath = new Map(job.nodes.map((node) => [node.path, node]));
   const children = Map.groupBy(job.nodes, (node) => node.parent ?? "");
@@ -120,12 +130,10 @@ function index(job) {
 }
 
 function heading(job, now) {
-  const resumable = ended(job) && job.status !== "done" && !job.refused && !job.archived;
   return h(
     "div.title",
     h("div", h("h1", { title: job.goal }, job.goal ?? job.id), pill(job.status)),
-    !ended(job) && h("button", { onclick: () => askToCancel(job) }, "Cancel"),
-    resumable && h("button", { onclick: () => askToResume(job) }, "Resume"),
+    h("footer", controls(job)),
     facts({
       Job: job.goal && job.id,
       Agent: job.goal && job.agent,
@@ -138,18 +146,17 @@ function heading(job, now) {
   );
 }
 
-/** How many nodes have each status. A press goes to the next node that has it. */
+/** How many nodes have each status, without the groups that only pass on a child's. */
 function tally(job, select) {
+  const own = ({ path, status }) => !job.children.get(path)?.some((c) => c.status === status);
   return h(
     "div.tally",
-    [...Map.groupBy(job.nodes, (node) => node.status)]
+    [...Map.groupBy(job.nodes.filter(own), (node) => node.status)]
       .sort(([a], [b]) => a.localeCompare(b))
       .map(([status, nodes]) => {
         function onclick({ currentTarget: button }) {
           button.turn = (button.turn ?? -1) + 1;
-          const leaves = nodes.filter((node) => !job.children.has(node.path));
-          const among = leaves.length ? leaves : nodes;
-          select(among[button.turn % among.length].path);
+          select(nodes[button.turn % nodes.length].path);
         }
         return h(
           "button.pill",
@@ -178,41 +185,5 @@ function overview(job) {
     some(job.variables) && section("Variables", value(job.variables)),
     some(budget) && section("Budget", value(budget)),
     h("p.quiet", "Choose a node to see its input, output, attempts and model calls."),
-  );
-}
-
-function askToCancel(job) {
-  ask(
-    "Cancel this job?",
-    "Cancel the job",
-    () => post(`${jobPath(job.id)}/cancel`),
-    h("p", "Running calls are stopped. Finished nodes are kept, and the job can be resumed."),
-  );
-}
-
-function askToResume(job) {
-  function send(fields) {
-    const given = Object.entries(fields).filter(([, text]) => text);
-    return post(`${jobPath(job.id)}/resume`, {
-      budget: Object.fromEntries(given.map(([name, text]) => [name, Number(text)])),
-    });
-  }
-  const limit = (name) =>
-    field(
-      name,
-      h("input", {
-        name,
-        type: "number",
-        min: 0,
-        step: "any",
-        placeholder: job.budget?.[name] ?? "no limit",
-      }),
-    );
-  ask(
-    "Resume this job",
-    "Resume",
-    send,
-    h("p", "Finished nodes are kept. To raise the budget, give its new totals."),
-    h("div.pairs", ["tokens", "usd", "seconds", "nodes"].map(limit)),
   );
 }

@@ -2,10 +2,11 @@
 
 import { Reader, get, jobPath, post } from "./api.js";
 import { h } from "./dom.js";
-import { duration, moment, number, tokens, usd } from "./format.js";
+import { count, duration, moment, number, tokens, usd } from "./format.js";
 import { ask, empty, field, jobLink, notice, pill, table } from "./parts.js";
 
 const PAGE = 25; // a flood of jobs replaces every row at each read, so keep them few
+const JOB_FILE = /^\s*(#.*\n\s*|---\s*)*(\[\s*{|{\s*"|- +(id|action):|(id|goal|plan|inputs|budget|agent):)/;
 const STATUSES = ["running", "waiting", "done", "failed", "escalated", "cancelled"];
 
 export function jobsPage(context) {
@@ -64,32 +65,42 @@ export function jobsPage(context) {
   };
 }
 
-export const jobTable = (jobs, now) =>
-  table(jobs, (job) => job.id, {
+/** A narrow screen has room for the time or the cost, whichever `lead` names. */
+export const jobTable = (jobs, now, lead = "Time") =>
+  table(jobs, (job) => `${job.id} ${job.submitted_at}`, {
     "Status.narrow": (job) => pill(job.status),
     "Job.fill": (job) => [
-      jobLink(job.id, null, job.goal ?? job.id),
+      jobLink(job.id, null, job.goal ?? job.id, job.archived && job.submitted_at),
       h(
         "small",
         job.goal ? job.id : "a written plan",
+        job.failures > 0 && ` · ${count(job.failures, "failure")}`,
         (job.error ?? job.note) && ` · ${job.error ?? job.note}`,
       ),
     ],
     "Submitted.right.wide": (job) => moment(job.submitted_at),
-    "Time.right": (job) => duration((job.ended_at ?? now) - job.submitted_at),
+    [`Time.right${lead === "Time" ? "" : ".wide"}`]: (job) =>
+      duration((job.ended_at ?? now) - job.submitted_at),
     "Tokens.right.wide": (job) => (tokens(job.usage) ? number(tokens(job.usage)) : "–"),
-    "Cost.right.wide": (job) => (job.usage.usd ? usd(job.usage.usd) : "–"),
+    [`Cost.right${lead === "Cost" ? "" : ".wide"}`]: (job) =>
+      job.usage.usd ? usd(job.usage.usd) : "–",
   });
 
 export function askForJob(agents) {
   async function send({ text, kind, agent }) {
-    const { id } = await post("jobs", kind === "goal" ? { goal: text, agent } : text);
+    const { id, existing } = await post("jobs", kind === "goal" ? { goal: text, agent } : text);
+    if (existing) throw new Error(`a job "${id}" exists already, so this one is not run; change its id`);
     location.hash = `#/${jobPath(id)}`;
   }
+  let chosen = false;
+  function oninput({ target: { form, value } }) {
+    if (!chosen) form.kind.value = JOB_FILE.test(value) ? "document" : "goal";
+  }
+  const onchange = () => (chosen = true);
   const kind = (value, label) =>
     h(
       "label",
-      h("input", { type: "radio", name: "kind", value, checked: value === "goal" }),
+      h("input", { type: "radio", name: "kind", value, checked: value === "goal", onchange }),
       label,
     );
   ask(
@@ -100,6 +111,7 @@ export function askForJob(agents) {
     h("textarea", {
       name: "text",
       rows: 7,
+      oninput,
       required: true,
       autofocus: true,
       "aria-label": "The goal or the job",

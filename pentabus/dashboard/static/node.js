@@ -4,12 +4,15 @@ import { h } from "./dom.js";
 import { count, duration, ended, moment, spent, tokens } from "./format.js";
 import { eventList } from "./history.js";
 import { facts, iconButton, notice, pill, section, value } from "./parts.js";
+import { split } from "./spans.js";
 
 const MOST_LINKS = 30;
 
 export function nodePanel(job, node, detail, now, { select, history }) {
   const full = detail.value?.path === node.path ? detail.value : null;
-  const { events, text, progress } = history.of(node.path);
+  const { events, attempts, text, progress } = history.of(node.path);
+  const { sums } = split(job, node, attempts, now);
+  const whole = sums.reduce((sum, { seconds }) => sum + seconds, 0);
   const live = !ended(node);
   const link = (other) =>
     h(
@@ -39,7 +42,8 @@ export function nodePanel(job, node, detail, now, { select, history }) {
     facts({
       Action: h("code", node.action),
       Started: node.started_at && moment(node.started_at),
-      Time: node.started_at && duration((node.ended_at ?? now) - node.started_at),
+      Time: whole > 0 && duration(whole),
+      Until: live && node.due_at && moment(node.due_at),
       Attempts: node.attempts,
       "Decided by": full?.decided_by,
       Spent: tokens(full?.usage) > 0 && spent(full.usage),
@@ -47,10 +51,19 @@ export function nodePanel(job, node, detail, now, { select, history }) {
     notice("failed", detail.error),
     notice("failed", full?.error),
     notice(node.status, full?.reason ?? (live && progress)),
+    sums.length > 1 &&
+      section(
+        "Where the time went",
+        h(
+          "ul.times",
+          sums.map(({ text, seconds }) => h("li", h("span", text), h("b", duration(seconds)))),
+        ),
+      ),
     live && text && section("Text so far", value(text)),
     full && [
       full.exchanges.length > 0 && section("Model calls", full.exchanges.map(exchange)),
       section("Input", value(full.input)),
+      full.edited_from && section("Input before it was changed", value(full.edited_from)),
       node.status === "done" && section("Output", value(full.output)),
       full.details != null && section("Details", value(full.details)),
     ],
@@ -72,19 +85,22 @@ function exchange({ attempt, model, request, reply, finish, error, seconds, usag
   const messages = request.messages ?? [];
   return h(
     "details.exchange",
-    { open: at === all.length - 1 },
+    { open: at === all.length - 1, class: error && "failed" },
     h(
       "summary",
-      `${request.model ?? model} · attempt ${attempt} · ${duration(seconds)}`,
+      error && [pill("failed"), " "],
+      `${request.model ?? model} · attempt ${attempt}${request.model ? ` · ${duration(seconds)}` : ""}`,
       h("small", usage && spent(usage)),
     ),
     notice("failed", error),
-    h(
-      "details",
-      h("summary", `Request: ${count(messages.length, "message")}`),
-      messages.map(message),
-    ),
-    h("details", h("summary", "Request as sent"), value(request)),
+    messages.length > 0 && [
+      h(
+        "details",
+        h("summary", `Request: ${count(messages.length, "message")}`),
+        messages.map(message),
+      ),
+      h("details", h("summary", "Request as sent"), value(request)),
+    ],
     reply &&
       h(
         "details",

@@ -46,12 +46,10 @@ export const facts = (pairs) =>
     ),
   );
 
-export function jobLink(id, node, text = node ? `${id} › ${node}` : id) {
-  return h(
-    "a",
-    { href: `#/${jobPath(id)}${node ? `?${new URLSearchParams({ node })}` : ""}` },
-    text,
-  );
+/** `run` is the time of submission. It tells archived jobs of one id apart. */
+export function jobLink(id, node, text = node ? `${id} › ${node}` : id, run = null) {
+  const query = new URLSearchParams({ ...(node && { node }), ...(run && { run }) });
+  return h("a", { href: `#/${jobPath(id)}${query.size ? `?${query}` : ""}` }, text);
 }
 
 /** Columns map a heading to a function of the row. "Cost.right.wide" also gives two classes. */
@@ -102,7 +100,7 @@ export const submitting = (send) => async (event) => {
   const output = form.querySelector("output");
   [form.ariaBusy, output.textContent] = ["true", ""];
   try {
-    await send(Object.fromEntries(new FormData(form, event.submitter)), output);
+    await send(Object.fromEntries(new FormData(form, event.submitter)));
   } catch (error) {
     output.textContent = error.message;
   }

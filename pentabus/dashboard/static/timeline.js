@@ -1,8 +1,10 @@
 // When each node ran, and what it waited for. Only the rows in view are drawn.
 
 import { h } from "./dom.js";
-import { duration, ended } from "./format.js";
+import { duration } from "./format.js";
+import { label } from "./layout.js";
 import { icon } from "./parts.js";
+import { delays, split } from "./spans.js";
 
 const ROW = 30;
 const SPARE_ROWS = 10;
@@ -50,7 +52,9 @@ export function timelineView({ select, selected, history, redraw }) {
       });
 
     function row(node, index) {
-      const { spans, cause } = explain(job, node, history.of(node.path).attempts, now);
+      const { spans, sums, dependency } = split(job, node, history.of(node.path).attempts, now);
+      const cause = delays(sums) || dependency;
+      const depth = search || onlyCritical ? 0 : node.path.match(/[.[]/g)?.length;
       const [chosen, critical] = [node.path === selected(), job.critical.has(node.path)];
       return h(
         "div.row",
@@ -65,9 +69,13 @@ export function timelineView({ select, selected, history, redraw }) {
         },
         h(
           "span.name",
-          { title: `${node.path}: ${node.status}${critical ? ", on the critical path" : ""}` },
+          {
+            title: `${node.path}: ${node.status}${critical ? ", on the critical path" : ""}`,
+            style: depth && `padding-left: ${Math.min(depth, 6) * 10}px`,
+          },
           icon(node.status),
-          node.path,
+          label(node),
+          /^step\d+$/.test(label(node)) && h("small", ` ${node.action}`),
         ),
         h("span.bars", spans.map(bar)),
         h("span.cause", { title: cause }, cause),
@@ -135,51 +143,3 @@ export function timelineView({ select, selected, history, redraw }) {
 
 const inOrder = (children, parent = "") =>
   (children.get(parent) ?? []).flatMap((node) => [node, ...inOrder(children, node.path)]);
-
-/** A node's time in spans. Once it is ready, time that nothing else explains was spent in a queue. */
-function explain(job, node, attempts, now) {
-  const before = node.after.map((path) => job.byPath.get(path));
-  const blocking = before.find((other) => !ended(other));
-  const last = before.reduce((a, b) => ((b.ended_at ?? 0) > (a?.ended_at ?? 0) ? b : a), null);
-  const end = node.ended_at ?? now;
-  const holder = job.byPath.get(node.parent) ?? job;
-  const waits = (node.waited ?? []).map(({ reason, since, until }) => ({
-    kind: "wait",
-    text: reason,
-    since,
-    until: until ?? end,
-  }));
-  const ran = node.started_at && (ended(node) || node.status === "running");
-  const earlier = attempts.filter(({ since, until }) => until && (!ran || since < node.started_at));
-  const known = [
-    ...waits,
-    ...earlier.map((span) => ({ ...span, kind: "lost", text: "an earlier attempt" })),
-  ];
-  if (ran) known.push({ kind: "run", text: "ran", since: node.started_at, until: end });
-  else if (!ended(node) && !blocking) known.push({ since: end, until: end });
-
-  const spans = [];
-  let cursor = Math.max(
-    job.submitted_at,
-    holder.started_at ?? 0,
-    holder.waited?.at(-1).until ?? 0,
-    last?.ended_at ?? 0,
-  );
-  for (const span of known.sort((a, b) => a.since - b.since)) {
-    if (span.since >= job.resumed_at) cursor = Math.max(cursor, job.resumed_at);
-    if (span.since > cursor)
-      spans.push({ kind: "queue", text: "in the queue", since: cursor, until: span.since });
-    if (span.kind) spans.push(span);
-    cursor = Math.max(cursor, span.until);
-  }
-  const length = (span) => span.until - span.since;
-  const delays = spans.filter(
-    (span) => span.kind !== "run" && (span.kind !== "queue" || length(span) >= 0.05),
-  );
-  const [longest] = delays.sort((a, b) => length(b) - length(a));
-  const dependency = node.started_at ? last : blocking;
-  return {
-    spans,
-    cause: longest ? `${duration(length(longest))} · ${longest.text}` : (dependency?.path ?? ""),
-  };
-}

@@ -13,6 +13,7 @@ from pentabus.agents.memory.facts import Scope, new_fact
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.plan import Job
 from pentabus.shared.records import JobRecord, Snapshot
+from tests.support.tools import echo, say
 
 TEA = new_fact(Scope(), "tea")
 JOB = Snapshot(JobRecord("j", "1-0", 1), Job(goal="总结"), "{}", None, None, {}, {})
@@ -106,3 +107,21 @@ async def test_a_fleet_remembers_and_archives_in_postgresql(fleet, postgres_url,
         assert archive.events(job.id)[-1].type == "job.done"
         assert [each.id for each in archive.recent(5, job.id.upper())] == [job.id]
     assert not (tmp_path / ".pentabus").exists()
+
+
+async def test_a_search_of_the_archive_takes_words_in_any_order_and_case(fleet, database_url):
+    client = await fleet(tools=[echo], memory={"url": database_url})
+    for id, goal in enumerate(["Überweisung an Acme Berlin", "ΣΟΦΙΑ pays 100%", "Uberweisung"]):
+        job = await client.submit(
+            {"id": f"j{id}", "goal": goal, "plan": [say("a")], "judge": False}
+        )
+        assert await job.wait() and await job.archived()
+    with closing(Archive(client.settings)) as archive:
+        for search, found in [
+            ("überweisung", ["j0"]),
+            ("berlin U\u0308BER", ["j0"]),
+            ("σοφια %", ["j1"]),
+            ("weisung", ["j2", "j0"]),
+            ("acme σοφια", []),
+        ]:
+            assert [job.id for job in archive.recent(5, search)] == found

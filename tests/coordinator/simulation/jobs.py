@@ -6,6 +6,7 @@ CATALOG = {
     "read": ToolSpec("read", idempotent=True, read_only=True),
     "pay": ToolSpec("pay"),
     "think": ToolSpec("think", idempotent=True, read_only=True),
+    "saga": ToolSpec("saga", workflow=True),
 }
 RESOURCES = {"gpu": 2}
 LOCKS = ["a", "b", "gpu", {"name": "a", "mode": "shared"}]
@@ -23,7 +24,7 @@ def random_plan(random, prefix="n", depth=0):
             node["action"] = random.choice(list(CATALOG))
             if earlier and random.random() < 0.3:
                 node["input"] = {"value": "${{ " + random.choice(earlier) + " }}"}
-            if node["action"] != "pay" and random.random() < 0.3:
+            if node["action"] in ("read", "think") and random.random() < 0.3:
                 node["retry"] = 1
         if random.random() < 0.15:
             node["for_each"] = list(range(random.randint(0, 4)))

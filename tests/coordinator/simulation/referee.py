@@ -52,6 +52,11 @@ class Referee:
         claims += [(lock.name, (assignment.job, ""), lock.mode) for lock in snapshot.spec.locks]
         self.claims[assignment.token] = claims
 
+    def check_turn(self, attempt, outcome):
+        """A turn that was called off may have read a history that a resume has since changed."""
+        changed = "no longer makes" in getattr(outcome, "error", "")
+        assert attempt.stopping or not changed, f"a workflow's history is wrong: {outcome}"
+
     def check_step(self):
         """No two running tools are under conflicting holders of one lock."""
         running = defaultdict(list)
@@ -83,7 +88,7 @@ class Referee:
                 assert key not in self.done, "two results were committed"
                 assert event.preview != '"late"', "a void attempt committed"
                 self.done.add(key)
-                self.calls += event.action in CATALOG and event.worker is not None
+                self.calls += event.action in CATALOG.keys() - {"saga"} and event.worker is not None
             elif event.type == "node.skipped" and "did not succeed" in event.text:
                 earlier = (event.job, event.text.split('"')[1])
                 assert earlier in self.closed, "it was skipped before its dependency had ended"

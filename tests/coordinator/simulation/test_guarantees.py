@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from pentabus.coordinator.scheduler import attempts
-from pentabus.coordinator.scheduler.resources import budgets, lock_requests
+from pentabus.coordinator.scheduler.resources import budgets, history, lock_requests
 from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from tests.coordinator.simulation.world import World
 
@@ -25,6 +25,7 @@ def test_the_simulation_reaches_every_kind_of_trouble():
     kinds = ["done", "failed", "cancelled", "escalated", "resumed", "waiting", "archived"]
     assert {f"job.{kind}" for kind in kinds} <= set(seen)
     assert {"node.interrupted", "node.retrying", "node.rejected", "lock.granted"} <= set(seen)
+    assert "signal.received" in seen
 
 
 def trust_any_token(patch):
@@ -62,6 +63,19 @@ def keep_locks(patch):
     patch.setattr(lock_requests, "attempt_ended", lambda *_: None)
 
 
+def reverse_histories(patch):
+    record = history.record
+
+    def careless(state, node):
+        record(state, node)
+        if node.state.position == 2:
+            first = next(n for n in node.parent.family.children if n.state.position == 1)
+            first.state.position, node.state.position = 2, 1
+            state.touch(first)
+
+    patch.setattr(history, "record", careless)
+
+
 def ignore_budgets(patch):
     patch.setattr(budgets, "_exceeded", lambda *_: None)
 
@@ -74,6 +88,7 @@ def ignore_budgets(patch):
         (blame_hand_backs, "a hand-back was blamed"),
         (ignore_holders, "a lock has too many holders"),
         (keep_locks, "a job is stuck|a lock leaked"),
+        (reverse_histories, "a workflow's history is wrong"),
         (ignore_budgets, "a budget was overspent"),
     ],
 )

@@ -16,8 +16,10 @@ from pentabus.shared import messages as m
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.keys import Keys
 from pentabus.shared.plan import Node
+from pentabus.shared.plans.flows import EVENT, SLEEP
 from pentabus.shared.records import HOLD, Snapshot
 from pentabus.shared.values import dump
+from tests.coordinator.simulation.flows import take_turn
 from tests.coordinator.simulation.jobs import CATALOG, RESOURCES, random_job, random_plan
 from tests.coordinator.simulation.referee import Referee
 
@@ -182,9 +184,16 @@ class World:
         approval = not assignment.approved and (assignment.doubt or node.approval) and "ask"
         claims = [m.Claim(lock.name, lock.mode == "shared") for lock in node.locks]
         digest = node.id[-1] if node.action == "pay" and assignment.repeats else None
-        if node.for_each is not None:
+        if assignment.flow:
+            self.take_turn(attempt)
+        elif node.action in (SLEEP, EVENT):
+            seconds = node.input.get("seconds", node.input.get("timeout"))
+            self.report(attempt, m.Wait(seconds=seconds, event=node.input.get("name")))
+        elif node.for_each is not None:
             self.report(attempt, m.Expand(items=[dump(item) for item in node.for_each]))
-        elif assignment.role == "executor" and self.random.random() < 0.04:
+        elif (
+            assignment.role == "executor" and not assignment.trusted and self.random.random() < 0.04
+        ):
             self.report(attempt, m.Skipped("when is false"))
         elif digest and assignment.repeats == "ask":
             self.report(attempt, m.Wait(input="{}", digest=digest))
@@ -192,11 +201,18 @@ class World:
             self.report(attempt, m.Wait(claims, approval or None, input="{}"))
         elif node.plan:
             self.report(attempt, m.Expand(node.plan))
+        elif node.action == "saga":
+            self.take_turn(attempt)
         else:
             attempt.started = True
             self.referee.check_start(attempt)
             started = m.Started(assignment.token, node.action != "pay", node.retry or 0)
             self.send(attempt, replace(started, digest=digest))
+
+    def take_turn(self, attempt):
+        outcome = take_turn(attempt.assignment, self.snapshot(attempt.assignment.job), self.now)
+        self.referee.check_turn(attempt, outcome)
+        self.report(attempt, outcome)
 
     def as_executor(self, attempt):
         token, luck = attempt.assignment.token, self.random.random()
@@ -248,6 +264,8 @@ class World:
     def decide(self):
         if self.live and not self.inbox:
             id = self.random.choice(sorted(self.live))
+            if self.random.random() < 0.2:
+                self.command(signal=id, name="go", value=str(self.serial))
             for waiting in self.snapshot(id).result().waiting:
                 verdict = "approve" if self.random.random() < 0.8 else "reject"
                 self.command(**{verdict: id, "node": waiting.node})

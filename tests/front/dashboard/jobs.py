@@ -37,3 +37,11 @@ async def expire(client, job):
     await job.wait()
     await job.archived()
     await client.redis.call("DEL", *client.redis.keys.of_job(job.id))
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def box(page, path, status):
+    return page.locator(f'[data-node="{path}"].{status}')

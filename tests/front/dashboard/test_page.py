@@ -1,55 +1,16 @@
-"""The page in a real browser. A script's error, or a request to another server, fails any test."""
+"""The page in a real browser."""
 
 import asyncio
 import json
 import threading
 
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from pentabus import ToolError, tool
 from pentabus.testing import ScriptedModel, Stream
-from tests.front.dashboard.jobs import TOKEN, expire, node, question, reach
-from tests.support.processes import PATIENCE, require
+from tests.front.dashboard.jobs import TOKEN, box, button, expire, node, question, reach
 
 MARKUP = "<b id=made>bold</b><img src=none>"
-expect.set_options(timeout=PATIENCE * 1000)
-
-
-@pytest.fixture
-async def visit(dashboard):
-    """Open a dashboard's page, by its link unless the token is None."""
-    program, faults = require("chromium"), []
-    async with async_playwright() as playwright:
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        browser = await playwright.chromium.launch(executable_path=program, args=offline)
-
-        async def visit(api, route=None, token=TOKEN, **options):
-            home = str(api.base_url.join("/"))
-            page = await browser.new_page(**options)
-            page.set_default_timeout(PATIENCE * 1000)
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-            page.on(
-                "request",
-                lambda r: r.url.removeprefix("blob:").startswith(home) or faults.append(r.url),
-            )
-            await page.goto(f"{home}#token={token}" if token else home)
-            if route:
-                await page.goto(f"{home}#/{route}")
-            return page
-
-        yield visit
-        await browser.close()
-    assert faults == []
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def box(page, path, status):
-    return page.locator(f'[data-node="{path}"].{status}')
 
 
 async def test_a_goal_is_submitted_grows_as_it_is_planned_and_is_approved(dashboard, visit):
@@ -89,7 +50,7 @@ async def test_a_goal_is_submitted_grows_as_it_is_planned_and_is_approved(dashbo
     await expect(page.locator("details:has(> :text('Reply: stop')) > pre")).to_contain_text(MARKUP)
     await expect(page.locator("h1")).to_have_text(f"Pay {MARKUP}")
     await button(page, "timeline").click()
-    waited = page.locator(".row.critical:has(.name:text-is('pay')) [title^='approval: ']")
+    waited = page.locator(".row.critical:has(.name:text-is('pay')) [title^='approval']")
     await expect(waited).to_have_count(1)
     await button(page, "events").click()
     await expect(page.locator(".events.scroll")).to_contain_text(MARKUP)
@@ -141,12 +102,14 @@ async def test_the_keyboard_signs_in_answers_cancels_resumes_and_searches(dashbo
         await page.evaluate("dispatchEvent(new Event('stale'))")
     await enter(page.get_by_label("Your answer"), "e")
     await expect(page.locator(".request pre")).to_contain_text('"fine"')
-    await enter(page.get_by_role("link", name="new", exact=True))
+    await enter(page.get_by_role("link", name="new", exact=True).last)
     await enter(button(page, "Cancel"))
     await enter(button(page, "Cancel the job"))
     await enter(button(page, "Resume"))
     await enter(page.get_by_label("nodes", exact=True), "50")
-    await enter(page.get_by_label("Reason"), "too dear")  # Enter here must not approve
+    await enter(
+        page.get_by_role("textbox", name="Reason"), "too dear"
+    )  # Enter here must not approve
     await expect(page.locator(".title .pill")).to_have_text("failed")
     assert "too dear" in (await job.status()).error
     assert (await job.record()).budget.nodes == 50

@@ -6,7 +6,7 @@ from pentabus.replay.stage import staged
 
 TOOLS = '''
 import asyncio, pathlib
-from pentabus import Context, ToolError, tool
+from pentabus import Context, ToolError, tool, workflow
 
 def note(value):
     with (pathlib.Path(__file__).parent / "calls").open("a") as calls:
@@ -24,6 +24,11 @@ async def boom(ctx: Context, after: str = "") -> None:
     while after and not ctx.vars.get(after):
         await asyncio.sleep(0.005)
     raise ToolError("it broke")
+
+@workflow
+async def twice(flow, value: int) -> list:
+    more = pathlib.Path(__file__).with_name("changed").exists()
+    return [await flow.call(echo, value=value), await flow.call(echo, value=value + more)]
 '''
 
 

@@ -1,5 +1,6 @@
 """Forks on a standing fleet, with a scripted model."""
 
+from pentabus import Flow, tool, workflow
 from pentabus.testing import Calls, ScriptedModel
 from tests.support.tools import first, say
 
@@ -131,3 +132,32 @@ async def test_a_fork_from_any_node_reaches_the_same_end(bench):
             new = await (await bench.fork(old, path)).wait()
             assert (new.output, new.nodes.keys()) == ([1], old.nodes.keys())
             assert new.nodes[path].ended_at > old.ended_at
+
+
+async def test_a_fork_runs_again_every_failure_that_the_job_went_past(bench):
+    mended = []
+
+    @tool
+    def fetch(id: int) -> int:
+        assert mended or id % 2
+        mended[:] = [*mended, id] * bool(mended)
+        return id
+
+    await bench.start(tools=[fetch])
+    each = {"id": "each", "action": "fetch", "for_each": [0, 1, 2], "on_failure": "continue"}
+    old = await bench.run(plan=[each | {"input": {"id": "${{ item }}"}}, say("z", "${{ each }}")])
+    mended.append(-1)
+    new = await (await bench.fork(old, "each[0]")).wait()
+    assert (old.output, new.output, sorted(mended)) == ([None, 1, None], [0, 1, 2], [-1, 0, 2])
+
+
+async def test_a_workflow_is_replayed_and_forked(bench):
+    @workflow
+    async def count(flow: Flow) -> list:
+        return [await flow.call("echo", value=n) for n in (1, 2, 3)]
+
+    await bench.start(tools=[count])
+    old = await bench.run(plan=[{"id": "w", "action": "count"}])
+    assert (await bench.replay(old)).output == [1, 2, 3]
+    new = await (await bench.fork(old, "w.step2")).wait()
+    assert (new.output, bench.calls()) == ([1, 2, 3], ["2", "3"])

@@ -163,3 +163,13 @@ async def test_a_rejection_an_answer_and_an_agents_timeout_replay(bench):
     replayed = await bench.replay(result)
     assert (replayed.output, replayed.divergences) == ("Ada", [])
     assert "too dear" in replayed.nodes["no"].error and "timed out" in replayed.nodes["slow"].error
+
+
+async def test_a_replay_runs_a_workflows_code_of_today(bench, tmp_path):
+    await bench.start()
+    result = await bench.run(plan=[{"id": "w", "action": "twice", "input": {"value": 1}}])
+    same = await bench.replay(result)
+    assert (same.output, same.divergences) == ([1, 1], [])
+    (tmp_path / "changed").touch()
+    [found] = (await bench.replay(result)).divergences
+    assert 'step2 was echo {"value":1}, and is now echo {"value":2}' in found.what

@@ -5,7 +5,7 @@ import json
 from pentabus.coordinator.inbox import parse_entry
 from pentabus.coordinator.scheduler.core import Scheduler
 from pentabus.shared.catalog import ToolSpec
-from pentabus.shared.messages import Done, Report, Started, WorkerInfo
+from pentabus.shared.messages import Done, Report, Started, Wait, WorkerInfo
 from pentabus.shared.settings import Settings
 from tests.support.tools import say
 
@@ -19,8 +19,8 @@ def scheduler_with(slots, **plans):
     return scheduler
 
 
-def submit(scheduler, id, plan):
-    fields = {b"job": json.dumps({"id": id, "plan": plan}).encode()}
+def submit(scheduler, id, plan, **more):
+    fields = {b"job": json.dumps({"id": id, "plan": plan, **more}).encode()}
     scheduler.command("1-0", parse_entry("1-0", fields, Settings().limits), 0)
 
 
@@ -52,3 +52,39 @@ def test_a_small_job_gets_the_next_slot_that_a_slow_huge_one_frees():
     assert published(scheduler) == []
     scheduler.receive("w", Report(running[0].token, Done()), 60)
     assert [assignment.job for assignment in published(scheduler, 60)] == ["small"]
+
+
+def test_a_higher_priority_goes_first_and_starves_nobody():
+    scheduler, order = scheduler_with(1), []
+    for id, priority in [("low", -1), ("usual", 0), ("high", 5)]:
+        submit(scheduler, id, wide(100), priority=priority)
+    while len(order) < 20:
+        [assignment] = published(scheduler, len(order))
+        order.append(assignment.job)
+        scheduler.receive("w", Started(assignment.token), len(order))
+        scheduler.receive("w", Report(assignment.token, Done()), len(order) + 0.5)
+    assert order == ["high"] * 9 + ["low"] + ["high"] * 9 + ["usual"]
+
+
+def test_a_tools_rate_lets_so_many_through_in_a_minute():
+    scheduler = scheduler_with(8, a=wide(5))
+    for assignment in published(scheduler):
+        scheduler.receive("w", Report(assignment.token, Wait(rate=("echo", 2))), 0)
+    through = {}
+    for now in (0, 59, 61, 120, 122):
+        scheduler.review(now)
+        through[now] = [assignment.path for assignment in published(scheduler, now)]
+    assert through == {0: ["n0", "n1"], 59: [], 61: ["n2", "n3"], 120: [], 122: ["n4"]}
+
+
+def test_a_job_that_ends_in_a_batch_is_known_to_the_rest_of_it():
+    scheduler = scheduler_with(0)
+    submit(scheduler, "j", wide(1), archive=False)
+    scheduler.flush(0)
+    again = json.dumps({"id": "j", "plan": wide(2)}).encode()
+    for fields in ({b"cancel": b"j"}, {b"job": again}, {b"resume": b"j"}):
+        scheduler.command("2-0", parse_entry("2-0", fields, Settings().limits), 1, receipt=True)
+    effects = scheduler.flush(1)
+    assert ([error for *_, error in effects.receipts], effects.retired) == ([None] * 3, [])
+    assert [assignment.path for _, assignment in effects.published][-1:] == ["n0"]
+    assert list(scheduler.state.jobs["j"].nodes) == ["", "n0"]

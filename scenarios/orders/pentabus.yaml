@@ -1,0 +1,2 @@
+toolbox:
+  modules: [shop]

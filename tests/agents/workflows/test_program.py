@@ -1,0 +1,80 @@
+"""`strategy: code`, with a scripted model."""
+
+import pytest
+
+from pentabus import tool
+from pentabus.agents.workflows import turns
+from pentabus.testing import ScriptedModel
+from tests.support.tools import boom, echo, first, solve
+
+
+def fenced(*programs):
+    return ScriptedModel([f"```python\n{code}\n```" for code in programs])
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def coder(fleet, paid):
+    @tool(approval="eur > 100")
+    def pay(to: str, eur: int = 1) -> str:
+        """Pay somebody."""
+        paid.append(to)
+        return f"{eur} to {to}"
+
+    async def coder(model, allowed=("pay", "echo", "boom"), **sections):
+        agents = {"default": {"strategy": "code", "tools": list(allowed)}}
+        models = {"default": model.settings}
+        return await fleet(tools=[pay, echo, boom], models=models, agents=agents, **sections)
+
+    return coder
+
+
+async def test_a_program_stops_for_an_approval_and_is_replayed(coder, paid, monkeypatch):
+    monkeypatch.setattr(turns, "_MOST_KEPT", 0)
+    with fenced("[pay(name, eur=60 * n) for n, name in enumerate(names, 1)]") as model:
+        job = {"goal": "Pay them", "inputs": {"names": ["a", "b"]}, "judge": False}
+        job = await (await coder(model)).submit(job)
+        await first(job, "job.waiting")
+        assert paid == ["a"]
+        await job.approve((await job.status()).waiting[0].node)
+        assert ((await job.wait()).output, paid) == (["60 to a", "120 to b"], ["a", "b"])
+    assert "def pay(to: str, eur: int = ...) -> str:" in model.requests[0].text
+
+
+async def test_errors_go_back_for_repair_and_no_effect_is_repeated(coder, paid):
+    with fenced("pay(1)", "pay('a')\nboom()", "print(pay('a'), pay('b'))") as model:
+        result, _ = await solve(await coder(model))
+    assert (result.output, paid) == ("1 to a 1 to b", ["a", "b"])
+    assert "Expected `str`" in model.requests[1].last
+    assert "boom failed: it broke" in model.requests[2].last
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("open('notes.txt').read()", "PermissionError"),
+        ("import pandas", "pandas"),
+        ("import os\nos.getenv('HOME')", "getenv"),
+        ("while True: pass", "time limit"),
+        ("'x' * 10**9", "MemoryError"),
+        ("pay('a')", "pay"),  # not on this agent's list
+    ],
+)
+async def test_a_program_has_no_other_way_out(coder, paid, code, error, tmp_path):
+    (tmp_path / "notes.txt").write_text("private")
+    with fenced(code, "echo('fine')") as model:
+        result, _ = await solve(await coder(model, ["echo"], limits={"program_seconds": 0.3}))
+    assert (result.output, paid) == ("fine", [])
+    assert error in model.requests[1].last.rpartition("```")[2]
+
+
+async def test_a_plan_cannot_run_a_program(fleet):
+    given = {"code": "1", "stubs": "", "tools": {}, "inputs": {}}
+    job = await (await fleet()).submit(
+        {"plan": [{"id": "p", "action": "flow.program", "input": given}]}
+    )
+    assert (await job.wait()).status == "failed"

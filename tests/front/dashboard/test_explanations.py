@@ -1,0 +1,113 @@
+"""Why a job is slow or stuck, and finding it, in a real browser."""
+
+import asyncio
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from pentabus import ToolError, tool
+from pentabus.testing import HttpError, ScriptedModel
+from tests.front.dashboard.jobs import button, expire, node, reach
+from tests.support.tools import Doors, hold
+
+
+async def times(page, api, route):
+    """The seconds that a node's panel gives for each cause."""
+    await page.goto(f"{api.base_url.join('/')}#/jobs/{route}")
+    await expect(page.locator(".sheet .events")).to_contain_text("done")
+    found = {}
+    for line in await page.locator(".times li").all_inner_texts():
+        cause, amount, unit = re.fullmatch(r"(.+)\n([\d.]+) (m?s)", line).groups()
+        found[cause] = float(amount) / (1000 if unit == "ms" else 1)
+    return found
+
+
+async def test_a_nodes_time_is_split_by_cause_and_adds_up(dashboard, visit):
+    doors, tries = Doors(), []
+
+    @tool(idempotent=True, retry=2)
+    async def shaky() -> None:
+        tries.append(1)
+        if len(tries) < 3:
+            raise ToolError("not yet")
+
+    with ScriptedModel([HttpError(429, retry_after=0.5), "Hello."]) as model:
+        client, api = await dashboard(tools=[doors.tool, shaky], models={"default": model.settings})
+        await client.submit({"plan": [hold("first")], "locks": ["repo"]})
+        await doors.arrival()
+        plan = [
+            {"id": "shaky", "action": "shaky", "locks": ["a"]},
+            {"id": "ask", "action": "ask", "input": {"prompt": "Greet"}},
+            {"id": "each", "action": "sleep", "input": {"seconds": 0.2}},
+        ]
+        plan[2] |= {"for_each": [1, 2], "concurrency": 1}
+        job = await client.submit({"id": "j", "plan": plan, "locks": ["repo"]})
+        await reach(job, "job.stalled")
+        await asyncio.sleep(0.3)
+        doors.open("first")
+        result = await job.wait()
+
+    page = await visit(api)
+    split = await times(page, api, "j?node=shaky")
+    assert split["the job: lock repo"] >= 0.29 and split["pause before a retry"] >= 0.29
+    whole = result.nodes["shaky"].ended_at - result.submitted_at
+    assert sum(split.values()) == pytest.approx(whole, abs=0.06 * len(split))
+    assert (await times(page, api, "j?node=ask"))['the rate limit of the model "default"'] >= 0.49
+    assert (await times(page, api, "j?node=each[1]"))["its turn (concurrency: 1)"] >= 0.19
+    await button(page, "timeline").click()
+    causes = page.locator(".row:has(.name:text-is('shaky')) .cause")
+    await expect(causes).to_contain_text("pause before a retry")
+    await expect(causes).to_contain_text("the job: lock repo")
+
+
+@pytest.mark.parametrize("of_job", [True, False])
+async def test_the_banner_names_who_holds_the_lock_now(dashboard, visit, of_job):
+    doors = Doors()
+    client, api = await dashboard(tools=[doors.tool])
+    for id in ("J1", "J2", "J3"):
+        lock = {"locks": ["repo"]}
+        spec = {"plan": [hold(id)], **lock} if of_job else {"plan": [hold(id, **lock)]}
+        job = await client.submit({"id": id, **spec})
+        waits = "job.stalled" if of_job else "node.waiting"
+        await reach(job, "node.started" if id == "J1" else waits)
+    page = await visit(api, "jobs/J3")
+    for id in ("J1", "J2"):
+        holder = f"waits for lock repo, held by {f'job {id}' if of_job else f'{id}/{id}'}"
+        await expect(page.locator("main > .notice")).to_contain_text(holder)
+        assert holder in (await job.status()).note
+        assert holder in (await api.get("jobs?search=J3")).json()["jobs"][0]["note"]
+        doors.open(id, "J3")
+
+
+async def test_jobs_are_found_and_an_id_that_was_used_again_opens_each_run(dashboard, visit):
+    client, api = await dashboard()
+    goal = "Reconcile the March invoices for Acme Berlin"
+    old = {"id": "j", "goal": goal, "judge": False, "plan": [node("old", 1)]}
+    await expire(client, await client.submit(old))
+    nested = {"id": "new", "plan": [{"id": "inner", "plan": [node("leaf", "bad")]}]}
+    await (await client.submit({"id": "j", "plan": [nested]})).wait()
+    page = await visit(api)
+    rows, search = page.locator("tbody tr"), page.get_by_label("Search jobs")
+    await expect(rows).to_have_count(2)
+    await search.fill("acme  Invoices")
+    await expect(rows).to_have_count(1)
+    await page.get_by_role("link", name="Jobs").click()
+    await expect(rows).to_have_count(2)
+    await expect(search).to_have_value("")
+
+    await page.get_by_role("link", name=goal).click()
+    await page.locator('[data-node="old"]').click()
+    await expect(page.locator(".sheet .events")).to_contain_text("done")
+    await page.go_back()
+    await page.get_by_role("link", name="j", exact=True).click()
+    await expect(page.locator(".stage .tally")).to_have_text("1 failed")
+    await button(page, "timeline").click()
+    await expect(page.locator(".rows .name")).to_have_text(["new", "inner", "leaf"])
+
+    await button(page, "New job").click()
+    await page.get_by_label("The goal or the job").fill(
+        "# mine\nid: j\nplan: [{id: a, action: echo}]"
+    )
+    await button(page, "Submit").click()
+    await expect(page.locator("dialog output")).to_contain_text('a job "j" exists already')
