@@ -144,6 +144,7 @@ class Coordinator:
                 scheduler.restore_job(snapshot)
             for job, errors in self._broken.items():
                 scheduler.give_up(job, errors[0], store.now)
+        scheduler.state.heard_until = 0
         await self._refresh_fleet(scheduler)
         self._announce_role(scheduler.state)
         self._notice(f"{self.name} leads, with {scheduler.state.unfinished} unfinished jobs")
@@ -198,6 +199,8 @@ class Coordinator:
             with self._keeper.busy():
                 arrivals = intake.take(inbox, store.now, busy)
                 await self._apply_batch(scheduler, arrivals, reports)
+            sent = [int(arrival.entry.partition("-")[0]) / 1000 for arrival in arrivals]
+            scheduler.state.heard_until = max(sent, default=0) if inbox else store.now
 
     @contextmanager
     def _deciding(self, scheduler: Scheduler) -> Iterator[None]:

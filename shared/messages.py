@@ -39,6 +39,11 @@ def kind_at(path: str) -> NodeKind:
     return "work"
 
 
+def epoch_of(token: str) -> int:
+    """The epoch of the leader that made a token."""
+    return int(token, 16) >> 32
+
+
 def no_worker(queue: str) -> str:
     """Say that nobody serves a queue, and how to start a worker that does."""
     if queue in ROLES:

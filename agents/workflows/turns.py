@@ -13,7 +13,7 @@ from pentabus.agents.workflows.definition import Workflow
 from pentabus.agents.workflows.flow import Flow
 from pentabus.agents.workflows.instance import Instance
 from pentabus.shared.errors import UnknownJobError, describe
-from pentabus.shared.messages import Expand, Failed, Outcome
+from pentabus.shared.messages import Expand, Failed, Outcome, epoch_of
 from pentabus.shared.plans.flows import PROGRAM, FlowState, StepResult, history_field, step_id
 from pentabus.shared.records import Snapshot, StoredNode
 from pentabus.shared.redis import bus
@@ -60,6 +60,9 @@ class Workflows:
             if news is not None:
                 turn = partial(instance.turn, state, (), news)
                 return await self._run(attempt, path, instance, turn, len(news))
+        elif instance and epoch_of(instance.token or "0") != epoch_of(attempt.assignment.token):
+            self._discard(instance)  # a failover may have lost some of what it has seen
+            instance = None
         if instance is None:
             await attempt.start()  # so that a long replay keeps its lease, and a crash is counted
         position, known = (instance.position, instance.known) if instance else (0, 0)

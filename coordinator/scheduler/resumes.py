@@ -76,9 +76,9 @@ def keep_secrets(state: State, job: JobRun, secrets: dict[str, str]) -> None:
         state.out.secrets[job] = dump(secrets)
 
 
-def _redo(state: State, group: NodeRun, failed: set[NodeRun]) -> None:
+def _redo(state: State, parent: NodeRun, failed: set[NodeRun]) -> None:
     """Reopen the failures within a group, and put new nodes in place of those that follow them."""
-    current = group.current()
+    current = parent.current()
     changed = [child for child in current if not failed.isdisjoint(child.subtree())]
     dependants: dict[str, list[NodeRun]] = {}
     for child in current:
@@ -94,19 +94,19 @@ def _redo(state: State, group: NodeRun, failed: set[NodeRun]) -> None:
             _reopen(state, child)
         else:
             _redo(state, child, failed)
-    move_node(group, "redo")
-    group.output = group.state.ended_at = None
-    group.state.wait = Wait(group.group.locks) if group.group.locks else None
-    group.group.resume(replan=False)
-    state.touch(group)
-    _replace(state, group, [child for child in current if child in later])
-    if result := group.group.result:
-        names, old = group.family.names, group.job.nodes[result]
+    move_node(parent, "redo")
+    parent.output = parent.state.ended_at = None
+    parent.state.wait = Wait(parent.group.locks) if parent.group.locks else None
+    parent.group.resume(replan=False)
+    state.touch(parent)
+    _replace(state, parent, [child for child in current if child in later])
+    if result := parent.group.result:
+        names, old = parent.family.names, parent.job.nodes[result]
         last = old.spec.id if old.kind == "work" else next(reversed(names))
-        group.group.take_output_from(names[last].path)
+        parent.group.take_output_from(names[last].path)
 
 
-def _replace(state: State, group: NodeRun, nodes: list[NodeRun]) -> None:
+def _replace(state: State, parent: NodeRun, nodes: list[NodeRun]) -> None:
     steps = []
     for node in nodes:
         own = node.definition
@@ -114,4 +114,4 @@ def _replace(state: State, group: NodeRun, nodes: list[NodeRun]) -> None:
         steps.append(Step(node.spec, own.uses or [], after, own.rank))
         node.state.superseded = True
         state.touch(node)
-    expansions.add_plan(state, group, steps, nodes[0].definition.guarded if nodes else None)
+    expansions.add_plan(state, parent, steps, nodes[0].definition.guarded if nodes else None)

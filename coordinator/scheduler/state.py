@@ -34,6 +34,7 @@ class State:
         self.queues = Queues()
         self.locks = LockTable(settings.resources)
         self.locks_changed = False
+        self.heard_until = float("inf")  # all that was sent to the inbox before then has been read
         self.variables: dict[str, JsonText] = {}
         self.rates: dict[str, Rate] = {}  # by model, or by tool
         self.throttled: dict[str, deque[NodeRun]] = {}  # by tool's rate limit: the calls that wait

@@ -78,7 +78,9 @@ def test_the_children_of_up_keep_its_answer_and_an_extension_is_served_by_run(cl
         up = processes.start("up", "--no-trust")
         try:
             up.expect(r"ready \(pid", 5)
-            run = cli.start("run", "job.json", "--no-trust", "--extension", "../my-extension.py")
+            run = cli.start(
+                "run", "job.json", "-v", "--no-trust", "--extension", "../my-extension.py"
+            )
             out, err = run.communicate(timeout=60)
         finally:
             up.terminate()

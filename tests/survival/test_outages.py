@@ -94,6 +94,8 @@ def test_cancelling_the_job_that_filled_redis_frees_it(rig, server, processes):
     node = {"id": "n", "action": "bulky", "input": {"size": 1_000_000}, "concurrency": 1}
     job = rig.job(node | {"for_each": list(range(30))}, archive=True)
     until(lambda: "maxmemory" in (job.status().note or ""))
+    server.admin.config_set("maxmemory", server.admin.info("memory")["used_memory"] - 2_000_000)
+    until(lambda: "maxmemory" in processes[0].output)  # not just for the moment of one write
     job.cancel()
 
     assert job.wait(PATIENCE).status == "cancelled"

@@ -1,5 +1,7 @@
 """Workflows lose their processes. The model is scripted; the agent libraries are the real ones."""
 
+import time
+
 from pentabus.testing import Calls, ScriptedModel
 from tests.support.processes import PATIENCE, until
 
@@ -16,6 +18,20 @@ def test_a_sleep_and_an_early_event_outlast_every_process(rig, redis_url):
     first, event, last = job.wait(PATIENCE).output
     assert (event, [call.id for call in rig.ledger.calls()]) == (7, [first, last])
     assert [e.node for e in job.events() if e.type == "node.waiting"].count("w.step2") == 1
+
+
+def test_an_event_that_came_in_time_counts_though_no_coordinator_ran(rig, redis_url):
+    rig.connect(redis_url, lease=3)
+    coordinator, _ = rig.up("coordinator", "executor")
+    job = rig.job({"id": "w", "action": "wait_for_event", "input": {"name": "paid", "timeout": 4}})
+    due = next(event.at for event in job.events() if event.type == "node.waiting") + 4
+    coordinator.terminate()
+    coordinator.exit_code()
+    job.signal("other")
+    job.signal("paid", 48)
+    until(lambda: time.time() > due)
+    rig.up("coordinator")
+    assert job.wait(PATIENCE).output == 48
 
 
 def decide(request):

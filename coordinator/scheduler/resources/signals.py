@@ -16,6 +16,7 @@ from pentabus.shared.plans.flows import NO_EVENT
 from pentabus.shared.values import JsonText, dump, load, shorten
 
 _MOST_UNREAD = 10_000
+_RECHECK_SECONDS = 0.01
 
 
 def receive(state: State, job: JobRun, signal: SendSignal) -> None:
@@ -41,9 +42,10 @@ def hold_or_end(state: State, node: NodeRun, wait: Wait) -> None:
         own.due_at = state.now + wait.seconds
         state.touch(node)
     value = _take(state, node, name) if name else None
-    if value is None and (own.due_at is None or own.due_at > state.now):
+    now = min(state.now, state.heard_until) if name else state.now  # its event may be in the inbox
+    if value is None and (own.due_at is None or own.due_at > now):
         if own.due_at is not None:
-            state.wake(node, own.due_at)
+            state.wake(node, own.due_at if own.due_at > state.now else state.now + _RECHECK_SECONDS)
         reason = f'the event "{name}"' if name else f"{(own.due_at or 0) - state.now:.1f} s"
         waits.begin(state, node, "event" if name else "time", reason)
         return

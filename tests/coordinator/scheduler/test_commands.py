@@ -97,7 +97,7 @@ async def test_the_call_that_was_approved_is_the_one_that_runs(fleet):
     job = await client.submit({"plan": [say("small", 5), say("a", "${{ vars.fleet.sum }}")]})
     assert (await first(job, "node.waiting")).data == {"needs": "approval", "input": {"value": 150}}
     await client.set_variable("sum", 9000)
-    with pytest.raises(InputError, match='"small" does not wait for a person; choose from a'):
+    with pytest.raises(InputError, match='"small" does not wait for a person: it is done'):
         await job.approve("small")
     await client.redis.call("XADD", client.redis.keys.inbox, "*", "approve", job.id, "node", "a")
     assert (await job.wait()).output == 150

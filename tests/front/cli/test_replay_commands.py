@@ -33,7 +33,7 @@ def test_an_archived_goal_is_replayed_asked_again_and_forked(cli):
 
     cli.settings(agents={"default": {"pinned": "Be brief."}})
     replayed = cli("replay", "j")
-    assert replayed.stdout.endswith("\nAda\n") and "from Python" not in replayed.stdout
+    assert replayed.stdout == "Ada\n"
     assert "diverges at plan#1: message 1 (system)" in replayed.stderr
     assert 'no node "c"' in cli("fork", "j", "--from", "c", code=2).stderr
     forked = cli.json("fork", "j", "--from", "b", "--input", "name=7")

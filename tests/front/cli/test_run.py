@@ -58,10 +58,12 @@ def test_json_is_the_result_alone_with_values_untouched(cli, redis_installed):
     assert cli.json("status", "j")["nodes"]["last"]["output"] == VALUES
 
 
-def test_a_pipe_gets_plain_lines_and_then_the_output(cli):
+def test_a_pipe_gets_the_answer_alone_unless_the_log_is_asked_for(cli):
     job = {"id": "j", "inputs": {"n": 1}, "plan": [node("a", value="${{ inputs.n }}\x1b[2J")]}
     cli.write("job.json", job)
-    out = cli("run", ".", "--input", "n=5").stdout
+    ran = cli("run", ".", "--input", "n=5", "--id", "quiet")
+    assert (ran.stdout, ran.stderr) == ("5\\x1b[2J\n", "")
+    out = cli("run", ".", "--input", "n=5", "--verbose").stdout
     assert "node.done        j a (echo) on " in out
     assert out.endswith("\n5\\x1b[2J\n")
 
@@ -152,7 +154,7 @@ def test_a_dry_run_shows_the_critical_path_and_calls_nothing(cli):
 def test_a_goals_plan_is_saved_and_runs_again_with_no_model(cli):
     with ScriptedModel([[node("a", "noisy"), node("b", value="${{ a }}")]]) as model:
         cli.settings(models={"default": model.settings})
-        ran = cli("run", "Make some noise", "--dry-run", "--save-plan", "saved.yaml")
+        ran = cli("run", "Make some noise", "--dry-run", "--save-plan", "saved.yaml", "-v")
     assert "critical path: a -> b" in ran.stdout
     assert f"{model.prompt_tokens:,} tokens in, {model.completion_tokens} out" in ran.stdout
     assert "from Python" not in ran.stdout + ran.stderr

@@ -15,6 +15,7 @@ from tests.support.tools import Doors, hold
 async def times(page, api, route):
     """The seconds that a node's panel gives for each cause."""
     await page.goto(f"{api.base_url.join('/')}#/jobs/{route}")
+    await expect(page.locator(".sheet h2")).to_have_text(route.partition("=")[2])
     await expect(page.locator(".sheet .events")).to_contain_text("done")
     found = {}
     for line in await page.locator(".times li").all_inner_texts():

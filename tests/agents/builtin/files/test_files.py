@@ -124,9 +124,9 @@ async def test_a_cut_read_says_where_to_go_on(bench, folder):
 
 
 async def test_what_is_not_a_text_file_is_refused(bench, folder):
-    (folder / "image").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    (folder / "program").write_bytes(b"\x7fELF" + bytes(range(256)))
     os.mkfifo(folder / "pipe")
-    assert "not UTF-8" in await bench.error("read_file", path="image")
+    assert "not UTF-8" in await bench.error("read_file", path="program")
     assert "not a file" in await bench.error("read_file", path="pipe")
     assert "not a file" in await bench.error("write_file", path=".", content="x")
 

@@ -86,5 +86,4 @@ def test_a_job_that_ends_in_a_batch_is_known_to_the_rest_of_it():
         scheduler.command("2-0", parse_entry("2-0", fields, Settings().limits), 1, receipt=True)
     effects = scheduler.flush(1)
     assert ([error for *_, error in effects.receipts], effects.retired) == ([None] * 3, [])
-    assert [assignment.path for _, assignment in effects.published][-1:] == ["n0"]
     assert list(scheduler.state.jobs["j"].nodes) == ["", "n0"]
