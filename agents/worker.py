@@ -1,9 +1,10 @@
 """The worker loop of every role: read assignments, run their handlers concurrently, report."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from pentabus.agents.attempt import Attempt, Handler
 from pentabus.agents.runtime.bus_client import BusClient
@@ -52,6 +53,7 @@ class Worker:
         self.on_stuck: Callable[[], object] = lambda: None  # called on another thread
         self._settings = settings
         self._lingering: set[str] = set()  # tokens whose tool runs on after their outcome
+        self._menders: dict[str, Callable[[], Awaitable[None]]] = {}  # of large outputs, by token
         self._free_slots = dict(info.slots)  # by queue
         self._slot_freed = {queue: asyncio.Event() for queue in info.slots}
         self._handler_for = handler_for
@@ -146,6 +148,9 @@ class Worker:
             await self._gate.enter(alone)
             try:
                 await self._report(attempt, await self._handle(attempt))
+                if mend := self._menders.get(token):
+                    with suppress(PentabusError):
+                        await self._bus.redis.retry(mend)
             finally:
                 self._gate.leave()
                 self._free_slots[queue] += 1
@@ -157,6 +162,7 @@ class Worker:
         finally:
             del self._attempts[token], self._tasks[token]
             self._lingering.discard(token)
+            self._menders.pop(token, None)
 
     def _note_lingering(self, token: str) -> None:
         self._lingering.add(token)
@@ -197,14 +203,14 @@ class Worker:
 
     async def _by_reference(self, attempt: Attempt, done: Done) -> Done:
         """Store a large output, and report its handle. If that fails, report it whole."""
-        assignment, redis = attempt.assignment, self._bus.redis
+        assignment, redis, stored = attempt.assignment, self._bus.redis, self._bus.stored
         if not assignment.by_reference:
             return done
         where = assignment.job, assignment.entry
         try:
-            return replace(
-                done, output=await redis.retry(self._bus.stored.put, *where, done.output)
-            )
+            handle = await redis.retry(stored.put, *where, done.output)
+            self._menders[assignment.token] = partial(stored.mend, *where, handle, done.output)
+            return replace(done, output=handle)
         except PentabusError as error:
             log.warning("a large output goes through the Coordinator: %s", error)
         except asyncio.CancelledError:  # a stop must not lose the result of a call that has ended

@@ -12,7 +12,7 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.group import Remedy
 from pentabus.shared.handles import has_handles, size_of, start_of
 from pentabus.shared.messages import Stop, Write
-from pentabus.shared.records import Absence
+from pentabus.shared.records import Absence, Waited
 from pentabus.shared.values import JsonText, shorten
 
 PREVIEW = 200
@@ -150,8 +150,16 @@ def _end(
             waiting = family.backlog.popleft()
             if not waiting.ended and waiting not in family.admitted:
                 family.admitted.add(waiting)
+                _note_turn(state, waiting, node.parent)
                 state.agenda.append(waiting)
                 break
+
+
+def _note_turn(state: State, node: NodeRun, parent: NodeRun) -> None:
+    since = max(parent.state.started_at or 0, node.job.record.resumed_at or 0)
+    reason = f"its turn (concurrency: {parent.spec.concurrency})"
+    node.state.note_wait(Waited("turn", reason, since, state.now))
+    state.touch(node)
 
 
 def finish(state: State, job: JobRun, event: JobEvent, error: str | None = None) -> None:

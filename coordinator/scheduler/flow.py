@@ -16,7 +16,7 @@ from pentabus.shared.handles import size_of
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import no_worker
 from pentabus.shared.plan import Node
-from pentabus.shared.records import LEARNING, NodeDef, NodeState, Waited
+from pentabus.shared.records import LEARNING, NodeDef, NodeState
 from pentabus.shared.values import load
 
 _ARCHIVING = Node(id="_archive", action="archive")
@@ -47,7 +47,7 @@ def advance(state: State, node: NodeRun) -> None:
         endings.fail(state, node, "nobody approved the call in time (toolbox.approval_seconds)")
     elif _skip_if_blocked(state, node) or (parent.parent and agents.reuse_result(state, node)):
         return
-    elif _within_concurrency(state, node, parent):
+    elif _within_concurrency(node, parent):
         if own.wait and own.wait.mail:
             agents.deliver_mail(state, node, own.wait)
         if not waits.granted(state, node):
@@ -80,7 +80,7 @@ def _skip_if_blocked(state: State, node: NodeRun) -> bool:
     return False
 
 
-def _within_concurrency(state: State, node: NodeRun, parent: NodeRun) -> bool:
+def _within_concurrency(node: NodeRun, parent: NodeRun) -> bool:
     """Give a child of for_each a `concurrency` slot, or add it to its parent's backlog."""
     family, cap = parent.family, parent.spec.concurrency
     if not cap or not parent.group.listed or node in family.admitted:
@@ -89,10 +89,6 @@ def _within_concurrency(state: State, node: NodeRun, parent: NodeRun) -> bool:
         family.backlog.append(node)
         return False
     family.admitted.add(node)
-    if (node.definition.index or 0) >= cap and not (node.state.waited or node.state.attempts):
-        since = max(parent.state.started_at or 0, node.job.record.resumed_at or 0)
-        node.state.note_wait(Waited("turn", f"its turn (concurrency: {cap})", since, state.now))
-        state.touch(node)
     return True
 
 

@@ -44,9 +44,19 @@ class Outputs:
         if outside:
             await self._use(self._write, f"{entry}~{job}", digest, data)
         else:
-            await self._redis.script("store", [keys.job(job), keys.outputs(job)], [digest, data])
+            where = [keys.job(job), keys.outputs(job)]
+            await self._redis.copied_script("store", where, [digest, data])
         start = output[:_START].replace("\n", " ")
         return str(Handle("store" if outside else "redis", digest, len(data), start))
+
+    async def mend(self, job: str, entry: str, text: JsonText, output: JsonText) -> None:
+        """Store an output again if a failover lost it between `put` and the report of its handle."""
+        key = self._redis.keys.outputs(job)
+        for handle in handles_in(text):
+            if handle.place == "redis" and not await self._redis.call(
+                "HEXISTS", key, handle.digest
+            ):
+                await self.put(job, entry, output)
 
     async def fill(self, job: str, entry: str, text: JsonText) -> JsonText:
         if not has_handles(text):

@@ -11,6 +11,7 @@ from pentabus import Context, tool
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.outputs import Outputs
 from tests.support.processes import Processes, free_port, require, until
+from tests.support.tools import first
 from tests.survival.tools import bulky
 
 SEAWEED = ("master", "volume", "filer", "s3")
@@ -138,3 +139,21 @@ async def test_a_call_that_changes_a_large_value_changes_it_for_no_other(fleet):
     }
     job = await client.submit({"plan": [node], "inputs": {"rows": list(range(2001))}})
     assert (await job.wait(30)).output == [4000] * 3
+
+
+async def test_an_output_that_is_lost_before_its_report_is_stored_again(fleet, redis, monkeypatch):
+    put, lost = Outputs.put, []
+
+    async def forgetful(self, job, *rest):
+        handle = await put(self, job, *rest)
+        if not lost:
+            lost.append(redis.delete(client.redis.keys.outputs(job)))
+        return handle
+
+    monkeypatch.setattr(Outputs, "put", forgetful)
+    client = await fleet([bulky, length])
+    plan = [BULKY | {"for_each": [0]}, {"id": "a", "action": "length", "input": {"value": []}}]
+    job = await client.submit([plan[0], plan[1] | {"depends_on": "n", "approval": True}])
+    await first(job, "job.waiting")
+    await asyncio.to_thread(until, lambda: redis.exists(client.redis.keys.outputs(job.id)))
+    assert (lost, (await job.status()).nodes["n[0]"].output) == ([1], OUTPUTS[0])
