@@ -27,6 +27,7 @@ from pentabus.shared.messages import (
     Settle,
     Started,
     Usage,
+    epoch_of,
 )
 from pentabus.shared.plan import Budget, Node
 from pentabus.shared.records import Snapshot
@@ -123,7 +124,8 @@ class Attempt:
 
     async def _stored(self, path: str) -> Value:
         own = self.assignment
-        return await self.link.values.get((own.job, own.entry, own.resumed_at, path))
+        key = own.job, own.entry, own.resumed_at, epoch_of(own.token), path
+        return await self.link.values.get(key)
 
     async def snapshot(self) -> Snapshot:
         return await self.link.snapshot(self.assignment.job)

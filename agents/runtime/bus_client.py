@@ -186,7 +186,7 @@ class BusClient:
         return [found[job] for job in jobs]
 
     async def _fetch_value(self, key: Key) -> JsonText:
-        job, entry, _, path = key
+        job, entry, _, _, path = key
         text = (await self._outputs.add((job, path))).decode()
         return await self.redis.retry(self.stored.fill, job, entry, text)
 

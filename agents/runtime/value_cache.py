@@ -7,8 +7,9 @@ from typing import TypeAlias
 
 from pentabus.shared.values import Json, JsonText, load
 
-# A job's id, its inbox entry, when it was last resumed, and a node's path or `inputs`.
-Key: TypeAlias = tuple[str, str, float | None, str]
+# A job's id and inbox entry; when it was last resumed and the leader's epoch, since a resume or a
+# failover may replace an output; and a node's path or `inputs`.
+Key: TypeAlias = tuple[str, str, float | None, int, str]
 
 _KEPT_SECONDS = 10
 _MOST_CHARACTERS = 64 * 1024 * 1024

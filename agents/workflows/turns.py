@@ -24,7 +24,7 @@ _MOST_KEPT = 2000
 _THREADS = 8
 _SECONDS_A_STEP = 0.01  # of a replay, on top of a turn's timeout
 
-_Key = tuple[str, str, float | None, str]  # as a ValueCache's
+_Key = tuple[str, str, float | None, str]  # job, inbox entry, time of its last resume, and path
 
 
 class Workflows:

@@ -50,7 +50,7 @@ class Outputs:
         return str(Handle("store" if outside else "redis", digest, len(data), start))
 
     async def mend(self, job: str, entry: str, text: JsonText, output: JsonText) -> None:
-        """Store an output again if a failover lost it between `put` and the report of its handle."""
+        """Store an output again if a failover lost it before its handle was reported."""
         key = self._redis.keys.outputs(job)
         for handle in handles_in(text):
             if handle.place == "redis" and not await self._redis.call(

@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pentabus.client import AsyncClient
-from pentabus.shared.errors import InputError
+from pentabus.client.history import History
+from pentabus.shared.errors import InputError, UnknownJobError
 from pentabus.shared.events import EVENT
 from tests.chaos.audit import Evidence, JobFacts, audit, by_node, crowds
 from tests.chaos.rig import DURABLE, drop_connections
@@ -229,9 +230,15 @@ class Driver:
 
     async def _facts(self, id):
         client, order = self.client, self.orders[id]
-        if await client.job(id).record() is None:  # the archive may have what Redis lost
+        job, history = client.job(id), History(client.settings, client.records, id)
+        held = await job.record()
+        if not (held or self.faults["maxmemory redis"]):  # a full Redis lets archived jobs go
             return JobFacts("missing", order.calls)
-        result = await client.job(id).status()
+        try:
+            snapshot = await history.snapshot()
+        except UnknownJobError:
+            return JobFacts("missing", order.calls)
+        result = snapshot.result()
         facts = JobFacts(result.status, order.calls, order.cancel)
         for path, node in result.nodes.items():
             if node.status == "done" and isinstance(node.output, str):
@@ -241,8 +248,9 @@ class Driver:
         if result.ended:
             entries = await client.redis.call("XRANGE", self.rig.keys.events(id), "-", "+")
             events = [EVENT.decode(fields[b"data"]) for _, fields in entries]
+            events = events or await history.archived_events()
             facts.events = [(event.type, event.node) for event in events]
-        facts.counter = (await client.variables(id)).get("calls", 0)
+        facts.counter = int(snapshot.variables.get("calls", 0))
         return facts
 
     def _judge(self, evidence):

@@ -14,6 +14,7 @@ from pathlib import Path
 from pentabus import Client
 from pentabus.testing import Calls, ScriptedModel
 from tests.chaos.rig import Rig
+from tests.release.surface import SNAPSHOT
 from tests.support.processes import ROLES, until
 
 CENTURY = 36_500  # days: nothing in the recording may expire
@@ -28,7 +29,7 @@ SIZE["input"] = {"text": "done"}
 def configure(rig, url, model):
     rig.configure(
         url,
-        tools="tests.survival.tools",
+        toolbox={"modules": ["tests.survival.tools", "tests.release.flows"]},
         models={"default": model.settings},
         agents={"default": {"strategy": "react"}},
         context={"conversation_days": CENTURY},
@@ -56,6 +57,9 @@ def record(rig, target):
             until(lambda: waiting.status().waiting)
             large = submit("large", plan=[BULKY, SIZE])
             until(lambda: large.status().waiting)
+            flow = submit("workflow", plan=[{"id": "w", "action": "collect"}])
+            flow.signal("second", 2)
+            until(lambda: "first" in str(flow.status().nodes.get("w.step3")))
             failed = submit(
                 "failed",
                 plan=[COUNT, {"id": "late", "action": "read_file", "input": {"path": "late.txt"}}],
@@ -80,6 +84,7 @@ def record(rig, target):
                 rig.kill(process)
             submit("queued", plan=[COUNT, SAY])
     server.admin.save()
+    shutil.copy(SNAPSHOT, target)
     shutil.copy(rig.folder / f"redis-{server.port}/dump.rdb", target)
     with closing(sqlite3.connect(rig.folder / ".pentabus/pentabus.db")) as database:
         (target / "database.sql").write_text("\n".join(database.iterdump()) + "\n")

@@ -45,6 +45,8 @@ def test_stored_jobs_open_and_end(tmp_path, stored):
             if stored.name != "0.1.0":
                 client.job("large").approve("size")
                 assert client.job("large").wait(PATIENCE).nodes["bulky"].output == "x" * 70_000
+                client.job("workflow").signal("first", 1)
+                assert client.job("workflow").wait(PATIENCE).output == [42, 1, 2]
             assert client.job("agent").wait(PATIENCE).output == "Done."
             assert "I am called Ada" in model.requests[0].text
             assert client.variables()["n"] == 42
