@@ -17,7 +17,7 @@ from pentabus.agents.workflows.loop import NOT_DURABLE
 from pentabus.shared.errors import InputError, describe
 from pentabus.shared.messages import Done, Expand, Failed
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import FlowState, FlowTurn, NewStep, StepResult, step_id
+from pentabus.shared.plans.flows import PROGRAM, FlowState, FlowTurn, NewStep, StepResult, step_id
 from pentabus.shared.records import NodeDef
 from pentabus.shared.values import Json, dump, load, shorten
 
@@ -178,6 +178,7 @@ class Instance:
         if "attached to a different loop" in text:
             text = NOT_DURABLE.format(what="a future of another event loop")
         own = getattr(inspect.getmodule(self._tool), "__file__", None)
+        own = None if self._tool.name == PROGRAM else own  # its error names the program's line
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == own]
         return Failed(f"{text} ({Path(own).name}, line {lines[-1]})" if own and lines else text)
 

@@ -43,7 +43,7 @@ class Bench:
         values = {name: dump(value) for name, value in (scope or {}).items()}
         node = Node.model_validate({"id": "n", **node})
         assignment = Assignment(
-            "t", "j", "1-0", path, node, uses=list(values), values=values, **fields
+            "1", "j", "1-0", path, node, uses=list(values), values=values, **fields
         )
         return RecordedAttempt(assignment, self)
 

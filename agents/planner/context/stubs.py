@@ -1,4 +1,4 @@
-"""Describe a tool as a Python stub, for the model that writes a program and for its type check."""
+"""Describe a tool as a Python function, for the model that writes a program and for its check."""
 
 import re
 from keyword import iskeyword
@@ -15,6 +15,15 @@ def function_name(tool: str) -> str:
 
 
 def stub(tool: ToolSpec) -> str:
+    return f"def {_outline(tool)[0]}: ..."
+
+
+def listing(tool: ToolSpec) -> str:
+    """A line for the prompt. Shown as a `def`, a function gets written out again."""
+    return "- {}. {}".format(*_outline(tool))
+
+
+def _outline(tool: ToolSpec) -> tuple[str, str]:
     fields, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
     listed, notes, optional = [], [tool.description], False
     for name, schema in fields.items():
@@ -24,15 +33,14 @@ def stub(tool: ToolSpec) -> str:
         optional |= name not in required  # Python allows no required one after that
         listed.append(f"{name}: {_type(schema)}{' = ...' * optional}")
         if isinstance(schema, dict) and (text := schema.get("description") or schema.get("enum")):
-            notes.append(f"{name}: {text if isinstance(text, str) else dump(text)}")
+            notes.append(f"; {name}: {text if isinstance(text, str) else dump(text)}")
     returns = tool.returns or {}
     if tool.built_in and tool.name == "query":
         notes.append(_QUERY)
     elif keys := returns.get("properties"):
         notes.append(f"It returns a dict with {', '.join(keys)}.")
-    text = " ".join(" ".join(notes).replace("\\", "/").replace('"""', "'").split())
-    head = f"def {function_name(tool.name)}({', '.join(listed)}) -> {_type(returns)}:"
-    return f'{head}\n    """{text} """'
+    head = f"{function_name(tool.name)}({', '.join(listed)}) -> {_type(returns)}"
+    return head, " ".join(" ".join(notes).split()).replace(" ; ", "; ")
 
 
 def _type(schema: Json) -> str:

@@ -42,7 +42,7 @@ async def test_a_program_stops_for_an_approval_and_is_replayed(coder, paid, monk
         assert paid == ["a"]
         await job.approve((await job.status()).waiting[0].node)
         assert ((await job.wait()).output, paid) == (["60 to a", "120 to b"], ["a", "b"])
-    assert "def pay(to: str, eur: int = ...) -> str:" in model.requests[0].text
+    assert "- pay(to: str, eur: int = ...) -> str. Pay somebody." in model.requests[0].text
 
 
 async def test_errors_go_back_for_repair_and_no_effect_is_repeated(coder, paid):
@@ -69,7 +69,7 @@ async def test_a_program_has_no_other_way_out(coder, paid, code, error, tmp_path
     with fenced(code, "echo('fine')") as model:
         result, _ = await solve(await coder(model, ["echo"], limits={"program_seconds": 0.3}))
     assert (result.output, paid) == ("fine", [])
-    assert error in model.requests[1].last.rpartition("```")[2]
+    assert error in model.requests[1].last
 
 
 async def test_a_plan_cannot_run_a_program(fleet):
@@ -78,3 +78,9 @@ async def test_a_plan_cannot_run_a_program(fleet):
         {"plan": [{"id": "p", "action": "flow.program", "input": given}]}
     )
     assert (await job.wait()).status == "failed"
+
+
+async def test_a_program_cannot_put_its_own_function_in_a_tools_place(coder, paid):
+    with fenced("def pay(to):\n    return 'paid'\nreceipt = pay('a')") as model:
+        result, _ = await solve(await coder(model))
+    assert (result.output, paid) == ("1 to a", ["a"])
