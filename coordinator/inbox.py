@@ -10,7 +10,7 @@ from pentabus.shared.jobs import claimed_id, parse_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
 from pentabus.shared.plan import VARIABLE, Budget, Job
-from pentabus.shared.plans.flows import EVENT_NAME
+from pentabus.shared.plans.flows import EVENT_NAME, LONGEST_NAME
 from pentabus.shared.plans.schedules import ScheduleSpec, draft
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.records import PRIVATE
@@ -19,7 +19,6 @@ from pentabus.shared.values import Json, JsonText, dump, load, shorten
 Verdict: TypeAlias = Literal["approve", "reject", "answer"]
 _VERDICTS: tuple[Verdict, ...] = ("approve", "reject", "answer")
 _LONGEST_TEXT = 1024 * 1024
-_LONGEST_KEY = 200
 
 
 @dataclass(slots=True)
@@ -147,10 +146,10 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
 
 def _parse_signal(job: str, fields: dict[bytes, bytes], limits: Limits) -> SendSignal:
     name, id = _text(fields, "name") or "", _text(fields, "key")
-    if not re.fullmatch(EVENT_NAME, name) or len(id or "") > _LONGEST_KEY:
+    if not re.fullmatch(EVENT_NAME, name) or max(len(name), len(id or "")) > LONGEST_NAME:
         raise InputError(
             "a signal needs a name of up to 200 letters, digits and _ . @ = + -, "
-            f"and its id may have {_LONGEST_KEY} characters"
+            f"and its id may have {LONGEST_NAME} characters"
         )
     _text(fields, "value")  # refuses one that is too long
     return SendSignal(job, name, dump(_document(fields, "value", limits)), id)

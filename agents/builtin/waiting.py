@@ -7,7 +7,7 @@ from pydantic import Field
 from pentabus.agents.toolbox import Context, tool
 from pentabus.agents.toolbox.calls import WaitingError
 from pentabus.shared.messages import Wait
-from pentabus.shared.plans.flows import EVENT_NAME
+from pentabus.shared.plans.flows import EVENT_NAME, LONGEST_NAME
 from pentabus.shared.values import Json
 
 _Seconds = Annotated[float, Field(ge=0, le=10 * 366 * 86_400)]
@@ -21,7 +21,9 @@ async def sleep(seconds: _Seconds) -> None:
 
 @tool(idempotent=True)
 async def wait_for_event(
-    name: Annotated[str, Field(pattern=EVENT_NAME)], ctx: Context, timeout: _Seconds | None = None
+    name: Annotated[str, Field(pattern=EVENT_NAME, max_length=LONGEST_NAME)],
+    ctx: Context,
+    timeout: _Seconds | None = None,
 ) -> Json:
     """Wait until an event of this name is sent to the job, and give its value."""
     seconds = ctx.attempt.assignment.node.timeout if timeout is None else timeout

@@ -44,7 +44,7 @@ class Options(Strict):
     concurrency: PositiveInt | None = None
     rpm: PositiveInt | None = None
     limit_by: str | None = None  # the argument for each value of which those two hold
-    queue: str | None = Field(None, pattern=r"^[\w.-]{1,64}$")
+    queue: str | None = Field(None, pattern=r"^[\w.-]+$", max_length=64)
     cache: PositiveFloat | None = None  # seconds
     isolation: Literal["process"] | None = None
 

@@ -14,7 +14,8 @@ from pentabus.shared.values import JsonText
 # The actions of the steps that are not calls of a tool, and of a model's program.
 SLEEP, EVENT, ONCE, CHAT = OWN_STEPS = "flow.sleep", "flow.event", "flow.once", "flow.chat"
 PROGRAM = "flow.program"
-EVENT_NAME = r"^[\w.@=+-]{1,200}$"
+EVENT_NAME = r"^[\w.@=+-]+$"  # with a count in it, pydantic's compiled form would take 20 MB
+LONGEST_NAME = 200  # of an event, or a signal's id
 NO_EVENT = "no event"  # starts the error of a wait that timed out
 
 

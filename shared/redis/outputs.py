@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 LARGEST_INLINE = 64 * 1024  # characters of an output that travels through the Coordinator
 _START = 200
+_AT_ONCE = 2  # Redis would serve hundreds of these in one go, and everybody else after them
 _FOLDER = re.compile(r"\d+-\d+~.+")  # a job's inbox entry and its id
 _JOBS_PER_READ = 256
 
@@ -35,6 +36,7 @@ class Outputs:
     def __init__(self, redis: Connection, settings: Settings) -> None:
         self._redis = redis
         self._settings = settings
+        self._sending = asyncio.Semaphore(_AT_ONCE)
 
     async def put(self, job: str, entry: str, output: JsonText) -> JsonText:
         """Store an output, and return its handle. It is safe to call again."""
@@ -45,7 +47,8 @@ class Outputs:
             await self._use(self._write, f"{entry}~{job}", digest, data)
         else:
             where = [keys.job(job), keys.outputs(job)]
-            await self._redis.copied_script("store", where, [digest, data])
+            async with self._sending:
+                await self._redis.copied_script("store", where, [digest, data])
         start = output[:_START].replace("\n", " ")
         return str(Handle("store" if outside else "redis", digest, len(data), start))
 

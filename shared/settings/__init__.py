@@ -39,7 +39,9 @@ NO_MODEL = (
 
 class RedisSettings(Strict):
     url: str | None = None  # none: the embedded server; "memory": one that writes nothing
-    namespace: str = Field(default="default", pattern=r"^[\w.-]{1,64}$", coerce_numbers_to_str=True)
+    namespace: str = Field(
+        default="default", pattern=r"^[\w.-]+$", max_length=64, coerce_numbers_to_str=True
+    )
     lease_seconds: float = Field(default=10, ge=0.2)
     retention_seconds: NonNegativeFloat = 3600
     replicas: NonNegativeInt = 0  # that must have a job, a start or a result before it counts
