@@ -59,6 +59,25 @@ def to_giving_up(state: PlannerState, reason: str) -> Expand | None:
 
 def to_answer(state: PlannerState, reply: Json) -> Expand | None:
     """Send back a reply that gives another label than the one that its query found."""
+    return first_new(state, _contradictions(state, reply), reply)
+
+
+def in_place_of(state: PlannerState, reply: Json) -> Json:
+    """If the model insists on a text that contradicts the one row found, answer with that row."""
+    result = _only_row(state)
+    if not (result and isinstance(reply, str) and any(_contradictions(state, reply))):
+        return reply
+    return ", ".join(f"{column}: {as_text(cell)}" for column, cell in result)
+
+
+def _only_row(state: PlannerState) -> list[tuple[str, Json]]:
+    last = state.calls[-1].output if state.calls and state.calls[-1].tool == "query" else None
+    if not isinstance(last, dict) or len(rows := last.get("rows", ())) != 1:
+        return []
+    return list(zip(last.get("columns", ()), rows[0], strict=False))
+
+
+def _contradictions(state: PlannerState, reply: Json) -> Iterator[str]:
     results = [call.output for call in state.calls if call.tool == "query" and not call.error]
     found = dump([result.get("rows") for result in results if isinstance(result, dict)])
     tables = (table for file in state.findings.files for table in file.tables)
@@ -68,15 +87,12 @@ def to_answer(state: PlannerState, reply: Json) -> Expand | None:
         said = [label for label in labels if _mentions(as_text(reply), label)]
         if right and said and not {*said} & {*right} and not _mentions(state.goal, said[0]):
             faults.append(f"Not accepted: the query found {', '.join(right)}, and not {said[0]}.")
-    return first_new(state, chain(faults, _copied_sample(state, as_text(reply))), reply)
+    return chain(faults, _copied_sample(state, as_text(reply)))
 
 
 def _copied_sample(state: PlannerState, reply: str) -> Iterator[str]:
     """Find a reply that names a cell of the sample rows, and none of the one row that was found."""
-    last = state.calls[-1].output if state.calls and state.calls[-1].tool == "query" else None
-    if not isinstance(last, dict) or len(rows := last.get("rows", ())) != 1:
-        return
-    found = [cell for cell in rows[0] if isinstance(cell, str)]
+    found = [cell for _, cell in _only_row(state) if isinstance(cell, str)]
     tables = (table for file in state.findings.files for table in file.tables)
     cells = (c for table in tables for row in table["rows"] for c in row if isinstance(c, str))
     copied = (

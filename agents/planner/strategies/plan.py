@@ -147,7 +147,8 @@ def _reply(state: PlannerState, plan: Plan) -> Outcome:
     seen = any(not call.error for call in state.calls)
     shown = any(file.named for file in state.findings.files) and not state.files.unread
     state.memo.reviewed = goes_on and (seen or shown)
-    return replied(state, reply)
+    free = goes_on and state.output_schema is None
+    return replied(state, query_objections.in_place_of(state, reply) if free else reply)
 
 
 def _repeated(state: PlannerState, plan: Plan) -> Outcome:

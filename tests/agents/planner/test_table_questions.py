@@ -167,3 +167,13 @@ async def test_a_reply_that_copies_a_sample_row_goes_back(ask):
     latest = sql("SELECT max(day) FROM sales")
     result, _ = await ask("When did sales.csv end?", latest, reply("2024-01-01"), reply("20 March"))
     assert result.output == "20 March"
+
+
+async def test_a_model_that_insists_against_its_own_query_gives_way_to_the_row(ask, tmp_path):
+    with (tmp_path / "sales.csv").open("a") as sales:
+        sales.write("2024-03-21,east,5000\n")
+    best = sql("SELECT region, sum(eur) AS total FROM sales GROUP BY 1 ORDER BY 2 DESC LIMIT 1")
+    wrong = reply("north, 5000")
+    result, requests = await ask("Which region leads in sales.csv?", best, wrong, wrong)
+    assert "the query found east, and not north" in requests[2].last
+    assert result.output == "region: east, total: 5000"
