@@ -358,7 +358,7 @@ class Snapshot:
                 started_at=state.started_at,
                 ended_at=state.ended_at,
                 worker=state.worker,
-                reason=state.reason,
+                reason=state.reason or (state.kept_from and f"reused from {state.kept_from}"),
                 decided_by=state.decided_by,
                 details=node.details and without_media(node.details),
                 edited_from=state.edited_from and load(state.edited_from),

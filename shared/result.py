@@ -29,7 +29,7 @@ class NodeResult(_Lazy):
     started_at: float | None = None
     ended_at: float | None = None
     worker: str | None = None
-    reason: str | None = None  # why it waits, or was skipped
+    reason: str | None = None  # why it waits, was skipped or did not need to run
     decided_by: str | None = None  # who approved, rejected or answered it
     details: Json = None  # from ctx.details()
     depends_on: list[str] = Field(default_factory=list)

@@ -21,6 +21,7 @@ from pentabus.shared.plans.flows import PROGRAM, FlowState, FlowTurn, NewStep, S
 from pentabus.shared.records import NodeDef
 from pentabus.shared.values import Json, dump, load, shorten
 
+_REMEDY = "Put the old code back, restart the workers, and resume the job"
 _CLOSING_ROUNDS = 20  # for `finally` blocks that go on awaiting
 
 
@@ -72,7 +73,10 @@ class Instance:
                 raise _ChangedError(_changed(definition, None))
             return self._ending(main) if main.done() else self._next(state, run_functions)
         except _ChangedError as error:
-            return Failed(str(error), cause="escalated")
+            raised = main.done() and not main.cancelled() and main.exception()
+            ending = self._ending(main) if raised else None
+            cause = f", as it raised {ending.error}" if isinstance(ending, Failed) else ""
+            return Failed(f"{error}{cause}. {_REMEDY}", cause="escalated")
         except InputError as error:
             return Failed(str(error))
 
@@ -194,6 +198,5 @@ def _changed(recorded: NodeDef | None, step: Step | None) -> str:
     place = recorded.node.id if recorded else f"after {(step and step.after) or 'the start'}"
     return (
         f"its code no longer makes the recorded calls. {place} was "
-        f"{shown(recorded)}, and is now {shown(step)}. "
-        "Put the old code back, and resume the job"
+        f"{shown(recorded)}, and is now {shown(step)}"
     )

@@ -63,6 +63,7 @@ def fail(
     if policy == "fail" or not node.owner.goal:
         policy = "escalate" if escalates else "fail"
     bare = node.state.group or node.definition.role != "executor"
+    bare = bare or error.startswith(f'workflow "{node.path}"')  # as a replay reports it
     fault = error if bare else f'node "{node.path}" ({node.spec.action}): {error}'
     if node.kind == "run":
         fault = f'workflow "{parent.path}" ({node.spec.action}): {error}'

@@ -57,6 +57,7 @@ async def follow(fleet: Fleet, job: AsyncJob, display: Display) -> Result:
     cancelling: list[asyncio.Task[None]] = []
     on_interrupt(lambda: cancelling.append(asyncio.create_task(fleet.abandon(job))))
     async with display.view() as view, Prompts(job, view) as prompts:
+        view.since = ((record := await job.record()) and record.resumed_at) or 0
         async for event in job.events():
             if display.events:
                 report.write_json(event, display.data)

@@ -35,7 +35,8 @@ class Troubles(Log):
     """Only what holds a job up or goes wrong in it, and without the workers' names."""
 
     def show(self, events: Iterable[Event]) -> None:
-        super().show(replace(event, worker=None) for event in events if event.type in _TROUBLES)
+        new = (event for event in events if event.type in _TROUBLES and event.at >= self.since)
+        super().show(replace(event, worker=None) for event in new)
 
 
 def line(event: Event, verbose: bool = False) -> str:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
+from pentabus.shared.messages import kind_at
 from pentabus.shared.plans.graph import Step, critical_path
 from pentabus.shared.result import Result
 from pentabus.shared.values import Json, dump, shorten
@@ -61,7 +62,7 @@ def show_status(result: Result) -> None:
         say(remark)
     if result.failures and result.status == "done":
         say(_failures(result))
-    nodes = list(result.nodes.items())
+    nodes = [(path, node) for path, node in result.nodes.items() if kind_at(path) != "run"]
     if len(nodes) > _MOST_NODES:
         nodes.sort(key=lambda item: item[1].status in ("done", "skipped", "pending"))
     rows = [["NODE", "ACTION", "STATUS", "TIME", ""]]

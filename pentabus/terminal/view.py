@@ -10,6 +10,7 @@ class View:
     """Shows events. This base class shows nothing."""
 
     closed = False  # set once the output's reader has closed the pipe
+    since: float = 0  # a view that only adds lines may leave out what came before
 
     def show(self, events: Iterable[Event]) -> None:
         pass

@@ -24,7 +24,9 @@ def receive(state: State, job: JobRun, signal: SendSignal) -> None:
     if signal.id and seen in job.variables:
         return
     if job.ended:
-        raise InputError(f'the job "{job.id}" is {job.record.status}, so it takes no more events')
+        status = job.record.status
+        remedy = "" if status == "done" else "; resume it, and send this one again"
+        raise InputError(f'the job "{job.id}" is {status}, so it takes no more events{remedy}')
     taken, came = _counts(job, name)
     if came - taken >= _MOST_UNREAD:
         raise InputError(f'{_MOST_UNREAD:,} events "{name}" are unread, which is the most')

@@ -172,6 +172,7 @@ async def test_events_are_kept_in_order_and_count_once(fleet, memory):
     [
         ([("echo", 2)], 'step1 was echo {"value":1}, and is now echo {"value":2}'),
         ([("echo", 1), ("echo", 1)], 'step2 was flow.event {"name":"go","timeout":null}, and is'),
+        ([("echo",)], "is now no call, as it raised ValueError: not enough values"),
         ([], 'step1 was echo {"value":1}, and is now flow.event'),
     ],
 )

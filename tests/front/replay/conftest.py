@@ -26,6 +26,10 @@ async def boom(ctx: Context, after: str = "") -> None:
     raise ToolError("it broke")
 
 @workflow
+async def doomed(flow) -> None:
+    await flow.call(boom)
+
+@workflow
 async def twice(flow, value: int) -> list:
     more = pathlib.Path(__file__).with_name("changed").exists()
     return [await flow.call(echo, value=value), await flow.call(echo, value=value + more)]

@@ -173,3 +173,10 @@ async def test_a_replay_runs_a_workflows_code_of_today(bench, tmp_path):
     (tmp_path / "changed").touch()
     [found] = (await bench.replay(result)).divergences
     assert 'step2 was echo {"value":1}, and is now echo {"value":2}' in found.what
+
+
+async def test_a_failed_workflow_replays_to_the_same_error(bench):
+    await bench.start()
+    result = await bench.run(plan=[{"id": "w", "action": "doomed"}])
+    replayed = await bench.replay(result)
+    assert (replayed.error, replayed.divergences) == (result.error, [])
