@@ -34,7 +34,7 @@ async def test_every_documented_route_exists_and_needs_the_token(dashboard):
         for wrong in ("", "Bearer", "Bearer wrong", "Basic a-token-for-tests"):
             refused = await api.request(method, path, headers={"Authorization": wrong})
             assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
-        async with api.stream(method, path) as response:
+        async with api.stream(method, path.replace("RECEIPT", "1-0")) as response:
             assert response.status_code in ((200,) if method == "GET" else (200, 400)), path
 
 
