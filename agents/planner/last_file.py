@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pentabus.agents.models.text import Message, clip, prompt_file
+from pentabus.agents.planner.objections import makes_up_figures_again
 from pentabus.agents.planner.parsing.decision import Decision, find_decision
 from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
@@ -34,7 +35,7 @@ class LastFile:
     path: str
     before: str | None  # its text, if it exists
     queries: list[Observation]  # those that it is written from
-    given: bool = False  # the model's reply was the file, and no other kind of decision
+    report: str | None = None  # what to tell the user, once the model's reply has given the file
 
     @property
     def is_table(self) -> bool:
@@ -65,6 +66,7 @@ class LastFile:
 
     def decision(self, reply: str) -> Decision:
         """Read the file from a reply. A plan is still a plan, in a code block or not."""
+        self.report = None
         is_json = self.path.lower().endswith(".json") and reply.lstrip().startswith(("{", "["))
         bare = is_json or (self.is_table and "{" not in reply)
         text = block[1] if (block := _BLOCK.search(reply)) else reply.strip() if bare else None
@@ -76,8 +78,14 @@ class LastFile:
                 return plan
         if text is None:
             raise InputError(f"it must be the whole of {self.path}, in one code block")
-        call = self._table_call(text) if self.is_table else self._text_call(text)
-        self.given = True
+        self.report = f"Wrote {self.path}."
+        if self.is_table:
+            call = self._table_call(text)
+        elif self.queries and self.before is None and makes_up_figures_again(self.state, text):
+            call = self._results_call()
+            self.report += " It has only the tables, since the model's text had made-up figures."
+        else:
+            call = self._text_call(text)
         return Decision([call], goes_on=True)
 
     def _check(self, text: str) -> None:
@@ -101,6 +109,11 @@ class LastFile:
             spelt.get(name.casefold(), name) if self._names_columns else name for name in header
         ]
         content = {"columns": header, "rows": f"${{{{ {query.id}.rows }}}}"}
+        return {"name": "write_file", "arguments": {"path": self.path, "content": content}}
+
+    def _results_call(self) -> Json:
+        results = [f"${{{{ {query.id} }}}}" for query in self.queries]
+        content = results[-1] if ".json" in self.path.lower() else "".join(results)
         return {"name": "write_file", "arguments": {"path": self.path, "content": content}}
 
     def _text_call(self, text: str) -> Json:

@@ -1,14 +1,14 @@
 """Send a reply or a call back to the model if it looks made up. The checks use no model.
 
-A reply about an unread file is never let through. The other objections can be mistaken, so each is
-raised only once, and the model may insist.
+A reply is never let through if its file is unread, or is still to be written. The other objections
+can be mistaken, so each is raised only once, and the model may insist.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, permutations
 
-from pentabus.agents.models.text import as_text
+from pentabus.agents.models.text import as_text, clip
 from pentabus.agents.planner.parsing.steps import WRITERS
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Turn
@@ -28,6 +28,7 @@ _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\
 _CLAIM = re.compile(r"\b(?:ha(?:s|ve) been|I have|I) (?:successfully )?(\w+ed)\b")
 _UNSEEN = "is in no result."
 _LOOK_UP = "Look it up first."
+_QUERY_IT = "Work it out with a query."
 _CALCULATORS = frozenset({"compute", "query"})
 _LONGEST_SEARCHED = 1_000_000  # characters of results in which a number is looked for
 
@@ -53,6 +54,9 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     objection = to_unread(state, reply, state.asked_tables)
     if objection := objection or first_new(state, _missing_work(state, reply), reply):
         return objection
+    if (missing := state.unwritten) and intent.creates(state.goal, names_a_missing_file=False):
+        fault = f"the model did not write {missing[0]}, and replied: {clip(as_text(reply), 60)}"
+        return Failed(fault, cause="escalated")
     # A model's own arithmetic is often wrong. Make it use a tool, at most twice.
     times_raised = sum(_UNSEEN in turn.objection for turn in state.turns)
     looked = state.calls or state.findings.files
@@ -85,6 +89,7 @@ def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
         )
         if objection := first_new(state, mistakes):
             state.memo.barred = [node.action]
+            state.memo.must_call = any(_made_up_figures(state, node))
             return objection
     return None
 
@@ -110,11 +115,21 @@ def _one_word_edits(state: PlannerState, node: Node) -> Iterator[str]:
 def _made_up_figures(state: PlannerState, node: Node) -> Iterator[str]:
     """Find a number in a file that is written from queries, and that none of them gave."""
     content = node.input.get("content") if node.action == "write_file" else None
-    queried = any(call.tool == "query" for call in state.calls)
-    if queried and isinstance(content, str) and "${{" not in content:
-        cells = re.sub(r",(?=\d)", ", ", content)
-        if (number := _unseen_number(state, content)) and _unseen_number(state, cells):
-            yield f"write_file was not called: {number} {_UNSEEN} Work it out with a query."
+    if isinstance(content, str) and (number := _made_up_figure(state, content)):
+        yield f"write_file was not called: {number} {_UNSEEN} {_QUERY_IT}"
+
+
+def _made_up_figure(state: PlannerState, text: str) -> str | None:
+    if "${{" in text or not any(call.tool == "query" for call in state.calls):
+        return None
+    cells = re.sub(r",(?=\d)", ", ", text)
+    return _unseen_number(state, cells) and _unseen_number(state, text)
+
+
+def makes_up_figures_again(state: PlannerState, text: str) -> bool:
+    """Say whether a file's text has a made-up figure, although one has been sent back before."""
+    warned = any(turn.objection.endswith(_QUERY_IT) for turn in state.turns)
+    return warned and bool(_made_up_figure(state, text))
 
 
 def _placeholders(state: PlannerState, node: Node) -> Iterator[str]:

@@ -61,7 +61,7 @@ class Memo:
     found: list[str] = field(default_factory=list)  # tools that the model has looked up
     barred: list[str] = field(default_factory=list)  # tools that the next turn is not to call
     must_call: bool = False  # the next turn is not to reply
-    written: str | None = None  # the file that the latest turn gave whole
+    written: str | None = None  # the reply to give, if the latest turn gave the last file whole
     reviewed: bool = False  # its reply was written with the results in view, and passed
     turn: Turn | None = None  # its calls have results only if no node was made for them
 

@@ -67,8 +67,8 @@ async def turn(state: PlannerState) -> Outcome:
         return objection
     else:
         expansion = Expand(plan.nodes, plan.result, again=not state.is_last_step)
-    if file and file.given:
-        state.memo.written = file.path
+    if file:
+        state.memo.written = file.report
     if switch:
         expansion.watch = switch.when
         if switch.steps and len(plan.nodes) > (left := switch.steps - len(state.calls)):
@@ -83,12 +83,12 @@ async def turn(state: PlannerState) -> Outcome:
 
 def _written(state: PlannerState) -> Outcome | None:
     """End without a model call once the last file is written, unless an answer is wanted too."""
-    path, state.memo.written = state.memo.written, None
+    report, state.memo.written = state.memo.written, None
     wanted = state.output_schema is not None or intent.wants_an_answer(state.goal)
-    if not path or wanted or "feedback" in state.request:
+    if not report or wanted or "feedback" in state.request:
         return None
     state.memo.reviewed = True
-    return replied(state, f"Wrote {path}.")
+    return replied(state, report)
 
 
 def _may_search(state: PlannerState, offered: Catalog) -> bool:

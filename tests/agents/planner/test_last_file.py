@@ -75,3 +75,19 @@ async def test_the_model_may_say_that_it_lacks_the_facts(ask, tmp_path):
     result, _ = await ask("Save the weather to now.txt", {"impossible": "I cannot see it"})
     assert result.status == "escalated"
     assert not (tmp_path / "now.txt").exists()
+
+
+async def test_a_model_that_keeps_making_figures_up_leaves_only_the_tables(ask, tmp_path):
+    total = {"next": {"sql": "SELECT sum(eur) AS total FROM sales"}}
+    replies = BY_REGION, block("North sold 999."), total, block("North sold 999 of 870.")
+    result, _ = await ask("Write a note on sales.csv to note.md", *replies)
+    text = (tmp_path / "note.md").read_text()
+    assert "| north | 435 |" in text and "| 870 |" in text and "999" not in text
+    assert "only the tables" in result.output
+
+
+async def test_a_job_is_never_done_without_the_file_that_it_was_to_write(ask):
+    claim = {"next": {"reply": "It is all in note.md."}}
+    result, _ = await ask("Summarise sales.csv into note.md", BY_REGION, claim, claim)
+    assert result.status == "escalated"
+    assert "did not write note.md" in result.error
