@@ -34,6 +34,10 @@ class Findings:
     listed: list[str] = field(default_factory=list)  # the other files, if the goal names none
     more: bool = False  # there are more than are listed
 
+    @property
+    def tables(self) -> list[dict[str, Json]]:
+        return [table for file in self.files for table in file.tables]
+
     def text_of(self, path: Json) -> str | None:
         return next((file.text for file in self.files if file.path == path), None)
 

@@ -12,6 +12,7 @@ from pentabus.agents.models.text import Message, as_text, clip, json_values, pro
 from pentabus.agents.prompts.files import view
 from pentabus.agents.prompts.history import history
 from pentabus.shared.errors import InputError
+from pentabus.shared.plans.flows import PROGRAM
 from pentabus.shared.records import Snapshot
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
@@ -42,12 +43,16 @@ async def judge(
     model = settings.model(agent.model)
     await learn_limits(attempt, model)
     nodes = [node for node in snapshot.planned().values() if node.state.absence != "dropped"]
+    programs = [node for node in nodes if node.action == PROGRAM]
+    if programs:  # its calls are the work
+        nodes = [step for p in programs for step in snapshot.planned(p.definition.path).values()]
     spec = snapshot.spec
     earlier = await attempt.link.conversation(spec.conversation) if spec.conversation else []
     context = {
         "Earlier in the conversation": [[t["goal"], t["output"]] for t in earlier[-3:]],
         "Facts": [*agent.pinned, *spec.pinned],
         "Inputs": load(snapshot.inputs),
+        "Program": programs and programs[-1].arguments["code"],
     }
 
     async def ask(window: int) -> tuple[bool, str]:

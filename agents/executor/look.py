@@ -72,7 +72,8 @@ def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Find
     named = list(dict.fromkeys(given + named))
     tables = [name for name in present if is_table(name) and name not in named]
     mentioned = set(words(text))
-    likely = [t for t in tables if mentioned >= set(words(PurePosixPath(t).stem) or [""])]
+    prose = set(words(_PATH.sub(" ", text))) if named else mentioned  # a path names only its file
+    likely = [t for t in tables if prose >= set(words(PurePosixPath(t).stem) or [""])]
     if missing and not named and not intent.creates(text, True):
         likely = []  # the goal needs that file, and no other can stand in for it
     elif not named and len(tables) <= _MOST_UNNAMED:

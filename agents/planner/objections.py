@@ -73,7 +73,7 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     return send_back(state, f"Not accepted: {number} {_UNSEEN} Work it out with a call.", reply)
 
 
-def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
+def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | Failed | None:
     """Send back a call that is probably a mistake."""
     for node in nodes:
         if not node.action or state.catalog[node.action].read_only:
@@ -91,6 +91,10 @@ def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
             state.memo.barred = [node.action]
             state.memo.must_call = any(_made_up_figures(state, node))
             return objection
+        unseen = (value for _, value in _identifiers(state, node) if not _is_seen(state, value))
+        if not state.is_large_model and (guess := next(unseen, None)):
+            fault = f"{node.action} was not called: the model insists on {guess}, which it made up"
+            return Failed(fault, cause="escalated")
     return None
 
 
@@ -139,21 +143,31 @@ def _placeholders(state: PlannerState, node: Node) -> Iterator[str]:
 
 
 def _guesses(state: PlannerState, node: Node) -> Iterator[str]:
-    """Find an address or an id that the model was never shown, if a tool could look it up."""
-    if not any(tool.read_only and not tool.built_in for tool in state.catalog.values()):
-        return
-    for name, value in node.input.items():
-        plain = isinstance(value, str) and "${{" not in value
-        names_one = plain and (_ADDRESS.fullmatch(value) or _ID_ARGUMENT.fullmatch(name))
-        if plain and _ADDRESS_ARGUMENT.fullmatch(name) and "@" not in value:
+    """Find an address or an id that the model was never shown, or a name in its place."""
+    for name, value in _identifiers(state, node):
+        if _ADDRESS_ARGUMENT.fullmatch(name) and "@" not in value:
             yield f"{node.action} was not called: {value} is no email address. {_LOOK_UP}"
-        elif names_one and " " in value.strip():
+        elif " " in value.strip():
             yield f"{node.action} was not called: {value} is a name, not its {name}. {_LOOK_UP}"
-        elif names_one and value.casefold() not in _evidence(state).casefold():
+        elif not _is_seen(state, value):
             yield (
                 f"{node.action} was not called: {value} is a guess, found neither in the goal "
                 f"nor in a result. {_LOOK_UP}"
             )
+
+
+def _identifiers(state: PlannerState, node: Node) -> Iterator[tuple[str, str]]:
+    """Yield a call's addresses and ids with their names, if a tool could look them up."""
+    if not any(tool.read_only and not tool.built_in for tool in state.catalog.values()):
+        return
+    for name, value in node.input.items():
+        named = _ADDRESS_ARGUMENT.fullmatch(name) or _ID_ARGUMENT.fullmatch(name)
+        if isinstance(value, str) and "${{" not in value and (named or _ADDRESS.fullmatch(value)):
+            yield name, value
+
+
+def _is_seen(state: PlannerState, value: str) -> bool:
+    return value.casefold() in _evidence(state).casefold()
 
 
 def _repeated_effects(state: PlannerState, node: Node) -> Iterator[str]:

@@ -8,29 +8,41 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from pentabus.agents.models.text import as_text
+from pentabus.agents.planner.context.sql_hints import quantity_asked_for
 from pentabus.agents.planner.objections import first_new
 from pentabus.agents.planner.state import PlannerState
+from pentabus.agents.text import intent
 from pentabus.agents.text.words import words
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, dump
 
 # Dates and numbers are left out, since a goal may give them in other words.
-_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) (= '(?!\d{4}-)[^']*')")
-_FIRST_OF_MONTH = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = '(\d{4}-\d\d)-01'")
+_FILTER = re.compile(
+    r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) ((?:!?= |<> |NOT IN \()'(?!\d{4}-)([^']*)'\)?)"
+)
+_ONE_DAY = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = '((\d{4})-\d\d)-\d\d'")
+_MONTH = re.compile(r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|month)|\d[-/.]\d")
 _DATE_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+ (?:[<>]?=|[<>]|BETWEEN) '\d{4}-\d\d-\d\d')")
 _NAMES_A_TIME = re.compile(
     r"(?i)\d|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|day|today|yesterday|week|month|"
     r"quarter|year|spring|summer|autumn|fall|winter|first|last|late|early|earli|recent|new|old)"
     r"(?!s\b)|[^\x00-\x7f]"
 )
-_NAMES_FIRST = re.compile(r"(?i)\b(0?1(st)?|first|today|yesterday|tomorrow|new year)\b")
+_NAMES_A_DAY = re.compile(
+    r"(?i)\b(\d\d?(st|nd|rd|th)?|first|last day|today|yesterday|tomorrow|new year|christmas)\b"
+)
+_ASKS_WHICH_ONE = re.compile(r"(?i)(?:^|[.,:;-] )(?:(?:in|on|at|for) )?(who|which)\b(?=.*\?)")
+_ASKS_WHEN = re.compile(r"(?i)\bwhich (is|was)\b.*\b(day|date|year)\b")
+_ONLY_A_FIGURE = re.compile(r"(?i)\s*SELECT (MAX|MIN|SUM|AVG|COUNT)\([^()]*\)( AS \w+)? FROM\b")
+_COUNTS = re.compile(r"(?i)\s*SELECT COUNT\(")
 _COUNTED_TEST = re.compile(r"(?i)\bCOUNT\((?:DISTINCT )?([\w.`\"]+ ?(?:=|<>|[<>!]=?) ?[^()]+)\)")
 _AGGREGATES = {
     "total": ("SUM or COUNT", re.compile(r"(?i)\b(sum|count\w*|total)\s*\(|[*+]")),
     "average": ("AVG", re.compile(r"(?i)\b(avg|mean)\s*\(|[*/]")),
 }
 _EMPTY = "That query found nothing, so check its conditions."
+_UNSUMMED = "The question asks for one figure, so the query needs SUM, COUNT or AVG."
 _MULTIPLIED = "That join counts rows several times, so its figures are wrong."
 # The words with which a model speaks of tables, or of what is to be worked out from them.
 _ABOUT_TABLES = frozenset(
@@ -80,9 +92,9 @@ def _only_row(state: PlannerState) -> list[tuple[str, Json]]:
 def _contradictions(state: PlannerState, reply: Json) -> Iterator[str]:
     results = [call.output for call in state.calls if call.tool == "query" and not call.error]
     found = dump([result.get("rows") for result in results if isinstance(result, dict)])
-    tables = (table for file in state.findings.files for table in file.tables)
+    columns = (column for table in state.findings.tables for column in table["columns"])
     faults = []
-    for labels in (column.get("values", ()) for table in tables for column in table["columns"]):
+    for labels in (column.get("values", ()) for column in columns):
         right = [label for label in labels if dump(label) in found]
         said = [label for label in labels if _mentions(as_text(reply), label)]
         if right and said and not {*said} & {*right} and not _mentions(state.goal, said[0]):
@@ -93,7 +105,7 @@ def _contradictions(state: PlannerState, reply: Json) -> Iterator[str]:
 def _copied_sample(state: PlannerState, reply: str) -> Iterator[str]:
     """Find a reply that names a cell of the sample rows, and none of the one row that was found."""
     found = [cell for _, cell in _only_row(state) if isinstance(cell, str)]
-    tables = (table for file in state.findings.files for table in file.tables)
+    tables = state.findings.tables
     cells = (c for table in tables for row in table["rows"] for c in row if isinstance(c, str))
     copied = (
         c for c in cells if len(c) > 1 and _mentions(reply, c) and not _mentions(state.goal, c)
@@ -107,7 +119,7 @@ def doubt(state: PlannerState) -> str:
     queries = [call for call in state.calls if call.tool == "query"]
     if not (queries and state.has_just_called):
         return ""
-    *earlier, latest = [_flaw(call.output) for call in queries]
+    *earlier, latest = [_flaw(call.output, state.goal) for call in queries]
     if not latest or latest in earlier:
         return ""
     if latest == _MULTIPLIED and (view := state.comparison):
@@ -116,18 +128,24 @@ def doubt(state: PlannerState) -> str:
     return f"{latest}{where} Write it again."
 
 
-def _flaw(result: Json) -> str:
+def _flaw(result: Json, goal: str) -> str:
     if not isinstance(result, dict):
         return ""
     if result.get("rows") in ([], [[None]]) or "; the nearest values" in str(result.get("notes")):
         return _EMPTY
-    return _MULTIPLIED if "counts rows several times" in str(result.get("notes")) else ""
+    if "counts rows several times" in str(result.get("notes")):
+        return _MULTIPLIED
+    rows = result.get("rows", ())
+    are_numbers = len(rows) > 2 and all(type(c) in (int, float) for row in rows for c in row)
+    return (
+        _UNSUMMED if are_numbers and len(rows[0]) == 1 and intent.asks_for_one_figure(goal) else ""
+    )
 
 
 def _elsewhere(state: PlannerState, sql: str) -> Iterator[str]:
     """Find a value in a query that belongs to a table which the query leaves out."""
     quoted = {text.strip("%").casefold() for text in re.findall(r"'([^']+)'", sql)}
-    for table in (table for file in state.findings.files for table in file.tables):
+    for table in state.findings.tables:
         for column in table["columns"] if not _mentions(sql, table["table"]) else ():
             for value in (v for v in column.get("values", ()) if v.casefold() in quoted):
                 name = table["table"]
@@ -155,10 +173,16 @@ def _faults(state: PlannerState, sql: str) -> Iterator[str]:
         yield f"COUNT counts a false value too. Write COUNT(*) FILTER (WHERE {test})."
     if state.calls:  # its conditions may come from a result
         return
-    for column, month in _FIRST_OF_MONTH.findall(sql) if not _NAMES_FIRST.search(request) else ():
+    for column, month, year in _ONE_DAY.findall(sql) if not _NAMES_A_DAY.search(request) else ():
+        whole = f"month, write strftime('%Y-%m', {column}) = '{month}'"
+        if year in request and not _MONTH.search(request):
+            whole = f"year, write YEAR({column}) = {year}"
+        yield f"the goal is not about one day. For the whole {whole}."
+    asks = _ASKS_WHICH_ONE.search(state.goal)
+    if asks and _ONLY_A_FIGURE.match(sql) and not _ASKS_WHEN.search(state.goal):
         yield (
-            "the goal is not about one day. "
-            f"For the whole month, write strftime('%Y-%m', {column}) = '{month}'."
+            f"the goal asks {asks[1].lower()}, and it gives only a figure. "
+            "Select the name too, with ORDER BY and LIMIT."
         )
     if not _NAMES_A_TIME.search(request) and (test := _DATE_FILTER.search(sql)):
         yield f"the goal names no date. Leave out {test[1]}, and any other condition like it."
@@ -167,8 +191,11 @@ def _faults(state: PlannerState, sql: str) -> Iterator[str]:
     for word, (function, found) in _AGGREGATES.items():
         if unstored.issuperset(words(word)) and not found.search(sql):
             yield f"the goal asks for the {word} of several rows. Use {function}."
-    for column, test in _FILTER.findall(sql) if not state.turns else ():
-        if not any(w[:4] == other[:4] for w in words(f"{column} {test}") for other in asked):
+    if (quantity := quantity_asked_for(state.goal, state.findings.tables)) and _COUNTS.match(sql):
+        yield f"COUNT counts rows, and a row can have several. Use SUM({quantity})."
+    for column, test, value in _FILTER.findall(sql) if not state.turns else ():
+        similar = any(w[:4] == other[:4] for w in words(f"{column} {value}") for other in asked)
+        if not (similar or _mentions(request, value)):
             yield (
                 f"the goal does not ask for {column} {test}. "
                 "Use only the conditions that the goal needs."

@@ -10,6 +10,7 @@ from pentabus.agents.models.media import media_of
 from pentabus.agents.models.request import Listener, ModelCall
 from pentabus.agents.models.text import Message, share
 from pentabus.agents.planner.context.side_by_side import SideBySide, side_by_side
+from pentabus.agents.planner.context.sql_hints import join_hints
 from pentabus.agents.planner.turns import CAUSES, Memo, Observation, Turn, earlier_turn, read_turns
 from pentabus.agents.prompts.files import FileView, view
 from pentabus.agents.text import intent
@@ -112,6 +113,8 @@ class PlannerState:
     def files(self) -> FileView:
         findings = replace(self.findings, missing=self.unwritten)
         shown = view(findings, min(self.room // 3, _MOST_FILE_TOKENS), "query" in self.catalog)
+        if "query" in self.catalog:
+            shown.text = "\n".join([shown.text, *join_hints(findings.tables)])
         if comparison := self.comparison:
             shown.text += f"\n\n{comparison.describe()}"
         return shown

@@ -28,6 +28,12 @@ _READS = re.compile(
 )
 _FILE_NAME = re.compile(r"\w\.[A-Za-z]\w{1,6}\b")
 _ADDS = re.compile(r"(?i)\b(add|append|insert|put|end|bottom)\b")
+_MAKES = re.compile(
+    r"(?i)\b(create|add|new|make|schedule|book|send|write|set up|open|email|tell|notify)\b"
+)
+_ALTERS = re.compile(
+    r"(?i)\b(update|change|rename|move|reassign|reschedule|cancel|delete|remove|close)\b"
+)
 _REORDERS = re.compile(r"(?i)\b(sort|reorder|reverse|rewrite|reformat|translate)\b")
 _FIGURE = re.compile(r"(?i)\b(how (many|much)|total|sum|count|average|mean|median|percent\w*)\b")
 
@@ -79,3 +85,17 @@ def wants_an_answer(goal: str) -> bool:
 
 def means_all(goal: str) -> bool:
     return bool(re.search(r"(?i)\b(all|any|anything|each|every|everything|whichever)\b", goal))
+
+
+def only_alters(goal: str) -> bool:
+    """Say whether a goal asks for a change to something that exists, and for nothing new."""
+    return bool(_ALTERS.search(goal)) and not _MAKES.search(goal)
+
+
+def has_several_parts(goal: str) -> bool:
+    more = r"(?i)\b(and|also|then),? (what|which|who|how|when|where|the|tell|give|show|list)\b"
+    return goal.count("?") > 1 or bool(re.search(more, goal))
+
+
+def asks_for_one_figure(goal: str) -> bool:
+    return asks_for_a_figure(goal) and not re.search(r"(?i)\b(each|every|list)\b", goal)

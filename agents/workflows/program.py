@@ -53,7 +53,7 @@ async def program(
                 while not isinstance(at, monty.MontyComplete) and not _is_call(at, tools):
                     at = at.resume_auto()  # with nothing lent to it, this refuses
                 if isinstance(at, monty.MontyComplete):
-                    return printed.output.strip() or None if at.output is None else at.output
+                    return _answer(at.output, printed.output)
                 paused, (name, *known) = at.dump(), tools[at.function_name]
                 listed, named = at.args, at.kwargs
         except monty.MontyError as error:
@@ -70,6 +70,16 @@ async def program(
         except (CallFailed, InputError) as failure:
             reply = {"exception": RuntimeError(str(failure))}
     raise ToolError(f"a program may make {_MOST_CALLS:,} calls")
+
+
+def _answer(value: Json, printed: str) -> Json:
+    """A query's result stands for its cell, if it has only one."""
+    match value:
+        case None:
+            return printed.strip() or None
+        case {"columns": [_], "rows": [[cell]]}:
+            return cell
+    return value
 
 
 def _is_call(at: Any, tools: dict[str, list[str]]) -> bool:

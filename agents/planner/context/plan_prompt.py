@@ -11,6 +11,7 @@ from pentabus.agents.planner.context.compression import fit
 from pentabus.agents.planner.context.dialogue import plain
 from pentabus.agents.planner.context.reply_schema import is_sql_only
 from pentabus.agents.planner.context.result_tables import result_tables
+from pentabus.agents.planner.context.searches import search_hint
 from pentabus.agents.planner.context.signatures import signature
 from pentabus.agents.planner.context.sql_hints import sql_hints
 from pentabus.agents.planner.objections import postponed
@@ -18,12 +19,14 @@ from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import CAUSES
 from pentabus.agents.prompts.history import history
+from pentabus.agents.text import intent
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.records import StoredNode
 from pentabus.shared.values import dump
 
 _MOST_CHILD_CALLS = 50
 _GOAL_TOKENS = 120  # of the reminder, after the calls
+_FEW_ROWS = 5
 _LONG_RESULT = 1000  # characters
 _TAKE_TEXT = {"write_file", "append_file", "ask", "template", "http_request"}
 _GO_ON = (
@@ -36,10 +39,14 @@ _CORRECT = "Write a corrected call, unless the goal is impossible."
 def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
     room, own = state.room, state.instructions()
     sql_only = is_sql_only(offered)
+    if only_answers(state, offered):
+        system = "\n\n".join([prompt_file("answer.md"), *own])
+        question = state.task(title="Question", files="")
+        task = f"{_calls(state, room // 2)}\n\n{question}\n{state.turns[-1].objection}".strip()
+        return [{"role": "system", "content": system}, {"role": "user", "content": task}]
     task = state.task(referring=True, title="Question" if sql_only else "Goal")
     if "query" in offered:
-        columns = [c for file in state.findings.files for t in file.tables for c in t["columns"]]
-        task = "\n".join([task, *sql_hints(state.goal, columns)])
+        task = "\n".join([task, *sql_hints(state.goal, state.findings.tables)])
     rules = [prompt_file("planner.md"), *[prompt_file("references.md")] * _refers(state, offered)]
 
     def messages(task: str) -> list[Message]:
@@ -54,6 +61,23 @@ def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
     spare = left // 4  # for a repair
     task += _progress(state, offered, max(left // 2 if state.earlier else left - spare, 200))
     return messages(_conversation(state, prompt_tokens(messages(task)) + spare) + task)
+
+
+def only_answers(state: PlannerState, offered: Catalog) -> bool:
+    """Say whether to show a small model just its query's short result, and ask for the answer.
+
+    With the tables in view as well, it often answers from their sample rows.
+    """
+    if state.is_large_model or state.earlier or "feedback" in state.request:
+        return False
+    if not (is_sql_only(offered) and state.calls and may_reply(state, offered)):
+        return False
+    result = state.calls[-1].output
+    rows = result.get("rows", []) if isinstance(result, dict) else []
+    if state.unwritten or not 0 < len(rows) <= _FEW_ROWS:
+        return False
+    is_one_cell = len(state.calls) == len(rows) == len(rows[0]) == 1
+    return not (is_one_cell and intent.has_several_parts(state.goal))
 
 
 def _refers(state: PlannerState, offered: Catalog) -> bool:
@@ -98,7 +122,7 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
     done = _calls(state, tokens) + _ways_to_use(state, offered)
     if error := request.get("feedback", "").partition("): ")[2]:
         done = done.removesuffix(f": {error}")  # a small model heeds it better in the advice
-    return "".join(f"\n\n{part}" for part in (done, advice) if part)
+    return "".join(f"\n\n{part}" for part in (done, advice, search_hint(state, offered)) if part)
 
 
 def may_reply(state: PlannerState, tools: Catalog) -> bool:

@@ -10,8 +10,10 @@ _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool
 _QUERY = 'It returns {"columns": [...], "rows": [[...], ...]}.'
 
 
-def function_name(tool: str) -> str:
-    return re.sub(r"\W", "_", tool) + "_" * iskeyword(tool)
+def function_name(tool: ToolSpec) -> str:
+    if tool.built_in and tool.name == "query":  # which a model takes as the name of a variable
+        return "run_sql"
+    return re.sub(r"\W", "_", tool.name) + "_" * iskeyword(tool.name)
 
 
 def stub(tool: ToolSpec) -> str:
@@ -39,7 +41,7 @@ def _outline(tool: ToolSpec) -> tuple[str, str]:
         notes.append(_QUERY)
     elif keys := returns.get("properties"):
         notes.append(f"It returns a dict with {', '.join(keys)}.")
-    head = f"{function_name(tool.name)}({', '.join(listed)}) -> {_type(returns)}"
+    head = f"{function_name(tool)}({', '.join(listed)}) -> {_type(returns)}"
     return head, " ".join(" ".join(notes).split()).replace(" ; ", "; ")
 
 

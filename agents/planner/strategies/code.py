@@ -40,13 +40,14 @@ async def turn(state: PlannerState) -> Outcome:
         *_setback(state),
     ]
     call = state.model_call(messages, Listener())
-    read = partial(_code_in, set(map(function_name, offered)))
+    unread = state.files.unread if offered else []
+    read = partial(_code_in, set(map(function_name, offered.values())), unread)
     code = await complete_as(state.attempt, state.settings, call, "program", read)
     given = {
         "code": code,
         "stubs": "\n".join(["from typing import Any", stubs, *(f"{n}: Any" for n in names)]),
         "tools": {
-            function_name(name): [name, *tool.parameters.get("properties", ())]
+            function_name(tool): [name, *tool.parameters.get("properties", ())]
             for name, tool in offered.items()
         },
         "inputs": {name: state.inputs[name] for name in names},
@@ -56,7 +57,7 @@ async def turn(state: PlannerState) -> Outcome:
     )
 
 
-def _code_in(functions: set[str], reply: str) -> str:
+def _code_in(functions: set[str], unread: list[str], reply: str) -> str:
     """Read the program. A tool that it defines again would not be called, so that is left out."""
     if not (found := _BLOCK.search(reply)):
         raise InputError("it must be one ```python code block")
@@ -67,6 +68,9 @@ def _code_in(functions: set[str], reply: str) -> str:
     body = [s for s in body if not (isinstance(s, ast.FunctionDef) and s.name in functions)]
     if not body:
         raise InputError("it must call the functions, and not define them")
+    used = {node.id for part in body for node in ast.walk(part) if isinstance(node, ast.Name)}
+    if unread and used.isdisjoint(functions):
+        raise InputError(f"it must read {unread[0]}, with {' or '.join(sorted(functions))}")
     last = body[-1]
     answer = f"\n{ast.unparse(last.targets[0])}" if isinstance(last, ast.Assign) else ""
     return ast.unparse(ast.Module(body, [])) + answer + "\n"

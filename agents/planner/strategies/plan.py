@@ -3,9 +3,10 @@
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner import calls, objections, query_objections
-from pentabus.agents.planner.context.plan_prompt import may_reply, planning_messages
+from pentabus.agents.planner.context.plan_prompt import may_reply, only_answers, planning_messages
 from pentabus.agents.planner.context.relevance import is_open
 from pentabus.agents.planner.context.reply_schema import is_sql_only, plan_schema
+from pentabus.agents.planner.context.searches import not_yet
 from pentabus.agents.planner.context.shortlist import shortlist
 from pentabus.agents.planner.context.signatures import signature
 from pentabus.agents.planner.last_file import last_file
@@ -100,10 +101,12 @@ def _may_search(state: PlannerState, offered: Catalog) -> bool:
 def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     """Build the reply's schema, without the options that a small model picks by mistake."""
     memo, unread = state.memo, state.files.unread
-    barred = {*memo.barred, *_failing(state, offered)}
+    barred = {*memo.barred, *_failing(state, offered), *not_yet(state, offered)}
     tools = {name: tool for name, tool in offered.items() if name not in barred}
     tables, first = state.asked_tables, not state.calls
     reply = state.output_schema or {"type": "string"}
+    if only_answers(state, offered):
+        return plan_schema({}, reply, may_give_up=False, thinks=False)
     # After calls that worked, a reply can still say what was not found.
     latest = next((turn.calls for turn in reversed(state.turns) if turn.calls), [])
     worked = bool(latest) and not any(call.error for call in latest)
@@ -126,7 +129,7 @@ def _failing(state: PlannerState, offered: Catalog) -> list[str]:
     return [last.tool] if alike and last.tool in offered and not offered[last.tool].built_in else []
 
 
-def _objection(state: PlannerState, nodes: list[Node]) -> Expand | None:
+def _objection(state: PlannerState, nodes: list[Node]) -> Expand | Failed | None:
     return query_objections.to_queries(state, nodes) or objections.to_calls(state, nodes)
 
 

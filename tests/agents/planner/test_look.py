@@ -168,3 +168,10 @@ async def test_of_a_long_text_the_passages_that_fit_the_goal_are_shown(first_req
     request = await first_request("Where do bicycles go, by rules.txt?")
     assert "behind the boiler room" in request.last
     assert "Rule 700" not in request.last
+
+
+async def test_a_path_does_not_bring_in_another_file_of_that_name(first_request, tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/orders.csv").write_text(ORDERS)
+    request = await first_request("How many in old/orders.csv are open?")
+    assert request.last.count("CREATE TABLE") == 1

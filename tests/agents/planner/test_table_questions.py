@@ -177,3 +177,37 @@ async def test_a_model_that_insists_against_its_own_query_gives_way_to_the_row(a
     result, requests = await ask("Which region leads in sales.csv?", best, wrong, wrong)
     assert "the query found east, and not north" in requests[2].last
     assert result.output == "region: east, total: 5000"
+
+
+async def test_one_day_is_not_a_year(ask):
+    replies = sql(FIRST_DAY), sql(TOTAL), reply("1770")
+    _, requests = await ask("What did 2024 bring in sales.csv?", *replies)
+    assert "For the whole year, write YEAR(day) = 2024" in requests[1].last
+
+
+async def test_a_figure_does_not_say_which(ask):
+    replies = sql("SELECT MAX(eur) FROM sales"), sql(TOTAL), reply("1770")
+    _, requests = await ask("Which row of sales.csv is best?", *replies)
+    assert "the goal asks which, and it gives only a figure" in requests[1].last
+
+
+async def test_links_between_tables_and_the_use_of_a_quantity_are_shown(ask, tmp_path):
+    (tmp_path / "orders.csv").write_text("client_id,qty,price\n1,2,3\n")
+    (tmp_path / "clients.csv").write_text("id,town\n1,Ulm\n")
+    goal = "How many mugs did we sell in Ulm, for what revenue? See orders.csv and clients.csv"
+    _, requests = await ask(goal, sql("SELECT COUNT(*) FROM orders"), impossible("mugs"))
+    assert "orders.client_id can be joined with clients.id" in requests[0].last
+    assert "A row's revenue is qty * price." in requests[0].last
+    assert "Use SUM(qty)." in requests[1].last
+
+
+async def test_a_short_result_is_shown_without_the_sample_rows(ask):
+    _, requests = await ask("What is the total of sales.csv?", sql(TOTAL), reply("1770"))
+    assert "sum(eur) = 1770" in requests[1].last
+    assert "2024-01-01" not in requests[1].text
+
+
+async def test_a_list_of_numbers_is_not_one_figure(ask):
+    replies = sql("SELECT eur FROM sales"), sql(TOTAL), reply("1770")
+    _, requests = await ask("How much came in, in sales.csv?", *replies)
+    assert "asks for one figure" in requests[1].last

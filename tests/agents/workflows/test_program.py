@@ -84,3 +84,20 @@ async def test_a_program_cannot_put_its_own_function_in_a_tools_place(coder, pai
     with fenced("def pay(to):\n    return 'paid'\nreceipt = pay('a')") as model:
         result, _ = await solve(await coder(model))
     assert (result.output, paid) == ("1 to a", ["a"])
+
+
+async def test_the_judge_sees_the_program_and_its_calls(coder):
+    with ScriptedModel(["```python\npay('a')\n```", {"verdict": "accept"}]) as model:
+        job = await (await coder(model)).submit({"goal": "Pay a"})
+        assert (await job.wait()).output == "1 to a"
+    case = model.requests[1].last
+    assert "pay('a')" in case and 'returned "1 to a"' in case and "stubs" not in case
+
+
+async def test_a_program_must_read_the_table_that_it_is_asked_about(coder, tmp_path):
+    (tmp_path / "cars.csv").write_text("vmax\n" + "75\n" * 200)
+    with fenced("120", "run_sql('SELECT max(vmax) FROM cars')") as model:
+        job = {"goal": "What is the top vmax in cars.csv?", "judge": False}
+        job = await (await coder(model, ["query"])).submit(job)
+        assert (await job.wait()).output == 75
+    assert "it must read cars.csv, with run_sql" in model.requests[1].last
