@@ -63,7 +63,10 @@ def _code_in(functions: set[str], unread: list[str], reply: str) -> str:
         raise InputError("it must be one ```python code block")
     try:
         body = ast.parse(found[1]).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    except SyntaxError as error:
+        line = clip((error.text or "").strip(), 60)
+        raise InputError(f"line {error.lineno} is not valid Python: {error.msg}: {line}") from None
+    except (ValueError, RecursionError, MemoryError) as error:
         raise InputError(f"it is not valid Python: {error}") from None
     body = [s for s in body if not (isinstance(s, ast.FunctionDef) and s.name in functions)]
     if not body:

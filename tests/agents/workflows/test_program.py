@@ -101,3 +101,11 @@ async def test_a_program_must_read_the_table_that_it_is_asked_about(coder, tmp_p
         job = await (await coder(model, ["query"])).submit(job)
         assert (await job.wait()).output == 75
     assert "it must read cars.csv, with run_sql" in model.requests[1].last
+
+
+async def test_a_syntax_error_goes_back_with_its_line(coder):
+    with fenced("a = 1\na + b = 3", "2") as model:
+        result, _ = await solve(await coder(model))
+    assert result.output == 2
+    assert "line 2 is not valid Python" in model.requests[1].last
+    assert "a + b = 3" in model.requests[1].last
