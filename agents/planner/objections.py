@@ -1,7 +1,7 @@
 """Send a reply or a call back to the model if it looks made up. The checks use no model.
 
-A reply is never let through if its file is unread, or is still to be written. The other objections
-can be mistaken, so each is raised only once, and the model may insist.
+A reply is never let through if its file is unread or still to be written, nor is a small model's
+made-up id. The other objections can be mistaken, so each is raised once, and the model may insist.
 """
 
 import re
@@ -246,7 +246,7 @@ def _concerns_tools(state: PlannerState) -> bool:
         return False  # it has been shown that file
     names = [f"{t.name} {t.description}" for t in state.catalog.values() if not t.built_in]
     names += [file.path for file in findings.files if not file.named] + findings.listed
-    names += [c["title"] for f in findings.files for table in f.tables for c in table["columns"]]
+    names += [c["title"] for table in findings.tables for c in table["columns"]]
     return not set(words(state.goal)).isdisjoint(words(" ".join(names)))
 
 

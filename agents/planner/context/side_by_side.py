@@ -57,7 +57,7 @@ class SideBySide:
 
 def side_by_side(findings: Findings, goal: str) -> SideBySide | None:
     """Return the view if the goal names one label and one amount that two tables share."""
-    tables = [table for file in findings.files for table in file.tables]
+    tables = findings.tables
     if len(tables) != 2 or _NOT_A_TOTAL.search(goal) or _names(tables[0]) != _names(tables[1]):
         return None
     label = _meant(tables, ("text",), goal)
