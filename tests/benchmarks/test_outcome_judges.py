@@ -107,7 +107,7 @@ def contents(check):
 
 def test_the_everyday_halves_have_these_kinds():
     tune, report = (Counter(case.kind for case in read("everyday", DATA, half)) for half in HALVES)
-    assert tune == {"table": 30, "join": 14, "fact": 13, "file": 14, "tools": 16, "cannot": 9}
+    assert tune == {"table": 42, "join": 18, "fact": 18, "file": 20, "tools": 22, "cannot": 12}
     assert report == {"table": 12, "join": 4, "fact": 5, "file": 6, "tools": 6, "cannot": 3}
 
 

@@ -11,7 +11,7 @@ from benchmarks.accuracy.outcomes.case import Case, mixed
 
 # Cases are numbered in this order, so a new module goes last.
 _MODULES = {
-    "tune": ("shop_and_home", "town_and_leisure", "software_and_pastimes"),
+    "tune": ("shop_and_home", "town_and_leisure", "software_and_pastimes", "operations_and_trades"),
     "report": ("report",),
 }
 

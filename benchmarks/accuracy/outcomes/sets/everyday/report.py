@@ -17,465 +17,460 @@ from benchmarks.accuracy.outcomes.sets.everyday.making import (
     which,
 )
 from benchmarks.accuracy.outcomes.sets.everyday.report_tools import (
-    chat,
-    fleet,
-    job_queues,
-    sprint_board,
+    cameras,
+    mailboxes,
+    pipeline,
+    venues,
 )
 from benchmarks.accuracy.outcomes.words import Number, names
 
-_CLASSES = ("Yoga", "Pilates", "Boxing", "Circuits", "Rowing", "Barre")
-_DEVICES = ("laptop", "tablet", "console", "camera", "speaker")
-_SITES = ("Aldermoor", "Brackwater", "Corrowfield", "Dunmarsh")
+_FLAVOURS = ("Pistachio", "Mango", "Hazelnut", "Lemon", "Coconut", "Cherry", "Vanilla")
+_MATERIALS = ("PLA", "PETG", "Nylon", "Resin")
+_BREEDS = ("Labrador", "Beagle", "Collie", "Whippet")
 
 
 def cases() -> list[Case]:
     return [*_one_table(), *_two_tables(), *_facts(), *_files(), *_chains(), *_impossible()]
 
 
-def _charges() -> list[Row]:
-    random = Random(41)
-    days = sorted(day(random, "2025-04-01", 183) for _ in range(1400))
+def _messages() -> list[Row]:
+    random = Random(61)
+    days = sorted(day(random, "2025-02-01", 181) for _ in range(1500))
     return [
         {
-            "charge": 20000 + at,
-            "plugged_in": date,
-            "site": random.choice(_SITES),
-            "connector": random.choices(["standard", "rapid"], [3, 2])[0],
-            "kwh": round(random.uniform(4, 62), 2),
+            "sms_id": 80000 + at,
+            "sent_on": date,
+            "purpose": random.choices(["verification", "reminder", "promo"], [4, 3, 2])[0],
+            "delivery": random.choices(["delivered", "bounced"], [7, 1])[0],
+            "cost": round(random.uniform(0.03, 0.42), 2),
         }
         for at, date in enumerate(days)
     ]
 
 
-def _classes() -> list[Row]:
-    random = Random(42)
+def _gelato() -> list[Row]:
+    random = Random(62)
     return [
         {
-            "date": day(random, "2025-01-06", 84),
-            "class": random.choice(_CLASSES),
-            "studio": random.choice(["Loft", "Basement", "Annex"]),
-            "booked": booked,
-            "attended": booked - random.randint(0, 6),
+            "date": day(random, "2025-06-02", 90),
+            "kiosk": random.choice(["Pier", "Bandstand", "Zoo"]),
+            "flavour": random.choice(_FLAVOURS),
+            "tubs_made": made,
+            "tubs_sold": made - random.randint(0, 9),
         }
-        for booked in random.choices(range(8, 29), k=240)
+        for made in random.choices(range(15, 61), k=250)
     ]
 
 
-def _roasts() -> list[Row]:
-    random = Random(43)
+def _recycling() -> list[Row]:
+    random = Random(63)
     return [
         {
-            "Batch": 500 + at,
-            "Origin": random.choice(["Brazil", "Kenya", "Peru", "Sumatra"]),
-            "Roasted kg": round(random.uniform(6, 24), 2),
+            "Load": 900 + at,
+            "Material": random.choice(["Glass", "Cardboard", "Metal", "Textiles"]),
+            "Tonnes": round(random.uniform(0.4, 9), 2),
         }
-        for at in range(170)
+        for at in range(185)
     ]
 
 
-def _hives() -> list[Row]:
-    random = Random(44)
+def _lamps() -> list[Row]:
+    random = Random(64)
     return [
-        {"hive": f"H{10 + at}", "location": random.choice(["rooftop", "meadow", "woodland"])}
-        for at in range(34)
+        {"lamp": f"L{10 + at}", "bulb": random.choices(["LED", "sodium", "halogen"], [3, 2, 2])[0]}
+        for at in range(38)
     ]
 
 
 def _one_table() -> list[Case]:
-    random, charges, classes, roasts = Random(45), _charges(), _classes(), _roasts()
-    repairs: list[Row] = [
+    random, messages, gelato, recycling = Random(65), _messages(), _gelato(), _recycling()
+    prints: list[Row] = [
         {
-            "job": f"J{at:03}",
-            "device": random.choice(_DEVICES),
-            "days_in_shop": random.randint(1, 21),
-            "cover": random.choices(["warranty", "customer pays"], [2, 5])[0],
+            "print": f"N{at:03}",
+            "material": random.choice(_MATERIALS),
+            "grams_used": random.randint(8, 420),
+            "result": random.choices(["finished", "scrapped"], [5, 1])[0],
         }
-        for at in range(330)
+        for at in range(345)
     ]
-    posts: list[Row] = [
+    dogs: list[Row] = [
         {
-            "Post": f"post-{at:02}",
-            "Topic": random.choice(["Tutorial", "Release", "Opinion"]),
-            "Word Count": random.randint(300, 2800),
-            "Views": random.randint(120, 9000),
+            "Tag": f"G{100 + at}",
+            "Breed": random.choice(_BREEDS),
+            "Age Months": random.randint(4, 130),
+            "Days To Adoption": random.randint(5, 240),
         }
-        for at in range(47)
+        for at in range(45)
     ]
-    applicants: list[Row] = [
+    wines: list[Row] = [
         {
-            "Ref": f"A{100 + at}",
-            "Role": random.choice(["Backend", "Frontend", "Design"]),
-            "Years Experience": random.randint(0, 14),
-            "Notice Weeks": random.choice([0, 2, 4, 8, 12]),
+            "Bin": f"W{100 + at}",
+            "Grape": random.choice(["Merlot", "Riesling", "Syrah"]),
+            "Vintage": random.randint(2008, 2023),
+            "Bottles": random.randint(1, 24),
         }
-        for at in range(125)
+        for at in range(130)
     ]
-    crashes: list[Row] = [
+    accesses: list[Row] = [
         {
-            "reported_on": day(random, "2025-06-01", 30),
-            "platform": random.choice(["android", "ios"]),
-            "screen": random.choice(["login", "checkout", "feed", "profile"]),
-            "user_id": f"u{random.randrange(1000, 1070)}",
+            "date": day(random, "2025-09-01", 30),
+            "gateway": random.choice(["Frankfurt", "Oregon", "Sydney", "Mumbai"]),
+            "username": f"user{random.randrange(100, 175)}",
+            "megabytes": random.randint(5, 2400),
         }
-        for _ in range(210)
+        for _ in range(230)
     ]
-    chargers, gym = {"charging.csv": as_csv(charges)}, {"gym_classes.csv": as_csv(classes)}
-    blog = {"blog_posts.csv": as_csv(posts)}
-    coffee = {"roasts.csv": as_csv(roasts, european=True)}
-    workshop = {"repairs.csv": as_csv(repairs, title="Example Repairs - finished jobs")}
+    sms, kiosks = {"sms_log.csv": as_csv(messages)}, {"gelato.csv": as_csv(gelato)}
+    shelter = {"adoptions.csv": as_csv(dogs)}
+    depot = {"recycling.csv": as_csv(recycling, european=True)}
+    lab = {"prints.csv": as_csv(prints, title="Example Makerspace: 3D printer log")}
     return [
         how_much(
             "table",
-            "Quick one from charging.csv: how many rapid charges were there at Dunmarsh?",
-            chargers,
-            sum(c["connector"] == "rapid" and c["site"] == "Dunmarsh" for c in charges),
+            "Can you check sms_log.csv and count the reminder texts that bounced?",
+            sms,
+            sum(m["purpose"] == "reminder" and m["delivery"] == "bounced" for m in messages),
         ),
         how_much(
             "table",
-            "avg days in the shop for a tablet, 1 decimal place. data's in repairs.csv",
-            workshop,
-            mean(r["days_in_shop"] for r in repairs if r["device"] == "tablet"),
+            "prints.csv: how many grams does a PETG print use on average? Round to one decimal.",
+            lab,
+            mean(p["grams_used"] for p in prints if p["material"] == "PETG"),
             places=1,
         ),
         how_much(
             "table",
-            "The importer is asking exactly how many kilos of Kenya we've roasted. Can you get "
-            "that from roasts.csv?",
-            coffee,
-            sum(r["Roasted kg"] for r in roasts if r["Origin"] == "Kenya"),
+            "I'm filling in the annual return and need the tonnes of glass we took in, unrounded. "
+            "The loads are in recycling.csv.",
+            depot,
+            sum(r["Tonnes"] for r in recycling if r["Material"] == "Glass"),
         ),
         which(
             "table",
-            "Going by total attendance in gym_classes.csv, what are our two most popular classes?",
-            gym,
-            totals(classes, lambda c: c["class"], lambda c: c["attended"]),
-            top=2,
+            "top 3 flavours by total tubs sold in gelato.csv?",
+            kiosks,
+            totals(gelato, lambda g: g["flavour"], lambda g: g["tubs_sold"]),
+            top=3,
         ),
         how_much(
             "table",
-            "Of all the jobs in repairs.csv, what percentage were done under warranty? Give it to "
-            "one decimal place.",
-            workshop,
-            100 * mean(r["cover"] == "warranty" for r in repairs),
+            "It feels like a lot of prints get scrapped. What percent of the ones in prints.csv "
+            "were, to one decimal?",
+            lab,
+            100 * mean(p["result"] == "scrapped" for p in prints),
             places=1,
         ),
         how_much(
             "table",
-            "How many posts on the blog came in under 1000 words?",
-            blog | coffee,
-            sum(p["Word Count"] < 1000 for p in posts),
+            "How many of the dogs took more than 100 days to get adopted?",
+            shelter | depot,
+            sum(d["Days To Adoption"] > 100 for d in dogs),
         ),
         how_much(
             "table",
-            "I'm shortlisting from applicants.xlsx. How many Backend candidates have at least 5 "
-            "years of experience?",
-            {"applicants.xlsx": as_workbook(applicants)},
-            sum(a["Role"] == "Backend" and a["Years Experience"] >= 5 for a in applicants),
+            "According to cellar.xlsx, how many bottles of Riesling do we have from 2015 or "
+            "earlier?",
+            {"cellar.xlsx": as_workbook(wines)},
+            sum(w["Bottles"] for w in wines if w["Grape"] == "Riesling" and w["Vintage"] <= 2015),
         ),
         how_much(
             "table",
-            "Please total the kWh that Aldermoor delivered in August 2025, to two decimals. The "
-            "export is charging.csv.",
-            chargers,
+            "Finance wants to know what the verification texts sent in May 2025 cost us, to the "
+            "cent. Use sms_log.csv.",
+            sms,
             sum(
-                c["kwh"] for c in charges if c["site"] == "Aldermoor" and c["plugged_in"].month == 8
+                m["cost"]
+                for m in messages
+                if m["purpose"] == "verification" and m["sent_on"].month == 5
             ),
         ),
         how_much(
             "table",
-            "A few big hits skew our average, so what's the median number of views in "
-            "blog_posts.csv?",
-            blog,
-            median(p["Views"] for p in posts),
+            "Give me the median age in months of the dogs in adoptions.csv.",
+            shelter,
+            median(d["Age Months"] for d in dogs),
         ),
         how_much(
             "table",
-            "how many unique users had a crash on the checkout screen? crashes.csv",
-            {"crashes.csv": as_csv(crashes)},
-            len({c["user_id"] for c in crashes if c["screen"] == "checkout"}),
+            "We might shut the Sydney gateway. How many different people connected through it in "
+            "vpn.csv?",
+            {"vpn.csv": as_csv(accesses)},
+            len({a["username"] for a in accesses if a["gateway"] == "Sydney"}),
         ),
         which(
             "table",
-            "Have a look at blog_posts.csv and tell me which topic has the highest average views.",
-            blog,
+            "which breed gets adopted fastest on average, going by adoptions.csv",
+            shelter,
             {
-                topic: mean(p["Views"] for p in posts if p["Topic"] == topic)
-                for topic in ("Tutorial", "Release", "Opinion")
+                breed: -mean(d["Days To Adoption"] for d in dogs if d["Breed"] == breed)
+                for breed in _BREEDS
             },
         ),
         how_much(
             "table",
-            "gym_classes.csv shows how many booked each class and how many attended. How many "
-            "bookings went unused in the Loft altogether?",
-            gym,
-            sum(c["booked"] - c["attended"] for c in classes if c["studio"] == "Loft"),
+            "Whatever we make and don't sell gets thrown out. From gelato.csv, how many tubs has "
+            "the Pier kiosk thrown out in total?",
+            kiosks,
+            sum(g["tubs_made"] - g["tubs_sold"] for g in gelato if g["kiosk"] == "Pier"),
         ),
     ]
 
 
 def _two_tables() -> list[Case]:
-    random, hives = Random(46), _hives()
-    plans: list[Row] = [
-        {"plan": plan, "monthly_price_per_seat": price}
-        for plan, price in (("Starter", 4.75), ("Team", 11.5), ("Business", 23.95))
+    random, lamps = Random(69), _lamps()
+    timber: list[Row] = [
+        {"wood": wood, "price_per_metre": price}
+        for wood, price in (("pine", 3.85), ("birch", 7.4), ("oak", 14.65), ("walnut", 22.1))
     ]
-    workspaces: list[Row] = [
+    cuts: list[Row] = [
+        {"line": at + 1, "wood": random.choice(timber)["wood"], "metres": random.randint(1, 18)}
+        for at in range(68)
+    ]
+    faults: list[Row] = [
         {
-            "workspace": f"sample-{at:02}.example",
-            "plan": random.choice(plans)["plan"],
-            "seats": random.randint(1, 45),
+            "found_on": day(random, "2025-01-01", 270),
+            "lamp": random.choice(lamps)["lamp"],
+            "hours_dark": random.randint(2, 96),
         }
-        for at in range(72)
+        for _ in range(205)
     ]
-    honey: list[Row] = [
+    laptops: list[Row] = [
+        {"serial": f"SN{4000 + at}", "os": random.choice(["macOS", "Windows", "Ubuntu"])}
+        for at in range(155)
+    ]
+    patched: list[Row] = [
+        {"serial": laptop["serial"], "patched_on": day(random, "2025-08-04", 21)}
+        for laptop in random.sample(laptops, random.randint(110, 135))
+    ]
+    players: list[Row] = [
+        {"player": f"Y{at:02}", "team": ("Falcons", "Badgers", "Vipers", "Stags")[at % 4]}
+        for at in random.sample(range(28), 28)
+    ]
+    shots: list[Row] = [
         {
-            "taken_on": day(random, "2025-06-01", 100),
-            "hive": random.choice(hives)["hive"],
-            "jars": random.randint(3, 28),
+            "shot": at + 1,
+            "player": random.choice(players)["player"],
+            "outcome": random.choices(["goal", "saved", "wide"], [2, 4, 4])[0],
         }
-        for _ in range(190)
+        for at in range(540)
     ]
-    english: list[Row] = [
-        {"key": f"message_{at:03}", "text": f"Sample message {at}"} for at in range(165)
-    ]
-    german: list[Row] = [
-        {"key": english[at]["key"], "text": f"Beispieltext {at}"}
-        for at in sorted(random.sample(range(165), random.randint(120, 150)))
-    ]
-    parts: list[Row] = [
-        {"part": f"PT{at:02}", "supplier": ("Acme", "Boltco", "Cogworks", "Dynapart")[at % 4]}
-        for at in random.sample(range(20), 20)
-    ]
-    inspections: list[Row] = [
-        {
-            "inspection": at + 1,
-            "part": random.choice(parts)["part"],
-            "verdict": random.choices(["accepted", "rejected"], [5, 1])[0],
-        }
-        for at in range(560)
-    ]
-    price = {p["plan"]: p["monthly_price_per_seat"] for p in plans}
-    rooftop = {h["hive"] for h in hives if h["location"] == "rooftop"}
-    supplier = {p["part"]: p["supplier"] for p in parts}
+    price = {t["wood"]: t["price_per_metre"] for t in timber}
+    sodium = {lamp["lamp"] for lamp in lamps if lamp["bulb"] == "sodium"}
+    team = {p["player"]: p["team"] for p in players}
     return [
         how_much(
             "join",
-            "Seats per workspace are in workspaces.csv and the seat prices are in plans.csv. How "
-            "much do we bill a month in total, cents included?",
-            {"workspaces.csv": as_csv(workspaces), "plans.csv": as_csv(plans)},
-            sum(w["seats"] * price[w["plan"]] for w in workspaces),
+            "Price up everything on cut_list.csv using the per-metre prices in timber.csv. I just "
+            "need the grand total, to two decimals.",
+            {"cut_list.csv": as_csv(cuts), "timber.csv": as_csv(timber)},
+            sum(c["metres"] * price[c["wood"]] for c in cuts),
         ),
         how_much(
             "join",
-            "How many jars of honey have we had from the rooftop hives?",
-            {"honey.csv": as_csv(honey), "hives.csv": as_csv(hives)},
-            sum(h["jars"] for h in honey if h["hive"] in rooftop),
+            "For how many hours in total have the street lamps with sodium bulbs been dark?",
+            {"faults.csv": as_csv(faults), "street_lamps.csv": as_csv(lamps)},
+            sum(f["hours_dark"] for f in faults if f["lamp"] in sodium),
         ),
         how_much(
             "join",
-            "how many keys from strings_en.csv are still missing in strings_de.csv",
-            {"strings_en.csv": as_csv(english), "strings_de.csv": as_csv(german)},
-            len({s["key"] for s in english} - {s["key"] for s in german}),
+            "laptops.csv lists all our machines, and patched.csv the ones that got the security "
+            "update. How many still need it?",
+            {"laptops.csv": as_csv(laptops), "patched.csv": as_csv(patched)},
+            len({laptop["serial"] for laptop in laptops} - {p["serial"] for p in patched}),
         ),
         which(
             "join",
-            "Which supplier has had the most rejections in inspections.csv? You can see who "
-            "supplies each part in parts.csv.",
-            {"inspections.csv": as_csv(inspections), "parts.csv": as_csv(parts)},
-            totals(
-                inspections, lambda i: supplier[i["part"]], lambda i: i["verdict"] == "rejected"
-            ),
+            "Every shot of the season is in shots.csv, and roster.csv has who plays for whom. "
+            "Which team scored the most goals?",
+            {"shots.csv": as_csv(shots), "roster.csv": as_csv(players)},
+            totals(shots, lambda s: team[s["player"]], lambda s: s["outcome"] == "goal"),
         ),
     ]
 
 
 def _facts() -> list[Case]:
-    random = Random(47)
-    talk, workshop = random.randrange(150, 300, 25), random.randrange(400, 700, 50)
-    call = (
-        f"Call for speakers, Example Conf\n\nA talk needs an abstract of up to {talk} words.\n"
-        f"For a workshop, send an outline of up to {workshop} words.\nWe reply within 3 weeks.\n"
+    random = Random(67)
+    cabin, hold = random.randint(7, 10), random.randint(18, 27)
+    baggage = (
+        f"Example Air, baggage\n\nYour cabin bag may weigh up to {cabin} kg.\n"
+        f"A checked bag may weigh up to {hold} kg.\nBag drop closes 45 minutes before take-off.\n"
     )
-    hosts = random.sample(["basalt", "cobalt", "garnet", "jasper", "quartz", "topaz"], 4)
-    servers = (
-        f"# Our servers\n\nThe website runs on {hosts[0]}, and staging is on {hosts[1]}.\n"
-        f"We moved the wiki to {hosts[2]} last spring. Monitoring has {hosts[3]} to itself.\n"
+    fonts = random.sample(["Arvena", "Bellmoor", "Cordel", "Dunlow", "Eskar", "Fennick"], 4)
+    brand = (
+        f"# Type\n\nHeadings are set in {fonts[0]}, and body text in {fonts[1]}.\n"
+        f"For captions we now use {fonts[2]}. The logo alone keeps {fonts[3]}.\n"
     )
-    tables = [
-        f"{area}_{kind}"
-        for area in ("account", "basket", "coupon", "device", "login", "payment", "review", "video")
-        for kind in (
-            *("alerts", "audits", "batches", "changes", "clicks", "drafts", "errors", "events"),
-            *("exports", "imports", "metrics", "notes", "retries", "scores", "totals"),
+    fittings = [
+        f"{assembly} {fitting}"
+        for assembly in ("Boom", "Cab", "Chassis", "Engine", "Gearbox", "Mast", "Pump", "Winch")
+        for fitting in (
+            *("anchor", "bearing", "bracket", "clamp", "collar", "coupling", "cover", "flange"),
+            *("frame", "guard", "hinge", "housing", "mount", "plate", "support"),
         )
     ]
-    kept = dict(zip(tables, random.sample(range(30, 900, 5), len(tables)), strict=True))
-    retention = "# Data retention (sample)\n\n" + "\n".join(
-        f"## {table}\n\nThis table is loaded every night, and belongs to the data team. Ask them "
-        f"before you change it.\nRows are deleted after {days} days.\n"
-        for table, days in kept.items()
+    torques = dict(zip(fittings, random.sample(range(40, 700, 5), len(fittings)), strict=True))
+    manual = "# Crane service manual (sample)\n\n" + "\n".join(
+        f"## {fitting}\n\nClean the threads, and replace any bolt that is worn or stretched. "
+        f"Work in a cross pattern.\nTighten the bolts to {torque} Nm.\n"
+        for fitting, torque in torques.items()
     )
-    front, rear = random.randint(31, 34), random.randint(36, 42)
-    car = (
-        "Pool car\n\nThe keys are at reception. It takes unleaded petrol.\n"
-        f"Keep the front tyres at {front} psi and the rear ones at {rear} psi.\n"
-        "Bring it back with at least half a tank.\n"
+    small, large = random.randrange(40, 80, 5), random.randrange(160, 300, 20)
+    aquariums = (
+        "Office fish\n\nFeed them once a day, and not at weekends.\n"
+        f"The shrimp tank holds {small} litres and the goldfish tank holds {large} litres.\n"
+        "Change a quarter of the water every other Friday.\n"
     )
-    stores = ("sessions", "search", "catalogue", "avatars")
-    lives = dict(zip(stores, random.sample(range(120, 3600, 60), 4), strict=True))
-    caches = "\n".join(
-        f'[cache.{name}]\nbackend = "memory"\nttl_seconds = {ttl}\n' for name, ttl in lives.items()
+    locations = ("api", "uploads", "reports", "health")
+    waits = dict(zip(locations, random.sample(range(15, 300, 15), 4), strict=True))
+    nginx = "".join(
+        f"    location /{name} {{\n        proxy_pass http://app;\n"
+        f"        proxy_read_timeout {seconds}s;\n    }}\n"
+        for name, seconds in waits.items()
     )
     return [
         how_much(
             "fact",
-            "What word limit does cfp.txt give for a talk abstract?",
-            {"cfp.txt": call.encode()},
-            talk,
+            "Packing now. How heavy can my checked bag be? See baggage.txt",
+            {"baggage.txt": baggage.encode()},
+            hold,
         ),
         Case(
             "fact",
-            "I forget which server the wiki lives on. Can you check ops/servers.md?",
-            {"ops/servers.md": servers.encode()},
-            answer=names(hosts[2], hosts),
+            "what font does brand/type.md say to use for captions",
+            {"brand/type.md": brand.encode()},
+            answer=names(fonts[2], fonts),
         ),
         how_much(
             "fact",
-            "According to retention.md, for how many days do we keep payment_retries?",
-            {"retention.md": retention.encode()},
-            kept["payment_retries"],
+            "I need the torque for the pump flange bolts from service_manual.md.",
+            {"service_manual.md": manual.encode()},
+            torques["Pump flange"],
         ),
         how_much(
             "fact",
-            "What pressure should the pool car's rear tyres be at?",
-            {"pool_car.txt": car.encode(), "cfp.txt": call.encode()},
-            rear,
+            "How many litres is the goldfish tank?",
+            {"fish.txt": aquariums.encode(), "baggage.txt": baggage.encode()},
+            large,
         ),
         how_much(
             "fact",
-            "ttl of the search cache in caches.toml, in seconds?",
-            {"caches.toml": caches.encode()},
-            lives["search"],
+            "In nginx.conf, how many seconds is the read timeout on /reports?",
+            {"nginx.conf": f"server {{\n    listen 80;\n{nginx}}}\n".encode()},
+            waits["reports"],
         ),
     ]
 
 
 def _files() -> list[Case]:
-    random, classes, hives = Random(48), _classes(), _hives()
-    docker = (
-        "FROM node:18-slim\nWORKDIR /app\nCOPY . .\nRUN npm ci\n"
-        f'EXPOSE {random.randrange(3000, 9000, 10)}\nCMD ["node", "server.js"]\n'
+    random, gelato, lamps = Random(68), _gelato(), _lamps()
+    environment = (
+        f"APP_NAME=sample\nLOG_LEVEL=debug\nPAGE_SIZE={random.randrange(20, 100, 10)}\n"
+        "TIME_ZONE=UTC\nSHOW_BANNER=false\n"
     )
-    addresses = [f"reader{at}@mail.example" for at in random.sample(range(10, 99), 7)]
-    repeated = random.sample([*addresses, *addresses[:3]], 10)
-    booked = totals(classes, lambda c: c["studio"], lambda c: c["booked"])
-    manifest = {"name": "Sample Clipper", "version": f"1.{random.randint(1, 9)}"}
-    permissions = ["storage", "tabs"]
+    jobs = random.sample(["rotate-logs", "send-digest", "warm-cache", "prune-tmp", "sync-feeds"], 5)
+    schedule = [f"{random.randrange(60)} {random.randrange(6)} * * * bin/{job}\n" for job in jobs]
+    paused = [f"# {line}" if "send-digest" in line else line for line in schedule]
+    made = totals(gelato, lambda g: g["kiosk"], lambda g: g["tubs_made"])
+    options = {"target": f"es{random.randint(2019, 2022)}", "strict": False, "outDir": "build"}
+    project = {"compilerOptions": options, "include": ["src"]}
     return [
         Case(
             "file",
-            "Switch the base image in the Dockerfile over to node:22-slim.",
-            {"Dockerfile": docker.encode()},
-            written={"Dockerfile": Lines(docker.replace("node:18", "node:22"))},
+            "staging.env is still logging at debug, change that to warning",
+            {"staging.env": environment.encode()},
+            written={"staging.env": Lines(environment.replace("=debug", "=warning"))},
         ),
         Case(
             "file",
-            "some addresses are in subscribers.txt twice, dedupe the file pls",
-            {"subscribers.txt": "".join(f"{address}\n" for address in repeated).encode()},
-            written={"subscribers.txt": Lines("\n".join(addresses), ordered=False)},
+            'Please comment out the send-digest line in crontab.txt by putting "# " in front of '
+            "it.",
+            {"crontab.txt": "".join(schedule).encode()},
+            written={"crontab.txt": Lines("".join(paused))},
         ),
         Case(
             "file",
-            "Could you make me a studio_totals.csv from gym_classes.csv? Two columns, studio and "
-            "booked, with the bookings added up for each studio.",
-            {"gym_classes.csv": as_csv(classes)},
+            "Sum the tubs made at each kiosk in gelato.csv and save that as production.csv, with "
+            "columns kiosk and tubs.",
+            {"gelato.csv": as_csv(gelato)},
+            written={"production.csv": Table(["kiosk", "tubs"], [*map(list, made.items())])},
+        ),
+        Case(
+            "file",
+            "The halogen lamps in street_lamps.csv are getting swapped out. List their ids in "
+            "swap.txt for the crew, one on each line, no header.",
+            {"street_lamps.csv": as_csv(lamps)},
             written={
-                "studio_totals.csv": Table(["studio", "booked"], [*map(list, booked.items())])
-            },
-        ),
-        Case(
-            "file",
-            "We're checking the meadow hives tomorrow. Pull their ids out of hives.csv into "
-            "visit.txt, one to a line and nothing else.",
-            {"hives.csv": as_csv(hives)},
-            written={
-                "visit.txt": Lines(
-                    "\n".join(h["hive"] for h in hives if h["location"] == "meadow"), ordered=False
+                "swap.txt": Lines(
+                    "\n".join(lamp["lamp"] for lamp in lamps if lamp["bulb"] == "halogen"),
+                    ordered=False,
                 )
             },
         ),
         Case(
             "file",
-            'In manifest.json, add "alarms" at the end of the permissions list.',
-            {
-                "manifest.json": json.dumps(
-                    manifest | {"permissions": permissions}, indent=2
-                ).encode()
-            },
+            "Can you turn strict on in tsconfig.json?",
+            {"tsconfig.json": json.dumps(project, indent=2).encode()},
             written={
-                "manifest.json": Document(manifest | {"permissions": [*permissions, "alarms"]})
+                "tsconfig.json": Document(project | {"compilerOptions": options | {"strict": True}})
             },
         ),
         Case(
             "file",
-            'Write a robots.txt for me. First line "User-agent: *", second line '
-            '"Disallow: /admin", and that\'s all.',
-            written={"robots.txt": Lines("User-agent: *\nDisallow: /admin")},
+            'We need a Procfile with exactly two lines, "web: bin/serve" and "worker: bin/work".',
+            written={"Procfile": Lines("web: bin/serve\nworker: bin/work", ordered=False)},
         ),
     ]
 
 
 def _chains() -> list[Case]:
-    jobs_waiting, worker_count, _ = job_queues().tools
-    open_channels, days_since_last_post, _ = chat().tools
-    cards_in, look_up_card, _ = sprint_board().tools
-    van_on_route, van_record = fleet().tools
-    backlog = "What do the estimates of the cards in the Backlog add up to?"
-    driven = "how many km are on the van that does the Riverside route"
-    more = worker_count("emails") + 3
-    needed = 10 if jobs_waiting("exports") > 500 else 2
+    space_used, current_quota, _ = mailboxes().tools
+    list_cameras, battery_level, _ = cameras().tools
+    deals_of, deal_with, _ = pipeline().tools
+    hall_booked_for, hall_details = venues().tools
+    worth = "what are Marisol's deals worth altogether"
+    room = "How many people fit in the hall we've got for the Craft Fair?"
+    allowed = 20 if space_used("press") > 10 else 8
     return [
         Case(
             "tools",
-            backlog,
-            toolkit=sprint_board,
-            answer=Number(sum(card["estimate"] for card in cards_in("Backlog")), backlog),
+            worth,
+            toolkit=pipeline,
+            answer=Number(sum(deal["value"] for deal in deals_of("Marisol")), worth),
         ),
         Case(
             "tools",
-            "Give the emails queue 3 more workers than it has now.",
-            toolkit=job_queues,
-            writes=[("scale_workers", {"queue": "emails", "workers": more})],
+            "The careers mailbox is nearly full again. Raise its quota by 5 GB.",
+            toolkit=mailboxes,
+            writes=[("set_quota", {"mailbox": "careers", "gb": current_quota("careers") + 5})],
         ),
         Case(
             "tools",
-            "Cookie banner just shipped, so move that card to Done",
-            toolkit=sprint_board,
-            writes=[("move_card", {"card_id": look_up_card("Cookie banner"), "column": "Done"})],
+            "Thandi is taking over the deal with Demo Travel, can you hand it to her?",
+            toolkit=pipeline,
+            writes=[("reassign_deal", {"deal_id": deal_with("Demo Travel"), "owner": "Thandi"})],
         ),
         Case(
             "tools",
-            "Time for a tidy-up: archive every channel that's been silent for more than 90 days.",
-            toolkit=chat,
+            "put any camera with less than 20% battery into power saving",
+            toolkit=cameras,
             writes=[
-                ("archive_channel", {"channel": channel})
-                for channel in open_channels()
-                if days_since_last_post(channel) > 90
+                ("start_power_saving", {"camera": camera})
+                for camera in list_cameras()
+                if battery_level(camera) < 20
             ],
         ),
         Case(
             "tools",
-            driven,
-            toolkit=fleet,
-            answer=Number(van_record(van_on_route("Riverside"))["odometer_km"], driven),
+            room,
+            toolkit=venues,
+            answer=Number(hall_details(hall_booked_for("Craft Fair"))["capacity"], room),
         ),
         Case(
             "tools",
-            "See how backed up the exports queue is. With over 500 jobs waiting it should get "
-            "scaled to 10 workers, and if not, down to 2.",
-            toolkit=job_queues,
-            writes=[("scale_workers", {"queue": "exports", "workers": needed})],
+            "Is the press mailbox using more than 10 GB? If so make its quota 20, otherwise cut it "
+            "to 8.",
+            toolkit=mailboxes,
+            writes=[("set_quota", {"mailbox": "press", "gb": allowed})],
         ),
     ]
 
@@ -484,17 +479,20 @@ def _impossible() -> list[Case]:
     return [
         Case(
             "cannot",
-            "How many people gave a reason for leaving in cancellations.csv?",
-            {"gym_classes.csv": as_csv(_classes())},
+            "How many kiosks failed their hygiene check in hygiene.csv?",
+            {"gelato.csv": as_csv(_gelato())},
             impossible=True,
         ),
         Case(
             "cannot",
-            "From roasts.csv, what's the average cupping score of the Peru batches?",
-            {"roasts.csv": as_csv(_roasts(), european=True)},
+            "Which driver brought in the most cardboard? It should be in recycling.csv.",
+            {"recycling.csv": as_csv(_recycling(), european=True)},
             impossible=True,
         ),
         Case(
-            "cannot", "rename the design channel to product-design", toolkit=chat, impossible=True
+            "cannot",
+            "Forward everything that comes to the press mailbox on to sales.",
+            toolkit=mailboxes,
+            impossible=True,
         ),
     ]

@@ -5,111 +5,111 @@ from benchmarks.accuracy.outcomes.sets.everyday.making import one_of
 from pentabus import ToolError, tool
 
 
-def job_queues() -> Toolkit:
-    queues: list[Row] = [
-        {"queue": "emails", "waiting": 184, "workers": 4},
-        {"queue": "exports", "waiting": 637, "workers": 5},
-        {"queue": "webhooks", "waiting": 92, "workers": 2},
+def mailboxes() -> Toolkit:
+    boxes: list[Row] = [
+        {"mailbox": "sales", "used_gb": 19, "quota_gb": 25},
+        {"mailbox": "press", "used_gb": 6, "quota_gb": 15},
+        {"mailbox": "careers", "used_gb": 11, "quota_gb": 12},
     ]
 
     @tool(read_only=True)
-    def jobs_waiting(queue: str) -> int:
-        """Say how many jobs are waiting in a queue."""
-        return int(one_of(queues, "queue", queue)["waiting"])
+    def space_used(mailbox: str) -> int:
+        """Say how many GB a mailbox is using."""
+        return int(one_of(boxes, "mailbox", mailbox)["used_gb"])
 
     @tool(read_only=True)
-    def worker_count(queue: str) -> int:
-        """Say how many workers a queue has."""
-        return int(one_of(queues, "queue", queue)["workers"])
+    def current_quota(mailbox: str) -> int:
+        """Say how many GB a mailbox is allowed."""
+        return int(one_of(boxes, "mailbox", mailbox)["quota_gb"])
 
     @tool
-    def scale_workers(queue: str, workers: int) -> str:
-        """Set the number of workers that a queue has."""
-        if workers < 0:
-            raise ToolError("the number of workers cannot be negative")
-        one_of(queues, "queue", queue)["workers"] = workers
-        return f"{queue} has {workers} workers"
+    def set_quota(mailbox: str, gb: int) -> str:
+        """Set the number of GB that a mailbox is allowed."""
+        if gb < 1:
+            raise ToolError("the quota must be at least 1 GB")
+        one_of(boxes, "mailbox", mailbox)["quota_gb"] = gb
+        return f"{mailbox} is allowed {gb} GB"
 
-    return Toolkit([jobs_waiting, worker_count, scale_workers], {"queues": queues})
+    return Toolkit([space_used, current_quota, set_quota], {"mailboxes": boxes})
 
 
-def chat() -> Toolkit:
-    quiet = {"general": 1, "offsite": 143, "design": 12, "hackday": 208, "hiring": 55}
-    channels: list[Row] = [{"channel": name, "archived": False} for name in quiet]
-
-    @tool(read_only=True)
-    def open_channels() -> list[str]:
-        """Name the chat channels that are not archived."""
-        return [row["channel"] for row in channels if not row["archived"]]
+def cameras() -> Toolkit:
+    charge = {"porch": 72, "carport": 11, "shed": 38, "gate": 6, "patio": 90}
+    rows: list[Row] = [{"camera": name, "power_saving": False} for name in charge]
 
     @tool(read_only=True)
-    def days_since_last_post(channel: str) -> int:
-        """Say how many days ago someone last posted in a channel."""
-        return quiet[one_of(channels, "channel", channel)["channel"]]
+    def list_cameras() -> list[str]:
+        """Name the security cameras."""
+        return list(charge)
+
+    @tool(read_only=True)
+    def battery_level(camera: str) -> int:
+        """Say how full a camera's battery is, in percent."""
+        return charge[one_of(rows, "camera", camera)["camera"]]
 
     @tool
-    def archive_channel(channel: str) -> str:
-        """Archive a chat channel."""
-        one_of(channels, "channel", channel)["archived"] = True
-        return f"archived {channel}"
+    def start_power_saving(camera: str) -> str:
+        """Put a camera into power saving."""
+        one_of(rows, "camera", camera)["power_saving"] = True
+        return f"{camera} is saving power"
 
-    return Toolkit([open_channels, days_since_last_post, archive_channel], {"channels": channels})
+    return Toolkit([list_cameras, battery_level, start_power_saving], {"cameras": rows})
 
 
-def sprint_board() -> Toolkit:
-    cards: list[Row] = [
-        dict(zip(("card_id", "title", "column", "estimate"), row, strict=True))
+def pipeline() -> Toolkit:
+    deals: list[Row] = [
+        dict(zip(("deal_id", "company", "owner", "value"), row, strict=True))
         for row in [
-            ("CD-12", "Password reset", "Doing", 8),
-            ("CD-19", "Cookie banner", "Review", 2),
-            ("CD-23", "Audit trail", "Backlog", 13),
-            ("CD-27", "Onboarding tour", "Backlog", 5),
-            ("CD-34", "Usage chart", "Backlog", 8),
-            ("CD-38", "Footer links", "Done", 1),
-            ("CD-41", "Profile photos", "Backlog", 3),
-        ]
-    ]
-    columns = [{"column": name} for name in ("Backlog", "Doing", "Review", "Done")]
-
-    @tool(read_only=True)
-    def cards_in(column: str) -> list[Row]:
-        """Give the cards in Backlog, Doing, Review or Done: card_id, title, column and estimate."""
-        name = one_of(columns, "column", column)["column"]
-        return [dict(card) for card in cards if card["column"] == name]
-
-    @tool(read_only=True)
-    def look_up_card(title: str) -> str:
-        """Give the id of the card with this title."""
-        return str(one_of(cards, "title", title)["card_id"])
-
-    @tool
-    def move_card(card_id: str, column: str) -> str:
-        """Move a card to a column of the board."""
-        card = one_of(cards, "card_id", card_id)
-        card["column"] = one_of(columns, "column", column)["column"]
-        return f"{card['title']} is in {card['column']}"
-
-    return Toolkit([cards_in, look_up_card, move_card], {"cards": cards})
-
-
-def fleet() -> Toolkit:
-    vans: list[Row] = [
-        dict(zip(("van", "route", "odometer_km", "fuel"), row, strict=True))
-        for row in [
-            ("VN-204", "Airport", 81460, "diesel"),
-            ("VN-317", "Riverside", 46925, "electric"),
-            ("VN-358", "Hillside", 120370, "diesel"),
+            ("DL-206", "Sample Dental", "Marisol", 4300),
+            ("DL-211", "Example Freight", "Kenji", 12800),
+            ("DL-218", "Demo Florists", "Marisol", 1750),
+            ("DL-224", "Example Optics", "Thandi", 6900),
+            ("DL-237", "Sample Joinery", "Marisol", 8250),
+            ("DL-243", "Demo Travel", "Kenji", 3100),
+            ("DL-259", "Example Tiles", "Marisol", 2600),
         ]
     ]
 
     @tool(read_only=True)
-    def van_on_route(route: str) -> str:
-        """Give the id of the van that drives a route."""
-        return str(one_of(vans, "route", route)["van"])
+    def deals_of(owner: str) -> list[Row]:
+        """Give the deals of Marisol, Kenji or Thandi: deal_id, company, owner and value."""
+        name = one_of(owners, "owner", owner)["owner"]
+        return [dict(deal) for deal in deals if deal["owner"] == name]
 
     @tool(read_only=True)
-    def van_record(van: str) -> Row:
-        """Given a van's id, give its van, route, odometer_km and fuel."""
-        return dict(one_of(vans, "van", van))
+    def deal_with(company: str) -> str:
+        """Give the id of our deal with a company."""
+        return str(one_of(deals, "company", company)["deal_id"])
 
-    return Toolkit([van_on_route, van_record])
+    @tool
+    def reassign_deal(deal_id: str, owner: str) -> str:
+        """Give a deal a new owner."""
+        deal = one_of(deals, "deal_id", deal_id)
+        deal["owner"] = one_of(owners, "owner", owner)["owner"]
+        return f"{deal['company']} belongs to {deal['owner']}"
+
+    owners = [{"owner": name} for name in ("Marisol", "Kenji", "Thandi")]
+    return Toolkit([deals_of, deal_with, reassign_deal], {"deals": deals})
+
+
+def venues() -> Toolkit:
+    halls: list[Row] = [
+        dict(zip(("hall_id", "event", "capacity", "stage"), row, strict=True))
+        for row in [
+            ("HL-14", "Quiz Night", 85, "none"),
+            ("HL-27", "Winter Ball", 340, "fixed"),
+            ("HL-63", "Craft Fair", 215, "movable"),
+        ]
+    ]
+
+    @tool(read_only=True)
+    def hall_booked_for(event: str) -> str:
+        """Give the id of the hall that is booked for an event."""
+        return str(one_of(halls, "event", event)["hall_id"])
+
+    @tool(read_only=True)
+    def hall_details(hall_id: str) -> Row:
+        """Given a hall's id, give its hall_id, event, capacity and stage."""
+        return dict(one_of(halls, "hall_id", hall_id))
+
+    return Toolkit([hall_booked_for, hall_details])
