@@ -38,6 +38,9 @@ class Findings:
     def tables(self) -> list[dict[str, Json]]:
         return [table for file in self.files for table in file.tables]
 
+    def table_words(self) -> set[str]:
+        return {word for file in self.files if file.tables for word in file.table_words()}
+
     def text_of(self, path: Json) -> str | None:
         return next((file.text for file in self.files if file.path == path), None)
 

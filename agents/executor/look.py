@@ -43,6 +43,7 @@ _PASSAGES = re.compile(
 )
 _URL = re.compile(r"\b\w{1,20}://\S+")
 _PATH = re.compile(r"(?<![\w./-])(?:[\w./-]{1,300}\.\w{1,8}|\.[a-z]{3,20})\b")
+_BARE_NAME = re.compile(r"[A-Z][a-z]+file|[A-Z]{4,}")  # as Makefile and LICENSE
 _TEXT = re.compile(r".+\.(txt|md|rst|ini|cfg|conf|toml|ya?ml|json)", re.IGNORECASE)
 # A dotted word is reported as a missing file only if it has one of these extensions.
 _FILE = re.compile(
@@ -105,9 +106,11 @@ def _files_named(
     """Return the files that a text names: those that exist, and those that do not."""
     named: dict[str, None] = {}
     missing: dict[str, None] = {}
-    for name in present:  # _PATH cannot find a name with spaces, so look for each known one
+    for name in present:  # _PATH needs an extension and no spaces, so look for each known name
         if " " in (last := PurePosixPath(name).name) and last in text:
             named[name], text = None, text.replace(last, " ")
+        elif _BARE_NAME.fullmatch(last) and re.search(rf"(?<![\w.]){last}(?!\w|\.\w)", text):
+            named[name] = None
     for path in islice(dict.fromkeys(_PATH.findall(text)), 10 * MOST_FILES):
         try:
             real = workspace.locate(path)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pentabus.agents.models.text import Message, clip, prompt_file
-from pentabus.agents.planner.objections import makes_up_figures_again
+from pentabus.agents.planner.call_objections import makes_up_figures_again
 from pentabus.agents.planner.parsing.decision import Decision, find_decision
 from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
@@ -26,6 +26,10 @@ _LONGEST = 1500  # characters that a model is asked to type out
 _FAULT_TOKENS = 200
 _FILE_TOOLS = {"write_file", "edit_file", "append_file", "query"}
 _TABLE = re.compile(r"(?i)\.[ct]sv$")
+_COLUMNS = r"\b(?:headers?|headings?|columns?)\b"
+_LISTED = re.compile(
+    rf"(?i){_COLUMNS}[,:]? (?:are |named |called )?((?:\w+, ?)*\w+,? and \w+|(?:\w+, ?)+\w+)"
+)
 _BLOCK = re.compile(r"(?s)```[^\n`]*\n(.*?)\n?```[^`]*\Z")
 
 
@@ -41,10 +45,6 @@ class LastFile:
     def is_table(self) -> bool:
         """Its rows are those of the last query. The model gives only the header."""
         return bool(self.queries) and self.before is None and bool(_TABLE.search(self.path))
-
-    @property
-    def _names_columns(self) -> bool:
-        return bool(re.search(r"(?i)\b(headers?|headings?|columns?)\b", self.state.goal))
 
     def messages(self) -> list[Message]:
         state = self.state
@@ -104,10 +104,7 @@ class LastFile:
         header = [name.strip() for name in next(csv.reader([line.replace("\t", ",")]), [])]
         if len(header) != (count := len(query.output["columns"])):
             raise InputError(f"the header must have {count} names, with commas between them")
-        spelt = {word.casefold(): word for word in re.findall(r"\w+", self.state.goal)}
-        header = [
-            spelt.get(name.casefold(), name) if self._names_columns else name for name in header
-        ]
+        header = _as_named(header, self.state.goal)
         content = {"columns": header, "rows": f"${{{{ {query.id}.rows }}}}"}
         return {"name": "write_file", "arguments": {"path": self.path, "content": content}}
 
@@ -155,6 +152,22 @@ def _only_writing_is_left(state: PlannerState, offered: Catalog) -> bool:
     built_in = all(tool.built_in for tool in offered.values()) and "write_file" in state.catalog
     only_files = offered.keys() - {"query"} and offered.keys() <= _FILE_TOOLS
     return bool(built_in and only_files) and not state.has_changed_anything
+
+
+def _as_named(header: list[str], goal: str) -> list[str]:
+    """Keep to the names that a goal lists. A model tends to copy its query's aliases."""
+    if listed := _LISTED.search(goal):
+        names = re.split(r", and |, ?| and ", listed[1])
+        if len(names) == len(header) and all(map(_is_alike, names, header)):
+            return names
+    if not re.search(rf"(?i){_COLUMNS}", goal):
+        return header
+    spelt = {word.casefold(): word for word in re.findall(r"\w+", goal)}
+    return [spelt.get(name.casefold(), name) for name in header]
+
+
+def _is_alike(name: str, other: str) -> bool:
+    return not set(words(name)).isdisjoint(words(other))
 
 
 def _csv(header: list[str], rows: list[list[Json]]) -> str:

@@ -8,41 +8,22 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from pentabus.agents.models.text import as_text
-from pentabus.agents.planner.context.sql_hints import quantity_asked_for
 from pentabus.agents.planner.objections import first_new
+from pentabus.agents.planner.query_faults import faults_of
 from pentabus.agents.planner.state import PlannerState
+from pentabus.agents.planner.turns import Observation
 from pentabus.agents.text import intent
-from pentabus.agents.text.words import words
+from pentabus.agents.text.words import mentions, words
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, dump
 
-# Dates and numbers are left out, since a goal may give them in other words.
-_FILTER = re.compile(
-    r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) ((?:!?= |<> |NOT IN \()'(?!\d{4}-)([^']*)'\)?)"
-)
-_ONE_DAY = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = '((\d{4})-\d\d)-\d\d'")
-_MONTH = re.compile(r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|month)|\d[-/.]\d")
-_DATE_FILTER = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+ (?:[<>]?=|[<>]|BETWEEN) '\d{4}-\d\d-\d\d')")
-_NAMES_A_TIME = re.compile(
-    r"(?i)\d|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|day|today|yesterday|week|month|"
-    r"quarter|year|spring|summer|autumn|fall|winter|first|last|late|early|earli|recent|new|old)"
-    r"(?!s\b)|[^\x00-\x7f]"
-)
-_NAMES_A_DAY = re.compile(
-    r"(?i)\b(\d\d?(st|nd|rd|th)?|first|last day|today|yesterday|tomorrow|new year|christmas)\b"
-)
-_ASKS_WHICH_ONE = re.compile(r"(?i)(?:^|[.,:;-] )(?:(?:in|on|at|for) )?(who|which)\b(?=.*\?)")
-_ASKS_WHEN = re.compile(r"(?i)\bwhich (is|was)\b.*\b(day|date|year)\b")
-_ONLY_A_FIGURE = re.compile(r"(?i)\s*SELECT (MAX|MIN|SUM|AVG|COUNT)\([^()]*\)( AS \w+)? FROM\b")
-_COUNTS = re.compile(r"(?i)\s*SELECT COUNT\(")
-_COUNTED_TEST = re.compile(r"(?i)\bCOUNT\((?:DISTINCT )?([\w.`\"]+ ?(?:=|<>|[<>!]=?) ?[^()]+)\)")
-_AGGREGATES = {
-    "total": ("SUM or COUNT", re.compile(r"(?i)\b(sum|count\w*|total)\s*\(|[*+]")),
-    "average": ("AVG", re.compile(r"(?i)\b(avg|mean)\s*\(|[*/]")),
-}
 _EMPTY = "That query found nothing, so check its conditions."
 _UNSUMMED = "The question asks for one figure, so the query needs SUM, COUNT or AVG."
+_SEVERAL = "That query gave several figures. Write one that works out the figure asked for."
+_NONE_MISSING = "That query found nothing. Check which table has the rows, and which lacks them."
+_FINDS_MISSING = re.compile(r"(?is)\b(NOT IN ?\( ?SELECT|NOT EXISTS|EXCEPT|LEFT JOIN.* IS NULL)\b")
+_SAID_IN_WORDS = range(21)  # "none", "three"
 _MULTIPLIED = "That join counts rows several times, so its figures are wrong."
 # The words with which a model speaks of tables, or of what is to be worked out from them.
 _ABOUT_TABLES = frozenset(
@@ -55,13 +36,13 @@ _ABOUT_TABLES = frozenset(
 
 def to_queries(state: PlannerState, nodes: Sequence[Node]) -> Expand | None:
     queries = (str(node.input.get("sql")) for node in nodes if node.action == "query")
-    faults = (fault for sql in queries for fault in _faults(state, sql))
+    faults = (fault for sql in queries for fault in faults_of(state, sql))
     return _insist(state, (f"Your query was not run, because {fault}" for fault in faults))
 
 
 def to_giving_up(state: PlannerState, reason: str) -> Expand | None:
     """Ask for a query, unless the reason names something of the goal that no table has."""
-    known = _table_words(state)
+    known = state.findings.table_words()
     said = set(words(reason)) & set(words(state.goal)) - _ABOUT_TABLES
     is_derived = len(said & known) >= 2  # such as the gap between two columns
     if state.calls or not known or state.findings.missing or (said - known and not is_derived):
@@ -70,12 +51,16 @@ def to_giving_up(state: PlannerState, reason: str) -> Expand | None:
 
 
 def to_answer(state: PlannerState, reply: Json) -> Expand | None:
-    """Send back a reply that gives another label than the one that its query found."""
+    """Send back a reply that gives another label than its query found, or leaves its figure out."""
+    if len(_figures_left_out(state, reply)) > 1 and (objection := _insist(state, iter([_SEVERAL]))):
+        return objection
     return first_new(state, _contradictions(state, reply), reply)
 
 
 def in_place_of(state: PlannerState, reply: Json) -> Json:
     """If the model insists on a text that contradicts the one row found, answer with that row."""
+    if isinstance(reply, str) and any(_out_of_nothing(state, reply)):
+        return "The query found no rows."
     result = _only_row(state)
     if not (result and isinstance(reply, str) and any(_contradictions(state, reply))):
         return reply
@@ -96,22 +81,47 @@ def _contradictions(state: PlannerState, reply: Json) -> Iterator[str]:
     faults = []
     for labels in (column.get("values", ()) for column in columns):
         right = [label for label in labels if dump(label) in found]
-        said = [label for label in labels if _mentions(as_text(reply), label)]
-        if right and said and not {*said} & {*right} and not _mentions(state.goal, said[0]):
+        said = [label for label in labels if mentions(as_text(reply), label)]
+        if right and said and not {*said} & {*right} and not mentions(state.goal, said[0]):
             faults.append(f"Not accepted: the query found {', '.join(right)}, and not {said[0]}.")
-    return chain(faults, _copied_sample(state, as_text(reply)))
+    if figures := _figures_left_out(state, reply):
+        faults.append(f"Not accepted: give the figure. The query found {dump(figures)[1:-1]}.")
+    return chain(faults, _other_name(state, as_text(reply)), _out_of_nothing(state, as_text(reply)))
 
 
-def _copied_sample(state: PlannerState, reply: str) -> Iterator[str]:
-    """Find a reply that names a cell of the sample rows, and none of the one row that was found."""
+def _figures_left_out(state: PlannerState, reply: Json) -> list[Json]:
+    """Return the numbers in the one row found, if one is asked for and the reply has none."""
+    asks = intent.asks_how_much(state.goal) and not state.is_large_model
+    if not (asks and isinstance(reply, str)) or re.search(r"\d", reply):
+        return []
+    figures = [cell for _, cell in _only_row(state) if type(cell) in (int, float)]
+    return [] if len(figures) == 1 and figures[0] in _SAID_IN_WORDS else figures
+
+
+def _other_name(state: PlannerState, reply: str) -> Iterator[str]:
+    """Find a reply that names nothing of the one row found, but a sample row or half a name."""
     found = [cell for _, cell in _only_row(state) if isinstance(cell, str)]
+    if not found or any(mentions(reply, cell) for cell in found):
+        return
+    if copied := _sample_in(state, reply):
+        yield f"Not accepted: the query found {', '.join(found)}, and not {copied}."
+    elif any(cell.startswith(f"{reply} ") for cell in found):
+        yield f"Not accepted: the query found {', '.join(found)}. Give it in full."
+
+
+def _out_of_nothing(state: PlannerState, reply: str) -> Iterator[str]:
+    results = [call.output for call in state.calls if not call.error]
+    is_empty = results and all(isinstance(r, dict) and r.get("rows") == [] for r in results)
+    if is_empty and not intent.denies(reply) and (copied := _sample_in(state, reply)):
+        yield f"Not accepted: the query found nothing, and not {copied}."
+
+
+def _sample_in(state: PlannerState, reply: str) -> str | None:
+    """Return a cell of the sample rows that the reply names, and the goal does not."""
     tables = state.findings.tables
     cells = (c for table in tables for row in table["rows"] for c in row if isinstance(c, str))
-    copied = (
-        c for c in cells if len(c) > 1 and _mentions(reply, c) and not _mentions(state.goal, c)
-    )
-    if found and not any(_mentions(reply, cell) for cell in found) and (cell := next(copied, None)):
-        yield f"Not accepted: the query found {', '.join(found)}, and not {cell}."
+    named = (cell for cell in cells if len(cell) > 1 and mentions(reply, cell))
+    return next((cell for cell in named if not mentions(state.goal, cell)), None)
 
 
 def doubt(state: PlannerState) -> str:
@@ -119,7 +129,7 @@ def doubt(state: PlannerState) -> str:
     queries = [call for call in state.calls if call.tool == "query"]
     if not (queries and state.has_just_called):
         return ""
-    *earlier, latest = [_flaw(call.output, state.goal) for call in queries]
+    *earlier, latest = [_flaw(call, state.goal) for call in queries]
     if not latest or latest in earlier:
         return ""
     if latest == _MULTIPLIED and (view := state.comparison):
@@ -128,9 +138,11 @@ def doubt(state: PlannerState) -> str:
     return f"{latest}{where} Write it again."
 
 
-def _flaw(result: Json, goal: str) -> str:
-    if not isinstance(result, dict):
+def _flaw(query: Observation, goal: str) -> str:
+    if not isinstance(result := query.output, dict):
         return ""
+    if result.get("rows") in ([], [[0]]) and _FINDS_MISSING.search(dump(query.arguments)):
+        return _NONE_MISSING
     if result.get("rows") in ([], [[None]]) or "; the nearest values" in str(result.get("notes")):
         return _EMPTY
     if "counts rows several times" in str(result.get("notes")):
@@ -146,14 +158,10 @@ def _elsewhere(state: PlannerState, sql: str) -> Iterator[str]:
     """Find a value in a query that belongs to a table which the query leaves out."""
     quoted = {text.strip("%").casefold() for text in re.findall(r"'([^']+)'", sql)}
     for table in state.findings.tables:
-        for column in table["columns"] if not _mentions(sql, table["table"]) else ():
+        for column in table["columns"] if not mentions(sql, table["table"]) else ():
             for value in (v for v in column.get("values", ()) if v.casefold() in quoted):
                 name = table["table"]
                 yield f"'{value}' is a value of {name}.{column['name']}, so JOIN {name}."
-
-
-def _mentions(text: str, label: str) -> bool:
-    return bool(re.search(rf"(?i)(?<!\w){re.escape(label)}(?!\w)", text))
 
 
 def _insist(state: PlannerState, objections: Iterator[str]) -> Expand | None:
@@ -161,42 +169,3 @@ def _insist(state: PlannerState, objections: Iterator[str]) -> Expand | None:
     objection = first_new(state, objections)
     state.memo.must_call = bool(objection)
     return objection
-
-
-def _table_words(state: PlannerState) -> set[str]:
-    return {word for file in state.findings.files if file.tables for word in file.table_words()}
-
-
-def _faults(state: PlannerState, sql: str) -> Iterator[str]:
-    request = "\n".join([*state.instructions(), state.request_text])
-    for test in _COUNTED_TEST.findall(sql):
-        yield f"COUNT counts a false value too. Write COUNT(*) FILTER (WHERE {test})."
-    if state.calls:  # its conditions may come from a result
-        return
-    for column, month, year in _ONE_DAY.findall(sql) if not _NAMES_A_DAY.search(request) else ():
-        whole = f"month, write strftime('%Y-%m', {column}) = '{month}'"
-        if year in request and not _MONTH.search(request):
-            whole = f"year, write YEAR({column}) = {year}"
-        yield f"the goal is not about one day. For the whole {whole}."
-    asks = _ASKS_WHICH_ONE.search(state.goal)
-    if asks and _ONLY_A_FIGURE.match(sql) and not _ASKS_WHEN.search(state.goal):
-        yield (
-            f"the goal asks {asks[1].lower()}, and it gives only a figure. "
-            "Select the name too, with ORDER BY and LIMIT."
-        )
-    if not _NAMES_A_TIME.search(request) and (test := _DATE_FILTER.search(sql)):
-        yield f"the goal names no date. Leave out {test[1]}, and any other condition like it."
-    asked = set(words(request))
-    unstored = asked - _table_words(state)  # a column named Total needs no SUM
-    for word, (function, found) in _AGGREGATES.items():
-        if unstored.issuperset(words(word)) and not found.search(sql):
-            yield f"the goal asks for the {word} of several rows. Use {function}."
-    if (quantity := quantity_asked_for(state.goal, state.findings.tables)) and _COUNTS.match(sql):
-        yield f"COUNT counts rows, and a row can have several. Use SUM({quantity})."
-    for column, test, value in _FILTER.findall(sql) if not state.turns else ():
-        similar = any(w[:4] == other[:4] for w in words(f"{column} {value}") for other in asked)
-        if not (similar or _mentions(request, value)):
-            yield (
-                f"the goal does not ask for {column} {test}. "
-                "Use only the conditions that the goal needs."
-            )

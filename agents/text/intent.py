@@ -16,7 +16,11 @@ _DESTINATION = re.compile(r"(?i)\b(into|saved|written)\b")
 _QUESTION_WORD = re.compile(r"(?i)\b(what|which|who|how|when|where|why|whether|if)\b")
 _CHANGES = re.compile(
     rf"{_ORDER}(edit|fix|change|add(?! up)|append|insert|update|replace|remove|delete|rename|set"
-    r"|correct|mark|bump|raise|lower|increase|turn|switch|sort)\b"
+    r"|correct|mark|bump|raise|lower|increase|turn|switch|sort|de-?dup\w*|swap|strip|uncomment"
+    r"|comment out|take out|drop|enable|disable|tick|reorder|clean up|tidy)\b"
+)
+_ACTS = re.compile(
+    rf"{_ORDER}(move|cancel|close|book|schedule|reschedule|refund|assign|reassign)\b"
 )
 _ASKS = re.compile(
     r"(?i)[?？]|\b(what|which|who|how|when|where|question|tell|show|give me|list|count|add up"
@@ -33,6 +37,16 @@ _MAKES = re.compile(
 )
 _ALTERS = re.compile(
     r"(?i)\b(update|change|rename|move|reassign|reschedule|cancel|delete|remove|close)\b"
+)
+_REMOVES = re.compile(
+    r"(?i)\b(delet|remov|archiv|cancel|drop|purg|eras|destroy|terminat|revok|wip|discard)\w*"
+)
+_MAY_REMOVE = re.compile(
+    r"(?i)\b(rid|clean|clear|tidy|prun|replac|swap|mov|resched|rotat|renew|clos|call off|stop|end"
+    r"|retir|instead|off|out|away|undo|only|empty|free|reset|trash|bin|kill|un\w+)(e|es|ed|ing|s|ule)?\b"
+)
+_EXCEPTS = re.compile(
+    r"(?i)\b(not|no|except|unless|but|otherwise|else|rest|others?|keep|leave|until|so)\b|n['’]t"
 )
 _REORDERS = re.compile(r"(?i)\b(sort|reorder|reverse|rewrite|reformat|translate)\b")
 _FIGURE = re.compile(r"(?i)\b(how (many|much)|total|sum|count|average|mean|median|percent\w*)\b")
@@ -55,6 +69,11 @@ def changes(goal: str, names_a_text_file: bool) -> bool:
     return bool(_CHANGES.search(goal)) or (names_a_text_file and not _ASKS.search(goal))
 
 
+def orders(goal: str) -> list[str]:
+    """Return the verbs with which a goal orders a change."""
+    return _CHANGES.findall(goal) + _ACTS.findall(goal)
+
+
 def may_append(goal: str) -> bool:
     """Say whether the change could be lines at a file's end."""
     return bool(_ADDS.search(goal)) or not _CHANGES.search(goal)
@@ -74,6 +93,13 @@ def asks_for_a_figure(goal: str) -> bool:
     return bool(_FIGURE.search(goal))
 
 
+def asks_how_much(goal: str) -> bool:
+    """Say whether the answer is a number, rather than the name that has the largest one."""
+    return asks_for_one_figure(goal) and not re.search(
+        r"(?i)\b(who|which|where|when|whether)\b", goal
+    )
+
+
 def is_question(goal: str) -> bool:
     return bool(re.search("[?？]", goal)) and not re.search(r"(?i)\b(can|could|would) you\b", goal)
 
@@ -87,9 +113,21 @@ def means_all(goal: str) -> bool:
     return bool(re.search(r"(?i)\b(all|any|anything|each|every|everything|whichever)\b", goal))
 
 
+def picks_by_a_test(goal: str) -> bool:
+    """Say whether a goal is about all items that pass a test, and about no others."""
+    return means_all(goal) and not _EXCEPTS.search(goal)
+
+
 def only_alters(goal: str) -> bool:
     """Say whether a goal asks for a change to something that exists, and for nothing new."""
     return bool(_ALTERS.search(goal)) and not _MAKES.search(goal)
+
+
+def keeps(goal: str, tool: str) -> bool:
+    """Say whether a tool is named for removing, and a goal plainly asks for another change."""
+    removes = bool(_REMOVES.match(re.sub(r"(?=[A-Z])|_", " ", tool).strip()))
+    other = _MAKES.search(goal) or _ALTERS.search(goal)
+    return removes and bool(other) and not (_REMOVES.search(goal) or _MAY_REMOVE.search(goal))
 
 
 def has_several_parts(goal: str) -> bool:
@@ -99,3 +137,7 @@ def has_several_parts(goal: str) -> bool:
 
 def asks_for_one_figure(goal: str) -> bool:
     return asks_for_a_figure(goal) and not re.search(r"(?i)\b(each|every|list)\b", goal)
+
+
+def denies(reply: str) -> bool:
+    return bool(re.search(r"(?i)\b(no|none|not|nothing|nobody|already)\b|n['’]t\b", reply))

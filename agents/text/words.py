@@ -32,6 +32,11 @@ def words(text: str) -> list[str]:
     return found
 
 
+def mentions(text: str, label: str) -> bool:
+    """Say whether a text has a label as whole words, in any letter case."""
+    return bool(re.search(rf"(?i)(?<!\w){re.escape(label)}(?!\w)", text))
+
+
 def rank(query: str, texts: Sequence[str]) -> list[int]:
     """Return the indexes of all `texts`, the best by BM25 first, and ties in the given order."""
     from pentabus.agents.text.bm25 import Bm25  # NumPy is slow to import

@@ -86,8 +86,9 @@ def relevant(state: PlannerState) -> Catalog:
     chosen.update(c.tool for c in state.calls if not (only_rewrites and c.tool == "edit_file"))
     given = [file.path for file in findings.files if file.named]
     only = given if small and changes and not (creates or findings.missing) else []
+    pages = not small or any("[cut: " in call.result for call in state.calls) or "line" in text
     return {
-        name: _as_shown(tool, only) if tool.built_in else tool
+        name: _as_shown(tool, only, pages) if tool.built_in else tool
         for name, tool in catalog.items()
         if not tool.built_in or name in chosen or wanted.get(name, True)
     }
@@ -99,9 +100,11 @@ def is_open(state: PlannerState) -> bool:
     return not (own or state.findings.files or state.findings.missing)
 
 
-def _as_shown(tool: ToolSpec, writable: list[str]) -> ToolSpec:
+def _as_shown(tool: ToolSpec, writable: list[str], pages: bool) -> ToolSpec:
     """Hide a tool's rarer arguments. With `writable`, it may write only to those paths."""
     given, hidden = tool.parameters.get("properties", {}), _HIDDEN_ARGUMENTS.get(tool.name, ())
+    if tool.name == "read_file" and not pages:
+        hidden = ("offset", "limit")
     properties = {name: schema for name, schema in given.items() if name not in hidden}
     if writable and tool.name in WRITERS and "path" in properties:
         properties["path"] = {"enum": writable}

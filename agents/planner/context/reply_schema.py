@@ -16,7 +16,11 @@ _KINDS = ("string", "number", "boolean", "array", "object")
 
 
 def plan_schema(
-    catalog: Catalog, reply: dict[str, Json] | None, may_give_up: bool, thinks: bool
+    catalog: Catalog,
+    reply: dict[str, Json] | None,
+    may_give_up: bool,
+    thinks: bool,
+    most_calls: int | None = None,
 ) -> dict[str, Json]:
     """Allow an optional thought, then one of: calls, a reply that fits `reply`, or giving up."""
     plan_fields = {
@@ -27,7 +31,9 @@ def plan_schema(
     if is_sql_only(catalog):
         choices["sql"] = _TEXT
     elif catalog:
-        choices["calls"] = _calls(catalog, plan_fields)
+        choices["calls"] = _calls(catalog, plan_fields) | (
+            {"maxItems": most_calls} if most_calls else {}
+        )
     if reply is not None:
         choices["reply"] = _value(_inlined(reply, reply.get("$defs", {})), referring=False, depth=0)
     if may_give_up:

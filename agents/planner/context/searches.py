@@ -4,13 +4,15 @@ Left to itself, it invents the id. When that fails, it creates a record in place
 """
 
 import re
+from dataclasses import replace
 
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text import intent
-from pentabus.agents.text.words import words
+from pentabus.agents.text.words import mentions, words
 from pentabus.shared.catalog import Catalog, ToolSpec
 
 _ID_ARGUMENT = re.compile(r"(\w+?)(?:_id|Id)")
+_MOST_NAMES = 50
 _SEARCH = frozenset(words("search list find lookup query"))
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d+:\d\d(:\d\d)?|\b(19|20)\d\d\b")
 _ID = r"(?i)\bids?\b|_id\b|#\w|\d{3}|[a-z][-_]?\d"
@@ -23,7 +25,50 @@ def not_yet(state: PlannerState, offered: Catalog) -> set[str]:
     waiting = {tool.name for tool in own if not missing.keys().isdisjoint(_records(tool))}
     if missing and intent.only_alters(state.goal):
         waiting.update(tool.name for tool in own if not (tool.read_only or _records(tool)))
+    if _lists(state, offered) and not _listed_names(state):
+        waiting.update(tool for tool, _ in _misnamed(state))
     return waiting
+
+
+def held_to_names(state: PlannerState, tools: Catalog) -> Catalog:
+    """Once a look-up has failed on a made-up name, allow it only the names that were listed.
+
+    A tool that writes is left free: forced to choose, the model would change the wrong thing.
+    """
+    held, names = dict(tools), _listed_names(state)
+    for name, argument in _misnamed(state) if names else ():
+        if tool := held.get(name):
+            properties = tool.parameters["properties"] | {argument: {"enum": names}}
+            held[name] = replace(tool, parameters=tool.parameters | {"properties": properties})
+    return held
+
+
+def _misnamed(state: PlannerState) -> list[tuple[str, str]]:
+    """Return the look-ups that failed on a name which the goal lacks, each with its argument."""
+    failed = (call for call in state.calls if call.error and not state.is_large_model)
+    return [
+        (call.tool, argument)
+        for call in failed
+        if (tool := state.catalog.get(call.tool)) and tool.read_only and not tool.built_in
+        for argument, value in (call.arguments or {}).items()
+        if len(call.arguments) == 1 and argument in tool.parameters.get("properties", ())
+        if isinstance(value, str)
+        if intent.means_all(value) or not mentions(state.request_text, value)
+    ]
+
+
+def _lists(state: PlannerState, offered: Catalog) -> list[str]:
+    """Name the user's tools that give a list for no arguments, and have not been called."""
+    called = {call.tool for call in state.calls}
+    reads = (t for t in offered.values() if t.read_only and not t.built_in and t.name not in called)
+    lists = (tool for tool in reads if (tool.returns or {}).get("type") == "array")
+    return [tool.name for tool in lists if not tool.parameters.get("required")]
+
+
+def _listed_names(state: PlannerState) -> list[str]:
+    lists = (call.output for call in state.calls if isinstance(call.output, list))
+    names = list(dict.fromkeys(item for items in lists for item in items if isinstance(item, str)))
+    return names if len(names) <= _MOST_NAMES else []
 
 
 def search_hint(state: PlannerState, offered: Catalog) -> str:

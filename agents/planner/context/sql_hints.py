@@ -1,8 +1,8 @@
 """Remind a model of the SQL that a kind of question needs, where small models do not find it."""
 
 import re
-from itertools import permutations
 
+from pentabus.agents.planner.context.links import links
 from pentabus.agents.text.words import words
 from pentabus.shared.values import Json
 
@@ -25,6 +25,14 @@ _DATES = {
 _QUANTITY = re.compile(r"qty|quantity|units|(units|quantity|qty)_(sold|ordered)")
 _PRICE = re.compile(r"(unit_)?price(_each)?")
 _COUNTS_GOODS = re.compile(r"(?i)\bhow many (\w+).*\b(sell|sold|buy|bought)\b")
+_COUNTS_GROUPS = re.compile(
+    r"(?i)\bhow many (?:different )?(\w+) .*\b(?:(?:more|fewer|less) than|at least|over) "
+    r"(?:\d+|two|three|four|five|ten) ((?:\w+ )?\w+s)\b"
+)
+_HAS_NONE = re.compile(
+    r"(?i)\b(never|without an?y?|(with|ha(s|ve|d)) no|nobody|no one"
+    r"|(not|\w+n['’]t)( \w+){1,3} (any\w*|yet|a single|at all))\b"
+)
 _TAKINGS = re.compile(r"(?i)\w*(revenue|turnover|takings)\w*")
 _NOT_GOODS = frozenset(words("times orders days different distinct unique customers people"))
 
@@ -34,10 +42,36 @@ def sql_hints(goal: str, tables: list[dict[str, Json]]) -> list[str]:
     has_dates = any(column["type"] in ("date", "timestamp") for column in columns)
     hints = _STATISTICS | (_DATES if has_dates else {})
     cued = [hint for cue, hint in hints.items() if re.search(cue, goal, re.IGNORECASE)]
-    quantity, price = _column(tables, _QUANTITY), _column(tables, _PRICE)
-    if quantity and price and (word := _TAKINGS.search(goal)) and not _column(tables, _TAKINGS):
-        cued.append(f"A row's {word[0].lower()} is {quantity} * {price}.")
+    factors, word = line_total(tables), _TAKINGS.search(goal)
+    if factors and word and not _column(tables, _TAKINGS):
+        cued.append(f"A row's {word[0].lower()} is {' * '.join(factors)}.")
+    for table, column, parent, key in links(tables)[:1] if _HAS_NONE.search(goal) else ():
+        gaps = any(c["name"] == column and c["missing"] for c in columns)
+        used = f"SELECT {column} FROM {table}" + f" WHERE {column} IS NOT NULL" * gaps
+        cued.append(f"The {parent} with no {table} are: FROM {parent} WHERE {key} NOT IN ({used})")
     return cued
+
+
+def groups_asked_for(goal: str, tables: list[dict[str, Json]]) -> str | None:
+    """Name the column to group by, if the goal asks how many of its values have so many rows."""
+    if not (asked := _COUNTS_GROUPS.search(goal)):
+        return None
+    forms, counted = (words(asked[1]), [*words(asked[1]), "id"]), set(words(asked[2]))
+    numbers = (words(c["name"]) for t in tables for c in t["columns"] if c["type"] != "text")
+    if any(counted.intersection(name) and "id" not in name for name in numbers):
+        return None  # the number is in a column
+    for table in tables:
+        for at, column in enumerate(table["columns"]):
+            cells = [str(row[at]) for row in table["rows"]]
+            if words(column["name"]) in forms and len(set(cells)) < len(cells):
+                return str(column["name"])
+    return None
+
+
+def line_total(tables: list[dict[str, Json]]) -> tuple[str, str] | None:
+    """Name the columns of a quantity and a price, whose product is a row's money."""
+    quantity, price = _column(tables, _QUANTITY), _column(tables, _PRICE)
+    return (quantity, price) if quantity and price else None
 
 
 def quantity_asked_for(goal: str, tables: list[dict[str, Json]]) -> str | None:
@@ -52,13 +86,4 @@ def _column(tables: list[dict[str, Json]], form: re.Pattern[str]) -> str | None:
 
 
 def join_hints(tables: list[dict[str, Json]]) -> list[str]:
-    """Name the columns that link two tables: `client_id` in both, or in one and `clients.id`."""
-    names = {table["table"]: [c["name"] for c in table["columns"]] for table in tables}
-    links = {}
-    for one, other in permutations(names, 2):
-        for name in (n for n in names[one] if n.endswith("_id") and names[one] != names[other]):
-            is_its_id = "id" in names[other] and words(name[:-3]) == words(other)
-            if key := name if name in names[other] else "id" if is_its_id else None:
-                ends = f"{one}.{name}", f"{other}.{key}"
-                links[frozenset(ends)] = "-- {} can be joined with {}".format(*ends)
-    return list(links.values())
+    return [f"-- {k.table}.{k.column} can be joined with {k.parent}.{k.key}" for k in links(tables)]

@@ -7,8 +7,9 @@ the form of a job file are accepted too.
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import chain, count, pairwise
 
+from pentabus.agents.builtin.quoting import SQL_QUOTED
 from pentabus.agents.models.text import json_values
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import RESERVED, Node
@@ -37,7 +38,8 @@ def find_decision(text: str) -> Decision:
         if goes_on:
             value = value.get("next") or value
         if isinstance(value, dict) and isinstance(value.get("sql"), str):
-            return Decision([{"name": "query", "arguments": {"sql": value["sql"]}}], goes_on=True)
+            queries = [{"name": "query", "arguments": {"sql": q}} for q in _selects(value["sql"])]
+            return Decision(queries, goes_on=True)
         if isinstance(value, dict):
             listed = value.get("calls", value.get("nodes", value.get("plan")))
             if value.get("reply") not in (None, "") and not listed:
@@ -57,6 +59,13 @@ def find_decision(text: str) -> Decision:
     if fallback:
         raise InputError('it has no calls; to answer without a tool, write {"reply": "..."}')
     raise InputError('it must be JSON in the form that was asked for, with "calls" or "reply"')
+
+
+def _selects(sql: str) -> list[str]:
+    """Split several SELECTs, since a call of `query` gives only the last one's result."""
+    breaks = re.finditer(rf"(?i){SQL_QUOTED}|(?P<end>;)\s*(?=SELECT\b)", sql)
+    starts = [0, *(found.end() for found in breaks if found["end"])]
+    return [sql[start:end] for start, end in pairwise([*starts, len(sql)])]
 
 
 class Namer:

@@ -2,11 +2,11 @@
 
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.planner import calls, objections, query_objections
+from pentabus.agents.planner import call_objections, calls, objections, query_objections
 from pentabus.agents.planner.context.plan_prompt import may_reply, only_answers, planning_messages
 from pentabus.agents.planner.context.relevance import is_open
 from pentabus.agents.planner.context.reply_schema import is_sql_only, plan_schema
-from pentabus.agents.planner.context.searches import not_yet
+from pentabus.agents.planner.context.searches import held_to_names, not_yet
 from pentabus.agents.planner.context.shortlist import shortlist
 from pentabus.agents.planner.context.signatures import signature
 from pentabus.agents.planner.last_file import last_file
@@ -23,6 +23,7 @@ from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.values import Json
 
 _LONGEST_COLUMN = 3  # words
+_MOST_CALLS = 10  # in a turn of a small model, which may repeat one call until its reply is cut
 
 
 async def turn(state: PlannerState) -> Outcome:
@@ -102,7 +103,7 @@ def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     """Build the reply's schema, without the options that a small model picks by mistake."""
     memo, unread = state.memo, state.files.unread
     barred = {*memo.barred, *_failing(state, offered), *not_yet(state, offered)}
-    tools = {name: tool for name, tool in offered.items() if name not in barred}
+    tools = held_to_names(state, {n: tool for n, tool in offered.items() if n not in barred})
     tables, first = state.asked_tables, not state.calls
     reply = state.output_schema or {"type": "string"}
     if only_answers(state, offered):
@@ -116,7 +117,8 @@ def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     # A thought before the first query makes a small model answer only half of the question.
     setback = "feedback" in state.request or any(t.objection for t in state.turns[-1:] if not first)
     thinks = setback or not is_sql_only(offered)
-    return plan_schema(tools, reply if may_reply(state, tools) else None, may_give_up, thinks)
+    most = None if state.is_large_model else _MOST_CALLS
+    return plan_schema(tools, reply if may_reply(state, tools) else None, may_give_up, thinks, most)
 
 
 def _failing(state: PlannerState, offered: Catalog) -> list[str]:
@@ -130,7 +132,7 @@ def _failing(state: PlannerState, offered: Catalog) -> list[str]:
 
 
 def _objection(state: PlannerState, nodes: list[Node]) -> Expand | Failed | None:
-    return query_objections.to_queries(state, nodes) or objections.to_calls(state, nodes)
+    return query_objections.to_queries(state, nodes) or call_objections.to_calls(state, nodes)
 
 
 def _given_up(state: PlannerState, offered: Catalog, reason: str) -> Outcome:

@@ -19,7 +19,7 @@ def ask(staffed, tmp_path):
     async def ask(goal, *replies):
         with ScriptedModel(replies) as model:
             client = await staffed(model)
-            tools = ["que*", "write_*", "edit_*", "append_*", "read_fi*"]
+            tools = ["que*", "write_*", "edit_*", "append_*", "read_fi*", "l[s]"]
             job = await client.submit({"goal": goal, "tools": tools, "max_reworks": 0})
             return await job.wait(30), model.requests
 
@@ -91,3 +91,15 @@ async def test_a_job_is_never_done_without_the_file_that_it_was_to_write(ask):
     result, _ = await ask("Summarise sales.csv into note.md", BY_REGION, claim, claim)
     assert result.status == "escalated"
     assert "did not write note.md" in result.error
+
+
+async def test_a_header_has_the_names_that_the_goal_lists(ask, tmp_path):
+    goal = "Save the sums of sales.csv in out.csv. Two columns, region and eur, with the totals."
+    await ask(goal, BY_REGION, block("region,total_eur"))
+    assert (tmp_path / "out.csv").read_text().startswith("region,eur\n")
+
+
+async def test_a_file_with_no_extension_is_edited_too(ask, tmp_path):
+    (tmp_path / "Procfile").write_text("web: old\n")
+    await ask("Switch web to new in the Procfile.", block("web: new"))
+    assert (tmp_path / "Procfile").read_text() == "web: new\n"

@@ -211,3 +211,107 @@ async def test_a_list_of_numbers_is_not_one_figure(ask):
     replies = sql("SELECT eur FROM sales"), sql(TOTAL), reply("1770")
     _, requests = await ask("How much came in, in sales.csv?", *replies)
     assert "asks for one figure" in requests[1].last
+
+
+@pytest.fixture
+def shop(tmp_path):
+    orders = "".join(
+        f"{n},{1 + n % 3},{1 + n % 2},5,{('paid', 'open')[n % 2]}\n" for n in range(60)
+    )
+    (tmp_path / "orders.csv").write_text("number,client_id,qty,price,state\n" + orders)
+    (tmp_path / "clients.csv").write_text("client_id,name\n1,Oak Ltd\n2,Elm\n3,Ash\n4,Yew\n")
+
+
+@pytest.mark.parametrize(
+    ("goal", "query", "objection"),
+    [
+        (
+            "Who made order 7?",
+            "SELECT name FROM orders WHERE number = 7",
+            "JOIN clients ON orders.client_id = clients.client_id",
+        ),
+        (
+            "Who has orders?",
+            "SELECT name FROM clients WHERE client_id IN (SELECT number FROM orders)",
+            "Write SELECT client_id FROM orders",
+        ),
+        (
+            "Who has the lowest number?",
+            "SELECT client_id FROM orders ORDER BY number DESC LIMIT 1",
+            "Use ASC",
+        ),
+        ("What did we take?", "SELECT SUM(price) FROM orders", "Use SUM(qty * price)"),
+        (
+            "How many clients have more than 9 orders?",
+            "SELECT COUNT(*) FROM orders WHERE qty > 9",
+            "GROUP BY client_id HAVING",
+        ),
+    ],
+)
+async def test_a_query_that_asks_something_else_goes_back(ask, shop, goal, query, objection):
+    replies = sql(query), sql("SELECT 3"), reply("3")
+    result, requests = await ask(f"{goal} See orders.csv and clients.csv", *replies)
+    assert objection in requests[1].last
+    assert result.nodes["query"].output["rows"] == [[3]]
+
+
+async def test_the_rows_that_another_table_lacks_are_pointed_out(ask, shop):
+    goal = "Who has never ordered? See orders.csv and clients.csv"
+    _, requests = await ask(goal, sql("SELECT 'Yew'"), reply("Yew"))
+    assert "FROM clients WHERE client_id NOT IN (SELECT client_id FROM orders)" in requests[0].last
+
+
+@pytest.mark.parametrize(
+    ("tests", "left"),
+    [("qty = 1 AND state = '{}'", "WHERE qty = 1"), ("state = '{}' AND qty = 1", "WHERE qty = 1")],
+)
+async def test_another_value_for_an_unasked_condition_is_a_guess(ask, shop, tests, left):
+    count = "SELECT COUNT(*) FROM orders "
+    guesses = [sql(f"{count}WHERE {tests.format(value)}") for value in ("paid", "open")]
+    _, requests = await ask("How many in orders.csv have 1?", *guesses, sql("SELECT 3"), reply("3"))
+    assert requests[2].last.endswith(f"Write: {count}{left}")
+
+
+async def test_a_median_is_not_sent_back_for_the_word_average(ask):
+    goal = "The average misleads, so what is the median of sales.csv?"
+    result, _ = await ask(goal, sql("SELECT MEDIAN(eur) FROM sales"), reply("29.5"))
+    assert result.output == "29.5"
+
+
+async def test_each_of_two_statements_gives_its_result(ask):
+    both = sql("SELECT MAX(eur), '; SELECT' FROM sales; SELECT MIN(eur) + 9 FROM sales;")
+    result, _ = await ask("What is the gap in sales.csv?", both, reply("50"))
+    rows = [result.nodes[id].output["rows"] for id in ("query", "query_2")]
+    assert (rows, result.output) == ([[[59, "; SELECT"]], [[9]]], "50")
+
+
+async def test_a_reply_must_give_the_figure(ask):
+    evasion = reply("Let us query it.")
+    result, _ = await ask("What is the total of sales.csv?", sql(TOTAL), evasion, evasion)
+    assert result.output == "sum(eur): 1770"
+
+
+async def test_two_figures_and_no_answer_need_another_query(ask):
+    replies = sql("SELECT 70, 50"), reply("Unknown."), sql("SELECT 70 - 50"), reply("20")
+    result, requests = await ask("How many were left, in sales.csv?", *replies)
+    assert "several figures" in requests[2].last
+    assert result.output == "20"
+
+
+async def test_an_empty_result_is_not_answered_from_the_sample_rows(ask):
+    empty = [sql(f"SELECT region FROM sales WHERE eur = {eur}") for eur in (98, 99)]
+    result, _ = await ask("Where was 99, in sales.csv?", *empty, reply("north"), reply("north"))
+    assert result.output == "The query found no rows."
+
+
+async def test_half_a_name_goes_back(ask, shop):
+    replies = sql("SELECT name FROM clients LIMIT 1"), reply("Oak"), reply("Oak Ltd")
+    result, _ = await ask("Who is first in clients.csv?", *replies)
+    assert result.output == "Oak Ltd"
+
+
+async def test_a_count_of_no_missing_rows_is_asked_for_again(ask, shop):
+    wrong = "SELECT COUNT(*) FROM orders WHERE client_id NOT IN (SELECT client_id FROM clients)"
+    replies = sql(wrong), sql("SELECT 1"), reply("1")
+    _, requests = await ask("How many in clients.csv are missing in orders.csv?", *replies)
+    assert "which lacks them" in requests[1].last

@@ -197,7 +197,16 @@ class Translation:
                 parts[0] = self._resolve(parts[:1], scope)
                 return
             parts[:-1] = owners[:1]
+        if len(parts) == 2 and (owner := self._true_owner(*parts, scope=scope)):
+            parts[0] = owner
         parts[-1] = self._resolve(parts, scope)
+
+    def _true_owner(self, alias: str, column: str, scope: Scope) -> str | None:
+        """Name the only table that has a column, if the query took it from one that lacks it."""
+        if alias.lower() not in {name.lower() for name, _ in scope}:
+            return None
+        owners = [name for name, table in scope if self._find_column([column], [(name, table)])]
+        return owners[0] if len(owners) == 1 else None
 
     def _plain_column(self, node: Node, scope: Scope) -> tuple[Loaded, str] | None:
         return self._find_column(node["column_names"], scope) if "column_names" in node else None

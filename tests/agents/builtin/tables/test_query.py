@@ -189,3 +189,10 @@ async def test_a_cancel_kills_the_process(bench, monkeypatch):
 async def test_of_several_selects_the_last_gives_the_result(bench):
     output = await bench.output("query", sql="SELECT * FROM broken; SELECT count(*) FROM orders;")
     assert output["rows"] == [[3]]
+
+
+async def test_a_column_is_taken_from_the_only_table_that_has_it(bench, tmp_path):
+    (tmp_path / "pets.csv").write_text("k,pet\n1,cat\n")
+    (tmp_path / "homes.csv").write_text("k,town\n1,Ely\n")
+    result = await bench.output("query", sql="SELECT p.town FROM pets p JOIN homes h ON p.k = h.k")
+    assert result["rows"] == [["Ely"]]
