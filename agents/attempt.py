@@ -70,6 +70,11 @@ class Attempt:
         return f"{self.assignment.entry}/{self.assignment.path}"
 
     @property
+    def submitted_at(self) -> float:
+        """When the job was submitted, in Unix seconds. The same in a retry and in a replay."""
+        return int(self.assignment.entry.split("-")[0]) / 1000
+
+    @property
     def origin(self) -> tuple[str, int]:
         return self.assignment.path, self.assignment.number
 
@@ -106,7 +111,7 @@ class Attempt:
             elif name == "vars":
                 scope[name] = await self.link.variables(assignment.job)
             elif name == "job":
-                submitted = datetime.fromtimestamp(int(assignment.entry.split("-")[0]) / 1000, UTC)
+                submitted = datetime.fromtimestamp(self.submitted_at, UTC)
                 scope[name] = {"id": assignment.job, "date": submitted.date().isoformat()}
             elif name == "inputs":
                 scope[name] = {}

@@ -66,7 +66,7 @@ async def learn(attempt: Attempt, settings: Settings, library: Library, scope: S
     known = await library.search(scope, goal, _MOST_KNOWN)
     call = ModelCall(key, prompt(goal, result, known), 0, SCHEMA, min(model.output_tokens, 2048))
     lessons = await complete_as(attempt, settings, call, "list of memories", read_lessons)
-    said_at = int(assignment.entry.split("-")[0]) / 1000  # submission time: the same on a retry
+    said_at = attempt.submitted_at
     # The model may reword a preference that `remember` just stored. Keep the stored wording.
     stored = {_meaning_key(fact.text): fact.text for fact in known if fact.category == "preference"}
     facts = []

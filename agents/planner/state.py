@@ -1,6 +1,7 @@
 """`PlannerState`: an agent's goal, settings, tools and history, loaded anew for each turn."""
 
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from pentabus.agents.planner.context.sql_hints import join_hints
 from pentabus.agents.planner.turns import CAUSES, Memo, Observation, Turn, earlier_turn, read_turns
 from pentabus.agents.prompts.files import FileView, view
 from pentabus.agents.text import intent
+from pentabus.agents.text.dates import calendar_for
 from pentabus.agents.text.words import words
 from pentabus.shared.catalog import FILE_TOOLS, Catalog, ToolSpec
 from pentabus.shared.errors import SettingsError
@@ -127,6 +129,20 @@ class PlannerState:
         return side_by_side(self.findings, self.goal) if offered else None
 
     @property
+    def dates(self) -> str:
+        """What the goal's dates are, counted from the day on which the job began."""
+        tables = self.findings.tables
+        types = {column["type"] for table in tables for column in table["columns"]}
+        if self.asked_tables and types.isdisjoint(("date", "timestamp")):
+            return ""  # "last year" is then a column or a file
+        own = any(not tool.built_in for tool in self.catalog.values())
+        start = self.snapshot.spec.start_at
+        today = date.fromtimestamp(
+            max(self.attempt.submitted_at, start.timestamp() if start else 0)
+        )
+        return calendar_for(self.goal, "\n".join(self.instructions()), today, single_days=own)
+
+    @property
     def asked_tables(self) -> list[str]:
         """The paths of the tables that the goal names, or that it is plainly about."""
         files = [file for file in self.findings.files if file.tables]
@@ -210,7 +226,7 @@ class PlannerState:
             lines += [f"- {m['date']}: {dump(t)}" for m, t in zip(memories, texts, strict=True)]
         if files := self.files.text if files is None else files:
             lines.append(f"{files}\n")
-        lines.append(f"{title}: {self.goal}")
+        lines += filter(None, [f"{title}: {self.goal}", self.dates])
         inputs = self.inputs
         for name, value in zip(inputs, share([*map(dump, inputs.values())], tokens), strict=True):
             lines.append(

@@ -73,7 +73,7 @@ async def chat(request: dict[str, Json], ctx: Context) -> Json:
     return {
         "id": ctx.idempotency_key,
         "object": "chat.completion",
-        "created": int(ctx.attempt.assignment.entry.split("-")[0]) // 1000,
+        "created": int(ctx.attempt.submitted_at),
         "model": settings.models[key].name,
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": {

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -114,6 +115,7 @@ async def staged(settings: Settings, recording: Recording) -> AsyncIterator[Stag
 def _job(recording: Recording) -> Job:
     snapshot = recording.snapshot
     written = [] if "plan#1" in snapshot.nodes else recording.work(ROOT, 0)
+    start = snapshot.spec.start_at  # a past one is kept, since "today" is counted from it
     return snapshot.spec.model_copy(
         update={
             "id": snapshot.record.id,
@@ -121,7 +123,7 @@ def _job(recording: Recording) -> Job:
             "inputs": load(snapshot.inputs),
             "budget": None,
             "webhook": None,
-            "start_at": None,
+            "start_at": start if start and start <= datetime.now(UTC) else None,
         }
     )
 

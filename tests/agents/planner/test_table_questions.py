@@ -315,3 +315,16 @@ async def test_a_count_of_no_missing_rows_is_asked_for_again(ask, shop):
     replies = sql(wrong), sql("SELECT 1"), reply("1")
     _, requests = await ask("How many in clients.csv are missing in orders.csv?", *replies)
     assert "which lacks them" in requests[1].last
+
+
+async def test_a_period_in_words_is_given_as_dates(ask):
+    goal = "Today is 2024-03-05. What did last month bring, in sales.csv?"
+    _, requests = await ask(goal, sql(MONTH), reply("590"))
+    assert f"{goal}\nDates: last month is 2024-02-01 to 2024-02-29." in requests[0].last
+
+
+async def test_last_year_is_no_date_in_a_table_without_dates(ask, tmp_path):
+    (tmp_path / "shops.csv").write_text("shop,last_year,this_year\nQuay,3,4\n")
+    replies = sql("SELECT last_year FROM shops"), reply("3")
+    _, requests = await ask("What did Quay sell last year, in shops.csv?", *replies)
+    assert "Dates:" not in requests[0].last
