@@ -28,11 +28,11 @@ _QUERY_IT = "Work it out with a query."
 
 def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | Failed | None:
     """Send back a call that is probably a mistake."""
-    if objection := next(_short_of_threshold(state, nodes), None):
-        times = sum(turn.objection == objection for turn in state.turns)
+    if short := next(_short_of_threshold(state, nodes), None):
+        times = sum(turn.objection == short for turn in state.turns)
         if times > 1 or state.is_last_step:
-            return Failed(f"the model insists on a wrong item. {objection}", cause="escalated")
-        return send_back(state, objection)
+            return Failed(f"the model insists on a wrong item. {short}", cause="escalated")
+        return send_back(state, short)
     for node in nodes:
         if not node.action or state.catalog[node.action].read_only:
             continue

@@ -197,7 +197,7 @@ class Translation:
                 parts[0] = self._resolve(parts[:1], scope)
                 return
             parts[:-1] = owners[:1]
-        if len(parts) == 2 and (owner := self._true_owner(*parts, scope=scope)):
+        if len(parts) == 2 and (owner := self._true_owner(parts[0], parts[1], scope)):
             parts[0] = owner
         parts[-1] = self._resolve(parts, scope)
 
