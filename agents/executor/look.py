@@ -147,7 +147,7 @@ def _preview_file(
         if is_table(path) and ("query" in tools or "read_file" in tools):
             if not named and workspace.file(path).stat().st_size > _LARGEST_UNNAMED:
                 return None, None
-            seen.tables = preview(workspace, path, MOST_ROWS)
+            seen.tables = preview(workspace, path, MOST_ROWS, goal[:MOST_CHARACTERS])
             for table in seen.tables:
                 table["rows"] = [[_shorten_cell(cell) for cell in row] for row in table["rows"]]
         elif "read_file" in tools:

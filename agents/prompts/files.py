@@ -77,6 +77,8 @@ def _table(file: SeenFile, table: dict[str, Json], tokens: int, sql: bool) -> tu
 def _column(column: dict[str, Json]) -> str:
     line = f"  {column['name']} {column['type'].upper()},"
     notes = [", ".join(map(_quoted, column.get("values") or ()))]
+    if mentioned := column.get("mentioned"):
+        notes.append(f"such as {', '.join(map(_quoted, mentioned))}")
     if ends := column.get("range"):
         notes.append(f"from {' to '.join(map(_quoted, ends))}")
     if missing := column.get("missing"):

@@ -14,12 +14,12 @@ __all__ = ["is_table", "preview"]
 _MAX_SECONDS = 5
 
 
-def preview(workspace: Workspace, path: str, rows: int) -> list[dict[str, Any]]:
+def preview(workspace: Workspace, path: str, rows: int, goal: str = "") -> list[dict[str, Any]]:
     """Describe each sheet of a workbook, or the one table of any other file. It blocks."""
     limits = workspace.limits
     path = workspace.name(workspace.file(path, limits.query_bytes))
     files = list_files(workspace, {}, [path])
-    request = {"files": files, "rows": rows, "bytes": limits.query_bytes}
+    request = {"files": files, "rows": rows, "bytes": limits.query_bytes, "goal": goal}
     shorter = limits.model_copy(update={"query_seconds": min(_MAX_SECONDS, limits.query_seconds)})
     with TemporaryDirectory(prefix="pentabus-query-") as scratch:
         try:

@@ -16,6 +16,7 @@ from pentabus.agents.builtin.tables.sql.dialect import Translation
 from pentabus.agents.builtin.tables.sql.idioms import MACROS
 from pentabus.agents.builtin.tables.sql.joins import repeats_note
 from pentabus.agents.builtin.tables.sql.loading import EmptyError, Loaded, load
+from pentabus.agents.builtin.tables.sql.mentioned import mentioned
 from pentabus.agents.builtin.tables.sql.safe_names import identifier
 from pentabus.agents.builtin.tables.sql.syntax import Statement
 from pentabus.agents.builtin.tables.sql.table_names import Catalog, Source
@@ -93,7 +94,7 @@ def preview(path: str, request: Json) -> list[Json]:
                     "path": path,
                     "table": catalog.name(file if first else source),
                     "count": table.count,
-                    "columns": [_describe_column(db, table, name) for name in table.titles],
+                    "columns": _describe_columns(db, table, request["goal"]),
                     "rows": _json(rows),
                     "notes": truncate_notes(table.notes, MAX_NOTES),
                 }
@@ -115,6 +116,15 @@ def _connect(request: Json) -> duckdb.DuckDBPyConnection:
     db = duckdb.connect(config=config)
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
     return db
+
+
+def _describe_columns(db: duckdb.DuckDBPyConnection, table: Loaded, goal: str) -> list[Json]:
+    columns = [_describe_column(db, table, name) for name in table.titles]
+    varied = [c for c in columns if table.types[c["name"]] == "VARCHAR" and "values" not in c]
+    for column in varied[:_MOST_SEARCHED_COLUMNS]:
+        if found := mentioned(db, table, column["name"], goal):
+            column["mentioned"] = found
+    return columns
 
 
 def _describe_column(db: duckdb.DuckDBPyConnection, table: Loaded, name: str) -> dict[str, Json]:

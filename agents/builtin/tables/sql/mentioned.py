@@ -1,0 +1,39 @@
+"""Find the cells that a goal mentions, so that a model sees their column and their spelling."""
+
+import re
+from itertools import pairwise
+
+import duckdb
+
+from pentabus.agents.builtin.tables.sql.loading import Loaded
+from pentabus.agents.builtin.tables.sql.safe_names import identifier
+from pentabus.agents.text.words import words
+
+_MOST_SHOWN = 3  # of one column
+_MOST_CANDIDATES = 50
+_MOST_TERMS = 100
+_LONGEST = 80  # characters
+
+
+def mentioned(db: duckdb.DuckDBPyConnection, table: Loaded, name: str, goal: str) -> list[str]:
+    """Return a text column's values that the goal has whole, or else by two words in a row."""
+    titles = set(words(" ".join([table.source.path, *table.titles.values()])))
+    terms = [term for term in re.findall(r"\w{3,}", goal) if not titles.issuperset(words(term))]
+    if not terms:
+        return []
+    candidates = db.execute(
+        f"""SELECT v FROM (SELECT DISTINCT {identifier(name)} AS v FROM {table.name})
+        WHERE length(v) <= {_LONGEST} AND regexp_matches(v, $1)
+        ORDER BY len(regexp_extract_all(v, $1)) DESC, length(v), v LIMIT {_MOST_CANDIDATES}""",
+        ["(?i)" + "|".join(list(dict.fromkeys(terms))[:_MOST_TERMS])],
+    ).fetchall()
+    said = words(goal)
+    pairs = {pair for pair in pairwise(said) if not titles.issuperset(pair)}
+    cells = {value: words(value) for (value,) in candidates}
+    whole = [v for v, parts in cells.items() if set(parts) - titles and _has_run(said, parts)]
+    partly = [v for v, parts in cells.items() if not pairs.isdisjoint(pairwise(parts))]
+    return (whole or partly)[:_MOST_SHOWN]
+
+
+def _has_run(said: list[str], parts: list[str]) -> bool:
+    return any(said[at : at + len(parts)] == parts for at in range(len(said)))
