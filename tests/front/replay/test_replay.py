@@ -56,6 +56,15 @@ async def test_a_changed_prompt_is_named_and_the_replay_goes_on(bench):
     assert replayed.output == "hi"
 
 
+async def test_a_goal_about_tomorrow_replays_with_the_same_dates(bench):
+    with ScriptedModel([[say("a", "hi")]]) as model:
+        await bench.start(model)
+        result = await bench.run(goal="Greet me for tomorrow", start_at="2020-01-01T00:00:00Z")
+        assert "Dates: today is" in model.requests[0].last
+        assert "2020" not in model.requests[0].last
+        await bench.matches(result)
+
+
 async def test_a_replay_stops_where_the_record_has_no_answer(bench):
     with ScriptedModel(
         [Calls(("echo", {"value": 1})), Calls(("echo", {"value": 2})), "3"]
