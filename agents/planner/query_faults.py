@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from pentabus.agents.planner.comparison_faults import comparison_faults
 from pentabus.agents.planner.context.links import links
 from pentabus.agents.planner.context.sql_hints import (
     groups_asked_for,
@@ -14,7 +15,8 @@ from pentabus.agents.text.words import mentions, words
 
 # Dates and numbers are left out, since a goal may give them in other words.
 _FILTER = re.compile(
-    r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) ((?:!?= |<> |NOT IN \()'(?!\d{4}-)([^']*)'\)?)"
+    r"(?i)\b(?:WHERE|AND) (?:\w+\.)?([a-z_]\w*) "
+    r"((?:!?= |<> |(?:NOT )?IN \()'(?!\d{4}-)([^']*(?:', ?'[^']*)*)'\)?)"
 )
 _ONE_DAY = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = '((\d{4})-\d\d)-\d\d'")
 _MONTH = re.compile(r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|month)|\d[-/.]\d")
@@ -60,6 +62,7 @@ def faults_of(state: PlannerState, sql: str) -> Iterator[str]:
     yield from _wrong_dates(request, sql)
     yield from _missing_name(state.goal, sql)
     yield from _wrong_order(state.goal, sql)
+    yield from comparison_faults(state.goal, sql)
     yield from _wrong_functions(state, request, sql)
     yield from _unasked_filters(state, request, sql)
 
@@ -144,7 +147,7 @@ def _unasked_filters(state: PlannerState, request: str, sql: str) -> Iterator[st
         similar = any(w[:4] == other[:4] for w in words(f"{column} {value}") for other in asked)
         is_alone = [other[0] for other in _FILTER.findall(sql)].count(column) == 1
         insists = is_alone and f"ask for {column} {test}" in raised
-        if similar or insists or mentions(request, value):
+        if similar or insists or any(mentions(request, v) for v in re.split("', ?'", value)):
             continue
         if f"ask for {column} " in raised:
             yield f"the goal does not need {column} {test}. Write: {_without(sql, found)}"

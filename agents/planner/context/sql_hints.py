@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pentabus.agents.builtin.quoting import sql_text
 from pentabus.agents.planner.context.links import links
-from pentabus.agents.text.intent import asks_for_a_figure
+from pentabus.agents.planner.context.row_hints import row_hints
 from pentabus.agents.text.words import words
 from pentabus.shared.values import Json
 
@@ -25,11 +25,6 @@ _DATES = {
         "strftime('%Y-%m', x) gives a date's month."
     ),
 }
-_NEIGHBOUR = re.compile(
-    r"(?i)\b(?:next|previous|listed|comes?|came|appears?|ranked|immediately|directly|right|just)\b"
-    r".{0,60}?\b(?:(?P<later>after|below)|before|above) (?P<rest>.*)"
-)
-_LAST_ROW = re.compile(r"(?i)\b(last|bottom|final) (\w+ ){0,2}(listed|row|entry|line|[io]n the)\b")
 _QUANTITY = re.compile(r"qty|quantity|units|(units|quantity|qty)_(sold|ordered)")
 _PRICE = re.compile(r"(unit_)?price(_each)?")
 _COUNTS_GOODS = re.compile(r"(?i)\bhow many (\w+).*\b(sell|sold|buy|bought)\b")
@@ -42,7 +37,6 @@ _HAS_NONE = re.compile(
     r"|(not|\w+n['’]t)( \w+){1,3} (any\w*|yet|a single|at all))\b"
 )
 _TAKINGS = re.compile(r"(?i)\w*(revenue|turnover|takings)\w*")
-_NEAR_WORDS = 6
 _NOT_GOODS = frozenset(words("times orders days different distinct unique customers people"))
 
 
@@ -58,28 +52,19 @@ def sql_hints(goal: str, tables: list[dict[str, Json]]) -> list[str]:
         gaps = any(c["name"] == column and c["missing"] for c in columns)
         used = f"SELECT {column} FROM {table}" + f" WHERE {column} IS NOT NULL" * gaps
         cued.append(f"The {parent} with no {table} are: FROM {parent} WHERE {key} NOT IN ({used})")
-    return [*cued, *_row_order(goal, tables)]
+    return [*cued, *row_hints(goal, tables), *_list_hints(goal, columns)]
 
 
-def _row_order(goal: str, tables: list[dict[str, Json]]) -> Iterator[str]:
-    """SQL has no order of rows, so a model needs to be told how to reach the file's own."""
-    if len(tables) != 1:
-        return
-    if _LAST_ROW.search(goal):
-        yield "ORDER BY rowid DESC LIMIT 1 gives the last row."
-    if asks_for_a_figure(goal) or not (asked := _NEIGHBOUR.search(goal)):
-        return
-    [table], rest = tables, set(words(asked["rest"])[:_NEAR_WORDS])
-    for column in table["columns"]:
-        for value in column.get("mentioned") or column.get("values", ()):
-            parts = set(words(value))
-            if len(parts & rest) >= min(len(parts), 2) > 0:
-                side, step = (
-                    ("after", "MAX(rowid) + 1") if asked["later"] else ("before", "MIN(rowid) - 1")
-                )
-                row = f"FROM {table['table']} WHERE {column['name']} = {sql_text(value)}"
-                yield f"The row {side} it is: WHERE rowid = (SELECT {step} {row})"
-                return
+def _list_hints(goal: str, columns: list[dict[str, Json]]) -> Iterator[str]:
+    """Point out a column of lists, such as tags, if the goal names an item of them."""
+    said = set(words(goal))
+    for column in columns:
+        cells = [re.split(r" ?[,;] ?", value) for value in column.get("values", ())]
+        alone = {cell[0] for cell in cells if len(cell) == 1}
+        listed = alone.intersection(item for cell in cells if len(cell) > 1 for item in cell)
+        for item in sorted(item for item in listed if not said.isdisjoint(words(item)))[:1]:
+            name = column["name"]
+            yield f"A cell of {name} can list several. Use {name} LIKE {sql_text(f'%{item}%')}."
 
 
 def groups_asked_for(goal: str, tables: list[dict[str, Json]]) -> str | None:
