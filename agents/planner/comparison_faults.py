@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pentabus.agents.text import intent
 from pentabus.agents.text.words import mentions
 
-_EQUALS = re.compile(r"([\w.]+) = ('(?:[^']|'')*')")
+_EQUALS = re.compile(r"(?i)\b(?:WHERE|AND) ([\w.]+) = ('(?:[^']|'')*')")
 _ALTERNATIVES = re.compile(r"(?i)\b(OR|CASE|FILTER|IIF|IF|UNION|EXCEPT|JOIN)\b|[(,] ?SELECT\b")
 _SECOND_SELECT = re.compile(r"(?i)(?<!INTERSECT)\s+SELECT\b")
 _THIS_OR_THAT = re.compile(r"(?i)\b(?:which|who|what)\b[^?]*[,:] ([^,:?]+) or ([^,:?]+)\?")
@@ -33,7 +33,8 @@ def comparison_faults(goal: str, sql: str) -> Iterator[str]:
         yield f"it does not pick the {extreme[1].lower()}. Use ORDER BY and LIMIT 1."
     counted = _DISTINCT.search(sql)
     if counted and _HOW_OFTEN.search(goal) and re.search(rf"\b{counted[1]} (=|IN|LIKE) ", sql):
-        yield f"DISTINCT counts each {counted[1]} only once. Use COUNT(*)."
+        mended = sql.replace(counted[0], "COUNT(*)")
+        yield f"DISTINCT counts each {counted[1]} only once. Write: {mended}"
 
 
 def _two_at_once(goal: str, sql: str) -> Iterator[str]:
@@ -45,4 +46,5 @@ def _two_at_once(goal: str, sql: str) -> Iterator[str]:
     tests = _EQUALS.findall(sql)
     for column in dict.fromkeys(column for column, _ in tests):
         if len(values := dict.fromkeys(value for name, value in tests if name == column)) > 1:
-            yield f"no row has two of {column}. Write one SELECT, with {column} IN ({', '.join(values)})."
+            test = f"{column} IN ({', '.join(values)})"
+            yield f"no row has two of {column}. Write one SELECT, with {test}."

@@ -53,6 +53,7 @@ def _derived_numbers(state: PlannerState) -> Iterator[float]:
     """Yield a query's total, and the sums, differences and ratios of a few latest numbers."""
     yield from (total for call in state.calls if (total := last_column_total(call.output)))
     numbers = latest_numbers(state)
+    yield from [sum(numbers)] if len(numbers) == 3 else ()
     for one, other in permutations(numbers if len(numbers) <= 3 else (), 2):
         yield from (one + other, one - other)
         yield from (one / other, 100 * one / other) if other else ()

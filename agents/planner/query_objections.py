@@ -64,6 +64,8 @@ def in_place_of(state: PlannerState, reply: Json) -> Json:
     result = _only_row(state)
     if not (result and isinstance(reply, str) and any(_contradictions(state, reply))):
         return reply
+    if len(result) == 1 and isinstance(name := result[0][1], str):
+        return name
     return ", ".join(f"{column}: {as_text(cell)}" for column, cell in result)
 
 
@@ -107,6 +109,15 @@ def _other_name(state: PlannerState, reply: str) -> Iterator[str]:
         yield f"Not accepted: the query found {', '.join(found)}, and not {copied}."
     elif any(cell.startswith(f"{reply} ") for cell in found):
         yield f"Not accepted: the query found {', '.join(found)}. Give it in full."
+    elif _is_unrelated(state, reply, found):
+        yield f"Not accepted: the query found {', '.join(found)}. Give that."
+
+
+def _is_unrelated(state: PlannerState, reply: str, found: list[str]) -> bool:
+    """Say whether a small model, asked for a name, gives none of the words of the names found."""
+    is_name = not re.search(r"\d", "".join(found)) and len(found) == len(_only_row(state))
+    asks = intent.asks_which(state.goal) and not state.is_large_model and len(state.calls) == 1
+    return is_name and asks and set(words(reply)).isdisjoint(words(" ".join(found)))
 
 
 def _out_of_nothing(state: PlannerState, reply: str) -> Iterator[str]:

@@ -100,6 +100,10 @@ def asks_how_much(goal: str) -> bool:
     )
 
 
+def asks_which(goal: str) -> bool:
+    return bool(re.search(r"(?i)\b(who|which|what)\b", goal)) and not asks_for_a_figure(goal)
+
+
 def is_question(goal: str) -> bool:
     return bool(re.search("[?？]", goal)) and not re.search(r"(?i)\b(can|could|would) you\b", goal)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pentabus.agents.builtin.quoting import sql_text
 from pentabus.agents.text import intent
-from pentabus.agents.text.words import words
+from pentabus.agents.text.words import mentions, words
 from pentabus.shared.values import Json
 
 _NEIGHBOUR = re.compile(
@@ -14,6 +14,11 @@ _NEIGHBOUR = re.compile(
 )
 _SAME = re.compile(r"(?i)\bthe same (?P<what>(?:\w+ ){1,4}?)as (?P<rest>.*)")
 _LAST_ROW = re.compile(r"(?i)\b(last|bottom) (\w+ ){0,2}(listed|row|[io]n the (list|table|file))\b")
+_PAIR_FORMS = {
+    r"\bdifference\b|\bhow (many|much) (more|fewer|less|\w+er)\b": "SELECT MAX(x) - MIN(x) {rows}",
+    r"\b(combined|together|in total|between them)\b": "SELECT SUM(x) {rows}",
+    r"\b(which|who)\b.* or ": "SELECT {column} {rows} ORDER BY ... LIMIT 1",
+}
 _NEAR_WORDS = 6
 
 
@@ -23,6 +28,7 @@ def row_hints(goal: str, tables: list[dict[str, Json]]) -> Iterator[str]:
     [table] = tables
     if _LAST_ROW.search(goal):
         yield "ORDER BY rowid DESC LIMIT 1 gives the last row."
+    yield from _pair_hints(goal, table)
     asked = None if intent.asks_for_a_figure(goal) else _NEIGHBOUR.search(goal)
     if asked and (row := _named_row(asked["rest"], table)):
         name, step = table["table"], "MAX(rowid) + 1" if asked["later"] else "MIN(rowid) - 1"
@@ -34,6 +40,20 @@ def row_hints(goal: str, tables: list[dict[str, Json]]) -> Iterator[str]:
         for column in shared[:1]:
             theirs = f"SELECT {column} FROM {table['table']} WHERE {' = '.join(row)}"
             yield f"Those rows are: WHERE {column} IN ({theirs}) AND {' <> '.join(row)}"
+
+
+def _pair_hints(goal: str, table: dict[str, Json]) -> Iterator[str]:
+    """Give the query's form if the goal compares or adds two rows, which it names."""
+    form = next((f for cue, f in _PAIR_FORMS.items() if re.search(cue, goal, re.IGNORECASE)), None)
+    for at, column in enumerate(table["columns"]) if form else ():
+        values = column.get("mentioned") or column.get("values", ())
+        named = [value for value in values if mentions(goal, value.partition(" (")[0])]
+        cells = [str(row[at]) for row in table["rows"]]
+        if form and len(named) == 2 and len(set(cells)) == len(cells) == table["count"]:
+            name, both = column["name"], ", ".join(map(sql_text, named))
+            rows = f"FROM {table['table']} WHERE {name} IN ({both})"
+            yield f"Use {form.format(column=name, rows=rows)}"
+            return
 
 
 def _named_row(text: str, table: dict[str, Json]) -> tuple[str, str] | None:

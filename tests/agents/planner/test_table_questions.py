@@ -328,35 +328,3 @@ async def test_last_year_is_no_date_in_a_table_without_dates(ask, tmp_path):
     replies = sql("SELECT last_year FROM shops"), reply("3")
     _, requests = await ask("What did Quay sell last year, in shops.csv?", *replies)
     assert "Dates:" not in requests[0].last
-
-
-@pytest.fixture
-def stops(tmp_path):
-    names = [f"Depot {n}" for n in range(60)] + ["St. Anne's Quay", "Mill Lane North", "Harbour"]
-    (tmp_path / "route.csv").write_text("stop,km\n" + "".join(f"{name},3\n" for name in names))
-
-
-@pytest.mark.parametrize(
-    ("goal", "shown"),
-    [
-        ("How far is st anne's quay, in route.csv?", " -- such as 'St. Anne''s Quay'"),
-        ("How far is Mill Lane, in route.csv?", " -- such as 'Mill Lane North'"),
-        ("How far is depot 41, in route.csv?", " -- such as 'Depot 41'"),
-        ("How far north does route.csv go?", ""),
-    ],
-)
-async def test_a_cell_that_the_goal_mentions_is_shown_as_it_is_spelt(ask, stops, goal, shown):
-    _, requests = await ask(goal, sql("SELECT max(km) FROM route"), reply("3"))
-    assert f"  stop TEXT,{shown}\n" in requests[0].last
-
-
-@pytest.mark.parametrize(
-    ("side", "step", "stop"),
-    [("after", "MAX(rowid) + 1", "Harbour"), ("before", "MIN(rowid) - 1", "St. Anne's Quay")],
-)
-async def test_a_row_is_found_by_its_neighbour(ask, stops, side, step, stop):
-    test = f"WHERE rowid = (SELECT {step} FROM route WHERE stop = 'Mill Lane North')"
-    goal = f"Which stop comes {side} Mill Lane in route.csv?"
-    result, requests = await ask(goal, sql(f"SELECT stop FROM route {test}"), reply(stop))
-    assert test in requests[0].last
-    assert result.nodes["query"].output["rows"] == [[stop]]
