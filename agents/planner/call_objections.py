@@ -11,10 +11,9 @@ from itertools import chain
 from pentabus.agents.planner.evidence import UNSEEN, evidence, unseen_number
 from pentabus.agents.planner.objections import LOOK_UP, first_new, send_back
 from pentabus.agents.planner.parsing.steps import WRITERS
+from pentabus.agents.planner.picked_items import failing_items
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text import intent
-from pentabus.agents.text.thresholds import compared
-from pentabus.agents.text.words import mentions
 from pentabus.shared.messages import Expand, Failed
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, dump
@@ -68,15 +67,7 @@ def makes_up_figures_again(state: PlannerState, text: str) -> bool:
 
 def _short_of_threshold(state: PlannerState, nodes: Sequence[Node]) -> Iterator[str]:
     """Find a change to an item whose number, as looked up, does not meet the goal's threshold."""
-    if state.is_large_model or not intent.picks_by_a_test(state.goal):
-        return
-    failing = {
-        item: f"{item} is at {call.output}, which is {side}"
-        for call in state.calls
-        if (side := compared(call.output, state.goal)).startswith("NOT") and " and " not in side
-        for item in call.arguments.values()
-        if len(call.arguments) == 1 and isinstance(item, str) and not mentions(state.goal, item)
-    }
+    failing = failing_items(state)
     changes = (node for node in nodes if node.action and not state.catalog[node.action].read_only)
     if any(str(value) in failing for node in changes for value in node.input.values()):
         yield (

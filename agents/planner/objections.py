@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pentabus.agents.models.text import as_text, clip
 from pentabus.agents.planner.evidence import UNSEEN, latest_numbers, unseen_number
 from pentabus.agents.planner.parsing.steps import WRITERS
+from pentabus.agents.planner.picked_items import items_left
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Turn
 from pentabus.agents.text import intent
@@ -100,6 +101,8 @@ def _missing_work(state: PlannerState, reply: Json) -> Iterator[str]:
         yield f"Your reply was not accepted, because {missing[0]} does not exist. {remedy}"
     elif not state.has_changed_anything and _asks_for_change(state):
         yield "Your reply was not accepted, because no call has changed the file. Call a tool."
+    if left := items_left(state):
+        yield f"Your reply was not accepted. {left}"
     claimed = {word for verb in _CLAIM.findall(dump(reply)) for word in words(verb)}
     waiting, text = postponed(state), as_text(reply)
     for name, tool in state.catalog.items():

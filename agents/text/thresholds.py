@@ -28,3 +28,9 @@ def compared(value: Json, goal: str) -> str:
             side = "less than" if value < limit else "more than" if value > limit else "equal to"
         parts.append(f"{side} {written}")
     return " and ".join(parts)
+
+
+def sole_test(value: Json, goal: str) -> str:
+    """As `compared`, but only if the goal has one threshold, and says which side it wants."""
+    found = set(_THRESHOLD.findall(goal.lower()))
+    return compared(value, goal) if len(found) == 1 and found.pop()[0] in _TESTS else ""

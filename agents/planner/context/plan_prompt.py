@@ -15,6 +15,7 @@ from pentabus.agents.planner.context.searches import search_hint
 from pentabus.agents.planner.context.signatures import signature
 from pentabus.agents.planner.context.sql_hints import sql_hints
 from pentabus.agents.planner.objections import postponed
+from pentabus.agents.planner.picked_items import items_left
 from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import CAUSES
@@ -113,6 +114,8 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
         advice = ""
     elif is_sql_only(offered):
         advice = f"Question: {goal}\n{doubt(state)}".strip()
+    elif left := items_left(state):
+        advice = left
     elif waiting := postponed(state):
         advice = f"The goal is: {goal}\n{waiting[0]} has not been called yet. {_GO_ON}"
     else:  # after a change, a reminder of the goal makes a small model do it again

@@ -78,6 +78,16 @@ async def test_an_item_short_of_the_threshold_is_left_alone(ask, deleted):
     assert (result.status, deleted) == ("done", ["alpha"])
 
 
+async def test_no_item_that_meets_the_threshold_is_left_out(ask, deleted):
+    looks = call("branches"), call("idle_days", branch="alpha")
+    changes = [call("delete_branch", branch=name) for name in IDLE]
+    replies = *looks, changes[0], reply("Done."), changes[1], reply("Done.")
+    result, requests = await ask("Delete every branch idle for more than 2 days", *replies)
+    assert requests[3].last.endswith("Call delete_branch for beta too.")
+    assert "Your reply was not accepted. Call delete_branch" in requests[4].last
+    assert (result.status, deleted) == ("done", ["alpha", "beta"])
+
+
 async def test_a_goal_that_spares_the_items_past_a_threshold_is_not_turned_round(ask, deleted):
     looks = call("branches"), call("idle_days", branch="alpha")
     goal = "Delete every branch except those idle for more than 90 days"
