@@ -24,7 +24,7 @@ from pentabus.shared.values import Json, shorten
 
 
 class Listener:
-    """Receives a reply's text as it streams. This base class ignores it."""
+    """Receives a reply's text as it streams, and may stop it with a Fault of the kind `mistake`."""
 
     async def hear(self, text: str) -> None:
         pass

@@ -63,8 +63,11 @@ async def exchange(
                 model.learnt["opens_in_thought"] = True
                 if not restart():
                     raise Fault("began with reasoning that was taken for its reply", "final")
-            if spoken:
-                await hear(spoken)
+            try:
+                if spoken:
+                    await hear(spoken)
+            except Fault as mistake:  # the listener has heard enough
+                return Completion(mistake.text, MISCALLED, None, reader.close()[1].said, [], "")
             if reader.size > size or chunk.busy:
                 setting, due = "stall_seconds", clock() + model.stall_seconds
     if reader.finish in BROKEN_OFF:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pentabus.agents.models.deltas import ReplyDeltas
+from pentabus.agents.models.faults import Fault
 from pentabus.agents.planner import calls
 from pentabus.agents.planner.parsing import steps
 from pentabus.agents.planner.parsing.decision import Decision, Namer, find_decision
 from pentabus.agents.planner.parsing.mending import Mender
-from pentabus.agents.planner.parsing.stream import NodeStream
+from pentabus.agents.planner.parsing.stream import NodeStream, repeats_itself
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Observation
 from pentabus.agents.text import intent
@@ -59,6 +60,8 @@ class Draft(ReplyDeltas):
 
     async def hear(self, text: str) -> None:
         await super().hear(text)
+        if repeats_itself(self._text):
+            raise Fault("the query repeats one clause over and over; write a simple one", "mistake")
         if self._stream.ended or len(self.added) >= self._most_early:
             return
         objects = self._stream.feed(text)

@@ -6,6 +6,15 @@ import re
 from pentabus.shared.values import Json
 
 _SIGNIFICANT = re.compile(r'[\[\]{}"\\]|[^\[\]{}"\\\s]+')
+_LOOP = re.compile(r"(?s)(.{12,120}?)\1{4}")
+_CLAUSE = re.compile(r"\b(AND|OR|UNION|INTERSECT|EXCEPT|JOIN|WHEN)\b")
+_OPENING = 1000  # characters, of which a thought may take most
+
+
+def repeats_itself(reply: str) -> bool:
+    """Say whether a query ends in one clause five times. A model never gets out of such a loop."""
+    loop = '"sql"' in reply[:_OPENING] and _LOOP.match(reply[:-601:-1])
+    return bool(loop and _CLAUSE.search(loop[0][::-1]))
 
 
 class NodeStream:

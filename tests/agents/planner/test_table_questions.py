@@ -2,7 +2,7 @@
 
 import pytest
 
-from pentabus.testing import ScriptedModel
+from pentabus.testing import ScriptedModel, Stream
 
 TOTAL = "SELECT sum(eur) FROM sales"
 MONTH = f"{TOTAL} WHERE strftime('%Y-%m', day) = '2024-02'"
@@ -328,3 +328,18 @@ async def test_last_year_is_no_date_in_a_table_without_dates(ask, tmp_path):
     replies = sql("SELECT last_year FROM shops"), reply("3")
     _, requests = await ask("What did Quay sell last year, in shops.csv?", *replies)
     assert "Dates:" not in requests[0].last
+
+
+async def test_a_query_that_repeats_itself_is_stopped_and_asked_for_again(ask):
+    start, clause = f'{{"next": {{"sql": "{TOTAL} WHERE eur > 0', " AND region <> 'x'"
+    endless = Stream([start, *[clause] * 5], end="stall")
+    result, requests = await ask("Total of sales.csv?", endless, sql(TOTAL), reply("1770"))
+    assert "repeats one clause" in requests[1].last
+    assert result.output == "1770"
+
+
+async def test_a_query_with_many_like_clauses_is_left_to_finish(ask):
+    clauses = [f" OR eur + 0 = {n}" for n in range(1, 9)]
+    long = Stream([f'{{"next": {{"sql": "{TOTAL} WHERE eur = 0', *clauses, '"}}'])
+    result, _ = await ask("Total of sales.csv?", long, reply("36"))
+    assert result.nodes["query"].output["rows"] == [[36]]
