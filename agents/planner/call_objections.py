@@ -78,7 +78,7 @@ def _short_of_threshold(state: PlannerState, nodes: Sequence[Node]) -> Iterator[
 
 def _other_changes(state: PlannerState, node: Node) -> Iterator[str]:
     """Find a small model removing a thing, when the goal is to add or to alter one."""
-    tool, text = node.action or "", "\n".join([*state.instructions(), state.request_text])
+    tool, text = node.action or "", state.request_with_instructions
     if not (state.is_large_model or state.catalog[tool].built_in) and intent.keeps(text, tool):
         yield (
             f"{tool} was not called: the goal does not ask for that. "
@@ -88,7 +88,7 @@ def _other_changes(state: PlannerState, node: Node) -> Iterator[str]:
 
 def _unasked_writes(state: PlannerState, node: Node) -> Iterator[str]:
     """Find a write to a file, when the goal is only a question."""
-    text = "\n".join([*state.instructions(), state.request_text])
+    text = state.request_with_instructions
     asks = intent.creates(text, bool(state.findings.missing)) or intent.changes(text, False)
     if node.action in WRITERS and not asks and intent.is_question(state.goal):
         yield f"{node.action} was not called: the goal is a question, and asks for no file."

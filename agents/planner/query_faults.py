@@ -1,4 +1,4 @@
-"""Find where a query does not say what its goal says. Each check reads the two texts alone."""
+"""Find where a query does not say what its goal says. No check runs the query."""
 
 import re
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ def faults_of(state: PlannerState, sql: str) -> Iterator[str]:
     yield from _missing_joins(state, sql)
     if state.calls:  # its conditions may come from a result
         return
-    request = "\n".join([*state.instructions(), state.request_text])
+    request = state.request_with_instructions
     yield from _wrong_dates(request, sql)
     yield from _missing_name(state.goal, sql)
     yield from _wrong_order(state.goal, sql)
@@ -72,9 +72,13 @@ def _counted_tests(sql: str) -> Iterator[str]:
         yield f"COUNT counts a false value too. Write COUNT(*) FILTER (WHERE {test})."
 
 
+def _column_names(state: PlannerState) -> dict[str, set[str]]:
+    return {t["table"]: {c["name"] for c in t["columns"]} for t in state.findings.tables}
+
+
 def _wrong_keys(state: PlannerState, sql: str) -> Iterator[str]:
     """Find an id that is looked for in another column of a table which has that id too."""
-    columns = {t["table"]: {c["name"] for c in t["columns"]} for t in state.findings.tables}
+    columns = _column_names(state)
     for key, selected, table in _IN_ANOTHER.findall(sql):
         has_both = {key, selected} <= columns.get(table, set())
         if has_both and key.endswith("_id") and not selected.endswith("_id"):
@@ -83,7 +87,7 @@ def _wrong_keys(state: PlannerState, sql: str) -> Iterator[str]:
 
 def _missing_joins(state: PlannerState, sql: str) -> Iterator[str]:
     """Find a column that is taken from one table, and belongs to a table linked to it."""
-    columns = {t["table"]: {c["name"] for c in t["columns"]} for t in state.findings.tables}
+    columns = _column_names(state)
     if not (select := _FROM_ONE_TABLE.match(re.sub("'[^']*'", "", sql))):
         return
     table, text = select["table"], select[0]

@@ -174,6 +174,10 @@ class PlannerState:
         return "\n".join([*said, self.goal, dump(self.inputs)[:2000]])
 
     @property
+    def request_with_instructions(self) -> str:
+        return "\n".join([*self.instructions(), self.request_text])
+
+    @property
     def plans(self) -> bool:
         """This turn writes a plan, whose calls can refer to results."""
         return self.agent.strategy in ("plan", "hybrid") and not self.memo.reacting

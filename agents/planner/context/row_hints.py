@@ -45,11 +45,14 @@ def row_hints(goal: str, tables: list[dict[str, Json]]) -> Iterator[str]:
 def _pair_hints(goal: str, table: dict[str, Json]) -> Iterator[str]:
     """Give the query's form if the goal compares or adds two rows, which it names."""
     form = next((f for cue, f in _PAIR_FORMS.items() if re.search(cue, goal, re.IGNORECASE)), None)
-    for at, column in enumerate(table["columns"]) if form else ():
-        values = column.get("mentioned") or column.get("values", ())
-        named = [value for value in values if mentions(goal, value.partition(" (")[0])]
+    if not form:
+        return
+    for at, column in enumerate(table["columns"]):
+        named = [
+            value for value in _shown_values(column) if mentions(goal, value.partition(" (")[0])
+        ]
         cells = [str(row[at]) for row in table["rows"]]
-        if form and len(named) == 2 and len(set(cells)) == len(cells) == table["count"]:
+        if len(named) == 2 and len(set(cells)) == len(cells) == table["count"]:
             name, both = column["name"], ", ".join(map(sql_text, named))
             rows = f"FROM {table['table']} WHERE {name} IN ({both})"
             yield f"Use {form.format(column=name, rows=rows)}"
@@ -62,7 +65,11 @@ def _named_row(text: str, table: dict[str, Json]) -> tuple[str, str] | None:
     found = [
         (len(parts & said), -len(parts), -at, column["name"], sql_text(value))
         for at, column in enumerate(table["columns"])
-        for value in column.get("mentioned") or column.get("values", ())
+        for value in _shown_values(column)
         if (parts := set(words(value))) and len(parts & said) >= min(len(parts), 2)
     ]
     return max(found)[-2:] if found else None
+
+
+def _shown_values(column: dict[str, Json]) -> list[str]:
+    return list(column.get("mentioned") or column.get("values", ()))
