@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
+from pentabus.shared.plumbing.codec import in_bulk
 from pentabus.shared.values import Json, dump, nests_deeper
 
 # YAML 1.2's scalars. PyYAML follows 1.1, where `no`, `12:30`, `007` and dates are not text.
@@ -91,7 +92,8 @@ def _parse_yaml(text: str, limits: Limits) -> Json:
 
     try:
         _check_yaml_size(text, limits)
-        return yaml.load(text, _yaml_loader())
+        with in_bulk():  # a scan of a huge job's nodes stops every thread, and so a lease's renewal
+            return yaml.load(text, _yaml_loader())
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # the scanner looks ahead, and has its own limit
             raise RecursionError from None

@@ -60,10 +60,11 @@ class RecordCodec(Generic[T]):
 @contextmanager
 def in_bulk() -> Iterator[None]:
     """Pause the garbage collector, which would scan a large graph many times while it is built."""
-    collecting = gc.isenabled()
+    if not gc.isenabled():  # whoever paused it, on this thread or another, resumes it
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if collecting:
-            gc.enable()
+        gc.enable()

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from pentabus.shared.documents import parse_document
@@ -46,3 +48,16 @@ def test_anchors_and_merges_work():
 def test_a_broken_document_is_refused_with_its_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         parse(text)
+
+
+def test_the_nodes_of_a_long_yaml_document_are_not_scanned_for_garbage():
+    """A scan holds up every thread, also the one that renews the Coordinator's lease."""
+    text, scans = "".join(f"- {{number: {n}}}\n" for n in range(3000)), []
+    parse("warm: up")
+    gc.collect()
+    gc.callbacks.append(lambda phase, _: scans.append(phase))
+    try:
+        assert len(parse(text)) == 3000
+    finally:
+        gc.callbacks.pop()
+    assert scans.count("start") <= 1  # of the finished value

@@ -23,9 +23,14 @@ PLAN = [
 
 
 @pytest.fixture
-def pair(rig, redis_url):
+def lease():
+    return 1
+
+
+@pytest.fixture
+def pair(rig, redis_url, lease):
     """The leader and the standby."""
-    rig.connect(redis_url)
+    rig.connect(redis_url, lease=lease)
     *pair, _ = rig.up("coordinator", "coordinator", "executor")
     for coordinator in pair:
         coordinator.expect("leads")
@@ -126,6 +131,7 @@ async def test_a_leader_that_wakes_deposed_does_not_blame_a_command_for_its_stal
     await asyncio.gather(*running)
 
 
+@pytest.mark.parametrize("lease", [2])  # freeing the parser's nodes holds up every thread briefly
 def test_a_job_that_takes_many_leases_to_parse_stops_neither_the_leader_nor_others(rig, pair):
     rows = "".join(f"  - {{number: {n}, name: row {n}}}\n" for n in range(80_000))
     text = f"id: huge\narchive: false\nplan: [{{id: a, action: step}}]\ninputs:\n  rows:\n{rows}"
