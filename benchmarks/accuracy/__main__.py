@@ -20,11 +20,12 @@ async def main() -> None:
     parser.add_argument("--cases", type=int, default=20, help="of each kind (default: 20)")
     parser.add_argument("--skip", type=int, default=0, help="leave out the first of each kind")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--kinds", nargs="+", choices=bfcl.KINDS, default=bfcl.KINDS)
     parser.add_argument("--at-once", type=int, default=1, help="cases, for a server that batches")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
     part = slice(given.skip, given.skip + given.cases)
-    questions = bfcl.read(given.data / "bfcl", part)
+    questions = [q for q in bfcl.read(given.data / "bfcl", part) if q.kind in given.kinds]
     if "plain" in given.only:
         _plain(questions, given.out / "plain.jsonl", given.at_once)
     if "bfcl" in given.only:
@@ -77,7 +78,8 @@ def _judge(title: str, questions: list[bfcl.Question], calls: list[list[bfcl.Cal
         for kind in (question.kind, "all"):
             passed[kind].append(bfcl.passes(question, made or []))
             unread[kind] += made is None
-    rows = [[kind, _share(passed[kind]), str(unread[kind])] for kind in (*bfcl.KINDS, "all")]
+    kinds = [kind for kind in (*bfcl.KINDS, "all") if kind in passed]
+    rows = [[kind, _share(passed[kind]), str(unread[kind])] for kind in kinds]
     print(f"\n{table([[f'BFCL, {title}', 'passed', 'unreadable'], *rows])}")
 
 
