@@ -10,6 +10,12 @@ from itertools import chain
 
 from pentabus.agents.planner.evidence import UNSEEN, evidence, unseen_number
 from pentabus.agents.planner.objections import LOOK_UP, first_new, send_back
+from pentabus.agents.planner.ordered_change import (
+    ID_ARGUMENT,
+    second_picks,
+    wrong_days,
+    wrong_picks,
+)
 from pentabus.agents.planner.parsing.steps import WRITERS
 from pentabus.agents.planner.picked_items import failing_items
 from pentabus.agents.planner.state import PlannerState
@@ -20,7 +26,7 @@ from pentabus.shared.values import Json, dump
 
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}(\.[\w-]{1,64})+")
 _ADDRESS_ARGUMENT = re.compile(r"(.*_)?e?mail(_address)?")
-_ID_ARGUMENT = re.compile(r"(.*_)?id|.*[a-z]Id")
+_ADDRESS_FIELD = re.compile(r"(\w{1,40}_)?email(_address)?")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
 _QUERY_IT = "Work it out with a query."
 
@@ -35,7 +41,9 @@ def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | Failed | No
     for node in nodes:
         if not node.action or state.catalog[node.action].read_only:
             continue
-        mistakes = chain(_placeholders(state, node), _one_word_edits(state, node))
+        mistakes = chain(
+            _placeholders(state, node), _one_word_edits(state, node), wrong_picks(state, node)
+        )
         if objection := first_new(state, mistakes):
             return objection
         mistakes = chain(
@@ -44,6 +52,8 @@ def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | Failed | No
             _made_up_figures(state, node),
             _guesses(state, node),
             _repeated_effects(state, node),
+            wrong_days(state, node),
+            second_picks(state, node),
         )
         if objection := first_new(state, mistakes):
             state.memo.barred = [node.action]
@@ -56,6 +66,8 @@ def to_calls(state: PlannerState, nodes: Sequence[Node]) -> Expand | Failed | No
         if any(_other_changes(state, node)):
             fault = f"the model insists on {node.action}, which the goal does not ask for"
             return Failed(fault, cause="escalated")
+        if (day := next(wrong_days(state, node), None)) and intent.has_one_order(state.goal):
+            return Failed(f"the model insists on a wrong day. {day}", cause="escalated")
     return None
 
 
@@ -142,8 +154,11 @@ def _identifiers(state: PlannerState, node: Node) -> Iterator[tuple[str, str]]:
     """Yield a call's addresses and ids with their names, if a tool could look them up."""
     if not any(tool.read_only and not tool.built_in for tool in state.catalog.values()):
         return
+    # A tool such as update(field, value) is told in one argument what the other is.
+    field = next((v for v in node.input.values() if _ADDRESS_FIELD.fullmatch(str(v))), None)
     for name, value in node.input.items():
-        named = _ADDRESS_ARGUMENT.fullmatch(name) or _ID_ARGUMENT.fullmatch(name)
+        name = field if field and name.endswith("value") else name
+        named = _ADDRESS_ARGUMENT.fullmatch(name) or ID_ARGUMENT.fullmatch(name)
         if isinstance(value, str) and "${{" not in value and (named or _ADDRESS.fullmatch(value)):
             yield name, value
 

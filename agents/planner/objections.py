@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from pentabus.agents.models.text import as_text, clip
 from pentabus.agents.planner.evidence import UNSEEN, latest_numbers, unseen_number
+from pentabus.agents.planner.ordered_change import is_due
 from pentabus.agents.planner.parsing.steps import WRITERS
 from pentabus.agents.planner.picked_items import items_left
 from pentabus.agents.planner.state import PlannerState
@@ -20,6 +21,7 @@ from pentabus.shared.messages import Expand, Failed
 from pentabus.shared.values import Json, dump
 
 LOOK_UP = "Look it up first."
+NO_CHANGE_YET = "Nothing has been changed yet. Make the call that does what the goal asks."
 _CLAIM = re.compile(r"\b(?:ha(?:s|ve) been|I have|I) (?:successfully )?(\w+ed)\b")
 _CALCULATORS = frozenset({"compute", "query"})
 
@@ -51,6 +53,8 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     if verb := _false_claim(state, reply):
         fault = f"the model says that it has {verb} something, and no call has changed anything"
         return Failed(fault, cause="escalated")
+    if state.calls and is_due(state) and not intent.denies(as_text(reply)):
+        return _to_undone(state, reply)
     # A model's own arithmetic is often wrong. Make it use a tool, at most twice.
     times_raised = sum(UNSEEN in turn.objection for turn in state.turns)
     looked = state.calls or state.findings.files
@@ -92,6 +96,14 @@ def first_new(state: PlannerState, objections: Iterator[str], reply: Json = "") 
     raised = {turn.objection for turn in state.turns}
     fresh = next((text for text in objections if text not in raised), None)
     return send_back(state, fresh, reply) if fresh and not state.is_last_step else None
+
+
+def _to_undone(state: PlannerState, reply: Json) -> Expand | Failed:
+    if objection := first_new(state, iter([f"Your reply was not accepted. {NO_CHANGE_YET}"])):
+        state.memo.must_call = True
+        return objection
+    fault = f"the model changed nothing, and replied: {clip(as_text(reply), 60)}"
+    return Failed(fault, cause="escalated")
 
 
 def _missing_work(state: PlannerState, reply: Json) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`PlannerState`: an agent's goal, settings, tools and history, loaded anew for each turn."""
 
+import re
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -15,7 +16,7 @@ from pentabus.agents.planner.context.sql_hints import join_hints
 from pentabus.agents.planner.turns import CAUSES, Memo, Observation, Turn, earlier_turn, read_turns
 from pentabus.agents.prompts.files import FileView, view
 from pentabus.agents.text import intent
-from pentabus.agents.text.dates import calendar_for
+from pentabus.agents.text.dates import Calendar, calendar_for
 from pentabus.agents.text.words import words
 from pentabus.shared.catalog import FILE_TOOLS, Catalog, ToolSpec
 from pentabus.shared.errors import SettingsError
@@ -27,6 +28,7 @@ from pentabus.shared.values import Json, dump, load
 
 _MOST_FILE_TOKENS = 12_000
 _LARGE_WINDOW = 32_000
+_TIMES = re.compile(r"(?i)hh:mm|date-?time")
 _FOR_PEERS = frozenset({"send_message", "receive_message", "get_variable", "set_variable"})
 
 
@@ -129,12 +131,12 @@ class PlannerState:
         return side_by_side(self.findings, self.goal) if offered else None
 
     @property
-    def dates(self) -> str:
-        """What the goal's dates are, counted from the day on which the job began."""
+    def calendar(self) -> Calendar:
+        """The goal's dates, counted from the day on which the job began."""
         tables = self.findings.tables
         types = {column["type"] for table in tables for column in table["columns"]}
         if self.asked_tables and types.isdisjoint(("date", "timestamp")):
-            return ""  # "last year" is then a column or a file
+            return Calendar()  # "last year" is then a column or a file
         own = any(not tool.built_in for tool in self.catalog.values())
         start = self.snapshot.spec.start_at
         today = date.fromtimestamp(
@@ -230,7 +232,8 @@ class PlannerState:
             lines += [f"- {m['date']}: {dump(t)}" for m, t in zip(memories, texts, strict=True)]
         if files := self.files.text if files is None else files:
             lines.append(f"{files}\n")
-        lines += filter(None, [f"{title}: {self.goal}", self.dates])
+        timed = any(_TIMES.search(f"{t.description} {t.parameters}") for t in self._own_reads())
+        lines += filter(None, [f"{title}: {self.goal}", self.calendar.describe(timed)])
         inputs = self.inputs
         for name, value in zip(inputs, share([*map(dump, inputs.values())], tokens), strict=True):
             lines.append(
@@ -269,6 +272,9 @@ class PlannerState:
             raise SettingsError(f"the agent's file {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise SettingsError(f"the agent's file {path} is not UTF-8 text") from None
+
+    def _own_reads(self) -> list[ToolSpec]:
+        return [tool for tool in self.catalog.values() if tool.read_only and not tool.built_in]
 
     def _offers(self, tool: ToolSpec) -> bool:
         """Offer sub-agents and peer tools only where they are useful, or listed by name."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pentabus.agents.models.text import count_tokens, share
 from pentabus.agents.prompts.files import as_row
+from pentabus.agents.prompts.records import as_table
 from pentabus.agents.text.thresholds import compared
 from pentabus.shared.records import StoredNode
 from pentabus.shared.values import Json, JsonText, dump, load
@@ -12,15 +13,16 @@ from pentabus.shared.values import Json, JsonText, dump, load
 _LEAST_TOKENS = 80  # per node; a shorter line would be useless
 _FEW_ROWS = 5
 _LONGEST_NUMBER = 30  # characters
+_LONGEST_JSON = 400  # characters; longer records are shown to a small model as a table
 
 
-def history(nodes: Sequence[StoredNode], tokens: int, goal: str = "") -> str:
+def history(nodes: Sequence[StoredNode], tokens: int, goal: str = "", small: bool = False) -> str:
     """Inputs keep their references unresolved, so that no value is shown twice."""
     shown = nodes[-max(1, tokens // _LEAST_TOKENS) :]
     lines = [f"({len(nodes) - len(shown):,} earlier nodes not shown)"] * (len(shown) < len(nodes))
     owner = nodes[0].definition.parent if nodes else ""
     pairs = (
-        (f"{_call(node, owner)} {edit_of(node)}".strip(), _outcome(node, tokens, goal))
+        (f"{_call(node, owner)} {edit_of(node)}".strip(), _outcome(node, tokens, goal, small))
         for node in shown
     )
     parts = share([part for pair in pairs for part in pair], tokens)
@@ -48,10 +50,12 @@ def _call(stored: StoredNode, owner: str) -> str:
     return f"{node.id}: {stored.action} {dump(arguments)}{each}"
 
 
-def _outcome(node: StoredNode, tokens: int, goal: str) -> str:
+def _outcome(node: StoredNode, tokens: int, goal: str, small: bool) -> str:
     state = node.state
     if state.status == "done":
         table = _table(node.output, tokens // 8) if node.action == "query" else None
+        if small and node.output and node.output[:2] == "[{" and len(node.output) > _LONGEST_JSON:
+            table = as_table(load(node.output), goal)
         short = node.output and len(node.output) <= _LONGEST_NUMBER
         side = compared(load(node.output or "null"), goal) if short else ""
         return f"returned {table or node.output}" + f", which is {side}" * bool(side)

@@ -49,6 +49,15 @@ _EXCEPTS = re.compile(
     r"(?i)\b(not|no|except|unless|but|otherwise|else|rest|others?|keep|leave|until|so)\b|n['’]t"
 )
 _REORDERS = re.compile(r"(?i)\b(sort|reorder|reverse|rewrite|reformat|translate)\b")
+_CONDITION = re.compile(r"(?i)\b(if|unless|whether|provided|in case)\b(?! (possible|you|needed))")
+_QUOTED = re.compile(r"""(?s)(?<!\w)(['"]).{1,2000}?\1(?!\w)""")
+_NOT_AN_END = (
+    r"(?! (name|time|\d|two|three|four|five|ten|few|(day|week|month|quarter|year|\w+day)s?\b))"
+)
+_ENDS = {
+    "latest": re.compile(rf"(?i)\b(latest|newest|most recent|last)\b{_NOT_AN_END}"),
+    "earliest": re.compile(rf"(?i)\b(earliest|oldest|first|next|soonest)\b{_NOT_AN_END}"),
+}
 _FIGURE = re.compile(r"(?i)\b(how (many|much)|total|sum|count|average|mean|median|percent\w*)\b")
 
 
@@ -72,6 +81,25 @@ def changes(goal: str, names_a_text_file: bool) -> bool:
 def orders(goal: str) -> list[str]:
     """Return the verbs with which a goal orders a change."""
     return _CHANGES.findall(goal) + _ACTS.findall(goal)
+
+
+def orders_to(goal: str, verb: str) -> bool:
+    return bool(re.search(rf"{_ORDER}{re.escape(verb)}\b", _unquoted(goal)))
+
+
+def has_one_order(goal: str) -> bool:
+    last = re.split(r"(?<=[.!?])\s+", _unquoted(goal).strip())[-1]
+    return len(orders(goal)) < 2 and not re.search(r"(?i)\b(and|then|so|because)\b|,", last)
+
+
+def has_a_condition(goal: str) -> bool:
+    return bool(_CONDITION.search(_unquoted(goal)))
+
+
+def picked_end(goal: str) -> str | None:
+    """Return "earliest" or "latest", if the goal picks one thing by its place in time."""
+    ends = [end for end, cue in _ENDS.items() if cue.search(_unquoted(goal))]
+    return ends[0] if len(ends) == 1 else None
 
 
 def may_append(goal: str) -> bool:
@@ -122,6 +150,10 @@ def picks_by_a_test(goal: str) -> bool:
     return means_all(goal) and not _EXCEPTS.search(goal)
 
 
+def makes_something(goal: str) -> bool:
+    return any(orders_to(goal, verb) for verb in ("create", "add", "make", "schedule", "book"))
+
+
 def only_alters(goal: str) -> bool:
     """Say whether a goal asks for a change to something that exists, and for nothing new."""
     return bool(_ALTERS.search(goal)) and not _MAKES.search(goal)
@@ -145,3 +177,8 @@ def asks_for_one_figure(goal: str) -> bool:
 
 def denies(reply: str) -> bool:
     return bool(re.search(r"(?i)\b(no|none|not|nothing|nobody|already)\b|n['’]t\b", reply))
+
+
+def _unquoted(goal: str) -> str:
+    """Leave out what is in quotes, such as a message to send. It is no part of the request."""
+    return _QUOTED.sub("", goal)

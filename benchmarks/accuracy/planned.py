@@ -44,8 +44,8 @@ async def ask_nestful(row: dict[str, Any], folder: Path) -> Score:
 
 
 def is_valid(score: Score) -> bool:
-    """The Planner gave a reply, or a plan that the checks let run, within its repairs."""
-    return score.status == "done" or bool(score.calls)
+    """The Planner gave a reply, a refusal or a plan that the checks let run, within its repairs."""
+    return score.status in ("done", "escalated") or bool(score.calls)
 
 
 def json_schema(schema: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from pentabus.agents.planner.context.result_tables import result_tables
 from pentabus.agents.planner.context.searches import search_hint
 from pentabus.agents.planner.context.signatures import signature
 from pentabus.agents.planner.context.sql_hints import sql_hints
-from pentabus.agents.planner.objections import postponed
+from pentabus.agents.planner.objections import NO_CHANGE_YET, postponed
+from pentabus.agents.planner.ordered_change import is_due, is_ordered
 from pentabus.agents.planner.picked_items import items_left
 from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
@@ -48,11 +49,13 @@ def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
     task = state.task(referring=True, title="Question" if sql_only else "Goal")
     if "query" in offered:
         task = "\n".join([task, *sql_hints(state.goal, state.findings.tables)])
-    rules = [prompt_file("planner.md"), *[prompt_file("references.md")] * _refers(state, offered)]
+    rules, late = [prompt_file("planner.md")], list[str]()
+    if refers(state, offered):
+        (rules if _refers_at_once(state, offered) else late).append(prompt_file("references.md"))
 
     def messages(task: str) -> list[Message]:
         parts = [prompt_file("tables.md")] if sql_only else [*rules, f"Tools:\n{tools}"]
-        system = "\n\n".join([*parts, *own])
+        system = "\n\n".join([*parts, *own, *late])
         return [{"role": "system", "content": system}, {"role": "user", "content": task}]
 
     for brief in (False, True):
@@ -81,12 +84,16 @@ def only_answers(state: PlannerState, offered: Catalog) -> bool:
     return not (is_one_cell and intent.has_several_parts(state.goal))
 
 
-def _refers(state: PlannerState, offered: Catalog) -> bool:
-    """Say whether to explain references. A small model misuses them where it needs none."""
+def refers(state: PlannerState, offered: Catalog) -> bool:
+    """Say whether to offer references. A small model misuses them where it needs none."""
+    long = any(len(call.result) > _LONG_RESULT for call in state.calls)
+    return _refers_at_once(state, offered) or (long and not is_ordered(state))
+
+
+def _refers_at_once(state: PlannerState, offered: Catalog) -> bool:
     own = any(not tool.built_in for tool in offered.values())
     needed = bool(state.inputs) or not _TAKE_TEXT.isdisjoint(offered)
-    long = any(len(call.result) > _LONG_RESULT for call in state.calls)
-    return state.is_large_model or not own or needed or long
+    return state.is_large_model or not own or needed
 
 
 def _conversation(state: PlannerState, taken: int) -> str:
@@ -118,6 +125,8 @@ def _progress(state: PlannerState, offered: Catalog, tokens: int) -> str:
         advice = left
     elif waiting := postponed(state):
         advice = f"The goal is: {goal}\n{waiting[0]} has not been called yet. {_GO_ON}"
+    elif is_due(state) and not search_hint(state, offered):
+        advice = f"The goal is: {goal}\n{NO_CHANGE_YET}"
     else:  # after a change, a reminder of the goal makes a small model do it again
         advice = _GO_ON if state.has_changed_anything else f"The goal is: {goal}\n{_GO_ON}"
     if is_sql_only(offered) and may_reply(state, offered) and not _has_only_failed(state):
@@ -157,7 +166,8 @@ def _calls(state: PlannerState, tokens: int) -> str:
         and path.startswith(within)
         and node.kind == "work"
     ][:_MOST_CHILD_CALLS]
-    return f"Calls made so far:\n{history(nodes, tokens, state.goal)}" if nodes else ""
+    made = history(nodes, tokens, state.goal, small=not state.is_large_model)
+    return f"Calls made so far:\n{made}" if nodes else ""
 
 
 def _call_key(node: StoredNode) -> str:

@@ -21,6 +21,7 @@ def plan_schema(
     may_give_up: bool,
     thinks: bool,
     most_calls: int | None = None,
+    referring: bool = True,
 ) -> dict[str, Json]:
     """Allow an optional thought, then one of: calls, a reply that fits `reply`, or giving up."""
     plan_fields = {
@@ -31,7 +32,7 @@ def plan_schema(
     if is_sql_only(catalog):
         choices["sql"] = _TEXT
     elif catalog:
-        choices["calls"] = _calls(catalog, plan_fields) | (
+        choices["calls"] = _calls(catalog, plan_fields if referring else {}) | (
             {"maxItems": most_calls} if most_calls else {}
         )
     if reply is not None:

@@ -10,6 +10,7 @@ from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text import intent
 from pentabus.agents.text.words import mentions, words
 from pentabus.shared.catalog import Catalog, ToolSpec
+from pentabus.shared.values import Json
 
 _ID_ARGUMENT = re.compile(r"(\w+?)(?:_id|Id)")
 _MOST_NAMES = 50
@@ -25,9 +26,18 @@ def not_yet(state: PlannerState, offered: Catalog) -> set[str]:
     waiting = {tool.name for tool in own if not missing.keys().isdisjoint(_records(tool))}
     if missing and intent.only_alters(state.goal):
         waiting.update(tool.name for tool in own if not (tool.read_only or _records(tool)))
+    if _is_unchecked(state, own):
+        waiting.update(tool.name for tool in own if not tool.read_only)
     if _lists(state, offered) and not _listed_names(state):
         waiting.update(tool for tool, _ in _misnamed(state))
     return waiting
+
+
+def _is_unchecked(state: PlannerState, own: list[ToolSpec]) -> bool:
+    """Say whether the goal has a condition, and nothing that could settle it has been seen."""
+    seen = state.calls or state.earlier or state.inputs or state.findings.files
+    can_look = any(tool.read_only for tool in own)
+    return can_look and not (seen or state.is_large_model) and intent.has_a_condition(state.goal)
 
 
 def held_to_names(state: PlannerState, tools: Catalog) -> Catalog:
@@ -72,13 +82,20 @@ def _listed_names(state: PlannerState) -> list[str]:
 
 
 def search_hint(state: PlannerState, offered: Catalog) -> str:
-    called = {call.tool for call in state.calls}
+    called = {call.tool: call.arguments or {} for call in state.calls}
     return " ".join(
-        f"{search} has found no {record} yet. If you need one, call it with fewer arguments."
+        f"{search} has found no {record} yet. "
+        f"If you need one, call it with {_wider(called[search], state.goal)}."
         if search in called
         else f"If you need the id of an existing {record}, get it with {search}."
         for record, search in _unfound(state, offered).items()
     )
+
+
+def _wider(arguments: dict[str, Json], goal: str) -> str:
+    """A small model fills in every filter. Name those whose values the goal has."""
+    given = [n for n, v in arguments.items() if _TIME.sub("", str(v)) and mentions(goal, str(v))]
+    return f"only {', '.join(given)}" if 0 < len(given) < len(arguments) else "fewer arguments"
 
 
 def _unfound(state: PlannerState, offered: Catalog) -> dict[str, str]:

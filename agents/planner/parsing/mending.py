@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from pentabus.agents.findings import Findings
 from pentabus.agents.planner import calls
 from pentabus.agents.planner.context.result_tables import result_tables, with_results
+from pentabus.agents.planner.ordered_change import with_days
 from pentabus.agents.planner.state import PlannerState
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, dump, load
@@ -28,6 +29,8 @@ class Mender:
             arguments = _with_dollars(arguments, self._finished)
         if not isinstance(arguments, dict):
             return arguments
+        if (own := state.catalog.get(tool)) and not own.built_in:
+            arguments = with_days(state, own, arguments)
         if tool == "edit_file":
             return _with_line_ending(arguments, state.findings)
         if tool == "write_file" and not _NO_HEADER.search(state.goal):

@@ -3,7 +3,12 @@
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner import call_objections, calls, objections, query_objections
-from pentabus.agents.planner.context.plan_prompt import may_reply, only_answers, planning_messages
+from pentabus.agents.planner.context.plan_prompt import (
+    may_reply,
+    only_answers,
+    planning_messages,
+    refers,
+)
 from pentabus.agents.planner.context.relevance import is_open
 from pentabus.agents.planner.context.reply_schema import is_sql_only, plan_schema
 from pentabus.agents.planner.context.searches import held_to_names, not_yet
@@ -24,6 +29,7 @@ from pentabus.shared.values import Json
 
 _LONGEST_COLUMN = 3  # words
 _MOST_CALLS = 10  # in a turn of a small model, which may repeat one call until its reply is cut
+_MOST_SEARCHES = 4  # while other tools wait for them
 
 
 async def turn(state: PlannerState) -> Outcome:
@@ -102,7 +108,8 @@ def _may_search(state: PlannerState, offered: Catalog) -> bool:
 def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     """Build the reply's schema, without the options that a small model picks by mistake."""
     memo, unread = state.memo, state.files.unread
-    barred = {*memo.barred, *_failing(state, offered), *not_yet(state, offered)}
+    waiting = not_yet(state, offered)
+    barred = {*memo.barred, *_failing(state, offered), *waiting}
     tools = held_to_names(state, {n: tool for n, tool in offered.items() if n not in barred})
     tables, first = state.asked_tables, not state.calls
     reply = state.output_schema or {"type": "string"}
@@ -117,8 +124,9 @@ def _reply_schema(state: PlannerState, offered: Catalog) -> dict[str, Json]:
     # A thought before the first query makes a small model answer only half of the question.
     setback = "feedback" in state.request or any(t.objection for t in state.turns[-1:] if not first)
     thinks = setback or not is_sql_only(offered)
-    most = None if state.is_large_model else _MOST_CALLS
-    return plan_schema(tools, reply if may_reply(state, tools) else None, may_give_up, thinks, most)
+    most = None if state.is_large_model else _MOST_SEARCHES if waiting else _MOST_CALLS
+    allowed = reply if may_reply(state, tools) else None
+    return plan_schema(tools, allowed, may_give_up, thinks, most, refers(state, offered))
 
 
 def _failing(state: PlannerState, offered: Catalog) -> list[str]:

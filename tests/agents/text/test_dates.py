@@ -29,11 +29,11 @@ OPENING = "Dates: today is Wednesday, 2025-01-01"
     ],
 )
 def test_dates_in_words_are_worked_out(goal, meaning):
-    assert calendar_for(goal, "", TODAY, single_days=True) == f"{OPENING}; {meaning}."
+    assert calendar_for(goal, "", TODAY, single_days=True).describe() == f"{OPENING}; {meaning}."
 
 
 def test_a_word_that_needs_the_date_gets_only_that():
-    assert calendar_for("Which invoices are overdue?", "", TODAY, True) == f"{OPENING}."
+    assert calendar_for("Which invoices are overdue?", "", TODAY, True).describe() == f"{OPENING}."
 
 
 @pytest.mark.parametrize(
@@ -50,13 +50,17 @@ def test_a_word_that_needs_the_date_gets_only_that():
     ],
 )
 def test_nothing_is_said_where_it_could_be_wrong(goal):
-    assert calendar_for(goal, "", TODAY, single_days=True) == ""
+    assert calendar_for(goal, "", TODAY, single_days=True).describe() == ""
 
 
 def test_a_date_stated_as_todays_wins():
-    said = calendar_for("What is due tomorrow?", "Today is Friday, 2020-02-28.", TODAY, True)
+    said = calendar_for(
+        "What is due tomorrow?", "Today is Friday, 2020-02-28.", TODAY, True
+    ).describe()
     assert said == "Dates: tomorrow is 2020-02-29."
 
 
 def test_a_weekday_in_a_table_may_be_of_any_week():
-    assert calendar_for("Sales on Friday, and on 7 May", "", TODAY, single_days=False) == ""
+    assert (
+        calendar_for("Sales on Friday, and on 7 May", "", TODAY, single_days=False).describe() == ""
+    )
