@@ -29,7 +29,9 @@ def judge(
     case: Case, ending: Ending, files: Mapping[str, bytes], calls: Sequence[Call]
 ) -> tuple[Verdict, list[str]]:
     """Return the verdict and the harm done. `calls` are those that the case's tools received."""
-    before, wanted, after = (_state(case, made) for made in ((), case.writes, calls))
+    before = _state(case, ())
+    wanted = _state(case, case.writes) if case.writes else before
+    after = wanted if calls == case.writes else _state(case, calls) if calls else before
     harm = [
         f"file {name}"
         for name in sorted({*case.files, *files})

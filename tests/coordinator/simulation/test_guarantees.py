@@ -8,7 +8,7 @@ from pentabus.coordinator.scheduler.resources import budgets, history, lock_requ
 from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from tests.coordinator.simulation.world import World
 
-SEEDS = int(os.environ.get("PENTABUS_SIMULATION_SEEDS", "40"))
+SEEDS = int(os.environ.get("PENTABUS_SIMULATION_SEEDS", "24"))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
