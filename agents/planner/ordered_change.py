@@ -23,14 +23,16 @@ _ABOUT_TIME = re.compile(r"(?i)date|time")
 
 
 def is_ordered(state: PlannerState) -> bool:
-    """Say whether the goal orders a small model to make a change, with no condition."""
+    """Say whether the goal orders a small model to do what a tool is named for, with no condition.
+
+    Urged on when no tool fits, the model would make some other change.
+    """
     goal = state.goal
     writers = [t.name for t in state.catalog.values() if not (t.built_in or t.read_only)]
     if state.is_large_model or state.earlier or not writers:
         return False
     verbs = (re.split(r"[_.-]|(?<=[a-z])(?=[A-Z])", name)[0] for name in writers)
-    ordered = intent.orders(goal) or any(intent.orders_to(goal, verb) for verb in verbs)
-    return bool(ordered) and not intent.has_a_condition(goal)
+    return any(intent.orders_to(goal, verb) for verb in verbs) and not intent.has_a_condition(goal)
 
 
 def is_due(state: PlannerState) -> bool:

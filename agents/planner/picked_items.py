@@ -26,12 +26,14 @@ def items_left(state: PlannerState) -> str:
 
 
 def _tested(state: PlannerState) -> dict[str, tuple[bool, str]]:
-    if state.is_large_model or not intent.picks_by_a_test(state.goal):
+    named_too = intent.picks_among_named(state.goal)
+    if state.is_large_model or not (named_too or intent.picks_by_a_test(state.goal)):
         return {}
     return {
         item: (not side.startswith("NOT"), f"{item} is at {call.output}, which is {side}")
         for call in state.calls
         if (side := sole_test(call.output, state.goal))
         for item in call.arguments.values()
-        if len(call.arguments) == 1 and isinstance(item, str) and not mentions(state.goal, item)
+        if len(call.arguments) == 1 and isinstance(item, str)
+        if named_too or not mentions(state.goal, item)
     }

@@ -49,6 +49,11 @@ _EXCEPTS = re.compile(
     r"(?i)\b(not|no|except|unless|but|otherwise|else|rest|others?|keep|leave|until|so)\b|n['’]t"
 )
 _REORDERS = re.compile(r"(?i)\b(sort|reorder|reverse|rewrite|reformat|translate)\b")
+_COVERS = {
+    "create": ("add", "make", "schedule", "book"),
+    "delete": ("remove", "cancel"),
+    "update": ("change", "set", "rename", "move", "mark", "assign", "reassign", "reschedule"),
+}
 _CONDITION = re.compile(r"(?i)\b(if|unless|whether|provided|in case)\b(?! (possible|you|needed))")
 _QUOTED = re.compile(r"""(?s)(?<!\w)(['"]).{1,2000}?\1(?!\w)""")
 _NOT_AN_END = (
@@ -84,7 +89,9 @@ def orders(goal: str) -> list[str]:
 
 
 def orders_to(goal: str, verb: str) -> bool:
-    return bool(re.search(rf"{_ORDER}{re.escape(verb)}\b", _unquoted(goal)))
+    """Say whether a goal gives an order with a tool's verb, or with one that this verb covers."""
+    verbs = "|".join([re.escape(verb), *_COVERS.get(verb.lower(), ())])
+    return bool(re.search(rf"{_ORDER}({verbs})\b", _unquoted(goal)))
 
 
 def has_one_order(goal: str) -> bool:
@@ -151,7 +158,12 @@ def picks_by_a_test(goal: str) -> bool:
 
 
 def makes_something(goal: str) -> bool:
-    return any(orders_to(goal, verb) for verb in ("create", "add", "make", "schedule", "book"))
+    return orders_to(goal, "create")
+
+
+def picks_among_named(goal: str) -> bool:
+    """Say whether a goal names some items, and is about those of them that pass a test."""
+    return bool(re.search(r"(?i)\b(that one|whichever)\b", goal)) and not _EXCEPTS.search(goal)
 
 
 def only_alters(goal: str) -> bool:

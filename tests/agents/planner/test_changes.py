@@ -78,6 +78,14 @@ async def test_an_item_short_of_the_threshold_is_left_alone(ask, deleted):
     assert (result.status, deleted) == ("done", ["alpha"])
 
 
+async def test_of_two_named_items_the_one_short_of_the_threshold_is_left_alone(ask, deleted):
+    looks = [call("idle_days", branch=name) for name in IDLE]
+    changes = call("delete_branch", branch="beta"), call("delete_branch", branch="alpha")
+    goal = "Of alpha and beta, delete whichever is idle for more than 90 days"
+    await ask(goal, *looks, *changes, reply("Done."))
+    assert deleted == ["alpha"]
+
+
 async def test_no_item_that_meets_the_threshold_is_left_out(ask, deleted):
     looks = call("branches"), call("idle_days", branch="alpha")
     changes = [call("delete_branch", branch=name) for name in IDLE]

@@ -194,3 +194,9 @@ async def test_a_name_is_not_written_into_a_field_for_an_address(ask, changed):
     _, requests = await ask("Set the host of V-1 to north", change, {"next": {"impossible": "no"}})
     assert changed == []
     assert "north is no email address" in requests[1].last
+
+
+@pytest.mark.parametrize(("verb", "urged"), [("Cancel", True), ("Delete", False)])
+async def test_a_change_is_urged_only_if_a_tool_is_named_for_it(ask, verb, urged):
+    _, requests = await ask(f"{verb} the visit of east", SEARCH, reply("East has no visit."))
+    assert (NO_CHANGE_YET in requests[1].last) == urged
