@@ -41,10 +41,11 @@ def is_due(state: PlannerState) -> bool:
 
 def with_days(state: PlannerState, tool: ToolSpec, arguments: dict[str, Json]) -> dict[str, Json]:
     """Give the first search for a record the days that the goal names, as its range of dates."""
-    period, bounds = _period(state), _date_range(tool)
-    if not (period and bounds and is_due(state) and intent.has_one_order(state.goal)):
+    bounds = _date_range(tool)
+    if not bounds or any(call.tool == tool.name for call in state.calls):
         return arguments
-    if any(call.tool == tool.name for call in state.calls):
+    period = _period(state)
+    if not (period and is_due(state) and intent.has_one_order(state.goal)):
         return arguments
     required = tool.parameters.get("required", ())
     kept = {
@@ -99,8 +100,10 @@ def second_picks(state: PlannerState, node: Node) -> Iterator[str]:
     goal = state.goal
     if state.is_large_model or not (intent.picked_end(goal) and intent.has_one_order(goal)):
         return
+    if intent.means_all(goal):
+        return
     made = [call for call in state.calls if call.tool == node.action and not call.error]
-    for name, _, _ in _records_changed(state, node) if not intent.means_all(goal) else ():
+    for name, _, _ in _records_changed(state, node):
         if done := next((c for c in made if c.arguments.get(name) != node.input[name]), None):
             yield (
                 f"{node.action} was not called again: the goal is about one only, and that was "

@@ -1,4 +1,4 @@
-"""Show a long list of records as a table. It takes half the tokens of JSON, and is easier to read.
+"""Show a long list of records as a table. Unlike JSON, it names each column only once.
 
 If the goal picks the first or the latest of something, the records are put in that order.
 """
