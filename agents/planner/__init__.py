@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.models.client import learn_limits, shrinking
-from pentabus.agents.planner import guards, objections, routing
+from pentabus.agents.planner import guards, routing
+from pentabus.agents.planner.checks.replies import to_unread
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.strategies import custom
 from pentabus.agents.planner.strategies.registry import BUILT_IN
@@ -50,5 +51,5 @@ class Planner:
 
         outcome = await shrinking(state.attempt, state.window, turn)
         if isinstance(outcome, Done):
-            return objections.to_unread(state, load(outcome.output)) or outcome
+            return to_unread(state, load(outcome.output)) or outcome
         return outcome

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pentabus.agents.models.text import Message, clip, prompt_file
-from pentabus.agents.planner.call_objections import makes_up_figures_again
+from pentabus.agents.planner.checks.effects import makes_up_figures_again
+from pentabus.agents.planner.checks.queries import doubt
 from pentabus.agents.planner.parsing.decision import Decision, find_decision
-from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import Observation
 from pentabus.agents.text import intent

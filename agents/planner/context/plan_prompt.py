@@ -7,6 +7,10 @@ goal, and last the calls made so far. There are no worked examples, since small 
 from collections import Counter
 
 from pentabus.agents.models.text import Message, clip, prompt_file, prompt_tokens
+from pentabus.agents.planner.checks.objections import postponed
+from pentabus.agents.planner.checks.picked_items import items_left
+from pentabus.agents.planner.checks.queries import doubt
+from pentabus.agents.planner.checks.replies import NO_CHANGE_YET
 from pentabus.agents.planner.context.compression import fit
 from pentabus.agents.planner.context.dialogue import plain
 from pentabus.agents.planner.context.reply_schema import is_sql_only
@@ -14,10 +18,7 @@ from pentabus.agents.planner.context.result_tables import result_tables
 from pentabus.agents.planner.context.searches import search_hint
 from pentabus.agents.planner.context.signatures import signature
 from pentabus.agents.planner.context.sql_hints import sql_hints
-from pentabus.agents.planner.objections import NO_CHANGE_YET, postponed
 from pentabus.agents.planner.ordered_change import is_due, is_ordered
-from pentabus.agents.planner.picked_items import items_left
-from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.planner.turns import CAUSES
 from pentabus.agents.prompts.history import history

@@ -7,9 +7,9 @@ is still allowed.
 import re
 from dataclasses import replace
 
+from pentabus.agents.planner.checks.queries import doubt
 from pentabus.agents.planner.context.result_tables import result_tables
 from pentabus.agents.planner.parsing.steps import WRITERS
-from pentabus.agents.planner.query_objections import doubt
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text import intent
 from pentabus.shared.catalog import Catalog, ToolSpec

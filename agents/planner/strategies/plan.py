@@ -2,7 +2,8 @@
 
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.planner import call_objections, calls, objections, query_objections
+from pentabus.agents.planner import calls
+from pentabus.agents.planner.checks import answers, effects, objections, queries, replies
 from pentabus.agents.planner.context.plan_prompt import (
     may_reply,
     only_answers,
@@ -140,12 +141,12 @@ def _failing(state: PlannerState, offered: Catalog) -> list[str]:
 
 
 def _objection(state: PlannerState, nodes: list[Node]) -> Expand | Failed | None:
-    return query_objections.to_queries(state, nodes) or call_objections.to_calls(state, nodes)
+    return queries.to_queries(state, nodes) or effects.to_calls(state, nodes)
 
 
 def _given_up(state: PlannerState, offered: Catalog, reason: str) -> Outcome:
     if is_sql_only(offered):
-        if objection := query_objections.to_giving_up(state, reason):
+        if objection := queries.to_giving_up(state, reason):
             return objection
         if len(reason.split()) <= _LONGEST_COLUMN:  # as tables.md asks, it is only a name
             reason = f"no table has a column for {reason}"
@@ -154,14 +155,14 @@ def _given_up(state: PlannerState, offered: Catalog, reason: str) -> Outcome:
 
 def _reply(state: PlannerState, plan: Plan) -> Outcome:
     reply, goes_on = plan.decision.reply, plan.decision.goes_on
-    for check in (objections.to_reply, query_objections.to_answer) if goes_on else ():
+    for check in (replies.to_reply, answers.to_answer) if goes_on else ():
         if objection := check(state, reply):
             return objection
     seen = any(not call.error for call in state.calls)
     shown = any(file.named for file in state.findings.files) and not state.files.unread
     state.memo.reviewed = goes_on and (seen or shown)
     free = goes_on and state.output_schema is None
-    return replied(state, query_objections.in_place_of(state, reply) if free else reply)
+    return replied(state, answers.in_place_of(state, reply) if free else reply)
 
 
 def _repeated(state: PlannerState, plan: Plan) -> Outcome:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pentabus.agents.planner.comparison_faults import comparison_faults
+from pentabus.agents.planner.checks.comparison_faults import comparison_faults
 from pentabus.testing import ScriptedModel
 
 DEPOTS = "".join(f"Depot {n},bus,1\n" for n in range(20))

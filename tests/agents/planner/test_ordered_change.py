@@ -3,7 +3,7 @@
 import pytest
 
 from pentabus import tool
-from pentabus.agents.planner.objections import NO_CHANGE_YET
+from pentabus.agents.planner.checks.replies import NO_CHANGE_YET
 from pentabus.testing import ScriptedModel
 
 NOTE = "Ring the bell twice. " * 8

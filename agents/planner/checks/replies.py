@@ -9,18 +9,17 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pentabus.agents.models.text import as_text, clip
-from pentabus.agents.planner.evidence import UNSEEN, latest_numbers, unseen_number
+from pentabus.agents.planner.checks.evidence import UNSEEN, latest_numbers, unseen_number
+from pentabus.agents.planner.checks.objections import first_new, postponed, send_back
+from pentabus.agents.planner.checks.picked_items import items_left
 from pentabus.agents.planner.ordered_change import is_due
 from pentabus.agents.planner.parsing.steps import WRITERS
-from pentabus.agents.planner.picked_items import items_left
 from pentabus.agents.planner.state import PlannerState
-from pentabus.agents.planner.turns import Turn
 from pentabus.agents.text import intent
 from pentabus.agents.text.words import words
 from pentabus.shared.messages import Expand, Failed
 from pentabus.shared.values import Json, dump
 
-LOOK_UP = "Look it up first."
 NO_CHANGE_YET = "Nothing has been changed yet. Make the call that does what the goal asks."
 _CLAIM = re.compile(r"\b(?:ha(?:s|ve) been|I have|I) (?:successfully )?(\w+ed)\b")
 _CALCULATORS = frozenset({"compute", "query"})
@@ -71,35 +70,8 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     return send_back(state, f"Not accepted: {number} {UNSEEN} Work it out with a call.", reply)
 
 
-def postponed(state: PlannerState) -> list[str]:
-    """Return the tools that were held back until a look-up, and have not been called since."""
-    waiting: dict[str, None] = {}
-    for turn in state.turns:
-        if turn.objection.endswith(LOOK_UP):
-            waiting[turn.objection.split()[0]] = None
-        if any(not state.catalog[c.tool].read_only for c in turn.calls if c.tool in state.catalog):
-            waiting.clear()  # it has made this change, or chosen another
-    return list(waiting)
-
-
-def send_back(state: PlannerState, objection: str, reply: Json = "") -> Expand:
-    """End the turn without a call. The next turn's prompt shows the objection."""
-    attempt = state.attempt
-    if reply != "":
-        attempt.emit("text.delta", "", {"restart": True})
-    attempt.emit("node.progress", objection)
-    state.memo.turn = Turn(text=as_text(reply), objection=objection)
-    return Expand(again=True)
-
-
-def first_new(state: PlannerState, objections: Iterator[str], reply: Json = "") -> Expand | None:
-    raised = {turn.objection for turn in state.turns}
-    fresh = next((text for text in objections if text not in raised), None)
-    return send_back(state, fresh, reply) if fresh and not state.is_last_step else None
-
-
 def _to_undone(state: PlannerState, reply: Json) -> Expand | Failed:
-    if objection := first_new(state, iter([f"Your reply was not accepted. {NO_CHANGE_YET}"])):
+    if objection := first_new(state, [f"Your reply was not accepted. {NO_CHANGE_YET}"]):
         state.memo.must_call = True
         return objection
     fault = f"the model changed nothing, and replied: {clip(as_text(reply), 60)}"

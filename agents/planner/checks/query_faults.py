@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pentabus.agents.planner.comparison_faults import comparison_faults
+from pentabus.agents.planner.checks.comparison_faults import comparison_faults
 from pentabus.agents.planner.context.links import links
 from pentabus.agents.planner.context.sql_hints import (
     groups_asked_for,

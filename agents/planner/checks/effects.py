@@ -8,16 +8,16 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from pentabus.agents.planner.evidence import UNSEEN, evidence, unseen_number
-from pentabus.agents.planner.objections import LOOK_UP, first_new, send_back
-from pentabus.agents.planner.ordered_change import (
+from pentabus.agents.planner.checks.evidence import UNSEEN, evidence, unseen_number
+from pentabus.agents.planner.checks.objections import LOOK_UP, first_new, send_back
+from pentabus.agents.planner.checks.picked_items import failing_items
+from pentabus.agents.planner.checks.record_faults import (
     ID_ARGUMENT,
     second_picks,
     wrong_days,
     wrong_picks,
 )
 from pentabus.agents.planner.parsing.steps import WRITERS
-from pentabus.agents.planner.picked_items import failing_items
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text import intent
 from pentabus.shared.messages import Expand, Failed
@@ -25,8 +25,7 @@ from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, dump
 
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}(\.[\w-]{1,64})+")
-_ADDRESS_ARGUMENT = re.compile(r"(.*_)?e?mail(_address)?")
-_ADDRESS_FIELD = re.compile(r"(\w{1,40}_)?email(_address)?")
+_ADDRESS_ARGUMENT = re.compile(r"(\w{1,40}_)?e?mail(_address)?")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
 _QUERY_IT = "Work it out with a query."
 
@@ -155,7 +154,7 @@ def _identifiers(state: PlannerState, node: Node) -> Iterator[tuple[str, str]]:
     if not any(tool.read_only and not tool.built_in for tool in state.catalog.values()):
         return
     # A tool such as update(field, value) is told in one argument what the other is.
-    field = next((v for v in node.input.values() if _ADDRESS_FIELD.fullmatch(str(v))), None)
+    field = next((v for v in node.input.values() if _ADDRESS_ARGUMENT.fullmatch(str(v))), None)
     for name, value in node.input.items():
         name = field if field and name.endswith("value") else name
         named = _ADDRESS_ARGUMENT.fullmatch(name) or ID_ARGUMENT.fullmatch(name)
