@@ -26,8 +26,9 @@ def is_ordered(state: PlannerState) -> bool:
     writers = [t.name for t in state.catalog.values() if not (t.built_in or t.read_only)]
     if state.is_large_model or state.earlier or not writers:
         return False
-    verbs = (re.split(r"[_.-]|(?<=[a-z])(?=[A-Z])", name)[0] for name in writers)
-    return any(intent.orders_to(goal, verb) for verb in verbs) and not intent.has_a_condition(goal)
+    return any(intent.orders_tool(goal, name) for name in writers) and not intent.has_a_condition(
+        goal
+    )
 
 
 def is_due(state: PlannerState) -> bool:

@@ -12,9 +12,10 @@ _Found = tuple[str, date, date]  # a phrase, and its first and last day
 
 _DAY = timedelta(days=1)
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_MONTHS = "january february march april may june july august september october november december"
+MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
+MONTHS += ["october", "november", "december"]
 _SHIFTS = {"last": -1, "this": 0, "next": 1, "yesterday": -1, "tomorrow": 1}
-_MONTH = rf"(?:{'|'.join(_MONTHS.split())})"
+_MONTH = rf"(?:{'|'.join(MONTHS)})"
 
 _STATED = re.compile(r"(?i)\btoday(?:['’]s date)?(?: is|:) (?:\w+day,? )?(\d{4}-\d\d-\d\d)")
 _STATED_OTHERWISE = re.compile(r"(?i)\b(today(['’]s date)?|the (current )?date)( is|:) .{0,20}\d")
@@ -134,7 +135,7 @@ def _single_days(goal: str, today: date) -> Iterator[_Found]:
         elif not (which or _PERIOD.search(goal)):  # "Friday next week" is not the coming one
             yield _day(found[0], today + (weekday - today.weekday()) % 7 * _DAY)
     for found in _DAY_OF_MONTH.finditer(goal):
-        month = _MONTHS.split().index((found[1] or found[4]).lower()) + 1
+        month = MONTHS.index((found[1] or found[4]).lower()) + 1
         with suppress(ValueError):
             years = (today.year - 1, today.year, today.year + 1)
             days = (date(year, month, int(found[2] or found[3])) for year in years)

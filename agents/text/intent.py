@@ -94,6 +94,11 @@ def orders_to(goal: str, verb: str) -> bool:
     return bool(re.search(rf"{_ORDER}({verbs})\b", _unquoted(goal)))
 
 
+def orders_tool(goal: str, tool: str) -> bool:
+    """Say whether a goal gives an order with the verb that a tool's name starts with."""
+    return orders_to(goal, re.split(r"[_.-]|(?<=[a-z])(?=[A-Z])", tool)[0])
+
+
 def has_one_order(goal: str) -> bool:
     last = re.split(r"(?<=[.!?])\s+", _unquoted(goal).strip())[-1]
     return len(orders(goal)) < 2 and not re.search(r"(?i)\b(and|then|so|because)\b|,", last)
@@ -141,6 +146,11 @@ def asks_which(goal: str) -> bool:
 
 def is_question(goal: str) -> bool:
     return bool(re.search("[?？]", goal)) and not re.search(r"(?i)\b(can|could|would) you\b", goal)
+
+
+def only_asks(goal: str) -> bool:
+    """Say whether a goal is one question, with no order before or after it."""
+    return is_question(goal) and goal.rstrip()[-1] in "?？" and not orders(goal)
 
 
 def wants_an_answer(goal: str) -> bool:

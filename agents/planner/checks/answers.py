@@ -9,17 +9,22 @@ from pentabus.agents.planner.checks.objections import demand_call, first_new
 from pentabus.agents.planner.state import PlannerState
 from pentabus.agents.text import intent
 from pentabus.agents.text.words import mentions, words
-from pentabus.shared.messages import Expand
+from pentabus.shared.messages import Expand, Failed
 from pentabus.shared.values import Json, dump
 
 _SEVERAL = "That query gave several figures. Write one that works out the figure asked for."
+_NOT_RUN = "Your reply was a query, and not an answer. Run the query that is needed."
+_ONLY_SQL = "the model replied with a query, and gave no answer"
 _SAID_IN_WORDS = range(21)  # "none", "three"
 
 
-def to_answer(state: PlannerState, reply: Json) -> Expand | None:
+def to_answer(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Send back a reply that gives another label than its query found, or leaves its figure out."""
     if len(_figures_left_out(state, reply)) > 1 and (objection := demand_call(state, [_SEVERAL])):
         return objection
+    is_query = re.search(r"(?s)\bSELECT .* FROM ", as_text(reply)) and state.asked_tables
+    if is_query and not re.search(r"(?i)sql|quer[yi]", state.request_with_instructions):
+        return demand_call(state, [_NOT_RUN]) or Failed(_ONLY_SQL, cause="escalated")
     return first_new(state, _contradictions(state, reply), reply)
 
 

@@ -38,6 +38,11 @@ _AGGREGATES = {
     "total": ("SUM or COUNT", re.compile(r"(?i)\b(sum|count\w*|total)\s*\(|[*+]")),
     "average": ("AVG", re.compile(r"(?i)\b(avg|mean)\s*\(|[*/]")),
 }
+_SHARE = re.compile(r"(?i)\b(percent(?:age)?|proportion|(?<=what )share|rate)\b")
+_COUNT_OF = re.compile(r"(?i)\bCOUNT\((?:\w+\.)?(\w+s)\)")
+_WITH_ITSELF = re.compile(
+    r"(?i)\b((?:COUNT|SUM|AVG)\([\w.*]+\))(?: \* [\d.]+)? ([-/]) \1(?! (OVER|FILTER))"
+)
 _STATISTIC = re.compile(r"(?i)\b(median|mode|quantile\w*|stddev\w*|var\w+|corr)\s*\(")
 _FROM_ONE_TABLE = re.compile(
     r"(?is)\s*SELECT (?:(?!SELECT).)*? FROM (?P<table>\w+)"
@@ -54,6 +59,7 @@ _IN_ANOTHER = re.compile(
 def faults_of(state: PlannerState, sql: str) -> Iterator[str]:
     """Yield each fault as the end of the sentence "It was not run, because"."""
     yield from _counted_tests(sql)
+    yield from _compared_with_itself(sql)
     yield from _wrong_keys(state, sql)
     yield from _missing_joins(state, sql)
     if state.calls:  # its conditions may come from a result
@@ -70,6 +76,13 @@ def faults_of(state: PlannerState, sql: str) -> Iterator[str]:
 def _counted_tests(sql: str) -> Iterator[str]:
     for test in _COUNTED_TEST.findall(sql):
         yield f"COUNT counts a false value too. Write COUNT(*) FILTER (WHERE {test})."
+
+
+def _compared_with_itself(sql: str) -> Iterator[str]:
+    if found := _WITH_ITSELF.search(sql):
+        part = f"{found[1]} FILTER (WHERE ...)"
+        form = f"100.0 * {part} / {found[1]}" if found[2] == "/" else f"{part} - {part}"
+        yield f"it has {found[1]} of the same rows twice. Move the condition: {form}."
 
 
 def _column_names(state: PlannerState) -> dict[str, set[str]]:
@@ -129,7 +142,21 @@ def _wrong_functions(state: PlannerState, request: str, sql: str) -> Iterator[st
     for word, (function, found) in _AGGREGATES.items():
         if unstored.issuperset(words(word)) and not (found.search(sql) or _STATISTIC.search(sql)):
             yield f"the goal asks for the {word} of several rows. Use {function}."
+    share, adds_up = _SHARE.search(state.goal), re.search(r"(?i)\b(COUNT|SUM)\(", sql)
+    if (
+        share
+        and unstored.issuperset(words(share[1]))
+        and adds_up
+        and not re.search(r"(?i)/|AVG", sql)
+    ):
+        yield f"a {share[1].lower()} is a part divided by the whole, and it does not divide."
     tables = state.findings.tables
+    numbers = {
+        c["name"] for t in tables for c in t["columns"] if c["type"] in ("integer", "number")
+    }
+    for name in numbers.intersection(_COUNT_OF.findall(sql)):
+        if mentions(state.goal, name) and len(re.findall(rf"\b{name}\b", sql)) == 1:
+            yield f"COUNT counts rows, and a row can have several {name}. Use SUM({name})."
     if (quantity := quantity_asked_for(state.goal, tables)) and _COUNTS.match(sql):
         yield f"COUNT counts rows, and a row can have several. Use SUM({quantity})."
     if (factors := line_total(tables)) and "price" not in request.lower():
@@ -146,20 +173,19 @@ def _wrong_functions(state: PlannerState, request: str, sql: str) -> Iterator[st
 def _unasked_filters(state: PlannerState, request: str, sql: str) -> Iterator[str]:
     """The model may insist on a condition. If it only tries another value, that is a guess."""
     asked, raised = set(words(request)), " ".join(turn.objection for turn in state.turns)
-    for found in _FILTER.finditer(sql):
+    conditions, unasked = list(_FILTER.finditer(sql)), []
+    for found in conditions:
         column, test, value = found.groups()
         similar = any(w[:4] == other[:4] for w in words(f"{column} {value}") for other in asked)
-        is_alone = [other[0] for other in _FILTER.findall(sql)].count(column) == 1
+        is_alone = [other[1] for other in conditions].count(column) == 1
         insists = is_alone and f"ask for {column} {test}" in raised
         if similar or insists or any(mentions(request, v) for v in re.split("', ?'", value)):
             continue
         if f"ask for {column} " in raised:
             yield f"the goal does not need {column} {test}. Write: {_without(sql, found)}"
-        elif "does not ask for" not in raised:
-            yield (
-                f"the goal does not ask for {column} {test}. "
-                "Use only the conditions that the goal needs."
-            )
+        unasked.append(f"does not ask for {column} {test}")
+    if unasked and "does not ask for" not in raised:
+        yield f"the goal {', and '.join(unasked)}. Use only the conditions that the goal needs."
 
 
 def _without(sql: str, condition: re.Match[str]) -> str:

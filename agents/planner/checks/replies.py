@@ -43,6 +43,9 @@ def to_reply(state: PlannerState, reply: Json) -> Expand | Failed | None:
     """Send a reply back if it looks made up, or if work that the goal asks for is not done."""
     if _is_question(reply):
         return None
+    if isinstance(reply, str) and reply.strip() == "<answer>":  # from the prompt's form of a reply
+        again = first_new(state, ["Not accepted: write the answer itself."], reply)
+        return again or Failed("the model gave no answer", cause="escalated")
     objection = to_unread(state, reply, state.asked_tables)
     if objection := objection or first_new(state, _missing_work(state, reply), reply):
         return objection

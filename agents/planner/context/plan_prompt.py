@@ -43,9 +43,10 @@ def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
     room, own = state.room, state.instructions()
     sql_only = is_sql_only(offered)
     if only_answers(state, offered):
-        system = "\n\n".join([prompt_file("answer.md"), *own])
-        question = state.task(title="Question", files="")
-        task = f"{_calls(state, room // 2)}\n\n{question}\n{state.turns[-1].objection}".strip()
+        system = "\n\n".join([prompt_file("answer.md" if sql_only else "outcome.md"), *own])
+        question = state.task(title="Question" if sql_only else "Goal", files="")
+        objection = state.turns[-1].objection if sql_only or state.turns[-1].text else ""
+        task = f"{_calls(state, room // 2)}\n\n{question}\n{objection}".strip()
         return [{"role": "system", "content": system}, {"role": "user", "content": task}]
     task = state.task(referring=True, title="Question" if sql_only else "Goal")
     if "query" in offered:
@@ -69,20 +70,24 @@ def planning_messages(state: PlannerState, offered: Catalog) -> list[Message]:
 
 
 def only_answers(state: PlannerState, offered: Catalog) -> bool:
-    """Say whether to show a small model just its query's short result, and ask for the answer.
+    """Say whether to show a small model just its results, and ask for the answer.
 
-    With the tables in view as well, it often answers from their sample rows.
+    With the tables in view, it often answers from their sample rows. With tools, it calls on.
     """
     if state.is_large_model or state.earlier or "feedback" in state.request:
         return False
-    if not (is_sql_only(offered) and state.calls and may_reply(state, offered)):
+    if state.unwritten or not (state.calls and may_reply(state, offered)):
         return False
-    result = state.calls[-1].output
-    rows = result.get("rows", []) if isinstance(result, dict) else []
-    if state.unwritten or not 0 < len(rows) <= _FEW_ROWS:
-        return False
-    is_one_cell = len(state.calls) == len(rows) == len(rows[0]) == 1
-    return not (is_one_cell and intent.has_several_parts(state.goal))
+    last, goal = state.calls[-1], state.goal
+    rows = last.output.get("rows", []) if isinstance(last.output, dict) else []
+    if is_sql_only(offered):
+        is_one_cell = len(state.calls) == len(rows) == 1 and len(rows[0]) == 1
+        return 0 < len(rows) <= _FEW_ROWS and not (is_one_cell and intent.has_several_parts(goal))
+    if offered.keys() <= set(state.memo.barred):
+        return not last.error
+    is_figure = last.tool == "query" and [[*map(type, row)] for row in rows] in ([[int]], [[float]])
+    is_all = intent.only_asks(goal) and not intent.has_several_parts(goal)
+    return is_figure and is_all and intent.asks_how_much(goal)
 
 
 def refers(state: PlannerState, offered: Catalog) -> bool:

@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterator
 
 from pentabus.agents.builtin.quoting import sql_text
+from pentabus.agents.planner.context.difference_hint import difference_hint
 from pentabus.agents.planner.context.links import links
 from pentabus.agents.planner.context.row_hints import row_hints
 from pentabus.agents.text.words import words
 from pentabus.shared.values import Json
 
-_STATISTICS = {
+_FIGURES = {
     r"\b(median|percentile|quartile|deviation|variance|correlat)": (
         "The SQL has MEDIAN(x), QUANTILE_CONT(x, q), STDDEV(x), VARIANCE(x) and CORR(x, y)."
     ),
+    r"\b(second|2nd)[ -](most|least|best|worst|\w+est)\b": "LIMIT 1 OFFSET 1 gives the second row.",
+    r"\b(third|3rd)[ -](most|least|best|worst|\w+est)\b": "LIMIT 1 OFFSET 2 gives the third row.",
 }
 _DATES = {
     r"\b(weekends?|weekdays?|day of the week|(mon|tues|wednes|thurs|fri|satur|sun)days?)\b": (
@@ -27,6 +30,7 @@ _DATES = {
 }
 _QUANTITY = re.compile(r"qty|quantity|units|(units|quantity|qty)_(sold|ordered)")
 _PRICE = re.compile(r"(unit_)?price(_each)?")
+_RATE = re.compile(r"(?:\w+_)?(?:price|cost|rate|fee|pay)_per_(\w+)|(hour|dai|night|week)ly_\w+")
 _COUNTS_GOODS = re.compile(r"(?i)\bhow many (\w+).*\b(sell|sold|buy|bought)\b")
 _COUNTS_GROUPS = re.compile(
     r"(?i)\bhow many (?:different )?(\w+) .*\b(?:(?:more|fewer|less) than|at least|over) "
@@ -36,22 +40,34 @@ _HAS_NONE = re.compile(
     r"(?i)\b(never|without an?y?|(with|ha(s|ve|d)) no|nobody|no one"
     r"|(not|\w+n['’]t)( \w+){1,3} (any\w*|yet|a single|at all))\b"
 )
+_ORDINALS = ("first", "second", "third", "fourth")
+_QUARTER = re.compile(rf"(?i)\bq(?P<number>[1-4])\b|\b(?P<word>{'|'.join(_ORDINALS)}) quarter\b")
+_TOTAL = re.compile(r"\w*(total|amount|revenue|earn|income)\w*")
+_EARNS = re.compile(r"(?i)\b(earn\w*|income|spen[dt])\b")
 _TAKINGS = re.compile(r"(?i)\w*(revenue|turnover|takings)\w*")
 _NOT_GOODS = frozenset(words("times orders days different distinct unique customers people"))
 
 
 def sql_hints(goal: str, tables: list[dict[str, Json]]) -> list[str]:
     columns = [column for table in tables for column in table["columns"]]
-    has_dates = any(column["type"] in ("date", "timestamp") for column in columns)
-    hints = _STATISTICS | (_DATES if has_dates else {})
+    dates = [column["name"] for column in columns if column["type"] in ("date", "timestamp")]
+    hints = _FIGURES | (_DATES if dates else {})
     cued = [hint for cue, hint in hints.items() if re.search(cue, goal, re.IGNORECASE)]
+    for found in _QUARTER.finditer(goal) if dates else ():
+        number = found["number"] or _ORDINALS.index(found["word"].lower()) + 1
+        cued.append(
+            f"The {found[0]} is QUARTER({dates[0] if len(dates) == 1 else 'x'}) = {number}."
+        )
     factors, word = line_total(tables), _TAKINGS.search(goal)
     if factors and word and not _column(tables, _TAKINGS):
         cued.append(f"A row's {word[0].lower()} is {' * '.join(factors)}.")
+    elif factors and _EARNS.search(goal) and not _column(tables, _TOTAL):
+        cued.append(f"A row's money is {' * '.join(factors)}.")
     for table, column, parent, key in links(tables)[:1] if _HAS_NONE.search(goal) else ():
         gaps = any(c["name"] == column and c["missing"] for c in columns)
         used = f"SELECT {column} FROM {table}" + f" WHERE {column} IS NOT NULL" * gaps
         cued.append(f"The {parent} with no {table} are: FROM {parent} WHERE {key} NOT IN ({used})")
+    cued += difference_hint(goal, tables, factors)
     return [*cued, *row_hints(goal, tables), *_list_hints(goal, columns)]
 
 
@@ -86,6 +102,9 @@ def groups_asked_for(goal: str, tables: list[dict[str, Json]]) -> str | None:
 def line_total(tables: list[dict[str, Json]]) -> tuple[str, str] | None:
     """Name the columns of a quantity and a price, whose product is a row's money."""
     quantity, price = _column(tables, _QUANTITY), _column(tables, _PRICE)
+    if rate := _RATE.fullmatch(_column(tables, _RATE) or ""):
+        unit = (rate[1] or rate[2]).replace("dai", "day")
+        quantity, price = _column(tables, re.compile(rf"{unit}s(_\w+)?")), rate[0]
     return (quantity, price) if quantity and price else None
 
 

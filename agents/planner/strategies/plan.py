@@ -3,7 +3,7 @@
 from pentabus.agents.models.client import complete_as
 from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner import calls
-from pentabus.agents.planner.checks import answers, effects, objections, queries, replies
+from pentabus.agents.planner.checks import answers, effects, objections, queries, replies, tool_fit
 from pentabus.agents.planner.context.plan_prompt import (
     may_reply,
     only_answers,
@@ -63,7 +63,8 @@ async def turn(state: PlannerState) -> Outcome:
     if plan.decision.cannot:
         return _given_up(state, offered, plan.decision.cannot)
     if plan.decision.goes_on and plan.decision.reply == "impossible":  # the word, under `reply`
-        return _given_up(state, offered, state.turns[-1].text if state.turns else "no reason given")
+        said = state.turns[-1].text if state.turns else ""
+        return _given_up(state, offered, said or "no reason given")
     if not plan.decision.calls:
         return _reply(state, plan)
     if plan.search:
@@ -72,7 +73,7 @@ async def turn(state: PlannerState) -> Outcome:
         expansion = Expand(plan.nodes, plan.result)
     elif not plan.nodes:
         return _repeated(state, plan)
-    elif not draft.added and (objection := _objection(state, plan.nodes)):
+    elif not draft.added and (objection := await _objection(state, plan.nodes)):
         return objection
     else:
         expansion = Expand(plan.nodes, plan.result, again=not state.is_last_step)
@@ -140,8 +141,9 @@ def _failing(state: PlannerState, offered: Catalog) -> list[str]:
     return [last.tool] if alike and last.tool in offered and not offered[last.tool].built_in else []
 
 
-def _objection(state: PlannerState, nodes: list[Node]) -> Expand | Failed | None:
-    return queries.to_queries(state, nodes) or effects.to_calls(state, nodes)
+async def _objection(state: PlannerState, nodes: list[Node]) -> Expand | Failed | None:
+    plain = queries.to_queries(state, nodes) or effects.to_calls(state, nodes)
+    return plain or await tool_fit.to_unfit(state, nodes)
 
 
 def _given_up(state: PlannerState, offered: Catalog, reason: str) -> Outcome:
@@ -171,6 +173,15 @@ def _repeated(state: PlannerState, plan: Plan) -> Outcome:
     if sum(turn.objection == objection for turn in state.turns) >= state.agent.max_repeats:
         loop = "a loop: the model keeps asking for calls that it has made (max_repeats)"
         return Failed(loop, cause="escalated")
-    looping = any(turn.objection for turn in state.turns)  # then only a reply is left
-    state.memo.barred = [*state.catalog, calls.FIND_TOOLS.name] if looping else plan.tools
+    must_reply = any(turn.objection for turn in state.turns) or _is_finished(state, plan.tools)
+    state.memo.barred = [*state.catalog, calls.FIND_TOOLS.name] if must_reply else plan.tools
     return objections.send_back(state, objection)
+
+
+def _is_finished(state: PlannerState, repeated: list[str]) -> bool:
+    """A small model that repeats the goal's only change has nothing left to do."""
+    writers = {name for name, t in state.catalog.items() if not (t.built_in or t.read_only)}
+    if state.is_large_model or state.unwritten or writers.isdisjoint(repeated):
+        return False
+    is_only_change = writers.issubset(repeated) or intent.has_one_order(state.goal)
+    return is_only_change and bool(intent.orders(state.goal)) and not intent.means_all(state.goal)

@@ -4,16 +4,9 @@ import pytest
 
 from pentabus import ToolError, tool
 from pentabus.testing import ScriptedModel
+from tests.support.replies import call, reply
 
 IDLE = {"alpha": 200, "beta": 5}
-
-
-def call(name, **arguments):
-    return {"next": {"calls": [{"name": name, "arguments": arguments}]}}
-
-
-def reply(text):
-    return {"next": {"reply": text}}
 
 
 def calls_schema(request):

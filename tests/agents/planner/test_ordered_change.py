@@ -5,6 +5,7 @@ import pytest
 from pentabus import tool
 from pentabus.agents.planner.checks.replies import NO_CHANGE_YET
 from pentabus.testing import ScriptedModel
+from tests.support.replies import call, reply
 
 NOTE = "Ring the bell twice. " * 8
 VISITS = [
@@ -12,14 +13,6 @@ VISITS = [
     {"visit_id": "V-3", "guest": "south", "day": "2025-03-07", "note": NOTE},
     {"visit_id": "V-1", "guest": "north", "day": "2025-02-20", "note": NOTE},
 ]
-
-
-def call(name, **arguments):
-    return {"next": {"calls": [{"name": name, "arguments": arguments}]}}
-
-
-def reply(text):
-    return {"next": {"reply": text}}
 
 
 def cancel(id):

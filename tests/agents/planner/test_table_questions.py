@@ -3,22 +3,11 @@
 import pytest
 
 from pentabus.testing import ScriptedModel, Stream
+from tests.support.replies import impossible, reply, sql
 
 TOTAL = "SELECT sum(eur) FROM sales"
 MONTH = f"{TOTAL} WHERE strftime('%Y-%m', day) = '2024-02'"
 FIRST_DAY = f"{TOTAL} WHERE day = '2024-02-01'"
-
-
-def sql(text):
-    return {"next": {"sql": text}}
-
-
-def reply(text):
-    return {"next": {"reply": text}}
-
-
-def impossible(text):
-    return {"next": {"impossible": text}}
 
 
 @pytest.fixture

@@ -193,13 +193,21 @@ class Translation:
     def _name_column(self, parts: list[str], scope: Scope) -> None:
         if len(parts) > 1 and parts[0].lower() not in self._aliases:
             owners = [alias for alias, _ in scope if safe_name(alias) == safe_name(parts[0])]
-            if not owners:  # a field of a nested value
+            if not (
+                owners := owners or self._meant_by(parts[0], scope)
+            ):  # a field of a nested value
                 parts[0] = self._resolve(parts[:1], scope)
                 return
             parts[:-1] = owners[:1]
         if len(parts) == 2 and (owner := self._true_owner(parts[0], parts[1], scope)):
             parts[0] = owner
         parts[-1] = self._resolve(parts, scope)
+
+    def _meant_by(self, alias: str, scope: Scope) -> list[str]:
+        """Find the one table whose name starts with an alias that the query never declared."""
+        stems = ((name, PurePath(table.source.path).stem.lower()) for name, table in scope)
+        names = [name for name, stem in stems if stem.startswith(alias.lower())]
+        return names if len(names) == 1 and not self._find_column([alias], scope) else []
 
     def _true_owner(self, alias: str, column: str, scope: Scope) -> str | None:
         """Name the only table that has a column, if the query took it from one that lacks it."""

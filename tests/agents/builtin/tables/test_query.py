@@ -196,3 +196,6 @@ async def test_a_column_is_taken_from_the_only_table_that_has_it(bench, tmp_path
     (tmp_path / "homes.csv").write_text("k,town\n1,Ely\n")
     result = await bench.output("query", sql="SELECT p.town FROM pets p JOIN homes h ON p.k = h.k")
     assert result["rows"] == [["Ely"]]
+    for tables in ("pets JOIN homes USING (k)", "pets a JOIN homes b USING (k)"):
+        result = await bench.output("query", sql=f"SELECT p.pet, homes.town FROM {tables}")
+        assert result["rows"] == [["cat", "Ely"]]
