@@ -158,6 +158,12 @@ def wants_an_answer(goal: str) -> bool:
     return is_question(goal) or bool(re.search(r"(?i)\b(tell|show|let me know|then|also)\b", goal))
 
 
+def wants_it_bare(goal: str) -> bool:
+    """Say whether a goal asks for the answer with no words around it, as a script would."""
+    what = "(answer|number|figure|name|value)"
+    return bool(re.search(rf"(?i)\b((only|just) the {what}|{what} only)(?=\s*([.,;!)]|$))", goal))
+
+
 def means_all(goal: str) -> bool:
     return bool(re.search(r"(?i)\b(all|any|anything|each|every|everything|whichever)\b", goal))
 

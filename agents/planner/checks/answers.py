@@ -33,11 +33,26 @@ def in_place_of(state: PlannerState, reply: Json) -> Json:
     if isinstance(reply, str) and any(_out_of_nothing(state, reply)):
         return "The query found no rows."
     result = _only_row(state)
-    if not (result and isinstance(reply, str) and any(_contradictions(state, reply))):
+    if not (result and isinstance(reply, str)):
         return reply
+    if not any(_contradictions(state, reply)):
+        return _bare(state.goal, reply, [cell for _, cell in result]) or reply
     if len(result) == 1 and isinstance(name := result[0][1], str):
         return name
     return ", ".join(f"{column}: {as_text(cell)}" for column, cell in result)
+
+
+def _bare(goal: str, reply: str, row: list[Json]) -> str | None:
+    """Cut a sentence down to the cell that it gives, if the goal asks for nothing but that."""
+    is_figure = intent.asks_how_much(goal)
+    if not (intent.wants_it_bare(goal) and (is_figure or intent.asks_which(goal))):
+        return None
+    wanted = [cell for cell in row if isinstance(cell, str) != is_figure] if len(row) > 1 else row
+    if len(wanted) != 1 or intent.has_several_parts(goal) or intent.denies(reply):
+        return None
+    cell = as_text(wanted[0])
+    worked_out = set(re.findall(r"\d+", reply)) - set(re.findall(r"\d+", f"{goal} {row}"))
+    return cell if mentions(reply, cell) and not worked_out else None
 
 
 def _only_row(state: PlannerState) -> list[tuple[str, Json]]:

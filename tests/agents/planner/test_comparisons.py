@@ -113,3 +113,18 @@ async def test_a_query_is_no_answer(ask):
     more = reply("SELECT shop FROM hires")
     result, _ = await ask("What is best?", sql("SELECT 1"), more, more)
     assert result.error == "the model replied with a query, and gave no answer"
+
+
+@pytest.mark.parametrize(
+    ("goal", "said", "given"),
+    [
+        ("Which shop leads? Just the name.", "Quay leads, with 3.", "Quay"),
+        ("How many has the best shop? Number only, please.", "Quay has 3.", "3"),
+        ("Which shop leads?", "Quay leads, with 3.", "Quay leads, with 3."),
+        ("Does Quay lead? Only the answer.", "Yes, Quay does.", "Yes, Quay does."),
+    ],
+)
+async def test_a_goal_may_ask_for_the_bare_answer(ask, goal, said, given):
+    best = sql("SELECT shop, COUNT(*) FROM hires GROUP BY 1 ORDER BY 2 DESC LIMIT 1")
+    result, _ = await ask(goal, best, reply(said))
+    assert result.output == given
