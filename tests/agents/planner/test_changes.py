@@ -103,9 +103,12 @@ async def test_a_removal_does_not_stand_in_for_a_rename(ask, deleted):
     assert "insists on delete_branch" in result.error
 
 
-@pytest.mark.parametrize("goal", ["Get rid of the new branch beta", "Cancel beta", "Weg mit beta"])
-async def test_a_removal_may_be_asked_for_in_other_words(ask, deleted, goal):
-    await ask(goal, call("delete_branch", branch="beta"), reply("Done."))
+@pytest.mark.parametrize(
+    ("goal", "fits"),
+    [("Get rid of the new branch beta", []), ("Cancel beta", []), ("Weg mit beta", ["Ja"])],
+)
+async def test_a_removal_may_be_asked_for_in_other_words(ask, deleted, goal, fits):
+    await ask(goal, call("delete_branch", branch="beta"), *fits, reply("Done."))
     assert deleted == ["beta"]
 
 
