@@ -26,6 +26,7 @@ from pentabus.shared.values import Json, dump
 
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,64}(\.[\w-]{1,64})+")
 _ADDRESS_ARGUMENT = re.compile(r"(\w{1,40}_)?e?mail(_address)?")
+_RECIPIENTS = frozenset({"to", "cc", "bcc", "recipient"})
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ ?[\w.]{1,40} ?\}\}|\$\{[a-z][\w.]{0,40}\}")
 _QUERY_IT = "Work it out with a query."
 
@@ -138,7 +139,7 @@ def _placeholders(state: PlannerState, node: Node) -> Iterator[str]:
 def _guesses(state: PlannerState, node: Node) -> Iterator[str]:
     """Find an address or an id that the model was never shown, or a name in its place."""
     for name, value in _identifiers(state, node):
-        if _ADDRESS_ARGUMENT.fullmatch(name) and "@" not in value:
+        if _takes_address(node, name) and "@" not in value:
             yield f"{node.action} was not called: {value} is no email address. {LOOK_UP}"
         elif " " in value.strip():
             yield f"{node.action} was not called: {value} is a name, not its {name}. {LOOK_UP}"
@@ -157,9 +158,14 @@ def _identifiers(state: PlannerState, node: Node) -> Iterator[tuple[str, str]]:
     field = next((v for v in node.input.values() if _ADDRESS_ARGUMENT.fullmatch(str(v))), None)
     for name, value in node.input.items():
         name = field if field and name.endswith("value") else name
-        named = _ADDRESS_ARGUMENT.fullmatch(name) or ID_ARGUMENT.fullmatch(name)
+        named = _takes_address(node, name) or ID_ARGUMENT.fullmatch(name)
         if isinstance(value, str) and "${{" not in value and (named or _ADDRESS.fullmatch(value)):
             yield name, value
+
+
+def _takes_address(node: Node, argument: str) -> bool:
+    is_mailed_to = argument in _RECIPIENTS and "email" in (node.action or "").lower()
+    return bool(_ADDRESS_ARGUMENT.fullmatch(argument)) or is_mailed_to
 
 
 def _is_seen(state: PlannerState, value: str) -> bool:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 
 from pentabus.agents.planner.state import PlannerState
+from pentabus.agents.prompts.records import records_in
 from pentabus.shared.plan import Node
 from pentabus.shared.values import Json, load
 
@@ -20,9 +21,8 @@ def result_tables(state: PlannerState) -> dict[str, list[str]]:
         return {}
     tables = {}
     for id, node in state.snapshot.planned(state.owner).items():
-        rows = load(node.output) if node.output and node.output.startswith("[{") else []
-        records = len(rows) > 1 and all(isinstance(row, dict) for row in rows)
-        if records and any(type(value) in (int, float) for value in rows[0].values()):
+        rows = records_in(load(node.output)) if node.output and node.output[:2] == "[{" else []
+        if len(rows) > 1 and any(type(value) in (int, float) for value in rows[0].values()):
             tables[id] = [_column(name, rows) for name in rows[0]]
     return tables
 

@@ -60,12 +60,17 @@ def ask(fleet, searches, changed):
         changed.append(visit_id)
 
     @tool
+    def email_visit(visit_id: str, to: str) -> None:
+        """Send a visit's details to an address."""
+        changed.append(to)
+
+    @tool
     def ring() -> None:
         """Ring the front desk."""
 
     async def ask(goal, *replies, **model_settings):
         with ScriptedModel(replies) as model:
-            tools = [search_visits, cancel_visit, pass_visit, set_visit, ring]
+            tools = [search_visits, cancel_visit, pass_visit, set_visit, email_visit, ring]
             client = await fleet(tools=tools, models={"default": model.settings | model_settings})
             job = await client.submit({"goal": f"Today is 2025-03-03. {goal}", "max_reworks": 0})
             return await job.wait(30), model.requests
@@ -182,9 +187,15 @@ async def test_a_change_to_the_latest_is_not_made_to_the_one_before_it_too(ask, 
     assert "the goal is about one only" in requests[3].last
 
 
-async def test_a_name_is_not_written_into_a_field_for_an_address(ask, changed):
-    change = call("set_visit", visit_id="V-1", field="host_email", value="north")
-    _, requests = await ask("Set the host of V-1 to north", change, {"next": {"impossible": "no"}})
+@pytest.mark.parametrize(
+    ("goal", "change"),
+    [
+        ("Set V-1 to north", call("set_visit", visit_id="V-1", field="email", value="north")),
+        ("Email V-1 to north", call("email_visit", visit_id="V-1", to="north")),
+    ],
+)
+async def test_a_name_is_not_given_for_an_address(ask, changed, goal, change):
+    _, requests = await ask(goal, change, {"next": {"impossible": "no"}})
     assert changed == []
     assert "north is no email address" in requests[1].last
 
