@@ -190,7 +190,10 @@ async def test_a_change_to_the_latest_is_not_made_to_the_one_before_it_too(ask, 
 @pytest.mark.parametrize(
     ("goal", "change"),
     [
-        ("Set V-1 to north", call("set_visit", visit_id="V-1", field="email", value="north")),
+        (
+            "Set the host of V-1 to north",
+            call("set_visit", visit_id="V-1", field="host_email", value="north"),
+        ),
         ("Email V-1 to north", call("email_visit", visit_id="V-1", to="north")),
     ],
 )
