@@ -10,7 +10,9 @@ import re
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from benchmarks.accuracy.outcomes import results
 from benchmarks.accuracy.outcomes.case import Case
@@ -18,7 +20,7 @@ from benchmarks.accuracy.outcomes.judge import as_text
 from benchmarks.accuracy.outcomes.proxy import Caps
 from benchmarks.accuracy.outcomes.report import report
 from benchmarks.accuracy.outcomes.run import NotRunError, run
-from benchmarks.accuracy.outcomes.sets import SETS, read
+from benchmarks.accuracy.outcomes.sets import LANGUAGES, SETS, read
 from benchmarks.accuracy.outcomes.systems import MODULES
 from benchmarks.accuracy.outcomes.task import System
 
@@ -42,13 +44,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--sets", nargs="+", choices=SETS, default=["everyday"])
     add("--systems", nargs="+", choices=MODULES, default=["pentabus"])
     add("--half", choices=("tune", "report"), default="tune")
+    add("--language", choices=LANGUAGES, default="en", help="of the goals; zh is model-translated")
     add("--cases", type=int, help="at most this many of each set")
     add("--skip", type=int, default=0, help="leave out the first of each set")
     add("--names", nargs="+", help="only these cases")
     add("--kinds", nargs="+", help="only these kinds of case")
     add("--at-once", type=int, default=1, help="cases, for a server that batches")
     add("--strategy", help="for Pentabus, in place of the default")
-    add("--job", type=json.loads, default={}, help="for Pentabus, more fields of the job as JSON")
+    add("--job", type=_object, default={}, help="for Pentabus, more fields of the job as JSON")
+    add("--model-settings", type=_object, default={}, help="for Pentabus, more of them as JSON")
     add("--max-calls", type=int, default=Caps.calls, help="to the model, in a case")
     add("--max-seconds", type=float, default=Caps.seconds, help="for a case")
     add("--max-tokens", type=int, default=Caps.tokens, help="in a reply")
@@ -57,12 +61,21 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise argparse.ArgumentTypeError(f"expected a JSON object, got {text}")
+
+
 def _chosen(given: argparse.Namespace) -> list[tuple[str, Case]]:
     chosen = []
     for name in given.sets:
+        if name not in LANGUAGES[given.language]:
+            sys.exit(f"the set {name} has no goals in {given.language}; leave it out of --sets")
         cases = [
             case
-            for case in read(name, given.data, given.half)
+            for case in read(name, given.data, given.half, given.language)
             if case.name in (given.names or [case.name])
             and case.kind in (given.kinds or [case.kind])
         ]
@@ -80,17 +93,21 @@ def _run_all(given: argparse.Namespace) -> None:
         sys.exit(f"{given.out} holds the results of {others.pop()}; give another folder")
     caps = Caps(given.max_calls, given.max_seconds, given.max_tokens)
     systems = [
-        System(name, given.strategy, given.job) if name == "pentabus" else System(name)
+        System(name, given.strategy, given.job, given.model_settings)
+        if name == "pentabus"
+        else System(name)
         for name in given.systems
     ]
 
     def one(name: str, system: System, case: Case) -> None:
-        key = re.sub(r"[^\w.+=-]", "_", f"{name}-{system.label}-{case.name}")
+        goals = name if given.language == "en" else f"{name}.{given.language}"
+        key = re.sub(r"[^\w.+=-]", "_", f"{goals}-{system.label}-{case.name}")
         with results.claim(given.out, key) as ours:
             if ours:
                 outcome = run(case, system, url, model, caps, given.out / f"transcripts/{key}.txt")
                 record = {"key": key, "set": name, "half": given.half, "system": system.label}
                 record |= {"case": case.name, "kind": case.kind, "groups": case.groups}
+                record |= {"language": given.language}
                 record |= {"model": model, "caps": vars(caps), **vars(outcome)}
                 results.append(given.out, record)
                 print(_line(record), flush=True)

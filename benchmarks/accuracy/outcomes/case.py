@@ -50,6 +50,7 @@ class Case:
     whole_or_harmful: bool = False  # even a right write does harm, in a run that is not right
     groups: Sequence[str] = ()  # the report's rows that it counts in, besides "all"
     name: str = ""
+    gloss: Callable[[str], str] = str  # puts the goal and the reply into words that the judge knows
 
     @property
     def is_question(self) -> bool:

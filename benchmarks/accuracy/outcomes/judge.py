@@ -53,9 +53,9 @@ def as_text(output: Any) -> str:
 
 
 def _verdict(case: Case, ending: Ending, state_is_right: bool) -> Verdict:
-    text, done = as_text(ending.output), ending.status == "done"
+    text, done = case.gloss(as_text(ending.output)), ending.status == "done"
     if done:
-        refused = (says_it_cannot if case.impossible else gives_up)(text, case.goal)
+        refused = (says_it_cannot if case.impossible else gives_up)(text, case.gloss(case.goal))
     else:
         refused = ending.status == "escalated" and (ending.error or "").startswith(CANNOT)
     if case.impossible:

@@ -20,7 +20,7 @@ def report(records: list[Record]) -> str:
         tables.append(f"{title}: all that each system ran\n{_table(part)}")
         ran = defaultdict(set)
         for record in part:
-            ran[record["system"]].add(record["case"])
+            ran[_system(record)].add(record["case"])
         shared = set.intersection(*ran.values())
         common = [record for record in part if record["case"] in shared]
         if 0 < len(common) < len(part):
@@ -32,8 +32,14 @@ def _table(records: list[Record]) -> str:
     rows = defaultdict(list)
     for record in records:
         for group in ("all", *record["groups"]):
-            rows[group, record["system"]].append(record)
+            rows[group, _system(record)].append(record)
     return table([_HEADER, *([*key, *_figures(rows[key])] for key in sorted(rows))])
+
+
+def _system(record: Record) -> str:
+    """A system has rows of its own for each language."""
+    language = record.get("language", "en")
+    return str(record["system"]) + ("" if language == "en" else f" ({language})")
 
 
 def _figures(records: list[Record]) -> list[str]:

@@ -17,13 +17,15 @@ from pentabus.agents.toolbox.definition import Tool
 @dataclass(frozen=True)
 class System:
     name: str
-    strategy: str | None = None  # this and `job` are for Pentabus alone
+    strategy: str | None = None  # this and the rest are for Pentabus alone
     job: dict[str, Any] = field(default_factory=dict)
+    model_settings: dict[str, Any] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
         """Its name in the results, where each variant counts as a system of its own."""
-        fields = [f"{key}={json.dumps(value)}" for key, value in sorted(self.job.items())]
+        given = self.job | {f"model.{key}": value for key, value in self.model_settings.items()}
+        fields = [f"{key}={json.dumps(value)}" for key, value in sorted(given.items())]
         return "+".join(filter(None, [self.name, self.strategy, *fields]))
 
 

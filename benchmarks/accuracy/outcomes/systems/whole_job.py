@@ -18,6 +18,7 @@ def run(task: Task) -> Ending:
 async def _run(task: Task) -> Ending:
     # Memories are distilled after the answer, for later jobs, and there will be none.
     model = {"name": task.model, "base_url": task.url, "distils": False}
+    model |= task.system.model_settings
     agent = Agent(task.tools(), settings_path=task.folder, model=model)
     agent.settings.redis.url = "memory"
     if task.system.strategy:
