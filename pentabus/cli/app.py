@@ -23,6 +23,7 @@ COMMANDS = {
     "reject": ("jobs", "Refuse a waiting call."),
     "answer": ("jobs", "Answer a node's question."),
     "signal": ("jobs", "Send an event to a job."),
+    "steer": ("jobs", "Give a running agent a message for its next turn."),
     "tools": ("tools", "List the tools that a job can call."),
     "vars": ("variables", "List, read or change the fleet's variables."),
     "up": ("processes", "Start a whole fleet, and restart what dies."),

@@ -165,6 +165,17 @@ class AsyncJob:
             raise InputError(f"an event's value must be JSON: {error}") from None
         await self._command(signal=self.id, name=name, value=text, key=id)
 
+    async def steer(self, text: str) -> None:
+        """Give the job's agent a user's message for its next turn.
+
+        If it comes during the last turn, the agent takes one more. An ended job refuses it.
+        """
+        try:
+            message = text.encode()
+        except UnicodeError:
+            raise InputError("the message is not UTF-8 text") from None
+        await self._command(steer=self.id, text=message)
+
     async def approve(
         self, node: str, by: str | None = None, *, input: Mapping[str, Json] | None = None
     ) -> None:

@@ -128,6 +128,9 @@ class Job:
     def signal(self, name: str, value: Json = None, *, id: str | None = None) -> None:
         self._background.call(self._job.signal(name, value, id=id))
 
+    def steer(self, text: str) -> None:
+        self._background.call(self._job.steer(text))
+
     def approve(
         self, node: str, by: str | None = None, *, input: Mapping[str, Json] | None = None
     ) -> None:

@@ -21,5 +21,6 @@ def command_models(base: type[Strict], by: tuple[Any, Any]) -> dict[str, type[St
             "failed": (bool, False),
         },
         "signal": {"name": str, "value": (Any, None), "key": (str | None, None)},
+        "steer": {"text": str},
     }
     return {name: create_model(name, __base__=base, **own) for name, own in fields.items()}

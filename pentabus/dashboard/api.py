@@ -148,6 +148,8 @@ class Api:
                 await job.answer(**given)
             case "signal":
                 await job.signal(given["name"], body.get("value"), id=given.get("key"))
+            case "steer":
+                await job.steer(**given)
         more = {"receipt": job.unconfirmed} if job.unconfirmed else {}
         return {"id": job.id, "queued": bool(more), **more}
 

@@ -1,4 +1,4 @@
-"""`submit`, `wait`, `status`, `watch`, `cancel`, `approve`, `reject`, `answer` and `signal`."""
+"""`submit`, `wait`, `status`, `watch`, and the commands to a job, such as `cancel` and `steer`."""
 
 import sys
 import time
@@ -211,3 +211,14 @@ async def signal(
     async with connect(settings, commands=True) as client:
         await client.job(id).signal(name, value_of(value, settings.limits), id=key)
         say(f"{name} sent")
+
+
+@commands.add(cls=TakesGoal)
+async def steer(
+    settings: Settings,
+    id: options.Id,
+    text: Annotated[str, Argument(metavar="TEXT", help="The message, in quotes.")],
+) -> None:
+    async with connect(settings, commands=True) as client:
+        await client.job(id).steer(text)
+        say(f"job {id} gets the message at its next turn")
