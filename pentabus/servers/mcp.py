@@ -139,7 +139,7 @@ class _CallHandler:
         can_ask = forms is not None and (forms.form is not None or forms.url is None)
         async for event in job.events(call.after):
             call.after = event.id
-            if event.type == "text.delta":
+            if event.type in ("text.delta", "filter.applied"):
                 continue
             note = line(event).partition(" ")[2]
             asks = event.type == "node.waiting" and event.data and "needs" in event.data

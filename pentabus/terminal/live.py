@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from textwrap import indent
 from typing import Self, TextIO
 
 from rich.console import Console, Group, RenderableType
@@ -18,12 +19,14 @@ from rich.text import Text
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.messages import kind_at
 from pentabus.shared.values import shorten
-from pentabus.terminal.io import one_line
+from pentabus.terminal.io import one_line, paragraphs
 from pentabus.terminal.log import NOTABLE, duration, fleet_status, line, size
+from pentabus.terminal.replies import Replies
 from pentabus.terminal.view import View
 
 _FRAME_SECONDS = 0.125
 _PRINTED = frozenset({*NOTABLE, "fleet.notice"})
+_ON_BOARD = ("job.", "node.", "plan.", "text.", "guard.")
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧"
 _STYLES = {  # in the order in which nodes get a row when not all of them fit
     "failed": ("✗", "red"),
@@ -63,6 +66,7 @@ class Board:
     status: str = "running"
     verbose: bool = True  # without it, the runtime's own nodes show only while they work or fail
     remark: str = ""
+    replies: Replies = field(default_factory=Replies)
     rows: dict[str, _Row] = field(default_factory=dict)
     by_status: dict[str, dict[str, _Row]] = field(default_factory=lambda: {s: {} for s in _STYLES})
 
@@ -166,12 +170,15 @@ class LiveView(View):
                 self._footer = fleet_status(event.data)
             elif event.type in _PRINTED or (self._verbose and event.type != "text.delta"):
                 self._lines.append(line(event, self._verbose))
-            if not event.job or not event.type.startswith(("job.", "node.", "plan.", "text.")):
+            if not event.job or not event.type.startswith(_ON_BOARD):
                 continue
             if event.job not in self._boards and event.type != "job.archived":
                 self._boards[event.job] = Board(event.job, verbose=self._verbose)
             if board := self._boards.get(event.job):
                 board.apply(event)
+                if reply := board.replies.overtaken(event):
+                    self._lines.append(f"{one_line(board.id)} replied, before it read the message:")
+                    self._lines.append(indent(paragraphs(reply), "  "))
                 if event.type in ENDINGS and len(self._boards) > 1:
                     self._lines.append(line(event))
                     del self._boards[event.job]

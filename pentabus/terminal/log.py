@@ -12,21 +12,36 @@ from pentabus.terminal.io import one_line, write
 from pentabus.terminal.view import View
 
 # Events that change a job's course, but that no node's row in the live graph shows.
-NOTABLE = ("route.chosen", "strategy.switched", "context.compressed", "message.sent")
+NOTABLE = (
+    "route.chosen",
+    "strategy.switched",
+    "context.compressed",
+    "message.sent",
+    "job.steered",
+    "guard.refused",
+)
 _LONGEST_TEXT = 1000
 _MOST_NAMES = 8
 _DECISIONS = ("node.approved", "node.rejected", "node.answered")
-_TROUBLES = ("job.stalled", "node.waiting", "node.retrying", "node.failed", "node.interrupted")
+_TROUBLES = (
+    "job.stalled",
+    "node.waiting",
+    "node.retrying",
+    "node.failed",
+    "node.interrupted",
+    "guard.refused",
+)
 
 
 class Log(View):
     def __init__(self, stream: TextIO, verbose: bool = False) -> None:
         self._stream = stream
         self._verbose = verbose
+        self._hidden = ("text.delta",) if verbose else ("text.delta", "filter.applied")
 
     def show(self, events: Iterable[Event]) -> None:
         """Write a batch with one system call: the Coordinator waits for this."""
-        lines = [line(event, self._verbose) for event in events if event.type != "text.delta"]
+        lines = [line(event, self._verbose) for event in events if event.type not in self._hidden]
         if lines and not write(self._stream, "\n".join(lines)):
             self.closed = True
 

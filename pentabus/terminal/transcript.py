@@ -10,6 +10,7 @@ from pentabus.shared.messages import kind_at
 from pentabus.shared.values import shorten
 from pentabus.terminal.io import one_line, paragraphs, say
 from pentabus.terminal.log import NOTABLE
+from pentabus.terminal.replies import Replies
 from pentabus.terminal.view import View
 
 _COLOURS = {"+": "\x1b[32m{}\x1b[0m", "-": "\x1b[31m{}\x1b[0m"}
@@ -21,6 +22,7 @@ class Transcript(View):
         self.spoken = ""  # the latest reply, as far as it was shown
         self._speaker: tuple[str | None, int | None] | None = None  # a node, and its attempt
         self._muted: set[str | None] = set()  # nodes that began while another was streaming
+        self._replies = Replies()
         self._held: list[Event] | None = None
         self._dim = (
             "\x1b[2m{}\x1b[0m" if sys.stdout.isatty() and not os.getenv("NO_COLOR") else "{}"
@@ -28,9 +30,12 @@ class Transcript(View):
 
     def show(self, events: Iterable[Event]) -> None:
         for event in events:
-            node = event.node or ""
+            node, streamed = event.node or "", bool(self._replies.streamed)
             if self._held is not None:
                 self._held.append(event)
+            elif reply := self._replies.overtaken(event):
+                self.end_line()
+                say("" if streamed else f"{reply}\n")  # an empty line parts it from the next
             elif event.type == "text.delta":
                 self._show_delta(event)
             elif event.type == "file.changed":

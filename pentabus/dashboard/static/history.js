@@ -9,6 +9,8 @@ const TONES = {
   retrying: "waiting",
   stalled: "waiting",
   rejected: "failed",
+  refused: "failed",
+  steered: "running",
   approved: "done",
   answered: "done",
   started: "running",

@@ -14,7 +14,8 @@ import { Requests } from "./requests.js";
 import { timelineView } from "./timeline.js";
 
 const MOST_REQUESTS = 3;
-const CHATTER = ["text.delta", "node.progress"]; // these change nothing that is stored
+// These change nothing that is stored.
+const CHATTER = ["text.delta", "node.progress", "filter.applied"];
 
 export function jobPage(context) {
   const { path, query, go, signal, redraw } = context;
