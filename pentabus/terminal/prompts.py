@@ -5,7 +5,8 @@ import os
 import select
 import sys
 import termios
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from difflib import unified_diff
 from typing import Self
 
@@ -21,9 +22,18 @@ _SETTLED = ("node.approved", "node.rejected", "node.answered", "node.failed", "n
 
 
 class Prompts:
-    """One prompt at a time. A prompt goes away if somebody answers from elsewhere."""
+    """One prompt at a time. A prompt goes away if somebody answers from elsewhere.
 
-    def __init__(self, job: AsyncJob, view: View) -> None:
+    `borrow` takes the terminal's input from whatever else reads it, for as long as a prompt lasts.
+    """
+
+    def __init__(
+        self,
+        job: AsyncJob,
+        view: View,
+        borrow: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        self._borrow = borrow
         self._job = job
         self._view = view
         self._interactive = os.isatty(0) and os.isatty(2)
@@ -59,7 +69,7 @@ class Prompts:
         if waiting.node not in self._open:
             return
         if self._interactive:
-            with self._view.paused(), suppress(EOFError):
+            with self._view.paused(), self._borrow(), suppress(EOFError):
                 await (self._approval if waiting.needs == "approval" else self._question)(waiting)
                 self._open.discard(waiting.node)
         if waiting.node in self._open:

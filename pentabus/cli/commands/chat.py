@@ -1,12 +1,14 @@
 """`pentabus chat`: run each line that the user types as a job of one conversation.
 
-The main thread reads lines and handles Ctrl-C. The fleet's event loop runs on another thread.
+The main thread reads lines and handles Ctrl-C. The fleet's event loop runs on another thread, and
+reads the lines that are typed while a job runs.
 """
 
 import asyncio
 import secrets
 import signal
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing, contextmanager, suppress
 
@@ -19,7 +21,8 @@ from pentabus.shared.jobs import parse_job
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
-from pentabus.terminal.io import say, warn
+from pentabus.terminal.io import paragraphs, say, warn
+from pentabus.terminal.keyboard import LEAVING, Keyboard, command_in
 from pentabus.terminal.prompts import Prompts
 from pentabus.terminal.report import pretty, show_ending
 from pentabus.terminal.transcript import Transcript
@@ -29,7 +32,8 @@ _HELP = """\
 /new      start another
 /job      show the id of the last turn's job, for `status`, `replay` and `fork`
 /exit     leave; so does Ctrl-D
-Ctrl-C stops a turn. End a line with \\ to go on in the next."""
+A line typed while the agent works steers it. Ctrl-C stops a turn.
+End a line with \\ to go on in the next."""
 _RECALLED_TURNS = 3
 _HISTORY_LINES = 1000
 
@@ -43,6 +47,21 @@ class _Chat:
         self._fields = fields
         self._last_job: str | None = None
         self._said: list[str] = []  # by the user, since memories were last distilled
+        self._ahead: deque[str] = deque()  # lines that were typed during a job, and not taken by it
+        self._begun = ""  # the start of one that was not complete at the job's end
+
+    def lines(self) -> Iterator[str]:
+        while True:
+            if self._ahead:
+                line = self._ahead.popleft()
+                say(f"\n> {line}")
+            else:
+                begun, self._begun = self._begun, ""
+                line = _read_line(begun)
+            if line.lower() in LEAVING:
+                return
+            if line:
+                yield line
 
     def begin(self, name: str | None) -> None:
         self._fields["conversation"] = name = name or f"chat-{secrets.token_hex(4)}"
@@ -51,7 +70,7 @@ class _Chat:
             self._background.call(self._history(_RECALLED_TURNS))
 
     def handle(self, line: str) -> None:
-        command = line.lower() if line.startswith("/") and line[1:].isalpha() else None
+        command = command_in(line)
         if command is None:
             self._answer(line)
         elif command == "/new":
@@ -87,7 +106,11 @@ class _Chat:
             turn.result()
         except KeyboardInterrupt:
             self._background.loop.call_soon_threadsafe(stop.set)
-            turn.result()
+            try:
+                turn.result()
+            finally:  # as the terminal drops what was typed ahead
+                self._ahead.clear()
+                self._begun = ""
 
     async def _turn(self, spec: Job, stop: asyncio.Event) -> None:
         job, view = await self._fleet.submit(spec), Transcript()
@@ -100,14 +123,20 @@ class _Chat:
                 await job.cancel()
 
         cancelling = asyncio.create_task(cancel())
+        keyboard = Keyboard(job, self._begun, self._ahead)
         try:
-            async with Prompts(job, view) as prompts:
+            async with keyboard, Prompts(job, view, keyboard.lent) as prompts:
                 async for event in job.events():
                     view.show([event])
                     prompts.notice(event)
+                    keyboard.notice(event)
         finally:
             cancelling.cancel()
             view.end_line()
+            self._said += keyboard.heard
+            self._ahead += keyboard.left
+            self._begun = keyboard.begun
+            _add_to_history(keyboard.typed)
         result = await job.wait()
         if stop.is_set() and result.status == "cancelled":
             say(" (stopped)")
@@ -136,7 +165,7 @@ def chat(
             background.call(fleet.check(parse_job({"goal": "-", **fields}, settings.limits)))
             session = _Chat(fleet, background, fields)
             session.begin(fields.get("conversation"))
-            for line in _lines():
+            for line in session.lines():
                 try:
                     session.handle(line)
                 except PentabusError as error:
@@ -146,28 +175,32 @@ def chat(
             background.call(stack.aclose())
 
 
-def _lines() -> Iterator[str]:
-    prompts = ("\n> ", "  ") if sys.stdin.isatty() else ("", "")
-    while True:
-        try:
-            line = input(prompts[0])
-            while line.endswith("\\"):
-                line = f"{line[:-1]}\n{input(prompts[1])}"
-            line = line.encode().decode("utf-8-sig").strip()
-        except EOFError:
-            return
-        except UnicodeError:
-            warn("that line is not UTF-8 text")
-            continue
-        except KeyboardInterrupt:
-            if not sys.stdin.isatty():
-                raise
-            say("\n(Ctrl-D leaves)")
-            continue
-        if line.lower() in ("/exit", "/quit"):
-            return
-        if line:
-            yield line
+def _read_line(begun: str) -> str:
+    """Read the rest of a line. It is empty if it was dropped, and `/exit` at the input's end."""
+    prompts = (f"\n> {paragraphs(begun)}", "  ") if sys.stdin.isatty() else ("", "")
+    try:
+        line = begun + input(prompts[0])
+        while line.endswith("\\"):
+            line = f"{line[:-1]}\n{input(prompts[1])}"
+        return line.encode().decode("utf-8-sig").strip()
+    except EOFError:
+        return "/exit"
+    except UnicodeError:
+        warn("that line is not UTF-8 text")
+    except KeyboardInterrupt:
+        if not sys.stdin.isatty():
+            raise
+        say("\n(Ctrl-D leaves)")
+    return ""
+
+
+def _add_to_history(lines: list[str]) -> None:
+    if not lines:
+        return
+    import readline
+
+    for line in lines:
+        readline.add_history(line)
 
 
 @contextmanager
