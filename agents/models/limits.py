@@ -2,42 +2,94 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Self
 
 from pentabus.agents.models.account import Account
 from pentabus.agents.models.providers.known_models import listing, priced
-from pentabus.agents.models.providers.quirks import Dialect, dialect_of
+from pentabus.agents.models.providers.quirks import Dialect
+from pentabus.agents.models.providers.window import Statement, Window, window_of
+from pentabus.agents.models.text import prompt_tokens
 from pentabus.shared.records import Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 
-_HOSTED_CONTEXT = 128_000  # for an unlisted hosted model; its provider reports an overflow
 _MODEST_CAP = 2048
 _HIGHEST_CAP = 65_536
 _BUDGET_SHARE = 8
+_MOST_PARTIAL_TRIES = 3  # a page that always hangs must not delay every call
+
+
+@dataclass(slots=True)
+class _Lookup:
+    window: Window = field(default_factory=Window)
+    settled: bool = False
+    partial_tries: int = 0
+    task: asyncio.Task[None] | None = None  # shared by the calls that start while it runs
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Settings are copied, and a task cannot be."""
+        return replace(self, task=None)
 
 
 async def learn_limits(account: Account, model: ModelSettings) -> None:
-    """Find out `model.context_tokens`, once. Await this before fitting a prompt to it."""
-    if model.looked_up or account.stand_in:  # a replay asks no server
-        return
-    unset = "context_tokens" not in model.model_fields_set
-    known = await asyncio.to_thread(listing, model)  # which also imports the prices
-    size = known.context_tokens or (_HOSTED_CONTEXT if known.hosted else None)
-    if unset and dialect_of(model).truncates:
-        from pentabus.agents.models.providers.local_context import ollama_context
+    """Find out `model.context_tokens` and the kind of server. Await this before fitting prompts."""
+    if not account.stand_in:  # a replay asks no server
+        await find_window(model)
 
-        try:
-            size = await ollama_context(model)
-        except ConnectionError:
-            return  # the call itself will say what is wrong, and the next one asks again
-    model.adopt_context(size)
+
+async def find_window(model: ModelSettings, *, even_if_set: bool = False) -> Window:
+    """Look the context size up, once, and adopt it unless the settings give one."""
+    lookup = _lookup_of(model)
+    if not lookup.settled:
+        task = lookup.task
+        if task is None or task.done() or task.get_loop() is not asyncio.get_running_loop():
+            task = lookup.task = asyncio.create_task(_look_up(model, lookup, even_if_set))
+        await asyncio.shield(task)  # one cancelled call must not fail the others
+    return lookup.window
+
+
+async def _look_up(model: ModelSettings, lookup: _Lookup, even_if_set: bool) -> None:
+    needs_size = even_if_set or "context_tokens" not in model.model_fields_set
+    needs_kind = model.native_tools is None and model.server not in ("ollama", "llama.cpp")
+    said = Statement()
+    known = await asyncio.to_thread(listing, model)  # which also imports the prices
+    if not known.hosted and (needs_size or needs_kind):
+        await asyncio.to_thread(import_module, "httpx2")
+        from pentabus.agents.models.providers.probes import ask_server
+
+        said = await ask_server(model, load=needs_size)
+    if said.server == "Ollama":
+        model.learnt["truncates"] = True
+    elif said.server == "llama.cpp":
+        model.learnt["prefers_json"] = True
+    if needs_size or said.tokens:
+        lookup.window = await asyncio.to_thread(window_of, model, said)
+        model.adopt_context(lookup.window.tokens)
+    if not said.later:
+        lookup.partial_tries += said.partial
+        lookup.settled = not said.partial or lookup.partial_tries >= _MOST_PARTIAL_TRIES
+
+
+def _lookup_of(model: ModelSettings) -> _Lookup:
+    if not isinstance(lookup := model.lookup, _Lookup):
+        model.keep_lookup(lookup := _Lookup())
+    return lookup
 
 
 def recall_limits(settings: Settings, exchanges: Iterable[Exchange]) -> None:
     """Restore each model's context size from a recording, so that prompts are cut the same way."""
+    overrun: set[str] = set()
     for exchange in exchanges:
-        with suppress(KeyError):
-            settings.models[exchange.model].adopt_context(exchange.context_tokens)
+        if (model := settings.models.get(exchange.model)) and (size := exchange.context_tokens):
+            # A record does not say whether a size was stated. One that was overrun was not.
+            body = exchange.request
+            cap = body.get("max_tokens") or body.get("max_completion_tokens") or 0
+            if prompt_tokens(body["messages"], body.get("tools", [])) + cap > size:
+                overrun.add(exchange.model)
+            window = Window(size, "default" if exchange.model in overrun else "server")
+            model.keep_lookup(_Lookup(window, settled=True))
+            model.adopt_context(size)
 
 
 def modest_cap(model: ModelSettings) -> int:
@@ -59,7 +111,8 @@ async def usual_cap(account: Account, model: ModelSettings, dialect: Dialect) ->
 
 def allowed_cap(model: ModelSettings, dialect: Dialect, prompt: int, wanted: int) -> int:
     cap = min(wanted, model.max_output_tokens or wanted, dialect.most_output or wanted)
-    if dialect.truncates or "context_tokens" in model.model_fields_set:
+    stated = _lookup_of(model).window.source == "server"
+    if stated or dialect.truncates or "context_tokens" in model.model_fields_set:
         return min(cap, model.context_tokens - prompt)
     return cap
 

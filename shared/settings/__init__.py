@@ -59,7 +59,7 @@ class ModelSettings(Strict):
     name: str
     base_url: str | None = None
     api_key: str | None = Field(default=None, repr=False, coerce_numbers_to_str=True)
-    context_tokens: PositiveInt = 8192  # unless its provider or Ollama says otherwise
+    context_tokens: PositiveInt = 128_000  # unless its server, provider or name says otherwise
     rpm: PositiveInt | None = None
     tpm: PositiveInt | None = None
     price: Price | None = None
@@ -69,29 +69,32 @@ class ModelSettings(Strict):
     stall_seconds: PositiveFloat = 60  # between tokens; keep-alives do not count
     retries: NonNegativeInt = 4
     fallback: str | None = None  # another key of `models`, for when this one is down
-    server: Literal["openai", "deepseek", "qwen", "ollama", "other"] | None = None
+    server: Literal["openai", "deepseek", "qwen", "ollama", "llama.cpp", "other"] | None = None
     api: Literal["chat", "responses"] | None = None  # by default chat, until told otherwise
     structured_output: Literal["json_schema", "json_object", "plain"] | None = None
-    native_tools: bool = True  # until the server refuses them
+    native_tools: bool | None = None  # by default, by what the server can do
     vision: bool = True  # it is sent images and PDFs, until the server refuses them
     distils: bool = True  # false: its jobs leave no long-term memories, whatever memory.learn says
     options: dict[str, Json] = Field(default_factory=dict)  # more fields for every request
 
     _learnt: dict[str, Json] = PrivateAttr(default_factory=dict)
-    _looked_up: bool = PrivateAttr(False)
+    _lookup: object = PrivateAttr(None)
 
     @property
     def learnt(self) -> dict[str, Json]:
-        """What this process has found out about the server from its refusals."""
+        """What this process has found out about the server, by asking and from its refusals."""
         return self._learnt
 
     @property
-    def looked_up(self) -> bool:
-        return self._looked_up
+    def lookup(self) -> object:
+        """How far the search for its context size has come. `agents/models/limits.py` owns it."""
+        return self._lookup
+
+    def keep_lookup(self, lookup: object) -> None:
+        self._lookup = lookup
 
     def adopt_context(self, size: int | None) -> None:
         """Take the size that was looked up, if any, unless the user has set one."""
-        self._looked_up = True
         if size and "context_tokens" not in self.model_fields_set:
             self.context_tokens = size
             self.model_fields_set.discard("context_tokens")

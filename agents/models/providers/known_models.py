@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from statistics import median_low
 from typing import TYPE_CHECKING
 
-from pentabus.agents.models.providers.quirks import OPENAI_URL
+from pentabus.agents.models.providers.quirks import OPENAI_URL, SERVERS
 from pentabus.shared.messages import Usage
 from pentabus.shared.settings import ModelSettings, Price
 
@@ -14,6 +15,15 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
 _PROVIDERS = ("openai", "deepseek")  # the values of the setting `server` that name one
+_DASHSCOPE = f"https:{SERVERS['qwen'].address}"  # a provider that genai-prices lacks
+_QWEN = {"qwen-max": 32_768, "qwen-flash": 1_000_000}  # its models that no other provider lists
+# What gateways add to a name, in the order in which it is taken off.
+_DECORATIONS = (
+    r"^.*/",  # openai/gpt-4o
+    r"[:@].*$",  # gpt-4o:free, claude-sonnet-4@20250514
+    r"^([a-z]+\.)+|-v1$",  # us.anthropic.claude-sonnet-4-20250514-v1
+    r"-(latest|\d{4}-\d\d-\d\d|\d{8}|\d{4})$",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +52,36 @@ def _listing(url: str, server: str | None, name: str) -> KnownModel:
     provider = host or next((p for p in providers if p.id == server), None)
     name = name.removeprefix("models/")  # as Gemini lists its own
     entry = provider.find_model(name, all_providers=providers) if provider else None
-    return KnownModel(host is not None, entry)
+    return KnownModel(bool(host or re.match(_DASHSCOPE, url)), entry)
+
+
+@cache
+def size_by_name(name: str) -> int | None:
+    """The context that a model of this name has at its maker's, or else at most providers'."""
+    name = name.strip().lower()
+    for decoration in _DECORATIONS:
+        name = re.sub(decoration, "", name)
+        # A plain word, such as `auto` or `fast`, is a gateway's alias and tells nothing.
+        if not name.isalpha() and (size := _QWEN.get(name) or _listed_size(name)):
+            return size
+    return None
+
+
+def _listed_size(name: str) -> int | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    providers = get_snapshot().providers
+    for maker in providers:
+        entry = maker.model_match and maker.model_match.is_match(name) and maker.find_model(name)
+        if entry and entry.context_window:
+            return entry.context_window
+    sizes = [
+        entry.context_window
+        for provider in providers
+        for entry in provider.models
+        if entry.context_window and entry.id.lower().rpartition("/")[2] == name
+    ]
+    return median_low(sizes) if sizes else None
 
 
 def priced(

@@ -19,7 +19,8 @@ class Dialect:
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     temperature: bool = True
     reasoning: bool = True
-    tools: bool = True
+    tools: bool = True  # it takes native tools
+    prefers_json: bool = False  # calls are better asked for as JSON, under its grammar
     images: bool = True
     pdfs: bool = True
     stream: bool = True
@@ -40,12 +41,13 @@ class Address:
     azure: bool  # it wants the key in a header of its own
 
 
-# Gemini, vLLM and llama.cpp differ only in their replies, which protocol/reply.py handles.
+# Gemini and vLLM differ only in their replies, which protocol/reply.py handles.
 SERVERS = {
     "openai": Dialect(r"//api\.openai\.com/", limit_field="max_completion_tokens"),
     "deepseek": Dialect(r"//api\.deepseek\.com", structure="json_object", wants_thoughts=True),
     "qwen": Dialect(r"//dashscope[\w.-]*\.aliyuncs\.com", quota_returns=True),
     "ollama": Dialect(r":11434\b", truncates=True),
+    "llama.cpp": Dialect(prefers_json=True),
     "other": Dialect(),
 }
 
@@ -128,15 +130,14 @@ ABOUT_ONE_SCHEMA = _any_of("invalid (json )?schema|grammar")
 
 def dialect_of(model: ModelSettings) -> Dialect:
     url = model.base_url or OPENAI_URL
-    found = (known for known in SERVERS.values() if re.search(known.address or "", url))
-    dialect = SERVERS[model.server] if model.server else next(found)
-    structure = model.structured_output or dialect.structure
-    dialect = replace(
-        dialect, structure=structure, tools=model.native_tools, api=model.api or "chat"
-    )
+    found = (known for known in SERVERS.values() if known.address and re.search(known.address, url))
+    dialect = SERVERS[model.server] if model.server else next(found, SERVERS["other"])
+    structure, tools = model.structured_output or dialect.structure, model.native_tools is not False
+    dialect = replace(dialect, structure=structure, tools=tools, api=model.api or "chat")
     if not model.vision:
         dialect = replace(dialect, images=False, pdfs=False)
-    return replace(dialect, **model.learnt)
+    dialect = replace(dialect, **model.learnt)
+    return dialect if model.native_tools is None else replace(dialect, prefers_json=False)
 
 
 def address_of(model: ModelSettings) -> Address:

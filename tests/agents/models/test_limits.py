@@ -1,15 +1,20 @@
 """Contexts, caps on replies and prices that the settings leave open."""
 
+import asyncio
 import json
 import subprocess
 import sys
+import threading
+from contextlib import suppress
 
 import pytest
 
 from pentabus import testing
 from pentabus.agents.models.client import ModelCall, complete_as
 from pentabus.agents.models.limits import learn_limits, recall_limits
+from pentabus.agents.models.providers import probes
 from pentabus.agents.models.providers.known_models import priced
+from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.agents.models.question import fitting
 from pentabus.shared.errors import ModelError
 from pentabus.shared.plan import Budget
@@ -19,6 +24,8 @@ from pentabus.testing import HttpError, ScriptedModel, Stream
 from tests.agents.models.ledger import Ledger, configured, say
 
 GPT = {"server": "openai", "name": "gpt-4o"}
+DASHSCOPE = "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"
+PROPS = {"/props": {"default_generation_settings": {"n_ctx": 4096}, "total_slots": 4}}
 THINKING = Stream([{"choices": [{"delta": {"reasoning_content": "Let me see."}}]}], end="length")
 
 
@@ -39,11 +46,14 @@ def caps(model):
         ({"name": "gpt-of-tomorrow"}, 128_000, False),
         ({"name": "deepseek-flash", "base_url": "https://api.deepseek.com"}, 1_000_000, True),
         ({"name": "o3", "base_url": "https://a.openai.azure.com/openai/v1"}, 200_000, True),
-        ({"name": "gpt-oss-20b", "base_url": "http://127.0.0.1/v1"}, 8192, False),
-        ({"name": "gpt-oss-20b", "base_url": "https://gpu.invalid/v1"}, 8192, False),
+        ({"name": "qwen-plus", "base_url": DASHSCOPE}, 1_000_000, False),
+        ({"name": "qwen-max-latest", "base_url": DASHSCOPE}, 32_768, False),
+        ({"name": "qwen3-max-2025-09-23", "base_url": DASHSCOPE}, 262_144, False),
+        ({"name": "qwen-of-tomorrow", "base_url": DASHSCOPE}, 128_000, False),
     ],
 )
-async def test_a_model_is_looked_up_by_its_provider_and_name(given, context, has_price):
+async def test_a_providers_model_is_looked_up_unasked(monkeypatch, given, context, has_price):
+    monkeypatch.delattr(probes, "ask_server")
     await learn_limits(Ledger(), model := ModelSettings(**given))
     assert (model.context_tokens, priced(model, 10, 10).usd > 0) == (context, has_price)
 
@@ -102,13 +112,13 @@ async def test_a_known_models_cap_leaves_room_in_a_small_budget():
 )
 async def test_a_cap_that_reasoning_used_up_is_raised_and_stays_so(spent):
     with ScriptedModel([spent, "one", "two"]) as model:
-        settings = configured(model)
+        settings = configured(model, context_tokens=8192)
         assert [await say(settings), await say(settings)] == ["one", "two"]
-    assert caps(model) == [2048, 8192, 8192]
+    assert caps(model)[0] == 2048 and 8000 < caps(model)[1] == caps(model)[2] < 8192
 
 
 @pytest.mark.parametrize(
-    ("options", "expected"), [({}, [2048, 8192, 32768]), ({"max_output_tokens": 500}, [500])]
+    ("options", "expected"), [({}, [8192, 32768, 65536]), ({"max_output_tokens": 500}, [500])]
 )
 async def test_the_cap_rises_twice_at_most_and_never_over_the_users(options, expected):
     with ScriptedModel(lambda _: THINKING) as model:
@@ -153,47 +163,263 @@ async def test_a_cut_reply_is_asked_for_again_shorter_and_not_sent_back_whole():
     assert len(model.requests[1].text) < 600
 
 
+class Site:
+    """The pages beside a ScriptedModel's: JSON, bytes, a status, or a function that gives one."""
+
+    def __init__(self, monkeypatch):
+        self.pages, self.asked, self.headers = {}, [], []
+        chat = testing._Handler.do_POST
+
+        def answer(handler):
+            path = handler.path.partition("?")[0]
+            if path.endswith("/chat/completions"):
+                chat(handler)
+                return
+            handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
+            self.asked.append(handler.path)
+            self.headers.append(handler.headers)
+            page = self.pages.get(path, 404)
+            page = page() if callable(page) else page
+            with suppress(ConnectionError):
+                handler.send_response(page if isinstance(page, int) else 200)
+                handler.send_header("Location", "/moved")
+                handler.end_headers()
+                handler.wfile.write(page if isinstance(page, bytes) else json.dumps(page).encode())
+
+        monkeypatch.setattr(testing._Handler, "do_POST", answer)
+        monkeypatch.setattr(testing._Handler, "do_GET", answer, raising=False)
+
+    def be_ollama(self, **entry):
+        """List a model once a request with no prompt has loaded it."""
+
+        def load():
+            self.pages["/api/ps"] = {"models": [{"name": "x"}, entry]}
+            return {"done": True, "done_reason": "load"}
+
+        self.pages = {"/api/ps": {"models": []}, "/api/generate": load}
+
+
 @pytest.fixture
-def ollama(monkeypatch):
-    """Make a ScriptedModel list a model once a request with no prompt has loaded it."""
-    loaded, post = [], testing._Handler.do_POST
-
-    def answer(handler, page):
-        handler.send_response(200)
-        handler.end_headers()
-        handler.wfile.write(json.dumps(page).encode())
-
-    def load(handler):
-        if handler.path != "/api/generate":
-            return post(handler)
-        name = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))["model"]
-        loaded.append({"name": f"{name}:latest", "context_length": 4096})
-        return answer(handler, {"done": True, "done_reason": "load"})
-
-    monkeypatch.setattr(testing._Handler, "do_POST", load)
-    monkeypatch.setattr(
-        testing._Handler, "do_GET", lambda h: answer(h, {"models": loaded}), raising=False
-    )
-    return loaded
+def site(monkeypatch):
+    return Site(monkeypatch)
 
 
-async def test_ollama_is_asked_for_its_context_and_a_longer_prompt_is_not_sent(ollama):
-    ledger = Ledger()
-    with ScriptedModel(["ok"]) as model:
-        settings = configured(model, server="ollama", name="gpt-oss-20b")
-        await say(settings, ledger)
-        with pytest.raises(ModelError, match="context of 4,096"):
-            await say(settings, prompt="word " * 5000)
-    assert (caps(model), len(ollama), ledger.settled[0].used.usd) == ([1024], 1, 0)
-    later = configured(model)
-    recall_limits(later, [EXCHANGE.decode(ledger.settled[0].exchange)])
-    assert later.model("default").context_tokens == 4096
+@pytest.fixture
+def server(site):
+    with ScriptedModel(lambda _: "ok") as model:
+        yield model
 
 
-async def test_ollama_is_not_asked_when_the_context_is_set(ollama):
-    with ScriptedModel(["ok"]) as model:
-        await say(configured(model, server="ollama", context_tokens=16000))
-    assert (caps(model), ollama) == ([4000], [])
+async def learnt(server, /, **options):
+    await learn_limits(Ledger(), model := ModelSettings(**server.settings | options))
+    return model
+
+
+def listed(**fields):
+    return {
+        "/v1/models": {"data": [{"id": "x", "context_length": 999}, {"id": "GPT-4o", **fields}]}
+    }
+
+
+def studio(**fields):
+    return {"/api/v0/models": {"data": [{"id": "gpt-4o", "max_context_length": 131_072, **fields}]}}
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        PROPS,
+        PROPS | {"/api/ps": {"models": []}},
+        {"/props": {"default_generation_settings": {"n_ctx": 0}}} | listed(meta={"n_ctx": 4096}),
+        {"/api/ps": {"models": [{"name": "gpt-4o:latest", "context_length": 4096}]}},
+        studio(state="loaded", loaded_context_length=4096),
+        listed(max_model_len=4096),
+        listed(context_length=9000, top_provider={"context_length": 4096}),
+        listed(context_window="4096"),
+        listed(max_input_tokens=4096.0),
+        {"/v1/models": [{"id": "gpt-4o", "context_length": 4096}]},
+        {"/v1/models": {"data": [{"id": "/weights", "max_model_len": 4096}]}},
+        {"/v1/models": [{"id": "gpt-4o", "parent": "b"}, {"id": "b", "max_model_len": 4096}]},
+    ],
+)
+async def test_a_stated_size_holds_the_prompt_and_the_cap(site, server, pages):
+    site.pages, settings, ledger = pages, configured(server, name="gpt-4o"), Ledger()
+    await say(settings)
+    await say(settings, ledger, prompt="word " * 3400)
+    with pytest.raises(ModelError, match="context of 4,096"):
+        await say(settings, prompt="word " * 5000)
+    reserved = ledger.reserved[0].most
+    assert caps(server) == [1024, 4096 - reserved.prompt_tokens] and len(site.asked) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        ("gpt-4o", 128_000),
+        ("OpenAI/GPT-5", 400_000),
+        ("azure/gpt-5-2025-08-07", 400_000),
+        ("openrouter/openai/o3:batch", 200_000),
+        ("us.anthropic.claude-3-5-haiku-20241022-v1:0", 200_000),
+        ("Qwen/Qwen3-Coder-480B-A35B-Instruct", 262_144),
+        ("auto", 128_000),
+        ("our-own-7b", 128_000),
+    ],
+)
+async def test_a_gateway_that_states_nothing_goes_by_name_with_no_price(server, name, size):
+    await say(settings := configured(server, name=name), ledger := Ledger())
+    assert settings.model("default").context_tokens == size
+    assert (caps(server), ledger.settled[0].used.usd) == ([8192], 0)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        *(b"", b"<html>", b"\xff\xfe\xfd", None, "text", [None, 1, []], 302, 401),
+        pytest.param(b"[" * 100_000, id="deep"),
+        {"data": {"id": "scripted"}, "models": "x", "default_generation_settings": []},
+        {"data": [None, {"id": None, "state": []}, {"id": [{}], "context_length": 4096}]},
+        *(
+            {"data": [{"id": "scripted", "max_model_len": size}]}
+            for size in (0, -1, True, 7, 10**30, "big", [4096], float("inf"), float("nan"))
+        ),
+    ],
+)
+async def test_an_absurd_answer_counts_as_none_and_no_redirect_is_followed(site, server, page):
+    site.pages = dict.fromkeys(["/props", "/api/ps", "/api/v0/models", "/v1/models"], page)
+    await learn_limits(Ledger(), model := await learnt(server))
+    assert (model.context_tokens, len(site.asked)) == (128_000, 4)
+
+
+async def test_settings_that_cannot_be_sent_are_left_for_the_call_to_report(site, server):
+    for options in ({"api_key": "clé"}, {"base_url": "http://127.0.0.1:port"}, {"base_url": "v1"}):
+        assert (await learnt(server, **options)).context_tokens == 128_000
+    assert site.asked == []
+
+
+async def test_the_probes_keep_the_addresss_prefix_query_and_key(site, server):
+    await learnt(server, base_url=server.base_url.replace("/v1", "/a/v1?team=b"), api_key="k")
+    paths = ["/a/api/ps", "/a/api/v0/models", "/a/props", "/a/v1/models"]
+    assert sorted(site.asked) == [f"{path}?team=b" for path in paths]
+    assert {headers["Authorization"] for headers in site.headers} == {"Bearer k"}
+
+
+async def test_calls_that_start_at_once_share_probes_that_go_side_by_side(site, server):
+    together = threading.Barrier(5, timeout=10)
+    for path in ("/props", "/api/ps", "/api/v0/models", "/v1/models"):
+        site.pages[path] = lambda path=path: (together.wait(), PROPS.get(path, 404))[1]
+    model = ModelSettings(**server.settings)
+    first, *others = [asyncio.create_task(learn_limits(Ledger(), model)) for _ in range(200)]
+    await asyncio.sleep(0)
+    first.cancel()
+    copy = model.model_copy(deep=True)
+    await asyncio.gather(asyncio.to_thread(together.wait), *others)
+    assert (model.context_tokens, copy.context_tokens, len(site.asked)) == (4096, 128_000, 4)
+
+
+async def test_a_server_that_is_down_or_starting_is_asked_again(site, server):
+    with ScriptedModel() as gone:
+        pass
+    model = await learnt(gone)
+    model.base_url = server.base_url
+    site.pages = dict.fromkeys(["/props", "/api/ps", "/api/v0/models", "/v1/models"], 503)
+    for _ in range(5):
+        await learn_limits(Ledger(), model)
+    site.pages = PROPS
+    await learn_limits(Ledger(), model)
+    assert model.context_tokens == 4096
+
+
+async def test_a_page_that_hangs_delays_only_three_calls(site, server, monkeypatch):
+    monkeypatch.setattr(probes, "_SECONDS", 0.3)
+    site.pages = {"/props": (over := threading.Event()).wait}
+    model = await learnt(server)
+    for _ in range(5):
+        await learn_limits(Ledger(), model)
+    over.set()
+    assert site.asked.count("/props") == 3
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (studio(state="not-loaded"), studio(state="loaded", loaded_context_length=6000)),
+        (
+            {"/props": {"role": "router", "default_generation_settings": {"n_ctx": 0}}},
+            listed(meta={"n_ctx": 6000}),
+        ),
+        (
+            {"/api/ps": {"models": []}},
+            {"/api/ps": {"models": [{"name": "gpt-4o", "context_length": 6000}]}},
+        ),
+    ],
+)
+async def test_a_model_that_is_not_loaded_yet_is_asked_about_again(site, server, before, after):
+    site.pages = before
+    model = await learnt(server, name="gpt-4o")
+    site.pages = before | after
+    await learn_limits(Ledger(), model)
+    assert model.context_tokens == 6000
+
+
+@pytest.mark.parametrize(("stated", "size"), [(16_384, 16_384), (None, 4096), (-1, 4096)])
+async def test_ollama_on_any_port_loads_its_model_and_never_goes_by_name(
+    site, server, stated, size
+):
+    site.be_ollama(name="gpt-5:latest", context_length=stated)
+    await learn_limits(Ledger(), model := await learnt(server, name="gpt-5"))
+    assert (model.context_tokens, dialect_of(model).truncates) == (size, True)
+    assert site.asked.count("/api/generate") == 1
+
+
+async def test_an_ollama_that_cannot_be_asked_has_its_small_default(server):
+    assert (await learnt(server, name="gpt-5", server="ollama")).context_tokens == 4096
+
+
+async def test_a_size_that_is_set_wins_and_loads_no_model(site, server):
+    site.be_ollama(name="scripted", context_length=4096)
+    for options in ({"server": "ollama"}, {"native_tools": True}):
+        await say(configured(server, context_tokens=16000, **options))
+    assert site.asked == []
+    await say(configured(server, context_tokens=16000))
+    assert caps(server) == [4000] * 3 and "/api/generate" not in site.asked
+
+
+@pytest.mark.parametrize(
+    ("pages", "options", "tools", "prefers_json"),
+    [
+        (PROPS, {}, True, True),
+        (PROPS, {"context_tokens": 2000}, True, True),
+        (PROPS, {"native_tools": True}, True, False),
+        (PROPS, {"native_tools": False}, False, False),
+        ({}, {"server": "llama.cpp"}, True, True),
+        ({}, {"server": "llama.cpp", "native_tools": True}, True, False),
+        (listed(max_model_len=4096), {}, True, False),
+    ],
+)
+async def test_llama_cpp_prefers_json(site, server, pages, options, tools, prefers_json):
+    site.pages = pages
+    dialect = dialect_of(await learnt(server, **options))
+    assert (dialect.tools, dialect.prefers_json) == (tools, prefers_json)
+
+
+async def test_a_replay_asks_no_server_and_keeps_the_recorded_size_and_cap(site, server):
+    site.pages, ledger, replay = PROPS, Ledger(), Ledger()
+    replay.stand_in = object()
+    await learn_limits(replay, ModelSettings(**server.settings))
+    assert site.asked == []
+    await say(configured(server), ledger, prompt="word " * 3400)
+    recall_limits(later := configured(server), [EXCHANGE.decode(ledger.settled[0].exchange)])
+    await say(later, prompt="word " * 3400)
+    assert later.model("default").context_tokens == 4096 and len(site.asked) == 4
+    assert caps(server)[0] == caps(server)[1] < 1024
+
+
+async def test_a_recorded_size_that_was_only_assumed_refuses_no_prompt(server):
+    await say(configured(server), ledger := Ledger())
+    exchange = EXCHANGE.decode(ledger.settled[0].exchange)
+    exchange.context_tokens = 8192
+    recall_limits(later := configured(server), [exchange])
+    assert await say(later, prompt="word " * 9000) == "ok"
 
 
 async def test_a_job_on_a_known_reasoning_model_needs_no_limits_or_price(fleet):

@@ -208,7 +208,7 @@ async def test_an_overflow_is_known(status, body):
         ScriptedModel([HttpError(status, body)]) as model,
         pytest.raises(ModelError, match="too long for its context"),
     ):
-        await say(configured(model), schema=OBJECT)
+        await say(configured(model, max_output_tokens=500), schema=OBJECT)
 
 
 async def test_a_job_goes_on_in_a_smaller_window_after_an_overflow(run):
@@ -303,7 +303,7 @@ async def test_the_responses_api_takes_a_schema_and_tells_of_cuts_and_failures()
         settings = configured(model, api="responses", options={"reasoning_effort": "low"})
         assert await say(settings, schema=OBJECT) == "{}"
     body = model.requests[-1].body
-    assert (body["max_output_tokens"], body["reasoning"]) == (8192, {"effort": "low"})
+    assert (body["max_output_tokens"], body["reasoning"]) == (32768, {"effort": "low"})
     assert body["text"]["format"]["schema"] == OBJECT
 
 

@@ -1,13 +1,12 @@
 """`pentabus doctor`, against a real Redis and scripted models."""
 
-import json
-
 import pytest
 
 from pentabus import testing
 from pentabus.cli.commands.doctor import examine
 from pentabus.cli.commands.doctor.model_checks import check_model
 from pentabus.testing import Calls, HttpError, ScriptedModel
+from tests.agents.models.test_limits import PROPS, Site
 
 ABLE = ["ok", {"ok": True}, Calls(("ping", {}))]
 TWINS = '''
@@ -83,29 +82,35 @@ async def test_what_a_model_lacks_is_found_by_asking_it(configure):
 
 
 @pytest.mark.parametrize(
-    ("path", "page"),
+    ("pages", "options", "status", "text"),
     [
-        (
-            "/api/ps",
-            {"models": [{"name": "x"}, {"name": "scripted:latest", "context_length": 4096}]},
-        ),
-        ("/props", {"default_generation_settings": {"n_ctx": 4096}}),
-        ("/v1/models", {"data": [{"id": "scripted", "max_model_len": 4096}]}),
+        (PROPS, {}, "ok", "4,096 tokens by llama.cpp's word; 4,096 are used"),
+        (PROPS, {"context_tokens": 8192, "native_tools": True}, "fault", "context_tokens: 4096"),
+        (PROPS, {"context_tokens": 2048}, "ok", "context_tokens: 4096 to use it all"),
+        ({"/v1/models": [{"id": "scripted", "max_model_len": 4096}]}, {}, "ok", "server's word"),
+        ({"/api/ps": {"models": [{"name": "scripted"}]}}, {}, "warning", "4,096, Ollama's default"),
+        ({}, {"name": "openai/gpt-5"}, "ok", "400,000 goes by the model's name"),
+        ({}, {"context_tokens": 9000}, "ok", "9,000 is set in context_tokens"),
+        ({}, {}, "warning", "128,000 is assumed"),
     ],
 )
-async def test_a_context_that_the_server_states_is_held_against_the_settings(
-    configure, monkeypatch, path, page
+async def test_the_server_is_asked_once_and_the_source_of_the_size_is_told(
+    configure, monkeypatch, pages, options, status, text
 ):
-    def get(handler):
-        handler.send_response(200)
-        handler.end_headers()
-        handler.wfile.write(json.dumps(page if handler.path == path else ["other"]).encode())
-
-    monkeypatch.setattr(testing._Handler, "do_GET", get, raising=False)
+    (site := Site(monkeypatch)).pages = pages
     with ScriptedModel(ABLE) as model:
-        found = await findings(check_model(configure(models={"m": model.settings}), "m", True))
+        settings = configure(models={"m": model.settings | options})
+        found = await findings(check_model(settings, "m", False))
     assert having(found, "ok", "native tools: yes")
-    assert having(found, "fault", "4,096 tokens", "context_tokens: 4096")
+    assert having(found[-1:], status, text) and len(site.asked) == 4
+
+
+async def test_ollama_loads_its_model_to_be_held_against_the_settings(configure, monkeypatch):
+    Site(monkeypatch).be_ollama(name="scripted:latest", context_length=4096)
+    with ScriptedModel(ABLE) as model:
+        settings = configure(models={"m": model.settings | {"context_tokens": 8192}})
+        found = await findings(check_model(settings, "m", True))
+    assert having(found, "fault", "4,096 tokens by Ollama's word", "OLLAMA_CONTEXT_LENGTH")
 
 
 @pytest.mark.parametrize(

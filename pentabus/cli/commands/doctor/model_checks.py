@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from pentabus.agents.models.client import ModelCall, NoToolsError
 from pentabus.agents.models.faults import TOO_LONG
+from pentabus.agents.models.limits import find_window
 from pentabus.agents.models.providers.known_models import listing
-from pentabus.agents.models.providers.local_context import stated_context
 from pentabus.agents.models.providers.quirks import dialect_of
+from pentabus.agents.models.providers.window import Window
 from pentabus.agents.models.question import fitting
 from pentabus.agents.models.standalone import ask
 from pentabus.cli.commands.doctor.finding import Finding
@@ -43,12 +44,13 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
     def call(prompt: str) -> ModelCall:
         return ModelCall(key, [{"role": "user", "content": prompt}], 0, max_tokens=_REPLY_TOKENS)
 
+    await find_window(model, even_if_set=True)
     try:
         plain = await ask(settings, call("Reply with the one word: ok"))
         yield Finding("model", "ok", f"{key}: {model.name} answers in {duration(plain.seconds)}")
         as_json = await ask(settings, replace(call('Reply in JSON: {"ok": true}'), schema=_SCHEMA))
         form = as_json.request.get("response_format", {}).get("type", "none")
-        tools = "none, so `react` asks for JSON"
+        tools = "none, so calls are asked for in JSON"
         with suppress(NoToolsError):
             offer = replace(call("Call ping."), tools=[{"type": "function", "function": _PING}])
             called = "tool_calls" in ((await ask(settings, offer)).reply or {})
@@ -57,6 +59,8 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
         fix = next((f for sign, f in _FIXES.items() if sign in str(error)), "correct {}")
         yield Finding("model", "fault", str(error), fix.format(where))
         return
+    if prefers_json := dialect_of(model).prefers_json:
+        tools += " (on llama.cpp, calls are asked for in JSON)"
     features = {
         "structured output": form,
         "native tools": tools,
@@ -65,7 +69,7 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
         "usage": "counted" if plain.usage and not plain.usage.estimated else "estimated",
     }
     yield Finding("model", "ok", f"{key}: " + "; ".join(f"{k}: {v}" for k, v in features.items()))
-    if tools.startswith("taken"):
+    if tools.startswith("taken") and not prefers_json:
         text = f"{key} did not call the tool that it was told to"
         yield Finding("model", "warning", text, f"set {where}.native_tools: false")
     try:
@@ -77,24 +81,35 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
     known = listing(model)
     if known.entry and not model.price:
         yield Finding("model", "ok", f"{key}: it is priced as {known.entry.id} in genai-prices")
-    if size := known.context_tokens:
-        yield _context(key, model, size, "by genai-prices")
-    elif size := None if known.hosted else await stated_context(model):
-        yield _context(key, model, size, "by its server's word")
+    window = await find_window(model, even_if_set=True)  # asks only if the server could not say
+    if window.source == "listing":
+        yield _context(key, model, window.tokens, "by genai-prices")
+    elif window.source == "server":
+        yield _context(key, model, window.tokens, f"by {window.server or 'its server'}'s word")
     elif measure:
         yield await _measured_context(settings, key)
     else:
-        text = f"{key}: its server states no context size; {model.context_tokens:,} is assumed"
-        fix = f"set {where}.context_tokens; `doctor --measure` tries it, at that many tokens' cost"
-        configured = "context_tokens" in model.model_fields_set
-        yield Finding("model", "ok" if configured else "warning", text, fix)
+        yield _unstated_context(key, model, window)
+
+
+def _unstated_context(key: str, model: ModelSettings, window: Window) -> Finding:
+    text = f"{key}: its server states no context size; {model.context_tokens:,}"
+    measure = "`doctor --measure` tries it, at that many tokens' cost"
+    fix = f"set models.{key}.context_tokens; {measure}"
+    if "context_tokens" in model.model_fields_set:
+        return Finding("model", "ok", f"{text} is set in context_tokens", measure)
+    if window.source == "name":
+        return Finding("model", "ok", f"{text} goes by the model's name", fix)
+    why = ", Ollama's default," if window.source == "ollama_default" else ""
+    return Finding("model", "warning", f"{text}{why} is assumed", fix)
 
 
 def _context(key: str, model: ModelSettings, size: int, source: str) -> Finding:
     text = f"{key}: its context is {size:,} tokens {source}; {model.context_tokens:,} are used"
     fix = f"set models.{key}.context_tokens: {size}"
     if size < model.context_tokens:
-        local = "" if listing(model).hosted else ", or raise the server's (OLLAMA_CONTEXT_LENGTH)"
+        local = "" if listing(model).hosted else ", or raise the server's"
+        local += " (OLLAMA_CONTEXT_LENGTH)" * dialect_of(model).truncates
         return Finding("model", "fault", text, fix + local)
     advice = f"{fix} to use it all" if size > model.context_tokens else None
     return Finding("model", "ok", text, advice)
