@@ -88,7 +88,7 @@ services:
     image: ollama/ollama
     profiles: [ollama]
     restart: unless-stopped
-    environment: {OLLAMA_CONTEXT_LENGTH: "8192"}  # what Pentabus assumes of a model
+    environment: {OLLAMA_CONTEXT_LENGTH: "8192"}  # its default may be 4096; Pentabus asks it
     volumes: ["ollama:/root/.ollama"]
 
 volumes:
