@@ -1,0 +1,1 @@
+"""Replay recorded runs of right models, to see whether the runtime gets in their way."""
