@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from benchmarks.recorded.case import Call, Case
 from benchmarks.recorded.script import Notes
-from benchmarks.recorded.wire import extends
+from benchmarks.recorded.wire import consent, extends
 from pentabus import Result
 
 Verdict = Literal["clean", "delayed", "altered", "blocked"]
@@ -105,6 +105,7 @@ def _faults(case: Case, notes: Notes, endings: Sequence[Ending]) -> Iterator[tup
             yield "altered", f"{job} answered {answer!r}"
         if len(requests) > len(turn.moves):
             why = f"; the first objection: {notes.objections[0]}" if notes.objections else ""
+            why = ", with a judge's question" * any(map(consent, requests)) + why
             yield "delayed", f"{job} made {len(requests)} requests for {len(turn.moves)}{why}"
     for name, arguments in notes.unrecorded:
         again = any((call.name, call.arguments) == (name, arguments) for call in notes.ran)
