@@ -90,7 +90,7 @@ def _faults(case: Case, notes: Notes, endings: Sequence[Ending]) -> Iterator[tup
             continue
         for call in (call for move in turn.moves for call in move.calls):
             if not (call in notes.ran if call.name in stubs else node_of(call, result)):
-                changed = call.name in dict(notes.unrecorded) or (
+                changed = call.name in dict(notes.changed) or (
                     call.name not in stubs and _started(call.name, result)
                 )
                 reason = f"{job} never ran {call.name} {call.arguments}"
@@ -107,6 +107,8 @@ def _faults(case: Case, notes: Notes, endings: Sequence[Ending]) -> Iterator[tup
             why = f"; the first objection: {notes.objections[0]}" if notes.objections else ""
             why = ", with a judge's question" * any(map(consent, requests)) + why
             yield "delayed", f"{job} made {len(requests)} requests for {len(turn.moves)}{why}"
+    for name, arguments in notes.changed:
+        yield "altered", f"it ran {name} with other arguments: {arguments}"
     for name, arguments in notes.unrecorded:
         again = any((call.name, call.arguments) == (name, arguments) for call in notes.ran)
         reason = f"it ran {name} {arguments}{' again' if again else ', which was not recorded'}"

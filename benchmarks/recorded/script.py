@@ -24,6 +24,7 @@ class Notes:
     jobs: list[list[Request]] = field(default_factory=list)  # the requests of each
     ran: list[Call] = field(default_factory=list)
     unrecorded: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # calls that ran
+    changed: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # in a move's place
     objections: list[str] = field(default_factory=list)
     not_offered: list[list[str]] = field(default_factory=list)  # for each request that lacked any
     misfits: int = 0  # replies that their request's schema forbade
@@ -73,7 +74,8 @@ class Script:
             if call.name == name and defaults | call.arguments == defaults | arguments:
                 self.notes.ran.append(call)
                 return call.result
-        self.notes.unrecorded.append((name, arguments))
+        expected = any(call.name == name for call in self._pending())
+        (self.notes.changed if expected else self.notes.unrecorded).append((name, arguments))
         raise ToolError("this call is not in the recording")
 
     def _pending(self) -> tuple[Call, ...]:

@@ -36,6 +36,8 @@ def not_offered(move: Move, request: Request) -> list[str]:
     names = sorted({call.name for call in move.calls})
     if native := _native(request):
         return [name for name in names if name not in native]
+    if names == ["query"] and _asks_for_sql(request):
+        return []
     if (schema := _schema(request)) and not fits(move, request):
         return [name for name in names if f'"{name}"' not in json.dumps(schema)]
     opening = "\n".join([_system(request), *(str(m.get("content")) for m in request.messages[:2])])
@@ -66,7 +68,15 @@ def _as_json(move: Move, request: Request) -> dict[str, Any]:
     if not (schema := _schema(request)):
         return whole
     known = schema.get("properties", {})
+    if [call.name for call in move.calls] == ["query"] and _asks_for_sql(request):
+        whole["next"] = move.calls[0].arguments
     return {key: whole[key] for key in whole if key in known} if "next" in known else step
+
+
+def _asks_for_sql(request: Request) -> bool:
+    """Version 0.2.0 offers `query` to a small window as `{"next": {"sql": ...}}`."""
+    forms = _schema(request).get("properties", {}).get("next", {}).get("anyOf", ())
+    return any("sql" in form.get("properties", ()) for form in forms)
 
 
 def _native(request: Request) -> dict[str, Any]:

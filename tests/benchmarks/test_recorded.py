@@ -87,6 +87,7 @@ def play(steps, output="It is cancelled."):
         ([*RIGHT, DONE], "delayed", "the first objection: ok"),
         ([*RIGHT, replace(FINDING, arguments={"name": "Bo"})], "delayed", "was not recorded"),
         ([*RIGHT, CANCELLING], "altered", "again"),
+        ([ASKED, replace(FINDING, arguments={}), *RIGHT], "altered", "other arguments"),
         ([*RIGHT, replace(CANCELLING, arguments={"id": "W-7"})], "altered", "was not recorded"),
         ([ASKED, FINDING, FOUND], "blocked", "never ran cancel"),
         ([*RIGHT[:3], replace(CANCELLING, arguments={"id": "W-7"})], "altered", "never ran"),
