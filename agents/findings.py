@@ -1,11 +1,13 @@
 """`Findings`: the preview of a goal's files that is made before the Planner's first turn."""
 
+import re
 from dataclasses import dataclass, field
 
-from pentabus.agents.text.words import words
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import ROOT, Snapshot
 from pentabus.shared.values import Json
+
+_TABLE = re.compile(r"\.(csv|tsv|xlsx?|ods|parquet|jsonl)$", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -18,12 +20,6 @@ class SeenFile:
     passages: list[str] = field(default_factory=list)  # of a long text: the closest to the goal
     error: str | None = None
     is_image: bool = False
-
-    def table_words(self) -> set[str]:
-        """Return the words of its name, its columns' titles, and their few values."""
-        columns = [column for table in self.tables for column in table["columns"]]
-        texts = [text for c in columns for text in (c["title"], *c.get("values", ()))]
-        return set(words(" ".join([self.path.rpartition(".")[0], *texts])))
 
 
 @dataclass(slots=True)
@@ -38,11 +34,14 @@ class Findings:
     def tables(self) -> list[dict[str, Json]]:
         return [table for file in self.files for table in file.tables]
 
-    def table_words(self) -> set[str]:
-        return {word for file in self.files if file.tables for word in file.table_words()}
+    @property
+    def has_tables(self) -> bool:
+        return bool(self.tables) or self.more or any(map(_TABLE.search, self.listed))
 
-    def text_of(self, path: Json) -> str | None:
-        return next((file.text for file in self.files if file.path == path), None)
+    @property
+    def has_texts(self) -> bool:
+        others = (name for name in self.listed if not _TABLE.search(name))
+        return any(not file.tables for file in self.files) or self.more or any(others)
 
 
 _FINDINGS: Codec[Findings] = Codec(Findings)

@@ -12,7 +12,7 @@ from pentabus.agents.runtime.callers import Callers
 from pentabus.agents.runtime.gate import Gate
 from pentabus.agents.runtime.heartbeat import Heartbeat
 from pentabus.shared.catalog import ToolSpec
-from pentabus.shared.errors import BusError, PentabusError, describe
+from pentabus.shared.errors import BarredError, BusError, PentabusError, describe
 from pentabus.shared.messages import (
     OUTCOMES,
     Done,
@@ -197,7 +197,9 @@ class Worker:
                 return Failed("stopped before it ended", cause="stopped")
             return Failed("the handler was cancelled from inside", retryable=True)
         except Exception as error:
-            return Failed(describe(error))
+            return Failed(
+                describe(error), cause="barred" if isinstance(error, BarredError) else "error"
+            )
         finally:
             self._handling.remove(token)
 

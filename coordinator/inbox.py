@@ -19,6 +19,7 @@ from pentabus.shared.values import Json, JsonText, dump, load, shorten
 Verdict: TypeAlias = Literal["approve", "reject", "answer"]
 _VERDICTS: tuple[Verdict, ...] = ("approve", "reject", "answer")
 _LONGEST_TEXT = 1024 * 1024
+_LONGEST_MESSAGE = 20_000  # characters
 
 
 @dataclass(slots=True)
@@ -62,6 +63,12 @@ class SendSignal:
 
 
 @dataclass(slots=True)
+class Steer:
+    job: str
+    text: str
+
+
+@dataclass(slots=True)
 class Decide:
     job: str
     node: str
@@ -86,7 +93,7 @@ class ChangeSchedules:
 
 
 Command: TypeAlias = (
-    Submit | Refuse | Cancel | Resume | Decide | SendSignal | SetVariable | ChangeSchedules
+    Submit | Refuse | Cancel | Resume | Decide | SendSignal | Steer | SetVariable | ChangeSchedules
 )
 
 
@@ -122,6 +129,10 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
         return Resume(job, budget, _private(fields), secrets, b"failed" in fields)
     if job := _text(fields, "signal"):
         return _parse_signal(job, fields, limits)
+    if job := _text(fields, "steer"):
+        if not (message := _text(fields, "text") or "").strip() or len(message) > _LONGEST_MESSAGE:
+            raise InputError(f"steer needs a text, of up to {_LONGEST_MESSAGE:,} characters")
+        return Steer(job, message)
     for verdict in _VERDICTS:
         if job := _text(fields, verdict):
             text = _text(fields, "text" if verdict == "answer" else "reason")
@@ -140,7 +151,7 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
         return SetVariable(Write("fleet", name.removeprefix("fleet."), "set", value))
     raise InputError(
         "an inbox entry needs one of the fields job, goal, cancel, resume, approve, reject, "
-        "answer, signal, set, unset or schedule"
+        "answer, signal, steer, set, unset or schedule"
     )
 
 

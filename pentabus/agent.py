@@ -29,7 +29,7 @@ from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.result import Output, Result
 from pentabus.shared.settings import ModelSettings
-from pentabus.shared.settings.agents import AgentSettings
+from pentabus.shared.settings.agents import AgentSettings, Function
 from pentabus.shared.values import Json, dump, kind_of, load
 from pentabus.trust import settle
 
@@ -59,6 +59,8 @@ class AgentOptions(TypedDict, total=False):
     switch: Mapping[str, Json]
     routes: Mapping[str, Json]
     skills: str | Path
+    guards: Sequence[Callable[..., Any] | str]
+    filters: Sequence[Callable[..., Any] | str]
     max_tools: int
     max_steps: int
     max_replans: int
@@ -202,8 +204,11 @@ class Agent(Generic[Output]):
     def _configure(self, options: Json, named: list[str], team: list["Agent[Any]"]) -> None:
         """Write this agent into the settings as `default`, and its team under their names."""
         settings, own = self.settings, [tool.name for tool in self._tools]
+        hooks = {key: _as_paths(key, options.pop(key, ())) for key in ("guards", "filters")}
         given = settings.agent("default").model_dump(exclude_unset=True) | options
         agent = validate(AgentSettings, given | ({"model": "default"} if self._has_model else {}))
+        agent.guards += hooks["guards"]  # after those of the settings, which still hold
+        agent.filters += hooks["filters"]
         members = [self._enlist(member) for member in team]
         if named or members:
             agent.tools = [*(named or agent.tools), *own * bool(named), *members]
@@ -270,6 +275,13 @@ class Agent(Generic[Output]):
             return parse_job(load(dump({**task, **fields})), limits)
         except ValueError as error:
             raise InputError(f"the job holds a value that is not JSON: {error}") from None
+
+
+def _as_paths(key: str, given: Any) -> list[str]:
+    listed = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(item, str) or callable(item) for item in listed):
+        raise InputError(f"{key} must be a list of functions or import paths")
+    return [item if isinstance(item, str) else Function(item) for item in listed]
 
 
 def _as_tools(functions: list[Callable[..., Any]]) -> list["Tool"]:

@@ -1,7 +1,9 @@
-"""What a custom strategy's `decide(context, tools)` takes and returns."""
+"""What a custom strategy, a guard and a filter take and return."""
 
-from pentabus.agents.planner.strategies.custom import Call, Escalate, Reply, TurnContext
-from pentabus.agents.planner.turns import Observation
+from pentabus.agents.turns.memo import Observation
+from pentabus.agents.turns.moves import Call, Escalate, Reply, Retry, TurnContext
 from pentabus.shared.catalog import Catalog, ToolSpec
 
-__all__ = ["Call", "Catalog", "Escalate", "Observation", "Reply", "ToolSpec", "TurnContext"]
+__all__ = [
+    "Call", "Catalog", "Escalate", "Observation", "Reply", "Retry", "ToolSpec", "TurnContext",
+]  # fmt: skip

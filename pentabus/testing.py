@@ -74,7 +74,7 @@ class Stream:
 class Calls:
     """A reply that calls tools: `Calls(("add", {"a": 1, "b": 2}), ...)`.
 
-    The calls are native if the request offers tools, and the JSON that `react` asks for if not.
+    The calls are native if the request offers tools, and in JSON if not.
     """
 
     def __init__(self, *calls: tuple[str, Json]) -> None:
@@ -143,9 +143,11 @@ class ScriptedModel:
             reply = reply(request) if callable(reply) else reply
         except Exception as error:
             return self._fault(f"has a reply that raised {error!r}")
+        native = "tools" in request.body
         if isinstance(reply, Calls):
-            native = "tools" in request.body
-            reply = reply.stream(len(self.requests)) if native else {"calls": reply.calls}
+            reply = reply.stream(len(self.requests)) if native else {"next": {"calls": reply.calls}}
+        elif native and isinstance(reply, dict) and reply.keys() == {"reply"}:
+            reply = reply["reply"]  # an agent's reply, in the form of the other wire
         if isinstance(reply, HttpError | Stream):
             return reply
         text = reply if isinstance(reply, str) else dump(reply)

@@ -28,6 +28,10 @@ class ModelError(PentabusError):
     """A model could not be reached, or gave no usable reply."""
 
 
+class BarredError(PentabusError):
+    """A user's guard or filter stops the job, which escalates."""
+
+
 class BusError(PentabusError):
     """Redis cannot be reached or refuses a command. A write's outcome is then unknown."""
 

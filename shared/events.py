@@ -1,8 +1,9 @@
 """Events: the one vocabulary of the log, the live view, the SDK and the archive.
 
-job.submitted  job.waiting  job.stalled  job.resumed  job.archived
+job.submitted  job.waiting  job.stalled  job.resumed  job.steered  job.archived
 job.done  job.failed  job.cancelled  job.escalated
 plan.added  route.chosen  strategy.switched  context.compressed  message.sent
+guard.refused  filter.applied
 node.started  node.progress  node.waiting  node.approved  node.rejected  node.answered
 node.retrying  node.done  node.failed  node.interrupted  node.skipped  node.cancelled
 lock.granted  lock.released  variable.set  model.used  text.delta  file.changed

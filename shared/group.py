@@ -7,7 +7,7 @@ an agent work in rounds: a Planner's turn, then the nodes that it asked for.
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from pentabus.shared.messages import Claim
+from pentabus.shared.messages import Claim, Expand
 from pentabus.shared.plans.flows import FlowState
 
 Remedy: TypeAlias = Literal["fail", "escalate", "replan", "rework"]
@@ -25,8 +25,12 @@ class Group:
     steps: int = 0  # a Planner's turns, since the start or the last resume
     again: bool = False  # the Planner wants another turn after this round
     watch: str | None = None  # a condition on outputs that ends the round early
+    refused: bool = False  # the Planner has refused a part of this round's move
+    by_model: bool = False  # a model chooses its calls
+    guarded: bool = False  # its calls must pass the agent's guards
+    heard: int = 0  # how many of the user's messages went out with the running turn
     closing: bool = False  # the round's output, checks and verdict have been added
-    replans: int = 0
+    replans: int = 0  # since the last round that went well
     reworks: int = 0
     fault: str | None = None  # the first failure of this round
     remedy: Remedy | None = None  # what follows from that failure
@@ -64,6 +68,12 @@ class Group:
     def accept_plan(self, result: str | None, again: bool, watch: str | None) -> None:
         self.result, self.again, self.watch = result, again, watch
 
+    def note_move(self, move: Expand) -> None:
+        self.refused, self.by_model, self.guarded = move.refused, move.by_model, move.guarded
+
+    def hear(self, messages: int) -> None:
+        self.heard = messages
+
     def hand_over(self, agents: list[str]) -> None:
         """Give the goal to the last of `agents`, whose turns are counted from zero."""
         self.agents, self.steps = agents or None, 0
@@ -73,7 +83,11 @@ class Group:
 
     def next_round(self) -> None:
         self.reworks += self.remedy == "rework"
-        self.replans += self.remedy == "replan"
+        if self.remedy or self.refused:
+            self.replans += self.remedy == "replan"
+        else:
+            self.replans = 0
+        self.refused = False
         self.accept_plan(None, False, None)
         self._open(self.round + 1)
 

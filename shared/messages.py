@@ -117,12 +117,12 @@ class Failed:
 
     `rejected` is an Evaluator's verdict on the result, or a Planner's on its own half-sent plan.
     `timeout` and `stopped` cut a call short, so its effect is unknown. `escalated` is a Planner
-    that gives up.
+    that gives up. `barred` is a user's guard or filter that stops the whole job.
     """
 
     error: str
     retryable: bool = False
-    cause: Literal["error", "rejected", "timeout", "stopped", "escalated"] = "error"
+    cause: Literal["error", "rejected", "timeout", "stopped", "escalated", "barred"] = "error"
     of_output: bool = False  # rejected for the output's value itself, which a rework must change
     kind: Literal["failed"] = "failed"
 
@@ -152,6 +152,9 @@ class Expand:
     details: JsonText | None = None  # Planner only: what its later turns should know
     kind: Literal["expand"] = "expand"
     turn: FlowTurn | None = None  # the node is a workflow, or runs one
+    refused: bool = False  # Planner only: it has left out a call that could not run
+    by_model: bool = False  # Planner only: a model chose the nodes
+    guarded: bool = False  # Planner only: the agent has guards, which Executors must ask
 
 
 @dataclass(slots=True)
@@ -259,6 +262,9 @@ class Assignment:
     trusted: bool = False  # it is a step of a workflow that a person wrote
     flow: FlowState | None = None  # for a `run` node
     news: list[StepResult] | None = None  # the history past `flow.told`, if that is small
+    by_model: bool = False  # a model chose this call
+    guarded: bool = False  # it must pass the agent's guards
+    steering: list[str] | None = None  # for a Planner: the user's messages since its last turn
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from pentabus.shared.chat import Messages
 from pentabus.shared.plans.references import is_reference
 from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.values import Json
@@ -163,6 +164,7 @@ class Job(Strict):
     archive: bool = True
     tools: Several[str] | None = None  # patterns that narrow the allowlist
     conversation: str | None = Field(default=None, coerce_numbers_to_str=True)
+    messages: Messages = Field(default_factory=list)  # for a caller that keeps its own history
     user: str = Field(default="default", min_length=1, max_length=200, coerce_numbers_to_str=True)
     pinned: Several[str] = Field(default_factory=list)  # facts that no compression cuts
     webhook: str | None = Field(default=None, max_length=2000)  # told when it ends or waits
@@ -172,9 +174,13 @@ class Job(Strict):
     priority: int = Field(default=0, ge=-1000, le=1000)  # higher first
     start_at: datetime | None = None
 
-    @property
-    def judged(self) -> bool:
-        return bool(self.goal) if self.judge is None else self.judge
+    @model_validator(mode="after")
+    def _one_history(self) -> Self:
+        if self.messages and self.conversation:
+            raise ValueError("give messages or a conversation, not both")
+        if self.messages and not self.goal:
+            raise ValueError("messages are what came before the goal, which is missing")
+        return self
 
     @field_validator("id", "conversation")
     @classmethod

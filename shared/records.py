@@ -338,6 +338,13 @@ class Snapshot:
                     groups.add(path)
         return found
 
+    def owner_of(self, path: str) -> str:
+        """The nearest agent around a node, or else the job."""
+        while path := self.nodes[path].definition.parent:
+            if (group := self.nodes[path].state.group) and group.goal:
+                break
+        return path
+
     def opening(self, owner: str, kind: NodeKind) -> StoredNode | None:
         """Return the `recall` or `look` node that ran before an agent's first turn."""
         return self.nodes.get(f"{owner}.{kind}#1".lstrip("."))

@@ -7,7 +7,7 @@ from collections import Counter
 import networkx
 import pytest
 
-from pentabus.agents.planner.strategies.registry import BUILT_IN
+from pentabus.agents.planner.strategies import POLICIES
 from pentabus.shared.settings.agents import STRATEGIES
 from tests.support.processes import ROOT
 
@@ -62,4 +62,4 @@ def test_front_ends_send_no_redis_commands():
 
 
 def test_the_settings_know_every_strategy():
-    assert set(STRATEGIES) == BUILT_IN.keys()
+    assert set(STRATEGIES) == POLICIES.keys()

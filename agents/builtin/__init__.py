@@ -7,8 +7,8 @@ To add one:
    Reach files through `files/workspace.py` and the network through `web/fetch.py`.
    Import slow libraries inside the function, since every worker imports every tool.
 2. If its module is new, add it to `MODULES` below.
-3. To offer it only for goals that need it, add a cue in `agents/planner/context/relevance.py`.
-   If it writes files, add it to `WRITERS` in `agents/planner/parsing/steps.py`.
+3. To have it offered in a window that is too small for all tools, list it in `_by_use` in
+   `agents/planner/tools.py`.
 4. Add a row to `docs/builtin-tools.md` and a test under `tests/agents/builtin/`, and record its
    name and arguments with `python -m tests.release.surface`.
 """

@@ -18,6 +18,8 @@ async def ask(
 ) -> Json:
     """Ask a language model, which sees only the prompt. Gives text, or JSON that fits `schema`."""
     from pentabus.agents.models.question import answer
+    from pentabus.agents.turns.hooks import filtered
 
+    [prompt] = await filtered(ctx.attempt, ctx.settings, prompt)
     agent = ctx.settings.agent(ctx.attempt.assignment.agent)
     return await answer(ctx.attempt, ctx.settings, agent, prompt, schema, model, max_tokens)

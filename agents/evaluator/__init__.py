@@ -1,6 +1,6 @@
 """The Evaluator: test a job's output with its schema, its checks, and then a model as judge.
 
-It may import `attempt`, `prompts` and `models`, but no other role.
+It may import `turns` and what is below it, but no other role.
 """
 
 from pentabus.agents.attempt import Attempt
@@ -40,10 +40,10 @@ class Evaluator:
         if faults:
             return Failed("\n".join(faults), cause="rejected", of_output=of_output)
         verdict: dict[str, Json] = {"accepted": True, "checks": len(spec.checks)}
-        if spec.judged and (spec.judge or not _is_reviewed(snapshot)):
+        if spec.judge:
             from pentabus.agents.evaluator.judge import judge  # checks alone load no model code
 
-            accepted, reason = await judge(attempt, self._settings, snapshot, output)
+            accepted, reason = await judge(attempt, self._settings, output)
             if not accepted:
                 return Failed(f"the judge rejected the result: {reason}", cause="rejected")
             verdict["reason"] = reason
@@ -83,19 +83,6 @@ class Evaluator:
                 return None
             fault = "failed" if held is False else f"gave {kind_of(held)}, not true or false"
         return "; ".join([fault, *(f"{name} was {_show(value)}" for name, value in seen.items())])
-
-
-def _is_reviewed(snapshot: Snapshot) -> bool:
-    """Say whether the result is a reply that the Planner wrote with its calls' results in view.
-
-    A judge would be the same model, asked about what it has just seen.
-    """
-    group = snapshot.root and snapshot.root.state.group
-    node = snapshot.nodes.get((group and group.result) or "")
-    if not node or node.kind != "plan":
-        return False
-    memo = load(node.details or "{}")
-    return isinstance(memo, dict) and bool(memo.get("reviewed"))
 
 
 def _title(check: Check) -> str:

@@ -2,21 +2,22 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.findings import findings_of
 from pentabus.agents.models.client import ModelCall, complete_as, learn_limits, shrinking
 from pentabus.agents.models.media import media_of
-from pentabus.agents.models.text import Message, as_text, clip, json_values, prompt_file
+from pentabus.agents.models.text import Message, as_text, clip, json_values, prompt_file, share
 from pentabus.agents.prompts.files import view
-from pentabus.agents.prompts.history import history
+from pentabus.agents.turns.hooks import Filters
+from pentabus.agents.turns.past import observe
+from pentabus.agents.turns.state import AgentState
 from pentabus.shared.errors import InputError
-from pentabus.shared.plans.flows import PROGRAM
-from pentabus.shared.records import Snapshot
+from pentabus.shared.records import StoredNode
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import Json, dump, load
+from pentabus.shared.values import Json, dump
 
+_LEAST_TOKENS = 80  # of a line; a shorter one would be useless
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -35,47 +36,52 @@ _ACCEPTS = re.compile(rf"[\s*`]*(verdict[\s*:]+)?({_YES})[\s*`.!]*", re.IGNORECA
 _REJECTS = re.compile(rf"\W*(verdict\W+)?({_NO})\b", re.IGNORECASE)
 
 
-async def judge(
-    attempt: Attempt, settings: Settings, snapshot: Snapshot, output: Json
-) -> tuple[bool, str]:
+async def judge(attempt: Attempt, settings: Settings, output: Json) -> tuple[bool, str]:
     """Return whether the work is accepted, and why."""
-    agent = settings.agent(attempt.assignment.agent)
-    model = settings.model(agent.model)
+    state = await AgentState.of(attempt, settings)
+    model, snapshot, show = state.model, state.snapshot, Filters(state)
     await learn_limits(attempt, model)
-    nodes = [node for node in snapshot.planned().values() if node.state.absence != "dropped"]
-    programs = [node for node in nodes if node.action == PROGRAM]
-    if programs:  # its calls are the work
-        nodes = [step for p in programs for step in snapshot.planned(p.definition.path).values()]
-    spec = snapshot.spec
-    earlier = await attempt.link.conversation(spec.conversation) if spec.conversation else []
-    context = {
-        "Earlier in the conversation": [[t["goal"], t["output"]] for t in earlier[-3:]],
-        "Facts": [*agent.pinned, *spec.pinned],
-        "Inputs": load(snapshot.inputs),
-        "Program": programs and programs[-1].arguments["code"],
-    }
+    calls = [observe(node) for node in snapshot.within() if _is_shown(node)]
+    made = [await show(f"- {c.tool} {dump(c.arguments)} gave {c.result}") for c in calls]
+    said = [await show(f"User: {user}\nAgent: {reply}") for user, reply in state.conversation]
+    inputs, result = await show(dump(state.inputs)), await show(dump(output))
+    goal = "\nThen the user said: ".join([await show(t) for t in (state.goal, *state.steering)])
 
     async def ask(window: int) -> tuple[bool, str]:
         reply = model.output_within(window)
         room = window - reply
-        files = view(findings_of(snapshot), room // 6, sql=True).text
-        case = "".join(f"{k}: {clip(dump(v), room // 16)}\n" for k, v in context.items() if v)
-        case += f"{files}\n\n" * bool(files) + (
-            f"Calls:\n{history(nodes, room // 6) or '(none)'}\n"
-            f"Result: {clip(dump(output), room // 3)}\n"
-            f"Goal: {spec.goal}"
-        )
+        parts = {
+            "The agent's instructions": clip("\n\n".join(state.instructions()), room // 4),
+            "Earlier in the conversation": _latest(said, room // 8),
+            "Inputs": clip(inputs, room // 16) if state.inputs else "",
+            "Files": await show(view(findings_of(snapshot), room // 8, sql=True).text),
+            "Calls": _latest(made, room // 6) or "(none)",
+            "Result": clip(result, room // 6),
+            "Goal": goal,
+        }
         messages: list[Message] = [
             {"role": "system", "content": prompt_file("judge.md")},
-            {"role": "user", "content": case},
+            {"role": "user", "content": "\n\n".join(f"{k}:\n{v}" for k, v in parts.items() if v)},
         ]
-        call = ModelCall(
-            agent.model, messages, 0, _SCHEMA, None if reply == model.output_tokens else reply
-        )
-        call = replace(call, media=media_of(snapshot.within()))
+        most = None if reply == model.output_tokens else reply
+        media = [media for media, _ in media_of(snapshot.within())]
+        call = ModelCall(state.agent.model, messages, 0, _SCHEMA, most, media=media)
         return await complete_as(attempt, settings, call, "verdict", read_verdict)
 
-    return await shrinking(attempt, model.context_tokens, ask)
+    return await shrinking(attempt, state.window, ask)
+
+
+def _is_shown(node: StoredNode) -> bool:
+    """A program and an agent are calls. Other groups stand only for their children."""
+    group = node.state.group
+    is_call = group is None or bool(group.goal or group.flow)
+    return node.kind == "work" and is_call and node.state.absence != "dropped"
+
+
+def _latest(lines: list[str], tokens: int) -> str:
+    shown = lines[-max(1, tokens // _LEAST_TOKENS) :]
+    left_out = [f"({len(lines) - len(shown):,} earlier ones not shown)"] * (len(shown) < len(lines))
+    return "\n".join([*left_out, *share(shown, tokens)])
 
 
 def read_verdict(text: str) -> tuple[bool, str]:

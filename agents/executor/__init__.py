@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.builtin.files.read_write import write_file
 from pentabus.agents.executor import crashes
 from pentabus.agents.executor.look import look
 from pentabus.agents.isolation import Order
@@ -26,7 +27,7 @@ from pentabus.agents.workflows.steps import STEPS
 from pentabus.agents.workflows.turns import Workflows
 from pentabus.shared import expressions
 from pentabus.shared.catalog import FILE_TOOLS, allows, check_retry, unknown_tool
-from pentabus.shared.errors import InputError, describe
+from pentabus.shared.errors import BarredError, InputError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
@@ -116,6 +117,11 @@ class Executor:
 
         tool = None if node.action is None else self._find_tool(node.action, assignment)
         arguments = tool.signature.bind(given) if tool else {}
+        if assignment.guarded and tool and assignment.frozen is None:
+            if refusal := await self._guard(attempt, tool, given):
+                return Failed(refusal)
+            if attempt.started:  # a guard asked the model, and the call needs an attempt of its own
+                return Wait(input=encode(given, self._limits, "the input"))
         if assignment.repeats and tool and _has_effect(tool, given):
             attempt.digest = tool.digest(arguments)
             if assignment.repeats == "ask":
@@ -155,6 +161,16 @@ class Executor:
         if entry and isinstance(outcome, Done):
             await entry.put(outcome)
         return outcome
+
+    async def _guard(self, attempt: Attempt, tool: Tool, given: Json) -> str | None:
+        from pentabus.agents.turns import hooks, moves, state  # written plans load no model code
+
+        if not hooks.guards_of(self._settings, attempt.assignment.agents):
+            raise BarredError("the agent has guards, which this Executor's settings lack")
+        if tool is program:  # its calls are guarded one by one
+            return None
+        own = await state.AgentState.of(attempt, self._settings)
+        return await hooks.objection_to(own, moves.Call(tool.name, load(dump(given))))
 
     async def _start_workflow(self, attempt: Attempt, tool: Workflow, given: Json) -> Outcome:
         return await self._workflows.start(attempt, tool, given)
@@ -283,6 +299,10 @@ class Executor:
         if tool.signature.context:
             context = Context(attempt, self._settings, inputs, secrets)
             arguments[tool.signature.context] = context
+        if context and attempt.assignment.by_model and tool is write_file:
+            from pentabus.agents.executor.overwrites import check_overwrite
+
+            await check_overwrite(context, arguments)
         call = RunningCall(tool, given, arguments, context, self._limits, secrets)
         lent = attempt.caller.variables
         variables = copy_context() if lent is None else lent.copy()

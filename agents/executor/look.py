@@ -16,8 +16,7 @@ from pentabus.agents.builtin.files.search import walk
 from pentabus.agents.builtin.files.workspace import Workspace
 from pentabus.agents.builtin.tables.preview import is_table, preview
 from pentabus.agents.findings import Findings, SeenFile
-from pentabus.agents.text import intent
-from pentabus.agents.text.words import rank, words
+from pentabus.agents.text.words import rank, spaced, words
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 from pentabus.shared.limits import MIB
@@ -41,7 +40,7 @@ _SEARCHED_CHARACTERS = 1_000_000
 _PASSAGES = re.compile(
     rf"(?s)\S.{{0,{_PASSAGE}}}?(?=\n\n|\Z)|\S.{{0,{_PASSAGE}}}(?=\n)|\S.{{0,{_PASSAGE}}}"
 )
-_URL = re.compile(r"\b\w{1,20}://\S+")
+_URL = re.compile(r"(?a)\b\w{1,20}://[!-~]+")
 _PATH = re.compile(r"(?<![\w./-])(?:[\w./-]{1,300}\.\w{1,8}|\.[a-z]{3,20})\b")
 _BARE_NAME = re.compile(r"[A-Z][a-z]+file|[A-Z]{4,}")  # as Makefile and LICENSE
 _TEXT = re.compile(r".+\.(txt|md|rst|ini|cfg|conf|toml|ya?ml|json)", re.IGNORECASE)
@@ -73,11 +72,11 @@ def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Find
     named = list(dict.fromkeys(given + named))
     tables = [name for name in present if is_table(name) and name not in named]
     mentioned = set(words(text))
-    prose = set(words(_PATH.sub(" ", text))) if named else mentioned  # a path names only its file
+    prose = (
+        set(words(_PATH.sub(" ", spaced(text)))) if named else mentioned
+    )  # a path names only its file
     likely = [t for t in tables if prose >= set(words(PurePosixPath(t).stem) or [""])]
-    if missing and not named and not intent.creates(text, True):
-        likely = []  # the goal needs that file, and no other can stand in for it
-    elif not named and len(tables) <= _MOST_UNNAMED:
+    if not named and len(tables) <= _MOST_UNNAMED:
         likely = tables
     if not named and not missing and "read_file" in tools and len(present) <= MOST_FILES:
         likely = likely + [name for name in present if _matches(workspace, name, mentioned)]
@@ -106,12 +105,15 @@ def _files_named(
     """Return the files that a text names: those that exist, and those that do not."""
     named: dict[str, None] = {}
     missing: dict[str, None] = {}
-    for name in present:  # _PATH needs an extension and no spaces, so look for each known name
-        if " " in (last := PurePosixPath(name).name) and last in text:
-            named[name], text = None, text.replace(last, " ")
-        elif _BARE_NAME.fullmatch(last) and re.search(rf"(?<![\w.]){last}(?!\w|\.\w)", text):
+    # _PATH needs an extension and clear ends, so look for each known name that may lack them.
+    for name in sorted(present, key=lambda name: -len(PurePosixPath(name).name)):
+        last = PurePosixPath(name).name
+        if (" " in last or not last.isascii()) and last in text:
+            named[name], text = None, text.replace(name if name in text else last, " ")
+        elif _BARE_NAME.fullmatch(last) and re.search(rf"(?a)(?<![\w.]){last}(?!\w|\.\w)", text):
             named[name] = None
-    for path in islice(dict.fromkeys(_PATH.findall(text)), 10 * MOST_FILES):
+    apart = _PATH.findall(spaced(text))
+    for path in islice(dict.fromkeys([*apart, *_PATH.findall(text)]), 10 * MOST_FILES):
         try:
             real = workspace.locate(path)
             exists = real.is_file()
@@ -121,7 +123,7 @@ def _files_named(
             named[workspace.name(real)] = None
         elif matches := [name for name in present if _ends_in(name, path)]:
             named.update(dict.fromkeys(matches))
-        elif _FILE.fullmatch(path):
+        elif path in apart and _FILE.fullmatch(path):
             missing[path] = None
     return list(named), list(missing)
 

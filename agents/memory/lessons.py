@@ -8,13 +8,14 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, Scope, new_fact
 from pentabus.agents.memory.library import Library
 from pentabus.agents.models.client import ModelCall, complete_as, learn_limits
-from pentabus.agents.models.text import Message, clip, json_values, prompt_file, turns
+from pentabus.agents.models.text import Message, as_text, clip, json_values, prompt_file, turns
 from pentabus.agents.text.words import words
 from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.agents.turns.hooks import filtered
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.memory import Category
-from pentabus.shared.values import Json, dump, load, shorten
+from pentabus.shared.values import Json, load, shorten
 
 _MOST_LESSONS = 5
 _MOST_KNOWN = 5
@@ -61,8 +62,8 @@ async def learn(attempt: Attempt, settings: Settings, library: Library, scope: S
     await learn_limits(attempt, model)
     room, redact = model.context_tokens - model.output_tokens, Secrets(settings).text
     output = (await attempt.scope(["output"])).get("output")
-    goal = clip(redact(assignment.node.input["goal"]), room // 3)
-    result = clip(redact(output if isinstance(output, str) else dump(output)), min(room // 8, 600))
+    goal, result = await filtered(attempt, settings, assignment.node.input["goal"], as_text(output))
+    goal, result = clip(redact(goal), room // 3), clip(redact(result), min(room // 8, 600))
     known = await library.search(scope, goal, _MOST_KNOWN)
     call = ModelCall(key, prompt(goal, result, known), 0, SCHEMA, min(model.output_tokens, 2048))
     lessons = await complete_as(attempt, settings, call, "list of memories", read_lessons)

@@ -154,13 +154,14 @@ async def _ask_model(account: Account, settings: Settings, call: ModelCall) -> A
             if (mistakes := mistakes + 1) > REPAIRS:
                 raise (NoToolsError if call.tools else ModelError)(text) from None
             told = f"Your last tool call was not valid: {mistake.text}\nReply again, corrected."
-            call = replace(call, messages=[*call.messages, Message(role="user", content=told)])
+            messages = [*call.messages, Message(role="user", content=told)]
+            call = replace(call, messages=messages, tokens=None)
             continue
         if not answer.thought_out:
             if raised:
                 model.learnt["needed_output"] = cap
             return answer
-        higher = raised_cap(model, dialect_of(model), prompt_tokens(call.messages, call.tools), cap)
+        higher = raised_cap(model, dialect_of(model), call.size, cap)
         if call.firm or higher <= cap or len(raised) == _MOST_RAISES or not call.listener.restart():
             return answer
         raised.append(higher)
@@ -173,7 +174,7 @@ async def _send_with_retries(
 ) -> tuple[Answer, int]:
     """Send a call, with backoff and changes of dialect. Return the answer and its output cap."""
     model = settings.model(call.model)
-    words = prompt_tokens(call.messages, call.tools)
+    words = call.size
     dialect = fitted(
         call.media, dialect_of(model), model.context_tokens - model.output_tokens - words
     )

@@ -57,11 +57,9 @@ class Deltas(Listener):
         return self._text
 
 
-class ReplyDeltas(Deltas):
-    """For an answer in JSON, of which only `{"reply": "..."}` is meant for the user."""
-
-    def _visible_text(self) -> str:
-        with suppress(ValueError):
-            if found := _REPLY.match(self._text):
-                return str(from_json(found[1], allow_partial="trailing-strings"))
-        return ""
+def reply_in(text: str) -> str:
+    """Of a move in JSON that is still streaming, only `{"reply": "..."}` is meant for the user."""
+    with suppress(ValueError):
+        if found := _REPLY.match(text):
+            return str(from_json(found[1], allow_partial="trailing-strings"))
+    return ""

@@ -14,16 +14,22 @@ _MOST_FILES = 20
 _PAGE_TOKENS = 1500  # for an image, or a page
 
 
-def media_of(nodes: Iterable[StoredNode]) -> list[Media]:
-    """Return the files that a job gives, and as many as fit of the latest that calls have read."""
-    found = [media for node in nodes for media in media_in(node.details)]
-    kept: dict[str, Media] = {}
-    found.reverse()
-    for media in sorted(found, key=lambda media: not media.needed):
+def media_of(nodes: Iterable[StoredNode]) -> list[tuple[Media, StoredNode]]:
+    """Return the files that a job gives, and as many as fit of the latest that calls have read.
+
+    Each comes with the node that read it first.
+    """
+    found: dict[str, tuple[Media, StoredNode]] = {}
+    for node in nodes:
+        for media in media_in(node.details):
+            found.setdefault(media.data, (media, node))
+    kept: set[str] = set()
+    latest = [media for media, _ in reversed(found.values())]
+    for media in sorted(latest, key=lambda media: not media.needed):
         size = sum(map(len, kept)) + len(media.data)
         if media.needed or (len(kept) < _MOST_FILES and size <= 2 * LARGEST):
-            kept.setdefault(media.data, media)
-    return list(kept.values())[::-1]
+            kept.add(media.data)
+    return [pair for data, pair in found.items() if data in kept]
 
 
 def is_sent(media: Media, dialect: Dialect) -> bool:
@@ -51,8 +57,20 @@ def check_seen(files: Sequence[Media], dialect: Dialect, model: str) -> None:
             )
 
 
-def with_parts(messages: list[Message], files: Sequence[Media], dialect: Dialect) -> list[Json]:
-    """Add the files to the user's last message, since a tool's message can hold only text."""
+def with_parts(
+    messages: list[Message], files: Sequence[Media], places: Sequence[int], dialect: Dialect
+) -> list[Json]:
+    """Add each file to the message at its place, which is by default the last."""
+    result: list[Json] = list(messages)
+    places = places or [len(messages) - 1] * len(files)
+    for place in sorted(set(places), reverse=True):
+        there = [media for media, at in zip(files, places, strict=True) if at == place]
+        result[place : place + 1] = _with_files(messages[place], there, dialect)
+    return result
+
+
+def _with_files(message: Message, files: list[Media], dialect: Dialect) -> list[Json]:
+    """Only a user's message can hold more than text."""
     parts: list[Json] = []
     notes = ""
     for media in files:
@@ -65,18 +83,20 @@ def with_parts(messages: list[Message], files: Sequence[Media], dialect: Dialect
             parts.append({"type": "text", "text": f"{media.name}:"})
             parts.append({"type": "image_url", "image_url": {"url": url}})
     if not (parts or notes):
-        return list(messages)
-    earlier, text = list(messages), "The files:"
-    if earlier[-1]["role"] == "user":
-        text = earlier.pop()["content"]
+        return [message]
+    earlier, text = (
+        ([], message["content"]) if message["role"] == "user" else ([message], "The files:")
+    )
     content = [{"type": "text", "text": text + notes}, *parts] if parts else text + notes
     return [*earlier, {"role": "user", "content": content}]
 
 
 def as_recorded(body: dict[str, Json]) -> dict[str, Json]:
     """Record only a request's text. Its files are stored once, with the nodes that read them."""
-    *earlier, last = body["messages"]
-    if not isinstance(last.get("content"), list):
-        return body
-    text = "\n".join(part.get("text") or f"[{part['type']}]" for part in last["content"])
-    return body | {"messages": [*earlier, last | {"content": text}]}
+
+    def as_text(message: Json) -> Json:
+        if not isinstance(parts := message.get("content"), list):
+            return message
+        return message | {"content": "\n".join(p.get("text") or f"[{p['type']}]" for p in parts)}
+
+    return body | {"messages": [*map(as_text, body["messages"])]}

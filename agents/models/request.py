@@ -15,7 +15,7 @@ from pentabus.agents.models.media import as_recorded, with_parts
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.providers.known_models import priced
 from pentabus.agents.models.providers.quirks import MISCALLED, OPENAI_URL, THOUGHT_OUT, Dialect
-from pentabus.agents.models.text import Message, count_tokens
+from pentabus.agents.models.text import Message, count_tokens, prompt_tokens
 from pentabus.shared.messages import Reserve, Usage
 from pentabus.shared.plumbing.media import Media
 from pentabus.shared.records import EXCHANGE, Exchange
@@ -24,10 +24,13 @@ from pentabus.shared.values import Json, shorten
 
 
 class Listener:
-    """Receives a reply's text as it streams, and may stop it with a Fault of the kind `mistake`."""
+    """Receives a reply as it streams."""
 
     async def hear(self, text: str) -> None:
         pass
+
+    async def hear_held(self, tool: str | None, text: str) -> None:
+        """Take a piece of the first call's arguments, or of text that may yet prove to be calls."""
 
     def restart(self) -> bool:
         """Discard the reply so far, before a retry. Return False if it is too late to retry."""
@@ -47,6 +50,12 @@ class ModelCall:
     firm: bool = False  # the user set `max_tokens`, so it is never raised
     media: Sequence[Media] = ()
     options: dict[str, Json] = field(default_factory=dict)  # more fields of the request
+    media_places: Sequence[int] = ()  # the message that each file follows; by default the last
+    tokens: int | None = None  # of the messages and tools, if the caller has counted them
+
+    @property
+    def size(self) -> int:
+        return self.tokens or prompt_tokens(self.messages, self.tools)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +97,9 @@ async def send(
     async with account.spend(reserve) as spending:
         began = time.monotonic()
         try:
-            ask = account.stand_in or partial(exchange, dialect, call.listener.restart)
+            ask = account.stand_in or partial(
+                exchange, dialect, call.listener.restart, call.listener.hear_held
+            )
             reply = await ask(model, body, call.listener.hear, settings.limits.output_bytes)
         except Fault as fault:
             if fault.kind == "quota":
@@ -126,7 +137,7 @@ def _body(model: ModelSettings, call: ModelCall, dialect: Dialect, limit: int) -
         body["temperature"] = call.temperature
     if dialect.reasoning and call.reasoning:
         body["reasoning_effort"] = call.reasoning
-    messages = with_parts(call.messages, call.media, dialect)
+    messages = with_parts(call.messages, call.media, call.media_places, dialect)
     if call.tools:
         body["tools"] = call.tools
         if dialect.wants_thoughts:

@@ -98,6 +98,11 @@ def json_values(text: str) -> Iterator[Json]:
 
     Having yielded all, raise an InputError that says what is broken, if something is.
     """
+    return (value for value, _, _ in json_spans(text))
+
+
+def json_spans(text: str) -> Iterator[tuple[Json, int, int]]:
+    """As `json_values`, with the place where each starts and ends."""
     decoder = json.JSONDecoder(strict=False, parse_constant=_refuse_constant)
     bare = re.sub(r"\A```(json)?|```\Z", "", text.strip())
     try:
@@ -105,7 +110,7 @@ def json_values(text: str) -> Iterator[Json]:
     except (ValueError, RecursionError):
         pass
     else:
-        yield _serializable(whole)
+        yield _serializable(whole), 0, len(text)
         return
     position, faults = 0, list[json.JSONDecodeError]()
     while (opening := _OPENING.search(text, position)) and len(faults) < _MOST_FALSE_STARTS:
@@ -122,7 +127,7 @@ def json_values(text: str) -> Iterator[Json]:
         except (ValueError, RecursionError) as error:
             raise InputError(f"the JSON cannot be read: {error}") from None
         else:
-            yield _serializable(value)
+            yield _serializable(value), opening.start(), position
     if faults:
         fault = faults[0]
         raise InputError(f"broken JSON at line {fault.lineno}, column {fault.colno}: {fault.msg}")

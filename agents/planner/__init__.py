@@ -1,55 +1,43 @@
-"""The Planner: take one turn of an agent, in which its strategy produces nodes or a reply.
+"""The Planner: take one turn of an agent, which ends in nodes to run or in a reply.
 
-The Coordinator runs the nodes and, if the Planner asked for that or something failed, schedules
-the next turn. A Planner keeps nothing between turns but its Memo, so any worker can take one.
-It may import `toolbox`, `attempt`, `prompts`, `models` and `text`, but no other role.
+The Coordinator runs the nodes, and schedules the next turn. A Planner keeps nothing between turns
+but its Memo, so any worker can take one. Start reading at `turn.py`.
+It may import `turns`, `toolbox` and what is below them, but no other role.
 """
 
 from dataclasses import replace
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.models.client import learn_limits, shrinking
-from pentabus.agents.planner import guards, routing
-from pentabus.agents.planner.checks.replies import to_unread
-from pentabus.agents.planner.state import PlannerState
-from pentabus.agents.planner.strategies import custom
-from pentabus.agents.planner.strategies.registry import BUILT_IN
-from pentabus.agents.planner.turns import MEMO, Memo
+from pentabus.agents.planner import custom, routing, tools, turn
+from pentabus.agents.planner.loops import find_loop
 from pentabus.agents.toolbox import import_object
+from pentabus.agents.turns.hooks import Filters, guards_of
+from pentabus.agents.turns.memo import MEMO
+from pentabus.agents.turns.state import AgentState
 from pentabus.shared.messages import Done, Expand, Failed, Outcome
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import load
+from pentabus.shared.settings.agents import STRATEGIES
 
 
 class Planner:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        paths = {agent.strategy for agent in settings.agents.values()} - BUILT_IN.keys()
+        paths = {agent.strategy for agent in settings.agents.values()} - {*STRATEGIES}
         self._custom = {path: import_object(path, settings) for path in paths}
 
     async def handle(self, attempt: Attempt) -> Outcome:
-        state = await PlannerState.of(attempt, self._settings)
-        if cause := guards.find_loop(state):
+        state = await AgentState.of(attempt, self._settings)
+        state.catalog = await tools.catalog_of(state)
+        if not state.memo.steering and (cause := find_loop(state)):
             return Failed(cause, cause="escalated")
-        outcome = await routing.route(state) or await self._decide(state)
-        if isinstance(outcome, Done | Expand) and state.memo != Memo():
+        show = Filters(state)
+        decide = self._custom.get(state.agent.strategy)
+        outcome = await routing.route(state, show) or await (
+            custom.take(state, show, decide) if decide else turn.take(state, show)
+        )
+        if isinstance(outcome, Expand):
+            guards = guards_of(self._settings, attempt.assignment.agents)
+            outcome.by_model, outcome.guarded = not decide, bool(guards)
+        if isinstance(outcome, Done | Expand):
             return replace(outcome, details=MEMO.encode(state.memo).decode())
-        return outcome
-
-    async def _decide(self, state: PlannerState) -> Outcome:
-        strategy = state.agent.strategy
-        if strategy in self._custom:
-            return await custom.turn(state, self._custom[strategy])
-        model = state.model  # raises if no model is configured, before any other error
-        await learn_limits(state.attempt, model)
-        if not state.catalog and strategy != "direct":
-            return Failed("no tool is allowed, so nothing can be planned; check the tools lists")
-
-        async def turn(window: int) -> Outcome:
-            state.memo.window = window if window < model.context_tokens else None
-            return await BUILT_IN[strategy](state)
-
-        outcome = await shrinking(state.attempt, state.window, turn)
-        if isinstance(outcome, Done):
-            return to_unread(state, load(outcome.output)) or outcome
         return outcome

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from pentabus.agents.models.client import complete_as, learn_limits
 from pentabus.agents.models.question import fitting
-from pentabus.agents.models.request import Listener
+from pentabus.agents.models.request import ModelCall
 from pentabus.agents.models.text import Message, clip, prompt_file, share
-from pentabus.agents.planner.state import PlannerState
+from pentabus.agents.turns.hooks import Filters
+from pentabus.agents.turns.state import AgentState
 from pentabus.shared import expressions
 from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, SettingsError
@@ -20,7 +21,7 @@ _NONE = "none"
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 
 
-async def route(state: PlannerState) -> Outcome | None:
+async def route(state: AgentState, show: Filters) -> Outcome | None:
     """Apply the chosen route to `state`. Return an outcome only if routing ends the turn."""
     memo, assignment = state.memo, state.attempt.assignment
     if not (routes := _routes(state)):
@@ -28,7 +29,7 @@ async def route(state: PlannerState) -> Outcome | None:
     if memo.route is None and assignment.frozen:  # its route has now been approved
         memo.route = load(assignment.frozen)["route"]
     elif memo.route is None:
-        name, reason = await _by_rule(state, routes) or await _by_model(state, routes)
+        name, reason = await _by_rule(state, routes) or await _by_model(state, routes, show)
         memo.route, choice = name if name in routes else "", {"route": name, "reason": reason}
         state.attempt.emit("route.chosen", f"{name}: {reason}", choice)
         if name in routes and routes[name].approval:
@@ -38,6 +39,7 @@ async def route(state: PlannerState) -> Outcome | None:
         return None
     if taken.agent:
         memo.route = None  # that agent may have routes of its own
+        memo.steering = []  # they wait for its first turn
         return Expand(agent=taken.agent, again=True)
     changes = taken.model_dump(include={"prompt", "model", "reasoning"}, exclude_none=True)
     state.agent = state.agent.model_copy(update=changes)
@@ -47,7 +49,7 @@ async def route(state: PlannerState) -> Outcome | None:
     return None
 
 
-def _routes(state: PlannerState) -> dict[str, Route]:
+def _routes(state: AgentState) -> dict[str, Route]:
     agent, folder = state.agent, state.settings.folder
     if not agent.skills:
         return agent.routes
@@ -57,7 +59,7 @@ def _routes(state: PlannerState) -> dict[str, Route]:
     return agent.routes | {name: r for name, r in skills.items() if name not in agent.routes}
 
 
-async def _by_rule(state: PlannerState, routes: dict[str, Route]) -> tuple[str, str] | None:
+async def _by_rule(state: AgentState, routes: dict[str, Route]) -> tuple[str, str] | None:
     scope, limits = {"goal": state.goal, "inputs": state.inputs}, state.settings.limits
     for name, route in routes.items():
         if route.when:
@@ -71,28 +73,33 @@ async def _by_rule(state: PlannerState, routes: dict[str, Route]) -> tuple[str, 
     return None
 
 
-async def _by_model(state: PlannerState, routes: dict[str, Route]) -> tuple[str, str]:
+async def _by_model(state: AgentState, routes: dict[str, Route], show: Filters) -> tuple[str, str]:
     described = {k: text for k, route in routes.items() if (text := _describe(state, route))}
     if not described:
         return _NONE, "no rule holds"
     await learn_limits(state.attempt, state.model)
     texts = share(list(described.values()), state.room // 2)
     listed = "\n".join(f"- {name}: {text}" for name, text in zip(described, texts, strict=True))
-    before = "".join(f"Before: {clip(turn.user, 100)}\n" for turn in state.earlier[-2:])
+    said = [await show(text) for text, _ in state.conversation[-2:]]
+    before = "".join(f"Before: {clip(text, 100)}\n" for text in said)
+    goal = clip(await show(state.goal), state.room // 4)
     messages: list[Message] = [
         {"role": "system", "content": prompt_file("route.md").format(routes=listed)},
-        {"role": "user", "content": f"{before}Goal: {clip(state.goal, state.room // 4)}"},
+        {"role": "user", "content": f"{before}Goal: {goal}"},
     ]
     fields = {"reason": {"type": "string"}, "route": {"enum": [*described, _NONE]}}
     schema: dict[str, Json] = {"type": "object", "properties": fields, "required": ["route"]}
-    call = state.model_call(messages, Listener(), schema | {"required": [*fields]})
+    agent, asked = state.agent, schema | {"required": [*fields]}
+    call = ModelCall(
+        agent.model, messages, agent.temperature.planning, asked, reasoning=agent.reasoning
+    )
     choice = await complete_as(
         state.attempt, state.settings, call, "route", lambda text: fitting(schema, text)
     )
     return choice["route"], choice.get("reason") or "the model gave no reason"
 
 
-def _describe(state: PlannerState, route: Route) -> str:
+def _describe(state: AgentState, route: Route) -> str:
     if route.description or route.when:
         return route.description
     if route.agent:
@@ -100,7 +107,7 @@ def _describe(state: PlannerState, route: Route) -> str:
     return _skill(state, route.skill)[0] if route.skill else ""
 
 
-def _skill(state: PlannerState, folder: Path) -> tuple[str, str]:
+def _skill(state: AgentState, folder: Path) -> tuple[str, str]:
     """Return a skill's description and its instructions."""
     file = folder if folder.suffix == ".md" else folder / "SKILL.md"
     text = state.read(file)

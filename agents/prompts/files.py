@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pentabus.agents.findings import Findings, SeenFile
 from pentabus.agents.models.text import clip, count_tokens
+from pentabus.agents.prompts.links import links
 from pentabus.shared.values import Json, dump
 
 _SAMPLE_ROWS = 3
@@ -16,6 +17,8 @@ _LEAST_TOKENS = 64
 class FileView:
     text: str = ""
     unread: list[str] = field(default_factory=list)  # named by the goal, and not shown whole
+    seen: list[str] = field(default_factory=list)  # shown whole
+    tables: list[str] = field(default_factory=list)  # named by the goal, and there to be queried
 
 
 def view(findings: Findings, tokens: int, sql: bool) -> FileView:
@@ -25,9 +28,17 @@ def view(findings: Findings, tokens: int, sql: bool) -> FileView:
     for done, file in enumerate(files):  # short files leave their spare tokens to longer ones
         text, whole = _file(file, max(tokens // (len(files) - done), _LEAST_TOKENS), sql)
         parts[file.path], tokens = text, tokens - count_tokens(text)
-        if file.named and not whole:
-            shown.unread.append(file.path)
+        if whole or file.named:
+            (shown.seen if whole else shown.unread).append(file.path)
+        if sql and file.named and file.tables:
+            shown.tables.append(file.path)
     blocks = [parts[file.path] for file in findings.files]
+    if sql and (found := links(findings.tables)):
+        blocks.append(
+            "\n".join(
+                f"-- {k.table}.{k.column} can be joined with {k.parent}.{k.key}" for k in found
+            )
+        )
     if findings.listed:
         names = clip(", ".join(findings.listed), max(tokens, 4 * _LEAST_TOKENS))
         title = "Other files" if blocks else "Files"
@@ -62,7 +73,7 @@ def _table(file: SeenFile, table: dict[str, Json], tokens: int, sql: bool) -> tu
     if sql:  # models write much better SQL from this form than from a list of the columns
         lines = [f"CREATE TABLE {table['table']} ( -- {file.path}, {count} rows"]
         lines += [*map(_column, table["columns"]), ");"]
-    rows = [as_row(row) for row in table["rows"]]
+    rows = [_row(row) for row in table["rows"]]
     most = tokens // _QUERIED_TABLE_SHARE if sql else _WHOLE_TABLE_TOKENS
     room = min(tokens - count_tokens("\n".join(lines)), most)
     fits = len(rows) <= _SAMPLE_ROWS or count_tokens("\n".join(rows)) <= room
@@ -90,7 +101,7 @@ def _quoted(value: str) -> str:
     return "'" + value.replace("'", "''").replace("\n", " ") + "'"
 
 
-def as_row(cells: list[Json]) -> str:
+def _row(cells: list[Json]) -> str:
     return " | ".join(map(_cell, cells))
 
 

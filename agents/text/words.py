@@ -7,6 +7,7 @@ from functools import lru_cache
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"  # kana, Han, Hangul
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
+_CHANGE_OF_SCRIPT = re.compile(r"(?<=[^\0-\u036f])(?=[!-~])|(?<=[!-~])(?=[^\0-\u036f])")
 _CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"(?<=\w)['’](?:s|m|d|re|ve|ll)\b|n['’]t\b")
 _STOP_WORDS = frozenset(
@@ -32,9 +33,9 @@ def words(text: str) -> list[str]:
     return found
 
 
-def mentions(text: str, label: str) -> bool:
-    """Say whether a text has a label as whole words, in any letter case."""
-    return bool(re.search(rf"(?i)(?<!\w){re.escape(label)}(?!\w)", text))
+def spaced(text: str) -> str:
+    """Set Latin words apart from other scripts, which may touch them: 请统计sales.csv的行数."""
+    return _CHANGE_OF_SCRIPT.sub(" ", text)
 
 
 def rank(query: str, texts: Sequence[str]) -> list[int]:

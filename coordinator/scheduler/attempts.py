@@ -166,6 +166,8 @@ def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) 
         lock_requests.release(state, node)
     elif failure.cause == "stopped":  # by a halt, or by a cancel that has since been resumed
         _requeue(state, node)
+    elif failure.cause == "barred" and not node.job.ended:
+        agents.stop_agents(state, node, failure.error)
     elif failure.retryable and attempt.idempotent and own.retries < attempt.retry:
         own.retries += 1
         own.error = failure.error

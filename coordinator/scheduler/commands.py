@@ -9,6 +9,7 @@ from pentabus.coordinator.inbox import (
     Resume,
     SendSignal,
     SetVariable,
+    Steer,
     Submit,
 )
 from pentabus.coordinator.scheduler import agents, endings, expansions, resumes, waits
@@ -49,6 +50,8 @@ def carry_out(state: State, entry: str, command: Command) -> None:
         resumes.resume(state, job, command)
     elif isinstance(command, SendSignal):
         signals.receive(state, job, command)
+    elif isinstance(command, Steer):
+        agents.steer(state, job, command)
     else:
         _decide(state, job, command)
 

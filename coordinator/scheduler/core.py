@@ -79,6 +79,7 @@ class Scheduler:
         for stored in filter(None, (snapshot.root, *snapshot.nodes.values())):
             node = job.nodes[stored.definition.path] = NodeRun(job, stored.definition, stored.state)
             node.output = stored.output if node.state.status == "done" else None
+            node.keep_details(stored.details)
             job.asking += node.state.asks_person
             if attempt := node.state.attempt:
                 job.attempts += 1

@@ -12,9 +12,10 @@ from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plan import Job
 from pentabus.shared.plans.flows import FlowState
 from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
-from pentabus.shared.values import JsonText
+from pentabus.shared.values import JsonText, load
 
 ENDED = frozenset({"done", "failed", "interrupted", "skipped", "cancelled"})
+STEERING = "steering:"  # the job variable with the user's messages that no turn has had
 
 
 class JobRun:
@@ -36,6 +37,7 @@ class JobRun:
         self.changes: dict[str, NodeRun] = {}  # by tool that is not read-only: its latest call
         self.awaiting: dict[str, dict[NodeRun, None]] = {}  # by event, in order
         self.archiver: NodeRun | None = None
+        self.memos: dict[str, JsonText] = {}  # its Planner's details by path, for its conversation
         self.serve_from(private)
 
     def serve_from(self, private: Private | None) -> None:
@@ -49,6 +51,10 @@ class JobRun:
     @property
     def ended(self) -> bool:
         return self.record.ended_at is not None
+
+    @property
+    def steering(self) -> list[str]:
+        return list(load(self.variables[STEERING])) if STEERING in self.variables else []
 
 
 class Family:
@@ -152,6 +158,11 @@ class NodeRun:
     def result(self) -> JsonText:
         """The group's output, which is that of its result child."""
         return (self.group.result and self.job.nodes[self.group.result].output) or "null"
+
+    def keep_details(self, details: JsonText | None) -> None:
+        """A conversation's later jobs need what its Planner stored, after this job has expired."""
+        if details and self.kind == "plan" and self.job.spec.conversation and not self.owner.parent:
+            self.job.memos[self.path] = details
 
     def inner(self, name: str) -> str:
         """The path of a child."""

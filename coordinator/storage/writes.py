@@ -134,7 +134,8 @@ def _conversation_writes(job: JobRun, key: str, days: float) -> Iterator[RedisCo
     ]
     calls = [_call(node) for node in work[-_MOST_CALLS:]]
     turn = dump({"job": job.id, "goal": job.spec.goal, "status": job.record.status, "calls": calls})
-    yield "RPUSH", key, f'{turn[:-1]},"output":{output}}}'
+    memos = ",".join(job.memos.values())
+    yield "RPUSH", key, f'{turn[:-1]},"output":{output},"memos":[{memos}]}}'
     yield "LTRIM", key, f"-{_MOST_TURNS}", "-1"
     yield "PEXPIRE", key, str(max(1, int(days * 86_400_000)))
 

@@ -17,7 +17,7 @@ from pentabus.shared.events import ENDINGS, EVENT, Event
 from pentabus.shared.messages import Private
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import in_turns
-from pentabus.shared.records import PRIVATE, Exchange, JobRecord, Snapshot
+from pentabus.shared.records import PRIVATE, ROOT, Exchange, JobRecord, Snapshot
 from pentabus.shared.redis.connection import FULL, Connection, Word
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
@@ -127,11 +127,15 @@ class AsyncJob:
         snapshot = await self._records.snapshot(self.id)
         if snapshot is None or snapshot.root is None or snapshot.root.state.group is None:
             raise UnknownJobError(f'there is no job "{self.id}" in Redis')
-        last = snapshot.root.state.group.round
+        group = snapshot.root.state.group
         turns: dict[int, list[Node]] = {}
-        for node in sorted(snapshot.planned().values(), key=lambda node: node.definition.order):
-            if node.definition.round == last or node.state.status == "done":
-                turns.setdefault(node.definition.round, []).append(node.definition.node)
+        for stored in snapshot.within():
+            own, node = stored.definition, stored.definition.node
+            kept = own.round == group.round or stored.state.status == "done"
+            if kept and own.kind == "work" and own.parent == ROOT and not stored.state.superseded:
+                if group.by_model and (own.round or "plan#1" in snapshot.nodes):
+                    node = node.model_copy(update={"on_failure": None})  # no model will see it
+                turns.setdefault(own.round, []).append(node)
         return in_turns(list(turns.values()))
 
     async def cancel(self, by: str | None = None) -> None:

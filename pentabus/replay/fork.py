@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 
-from pentabus.agents.planner.turns import MEMO
+from pentabus.agents.turns.memo import MEMO, Turn
 from pentabus.client import AsyncClient
 from pentabus.replay.recording import Recording
 from pentabus.shared.events import Event
@@ -173,7 +173,8 @@ class Fork:
                 again |= "feedback" not in own.node.input
             elif own.role == "planner" and own.round == round and node.state.status == "done":
                 memo = MEMO.decode(node.details or "{}")
-                again = bool(memo.turn and memo.turn.calls)
+                turn = memo.turn or Turn()
+                again = bool(turn.calls) and (turn.answer is None or group.guarded)
                 names = group.agents or [self.recording.snapshot.spec.agent]
                 agent = self.settings.agents.get(names[-1])
                 if agent and agent.strategy == "hybrid" and not memo.reacting:

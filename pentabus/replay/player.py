@@ -18,6 +18,7 @@ from pentabus.agents.models.protocol.tool_calls import Piece, ToolCalls
 from pentabus.agents.roles import build_handler
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.toolbox import Tool
+from pentabus.agents.turns.memo import MEMO, Turn
 from pentabus.agents.workflows import Workflow
 from pentabus.agents.workflows.turns import result_of
 from pentabus.replay.differences import Divergence, of_requests
@@ -41,6 +42,8 @@ class Player(Executor):
         self.parked: dict[asyncio.Event, float] = {}  # held-back failures -> recorded end times
         self._recording = recording
         self._nodes = recording.snapshot.nodes
+        self._refusals = {e.node: e.data for e in recording.events if e.type == "guard.refused"}
+        self._was_filtered = any(event.type == "filter.applied" for event in recording.events)
         roles: tuple[Role, ...] = ("planner", "evaluator")
         self._handlers: dict[Role, Handler] = {r: build_handler(settings, r, None) for r in roles}
 
@@ -56,6 +59,7 @@ class Player(Executor):
             return _wait_forever()
         assignment.entry = self._recording.snapshot.record.entry  # for `job.date`
         assignment.locked = assignment.metered = True
+        assignment.guarded = False  # what the guards said is in the record
         if assignment.role != "executor":
             await attempt.start()
         try:
@@ -77,6 +81,8 @@ class Player(Executor):
     async def _play(self, attempt: Attempt, old: StoredNode) -> Outcome:
         assignment, state = attempt.assignment, old.state
         role, path = assignment.role, assignment.path
+        if (refusal := self._refusals.get(path)) and state.status == "failed":
+            return Failed(state.error or "", cause="barred" if refusal["stops"] else "error")
         if role == "executor":
             return await self._execute(attempt, old)
         asked = self._recording.asked[path]
@@ -93,6 +99,8 @@ class Player(Executor):
         # Replay only the last attempt, unless an earlier one chose a route that was then approved.
         left = [e for e in asked if state.approved or e.attempt == asked[-1].attempt]
         attempt.stand_in = partial(self._reply, path, left)
+        if role == "planner":
+            assignment.steering = MEMO.decode(old.details or "{}").steering
         outcome = await self._handlers[role].handle(attempt)
         if isinstance(outcome, Wait) and state.approved:
             assignment.frozen, assignment.approved = outcome.input, True
@@ -100,10 +108,28 @@ class Player(Executor):
         if isinstance(outcome, Wait):
             self.found.append(Divergence(path, f"it would wait now: {outcome.approval}"))
             return _wait_forever()
+        if role == "planner" and self._went_on(old):
+            if isinstance(outcome, Done) and old.output != "[]":  # a message overtook this reply
+                self.unplayed.add(path)
+            if isinstance(outcome, Done):
+                outcome = Expand(details=old.details)
+            if isinstance(outcome, Expand):
+                outcome.again = True
         planned = outcome.nodes if isinstance(outcome, Expand) else []
         if planned != nodes and {n.id: n for n in planned} == {n.id: n for n in nodes}:
             await attempt.add_nodes(nodes)  # in the order in which streaming had added them
         return outcome
+
+    def _went_on(self, planner: StoredNode) -> bool:
+        """Say whether a guard or the user's message led to another turn, and not the model."""
+        own = planner.definition
+        siblings = self._recording.children[own.parent]
+        after = [n for n in siblings if n.kind == "plan" and n.definition.round == own.round + 1]
+        if not after or "feedback" in after[0].definition.node.input:
+            return False
+        memo, following = (MEMO.decode(node.details or "{}") for node in (planner, after[0]))
+        turn = memo.turn or Turn()
+        return bool(own.path in self._refusals or following.steering or turn.answer)
 
     def _repeatable(self, old: StoredNode, streamed: bool) -> bool:
         """Say whether the failure of a Planner or a judge follows from what its model said."""
@@ -198,7 +224,11 @@ class Player(Executor):
                 raise Fault(TOO_LONG, "overflow", worked=False)
         if self._settings.models.get(old.model) is not model:  # a fallback answered
             body = {name: value for name, value in body.items() if name != "model"}
-        self.found += of_requests(path, old.request, load(dump(as_recorded(body))))
+        asked = load(dump(as_recorded(body)))
+        if self._was_filtered:  # filters are not run again, so only the first message can be alike
+            first = [m for m in asked["messages"][:1] if m["role"] == "system"]
+            asked["messages"] = first + old.request["messages"][len(first) :]
+        self.found += of_requests(path, old.request, asked)
         message, calls = old.reply or {}, ToolCalls()
         for index, call in enumerate(message.get("tool_calls", ())):
             calls.feed(Piece(index=index, **call))

@@ -1,21 +1,25 @@
 """Validate a plan as a graph, and work out each node's dependencies and priority."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import TYPE_CHECKING
 
 from pentabus.shared import expressions
 from pentabus.shared.catalog import Catalog, check_call
 from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.expressions.tokens import tokenize
 from pentabus.shared.plan import Node
 from pentabus.shared.plans import references
-from pentabus.shared.values import Json
+from pentabus.shared.values import Json, dump, load
 
 if TYPE_CHECKING:
     import networkx
 
 ALWAYS = frozenset({"inputs", "vars", "job"})
 PER_ITEM = frozenset({"item", "index"})
+_REFERENCE = re.compile(r"(?<!\$)(\$\{\{\s*)(\w+)")
 
 
 @dataclass(slots=True)
@@ -67,26 +71,19 @@ class Reads:
 
 
 def check_plan(
-    nodes: Sequence[Node],
-    catalog: Catalog | None = None,
-    outer: Collection[str] = (),
-    finished: Collection[str] = (),
+    nodes: Sequence[Node], catalog: Catalog | None = None, outer: Collection[str] = ()
 ) -> list[Step]:
     """Return a plan's steps in the order listed, or raise an InputError that names the node.
 
-    `outer` holds names from around the plan, and `finished` those that it may use but not define
-    again. Without a catalog the tools and their arguments go unchecked.
+    `outer` holds names from around the plan. Without a catalog the tools and their arguments go
+    unchecked.
     """
     ids: set[str] = set()
     for node in nodes:
         if node.id in ids:
             raise InputError(f'two nodes have the id "{node.id}"')
-        if node.id in finished:
-            raise InputError(
-                f'node "{node.id}" has already finished: refer to its output, or use a new id'
-            )
         ids.add(node.id)
-    known = Names(ids, ALWAYS, outer, finished) if outer or finished else ids | ALWAYS
+    known = Names(ids, ALWAYS, outer) if outer else ids | ALWAYS
     steps: dict[str, Step] = {}
     readers: list[tuple[str, str]] = []
     for node in nodes:
@@ -130,7 +127,14 @@ def in_turns(turns: Sequence[Sequence[Node]]) -> list[Node]:
     """Join the plans of several turns into one, in which each turn waits for the one before."""
     joined: list[Node] = []
     ends: list[str] = []  # the nodes of the turn before that nothing else in it waits for
+    taken, names = set[str](), dict[str, str]()
+    listed = {node.id for nodes in turns for node in nodes}
     for nodes in turns:
+        for id in (node.id for node in nodes if node.id in taken):  # a turn may use an id again
+            names[id] = next(new for n in count(2) if (new := f"{id[:100]}_{n}") not in listed)
+            listed.add(names[id])
+        taken.update(node.id for node in nodes)
+        nodes = [_renamed(node, names) for node in nodes] if names else nodes
         ids, awaited = {node.id for node in nodes}, set[str]()
         for node in nodes:
             needs = {*node.depends_on, *reads_of(node).names}
@@ -140,6 +144,17 @@ def in_turns(turns: Sequence[Sequence[Node]]) -> list[Node]:
             joined.append(node)
         ends = [node.id for node in nodes if node.id not in awaited]
     return joined
+
+
+def _renamed(node: Node, names: Mapping[str, str]) -> Node:
+    """Give a node its new id, and point its references at the ids that their targets have now."""
+    text = _REFERENCE.sub(lambda found: found[1] + names.get(found[2], found[2]), dump(node))
+    fields = load(text) | {"depends_on": [names.get(id, id) for id in node.depends_on]}
+    if node.when:
+        tokens = tokenize(node.when)
+        pairs = zip(["", *tokens], tokens, strict=False)
+        fields["when"] = " ".join(t if before == "." else names.get(t, t) for before, t in pairs)
+    return Node.model_validate(fields | {"id": names.get(node.id, node.id)})
 
 
 def _step(node: Node, catalog: Catalog | None, known: Collection[str]) -> tuple[Step, list[str]]:

@@ -22,7 +22,7 @@ from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Budget, Several
 from pentabus.shared.plumbing.validation import Strict
-from pentabus.shared.settings.agents import STRATEGIES, AgentSettings, ContextSettings
+from pentabus.shared.settings.agents import STRATEGIES, AgentSettings, ContextSettings, Function
 from pentabus.shared.settings.memory import MemorySettings
 from pentabus.shared.settings.outputs import OutputSettings
 from pentabus.shared.settings.schedules import ScheduleName, ScheduleSettings
@@ -213,6 +213,8 @@ class Settings(Strict):
     def imports(self) -> list[str]:
         named = [*self.toolbox.modules, *(role.handler for role in self._roles())]
         named += [a.strategy for a in self.agents.values() if a.strategy not in STRATEGIES]
+        hooks = (path for a in self.agents.values() for path in (*a.guards, *a.filters))
+        named += [path for path in hooks if not isinstance(path, Function)]
         named.append(self.memory.store)
         return [str(name) for name in named + [e.get("handler") for e in self.tools] if name]
 
@@ -229,6 +231,7 @@ class Settings(Strict):
             role.handler = None
         for agent in self.agents.values():
             agent.strategy = agent.strategy if agent.strategy in STRATEGIES else "react"
+            agent.guards, agent.filters = [], []
         self.memory.store = None
 
     def _roles(self) -> list[RoleSettings]:

@@ -1,7 +1,8 @@
-"""Settings of agents: their strategies, routes and guards, and what their context keeps."""
+"""Settings of agents: their strategies, routes and limits, and what their context keeps."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import (
     Field,
@@ -18,6 +19,20 @@ from pentabus.shared.plan import Condition, Several
 from pentabus.shared.plumbing.validation import Strict
 
 STRATEGIES = ("plan", "react", "hybrid", "direct", "single", "code")
+
+
+class Function(str):
+    """A function that was given in Python, where the settings hold an import path."""
+
+    function: Callable[..., Any]
+
+    def __new__(cls, function: Callable[..., Any]) -> Self:
+        self = super().__new__(cls, getattr(function, "__name__", type(function).__name__))
+        self.function = function
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # a copy of an object that is called would have a state of its own
 
 
 class Temperature(Strict):
@@ -63,12 +78,14 @@ class AgentSettings(Strict):
     temperature: Temperature = Field(default_factory=Temperature)
     tools: Several[str] = Field(default_factory=lambda: ["*"])
     hidden: Several[str] = Field(default_factory=list)  # tools that only its sub-agents may call
-    max_tools: PositiveInt = 32  # offered at once; of more, those that fit the goal
+    max_tools: PositiveInt = 100  # offered; the model can search for the rest
     strategy: str = "plan"  # one of STRATEGIES, or the import path of a `decide` function
     switch: Switch = Field(default_factory=Switch)
     routes: dict[str, Route] = Field(default_factory=dict)
     skills: Path | None = None  # each folder in it with a SKILL.md is one more route
-    max_steps: PositiveInt = 12
+    guards: Several[str] = Field(default_factory=list)  # import paths; each sees every move
+    filters: Several[str] = Field(default_factory=list)  # import paths; each changes what it reads
+    max_steps: PositiveInt = 100
     max_replans: NonNegativeInt = 3
     max_repeats: int = Field(default=3, ge=2)  # equal calls with equal results
     max_idle: PositiveInt = 4  # turns in a row that bring nothing new

@@ -25,6 +25,11 @@ class WrittenCalls:
         self._sent_text = False
         self._holding = False
 
+    @property
+    def held(self) -> str:
+        """The whole text so far, if it opens as JSON does."""
+        return self._held if self._holding and not self._sent_text else ""
+
     def feed(self, piece: str) -> str:
         """Return the text that is certainly not part of a call."""
         if not self._tools:

@@ -86,6 +86,7 @@ class Reader:
         self._text, self._said, self._reasoning = list[str](), list[str](), list[str]()
         self._carried: dict[str, list[dict[str, Json]]] = {DETAILS: [], ITEMS: []}
         self._cached = (0, 0)
+        self._held_taken = 0
         self._surrogate = ""  # a high surrogate, whose other half is in the next chunk
         self._reasoned = self._refused = False
 
@@ -113,6 +114,13 @@ class Reader:
         self._said.append(f"{thought}{words.refusal or ''}{content}{called}")
         self.size += len(self._said[-1])
         return self._visible_text(content)
+
+    def take_held(self) -> tuple[str | None, str] | None:
+        """Return what is new of the first call's arguments, with its tool, or of held-back text."""
+        first = self._calls.calls[0] if self._calls.calls else None
+        held = first.arguments if first else self._written.held
+        new, self._held_taken = held[self._held_taken :], len(held)
+        return (first.name if first else None, new) if new else None
 
     def close(self) -> tuple[str, Completion]:
         """Return the last text for the listener, and the reply."""

@@ -2,12 +2,10 @@
 
 import asyncio
 import re
-import ssl
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
-from functools import cache
 
 import httpx2
 import openai
@@ -16,6 +14,7 @@ from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.protocol import responses
 from pentabus.agents.models.protocol.reasoning import DETAILS, unpacked
 from pentabus.agents.models.protocol.reply import Chunk, Completion, Reader
+from pentabus.agents.models.providers.probes import certificates
 from pentabus.agents.models.providers.quirks import BROKEN_OFF, MISCALLED, Dialect, address_of
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, load
@@ -26,6 +25,7 @@ _CONNECT_SECONDS = 10
 async def exchange(
     dialect: Dialect,
     restart: Callable[[], bool],
+    hear_held: Callable[[str | None, str], Awaitable[None]],
     model: ModelSettings,
     body: dict[str, Json],
     hear: Callable[[str], Awaitable[None]],
@@ -63,11 +63,10 @@ async def exchange(
                 model.learnt["opens_in_thought"] = True
                 if not restart():
                     raise Fault("began with reasoning that was taken for its reply", "final")
-            try:
-                if spoken:
-                    await hear(spoken)
-            except Fault as mistake:  # the listener has heard enough
-                return Completion(mistake.text, MISCALLED, None, reader.close()[1].said, [], "")
+            if spoken:
+                await hear(spoken)
+            if held := reader.take_held():
+                await hear_held(*held)
             if reader.size > size or chunk.busy:
                 setting, due = "stall_seconds", clock() + model.stall_seconds
     if reader.finish in BROKEN_OFF:
@@ -98,7 +97,7 @@ async def _chunks(
         default_headers={"api-key": key} if address.azure and key else None,
         max_retries=0,
         timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-        http_client=openai.DefaultAsyncHttpxClient(verify=_certificates()),
+        http_client=openai.DefaultAsyncHttpxClient(verify=certificates()),
     )
     answered = False
     try:
@@ -139,12 +138,6 @@ async def _chunks(
         if not answered:
             raise Fault("cannot be called; check base_url and api_key", "down", False) from None
         raise Fault("sent something that is not a chat completion", "passing") from None
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """Cached, since loading the certificates is most of the cost of a new client."""
-    return httpx2.create_ssl_context()
 
 
 def _with_details(message: dict[str, Json], dialect: Dialect) -> dict[str, Json]:

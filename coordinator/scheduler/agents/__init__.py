@@ -10,6 +10,7 @@ from pentabus.coordinator.scheduler.agents.plans import (
     add_planned,
     note_result,
     remedy_for,
+    stop_agents,
 )
 from pentabus.coordinator.scheduler.agents.repeats import check_repeat, note_call
 from pentabus.coordinator.scheduler.agents.result_reuse import reuse_result
@@ -19,6 +20,7 @@ from pentabus.coordinator.scheduler.agents.rounds import (
     reopen_round,
     start_next_round,
 )
+from pentabus.coordinator.scheduler.agents.steering import steer
 
 __all__ = [
     "accept_plan",
@@ -35,4 +37,6 @@ __all__ = [
     "reuse_result",
     "send_mail",
     "start_next_round",
+    "steer",
+    "stop_agents",
 ]

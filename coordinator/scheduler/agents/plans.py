@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from pentabus.coordinator.scheduler import endings, expansions
+from pentabus.coordinator.scheduler.agents.steering import note_heard
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import Catalog, ToolSpec, narrow
@@ -30,11 +31,15 @@ def accept_plan(state: State, planner: NodeRun, plan: Expand) -> None:
         raise InputError(f'the goal cannot go back to the agent "{plan.agent}"')
     add_planned(state, planner, plan.nodes)
     group.accept_plan(names[result].path if result in names else None, plan.again, plan.watch)
+    group.note_move(plan)
     if plan.agent:
         group.hand_over([*owner.agents, plan.agent])
+    else:
+        note_heard(state, planner)
     state.touch(owner)
     if plan.details is not None:
         state.out.values.append((planner.job, f"x:{planner.path}", plan.details))
+        planner.keep_details(plan.details)
     endings.succeed(state, planner, dump([n.model_dump(exclude_defaults=True) for n in plan.nodes]))
 
 
@@ -42,6 +47,8 @@ def note_result(state: State, node: NodeRun, outcome: Done) -> None:
     """Take a Planner's reply as the result. End the round if an output meets its `watch`."""
     if node.kind == "plan":
         node.owner.group.take_output_from(node.path)
+        node.keep_details(outcome.details)
+        note_heard(state, node)
         state.touch(node.owner)
     if outcome.surprise:
         group = node.owner.group
@@ -61,17 +68,29 @@ def remedy_for(node: NodeRun, failure: Failed) -> Remedy | None:
     return "rework" if rejected else "fail"
 
 
+def stop_agents(state: State, node: NodeRun, reason: str) -> None:
+    """A user's guard or filter has barred the job. Running calls finish, and then it escalates."""
+    endings.fail(state, node, reason, remedy="fail", escalates=True)
+    for above in list(node.lineage())[1:]:
+        above.group.record_failure(reason, "escalate")
+        state.touch(above)
+        if above.flow:
+            state.agenda.append(above)  # to be wound down
+        else:
+            endings.halt(state, above)
+
+
 def add_planned(state: State, planner: NodeRun, nodes: list[Node]) -> None:
     """Add a Planner's nodes to the current round, ignoring those that it has already sent."""
     job, parent = planner.job, planner.owner
     known = parent.family.names
     current = {id for id, node in known.items() if node.definition.round == parent.group.round}
-    finished = {id for id, node in known.items() if node.state.status == "done"} - current
+    finished = {id for id, node in known.items() if node.state.status == "done"}
     nodes = [node for node in nodes if node.id not in current]
     expansions.check_room(state, parent, len(nodes))
     catalog = expansions.catalog_of(state, parent)
     allowed = catalog and {**narrow(catalog, job.spec.tools), PROGRAM: ToolSpec(PROGRAM)}
-    steps = check_plan(nodes, allowed, current, finished)
+    steps = check_plan(nodes, allowed, current | finished)  # an id may be used again
     expansions.add_plan(state, parent, steps, _guarded_tools(job, catalog or {}) or None)
 
 

@@ -1,13 +1,17 @@
-"""Keep a Planner from repeating an effect that the job has had.
+"""Keep a Planner that recovers from a setback from repeating an effect that the job has had.
 
 A worker that is about to call a tool which is not idempotent gives a digest of the resolved
-arguments. If an earlier round has finished an equal call, the rule is:
+arguments. If an earlier round has finished an equal call, the rule goes by what has happened since
+the Planner last asked for it:
 
-                          nothing else has changed      another tool has changed something
-    a replan              takes the earlier result      needs approval
-    a turn, or a rework   takes the earlier result      runs: it is meant, as tests after an edit
+                        nothing else has changed      another tool has changed something
+    nothing went wrong  runs                          runs
+    a call failed       takes the earlier result      takes the earlier result
+    a rework            takes the earlier result      runs: it is meant, as tests after an edit
+    a replan            takes the earlier result      needs approval
 
-A `repeatable` tool runs in all of these but the top left.
+A `repeatable` tool runs in all of these but the bottom left. The model is told of a result that
+was taken over, and confirms that it means a second effect by asking once more.
 """
 
 from pentabus.coordinator.scheduler import endings
@@ -34,20 +38,24 @@ def check_repeat(state: State, node: NodeRun, wait: Wait) -> bool:
     job, action = node.job, node.spec.action
     node.state.digest, wait.digest = wait.digest, None
     equal = job.calls.get(node.state.digest or "", [])
-    made = [call for call in equal if not call.state.kept_from and _owner_between(call, node)]
+    before = [call for call in equal if _owner_between(call, node)]
+    made = [call for call in before if not call.state.kept_from]
     taken = sum(bool(call.state.kept_from) and not _owner_between(call, node) for call in equal)
     if taken >= len(made):  # a plan that lists a call more often than before means it
+        return False
+    if not (setbacks := _setbacks_between(before[-1], node)):
         return False
     earlier = made[-1 - taken]
     changed = any(
         name != action and _owner_between(earlier, change) for name, change in job.changes.items()
     )
     repeatable = bool((tool := _tool(state, node)) and tool.repeatable)
-    replanned = _replanned_between(earlier, node)
-    if (changed and repeatable) if replanned else (changed or repeatable):
-        return False
-    if changed:
-        wait.approval = f'"{earlier.path}" has made this same call of {action} already'
+    if "failed" not in setbacks:
+        if repeatable or (changed and setbacks == {"rejected"}):
+            return False
+    elif changed:
+        if not repeatable:
+            wait.approval = f'"{earlier.path}" has made this same call of {action} already'
         return False
     take_result(state, node, earlier)
     return True
@@ -76,8 +84,9 @@ def _owner_between(first: NodeRun, second: NodeRun) -> NodeRun | None:
     return next((owner for owner in after if before.get(owner, after[owner]) < after[owner]), None)
 
 
-def _replanned_between(first: NodeRun, second: NodeRun) -> bool:
+def _setbacks_between(first: NodeRun, second: NodeRun) -> set[str]:
+    """Return the `cause` of each turn between two calls that followed something going wrong."""
     owner = _owner_between(first, second) or first
     numbers = range(_rounds(first)[owner] + 2, _rounds(second)[owner] + 2)
     turns = (owner.job.nodes.get(owner.inner(f"plan#{number}")) for number in numbers)
-    return any(turn and turn.spec.input.get("cause") == "failed" for turn in turns)
+    return {turn.spec.input["cause"] for turn in turns if turn and "cause" in turn.spec.input}

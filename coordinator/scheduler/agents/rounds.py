@@ -51,12 +51,15 @@ def _reads_files(state: State, owner: NodeRun) -> bool:
 def start_next_round(state: State, owner: NodeRun) -> bool:
     """Say whether the round that has ended calls for another. If so, start it or escalate."""
     group = owner.group
-    again = group.again and not (owner.job.record.dry_run and owner.family.names)
+    steered = not owner.parent and bool(owner.job.steering)
+    again = (group.again or steered) and not (owner.job.record.dry_run and owner.family.names)
     if not (group.remedy in ("replan", "rework") if group.remedy else again):
         return False
-    if not (limit := _limit_reached(state, owner)):
+    if not (limit := _limit_reached(state, owner, steered)):
         cause = {"rework": "rejected", "replan": "failed", None: "surprised"}[group.remedy]
         feedback = {"cause": cause, "feedback": group.fault} if group.fault else {}
+        if not feedback and (group.refused or any(owner.failures())):
+            feedback = {"cause": "errors"}  # for repeats.py; the model has them as results
         group.next_round()
         owner.family.reusable = None
         ask_planner(state, owner, **feedback)
@@ -82,14 +85,14 @@ def reopen_round(owner: NodeRun) -> list[NodeRun]:
     return [] if cut_short else again
 
 
-def _limit_reached(state: State, owner: NodeRun) -> str | None:
+def _limit_reached(state: State, owner: NodeRun, steered: bool) -> str | None:
     """Return the message of the limit that forbids another round, if any."""
     group, agent = owner.group, _agent(state, owner)
     if group.remedy == "rework" and group.reworks >= owner.job.spec.max_reworks:
         limit = f"the result is still rejected after {group.reworks} reworks (max_reworks)"
     elif group.remedy == "replan" and group.replans >= agent.max_replans:
         limit = f"the plan still fails after {group.replans} replans (max_replans)"
-    elif group.steps >= agent.max_steps:
+    elif group.steps >= agent.max_steps and not steered:
         limit = f"{agent.max_steps} turns did not reach the goal (max_steps)"
         calls = Counter(filter(None, (node.spec.action for node in owner.family.names.values())))
         for action, count in calls.most_common(1):
@@ -129,7 +132,7 @@ def _add_verdict(state: State, job: JobRun) -> None:
             label, uses = f"{number}.{index + 1}", _names_in(check.input)
             node = add("check", check.input, number=label, action=action, uses=uses, after=after)
             calls[str(index)] = node.path
-    if spec.checks or spec.judged or spec.output_schema is not None:
+    if spec.checks or spec.judge or spec.output_schema is not None:
         add("evaluate", {"calls": calls}, uses=["output"], after=[*after, *calls.values()])
 
 

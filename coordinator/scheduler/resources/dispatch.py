@@ -109,6 +109,12 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         assignment.watch = owner.group.watch
     if node.kind == "work" and owner.goal and not own.digest:
         assignment.repeats = "ask" if node.spec.action in job.changes else "note"
+    if node.kind == "work" and not assignment.trusted:
+        assignment.by_model, assignment.guarded = owner.group.by_model, owner.group.guarded
+    if node.kind == "plan" and not owner.parent and (steering := job.steering):
+        assignment.steering = steering
+        owner.group.hear(len(steering))
+        state.touch(owner)
     if definition.guarded and not own.doubt:
         assignment.doubt = definition.guarded.get(node.spec.action or "")
     if state.locks.holds:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pentabus import tool
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.planner.context.compression import trim
+from pentabus.agents.planner.trimming import trim
 from pentabus.shared.records import Snapshot
 from pentabus.testing import Calls, HttpError, ScriptedModel
 from tests.support.tools import solve, texts

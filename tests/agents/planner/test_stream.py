@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pentabus.agents.models.text import json_values
-from pentabus.agents.planner.parsing.stream import NodeStream
+from pentabus.agents.planner.stream import NodeStream
 from pentabus.shared.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)

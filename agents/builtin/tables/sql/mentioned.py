@@ -7,7 +7,7 @@ import duckdb
 
 from pentabus.agents.builtin.tables.sql.loading import Loaded
 from pentabus.agents.builtin.tables.sql.safe_names import identifier
-from pentabus.agents.text.words import words
+from pentabus.agents.text.words import spaced, words
 
 _MOST_SHOWN = 3  # of one column
 _MOST_CANDIDATES = 50
@@ -18,7 +18,10 @@ _LONGEST = 80  # characters
 def mentioned(db: duckdb.DuckDBPyConnection, table: Loaded, name: str, goal: str) -> list[str]:
     """Return a text column's values that the goal has whole, or else by two words in a row."""
     titles = set(words(" ".join([table.source.path, *table.titles.values()])))
-    terms = [term for term in re.findall(r"\w{3,}", goal) if not titles.issuperset(words(term))]
+    said = words(goal)
+    unspaced = (word for word in said if len(word) == 2 and not word.isascii())
+    terms = [*re.findall(r"\w{3,}", spaced(goal)), *unspaced]
+    terms = [term for term in terms if not titles.issuperset(words(term))]
     if not terms:
         return []
     candidates = db.execute(
@@ -27,7 +30,6 @@ def mentioned(db: duckdb.DuckDBPyConnection, table: Loaded, name: str, goal: str
         ORDER BY len(regexp_extract_all(v, $1)) DESC, length(v), v LIMIT {_MOST_CANDIDATES}""",
         ["(?i)" + "|".join(list(dict.fromkeys(terms))[:_MOST_TERMS])],
     ).fetchall()
-    said = words(goal)
     pairs = {pair for pair in pairwise(said) if not titles.issuperset(pair)}
     cells = {value: words(value) for (value,) in candidates}
     whole = [v for v, parts in cells.items() if set(parts) - titles and _has_run(said, parts)]

@@ -1,0 +1,42 @@
+"""Refuse a model's `write_file` over a file that it has not seen, whose content would be lost."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from pentabus.agents.builtin.files.formats import render
+from pentabus.agents.builtin.files.workspace import Workspace
+from pentabus.agents.toolbox import Context
+from pentabus.agents.turns.state import AgentState
+from pentabus.shared.catalog import SHOWS_FILE
+from pentabus.shared.errors import InputError, ToolError
+from pentabus.shared.values import Json
+
+
+async def check_overwrite(ctx: Context, arguments: dict[str, Json]) -> None:
+    path, attempt = arguments["path"], ctx.attempt
+    try:
+        workspace = Workspace(ctx)
+        real = workspace.locate(path, writing=True)
+        size = real.stat().st_size if real.is_file() else 0
+        if not size or _holds(real, size, arguments):  # as after a lost attempt
+            return
+    except (ToolError, OSError):
+        return  # the call itself will say what is wrong
+    state = await AgentState.of(attempt, ctx.settings)
+    seen = [name for memo in state.memos for name in memo.seen]
+    for node in state.snapshot.within(state.owner):
+        if node.action in SHOWS_FILE and node.state.status == "done":
+            seen.append(node.arguments.get("path"))
+    for name in seen:
+        with suppress(ToolError):
+            if isinstance(name, str) and workspace.locate(name) == real:
+                return
+    raise InputError(
+        f'"{path}" exists already, and you have not seen its {size:,} bytes, which would be lost. '
+        "Read it with read_file first, or write to another path"
+    )
+
+
+def _holds(real: Path, size: int, arguments: dict[str, Json]) -> bool:
+    data = render(arguments["content"], arguments.get("format"), real).encode()
+    return len(data) == size and data == real.read_bytes()

@@ -1,1 +1,0 @@
-"""Build a turn's request: its tools, messages and reply schema. It imports no strategy."""

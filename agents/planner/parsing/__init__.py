@@ -1,1 +1,0 @@
-"""Turn a model's reply into checked nodes. It imports no strategy."""

@@ -1,1 +1,0 @@
-"""The strategies, listed in `registry.py`. They may import the rest of the Planner."""

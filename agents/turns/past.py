@@ -1,0 +1,121 @@
+"""Read an agent's rounds from its job's nodes, and the earlier jobs of its conversation."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pentabus.agents.models.text import as_text
+from pentabus.agents.turns.memo import MEMO, Memo, Observation, Turn
+from pentabus.shared.records import Snapshot, StoredNode
+from pentabus.shared.values import Json, JsonText, dump, load
+
+NOT_AGAIN = (
+    "(Not run again: you made this same call before something went wrong, and this is that "
+    "result. If you do want it done once more, make the call again by itself.)"
+)
+_CAUSES = {
+    "failed": "The last plan failed",
+    "rejected": "The last attempt was rejected",
+    "surprised": "The plan was stopped",
+}
+
+
+@dataclass
+class Round:
+    """A Planner's turn, and the nodes that it asked for. A written plan has only nodes."""
+
+    number: int
+    feedback: str = ""  # what the turn was told of the round before
+    memo: Memo = field(default_factory=Memo)
+    nodes: dict[str, StoredNode] = field(default_factory=dict)  # by id
+
+    @property
+    def turn(self) -> Turn:
+        return self.memo.turn or Turn()
+
+    @cached_property
+    def calls(self) -> list[Observation]:
+        """Its calls with their results. A call of `plan` stands for its nodes."""
+        calls = [self.observed(call) for call in self.turn.calls if not call.nodes or call.error]
+        own = {call.id for call in calls}
+        return calls + [observe(node) for id, node in self.nodes.items() if id not in own]
+
+    def observed(self, call: Observation) -> Observation:
+        if node := self.nodes.get(call.id):
+            return replace(observe(node), call_id=call.call_id, extra=call.extra)
+        return call
+
+
+@dataclass
+class EarlierJob:
+    """What a conversation keeps of one of its jobs."""
+
+    stored: dict[str, Json]
+
+    @property
+    def id(self) -> str:
+        return str(self.stored["job"])
+
+    @property
+    def goal(self) -> str:
+        return str(self.stored["goal"] or "(a written plan)")
+
+    @property
+    def reply(self) -> str:
+        if (status := self.stored["status"]) != "done":
+            return f"(this ended as {status})"
+        return as_text(self.stored["output"]) or '""'
+
+    @cached_property
+    def memos(self) -> list[Memo]:
+        return [MEMO.decode(dump(memo)) for memo in self.stored.get("memos", ())]
+
+    @cached_property
+    def calls(self) -> list[Observation]:
+        return [
+            Observation(c["id"], c["tool"], _start(c["input"]), _start(c["output"]), c["error"])
+            for c in self.stored.get("calls", ())
+        ]
+
+
+def read_rounds(snapshot: Snapshot, owner: str) -> list[Round]:
+    nodes: defaultdict[int, list[StoredNode]] = defaultdict(list)
+    for node in snapshot.nodes.values():
+        if node.definition.parent == owner:
+            nodes[node.definition.round].append(node)
+    rounds = [Round(number) for number in nodes]
+    for round in rounds:
+        for node in nodes[round.number]:
+            spec = node.definition.node
+            if node.kind == "work":
+                round.nodes[spec.id] = node
+            elif node.kind == "plan":
+                if "feedback" in spec.input:
+                    round.feedback = f"{_CAUSES[spec.input['cause']]}: {spec.input['feedback']}"
+                if node.state.status == "done":
+                    round.memo = MEMO.decode(node.details or "{}")
+    return rounds
+
+
+def observe(node: StoredNode) -> Observation:
+    state = node.state
+    error = None if state.status == "done" else state.error or state.reason or state.status
+    call = Observation(node.definition.node.id, node.action, node.arguments)
+    call.output, call.error = load(node.output or "null"), error
+    if state.kept_from:
+        call.edit = NOT_AGAIN
+    elif state.edited_from:
+        before = load(state.edited_from)
+        changes = {k: v for k, v in call.arguments.items() if k not in before or before[k] != v}
+        call.edit = (
+            f"(The person who approved it changed it to {dump(changes)}. That decision is final.)"
+        )
+    return call
+
+
+def _start(text: JsonText) -> Json:
+    """Read a value, of which a conversation may have kept only the start."""
+    try:
+        return load(text)
+    except ValueError:
+        return text
