@@ -22,6 +22,7 @@ class Transcript(View):
         self.spoken = ""  # the latest reply, as far as it was shown
         self._speaker: tuple[str | None, int | None] | None = None  # a node, and its attempt
         self._muted: set[str | None] = set()  # nodes that began while another was streaming
+        self._refusals: set[tuple[str, str | None]] = set()  # of guards: the node, and why
         self._replies = Replies()
         self._held: list[Event] | None = None
         self._dim = (
@@ -40,6 +41,11 @@ class Transcript(View):
                 self._show_delta(event)
             elif event.type == "file.changed":
                 self._show_diff(event)
+            elif event.type == "guard.refused":
+                self._refusals.add((node, event.text))
+                self._remark(f"✗ refused by a guard: {event.text}")
+            elif event.type == "node.failed" and (node, event.text) in self._refusals:
+                continue  # it has just been said
             elif event.action == "edit_file" and event.type in ("node.started", "node.done"):
                 continue  # its diff says more
             elif self._speaker and self._speaker[0] == node and event.type == "node.done":
