@@ -73,7 +73,7 @@ class Fleet:
         check_job(job, self.settings.limits, catalog)
         if self.own:
             agent = self.settings.agent(job.agent)
-            if job.judge or (not job.plan and agent.strategy in STRATEGIES and not agent.routes):
+            if job.judged or (not job.plan and agent.strategy in STRATEGIES and not agent.routes):
                 self.settings.model(agent.model)
 
     async def submit(self, job: Job, *, dry_run: bool = False, **lent: Any) -> AsyncJob:

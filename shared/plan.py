@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from pentabus.shared.chat import Messages
+from pentabus.shared.plans.chat import Messages
 from pentabus.shared.plans.references import is_reference
 from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.values import Json
@@ -173,6 +173,10 @@ class Job(Strict):
     learn: bool | Literal["only"] = True  # "only": distil memories from the goal, and do no more
     priority: int = Field(default=0, ge=-1000, le=1000)  # higher first
     start_at: datetime | None = None
+
+    @property
+    def judged(self) -> bool:
+        return bool(self.judge)
 
     @model_validator(mode="after")
     def _one_history(self) -> Self:

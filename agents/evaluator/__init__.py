@@ -40,7 +40,7 @@ class Evaluator:
         if faults:
             return Failed("\n".join(faults), cause="rejected", of_output=of_output)
         verdict: dict[str, Json] = {"accepted": True, "checks": len(spec.checks)}
-        if spec.judge:
+        if spec.judged:
             from pentabus.agents.evaluator.judge import judge  # checks alone load no model code
 
             accepted, reason = await judge(attempt, self._settings, output)

@@ -42,7 +42,7 @@ async def judge(attempt: Attempt, settings: Settings, output: Json) -> tuple[boo
     model, snapshot, show = state.model, state.snapshot, Filters(state)
     await learn_limits(attempt, model)
     calls = [observe(node) for node in snapshot.within() if _is_shown(node)]
-    made = [await show(f"- {c.tool} {dump(c.arguments)} gave {c.result}") for c in calls]
+    made = [await show(f"- {c.tool} {dump(c.written)} gave {c.result}") for c in calls]
     said = [await show(f"User: {user}\nAgent: {reply}") for user, reply in state.conversation]
     inputs, result = await show(dump(state.inputs)), await show(dump(output))
     goal = "\nThen the user said: ".join([await show(t) for t in (state.goal, *state.steering)])

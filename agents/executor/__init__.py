@@ -118,7 +118,7 @@ class Executor:
         tool = None if node.action is None else self._find_tool(node.action, assignment)
         arguments = tool.signature.bind(given) if tool else {}
         if assignment.guarded and tool and assignment.frozen is None:
-            if refusal := await self._guard(attempt, tool, given):
+            if refusal := await self._guard(attempt, tool, given, arguments):
                 return Failed(refusal)
             if attempt.started:  # a guard asked the model, and the call needs an attempt of its own
                 return Wait(input=encode(given, self._limits, "the input"))
@@ -162,7 +162,7 @@ class Executor:
             await entry.put(outcome)
         return outcome
 
-    async def _guard(self, attempt: Attempt, tool: Tool, given: Json) -> str | None:
+    async def _guard(self, attempt: Attempt, tool: Tool, given: Json, bound: Json) -> str | None:
         from pentabus.agents.turns import hooks, moves, state  # written plans load no model code
 
         if not hooks.guards_of(self._settings, attempt.assignment.agents):
@@ -170,7 +170,9 @@ class Executor:
         if tool is program:  # its calls are guarded one by one
             return None
         own = await state.AgentState.of(attempt, self._settings)
-        return await hooks.objection_to(own, moves.Call(tool.name, load(dump(given))))
+        # A guard must see the number that the tool gets, and not the text "500".
+        typed = {k: v for k, v in bound.items() if k in given and type(v) in (int, float, bool)}
+        return await hooks.objection_to(own, moves.Call(tool.name, load(dump(given)) | typed))
 
     async def _start_workflow(self, attempt: Attempt, tool: Workflow, given: Json) -> Outcome:
         return await self._workflows.start(attempt, tool, given)

@@ -11,7 +11,7 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.planner import custom, routing, tools, turn
 from pentabus.agents.planner.loops import find_loop
 from pentabus.agents.toolbox import import_object
-from pentabus.agents.turns.hooks import Filters, guards_of
+from pentabus.agents.turns.hooks import Filters, is_guarded
 from pentabus.agents.turns.memo import MEMO
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.messages import Done, Expand, Failed, Outcome
@@ -36,8 +36,7 @@ class Planner:
             custom.take(state, show, decide) if decide else turn.take(state, show)
         )
         if isinstance(outcome, Expand):
-            guards = guards_of(self._settings, attempt.assignment.agents)
-            outcome.by_model, outcome.guarded = not decide, bool(guards)
+            outcome.by_model, outcome.guarded = not decide, is_guarded(state)
         if isinstance(outcome, Done | Expand):
             return replace(outcome, details=MEMO.encode(state.memo).decode())
         return outcome

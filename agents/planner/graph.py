@@ -13,7 +13,7 @@ from pentabus.agents.models.protocol.tool_calls import mend_arguments
 from pentabus.agents.planner.references import check_references, with_text_escaped
 from pentabus.agents.planner.strategies import Policy
 from pentabus.agents.planner.tools import CALL_TOOL, OWN, PLAN, READ_RESULT
-from pentabus.agents.turns.hooks import guards_of
+from pentabus.agents.turns.hooks import is_guarded
 from pentabus.agents.turns.memo import Observation
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.catalog import check_call
@@ -51,8 +51,11 @@ class Graph:
         """Nothing may have to see a node first, and a turn that then fails must lose no route."""
         state, policy = self._state, self._policy
         watched = policy.watch or policy.most_nodes or state.memo.route is not None
-        guarded = guards_of(state.settings, state.attempt.assignment.agents)
-        return policy.may_plan and PLAN.name not in state.catalog and not (watched or guarded)
+        return (
+            policy.may_plan
+            and PLAN.name not in state.catalog
+            and not (watched or is_guarded(state))
+        )
 
     def start_early(self, value: Json) -> list[Node]:
         """Take a streaming plan's next node. Return it if it can do no harm, whatever follows.
@@ -197,8 +200,7 @@ class Graph:
 
 
 def _names(tool: str) -> Iterator[str]:
-    stem = re.sub(r"\W|^\d", "_", tool[:64], flags=re.ASCII)
-    stem = stem if stem.strip("_") else "call"
+    stem = re.sub(r"\W|^\d", "_", tool[:64] or "call", flags=re.ASCII)
     return chain([stem], (f"{stem}_{number}" for number in count(2)))
 
 

@@ -12,7 +12,7 @@ from pentabus.agents.turns.hooks import Filters
 from pentabus.agents.turns.memo import Entry, Observation
 from pentabus.agents.turns.past import EarlierJob, Round
 from pentabus.agents.turns.state import AgentState
-from pentabus.shared.chat import ChatMessage
+from pentabus.shared.plans.chat import ChatMessage
 from pentabus.shared.values import load
 
 _SAID_TOKENS = 300  # of a person's words, that outlast a compaction
@@ -109,7 +109,7 @@ class News:
             return
         state, transcript = self._state, self._transcript
         aim = min(state.room, int(state.window * state.settings.context.compress_at))
-        tokens, job = (aim - transcript.fixed_tokens) * 2 // 3, origin.rpartition("/")[0]
+        tokens, job = (aim - transcript.fixed_tokens) // 3, origin.rpartition("/")[0]
         entries = [
             Entry("tool", text, call_id=sent.id or "", tool=sent.name, origin=origin)
             for sent, text in zip(transcript.entries[-1].calls, texts, strict=True)

@@ -39,7 +39,7 @@ async def of_call(state: AgentState, round: Round, call: Observation, show: Filt
     if not call.error and call.tool == FIND_TOOLS.name:
         found = best_for(call.arguments["query"], state.catalog)[:_TOOLS_PER_SEARCH]
         listed = "\n".join(signature(state.catalog[name]) for name in found)
-        return f"These can be called with call_tool:\n{listed}"
+        return f"These can be called with call_tool(name, arguments):\n{listed}"
     if not call.error and call.tool == READ_RESULT.name:
         return await _page(state, call.arguments["id"], call.arguments["offset"], show)
     return await show(call.result)

@@ -6,15 +6,16 @@ import re
 from pentabus.agents.models.deltas import Deltas, reply_in
 from pentabus.agents.planner.graph import Graph
 from pentabus.agents.planner.tools import PLAN
+from pentabus.agents.turns.hooks import is_guarded
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.errors import InputError
 from pentabus.shared.values import Json, dump, load
 
 _SIGNIFICANT = re.compile(r'[\[\]{}"\\]|[^\[\]{}"\\\s]+')
-_NODES = r'\s*(?:\{\s*"nodes"\s*:\s*)?(?=\[)'
+_NODES = r'\s*(?:\{\s*"(?:nodes|calls)"\s*:\s*)?(?=\[)'
 # All that may stand before a plan's list: in a reply that is only a plan, or in a call of `plan`.
 _BEFORE_LIST = re.compile(
-    rf'{_NODES}|\s*\{{(?:\s*"thought"\s*:\s*"(?:[^"\\]|\\.)*+"\s*,)?(?:\s*"next"\s*:\s*\{{)?'
+    rf'{_NODES}|\s*\{{(?:\s*"thought"\s*:\s*"(?:[^"\\]|\\.)*+"\s*,)?\s*"next"\s*:\s*\{{'
     rf'\s*"calls"\s*:\s*\[\s*\{{\s*"name"\s*:\s*"plan"\s*,\s*"arguments"\s*:{_NODES}'
 )
 _LONGEST_OPENING = 2000  # characters
@@ -46,6 +47,8 @@ class EarlyStart(Deltas):
         return super().restart() and not self._graph.started
 
     def _visible_text(self) -> str:
+        if is_guarded(self._state):  # a guard may yet refuse it
+            return ""
         return reply_in(self._text) if self._in_json else self._text
 
     async def _feed(self, text: str) -> None:

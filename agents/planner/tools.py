@@ -37,11 +37,9 @@ _NODE = _object(
 )
 PLAN = ToolSpec(
     "plan",
-    "Run several calls that depend on one another, in one turn. A node calls the tool `action` "
-    "with `input`. There, ${{ id }} or ${{ id.key }} passes on another node's result, and "
-    "${{ inputs.name }} an input. With `for_each`, a list or such a reference, a node runs once "
-    "for each ${{ item }}. Nodes run side by side, unless one refers to another or lists it in "
-    "`depends_on`.",
+    "Run calls that depend on one another, in one turn. Each node calls the tool `action`. In its "
+    "`input`, ${{ id }} or ${{ id.key }} passes on another node's result or one of the `inputs`. "
+    "With `for_each`, it runs for each ${{ item }} of a list. Unrelated nodes run at once.",
     _object(["nodes"], nodes={"type": "array", "items": _NODE}),
 )
 READ_RESULT = ToolSpec(

@@ -56,7 +56,7 @@ class Transcript:
         first = len(self.whole) + 1
         calls = [
             # Of the ids that we make up, Mistral takes only those of nine letters and digits.
-            ToolCall(c.tool, dump(c.arguments), c.call_id or f"c{first:05}{at:03}", c.extra)
+            ToolCall(c.tool, dump(c.written), c.call_id or f"c{first:05}{at:03}", c.extra)
             for at, c in enumerate(move.calls)
         ]
         text = move.text or ("" if calls else "(nothing)")  # some servers refuse an empty message

@@ -30,7 +30,7 @@ def cut(entry: Entry, unit: int, weights: Weights) -> Entry:
 
 
 def cut_result(entry: Entry, tokens: int) -> Entry:
-    mark = f'\n[cut: read_result has all of "{entry.id}"]'
+    mark = f'\n[cut: read_result(id, offset) has all of "{entry.id}"]'
     text = entry.content.removesuffix(mark) if entry.cut else entry.content
     if (short := _trim_text(text, max(tokens, LEAST))) == text:
         return entry if entry.tokens else counted(entry)

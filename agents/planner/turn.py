@@ -17,7 +17,7 @@ from pentabus.agents.planner.strategies import Policy, policy_of
 from pentabus.agents.planner.stream import EarlyStart
 from pentabus.agents.planner.transcript import Move, Transcript
 from pentabus.agents.planner.wires import wire_of
-from pentabus.agents.turns.hooks import Filters, guards_of, objection_to
+from pentabus.agents.turns.hooks import Filters, is_guarded, objection_to
 from pentabus.agents.turns.memo import Turn
 from pentabus.agents.turns.moves import Reply
 from pentabus.agents.turns.state import AgentState
@@ -47,7 +47,7 @@ async def take(state: AgentState, show: Filters) -> Outcome:
 async def _take(state: AgentState, policy: Policy, show: Filters, shrunk: bool) -> Outcome:
     wire = wire_of(state, policy)
     offered = tools.offer(state, policy, wire.cost, anew=shrunk)
-    system = wire.system(offered, opening.instructions(state))
+    system = wire.system(offered, opening.instructions(state, offered))
     transcript = Transcript(state, wire.fixed_tokens(system, offered))
     await News(state, transcript, show).add(policy.note)
     compact(state, transcript)
@@ -80,7 +80,7 @@ async def _act(state: AgentState, move: Move, graph: Graph) -> Outcome:
     if move.whole and not (expansion.refused or graph.is_cut_short):
         expansion.result = turn.answer = graph.last
         # A reply must pass the guards, which takes a turn, though it asks no model.
-        expansion.again = bool(guards_of(state.settings, state.attempt.assignment.agents))
+        expansion.again = is_guarded(state)
     return expansion
 
 
@@ -93,6 +93,8 @@ async def reply(state: AgentState, output: Json) -> Outcome:
     if objection := await objection_to(state, Reply(output)):
         state.memo.turn = replace(turn, objection=objection)
         return Expand(again=True, refused=True)
+    if is_guarded(state):  # its text was held back until now
+        state.attempt.emit("text.delta", turn.text)
     return Done.of(output)
 
 

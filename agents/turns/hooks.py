@@ -24,6 +24,10 @@ def guards_of(settings: Settings, agents: Sequence[str]) -> list[str]:
     return [path for name in agents for path in settings.agent(name).guards]
 
 
+def is_guarded(state: AgentState) -> bool:
+    return bool(guards_of(state.settings, state.attempt.assignment.agents))
+
+
 def filters_of(settings: Settings, agents: Sequence[str]) -> list[str]:
     return [path for name in agents for path in settings.agent(name).filters]
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.text import as_text
+from pentabus.shared.plans.flows import PROGRAM
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.values import Json
 
@@ -20,6 +21,7 @@ class Observation:
     error: str | None = None
     call_id: str | None = None  # the id that the model's server gave it
     extra: Json = None  # data that must go back to that server with the call
+    cut: bool = False  # only the start of its output has been kept
     edit: str = ""  # says that a person changed its arguments, or that it did not run again
     nodes: list[str] | None = None  # for a call of `plan`: the ids of its nodes
     kept: list[str] = field(default_factory=list)  # those of them that an earlier round has run
@@ -28,7 +30,14 @@ class Observation:
     def result(self) -> str:
         """The output or the error, as a model gets to read it."""
         text = f"Error: {self.error}" if self.error else as_text(self.output) or '""'
+        text += "\n[the rest was not kept]" * self.cut
         return f"{self.edit}\n{text}" if self.edit else text
+
+    @property
+    def written(self) -> Json:
+        """The arguments that a model wrote. Those of a program also hold its stubs and inputs."""
+        is_program = self.tool == PROGRAM and isinstance(self.arguments, dict)
+        return {"code": self.arguments.get("code")} if is_program else self.arguments
 
 
 @dataclass(slots=True)

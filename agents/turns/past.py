@@ -1,13 +1,14 @@
 """Read an agent's rounds from its job's nodes, and the earlier jobs of its conversation."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pentabus.agents.models.text import as_text
 from pentabus.agents.turns.memo import MEMO, Memo, Observation, Turn
 from pentabus.shared.records import Snapshot, StoredNode
-from pentabus.shared.values import Json, JsonText, dump, load
+from pentabus.shared.values import Json, dump, load
 
 NOT_AGAIN = (
     "(Not run again: you made this same call before something went wrong, and this is that "
@@ -72,10 +73,7 @@ class EarlierJob:
 
     @cached_property
     def calls(self) -> list[Observation]:
-        return [
-            Observation(c["id"], c["tool"], _start(c["input"]), _start(c["output"]), c["error"])
-            for c in self.stored.get("calls", ())
-        ]
+        return [*map(_earlier_call, self.stored.get("calls", ()))]
 
 
 def read_rounds(snapshot: Snapshot, owner: str) -> list[Round]:
@@ -113,9 +111,12 @@ def observe(node: StoredNode) -> Observation:
     return call
 
 
-def _start(text: JsonText) -> Json:
-    """Read a value, of which a conversation may have kept only the start."""
-    try:
-        return load(text)
-    except ValueError:
-        return text
+def _earlier_call(stored: dict[str, Json]) -> Observation:
+    """A conversation keeps only the start of a long value, which is then no longer JSON."""
+    call = Observation(stored["id"], stored["tool"], stored["input"], stored["output"])
+    call.error, call.cut = stored["error"], True
+    with suppress(ValueError):
+        call.arguments = load(call.arguments)
+    with suppress(ValueError):
+        call.output, call.cut = load(call.output), False
+    return call

@@ -9,9 +9,9 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.turns.memo import Memo, Observation
 from pentabus.agents.turns.past import EarlierJob, Round, read_rounds
 from pentabus.shared.catalog import Catalog
-from pentabus.shared.chat import ChatMessage
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.group import Group
+from pentabus.shared.plans.chat import ChatMessage
 from pentabus.shared.records import ROOT, Snapshot
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.settings.agents import AgentSettings

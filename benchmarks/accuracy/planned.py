@@ -44,8 +44,9 @@ async def ask_nestful(row: dict[str, Any], folder: Path) -> Score:
 
 
 def is_valid(score: Score) -> bool:
-    """The Planner gave a reply, a refusal or a plan that the checks let run, within its repairs."""
-    return score.status in ("done", "escalated") or bool(score.calls)
+    """The model gave a reply, a refusal, or calls that the checks let run."""
+    gave_up = (score.error or "").startswith("the agent cannot do this")
+    return score.status == "done" or gave_up or bool(score.calls)
 
 
 def json_schema(schema: dict[str, Any]) -> dict[str, Any]:

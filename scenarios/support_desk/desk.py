@@ -1,6 +1,5 @@
 """Start the shop, and run the desk in front of it: desk.py ["a request"] [options of run]."""
 
-import json
 import os
 import secrets
 import subprocess
@@ -14,9 +13,6 @@ folder = str(Path(__file__).parent)
 arguments = sys.argv[1:]
 if not arguments or arguments[0].startswith("-"):
     arguments.insert(0, folder)  # no request: the written plan in job.yaml
-else:
-    # A rework could pay a second time, so a result that the judge rejects goes to a person.
-    arguments[0] = json.dumps({"goal": arguments[0], "max_reworks": 0})
 
 shop = Shop(0, secrets.token_urlsafe())
 threading.Thread(target=shop.serve_forever, daemon=True).start()

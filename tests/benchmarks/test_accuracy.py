@@ -92,12 +92,12 @@ async def test_questions_go_through_the_planner_once(tmp_path, monkeypatch):
         {"id": "b", "action": "subtract", "input": {"arg_1": "${{ a }}", "arg_0": 9}},
     ]
     call = {"id": "a", "action": "geo.f", "input": {"x": [1.5]}}
-    with ScriptedModel(["no", [call], steps, "no", "no", "no"]) as model:
+    with ScriptedModel([[call], steps, [call | {"action": "no"}]]) as model:
         monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)
         monkeypatch.setenv("PENTABUS_MODEL", "scripted")
         score = await planned.ask_bfcl(asked, tmp_path)
         assert await planned.ask_bfcl(asked, tmp_path) == score
         assert nestful.is_answer((await planned.ask_nestful(row, tmp_path)).output, row)
         assert not planned.is_valid(await planned.ask_nestful(row | {"input": "?"}, tmp_path))
-    assert (planned.is_valid(score), score.model_calls) == (True, 2)
+    assert (planned.is_valid(score), score.model_calls) == (True, 1)
     assert score.calls == [{"tool": "geo.f", "arguments": {"x": [1.5]}}]

@@ -94,7 +94,11 @@ def test_an_agent_is_a_tool_with_its_own_model_and_tools(agent):
         result = agent(digger, echo, model=lead, strategy="react").run("Get rich", judge=False)
     offered = [{t["function"]["name"] for t in m.requests[0].body["tools"]} for m in (lead, helper)]
     assert {"digger", "echo"} <= offered[0] - {"dig"} and "dig" not in offered[0]
-    assert (result.output, offered[1], lead.requests[1].last) == ("Rich", {"dig", "ls"}, "Gold")
+    assert (result.output, offered[1], lead.requests[1].last) == (
+        "Rich",
+        {"dig", "ls", "read_result"},
+        "Gold",
+    )
 
 
 async def test_each_job_has_its_own_context_and_context_variables(agent):
@@ -198,4 +202,4 @@ def test_a_conversation_remembers_its_calls(agent, strategy):
         with agent(echo, model=settings, strategy=strategy) as own:
             for goal in ("Run the tests", "What did you echo?"):
                 assert own.run(goal, conversation="c", judge=False).status == "done"
-    assert 'echo {"value":"make test"} returned: make test' in model.requests[2].text
+    assert "echo returned: make test" in model.requests[2].text

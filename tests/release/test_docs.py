@@ -32,7 +32,7 @@ def pages_with(language=None):
 @pages_with("python")
 def test_the_python_runs(page, tmp_path):
     def reply(request):
-        return STOCK if "stock(" in request.text else {"reason": "Yes.", "verdict": "accept"}
+        return STOCK if '"stock"' in request.text else {"reason": "Yes.", "verdict": "accept"}
 
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
     with (

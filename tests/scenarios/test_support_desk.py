@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from pentabus import Client
-from pentabus.testing import ScriptedModel
+from pentabus.testing import Calls, ScriptedModel
 from tests.front.commandline import node
 from tests.support.processes import ROOT, Processes, until
 
@@ -38,14 +38,14 @@ def test_one_command_starts_the_shop_and_runs_the_desk(folder):
     assert "[{'refund_id': 'R1', 'order_id': 'A100', 'amount_eur': 40}]" in ran.stderr
 
 
-def test_a_refund_that_the_judge_rejects_is_not_paid_again(folder):
-    plan = [node("pay", "refund", order_id="A300", amount_eur=100)]
+def test_a_request_in_words_is_carried_out(folder):
+    refund = Calls(("refund", {"order_id": "A300", "amount_eur": 100}))
     with (
-        ScriptedModel([plan, {"reason": "It is not the full sum.", "verdict": "reject"}]) as model,
+        ScriptedModel([refund, "Refunded.", {"lasting": False}]) as model,
         Processes(folder, OPENAI_BASE_URL=model.base_url, PENTABUS_MODEL="scripted") as processes,
     ):
-        ran = processes.run(sys.executable, "desk.py", "Refund order A300 in full")
-    assert ran.returncode == 3, ran.stderr
+        ran = processes.run(sys.executable, "desk.py", "Refund 100 EUR of order A300")
+    assert ran.stdout == "Refunded.\n", ran.stderr
     assert "[{'refund_id': 'R1', 'order_id': 'A300', 'amount_eur': 100}]" in ran.stderr
 
 

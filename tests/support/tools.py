@@ -1,6 +1,7 @@
 """Small tools, and ways to write and watch plans that call them."""
 
 import asyncio
+import re
 
 from pentabus import ToolError, tool
 
@@ -52,6 +53,19 @@ def say(id, value=None, **fields):
 
 def hold(id, **fields):
     return {"id": id, "action": "hold", "input": {"name": id}, **fields}
+
+
+def offered(request):
+    """The agent's tools in a request, on either wire, without the Planner's own."""
+    native = [tool["function"]["name"] for tool in request.body.get("tools", ())]
+    listed = native or re.findall(r"(?m)^- ([\w.]+)\(", request.text)
+    return set(listed) - {"plan", "read_result", "find_tools", "call_tool"}
+
+
+def extends(before, after):
+    """Say whether a request begins with the whole of another, so that a server can cache that."""
+    same_tools = before.body.get("tools") == after.body.get("tools")
+    return same_tools and after.messages[: len(before.messages)] == before.messages
 
 
 def statuses(result):

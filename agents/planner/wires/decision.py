@@ -23,7 +23,7 @@ _CUT_TOKENS = 100
 
 def move_in_json(state: AgentState, policy: Policy, answer: Answer) -> Move:
     """Of several, the last counts. One that is only quoted in a sentence never does."""
-    text, moves = answer.text.strip(), []
+    text, moves, end = answer.text.strip(), [], 0
     if text and not answer.cut and not {"{", "["} & set(text):
         return Move(text, reply=text)
     try:
@@ -34,7 +34,7 @@ def move_in_json(state: AgentState, policy: Policy, answer: Answer) -> Move:
                 is_last = not _FENCE.sub("", text[end:])
                 moves += [move] * ((opens and closes) or is_last)
     except InputError as error:  # what is broken may be the real move, after a quoted one
-        if not moves or answer.cut or text.rstrip("` \n")[-1] not in "}]":
+        if not moves or answer.cut or "{" in text[end:]:
             return _faulty(answer, str(error))
     return moves[-1] if moves else _faulty(answer, _FORM)
 

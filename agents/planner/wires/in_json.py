@@ -5,7 +5,7 @@ from dataclasses import replace
 from pentabus.agents.models.request import Answer, Listener, ModelCall
 from pentabus.agents.models.text import Message, count_tokens, prompt_file
 from pentabus.agents.planner import opening
-from pentabus.agents.planner.tools import PLAN, READ_RESULT
+from pentabus.agents.planner.tools import CALL_TOOL, FIND_TOOLS, OWN, PLAN, READ_RESULT
 from pentabus.agents.planner.transcript import Move, Transcript
 from pentabus.agents.planner.wires.decision import move_in_json
 from pentabus.agents.planner.wires.grammar import move_schema
@@ -23,7 +23,9 @@ class JsonWire(Wire):
         return count_tokens(signature(tool))
 
     def system(self, offered: Catalog, instructions: list[str]) -> str:
-        listed = "Tools:\n" + "\n".join(map(signature, offered.values()))
+        """Two of the Planner's tools are described only by the results that call for them."""
+        tools = (tool for tool in offered.values() if tool not in (READ_RESULT, CALL_TOOL))
+        listed = "Tools:\n" + "\n".join(map(signature, tools))
         return "\n\n".join([prompt_file("in_json.md"), listed, *instructions])
 
     def message(self, entry: Entry, offered: Catalog) -> Message:
@@ -41,11 +43,17 @@ class JsonWire(Wire):
     ) -> ModelCall:
         """The grammar allows only the moves that could succeed now."""
         state, policy = self.state, self.policy
+        called = {entry.tool for entry in transcript.entries}
+        closed = {
+            PLAN.name: not policy.may_plan,
+            READ_RESULT.name: not any(entry.cut for entry in transcript.entries),
+            CALL_TOOL.name: FIND_TOOLS.name not in called,
+        }
         usable = {
             name: tool
             for name, tool in offered.items()
-            if (tool is not PLAN or policy.may_plan)
-            and (any(e.cut for e in transcript.entries) if tool is READ_RESULT else policy.may_call)
+            if not (tool is OWN.get(name) and closed.get(name))
+            and (policy.may_call or tool is READ_RESULT)
         }
         reply = {"type": "string"} if state.output_schema is None else state.output_schema
         must_call = usable and not (state.calls or policy.note) and opening.files(state).tables

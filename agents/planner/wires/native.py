@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from zlib import crc32
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.question import reply_text
@@ -62,17 +61,12 @@ class NativeWire(Wire):
 
 
 def wire_name(tool: str) -> str:
-    """Servers take up to 64 ASCII letters, digits, _ and -. Names must still differ."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "--", tool)
-    if tool.isascii() and len(name) <= 64:
-        return name or "_"
-    return f"{re.sub('-+', '-', name).strip('-')[:55] or 'tool'}_{crc32(tool.encode()):08x}"
+    return re.sub(r"[^A-Za-z0-9_-]", "--", tool)[:64] or "_"
 
 
 def _function(tool: ToolSpec) -> dict[str, Json]:
     parameters = {"type": "object", "properties": {}} | tool.parameters
-    description = tool.description if tool.name.isascii() else f"{tool.name}: {tool.description}"
-    function = {"name": wire_name(tool.name), "description": description}
+    function = {"name": wire_name(tool.name), "description": tool.description}
     return {"type": "function", "function": function | {"parameters": parameters}}
 
 

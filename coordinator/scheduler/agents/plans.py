@@ -24,7 +24,7 @@ def accept_plan(state: State, planner: NodeRun, plan: Expand) -> None:
     if group.halted:
         endings.skip(state, planner, "dropped", "dropped, because a node of its plan has failed")
         return
-    result = plan.result or (plan.nodes[-1].id if plan.nodes else "")
+    result = plan.result or (plan.nodes[-1].id if plan.nodes and not plan.again else "")
     if not plan.again and result not in names and all(node.id != result for node in plan.nodes):
         raise InputError(f'the plan has no node "{result}" to take its output from')
     if plan.agent in owner.agents:
@@ -70,9 +70,11 @@ def remedy_for(node: NodeRun, failure: Failed) -> Remedy | None:
 
 def stop_agents(state: State, node: NodeRun, reason: str) -> None:
     """A user's guard or filter has barred the job. Running calls finish, and then it escalates."""
-    endings.fail(state, node, reason, remedy="fail", escalates=True)
-    for above in list(node.lineage())[1:]:
+    groups = list(node.lineage())[1:]
+    for above in groups:
         above.group.record_failure(reason, "escalate")
+    endings.fail(state, node, reason, remedy="fail", escalates=True)
+    for above in groups:
         state.touch(above)
         if above.flow:
             state.agenda.append(above)  # to be wound down

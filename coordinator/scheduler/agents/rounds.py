@@ -132,7 +132,7 @@ def _add_verdict(state: State, job: JobRun) -> None:
             label, uses = f"{number}.{index + 1}", _names_in(check.input)
             node = add("check", check.input, number=label, action=action, uses=uses, after=after)
             calls[str(index)] = node.path
-    if spec.checks or spec.judge or spec.output_schema is not None:
+    if spec.checks or spec.judged or spec.output_schema is not None:
         add("evaluate", {"calls": calls}, uses=["output"], after=[*after, *calls.values()])
 
 

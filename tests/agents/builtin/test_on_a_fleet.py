@@ -69,10 +69,14 @@ async def test_a_model_is_refused_and_told_why(
 async def test_every_built_in_together_leaves_most_of_a_small_window_free(fleet):
     with ScriptedModel([HARMLESS]) as model:
         toolbox = {"search": {"url": "http://search.test"}}
-        client = await fleet(toolbox=toolbox, models={"default": model.settings})
+        small = {"context_tokens": 8192, "native_tools": False}
+        client = await fleet(toolbox=toolbox, models={"default": model.settings | small})
         named = list(await client.tools())
         await (await client.submit({"goal": "Add", "judge": False, "tools": named})).wait(60)
     [request] = model.requests
     left_out = {name for name in named if f"- {name}(" not in request.text}
-    assert left_out == {"send_message", "receive_message", "get_variable", "set_variable"}
+    assert left_out == {
+        "send_message", "receive_message",
+        "get_variable", "set_variable", "add_to_variable", "compare_and_set",
+    }  # fmt: skip
     assert prompt_tokens(request.messages) < 8192 * 0.4

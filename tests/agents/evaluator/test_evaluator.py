@@ -62,18 +62,20 @@ async def test_a_schema_cannot_fetch_a_reference(fleet, tmp_path):
 async def test_a_failed_check_goes_to_the_planner_and_the_judge_comes_last(fleet):
     with ScriptedModel([[computing("200", "more")], "Yes."]) as model:
         client = await fleet(models={"default": model.settings})
-        result = await outcome(client, goal="Find a big number", checks=["output > 100"])
+        result = await outcome(
+            client, goal="Find a big number", checks=["output > 100"], judge=True
+        )
     assert (result.status, result.output) == ("done", 200)
     assert "`output > 100` failed; output was 5" in model.requests[0].last
-    assert "Goal: Find a big number" in model.requests[1].last
-    assert 'more: compute {"expression":"200"} returned 200' in model.requests[1].last
+    assert "Goal:\nFind a big number" in model.requests[1].last
+    assert 'compute {"expression":"200"} gave 200' in model.requests[1].last
 
 
 async def test_rejections_are_reworked_and_then_escalated(fleet):
     no = {"verdict": "reject", "reason": "too small"}
     with ScriptedModel([no, [computing("6", "more")], no]) as model:
         client = await fleet(models={"default": model.settings})
-        result = await outcome(client, goal="Find a big number", max_reworks=1)
+        result = await outcome(client, goal="Find a big number", max_reworks=1, judge=True)
     assert result.status == "escalated"
     assert "too small" in result.error
     assert "too small" in model.requests[1].last
@@ -83,8 +85,25 @@ async def test_rejections_are_reworked_and_then_escalated(fleet):
 async def test_an_unreadable_verdict_is_asked_for_again(fleet, last, accepted):
     with ScriptedModel(["Hmm", "Hmm", last]) as model:
         client = await fleet(models={"default": model.settings})
-        result = await outcome(client, goal="Add")
+        result = await outcome(client, goal="Add", judge=True)
     assert (result.status == "done") is accepted
+
+
+async def test_no_model_judges_unless_the_job_asks_for_it(fleet):
+    with ScriptedModel() as model:
+        client = await fleet(models={"default": model.settings})
+        assert (await outcome(client, goal="Add")).output == 5
+
+
+async def test_the_judge_sees_the_instructions_and_the_conversation(fleet):
+    agents = {"default": {"instructions": "Ask before you cancel."}}
+    with ScriptedModel(["Which order?", "Shall I cancel it?", {"verdict": "accept"}]) as model:
+        client = await fleet(models={"default": model.settings}, agents=agents)
+        for goal, judge in (("Cancel my order", False), ("Order 7", True)):
+            job = await client.submit({"goal": goal, "judge": judge, "conversation": "c"})
+            assert (await job.wait(30)).status == "done"
+    for words in ("Ask before you cancel.", "User: Cancel my order\nAgent: Which order?"):
+        assert words in model.requests[2].last
 
 
 def test_checks_alone_load_no_model_code():

@@ -68,7 +68,7 @@ async def test_answers(ask, arguments, replies, expected):
 
 async def test_text_that_was_cut_says_so(ask):
     with ScriptedModel([Stream(["Once upon"], end="length")]) as model:
-        assert "cut off at 2,048 tokens" in (await (await ask(model)).wait(30)).output
+        assert "cut off at 8,192 tokens" in (await (await ask(model)).wait(30)).output
 
 
 @pytest.mark.parametrize(

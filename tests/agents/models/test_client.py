@@ -36,7 +36,7 @@ async def test_usage_is_the_servers_count_at_the_models_price():
     [reserve] = ledger.reserved
     assert (reserve.rpm, reserve.tpm) == (60, 9000)
     assert reserve.most.prompt_tokens >= prompt
-    assert reserve.most.completion_tokens == model.requests[0].body["max_tokens"] == 2048
+    assert reserve.most.completion_tokens == model.requests[0].body["max_tokens"] == 8192
 
 
 async def test_usage_is_estimated_when_the_server_gives_none():
@@ -168,7 +168,7 @@ async def test_an_empty_account_is_not_retried_except_where_quota_returns():
 async def test_a_prompt_that_is_too_long_fails_at_once():
     with ScriptedModel([HttpError(400, "This model's maximum context length is 9")]) as model:
         with pytest.raises(ModelError, match="too long for its context"):
-            await say(configured(model), schema=OBJECT)
+            await say(configured(model, max_output_tokens=500), schema=OBJECT)
         for options in ({"server": "ollama"}, {"context_tokens": 100}):  # and is never sent
             with pytest.raises(ModelError, match="setting context_tokens"):
                 await say(configured(model, **options), prompt="word " * 9000)
@@ -184,7 +184,7 @@ async def test_a_prompt_that_is_too_long_fails_at_once():
 )
 async def test_an_overflow_is_known_in_each_wording_and_inside_a_stream(reply):
     with ScriptedModel([reply]) as model, pytest.raises(ModelError, match="too long for its"):
-        await say(configured(model), schema=OBJECT)
+        await say(configured(model, max_output_tokens=500), schema=OBJECT)
 
 
 @pytest.mark.parametrize(

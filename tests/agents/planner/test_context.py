@@ -12,7 +12,7 @@ from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner.trimming import trim
 from pentabus.shared.records import Snapshot
 from pentabus.testing import Calls, HttpError, ScriptedModel
-from tests.support.tools import solve, texts
+from tests.support.tools import extends, offered, solve, texts
 
 READER = {"strategy": "react", "tools": ["page"], "max_steps": 200, "pinned": "Never shout."}
 
@@ -68,6 +68,8 @@ async def test_a_hundred_turns_fit_a_small_window(staffed):
         for n in range(max(0, turn - 3), turn):
             assert await page.function(n) in request.text
         assert turn == 0 or "start0 " in request.text  # no compression loses what an earlier kept
+    cuts = [not extends(*pair) for pair in itertools.pairwise(model.requests)]
+    assert sum(cuts) == len(texts(events, "context.compressed")) <= 15
 
 
 @pytest.mark.parametrize("native", [True, False])
@@ -96,18 +98,28 @@ async def test_a_server_that_overflows_gets_a_shorter_prompt_from_then_on(staffe
     assert "overflowed" in texts(events, "context.compressed")[0]
 
 
-async def test_a_cut_result_keeps_its_ends_and_can_be_read_again(staffed):
+@pytest.mark.parametrize("strategy", ["plan", "react", "hybrid", "single"])
+async def test_a_cut_result_keeps_its_ends_and_can_be_read_again(staffed, strategy):
     replies = [
         Calls(("page", {"n": 1, "words": 50_000})),
-        Calls(("read_result", {"id": "page_1", "offset": 7})),
+        Calls(("read_result", {"id": "page", "offset": 7})),
         "ok",
     ]
     with ScriptedModel(replies) as model:
-        await solve(await staffed(model, READER, [page], {"context_tokens": 4096}))
-    before, cut, again = model.requests
-    assert "read_result" not in before.text
-    assert cut.last.startswith("start1 ") and "end1" in cut.last and '"page_1"' in cut.last
-    assert again.last.startswith("lorem ") and "more characters, from offset" in again.last
+        agent = READER | {"strategy": strategy}
+        await solve(await staffed(model, agent, [page], {"context_tokens": 4096}))
+    cut, again = (
+        [m["content"] for m in r.messages if m["role"] == "tool"][-1] for r in model.requests[1:]
+    )
+    assert cut.startswith("start1 ") and "end1" in cut and '"page"' in cut
+    assert again.startswith("lorem ") and "more characters, from offset" in again
+
+
+async def test_a_server_with_a_far_smaller_window_gets_fewer_tools(staffed):
+    with ScriptedModel(strict(2048, lambda request: "ok")) as model:
+        result, _ = await solve(await staffed(model, options={"max_output_tokens": 300}))
+    assert result.output == "ok"
+    assert "echo" in offered(model.requests[-1]) < offered(model.requests[0])
 
 
 @pytest.mark.parametrize("strategy", ["direct", "plan"])
@@ -162,11 +174,16 @@ async def test_two_hundred_tools_work_in_a_small_window(staffed, strategy):
     assert "merge_coupon" not in model.requests[0].text
 
 
-async def test_a_tool_that_was_not_offered_can_be_looked_up(staffed):
-    with ScriptedModel([Calls(("find_tools", {"query": "merge coupons"})), "ok"]) as model:
-        await solve(await staffed(model, {"strategy": "react"}, many_tools()), "Archive a patent")
-    offered = [[t["function"]["name"] for t in r.body["tools"]] for r in model.requests]
-    assert ["merge_coupon" in names for names in offered] == [False, True]
+async def test_a_tool_that_was_not_offered_can_be_looked_up_and_called(staffed):
+    search = Calls(("find_tools", {"query": "merge coupons"}), ("echo", {"value": "beside"}))
+    use = Calls(("call_tool", {"name": "merge_coupon", "arguments": {"id": "7"}}))
+    with ScriptedModel([search, use, "ok"]) as model:
+        client = await staffed(model, {"max_tools": 10}, many_tools())
+        result, _ = await solve(client, "Archive a patent")
+    first, second, third = model.requests
+    assert "merge_coupon" not in first.text and "- merge_coupon(id: string" in second.text
+    assert (result.nodes["echo"].output, third.last) == ("beside", "merge coupon")
+    assert extends(first, second) and extends(second, third)
 
 
 values = st.recursive(

@@ -1,12 +1,13 @@
 """What a Planner's first request shows of the workspace, with a scripted model."""
 
-import re
+from datetime import date
 
 import pytest
 
 from pentabus.testing import Calls, ScriptedModel
+from tests.support.tools import offered, solve
 
-CANNOT = {"impossible": "only looking"}
+SMALL = {"context_tokens": 8192, "native_tools": False}
 ORDERS = "Order No,Status,Unit Price\n" + "".join(
     f"{n},{'open' if n % 4 else 'paid'},{n}.5\n" for n in range(1, 101)
 )
@@ -18,16 +19,12 @@ def first_request(staffed, tmp_path):
     (tmp_path / "notes.txt").write_text("The gate code is 4711.\n")
 
     async def first_request(goal, job=None, **settings):
-        with ScriptedModel([CANNOT]) as model:
+        with ScriptedModel(["Only looking."]) as model:
             client = await staffed(model, **settings)
             await (await client.submit({"goal": goal} | (job or {}))).wait(30)
         return model.requests[0]
 
     return first_request
-
-
-def offered(request):
-    return set(re.findall(r"(?m)^- (\w+)\(", request.text)) - {"echo", "boom", "find_tools"}
 
 
 async def test_a_table_shows_its_columns_types_and_first_rows(first_request):
@@ -69,22 +66,36 @@ async def test_a_passage_has_the_text_under_its_heading(first_request, tmp_path)
     (tmp_path / "rooms.md").write_text("".join(sections))
     request = await first_request("Look up room 1700 in rooms.md.")
     assert "## Room 1700\nIt seats 700." in request.last
-    assert "edit_file" not in offered(request)
 
 
 @pytest.mark.parametrize(
-    ("goal", "tools"),
+    ("goal", "name"),
     [
-        ("Add a line to notes.txt", {"edit_file", "append_file"}),
-        ("Remove the code from notes.txt", {"edit_file"}),
-        ("Sort notes.txt", {"write_file"}),
-        ("Add a key to app.json", {"write_file"}),
-        ("Count the rows of gone.csv", set()),
+        ("请统计sales.csv", "sales.csv"),
+        ("sales.csv里有多少行？", "sales.csv"),
+        ("比较notes.txt和sales.csv的内容", "sales.csv"),
+        ("看https://example.org/a里的，再统计data/sales.csv。", "data/sales.csv"),
+        ("请统计销售表.csv的行数", "销售表.csv"),
+        ("sales.csvの合計", "sales.csv"),
+        ("sales.csv의 합계", "sales.csv"),
+        ("สรุปยอดขาย.csvให้หน่อย", "ยอดขาย.csv"),
+        ("Сколько строк в отчёт.csv?", "отчёт.csv"),
+        ("Zähle größe.csv", "größe.csv"),
     ],
 )
-async def test_the_tools_that_write_fit_the_change(first_request, tmp_path, goal, tools):
-    (tmp_path / "app.json").write_text("{}")
-    assert offered(await first_request(goal)) & {"edit_file", "append_file", "write_file"} == tools
+async def test_a_file_is_named_in_any_script(first_request, tmp_path, goal, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("region\nnorth\n")
+    request = await first_request(goal)
+    assert f"-- {name}, 1 rows" in request.last
+    assert "unit_price" not in request.last and "does not exist" not in request.last
+
+
+async def test_a_cell_is_mentioned_in_any_script(first_request, tmp_path):
+    rows = [f"item{n},城市{n}" for n in range(200)] + ["Blender,乌鲁木齐"]
+    (tmp_path / "sales.csv").write_text("\n".join(["product,city", *rows]))
+    request = await first_request("sales.csv里乌鲁木齐卖了几个blender呢")
+    assert "'Blender'" in request.last and "'乌鲁木齐'" in request.last
 
 
 async def test_an_input_can_name_the_file(first_request):
@@ -121,44 +132,32 @@ async def test_private_files_and_links_that_lead_out_stay_unseen(
     assert "sesame" not in request.text
 
 
-@pytest.mark.parametrize(
-    ("goal", "some", "none"),
-    [
-        ("How many rows has orders.csv?", {"query"}, {"write_file", "csv_stats", "read_url"}),
-        ("Sum up orders.csv in report.md", {"query", "write_file"}, {"read_url"}),
-        ("Ändere den Code in notes.txt", {"edit_file"}, {"query"}),
-        ("What is on https://example.org/a.csv?", {"read_url"}, {"write_file"}),
-    ],
-)
-async def test_only_built_in_tools_that_the_goal_can_use_are_offered(
-    first_request, goal, some, none
-):
-    tools = offered(await first_request(goal))
-    assert some <= tools and not none & tools
+@pytest.mark.parametrize("options", [{}, SMALL, {"context_tokens": 8192}])
+async def test_the_goals_words_do_not_choose_the_tools(first_request, options):
+    request = await first_request("把这些订阅源整理成摘要并保存", options=options)
+    assert {"read_feed", "write_file", "echo"} <= offered(request)
+    assert date.today().strftime("%A, %Y-%m-%d") in request.last
+
+
+async def test_a_small_window_is_offered_what_the_look_has_a_use_for(first_request):
+    tools = offered(await first_request("orders.csv", options=SMALL))
+    assert {"query", "write_file"} <= tools and "edit_file" not in tools
 
 
 async def test_a_tool_that_the_agent_lists_is_always_offered(first_request):
-    request = await first_request("Hello", agent={"tools": ["ask_human", "read_*"]})
+    request = await first_request("Hello", agent={"tools": ["ask_human", "*"]}, options=SMALL)
     assert "ask_human" in offered(request)
 
 
-async def test_a_tool_that_was_left_out_can_be_found(staffed):
-    search = {"calls": [{"name": "find_tools", "arguments": {"query": "jinja template"}}]}
-    with ScriptedModel([{"next": search}, CANNOT]) as model:
-        await (await (await staffed(model)).submit("Hello")).wait(30)
-    assert ["template" in offered(request) for request in model.requests] == [False, True]
-
-
-async def test_react_sees_the_files_too(staffed, tmp_path):
+async def test_the_grammar_asks_for_a_call_while_a_named_table_is_unread(staffed, tmp_path):
     (tmp_path / "orders.csv").write_text(ORDERS)
     count = Calls(("query", {"sql": "SELECT count(*) FROM orders WHERE status = 'paid'"}))
-    with ScriptedModel(["About 40.", count, "25"]) as model:
-        client = await staffed(model, {"strategy": "react"})
-        job = await client.submit({"goal": "Count the paid ones in orders.csv", "judge": False})
-        assert (await job.wait(30)).output == "25"
-    assert "unit_price NUMBER" in model.requests[0].last
-    assert "no call has read orders.csv" in model.requests[1].last
-    assert "[[25]]" in model.requests[2].last
+    with ScriptedModel([count, {"reply": "25"}]) as model:
+        await solve(await staffed(model, options=SMALL), "Count the paid ones in orders.csv")
+    forms = [
+        str(request.body["response_format"]["json_schema"]["schema"]) for request in model.requests
+    ]
+    assert ["'reply'" in form for form in forms] == [False, True]
 
 
 async def test_of_a_long_text_the_passages_that_fit_the_goal_are_shown(first_request, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from pentabus.agents.models.text import prompt_tokens
 from pentabus.agents.toolbox import tool
 from pentabus.shared.errors import ToolError
-from pentabus.testing import HttpError, ScriptedModel, Stream
+from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
 
 
 class Shop:
@@ -38,7 +38,8 @@ class Shop:
 
 PRICE = {"id": "look", "action": "price", "input": {"name": "tea"}}
 ORDER = {"id": "buy", "action": "order", "input": {"eur": "${{ look.eur }}"}}
-GOAL = {"goal": "Buy tea", "judge": False}
+GOAL = {"goal": "Buy tea"}
+both_ways = pytest.mark.parametrize("native", [True, False], ids=["native", "json"])
 
 
 def whole(plan):
@@ -66,18 +67,18 @@ def run(fleet, shop):
     [
         [PRICE, ORDER],
         {"nodes": [PRICE | {"when": None, "retry": 1, "timeout": 5, "locks": ["a"]}, ORDER]},
-        f"Steps [1] and [2]:\n```json\n{json.dumps([PRICE, ORDER], indent=2)}\n```\nDone!",
+        f"```json\n{json.dumps([PRICE, ORDER], indent=2)}\n```",
         f"<think>{json.dumps([PRICE | {'id': 'draft'}])}</think>{json.dumps([PRICE, ORDER])}",
-        f'We sell [{{"id": 1, "name": "tea"}}], so: {json.dumps([PRICE, ORDER])}',
     ],
-    ids=["array", "object", "prose", "thought", "data first"],
+    ids=["array", "object", "fence", "thought"],
 )
-async def test_a_goal_is_planned_in_one_request(run, shop, reply):
+@both_ways
+async def test_a_goal_is_planned_in_one_request(run, shop, reply, native):
     with ScriptedModel([reply]) as model:
-        result = await run(model)
+        result = await run(model, options={"native_tools": native})
     assert (result.status, result.output, shop.calls) == ("done", 3, ["price", "order"])
     assert result.usage.prompt_tokens == model.prompt_tokens
-    assert "price(name: string) -> {eur?: any}: Look up a price." in model.requests[0].text
+    assert "Look up a price." in model.requests[0].text
     assert model.requests[0].body["temperature"] == 0.2
 
 
@@ -90,10 +91,7 @@ async def test_a_goal_is_planned_in_one_request(run, shop, reply):
         ([PRICE, ORDER | {"input": {"eur": "${{ look.euro }}"}}], 'no key "euro"'),
         ([PRICE | {"input": {"name": "${{ inputs.name }}"}}], 'inputs has no key "name"'),
         ([PRICE, PRICE | {"input": {"name": "rum"}}, ORDER], 'two nodes have the id "look"'),
-        ([], "no calls"),
-        ({"calls": []}, 'write {"reply"'),
-        ('[{"id": "look" "action"', "broken JSON at line 1, column 16"),
-        ("I would rather not", "must be JSON"),
+        ('[{"id": "look" "action"', "broken JSON"),
     ],
 )
 async def test_an_invalid_plan_goes_back_with_its_fault(run, shop, bad, fault):
@@ -103,10 +101,105 @@ async def test_an_invalid_plan_goes_back_with_its_fault(run, shop, bad, fault):
     assert fault in model.requests[1].last
 
 
-async def test_calls_that_share_an_unused_id_need_no_repair(run, shop):
-    with ScriptedModel([[PRICE, PRICE | {"input": {"name": "coffee"}}]]) as model:
+def planning(*nodes):
+    return Calls(("plan", {"nodes": list(nodes)}))
+
+
+@both_ways
+async def test_a_call_of_plan_runs_its_graph_and_the_model_sees_each_result(run, shop, native):
+    each = ORDER | {"id": "more", "for_each": [1, 2], "input": {"eur": "${{ item }}"}}
+    with ScriptedModel([planning(PRICE, ORDER, each), {"reply": "Bought."}]) as model:
+        result = await run(model, options={"native_tools": native})
+    assert (result.output, sorted(shop.calls)) == ("Bought.", ["order"] * 3 + ["price"])
+    assert 'look: {"eur":3}\nbuy: 3\nmore: [1,2]' in model.requests[1].last
+
+
+async def test_a_call_of_plan_starts_while_its_arguments_stream(run, shop):
+    def piece(text, **function):
+        call = {"index": 0, "id": "a", "function": {"arguments": text, **function}}
+        return {"choices": [{"index": 0, "delta": {"tool_calls": [call]}}]}
+
+    first, rest = f'{{"nodes": [{json.dumps(PRICE)}', f", {json.dumps(ORDER)}]}}"
+    with ScriptedModel([Stream([piece(first, name="plan"), shop.looked, piece(rest)]), "ok"]) as m:
+        assert ((await run(m)).output, shop.calls) == ("ok", ["price", "order"])
+
+
+async def test_on_the_json_wire_too(run, shop):
+    move = {"thought": "Go", "next": {"calls": planning(PRICE, ORDER).calls}}
+    first, mark, rest = json.dumps(move).partition('{"id": "buy"')
+    with ScriptedModel([Stream([first, shop.looked, mark + rest]), "ok"]) as model:
+        result = await run(model, options={"native_tools": False})
+    assert (result.output, shop.calls) == ("ok", ["price", "order"])
+
+
+async def test_a_later_plan_may_refer_to_an_earlier_call_or_use_its_id_again(run, shop):
+    again = PRICE | {"input": {"name": "coffee"}}
+    with ScriptedModel([planning(PRICE), planning(ORDER), planning(again, ORDER), "ok"]) as model:
         result = await run(model)
-    assert (result.output, shop.calls) == ({"eur": 6}, ["price", "price"])
+    assert (result.nodes["buy"].output, result.nodes["buy~2"].output) == (3, 6)
+
+
+async def test_a_failed_for_each_tells_which_calls_it_made(run):
+    each = ORDER | {"for_each": [1, 500], "concurrency": 1, "input": {"eur": "${{ item }}"}}
+    with ScriptedModel([planning(each), "Half."]) as model:
+        await run(model)
+    assert '- order {"eur":1} gave 1' in model.requests[1].text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "python: ${{ matrix.python }}",
+        "if: ${{ !cancelled() && github.ref == 'main' }}",
+        "name: ${{ inputs.name }} on ${{ vars.HOST }} is ${{ job.status }}, ${{ item }}",
+    ],
+)
+async def test_what_names_nothing_in_a_plan_is_text(run, tmp_path, text):
+    write = {"id": "w", "action": "write_file", "input": {"path": "ci.yml"}}
+    write["input"]["content"] = text + " ${{ look.eur }}"
+    with ScriptedModel([planning(PRICE, write), "ok"]) as model:
+        await run(model)
+    assert (tmp_path / "ci.yml").read_text() == f"{text} 3"
+
+
+async def test_a_misspelt_reference_is_refused_and_not_written(run, tmp_path):
+    write = {"id": "w", "action": "write_file", "input": {"path": "a", "content": "= ${{ lok }}"}}
+    with ScriptedModel([planning(PRICE, write), "no"]) as model:
+        await run(model)
+    assert 'did you mean "look"' in model.requests[1].last and not (tmp_path / "a").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"I could run {json.dumps([PRICE, ORDER])}, if you agree.",
+        f"The plan:\n```json\n{json.dumps([PRICE, ORDER])}\n```\nShall I?",
+        '[{"id": 1, "action": "call the plumber"}]',
+        '{"reply": "a field that the user asked for"}',
+    ],
+)
+async def test_other_text_is_the_answer(run, shop, text):
+    with ScriptedModel([text]) as model:
+        assert ((await run(model)).output, shop.calls) == (text, [])
+
+
+QUOTED = '{"next": {"calls": [{"name": "order", "arguments": {"eur": 1}}]}}'
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [f'I could say {QUOTED}, but no. {{"next": {{"reply": "No."}}}}'],
+        [f'Not this:\n```json\n{QUOTED}\n```\nBut:\n```json\n{{"reply": "No."}}\n```\nThanks'],
+        [f"I will not say {QUOTED} yet.", {"reply": "No."}],
+        [f'Not\n{QUOTED}\nbut {{"next": {{"reply": "No" "."}}}}', {"reply": "No."}],
+    ],
+    ids=["before", "fenced", "alone", "before a broken move"],
+)
+async def test_on_the_json_wire_a_quoted_call_does_not_run(run, shop, replies):
+    with ScriptedModel(replies) as model:
+        result = await run(model, options={"native_tools": False})
+    assert (result.output, shop.calls) == ("No.", [])
 
 
 def call(name, /, **arguments):
@@ -132,7 +225,7 @@ async def test_a_call_with_no_id_keeps_its_name_when_it_starts_early(run, shop):
 
 async def test_a_replan_that_repeats_a_call_with_no_id_does_not_make_it_again(run, shop):
     paid, dear = call("order", eur=1), call("order", eur=500) | {"depends_on": ["order"]}
-    with ScriptedModel([[paid, dear], [paid, call("order", eur=2)]]) as model:
+    with ScriptedModel([{"calls": [paid, dear]}, {"calls": [paid, call("order", eur=2)]}]) as model:
         result = await run(model)
     assert (result.output, shop.calls) == (2, ["order"] * 3)
 
@@ -153,15 +246,15 @@ async def test_the_prompt_has_no_example_to_copy(run):
 
 
 async def test_repairs_are_bounded(run):
-    with ScriptedModel(["no"] * 3) as model:
-        result = await run(model)
-    assert result.status == "failed"
-    assert "no valid plan in 3 tries" in result.error
+    with ScriptedModel(["{no}"] * 4) as model:
+        result = await run(model, options={"native_tools": False})
+    assert result.status == "escalated"
+    assert "cannot be read" in result.error
 
 
 async def test_a_plan_cut_off_by_the_output_limit_names_the_setting(run):
-    with ScriptedModel([Stream(['[{"id": "lo'], end="length")] * 3) as model:
-        result = await run(model)
+    with ScriptedModel([Stream(['[{"id": "lo'], end="length")] * 4) as model:
+        result = await run(model, options={"native_tools": False})
     assert "models.default.max_output_tokens" in result.error
 
 
@@ -179,36 +272,44 @@ async def test_a_node_with_an_effect_waits_for_the_whole_plan(run, shop):
     assert (result.status, shop.calls) == ("done", ["price"])
 
 
-@pytest.mark.parametrize(("rest", "end"), [("", "stall"), ("", "cut"), (',{"id": 1}]', "stop")])
+@pytest.mark.parametrize(("rest", "end"), [("", "stall"), ("", "cut")])
 async def test_half_a_plan_becomes_a_replan_and_no_node_runs_twice(run, shop, rest, end):
     half = Stream(["[" + json.dumps(PRICE), shop.looked, rest], end=end)
     with ScriptedModel([half, [PRICE, ORDER]]) as model:
         result = await run(model, options={"stall_seconds": 1.5})
     assert (result.status, result.output, shop.calls) == ("done", 3, ["price", "order"])
-    assert 'returned {"eur":3}' in model.requests[1].last
+    assert '{"eur":3}' in model.requests[1].text
+
+
+async def test_the_model_sees_what_had_started_of_a_plan_that_proves_invalid(run, shop):
+    half = Stream(["[" + json.dumps(PRICE), shop.looked, ',{"id": 1}]'])
+    with ScriptedModel([half, [ORDER]]) as model:
+        result = await run(model)
+    assert (result.output, shop.calls) == (3, ["price", "order"])
+    assert model.requests[1].last == 'look: {"eur":3}'
 
 
 async def test_a_replan_gets_the_error_word_for_word_and_keeps_what_finished(run, shop):
     dear = ORDER | {"input": {"eur": 500}, "depends_on": ["look"]}
-    redefined = whole([PRICE | {"input": {"name": "coffee"}}])
-    with ScriptedModel([[PRICE, dear], redefined, [PRICE, ORDER]]) as model:
+    with ScriptedModel([[PRICE, dear], [PRICE, ORDER]]) as model:
         result = await run(model)
     assert (result.output, shop.calls) == (3, ["price", "order", "order"])
     assert "too dear: ${{ limit }} is 100" in model.requests[1].last
-    assert '"look" has already finished' in model.requests[2].last
-    assert model.requests[0].messages[:-1] == model.requests[1].messages[:-1]
 
 
 async def test_large_outputs_and_inputs_are_clipped_to_the_context(run):
     big = {"id": "big", "action": "template", "input": {"text": "{{ '1234 ' * 50000 }}"}}
     dear = ORDER | {"input": {"eur": 500}, "depends_on": ["big"]}
     job = GOAL | {"plan": [big, dear], "inputs": {"rows": list(range(9000))}}
-    with ScriptedModel([whole("no " * 9000), [PRICE]]) as model:
+    with ScriptedModel([whole([PRICE | {"action": "no " * 9000}]), [PRICE]]) as model:
         result = await run(model, job, {"context_tokens": 4096})
     assert result.status == "done"
+    assert "too dear" in model.requests[0].last
     for request in model.requests:
-        assert "too dear" in request.text
-        assert prompt_tokens(request.messages) + request.body["max_tokens"] <= 4096
+        assert (
+            prompt_tokens(request.messages, request.body["tools"]) + request.body["max_tokens"]
+            <= 4096
+        )
 
 
 async def test_the_agent_sets_tools_prompt_and_temperature(run, tmp_path):

@@ -10,6 +10,7 @@ from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
 from tests.support.tools import Doors, first, hold, say, solve, texts
 
 REACT = {"strategy": "react"}
+STRICT = REACT | {"max_repeats": 3}
 both_ways = pytest.mark.parametrize("native", [True, False], ids=["native", "json"])
 
 
@@ -154,7 +155,7 @@ async def test_direct_replies_in_one_call_with_no_tool_on_offer(staffed):
     with ScriptedModel(["Paris"]) as model:
         result, _ = await solve(await staffed(model, {"strategy": "direct"}), "Capital of France?")
     assert result.output == "Paris"
-    assert model.requests[0].text == "Goal: Capital of France?"
+    assert model.requests[0].text.startswith("Goal: Capital of France?")
     assert model.requests[0].body["temperature"] == 0.7
 
 
@@ -169,8 +170,15 @@ async def test_single_has_one_round_of_tools(staffed):
     with ScriptedModel([echoes("a", "b"), "a and b"]) as model:
         result, _ = await solve(await staffed(model, {"strategy": "single"}))
     assert result.output == "a and b"
-    assert "tools" not in model.requests[1].body
-    assert 'echo {"value":"b"} returned: b' in model.requests[1].last
+    assert [request.body.get("tool_choice") for request in model.requests] == [None, "none"]
+    assert [message["content"] for message in model.requests[1].messages[-3:-1]] == ["a", "b"]
+
+
+async def test_single_refuses_a_second_round(staffed):
+    with ScriptedModel([echoes("a"), echoes("b"), "a"]) as model:
+        result, _ = await solve(await staffed(model, {"strategy": "single"}))
+    assert (result.output, "echo_2" in result.nodes) == ("a", False)
+    assert "no more calls can run" in model.requests[2].messages[-2]["content"]
 
 
 async def test_a_question_that_needs_no_tool_gets_no_plan(staffed):
@@ -211,13 +219,15 @@ async def test_hybrid_keeps_to_a_plan_that_works(staffed):
 @pytest.mark.parametrize(
     ("agent", "turn", "cause", "calls"),
     [
-        (REACT, lambda n: echoes("x"), 'a loop: the call echo {"value":"x"} was repeated 3', 3),
-        (REACT, lambda n: echoes(n % 2), "a loop: the call echo", 6),
+        (STRICT, lambda n: echoes("x"), 'a loop: the call echo {"value":"x"} was repeated 3', 3),
+        (REACT, lambda n: echoes("x"), "was repeated 10 times", 10),
+        (REACT, lambda n: "", "no progress: 4 turns", 4),
+        (STRICT, lambda n: echoes(n % 2), "a loop: the call echo", 6),
         (REACT, lambda n: Calls((f"nothing{n}", {})), "no progress: 4 turns", 4),
         (REACT | {"max_steps": 5}, echoes, "5 turns did not reach the goal (max_steps)", 5),
         ({"max_replans": 9}, lambda n: BOOM, "a loop: the call boom", 3),
     ],
-    ids=["one call", "two in turn", "errors", "steps", "one plan"],
+    ids=["one call", "a poll", "silence", "two in turn", "errors", "steps", "one plan"],
 )
 async def test_a_model_that_goes_round_in_circles_is_stopped(staffed, agent, turn, cause, calls):
     numbers = itertools.count()
@@ -229,7 +239,7 @@ async def test_a_model_that_goes_round_in_circles_is_stopped(staffed, agent, tur
 
 async def test_an_agent_that_was_stopped_can_be_resumed(staffed):
     with ScriptedModel([*[echoes("x")] * 3, "ok"]) as model:
-        client = await staffed(model, REACT)
+        client = await staffed(model, STRICT)
         result, _ = await solve(client)
         await client.job(result.id).resume()
         assert (await client.job(result.id).wait()).output == "ok"
@@ -237,7 +247,7 @@ async def test_an_agent_that_was_stopped_can_be_resumed(staffed):
 
 async def test_a_resumed_agent_gets_the_same_number_of_turns_again(staffed):
     with ScriptedModel([echoes("x")] * 6) as model:
-        client = await staffed(model, REACT)
+        client = await staffed(model, STRICT)
         result, _ = await solve(client)
         await client.job(result.id).resume()
         assert "was repeated 3 times" in (await client.job(result.id).wait()).error

@@ -3,7 +3,7 @@
 import asyncio
 
 from pentabus.testing import Calls, ScriptedModel
-from tests.support.tools import Doors, first, solve
+from tests.support.tools import Doors, first, offered, solve
 
 WORKER = {"worker": {"description": "Does one task", "strategy": "react", "pinned": "Be brief."}}
 
@@ -23,7 +23,7 @@ async def run(client, plan, **fields):
 async def test_a_supervisor_calls_workers_that_have_contexts_of_their_own(staffed):
     def reply(request):
         if "Be brief." in request.text:
-            return request.last.upper()
+            return request.last.splitlines()[0].upper()
         calls = Calls(("worker", {"goal": "north"}), ("worker", {"goal": "south"}))
         return " + ".join(heard(request)) or calls
 
@@ -39,7 +39,7 @@ async def test_a_sub_agent_cannot_widen_its_parents_tools(staffed):
     with ScriptedModel([Calls(("boom", {})), "I may not"]) as model:
         client = await staffed(model, {"tools": ["worker", "echo"]}, agents=WORKER)
         await run(client, [task("a", "Break it")])
-    assert [tool["function"]["name"] for tool in model.requests[0].body["tools"]] == ["echo"]
+    assert offered(model.requests[0]) == {"echo"}
     assert "unknown or not allowed" in model.requests[1].last
 
 
@@ -98,6 +98,30 @@ async def test_peers_exchange_messages_and_share_variables(staffed):
         result = await run(client, [task("buyer", "Buy"), task("seller", "Sell")])
     assert result.nodes["buyer"].output == 'sent to seller {"from":"seller","text":"Deal"} 8'
     assert '{"from":"buyer","text":"I offer 8"}' in result.nodes["seller"].output
+
+
+async def test_peers_that_add_to_one_variable_lose_nothing(staffed):
+    def reply(request):
+        adding = [("add_to_variable", {"name": "sum", "amount": 250})] * 5
+        return Calls(*adding) if len(heard(request)) < 20 else "added"
+
+    with ScriptedModel(reply) as model:
+        client = await staffed(model, agents=WORKER)
+        result = await run(client, [task(id, "Add") for id in "abc"])
+    totals = [node.output for node in result.nodes.values() if node.action == "add_to_variable"]
+    assert sorted(totals) == list(range(250, 15_001, 250))
+
+
+async def test_of_peers_that_claim_one_variable_only_one_gets_it(staffed):
+    def reply(request):
+        claim = {"name": "owner", "expected": None, "value": request.last.splitlines()[0]}
+        return " ".join(heard(request)) or Calls(("compare_and_set", claim))
+
+    with ScriptedModel(reply) as model:
+        result = await run(await staffed(model, agents=WORKER), [task(id, id) for id in "abc"])
+    outcomes = [result.nodes[f"{id}.compare_and_set"].output for id in "abc"]
+    assert sorted(outcome["set"] for outcome in outcomes) == [False, False, True]
+    assert len({outcome["value"] for outcome in outcomes}) == 1
 
 
 async def test_an_agent_with_no_tool_on_offer_is_not_told_of_peers(staffed):

@@ -88,10 +88,10 @@ async def test_a_program_cannot_put_its_own_function_in_a_tools_place(coder, pai
 
 async def test_the_judge_sees_the_program_and_its_calls(coder):
     with ScriptedModel(["```python\npay('a')\n```", {"verdict": "accept"}]) as model:
-        job = await (await coder(model)).submit({"goal": "Pay a"})
+        job = await (await coder(model)).submit({"goal": "Pay a", "judge": True})
         assert (await job.wait()).output == "1 to a"
     case = model.requests[1].last
-    assert "pay('a')" in case and 'returned "1 to a"' in case and "stubs" not in case
+    assert "pay('a')" in case and "gave 1 to a" in case and "stubs" not in case
 
 
 async def test_a_program_must_read_the_table_that_it_is_asked_about(coder, tmp_path):

@@ -29,7 +29,7 @@ def test_an_archived_goal_is_replayed_asked_again_and_forked(cli):
         "Hi",
     ]
     assert (new["model"], new["temperature"]) == ("m2", 1)
-    assert new["response_format"] == old["response_format"]
+    assert new["tools"] == old["tools"]
 
     cli.settings(agents={"default": {"pinned": "Be brief."}})
     replayed = cli("replay", "j")

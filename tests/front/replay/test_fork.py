@@ -80,9 +80,12 @@ async def test_a_goal_is_planned_again_only_from_its_planner(bench):
 
 async def test_a_sub_agents_turn_is_forked_and_those_above_it_see_the_new_result(bench):
     def reply(request):
-        heard = [m["content"] for m in request.messages if m["role"] == "tool"]
+        since = max(at for at, m in enumerate(request.messages) if m["role"] == "user")
+        heard = [m["content"] for m in request.messages[since:] if m["role"] == "tool"]
         if "Be brief." in request.text:
-            return heard[0].upper() if heard else Calls(("echo", {"value": request.last[6:]}))
+            return (
+                heard[0].upper() if heard else Calls(("echo", {"value": request.last.split()[1]}))
+            )
         return " + ".join(heard) or Calls(
             ("worker", {"goal": "north"}), ("worker", {"goal": "south"})
         )
@@ -97,7 +100,7 @@ async def test_a_sub_agents_turn_is_forked_and_those_above_it_see_the_new_result
         await bench.run(goal="Hello", conversation="c")
         old = await bench.run(goal="Survey", conversation="c")
         model.requests.clear()
-        new = await (await bench.fork(old, "worker_2.echo_1", value="west")).wait()
+        new = await (await bench.fork(old, "worker_2.echo", value="west")).wait()
         assert (new.output, bench.calls(), len(model.requests)) == ("NORTH + WEST", ["west"], 2)
         assert model.requests[1].text.count("Hello") == model.requests[1].text.count("Survey") == 1
         assert (await (await bench.fork(old, "plan#1")).wait()).output == "NORTH + SOUTH"

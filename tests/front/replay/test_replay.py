@@ -1,6 +1,9 @@
 """Replays of jobs that ran on a scripted model. It fails the test if a replay calls it."""
 
+import asyncio
 import threading
+
+import pytest
 
 from pentabus.shared.values import dump
 from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
@@ -45,7 +48,7 @@ async def test_a_failure_comes_no_sooner_than_it_did_and_drops_the_same_nodes(be
 
 
 async def test_a_changed_prompt_is_named_and_the_replay_goes_on(bench):
-    with ScriptedModel(["no plan", [say("a", "hi")]]) as model:
+    with ScriptedModel([Calls(("ehco", {})), [say("a", "hi")]]) as model:
         await bench.start(model, agents={"default": {"pinned": "Be brief."}})
         result = await bench.run(goal="Greet")
         await bench.matches(result)
@@ -60,7 +63,7 @@ async def test_a_goal_about_tomorrow_replays_with_the_same_dates(bench):
     with ScriptedModel([[say("a", "hi")]]) as model:
         await bench.start(model)
         result = await bench.run(goal="Greet me for tomorrow", start_at="2020-01-01T00:00:00Z")
-        assert "Dates: today is" in model.requests[0].last
+        assert "today is" in model.requests[0].last
         assert "2020" not in model.requests[0].last
         await bench.matches(result)
 
@@ -74,7 +77,7 @@ async def test_a_replay_stops_where_the_record_has_no_answer(bench):
         replayed = await bench.replay(
             result, agents={"default": {"strategy": "react", "max_steps": 2}}
         )
-        assert (replayed.status, replayed.divergences[0].node) == ("escalated", "plan#3")
+        assert (replayed.status, replayed.divergences[0].node) == ("escalated", "plan#2")
         result = await bench.run(
             plan=[say("a", 1), say("b", 2, when="a > 1"), say("c", "${{ b }}")]
         )
@@ -97,12 +100,13 @@ async def test_a_replay_stops_where_the_record_has_no_answer(bench):
 
 async def test_turns_routes_sub_agents_and_a_conversation_replay(bench):
     def reply(request):
-        heard = [m["content"] for m in request.messages if m["role"] == "tool"]
+        since = max(at for at, m in enumerate(request.messages) if m["role"] == "user")
+        heard = [m["content"] for m in request.messages[since:] if m["role"] == "tool"]
         if "Be brief." in request.text:
             return (
                 heard[0].upper()
                 if heard
-                else Calls(("echo", {"value": request.last}), ("boom", {}))
+                else Calls(("echo", {"value": request.last.splitlines()[0]}), ("boom", {}))
             )
         return " + ".join(heard) or Calls(
             ("worker", {"goal": "north"}), ("worker", {"goal": "south"})
@@ -189,3 +193,52 @@ async def test_a_failed_workflow_replays_to_the_same_error(bench):
     result = await bench.run(plan=[{"id": "w", "action": "doomed"}])
     replayed = await bench.replay(result)
     assert (replayed.error, replayed.divergences) == (result.error, [])
+
+
+RULES = """
+import pathlib
+from pentabus.strategy import Call, Escalate, Retry
+
+def note():
+    with (pathlib.Path(__file__).parent / "calls").open("a") as calls:
+        print("rule", file=calls)
+
+def guard(context, move):
+    note()
+    said = move.arguments["value"] if isinstance(move, Call) else move.output
+    return {"no": Retry("Not that."), "stop": Escalate("Enough.")}.get(said)
+
+def shout(context, text):
+    note()
+    return text.upper()
+"""
+
+
+@pytest.mark.parametrize("last", ["yes", "stop", [say("a", "yes")], [say("a", "stop")]])
+async def test_guards_and_filters_are_not_run_again(bench, tmp_path, last):
+    (tmp_path / "replayed_rules.py").write_text(RULES)
+    agent = {"guards": "replayed_rules.guard", "filters": "replayed_rules.shout"}
+    with ScriptedModel(
+        [Calls(("echo", {"value": "no"}), ("echo", {"value": "a"})), "no", last]
+    ) as m:
+        await bench.start(m, agents={"default": agent})
+        result = await bench.run(goal="Try")
+    await bench.matches(result)
+
+
+async def test_a_steered_job_replays(bench):
+    asked, sent = threading.Event(), threading.Event()
+
+    def slow(request):
+        asked.set()
+        return Stream([sent, "Hello"])
+
+    with ScriptedModel([slow, "Bonjour"]) as model:
+        await bench.start(model)
+        job = await bench.client.submit("Greet")
+        await asyncio.to_thread(asked.wait)
+        await job.steer("In French")
+        sent.set()
+        result = await job.wait()
+    replayed = await bench.replay(result)
+    assert (replayed.output, replayed.divergences) == ("Bonjour", [])

@@ -60,11 +60,12 @@ async def test_a_replan_gets_the_error_keeps_finished_nodes_and_drops_unstarted_
     assert [node.id for node in await job.plan()] == ["a", "b"]
 
 
-async def test_a_replan_may_not_redefine_a_finished_node(submit):
+async def test_an_id_that_is_used_again_means_the_new_node_also_in_the_saved_plan(submit):
     written = [say("a", 1), {"id": "b", "action": "boom", "depends_on": "a"}]
-    job, asked = await submit([say("a", 2)], [say("c", "${{ a }}")], plan=written)
-    assert (await job.wait()).output == 1
-    assert 'node "a" has already finished' in asked[1]["feedback"]
+    job, _ = await submit([say("a", 2), say("c", "${{ a }}")], plan=written)
+    assert (await job.wait()).output == 2
+    saved = [(node.id, node.input["value"]) for node in await job.plan()]
+    assert saved == [("a", 1), ("a_2", 2), ("c", "${{ a_2 }}")]
 
 
 async def test_replans_are_bounded(submit):
