@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.planner.tools import FIND_TOOLS, READ_RESULT, best_for
+from pentabus.agents.planner.tools import FIND_TOOLS, READ_RESULT, best_for, tools_offered
 from pentabus.agents.planner.wires.signatures import signature
 from pentabus.agents.turns.hooks import Filters
 from pentabus.agents.turns.memo import Observation
@@ -37,9 +37,11 @@ async def of_call(state: AgentState, round: Round, call: Observation, show: Filt
     if node := round.nodes.get(call.id):
         return await _of_node(state, node, show)
     if not call.error and call.tool == FIND_TOOLS.name:
-        found = best_for(call.arguments["query"], state.catalog)[:_TOOLS_PER_SEARCH]
+        offered = tools_offered(state) or ()
+        others = {name: tool for name, tool in state.catalog.items() if name not in offered}
+        found = best_for(call.arguments["query"], others)[:_TOOLS_PER_SEARCH]
         listed = "\n".join(signature(state.catalog[name]) for name in found)
-        return f"These can be called with call_tool(name, arguments):\n{listed}"
+        return f"Beside those that you have, these can be called with call_tool(name, arguments):\n{listed}"
     if not call.error and call.tool == READ_RESULT.name:
         return await _page(state, call.arguments["id"], call.arguments["offset"], show)
     return await show(call.result)

@@ -48,7 +48,9 @@ READ_RESULT = ToolSpec(
     _object(["id"], id=_TEXT, offset={"type": "integer"}),
 )
 FIND_TOOLS = ToolSpec(
-    "find_tools", "Search for more tools, if none here fits.", _object(["query"], query=_TEXT)
+    "find_tools",
+    "Search for more tools, if none that you have fits.",
+    _object(["query"], query=_TEXT),
 )
 CALL_TOOL = ToolSpec(
     "call_tool",
@@ -99,7 +101,7 @@ def offer(
     if not (policy.offers_tools and state.catalog):
         return {}
     catalog = {name: _without(tool, _NOT_SHOWN) for name, tool in sorted(state.catalog.items())}
-    names = next((memo.tools for memo in reversed(state.memos) if memo.tools is not None), None)
+    names = tools_offered(state)
     if anew or names is None or not catalog.keys() >= set(names):
         names = _choose(state, catalog, cost)
         state.memo.tools = names if anew or len(names) < len(catalog) else None
@@ -109,6 +111,11 @@ def offer(
         return chosen
     own = [PLAN] * policy.offers_plan + [FIND_TOOLS, CALL_TOOL] * (not is_all)
     return chosen | {tool.name: tool for tool in (*own, READ_RESULT) if tool.name not in catalog}
+
+
+def tools_offered(state: AgentState) -> list[str] | None:
+    """The tools that an earlier turn chose, if it had to choose."""
+    return next((memo.tools for memo in reversed(state.memos) if memo.tools is not None), None)
 
 
 def best_for(query: str, catalog: Catalog) -> list[str]:

@@ -1,6 +1,7 @@
 """The `edit_file` and `append_file` tools: change part of a file, and keep every other byte."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 
 from typing_extensions import TypedDict
@@ -13,6 +14,7 @@ from pentabus.shared.errors import ToolError
 from pentabus.shared.values import dump, shorten
 
 _ENDING = re.compile(r"\r\n|\r(?!\n)|\n")
+_MOST_COMPARED = 5000  # lines, in the search for the nearest one
 
 
 class Edited(TypedDict):
@@ -78,8 +80,12 @@ def _save(real: Path, before: str, after: str) -> None:
 
 def _hint(old: str, text: str) -> str:
     first = old.strip().partition("\n")[0].strip()
-    if not first or (at := text.find(first)) < 0:
+    if first and first not in text:
+        lines = [line.strip() for line in text.splitlines()[:_MOST_COMPARED] if len(line) < 1000]
+        first = next(iter(get_close_matches(first[:1000], lines, 1)), "")
+    if not first:
         return "read the file, and copy the text exactly"
+    at = text.find(first)
     passage = _ENDING.sub("\n", text[text.rfind("\n", 0, at) + 1 : at + len(old) + 40])
     return f"the nearest passage is {dump(shorten(passage, 1000))}"
 

@@ -44,7 +44,8 @@ class Workspace:
             raise ToolError(f"{shorten(path, 80)!r} is not a valid path")
         real = _real(self.root / path)
         if not real.is_relative_to(self.root):
-            raise ToolError(f'"{path}" is outside the workspace; give a path inside it')
+            like = f', such as "{name}"' if (name := Path(path).name) not in ("", "..") else ""
+            raise ToolError(f'"{path}" is outside the workspace; give a path inside it{like}')
         if self.is_private(real):
             raise ToolError(f'"{path}" holds settings or state, which tools may not touch')
         if writing and self.is_code(real):

@@ -12,7 +12,7 @@ _TEXT = {"type": "string"}
 _KINDS = ("string", "number", "boolean", "null", "array", "object")
 
 
-def move_schema(tools: Catalog, reply: dict[str, Json] | None) -> dict[str, Json]:
+def move_schema(tools: Catalog, reply: dict[str, Json] | None, thinks: bool) -> dict[str, Json]:
     """Allow a thought, then one of: calls, a reply that fits `reply`, or giving up."""
     choices: dict[str, Json] = {"calls": _calls(tools)} if tools else {}
     if reply is not None:
@@ -20,7 +20,8 @@ def move_schema(tools: Catalog, reply: dict[str, Json] | None) -> dict[str, Json
     choices["impossible"] = _TEXT
     # Some servers refuse `anyOf` at the top, hence `next`.
     choice = {"anyOf": [_closed({key: schema}, [key]) for key, schema in choices.items()]}
-    return _closed({"thought": _TEXT, "next": choice}, ["thought", "next"])
+    fields = {"thought": _TEXT, "next": choice} if thinks else {"next": choice}
+    return _closed(fields, [*fields])
 
 
 def _calls(tools: Catalog) -> dict[str, Json]:

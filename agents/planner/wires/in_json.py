@@ -1,9 +1,13 @@
 """The second wire: each move is JSON, to which a server with a grammar holds the model."""
 
+import csv
+import io
+from collections.abc import Sequence
 from dataclasses import replace
 
+from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.request import Answer, Listener, ModelCall
-from pentabus.agents.models.text import Message, count_tokens, prompt_file
+from pentabus.agents.models.text import Message, as_text, clip, count_tokens, prompt_file
 from pentabus.agents.planner import opening
 from pentabus.agents.planner.tools import CALL_TOOL, FIND_TOOLS, OWN, PLAN, READ_RESULT
 from pentabus.agents.planner.transcript import Move, Transcript
@@ -15,22 +19,29 @@ from pentabus.agents.turns.memo import Entry
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.values import dump, load
 
+_ARGUMENT_TOKENS = 40
+
 
 class JsonWire(Wire):
     in_json = True
+    _calls: Sequence[ToolCall] = ()  # of the move whose results are being written
 
     def cost(self, tool: ToolSpec) -> int:
         return count_tokens(signature(tool))
 
     def system(self, offered: Catalog, instructions: list[str]) -> str:
         """Two of the Planner's tools are described only by the results that call for them."""
-        tools = (tool for tool in offered.values() if tool not in (READ_RESULT, CALL_TOOL))
+        tools = [tool for tool in offered.values() if tool not in (READ_RESULT, CALL_TOOL)]
+        tools.sort(key=lambda tool: (tool.name not in OWN, not tool.built_in))  # the constant first
         listed = "Tools:\n" + "\n".join(map(signature, tools))
         return "\n\n".join([prompt_file("in_json.md"), listed, *instructions])
 
     def message(self, entry: Entry, offered: Catalog) -> Message:
-        if entry.role != "assistant":
+        if entry.role == "tool":
+            return Message(role="user", content=self._result(entry))
+        if entry.role == "user":
             return as_words(entry)
+        self._calls = entry.calls
         if entry.written:
             return Message(role="assistant", content=entry.written)
         calls = [{"name": call.name, "arguments": load(call.arguments)} for call in entry.calls]
@@ -47,6 +58,7 @@ class JsonWire(Wire):
         closed = {
             PLAN.name: not policy.may_plan,
             READ_RESULT.name: not any(entry.cut for entry in transcript.entries),
+            FIND_TOOLS.name: bool(state.calls and state.calls[-1].error),
             CALL_TOOL.name: FIND_TOOLS.name not in called,
         }
         usable = {
@@ -57,10 +69,32 @@ class JsonWire(Wire):
         }
         reply = {"type": "string"} if state.output_schema is None else state.output_schema
         must_call = usable and not (state.calls or policy.note) and opening.files(state).tables
-        schema = move_schema(usable, None if must_call else reply)
+        schema = move_schema(usable, None if must_call else reply, thinks=not must_call)
         return replace(super().call(system, offered, transcript, listener), schema=schema)
 
     def read(self, call: ModelCall, answer: Answer, offered: Catalog) -> Move:
         move = move_in_json(self.state, self.policy, answer)
         move.written = "" if move.fault and answer.cut else answer.text
         return move
+
+    def _result(self, entry: Entry) -> str:
+        """This wire has no ids, so results that came together are told apart by their arguments."""
+        calls, query = self._calls, self.state.catalog.get(entry.tool)
+        given = next((call.arguments for call in calls if call.id == entry.call_id), "")
+        name = f"{entry.tool} {clip(given, _ARGUMENT_TOKENS)}" if len(calls) > 1 else entry.tool
+        is_rows = query and query.built_in and entry.tool == "query"
+        return f"{name} returned:{_as_csv(entry.content) if is_rows else ' ' + entry.content}"
+
+
+def _as_csv(result: str) -> str:
+    """Write a query's rows as a file would have them, which is how a model copies them."""
+    text, _, mark = result.partition("\n")
+    try:
+        found, out = load(text), io.StringIO()
+        rows = [row if isinstance(row, list) else [row] for row in found["rows"]]
+        cells = ([*map(as_text, row)] for row in [found["columns"], *rows])
+        csv.writer(out, lineterminator="\n").writerows(cells)
+    except (ValueError, LookupError, TypeError):  # an error, or what a filter has made of it
+        return f" {result}"
+    notes = ["(no rows)"] * (not rows) + [*found.get("notes", ()), found.get("cut"), mark]
+    return "\n".join(["", out.getvalue().removesuffix("\n"), *filter(None, notes)])
