@@ -29,6 +29,7 @@ class Findings:
     missing: list[str] = field(default_factory=list)  # named by the goal, and not there
     listed: list[str] = field(default_factory=list)  # the other files, if the goal names none
     more: bool = False  # there are more than are listed
+    has_addresses: bool = False  # the goal or its inputs hold a URL
 
     @property
     def tables(self) -> list[dict[str, Json]]:
@@ -39,9 +40,8 @@ class Findings:
         return bool(self.tables) or self.more or any(map(_TABLE.search, self.listed))
 
     @property
-    def has_texts(self) -> bool:
-        others = (name for name in self.listed if not _TABLE.search(name))
-        return any(not file.tables for file in self.files) or self.more or any(others)
+    def has_other_texts(self) -> bool:
+        return self.more or not all(map(_TABLE.search, self.listed))
 
 
 _FINDINGS: Codec[Findings] = Codec(Findings)

@@ -17,7 +17,7 @@ async def compute(
     *,
     ctx: Context,
 ) -> Json:
-    """Work out arithmetic in CEL, with each number written out, such as (12.5 + 3) * 4."""
+    """Work out arithmetic in CEL, with each number written out."""
     if not true_division:
         return await expressions.evaluate(expression, values or {}, ctx.settings.limits)
     expressions.names(expression)  # parse it first, so that errors quote the original text

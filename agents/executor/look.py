@@ -58,7 +58,7 @@ def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Find
 
     `files` are those that the job gives, which are shown whatever the tools.
     """
-    workspace, text = Workspace(ctx), _URL.sub(" ", text)
+    workspace, (text, addresses) = Workspace(ctx), _URL.subn(" ", text)
     can_list = "ls" in tools or "find" in tools
     present: list[str] = []
     if can_list or "query" in tools:
@@ -80,7 +80,9 @@ def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Find
         likely = tables
     if not named and not missing and "read_file" in tools and len(present) <= MOST_FILES:
         likely = likely + [name for name in present if _matches(workspace, name, mentioned)]
-    findings = Findings(looked=bool(tools), missing=missing[:MOST_FILES])
+    findings = Findings(
+        looked=bool(tools), missing=missing[:MOST_FILES], has_addresses=addresses > 0
+    )
     for name in [*named, *likely][: max(MOST_FILES, len(given))]:
         readers = ["read_file"] if name in given else tools
         seen, media = _preview_file(workspace, name, name in named, readers, text)

@@ -16,6 +16,10 @@ _FOR_PEERS = (
     "send_message", "receive_message",
     "get_variable", "set_variable", "add_to_variable", "compare_and_set",
 )  # fmt: skip
+_BY_USE = (
+    "query", "write_file", "read_file", "read_feed", "read_url",
+    "edit_file", "append_file", "grep", "compute", "find",
+)  # fmt: skip
 _OPT_IN = ("bash", "search_web")  # built in, but there only if the settings ask for them
 # Arguments that are meant for written plans, and those that are not worth a small window's room.
 _NOT_SHOWN = {"ask": ("model", "max_tokens"), "compute": ("true_division",)}
@@ -154,17 +158,35 @@ def _choose(state: AgentState, catalog: Catalog, cost: Callable[[ToolSpec], int]
 def _by_use(state: AgentState) -> list[str]:
     """List the built-in tools that have a use, going by what the look found."""
     found = findings_of(state.snapshot, state.owner)
-    unknown = not found.looked or bool(state.snapshot.spec.conversation)
-    names = ["query"] * (unknown or found.has_tables) + ["write_file"]
-    if unknown or found.has_texts:
-        names += ["read_file", "edit_file", "append_file", "grep"]
-    if unknown or not any(file.named for file in found.files) or not found.has_tables:
-        names += ["read_feed", "read_url", "compute"]
-    return names + ["find"] * (unknown or found.more)
+    if not found.looked or state.snapshot.spec.conversation:
+        return list(_BY_USE)
+    named = [file for file in found.files if file.named]
+    has_own = any(not tool.built_in for tool in state.catalog.values())
+    texts = [file for file in found.files if not file.tables]
+    others = found.has_other_texts and not has_own
+    unread = others or any(file.characters > state.room or file.error for file in texts)
+    is_open = not (has_own or named)
+    is_remote = found.has_addresses or is_open or any("://" in (f.text or "") for f in texts)
+    has_use = {
+        "query": found.has_tables,
+        "write_file": bool(named or found.missing) or is_remote,
+        "read_file": unread,
+        "edit_file": bool(texts) or others,
+        "append_file": bool(texts) or others,
+        "grep": unread,
+        "read_feed": is_remote,
+        "read_url": is_remote,
+        "compute": is_open and not found.files,
+        "find": found.more,
+    }
+    return [name for name in _BY_USE if has_use[name]]
 
 
 def _without(tool: ToolSpec, arguments: Mapping[str, tuple[str, ...]]) -> ToolSpec:
     if not (hidden := tool.built_in and arguments.get(tool.name)):
         return tool
     fields = {k: v for k, v in tool.parameters["properties"].items() if k not in hidden}
+    if "format" in hidden:  # which data needs
+        fields["content"] = _TEXT
+        tool = replace(tool, description="Write the whole text of a file.")
     return replace(tool, parameters=tool.parameters | {"properties": fields})

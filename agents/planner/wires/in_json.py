@@ -20,6 +20,7 @@ from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.values import dump, load
 
 _ARGUMENT_TOKENS = 40
+_GO_ON = "If that is all that the goal asks for, reply. If not, make the call that is missing."
 
 
 class JsonWire(Wire):
@@ -31,7 +32,8 @@ class JsonWire(Wire):
 
     def system(self, offered: Catalog, instructions: list[str]) -> str:
         """Two of the Planner's tools are described only by the results that call for them."""
-        tools = [tool for tool in offered.values() if tool not in (READ_RESULT, CALL_TOOL)]
+        unlisted = [READ_RESULT, CALL_TOOL, *[FIND_TOOLS] * (not self._may_search(offered))]
+        tools = [tool for tool in offered.values() if tool not in unlisted]
         tools.sort(key=lambda tool: (tool.name not in OWN, not tool.built_in))  # the constant first
         listed = "Tools:\n" + "\n".join(map(signature, tools))
         return "\n\n".join([prompt_file("in_json.md"), listed, *instructions])
@@ -58,7 +60,8 @@ class JsonWire(Wire):
         closed = {
             PLAN.name: not policy.may_plan,
             READ_RESULT.name: not any(entry.cut for entry in transcript.entries),
-            FIND_TOOLS.name: bool(state.calls and state.calls[-1].error),
+            FIND_TOOLS.name: not self._may_search(offered)
+            or (self._has_all_own(offered) and bool(state.calls)),
             CALL_TOOL.name: FIND_TOOLS.name not in called,
         }
         usable = {
@@ -77,13 +80,21 @@ class JsonWire(Wire):
         move.written = "" if move.fault and answer.cut else answer.text
         return move
 
+    def _has_all_own(self, offered: Catalog) -> bool:
+        return all(tool.built_in or name in offered for name, tool in self.state.catalog.items())
+
+    def _may_search(self, offered: Catalog) -> bool:
+        has_own = any(not tool.built_in for tool in self.state.catalog.values())
+        return not (has_own and self._has_all_own(offered))
+
     def _result(self, entry: Entry) -> str:
         """This wire has no ids, so results that came together are told apart by their arguments."""
         calls, query = self._calls, self.state.catalog.get(entry.tool)
         given = next((call.arguments for call in calls if call.id == entry.call_id), "")
         name = f"{entry.tool} {clip(given, _ARGUMENT_TOKENS)}" if len(calls) > 1 else entry.tool
         is_rows = query and query.built_in and entry.tool == "query"
-        return f"{name} returned:{_as_csv(entry.content) if is_rows else ' ' + entry.content}"
+        text = f"{name} returned:{_as_csv(entry.content) if is_rows else ' ' + entry.content}"
+        return f"{text}\n\n{_GO_ON}" if calls and calls[-1].id == entry.call_id else text
 
 
 def _as_csv(result: str) -> str:
