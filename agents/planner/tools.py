@@ -165,18 +165,20 @@ def _by_use(state: AgentState) -> list[str]:
     texts = [file for file in found.files if not file.tables]
     others = found.has_other_texts and not has_own
     unread = others or any(file.characters > state.room or file.error for file in texts)
-    is_open = not (has_own or named)
-    is_remote = found.has_addresses or is_open or any("://" in (f.text or "") for f in texts)
+    is_open = not (has_own or found.files or found.missing)
+    is_remote = found.has_addresses or not (has_own or found.files)
+    is_remote |= any("://" in (file.text or "") for file in texts)
     has_use = {
         "query": found.has_tables,
-        "write_file": bool(named or found.missing) or is_remote,
-        "read_file": unread,
+        "write_file": (bool(found.files or found.missing) and (bool(named) or not has_own))
+        or is_remote,
+        "read_file": bool(texts) or others,
         "edit_file": bool(texts) or others,
         "append_file": bool(texts) or others,
         "grep": unread,
         "read_feed": is_remote,
         "read_url": is_remote,
-        "compute": is_open and not found.files,
+        "compute": is_open,
         "find": found.more,
     }
     return [name for name in _BY_USE if has_use[name]]

@@ -18,7 +18,6 @@ class FileView:
     text: str = ""
     unread: list[str] = field(default_factory=list)  # named by the goal, and not shown whole
     seen: list[str] = field(default_factory=list)  # shown whole
-    tables: list[str] = field(default_factory=list)  # named by the goal, and there to be queried
 
 
 def view(findings: Findings, tokens: int, sql: bool) -> FileView:
@@ -30,8 +29,6 @@ def view(findings: Findings, tokens: int, sql: bool) -> FileView:
         parts[file.path], tokens = text, tokens - count_tokens(text)
         if whole or file.named:
             (shown.seen if whole else shown.unread).append(file.path)
-        if sql and file.named and file.tables:
-            shown.tables.append(file.path)
     blocks = [parts[file.path] for file in findings.files]
     if sql and (found := links(findings.tables)):
         blocks.append(

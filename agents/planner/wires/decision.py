@@ -63,6 +63,8 @@ def _read(state: AgentState, policy: Policy, value: Json) -> Move | None:
     thought, whole = "", policy.may_plan and PLAN.name not in state.catalog
     if isinstance(value, dict) and value.keys() & {"thought", "next"}:
         thought, value, whole = str(value.get("thought") or ""), value.get("next", value), False
+    if isinstance(value, dict) and isinstance(value.get("sql"), str):
+        return Move(thought, [Observation("", "query", {"sql": value["sql"]})])
     if listed := _listed(value):
         if whole or (policy.may_plan and any(node.keys() - _CALL_FIELDS for node in listed)):
             return Move(thought, [Observation("", PLAN.name, {"nodes": listed})], whole=whole)

@@ -12,12 +12,17 @@ _TEXT = {"type": "string"}
 _KINDS = ("string", "number", "boolean", "null", "array", "object")
 
 
-def move_schema(tools: Catalog, reply: dict[str, Json] | None, thinks: bool) -> dict[str, Json]:
-    """Allow a thought, then one of: calls, a reply that fits `reply`, or giving up."""
-    choices: dict[str, Json] = {"calls": _calls(tools)} if tools else {}
+def move_schema(
+    tools: Catalog, reply: dict[str, Json] | None, *, sql: bool, thinks: bool, may_give_up: bool
+) -> dict[str, Json]:
+    """Allow a thought, then one of: a query, calls, a reply that fits `reply`, or giving up."""
+    choices: dict[str, Json] = {"sql": _TEXT} if sql else {}
+    if tools:
+        choices["calls"] = _calls(tools)
     if reply is not None:
         choices["reply"] = _value(_inlined(reply, reply.get("$defs", {})), depth=0)
-    choices["impossible"] = _TEXT
+    if may_give_up:
+        choices["impossible"] = _TEXT
     # Some servers refuse `anyOf` at the top, hence `next`.
     choice = {"anyOf": [_closed({key: schema}, [key]) for key, schema in choices.items()]}
     fields = {"thought": _TEXT, "next": choice} if thinks else {"next": choice}

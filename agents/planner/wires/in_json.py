@@ -1,18 +1,22 @@
-"""The second wire: each move is JSON, to which a server with a grammar holds the model."""
+"""The second wire: each move is JSON, to which a server with a grammar holds the model.
 
-import csv
-import io
+Small models use it most, and take whatever is put before them. So the prompt names only what the
+look has found a use for.
+"""
+
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
+from pentabus.agents.findings import Findings, findings_of
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.request import Answer, Listener, ModelCall
-from pentabus.agents.models.text import Message, as_text, clip, count_tokens, prompt_file
-from pentabus.agents.planner import opening
-from pentabus.agents.planner.tools import CALL_TOOL, FIND_TOOLS, OWN, PLAN, READ_RESULT
+from pentabus.agents.models.text import Message, clip, count_tokens, prompt_file
+from pentabus.agents.planner.tools import CALL_TOOL, FIND_TOOLS, PLAN, READ_RESULT
 from pentabus.agents.planner.transcript import Move, Transcript
 from pentabus.agents.planner.wires.decision import move_in_json
 from pentabus.agents.planner.wires.grammar import move_schema
+from pentabus.agents.planner.wires.rows import as_rows
 from pentabus.agents.planner.wires.signatures import signature
 from pentabus.agents.planner.wires.wire import Wire, as_words
 from pentabus.agents.turns.memo import Entry
@@ -20,7 +24,9 @@ from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.values import dump, load
 
 _ARGUMENT_TOKENS = 40
-_GO_ON = "If that is all that the goal asks for, reply. If not, make the call that is missing."
+_GO_ON = (
+    "If these calls have done what the goal asks, reply. If not, make the call that is missing."
+)
 
 
 class JsonWire(Wire):
@@ -31,12 +37,9 @@ class JsonWire(Wire):
         return count_tokens(signature(tool))
 
     def system(self, offered: Catalog, instructions: list[str]) -> str:
-        """Two of the Planner's tools are described only by the results that call for them."""
-        unlisted = [READ_RESULT, CALL_TOOL, *[FIND_TOOLS] * (not self._may_search(offered))]
-        tools = [tool for tool in offered.values() if tool not in unlisted]
-        tools.sort(key=lambda tool: (tool.name not in OWN, not tool.built_in))  # the constant first
-        listed = "Tools:\n" + "\n".join(map(signature, tools))
-        return "\n\n".join([prompt_file("in_json.md"), listed, *instructions])
+        rules = prompt_file("on_tables.md" if self._is_on_tables(offered) else "in_json.md")
+        listed = sorted(self._listed(offered).values(), key=lambda tool: tool.built_in)
+        return "\n\n".join([rules, "Tools:\n" + "\n".join(map(signature, listed)), *instructions])
 
     def message(self, entry: Entry, offered: Catalog) -> Message:
         if entry.role == "tool":
@@ -48,31 +51,24 @@ class JsonWire(Wire):
             return Message(role="assistant", content=entry.written)
         calls = [{"name": call.name, "arguments": load(call.arguments)} for call in entry.calls]
         move = {"calls": calls} if calls else {"reply": entry.content}
-        thought = entry.content if calls else ""
-        return Message(role="assistant", content=dump({"thought": thought, "next": move}))
+        return Message(role="assistant", content=dump({"next": move}))
 
     def call(
         self, system: str, offered: Catalog, transcript: Transcript, listener: Listener
     ) -> ModelCall:
-        """The grammar allows only the moves that could succeed now."""
-        state, policy = self.state, self.policy
-        called = {entry.tool for entry in transcript.entries}
-        closed = {
-            PLAN.name: not policy.may_plan,
-            READ_RESULT.name: not any(entry.cut for entry in transcript.entries),
-            FIND_TOOLS.name: not self._may_search(offered)
-            or (self._has_all_own(offered) and bool(state.calls)),
-            CALL_TOOL.name: FIND_TOOLS.name not in called,
-        }
-        usable = {
-            name: tool
-            for name, tool in offered.items()
-            if not (tool is OWN.get(name) and closed.get(name))
-            and (policy.may_call or tool is READ_RESULT)
-        }
+        state, sql = self.state, self._is_on_tables(offered)
+        usable = self._usable(offered, transcript)
+        has_failed = bool(state.calls and state.calls[-1].error) or "feedback" in state.request
+        is_named = any(file.named and file.tables for file in self._findings.files)
+        must_read = is_named and "query" in usable and not (state.calls or self.policy.note)
         reply = {"type": "string"} if state.output_schema is None else state.output_schema
-        must_call = usable and not (state.calls or policy.note) and opening.files(state).tables
-        schema = move_schema(usable, None if must_call else reply, thinks=not must_call)
+        schema = move_schema(
+            usable,
+            None if must_read else reply,
+            sql=sql and self.policy.may_call,
+            thinks=has_failed or not sql,  # a thought before a query leads away from the goal
+            may_give_up=has_failed or not state.calls,  # else a reply can say what was not found
+        )
         return replace(super().call(system, offered, transcript, listener), schema=schema)
 
     def read(self, call: ModelCall, answer: Answer, offered: Catalog) -> Move:
@@ -80,32 +76,48 @@ class JsonWire(Wire):
         move.written = "" if move.fault and answer.cut else answer.text
         return move
 
-    def _has_all_own(self, offered: Catalog) -> bool:
-        return all(tool.built_in or name in offered for name, tool in self.state.catalog.items())
+    @cached_property
+    def _findings(self) -> Findings:
+        return findings_of(self.state.snapshot, self.state.owner)
 
-    def _may_search(self, offered: Catalog) -> bool:
-        has_own = any(not tool.built_in for tool in self.state.catalog.values())
-        return not (has_own and self._has_all_own(offered))
+    @cached_property
+    def _has_own_tools(self) -> bool:
+        return any(not tool.built_in for tool in self.state.catalog.values())
+
+    def _is_on_tables(self, offered: Catalog) -> bool:
+        """A model writes better SQL as a move of its own than as a call's argument."""
+        found, in_chat = self._findings, self.state.snapshot.spec.conversation
+        only_tables = bool(found.files) and all(file.tables for file in found.files)
+        others = self._has_own_tools or found.has_addresses or in_chat
+        return only_tables and "query" in offered and not others
+
+    def _listed(self, offered: Catalog) -> Catalog:
+        """`read_result` and `call_tool` are described by the results that call for them."""
+        state, found = self.state, self._findings
+        unlisted = [READ_RESULT, CALL_TOOL, *[offered.get("query")] * self._is_on_tables(offered)]
+        if FIND_TOOLS.name in offered:  # the room is short
+            hides_own = any(not (t.built_in or n in offered) for n, t in state.catalog.items())
+            is_open = not (self._has_own_tools or found.files or found.missing)
+            unlisted += [FIND_TOOLS] * (not (hides_own or is_open))
+            unlisted += [PLAN] * (not state.inputs)
+        return {name: tool for name, tool in offered.items() if tool not in unlisted}
+
+    def _usable(self, offered: Catalog, transcript: Transcript) -> Catalog:
+        usable = dict(self._listed(offered)) if self.policy.may_call else {}
+        if usable.get(PLAN.name) is PLAN and not self.policy.may_plan:
+            del usable[PLAN.name]
+        if self.policy.may_call and "query" in offered:
+            usable["query"] = offered["query"]
+        if FIND_TOOLS.name in usable and any(e.tool == FIND_TOOLS.name for e in transcript.entries):
+            usable[CALL_TOOL.name] = CALL_TOOL
+        if any(entry.cut for entry in transcript.entries):
+            usable[READ_RESULT.name] = offered[READ_RESULT.name]
+        return usable
 
     def _result(self, entry: Entry) -> str:
         """This wire has no ids, so results that came together are told apart by their arguments."""
-        calls, query = self._calls, self.state.catalog.get(entry.tool)
+        calls = self._calls
         given = next((call.arguments for call in calls if call.id == entry.call_id), "")
         name = f"{entry.tool} {clip(given, _ARGUMENT_TOKENS)}" if len(calls) > 1 else entry.tool
-        is_rows = query and query.built_in and entry.tool == "query"
-        text = f"{name} returned:{_as_csv(entry.content) if is_rows else ' ' + entry.content}"
+        text = f"{name} returned:{as_rows(entry.content) or ' ' + entry.content}"
         return f"{text}\n\n{_GO_ON}" if calls and calls[-1].id == entry.call_id else text
-
-
-def _as_csv(result: str) -> str:
-    """Write a query's rows as a file would have them, which is how a model copies them."""
-    text, _, mark = result.partition("\n")
-    try:
-        found, out = load(text), io.StringIO()
-        rows = [row if isinstance(row, list) else [row] for row in found["rows"]]
-        cells = ([*map(as_text, row)] for row in [found["columns"], *rows])
-        csv.writer(out, lineterminator="\n").writerows(cells)
-    except (ValueError, LookupError, TypeError):  # an error, or what a filter has made of it
-        return f" {result}"
-    notes = ["(no rows)"] * (not rows) + [*found.get("notes", ()), found.get("cut"), mark]
-    return "\n".join(["", out.getvalue().removesuffix("\n"), *filter(None, notes)])
