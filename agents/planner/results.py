@@ -41,7 +41,7 @@ async def of_call(state: AgentState, round: Round, call: Observation, show: Filt
         others = {name: tool for name, tool in state.catalog.items() if name not in offered}
         found = best_for(call.arguments["query"], others)[:_TOOLS_PER_SEARCH]
         listed = "\n".join(signature(state.catalog[name]) for name in found)
-        return f"Beside those that you have, these can be called with call_tool(name, arguments):\n{listed}"
+        return f"You can also call these, with call_tool(name, arguments):\n{listed}"
     if not call.error and call.tool == READ_RESULT.name:
         return await _page(state, call.arguments["id"], call.arguments["offset"], show)
     return await show(call.result)

@@ -60,7 +60,7 @@ def _file(file: SeenFile, tokens: int, sql: bool) -> tuple[str, bool]:
         return f"The file {file.path} holds:\n<file>\n{file.text.rstrip()}\n</file>", True
     parts = clip("\n...\n".join(file.passages or [file.text[:400].rstrip()]), tokens)
     which = "The passages closest to the goal" if file.passages else "It starts"
-    head = f"The file {file.path} has {file.characters:,} characters. {which}:"
+    head = f"The file {file.path} is too long to show whole. {which}:"
     return f"{head}\n<file>\n{parts}\n</file>", False
 
 

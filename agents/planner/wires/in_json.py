@@ -24,20 +24,23 @@ from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.values import dump, load
 
 _ARGUMENT_TOKENS = 40
-_GO_ON = (
-    "If these calls have done what the goal asks, reply. If not, make the call that is missing."
-)
+_GOAL_TOKENS = 120
+_GO_ON = "If that is done, reply. If not, make the call that is missing."
+_ANSWER = "If the results give the answer, reply with it. If not, make the call that is missing."
 
 
 class JsonWire(Wire):
     in_json = True
     _calls: Sequence[ToolCall] = ()  # of the move whose results are being written
+    _goal = ""  # the user's latest words before that move
+    _has_changed = False  # a call since those words had an effect
 
     def cost(self, tool: ToolSpec) -> int:
         return count_tokens(signature(tool))
 
     def system(self, offered: Catalog, instructions: list[str]) -> str:
-        rules = prompt_file("on_tables.md" if self._is_on_tables(offered) else "in_json.md")
+        kind = "on_tables" if self._is_on_tables(offered) else "on_texts"
+        rules = prompt_file(f"{kind}.md" if self._is_on_files else "in_json.md")
         listed = sorted(self._listed(offered).values(), key=lambda tool: tool.built_in)
         return "\n\n".join([rules, "Tools:\n" + "\n".join(map(signature, listed)), *instructions])
 
@@ -45,6 +48,8 @@ class JsonWire(Wire):
         if entry.role == "tool":
             return Message(role="user", content=self._result(entry))
         if entry.role == "user":
+            if entry.said:
+                self._goal, self._has_changed = entry.said, False
             return as_words(entry)
         self._calls = entry.calls
         if entry.written:
@@ -66,7 +71,7 @@ class JsonWire(Wire):
             usable,
             None if must_read else reply,
             sql=sql and self.policy.may_call,
-            thinks=has_failed or not sql,  # a thought before a query leads away from the goal
+            thinks=has_failed or not self._is_on_files,
             may_give_up=has_failed or not state.calls,  # else a reply can say what was not found
         )
         return replace(super().call(system, offered, transcript, listener), schema=schema)
@@ -84,12 +89,16 @@ class JsonWire(Wire):
     def _has_own_tools(self) -> bool:
         return any(not tool.built_in for tool in self.state.catalog.values())
 
+    @property
+    def _is_on_files(self) -> bool:
+        """All that there is to work with is in view, and a thought would lead away from it."""
+        found, in_chat = self._findings, self.state.snapshot.spec.conversation
+        return bool(found.files) and not (self._has_own_tools or found.has_addresses or in_chat)
+
     def _is_on_tables(self, offered: Catalog) -> bool:
         """A model writes better SQL as a move of its own than as a call's argument."""
-        found, in_chat = self._findings, self.state.snapshot.spec.conversation
-        only_tables = bool(found.files) and all(file.tables for file in found.files)
-        others = self._has_own_tools or found.has_addresses or in_chat
-        return only_tables and "query" in offered and not others
+        has_query = "query" in offered and offered["query"].built_in
+        return self._is_on_files and bool(self._findings.tables) and has_query
 
     def _listed(self, offered: Catalog) -> Catalog:
         """`read_result` and `call_tool` are described by the results that call for them."""
@@ -120,4 +129,17 @@ class JsonWire(Wire):
         given = next((call.arguments for call in calls if call.id == entry.call_id), "")
         name = f"{entry.tool} {clip(given, _ARGUMENT_TOKENS)}" if len(calls) > 1 else entry.tool
         text = f"{name} returned:{as_rows(entry.content) or ' ' + entry.content}"
-        return f"{text}\n\n{_GO_ON}" if calls and calls[-1].id == entry.call_id else text
+        tool = self.state.catalog.get(entry.tool)
+        self._has_changed |= bool(tool and not tool.read_only)
+        return f"{text}\n\n{self._reminder()}" if calls and calls[-1].id == entry.call_id else text
+
+    def _reminder(self) -> str:
+        """After a change the goal is not said again, since a model would then do it again."""
+        if self._has_changed:
+            return (
+                "If all that the goal asks is done, reply. If not, make the call that is missing."
+            )
+        goal = f"The goal is: {clip(self._goal, _GOAL_TOKENS)}"
+        if self._is_on_files and (missing := self._findings.missing):
+            return f"{goal}\n{missing[0]} does not exist so far. {_GO_ON}"
+        return f"{goal}\n{_ANSWER if self._is_on_files else _GO_ON}"

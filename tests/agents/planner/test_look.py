@@ -45,7 +45,7 @@ async def test_a_small_file_is_shown_whole_and_a_long_one_is_not(first_request, 
     (tmp_path / "docs/long read.md").write_text("word " * 20_000 + "finis")
     request = await first_request("Compare NOTES.txt with long read.md.")
     assert "The gate code is 4711." in request.last
-    assert "docs/long read.md has 100,005 characters" in request.last
+    assert "docs/long read.md is too long to show whole" in request.last
     assert "finis" not in request.last
 
 
