@@ -59,8 +59,8 @@ def _file(file: SeenFile, tokens: int, sql: bool) -> tuple[str, bool]:
     if len(file.text) == file.characters and count_tokens(file.text) <= tokens:
         return f"The file {file.path} holds:\n<file>\n{file.text.rstrip()}\n</file>", True
     parts = clip("\n...\n".join(file.passages or [file.text[:400].rstrip()]), tokens)
-    which = "The passages closest to the goal" if file.passages else "It starts"
-    head = f"The file {file.path} is too long to show whole. {which}:"
+    which = "passages closest to the goal are" if file.passages else "start is"
+    head = f"The file {file.path} is long. Its {which}:"
     return f"{head}\n<file>\n{parts}\n</file>", False
 
 

@@ -71,7 +71,7 @@ class JsonWire(Wire):
             usable,
             None if must_read else reply,
             sql=sql and self.policy.may_call,
-            thinks=has_failed or not self._is_on_files,
+            thinks=has_failed or not (sql or (self._is_on_files and not state.calls)),
             may_give_up=has_failed or not state.calls,  # else a reply can say what was not found
         )
         return replace(super().call(system, offered, transcript, listener), schema=schema)
@@ -136,9 +136,7 @@ class JsonWire(Wire):
     def _reminder(self) -> str:
         """After a change the goal is not said again, since a model would then do it again."""
         if self._has_changed:
-            return (
-                "If all that the goal asks is done, reply. If not, make the call that is missing."
-            )
+            return "If the goal is reached, reply. If not, make the call that is missing."
         goal = f"The goal is: {clip(self._goal, _GOAL_TOKENS)}"
         if self._is_on_files and (missing := self._findings.missing):
             return f"{goal}\n{missing[0]} does not exist so far. {_GO_ON}"

@@ -45,7 +45,7 @@ async def test_a_small_file_is_shown_whole_and_a_long_one_is_not(first_request, 
     (tmp_path / "docs/long read.md").write_text("word " * 20_000 + "finis")
     request = await first_request("Compare NOTES.txt with long read.md.")
     assert "The gate code is 4711." in request.last
-    assert "docs/long read.md is too long to show whole" in request.last
+    assert "docs/long read.md is long" in request.last
     assert "finis" not in request.last
 
 
@@ -134,9 +134,9 @@ async def test_private_files_and_links_that_lead_out_stay_unseen(
 
 @pytest.mark.parametrize("options", [{}, SMALL, {"context_tokens": 8192}])
 async def test_the_goals_words_do_not_choose_the_tools(first_request, options):
-    request = await first_request("把这些订阅源整理成摘要并保存", options=options)
+    request = await first_request("把https://example.org/feed整理成摘要并保存", options=options)
     assert {"read_feed", "write_file", "echo"} <= offered(request)
-    assert date.today().strftime("%A, %Y-%m-%d") in request.last
+    assert date.today().strftime("%A, %Y-%m-%d") in request.text
 
 
 async def test_a_small_window_is_offered_what_the_look_has_a_use_for(first_request):

@@ -155,7 +155,7 @@ async def test_direct_replies_in_one_call_with_no_tool_on_offer(staffed):
     with ScriptedModel(["Paris"]) as model:
         result, _ = await solve(await staffed(model, {"strategy": "direct"}), "Capital of France?")
     assert result.output == "Paris"
-    assert model.requests[0].text.startswith("Goal: Capital of France?")
+    assert model.requests[0].last == "Goal: Capital of France?"
     assert model.requests[0].body["temperature"] == 0.7
 
 

@@ -80,7 +80,7 @@ async def test_a_callers_own_messages_come_before_the_goal(staffed):
         await solve(await staffed(model), "And twice that?", messages=[system, *HISTORY])
     first, *earlier, last = model.requests[0].messages
     assert earlier == HISTORY
-    assert first["content"].endswith("Be kind.") and last["content"].startswith("And twice that?")
+    assert "Be kind." in first["content"] and last["content"] == "And twice that?"
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ async def test_a_changed_prompt_is_named_and_the_replay_goes_on(bench):
         replayed = await bench.replay(result, agents={"default": {"pinned": "Be wordy."}})
     found = replayed.divergences[0]
     assert (found.node, found.what) == ("plan#1", "message 1 (system) of its model request differs")
-    assert found.recorded.endswith("Be brief.") and found.replayed.endswith("Be wordy.")
+    assert "Be brief." in found.recorded and "Be wordy." in found.replayed
     assert replayed.output == "hi"
 
 
@@ -63,8 +63,8 @@ async def test_a_goal_about_tomorrow_replays_with_the_same_dates(bench):
     with ScriptedModel([[say("a", "hi")]]) as model:
         await bench.start(model)
         result = await bench.run(goal="Greet me for tomorrow", start_at="2020-01-01T00:00:00Z")
-        assert "today is" in model.requests[0].last
-        assert "2020" not in model.requests[0].last
+        assert "today is" in model.requests[0].text
+        assert "2020" not in model.requests[0].text
         await bench.matches(result)
 
 
