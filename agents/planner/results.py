@@ -43,7 +43,7 @@ async def of_call(state: AgentState, round: Round, call: Observation, show: Filt
         listed = "\n".join(signature(state.catalog[name]) for name in found)
         return f"You can also call these, with call_tool(name, arguments):\n{listed}"
     if not call.error and call.tool == READ_RESULT.name:
-        return await _page(state, call.arguments["id"], call.arguments["offset"], show)
+        return await _page(state, call.arguments["id"], call.arguments.get("offset", 0), show)
     return await show(call.result)
 
 

@@ -38,7 +38,7 @@ async def test_react_sees_its_results_and_streams_its_reply(staffed, native):
         )
     assert (result.status, result.output) == ("done", reply)
     assert ("tools" in model.requests[0].body) == native
-    assert model.requests[1].last.endswith("42")
+    assert model.requests[1].last.splitlines()[0].endswith("42")
     assert "".join(texts(events, "text.delta")) == reply
     assert result.usage.prompt_tokens == model.prompt_tokens
 
