@@ -117,7 +117,8 @@ def test_the_services_own_commands_take_a_goal_to_the_archive(processes, tmp_pat
             command = [word.replace("0.0.0.0", "127.0.0.1") for word in service["command"]]
             fleet.append(processes.spawn(entrypoint, *command, **environment))
 
-        done = processes.submit("--wait", main_job.GOAL, PENTABUS_NAMESPACE="team")
+        (job := tmp_path / "job.json").write_text(main_job.JOB)
+        done = processes.submit("--wait", str(job), PENTABUS_NAMESPACE="team")
         assert done.returncode == 0, done.stdout + done.stderr
     assert (tmp_path / "report.md").read_text().startswith(main_job.REPORT)
     assert model.requests[0].headers["authorization"] == "Bearer key"

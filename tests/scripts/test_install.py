@@ -62,7 +62,7 @@ def test_an_installed_copy_runs_the_main_job(tmp_path, source, request):
         where = "import pentabus.shared as s; print(s.__file__)"
         assert processes.run("venv/bin/python", "-c", where).stdout.startswith(str(site))
         variables = {"PENTABUS_MODEL": "scripted", "OPENAI_BASE_URL": model.base_url}
-        done = processes.run("venv/bin/pentabus", "run", "--json", main_job.GOAL, **variables)
+        done = processes.run("venv/bin/pentabus", "run", "--json", main_job.JOB, **variables)
         assert done.returncode == 0, done.stdout + done.stderr
     assert json.loads(done.stdout)["nodes"]["evaluate#1"]["status"] == "done"
     assert (tmp_path / "report.md").read_text().startswith(main_job.REPORT)

@@ -3,6 +3,7 @@
 As a script, it runs that job in the current folder with the Pentabus that is installed.
 """
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from pentabus.testing import ScriptedModel
 
 GOAL = 'Write the mean of "人数" in jobs.csv\ninto report.md'
+JOB = json.dumps({"goal": GOAL, "judge": True})
 REPORT = "Mean: 20"
 PLAN = [
     {"id": "stats", "action": "csv_stats", "input": {"path": "jobs.csv"}},
@@ -35,6 +37,6 @@ def scripted_model(workspace):
 if __name__ == "__main__":
     with scripted_model(Path()) as model:
         Path("pentabus.yaml").write_text(f"models: {{default: {model.settings}}}")
-        command = [Path(sys.executable).with_name("pentabus"), "run", "--json", GOAL]
+        command = [Path(sys.executable).with_name("pentabus"), "run", "--json", JOB]
         subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     assert Path("report.md").read_text().startswith(REPORT)

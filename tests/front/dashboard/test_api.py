@@ -107,7 +107,9 @@ async def test_a_job_reads_the_same_from_redis_and_from_the_archive(dashboard):
     with ScriptedModel([plan, {"reason": "fine", "verdict": "accept"}]) as model:
         priced = model.settings | {"price": {"input": 1, "output": 2}}
         client, api = await dashboard(models={"default": priced}, memory={"top_k": 0})
-        job = client.job((await api.post("jobs", json={"goal": "Echo it"})).json()["id"])
+        job = client.job(
+            (await api.post("jobs", json={"goal": "Echo it", "judge": True})).json()["id"]
+        )
         await job.wait()
 
     async def read():

@@ -24,7 +24,7 @@ async def test_a_goal_is_submitted_grows_as_it_is_planned_and_is_approved(dashbo
         await expect(page.get_by_text("No jobs yet")).to_be_visible()
         assert TOKEN not in page.url
         await page.keyboard.press("n")
-        await page.keyboard.insert_text(f"Pay {MARKUP}")
+        await page.keyboard.insert_text(json.dumps({"goal": f"Pay {MARKUP}", "judge": True}))
         await page.keyboard.press("Control+Enter")
 
         await expect(box(page, "look", "done")).to_be_visible()
