@@ -108,8 +108,7 @@ class News:
         if not calls:
             return
         state, transcript = self._state, self._transcript
-        aim = min(state.room, int(state.window * state.settings.context.compress_at))
-        tokens, job = (aim - transcript.fixed_tokens) // 3, origin.rpartition("/")[0]
+        tokens, job = (state.aim - transcript.fixed_tokens) // 3, origin.rpartition("/")[0]
         entries = [
             Entry("tool", text, call_id=sent.id or "", tool=sent.name, origin=origin)
             for sent, text in zip(transcript.entries[-1].calls, texts, strict=True)

@@ -161,7 +161,7 @@ def _by_use(state: AgentState) -> list[str]:
     if not found.looked or state.snapshot.spec.conversation:
         return list(_BY_USE)
     named = [file for file in found.files if file.named]
-    has_own = any(not tool.built_in for tool in state.catalog.values())
+    has_own = state.has_own_tools
     texts = [file for file in found.files if not file.tables]
     others = found.has_other_texts and not has_own
     unread = others or any(file.characters > state.room or file.error for file in texts)

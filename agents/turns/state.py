@@ -80,6 +80,15 @@ class AgentState:
         return self.window - self.model.output_within(self.window)
 
     @property
+    def aim(self) -> int:
+        """The tokens past which a prompt is compacted."""
+        return min(self.room, int(self.window * self.settings.context.compress_at))
+
+    @property
+    def has_own_tools(self) -> bool:
+        return any(not tool.built_in for tool in self.catalog.values())
+
+    @property
     def inputs(self) -> dict[str, Json]:
         """A sub-agent gets only what its goal says."""
         return load(self.snapshot.inputs) if self.owner == ROOT else {}

@@ -85,15 +85,13 @@ class JsonWire(Wire):
     def _findings(self) -> Findings:
         return findings_of(self.state.snapshot, self.state.owner)
 
-    @cached_property
-    def _has_own_tools(self) -> bool:
-        return any(not tool.built_in for tool in self.state.catalog.values())
-
     @property
     def _is_on_files(self) -> bool:
         """All that there is to work with is in view, and a thought would lead away from it."""
         found, in_chat = self._findings, self.state.snapshot.spec.conversation
-        return bool(found.files) and not (self._has_own_tools or found.has_addresses or in_chat)
+        return bool(found.files) and not (
+            self.state.has_own_tools or found.has_addresses or in_chat
+        )
 
     def _is_on_tables(self, offered: Catalog) -> bool:
         """A model writes better SQL as a move of its own than as a call's argument."""
@@ -106,7 +104,7 @@ class JsonWire(Wire):
         unlisted = [READ_RESULT, CALL_TOOL, *[offered.get("query")] * self._is_on_tables(offered)]
         if FIND_TOOLS.name in offered:  # the room is short
             hides_own = any(not (t.built_in or n in offered) for n, t in state.catalog.items())
-            is_open = not (self._has_own_tools or found.files or found.missing)
+            is_open = not (self.state.has_own_tools or found.files or found.missing)
             unlisted += [FIND_TOOLS] * (not (hides_own or is_open))
             unlisted += [PLAN] * (not state.inputs)
         return {name: tool for name, tool in offered.items() if tool not in unlisted}
