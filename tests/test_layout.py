@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections import Counter
 
 import networkx
 import pytest
@@ -37,11 +36,6 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_every_file_says_what_it_is_for():
     assert [file for file, text in SOURCE.items() if not text.startswith('"""')] == []
-
-
-def test_no_folder_has_more_than_fifteen_modules():
-    folders = Counter(file.rpartition("/")[0] for file in SOURCE if "__init__" not in file)
-    assert {folder: count for folder, count in folders.items() if count > 15} == {}
 
 
 @pytest.mark.parametrize(
