@@ -11,12 +11,14 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.builtin.web import fetch
 from pentabus.shared.errors import ToolError
 from pentabus.shared.messages import Done, Failed
+from pentabus.shared.plumbing.retry_after import retry_after
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump, shorten
 
-RETRIES = 19  # with the Coordinator's backoff, about six minutes
-TIMEOUT_SECONDS = 10
+RETRIES = 19  # with the Coordinator's pauses, over three days
+TIMEOUT_SECONDS = 20
 _RETRYABLE_STATUSES = (408, 425, 429)
+_DAY = 24 * 3600  # the longest pause that a receiver can ask for
 
 
 def signed(secret: str, id: str, at: int, body: str) -> dict[str, str]:
@@ -49,5 +51,6 @@ async def deliver(attempt: Attempt, settings: Settings) -> Done | Failed:
         return Failed("the receiver redirects; give its final address as the webhook")
     if page.status >= 400:
         retryable = page.status >= 500 or page.status in _RETRYABLE_STATUSES
-        return Failed(f"the receiver answered with HTTP status {page.status}", retryable)
+        text = f"the receiver answered with HTTP status {page.status}"
+        return Failed(text, retryable, retry_after=min(retry_after(page.headers) or 0, _DAY))
     return Done.of({"status": page.status})

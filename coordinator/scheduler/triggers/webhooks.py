@@ -4,14 +4,19 @@ So a delivery is stored in the same commit as the event that it reports, and is 
 recovered like any other node. A dead receiver cannot hold up the original job.
 """
 
+from zlib import crc32
+
 from pentabus.coordinator.scheduler import expansions
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.messages import Failed
 from pentabus.shared.plan import Job
 from pentabus.shared.records import DELIVERY, JobRecord, summary
 from pentabus.shared.values import Json, dump, load
 
 _LARGEST_VALUE = 256 * 1024  # of an output, or of a waiting call's input
+_LONGEST_PAUSE = 10 * 3600
+_LONGEST_PAUSE_WHEN_CROWDED = 300
 
 
 def ended(state: State, job: JobRun) -> None:
@@ -34,6 +39,18 @@ def waiting(state: State, node: NodeRun) -> None:
         "reason": (own.wait and (own.wait.message or own.wait.approval)) or "",
     }
     _send(state, node.job, {"omitted": omitted, "waiting": [call]}, "null")
+
+
+def pause(state: State, node: NodeRun, failure: Failed) -> float | None:
+    """Return the seconds before a delivery's next try, or None to give it up.
+
+    Deliveries count as unfinished jobs, so a dead receiver's must not fill the backlog for days.
+    """
+    tries = node.state.retries
+    jitter = 1 + crc32(f"{node.job.id} {tries}".encode()) % 1000 / 5000
+    seconds = max(min(3**tries / 4, _LONGEST_PAUSE) * jitter, failure.retry_after or 0)
+    crowded = state.unfinished > state.settings.limits.inbox_backlog / 2
+    return None if crowded and seconds > _LONGEST_PAUSE_WHEN_CROWDED else float(seconds)
 
 
 def _send(state: State, job: JobRun, fields: dict[str, Json], output: str) -> None:
