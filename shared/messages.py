@@ -105,6 +105,7 @@ class Done:
     details: JsonText | None = None
     surprise: bool = False  # the output meets the assignment's `watch`
     kind: Literal["done"] = "done"
+    tools: list[ToolSpec] | None = None  # a private worker's, if they changed during the call
 
     @classmethod
     def of(cls, value: Json) -> "Done":
@@ -125,6 +126,7 @@ class Failed:
     cause: Literal["error", "rejected", "timeout", "stopped", "escalated", "barred"] = "error"
     of_output: bool = False  # rejected for the output's value itself, which a rework must change
     kind: Literal["failed"] = "failed"
+    retry_after: float | None = None  # the seconds that a webhook's receiver asked for
 
 
 @dataclass(slots=True)
@@ -173,6 +175,7 @@ class Wait:
     # With either of these, the node is not published again, but ends when its wait does.
     seconds: float | None = None
     event: str | None = None  # its value is the node's output, and `seconds` is then a timeout
+    bookmark: JsonText | None = None  # where a paused call goes on; its next assignment has this
 
 
 Outcome: TypeAlias = Annotated[Done | Failed | Skipped | Expand | Wait, Discriminator("kind")]
@@ -265,6 +268,7 @@ class Assignment:
     by_model: bool = False  # a model chose this call
     guarded: bool = False  # it must pass the agent's guards
     steering: list[str] | None = None  # for a Planner: the user's messages since its last turn
+    bookmark: JsonText | None = None  # from the Wait with which its call paused
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind

@@ -147,6 +147,7 @@ class NodeState(Record):
     frozen: JsonText | None = None  # the input as resolved when it began to wait
     approved: bool = False
     answer: str | None = None
+    bookmark: JsonText | None = None  # where its call goes on, after it has paused to ask
     decided_by: str | None = None
     verdict: str | None = None  # what `decided_by` did: approved, rejected or answered
     edited_from: JsonText | None = None  # the input before `decided_by` changed it

@@ -24,7 +24,10 @@ CallOutcome: TypeAlias = Done | Failed | Wait
 
 
 class WaitingError(PentabusError):
-    """An idempotent tool raises this to be called again, with the same input, after the wait."""
+    """An idempotent tool raises this to be called again, with the same input, after the wait.
+
+    So may any other, if the wait has a bookmark from which it goes on and repeats nothing.
+    """
 
     def __init__(self, wait: Wait) -> None:
         super().__init__("only an idempotent tool can wait, because it is then called again")
@@ -114,7 +117,7 @@ class RunningCall:
         return self.secrets.json(encode(value, self.limits, what))
 
     def _failed(self, error: BaseException) -> Failed | Wait:
-        if isinstance(error, WaitingError) and self.tool.spec.idempotent:
+        if isinstance(error, WaitingError) and (self.tool.spec.idempotent or error.wait.bookmark):
             texts = (error.wait.message, error.wait.approval)
             message, approval = (text and self.secrets.text(text) for text in texts)
             return replace(error.wait, message=message, approval=approval, input=dump(self.given))
