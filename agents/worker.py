@@ -51,6 +51,7 @@ class Worker:
         self.ready = asyncio.Event()
         self.worn_out = False  # it has drained because too many of its calls hang
         self.on_stuck: Callable[[], object] = lambda: None  # called on another thread
+        self.alongside: Callable[[], Awaitable[None]] | None = None  # runs until it drains
         self._settings = settings
         self._lingering: set[str] = set()  # tokens whose tool runs on after their outcome
         self._menders: dict[str, Callable[[], Awaitable[None]]] = {}  # of large outputs, by token
@@ -75,6 +76,10 @@ class Worker:
         """Exit now, and hand the running attempts back."""
         self._draining.set()
         self._stopping.set()
+
+    async def announce(self) -> None:
+        """Publish its tools again, after the list that it was given has changed."""
+        await self._bus.announce()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -107,16 +112,22 @@ class Worker:
         self.ready.set()
         async with asyncio.TaskGroup() as group:
             rejoining = group.create_task(self._rejoin())
+            alongside = group.create_task(self._run_alongside())
             for queue in self._free_slots:
                 group.create_task(self._consume(queue))
             await self._draining.wait()
             rejoining.cancel()
+            alongside.cancel()
             for freed in self._slot_freed.values():
                 freed.set()
             self._bus.info.slots = {}  # tell the Coordinator to send no more work
             await self._bus.announce()
         while len(self._tasks) > (len(self._lingering) if self.worn_out else 0):
             await asyncio.wait(self._tasks.values(), timeout=_BLOCK_SECONDS / 10)
+
+    async def _run_alongside(self) -> None:
+        if self.alongside:
+            await self.alongside()
 
     async def _rejoin(self) -> None:
         while await self._unlisted.wait():

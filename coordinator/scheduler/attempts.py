@@ -1,10 +1,13 @@
 """Apply an attempt's start, outcome or loss to its node, and decide on retries and backoff."""
 
+from dataclasses import replace
+
 from pentabus.coordinator.scheduler import agents, endings, expansions, requests, workflows
 from pentabus.coordinator.scheduler.resources import budgets, dispatch, lock_requests
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_node
+from pentabus.coordinator.scheduler.triggers import webhooks
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import (
     Ask,
@@ -130,11 +133,17 @@ def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome
         _expand(state, node, outcome, attempt.token)
     else:
         node.state.frozen, outcome.input = outcome.input or node.state.frozen, None
+        node.state.bookmark, outcome.bookmark = outcome.bookmark or node.state.bookmark, None
+        if outcome.message is not None:
+            node.state.answer = None  # it was to an earlier question
         if not (outcome.digest and agents.check_repeat(state, node, outcome)):
             _requeue(state, node, outcome)
 
 
 def _succeed(state: State, node: NodeRun, outcome: Done) -> None:
+    if outcome.tools is not None and node.job.private and not node.job.ended:
+        node.job.serve_from(replace(node.job.private, tools=outcome.tools))
+        state.out.resumed.append(node.job)  # which stores it
     if outcome.details is not None:
         state.out.values.append((node.job, f"x:{node.path}", outcome.details))
     if not node.ended:
@@ -160,6 +169,7 @@ def _requeue(state: State, node: NodeRun, wait: Wait | None = None) -> None:
 
 def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) -> None:
     own = node.state
+    own.bookmark = None
     if failure.cause in ("timeout", "stopped"):
         _record_unknown_outcome(state, node, attempt)
     if node.ended:
@@ -168,15 +178,25 @@ def _fail(state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed) 
         _requeue(state, node)
     elif failure.cause == "barred" and not node.job.ended:
         agents.stop_agents(state, node, failure.error)
-    elif failure.retryable and attempt.idempotent and own.retries < attempt.retry:
+    elif (pause := _pause_before_retry(state, node, attempt, failure)) is not None:
         own.retries += 1
         own.error = failure.error
         state.emit("node.retrying", node, attempt=own.attempts, worker=own.worker, text=own.error)
-        backoff = min(0.1 * 2 ** (own.retries - 1), 30)
-        _requeue(state, node, Wait(until=state.now + backoff))
+        _requeue(state, node, Wait(until=state.now + pause))
     else:
         remedy, escalates = agents.remedy_for(node, failure), failure.cause == "escalated"
         endings.fail(state, node, failure.error, remedy=remedy, escalates=escalates)
+
+
+def _pause_before_retry(
+    state: State, node: NodeRun, attempt: AttemptRecord, failure: Failed
+) -> float | None:
+    """Return the seconds, or None if there is to be no retry."""
+    if not (failure.retryable and attempt.idempotent and node.state.retries < attempt.retry):
+        return None
+    if node.kind == "webhook":
+        return webhooks.pause(state, node, failure)
+    return min(0.1 * 2.0**node.state.retries, 30)
 
 
 def _handle_loss(state: State, node: NodeRun, attempt: AttemptRecord, handed_back: bool) -> None:

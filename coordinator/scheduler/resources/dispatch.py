@@ -90,6 +90,7 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         locked=own.hold is not None,
         approved=own.approved,
         answer=own.answer,
+        bookmark=own.bookmark,
         doubt=own.doubt,
         alone=own.losses >= 2,
         by_reference=node.kind == "work" and not _needs_whole_output(node),
