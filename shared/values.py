@@ -8,6 +8,10 @@ from pydantic_core import from_json, to_json
 Json: TypeAlias = Any
 JsonText: TypeAlias = str
 
+# A workflow's step has this key beside its JSON, where that alone would lose something. Its output
+# is then an object of the two keys. See agents/toolbox/codec.py.
+EXACT, VALUE = "$exact", "$value"
+
 _CONTAINERS = frozenset({dict, list})
 _KINDS = {
     type(None): "null",
@@ -27,6 +31,18 @@ def dump(value: Json) -> JsonText:
 
 def load(text: JsonText | bytes) -> Json:
     return from_json(text)
+
+
+def shown(value: Json) -> Json:
+    """Return a step's input or output as plain JSON, in which a SecretStr is masked."""
+    if type(value) is not dict or EXACT not in value:
+        return value
+    rest = {key: part for key, part in value.items() if key != EXACT}
+    return rest.get(VALUE, rest)
+
+
+def shown_text(text: JsonText) -> JsonText:
+    return dump(shown(load(text))) if f'"{EXACT}":' in text else text
 
 
 def kind_of(value: Json) -> str:

@@ -1,5 +1,6 @@
 """The forked process that runs one isolated call. It writes its messages to a pipe as lines."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -14,7 +15,7 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.isolation import Order
 from pentabus.agents.runtime.callers import Caller
 from pentabus.agents.toolbox import Context, Tool
-from pentabus.agents.toolbox.calls import RunningCall
+from pentabus.agents.toolbox.calls import RunningCall, Unawaited
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import ToolError
 from pentabus.shared.keys import Keys
@@ -77,11 +78,13 @@ def run_call(
     if stored is None:
         send(Report(order.assignment.token, Failed("its job has ended", cause="stopped")))
         return
-    arguments, context = tool.signature.bind(order.given), None
+    is_step = order.assignment.trusted
+    arguments, context = tool.signature.receive(order.given, is_step), None
     if tool.signature.context:
         context = arguments[tool.signature.context] = BackgroundLoop().call(make_context())
     call = RunningCall(tool, order.given, arguments, context, settings.limits, secrets)
-    outcome = call.in_thread()
+    if isinstance(outcome := call.in_thread(), Unawaited):
+        outcome = asyncio.run(call.on_loop(outcome.awaitable))
     if context:
         context.close()
     sys.stdout.flush()  # the process is killed as soon as it has reported

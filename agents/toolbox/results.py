@@ -2,12 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from pentabus.agents.toolbox.exact import BINARY, ForeignError, Packer, Readable, refuse
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
 from pentabus.shared.values import Json, JsonText, load, nests_deeper
@@ -20,7 +22,9 @@ def encode(value: Json, limits: Limits, what: str = "the output") -> JsonText:
     """Raise an InputError if the value is not JSON, or is past a limit."""
     try:
         text = _write(value)
-    except PydanticSerializationError as error:
+    except RecursionError:
+        raise InputError(limits.exceeded(f"{what} nests too deeply", "nesting")) from None
+    except (PydanticSerializationError, ForeignError) as error:
         if "depth exceeded" in str(error):
             raise InputError(limits.exceeded(f"{what} nests too deeply", "nesting")) from None
         raise InputError(f"{what} is not JSON: {error}") from None
@@ -41,42 +45,45 @@ def encode(value: Json, limits: Limits, what: str = "the output") -> JsonText:
 
 
 def _write(value: Json) -> JsonText:
-    try:
-        return to_json(value, inf_nan_mode="null", fallback=_plain).decode()
-    except PydanticSerializationError as error:
-        try:  # pandas' missing date passes for a datetime, so the fallback never gets it
-            cleaned = _without_gaps(value)
-        except RecursionError:
-            raise error from None
-        return to_json(cleaned, inf_nan_mode="null", fallback=_plain).decode()
+    value = list(value) if isinstance(value, Iterator) else value
+    with suppress(PydanticSerializationError, UnicodeError):
+        return to_json(value, inf_nan_mode="null", fallback=ordinary).decode()
+    # Half a character stops it. So does pandas' missing date, which passes for a datetime.
+    packer = Packer(lambda odd: refuse(odd) if isinstance(odd, Iterator) else ordinary(odd))
+    packed = packer.pack(value)
+    mended = (readable := Readable(packer.classes)).unpack(packed)
+    if BINARY in readable.lost:
+        raise ForeignError(f"it holds {BINARY}")
+    return to_json(mended, inf_nan_mode="null", fallback=ordinary).decode()
 
 
-def _plain(value: Any) -> Json:
-    """Convert what pydantic does not know. A library that is not loaded made no value."""
+def ordinary(value: Any) -> Any:
+    """Convert a value of a library or a subclass. A library that is not loaded made no value."""
     if pandas := sys.modules.get("pandas"):
-        if value is pandas.NA:
+        if value is pandas.NA or value is pandas.NaT:
             return None
-        if isinstance(value, pandas.DataFrame):
+        if isinstance(value, pandas.DataFrame | pandas.Series):
             labelled = any(value.index.names) or value.index.dtype.kind != "i"
-            table = value.reset_index() if labelled else value
-            return _without_gaps(table.to_dict("records"))
-        if isinstance(value, pandas.Series):
-            labelled = any(value.index.names) or value.index.dtype.kind != "i"
-            return _without_gaps(value.to_dict() if labelled else value.tolist())
+            if isinstance(value, pandas.Series):
+                return _without_gaps(value.to_dict() if labelled else value.tolist())
+            return _without_gaps((value.reset_index() if labelled else value).to_dict("records"))
     if hasattr(value, "flat") and str(getattr(value, "dtype", "")).endswith("64[ns]"):
         value = value.astype(f"{value.dtype.kind}8[us]")  # numpy gives nanoseconds as a bare number
     if hasattr(value, "tolist"):
-        return _without_gaps(value.tolist())
+        return value.tolist()
+    if isinstance(value, datetime):
+        return datetime.combine(value.date(), value.timetz())
+    if isinstance(value, str | bytes | int | float | date | timedelta):
+        return load(to_json(value))
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Iterable):
-        return list(value)
-    raise PydanticSerializationError(f"Unable to serialize unknown type: {type(value)}")
+    return list(value) if isinstance(value, Iterable) else refuse(value)
 
 
 def _without_gaps(value: Any) -> Any:
+    """pandas marks a missing cell with NaN or NaT."""
     if isinstance(value, dict):
         return {key: _without_gaps(child) for key, child in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [_without_gaps(child) for child in value]
-    return None if type(value).__name__ == "NaTType" else value
+    return None if isinstance(value, float | datetime) and value != value else value

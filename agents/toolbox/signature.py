@@ -1,7 +1,7 @@
 """Read a function's signature and docstring into JSON Schemas and a validator."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,11 +13,13 @@ from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
 from pentabus.agents.toolbox.callables import bound_keywords, innermost, resolve
+from pentabus.agents.toolbox.codec import UNTYPED, ValueCodec, send
 from pentabus.agents.toolbox.context import Context
 from pentabus.shared.catalog import ToolSpec, check_call
 from pentabus.shared.errors import InputError, SettingsError, describe
+from pentabus.shared.limits import Limits
 from pentabus.shared.plumbing.validation import Strict, explain
-from pentabus.shared.values import Json, dump, load
+from pentabus.shared.values import EXACT, Json, dump, load, shown
 
 _HIDDEN = object()
 _PLAIN = (str, int, float, bool)
@@ -34,7 +36,25 @@ class Signature:
     defaults: dict[str, Json] = field(default_factory=dict)
     context: str | None = None  # the parameter that takes the Context
     positional: inspect.Signature | None = None  # if some arguments cannot be passed by name
-    typed: Callable[[Json], Any] = lambda output: output  # its output, as the type that it returns
+    result: ValueCodec = UNTYPED
+    codecs: Mapping[str, ValueCodec] | None = None  # of its arguments, if it has Python's types
+    bind_exact: Callable[[dict[str, Any]], dict[str, Any]] | None = None  # takes Python's values
+
+    def send(self, arguments: dict[str, Any], limits: Limits) -> dict[str, Json]:
+        """Write the arguments of a workflow's step."""
+        return send(arguments, self.codecs, limits, "the input")
+
+    def receive(self, given: dict[str, Json], trusted: bool) -> dict[str, Any]:
+        """Read a call's arguments. Only a `trusted` one, a workflow's step, has exact values."""
+        if EXACT not in given:
+            return self.bind(given)
+        if not (trusted and self.bind_exact and self.codecs is not None):
+            raise InputError(f'"{EXACT}" cannot be the name of an argument')
+        exact = {k: self.codecs.get(k, UNTYPED).unpack(v) for k, v in given[EXACT].items()}
+        return self.bind_exact(shown(given) | exact)
+
+    def typed(self, output: Json) -> Any:
+        return self.result.read(output)
 
 
 def read_signature(function: Callable[..., Any], name: str) -> Signature:
@@ -46,6 +66,7 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
         raise SettingsError(f"its signature cannot be read: {describe(error)}") from None
     fields: dict[str, Any] = {}
     defaults: dict[str, Json] = {}
+    codecs: dict[str, ValueCodec] = {}
     context, bound = None, bound_keywords(function)
     config = ConfigDict(extra="forbid", allow_inf_nan=False)
     hidden = set(bound)
@@ -59,7 +80,8 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
         elif shape is _HIDDEN:
             hidden.add(key)
         elif parameter.kind is parameter.VAR_POSITIONAL:
-            fields[key] = NotRequired[list[shape]]  # type: ignore[valid-type]
+            shape = list[shape]  # type: ignore[valid-type]
+            fields[key] = NotRequired[shape]
         elif parameter.default is parameter.empty:
             fields[key] = shape
         elif isinstance(parameter.default, FieldInfo):
@@ -69,9 +91,12 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
             if isinstance(parameter.default, str | int | float | list | dict | None):
                 with suppress(ValueError):
                     defaults[key] = load(dump(parameter.default))
+        if key in fields:
+            codecs[key] = ValueCodec(shape)
+    from_json = _as_object(fields, config)
+    from_python = _as_object(fields, config | ConfigDict(allow_inf_nan=True))
     try:
-        adapter = TypeAdapter(with_config(config)(TypedDict("Arguments", fields)))  # type: ignore[operator]
-        parameters = adapter.json_schema(schema_generator=_Compact)
+        parameters = from_json.adapter.json_schema(schema_generator=_Compact)
     except PydanticUserError as error:
         reason = error.message.split(". ")[0]
         raise SettingsError(f"its arguments must be JSON or pydantic models: {reason}") from None
@@ -86,26 +111,41 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     description = f"{docstring.short_description or ''} {docstring.long_description or ''}"
     spec = ToolSpec(name, parameters=parameters)
 
-    def bind(arguments: dict[str, Json]) -> dict[str, Any]:
+    def bind(validate: Callable[[Any], Any], arguments: dict[str, Any]) -> dict[str, Any]:
         for key in hidden.intersection(arguments):  # **kwargs would let it through
             raise InputError(f'{name} has no argument "{key}"')
         try:
-            return adapter.validator.validate_python(arguments)  # type: ignore[no-any-return]
+            return validate(arguments)  # type: ignore[no-any-return]
         except ValidationError as error:
-            word_fault(spec, arguments)
+            if validate == from_json.validate:
+                word_fault(spec, arguments)
             raise InputError(explain(error, Strict, arguments, "input")) from None
 
-    read = Signature(" ".join(description.split()), parameters, bind, None, defaults, context)
-    with suppress(PydanticUserError, NameError):  # what it really returns is checked at each call
-        if signature.return_annotation is not signature.empty:
-            result = TypeAdapter(resolve(signature.return_annotation, function))
-            read.returns = (
-                result.json_schema(mode="serialization", schema_generator=_Compact) or None
-            )
-            read.typed = partial(_typed, result)
+    description = " ".join(description.split())
+    read = Signature(description, parameters, partial(bind, from_json.validate), None, defaults)
+    read.context, read.result, read.codecs = context, result_codec(function), codecs
+    read.bind_exact = partial(bind, from_python.as_declared)
+    with suppress(PydanticUserError):
+        schema = read.result.adapter.json_schema(mode="serialization", schema_generator=_Compact)
+        read.returns = schema or None
     if any(p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in signature.parameters.values()):
         read.positional = signature
     return read
+
+
+def result_codec(function: Callable[..., Any]) -> ValueCodec:
+    """Return the codec of what a function returns. An annotation that is of no use is ignored."""
+    with suppress(PydanticUserError, NameError, TypeError, ValueError):
+        annotation = inspect.signature(function).return_annotation
+        if annotation is not inspect.Signature.empty and not inspect.isclass(innermost(function)):
+            codec = ValueCodec(resolve(annotation, function))
+            if codec.adapter.pydantic_complete:
+                return codec
+    return UNTYPED
+
+
+def _as_object(fields: dict[str, Any], config: ConfigDict) -> ValueCodec:
+    return ValueCodec(with_config(config)(TypedDict("Arguments", fields)))  # type: ignore[operator]
 
 
 def _shape(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
@@ -133,13 +173,6 @@ def _shape(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
 def word_fault(spec: ToolSpec, arguments: dict[str, Json]) -> None:
     """For a common mistake in the arguments, raise the same message as plan validation does."""
     check_call({spec.name: spec}, spec.name, arguments, resolved=True)
-
-
-def _typed(adapter: TypeAdapter[Any], output: Json) -> Any:
-    try:
-        return adapter.validate_json(dump(output))
-    except ValidationError:  # its annotation is wrong
-        return output
 
 
 class _Compact(GenerateJsonSchema):

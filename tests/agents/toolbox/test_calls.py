@@ -118,13 +118,13 @@ def nested(depth):
     ("value", "message"),
     [
         (object(), "the output is not JSON"),
-        ("\ud800", "the output is not JSON"),
+        (b"\xff", "bytes that are not UTF-8"),
         ("中" * 400, "limits.output_bytes"),
         (nested(64), "limits.nesting"),
         (nested(220), "limits.nesting"),
         (nested(400), "limits.nesting"),
     ],
-    ids=["object", "surrogate", "large", "deep", "deeper", "deepest"],
+    ids=["object", "binary", "large", "deep", "deeper", "deepest"],
 )
 async def test_an_unfit_output_fails_with_the_reason(tmp_path, value, message):
     bench = Bench(tmp_path, [tool(name="give")(lambda: value)], limits={"output_bytes": 1000})

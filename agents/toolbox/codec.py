@@ -1,0 +1,239 @@
+"""Carry a value by its declared type: a tool's arguments and result, and an Agent's output.
+
+Models, plans and people see plain JSON, which is read as the declared type. Between a workflow and
+its steps both ends are Python, so the writer tries that reading first. If the value would not
+arrive as it was sent, its exact form goes along under the key `$exact`.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, is_dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
+
+from pentabus.agents.toolbox.exact import (
+    SECRETS,
+    ForeignError,
+    Packer,
+    Readable,
+    Unpacker,
+    canonical,
+)
+from pentabus.agents.toolbox.results import encode, ordinary
+from pentabus.shared.errors import InputError
+from pentabus.shared.limits import Limits
+from pentabus.shared.values import EXACT, VALUE, Json, JsonText, dump, load, shown
+
+_MASK = "**********"  # what pydantic writes for a secret
+
+
+@dataclass(slots=True)
+class _Written:
+    plain: Json
+    packed: Json
+    classes: dict[str, type]  # that `packed` names
+    lost: set[str]  # what `plain` does not show
+
+
+class ValueCodec:
+    """Its validator is built at first use."""
+
+    def __init__(self, shape: Any) -> None:
+        self._shape = shape
+
+    @cached_property
+    def adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self._shape)
+
+    def validate(self, value: Json) -> Any:
+        """Read plain JSON as the type, or raise a ValidationError or an InputError."""
+        read = self._validator.validate_json(text := dump(value))
+        if _MASK in text and _holds_mask(read):
+            raise InputError(
+                f"a secret has arrived as its mask, {_MASK}. Only a workflow passes a SecretStr "
+                "on; elsewhere, use the job's secrets"
+            )
+        return read
+
+    def as_declared(self, value: Any) -> Any:
+        """Check a Python value against the type, or raise a ValidationError."""
+        return self._validator.validate_python(value)
+
+    def write(self, value: Any, limits: Limits, what: str = "the output") -> JsonText:
+        """Write a step's result for `read`, or raise an InputError."""
+        with _refusing(what, limits):
+            written = _write(value, limits, what)
+            output = written.plain
+            fits, packed = self._needs(written)
+            # Under a wrong annotation a value is converted if it can be, as a Path to str.
+            stranded = not fits and written.classes and (written.lost or not self._reads(output))
+            if stranded or shown(output) is not output:
+                packed = packed or self._findable(written.packed, written.classes)
+            return encode({VALUE: output, EXACT: packed} if packed else output, limits, what)
+
+    def read(self, output: Json) -> Any:
+        """Read a step's result. One that does not fit a wrong annotation stays JSON."""
+        if (plain := shown(output)) is not output:
+            return self.unpack(output[EXACT])
+        if self._shape is not Any:
+            with suppress(ValidationError):
+                return self._validator.validate_json(dump(plain))
+        return plain
+
+    def unpack(self, packed: Json) -> Any:
+        return Unpacker(self._classes()).unpack(packed[0])
+
+    def _reads(self, plain: Json) -> bool:
+        try:
+            self.validate(plain)
+        except Exception:
+            return False
+        return True
+
+    def _needs(self, written: _Written) -> tuple[bool, Json]:
+        """Say whether a value fits the type, and return its exact form if JSON is not enough."""
+        if not written.classes and self._shape in (Any, type(written.plain)):
+            return True, None
+        try:
+            packer = Packer(ordinary)
+            wanted = packer.pack(self.as_declared(Unpacker(written.classes).unpack(written.packed)))
+        except Exception:  # a validator may raise anything
+            return False, None
+        with suppress(Exception):
+            if dump(Packer(ordinary).pack(self.validate(written.plain))) == dump(wanted):
+                return True, None
+        return True, self._findable(wanted, packer.classes)
+
+    def _findable(self, packed: Json, classes: dict[str, type]) -> Json:
+        """Refuse now what could not be read after a restart. The list sets None apart."""
+        unpacker = Unpacker(self._classes())
+        for name, kind in classes.items():
+            if not issubclass(kind, unpacker.find(name)):
+                raise ForeignError(f"another class is named {name} too")
+        return [packed]
+
+    def _classes(self) -> dict[str, type]:
+        """The classes that the type names, and their subclasses so far."""
+        found = list(self._named)
+        for kind in found:
+            if (issubclass(kind, BaseModel) and kind is not BaseModel) or is_dataclass(kind):
+                found += kind.__subclasses__()
+        found += self._named  # of two with one name, the later counts
+        return {k.__qualname__: k for k in found} | {
+            f"{k.__module__}:{k.__qualname__}": k for k in found
+        }
+
+    @cached_property
+    def _named(self) -> list[type]:
+        parts = (part for schema in _schemas(self.adapter.core_schema) for part in schema.values())
+        own = [part for part in parts if isinstance(part, type)]
+        return [kind for kind in own if kind.__module__ != "builtins"]
+
+    @cached_property
+    def _validator(self) -> Any:
+        """pydantic writes a field under one alias and may read it under another. Read both."""
+        schema = _copied(self.adapter.core_schema)
+        if not any([_read_as_written(part) for part in _schemas(schema)]):  # noqa: C419
+            return self.adapter.validator
+        return SchemaValidator(schema, _use_prebuilt=False)
+
+
+UNTYPED = ValueCodec(Any)
+
+
+def send(
+    arguments: dict[str, Any], codecs: Mapping[str, ValueCodec] | None, limits: Limits, what: str
+) -> dict[str, Json]:
+    """Write a step's arguments. With no `codecs`, its tool takes only JSON."""
+    if EXACT in arguments or VALUE in arguments:
+        raise InputError(f'"{EXACT}" and "{VALUE}" cannot be names of arguments')
+    given, typed, needed = {}, {}, False
+    with _refusing(what, limits):
+        for name, value in arguments.items():
+            written = _write(value, limits, what)
+            given[name] = written.plain
+            if codecs is None:
+                for lost in sorted(written.lost):
+                    raise ForeignError(f'"{name}" holds {lost}, and the tool takes only JSON')
+                continue
+            codec = codecs.get(name, UNTYPED)
+            fits, packed = codec._needs(written)
+            if packed or written.lost or (fits and written.classes):
+                typed[name] = codec, written  # the Executor refuses one that does not fit
+            needed |= bool(packed or written.lost)
+        if needed:  # the tool's validators get these as they were sent, and run once
+            given[EXACT] = {k: c._findable(w.packed, w.classes) for k, (c, w) in typed.items()}
+    return dict(load(encode(given, limits, what)))
+
+
+def same_arguments(recorded: dict[str, Json], new: dict[str, Json]) -> bool:
+    """Say whether two inputs are those of one step. A recorded one may lack its exact form."""
+    texts = (json.dumps(shown(one), sort_keys=True) for one in (recorded, new))
+    if next(texts) != next(texts):
+        return False
+    both = EXACT in recorded and EXACT in new
+    return not both or dump(canonical(recorded[EXACT])) == dump(canonical(new[EXACT]))
+
+
+def _write(value: Any, limits: Limits, what: str) -> _Written:
+    packer = Packer(ordinary)
+    packed = packer.pack(value)
+    if not packer.classes:
+        return _Written(packed, packed, {}, set())
+    copy = (readable := Readable(packer.classes)).unpack(packed)
+    return _Written(load(encode(copy, limits, what)), packed, packer.classes, readable.lost)
+
+
+@contextmanager
+def _refusing(what: str, limits: Limits) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise InputError(limits.exceeded(f"{what} nests too deeply", "nesting")) from None
+    except ForeignError as error:
+        raise InputError(f"{what} is not JSON, and cannot be carried: {error}") from None
+
+
+def _holds_mask(value: Any) -> bool:
+    masks = [dump(Packer(ordinary).pack(mask)) for mask in (_MASK, _MASK.encode())]
+    packer = Packer(lambda other: None)
+    text = dump(packer.pack(value))
+    secrets = (name for name, kind in packer.classes.items() if issubclass(kind, SECRETS))
+    return any(f'"${name}":{mask}' in text for name in secrets for mask in masks)
+
+
+def _copied(part: Any) -> Any:
+    if type(part) is dict:
+        return {key: item if key == "default" else _copied(item) for key, item in part.items()}
+    return type(part)(map(_copied, part)) if type(part) in (list, tuple) else part
+
+
+def _schemas(part: Any) -> Iterator[dict[str, Any]]:
+    """Yield every object within a schema of pydantic's core."""
+    if type(part) is dict:
+        yield part
+    if type(part) in (dict, list, tuple):
+        for item in part.values() if type(part) is dict else part:
+            yield from _schemas(item)
+
+
+def _read_as_written(schema: dict[str, Any]) -> bool:
+    """Let each field be read under the key that it is written with. Say whether any needed it."""
+    if schema.get("type") not in ("model-fields", "dataclass-args"):
+        return False
+    fields = schema["fields"]
+    fields = fields if isinstance(fields, dict) else {field["name"]: field for field in fields}
+    paths = {name: _paths(field.get("validation_alias", name)) for name, field in fields.items()}
+    taken, changed = {path[0] for listed in paths.values() for path in listed}, False
+    for name, field in fields.items():
+        if (key := field.get("serialization_alias", name)) not in taken:
+            field["validation_alias"], changed = [*paths[name], [key]], True
+    return changed
+
+
+def _paths(alias: Any) -> list[list[str | int]]:
+    return [[alias]] if isinstance(alias, str) else alias if type(alias[0]) is list else [alias]
