@@ -116,7 +116,7 @@ class Executor:
             return Skipped(f"when is false: {node.when}")
 
         tool = None if node.action is None else self._find_tool(node.action, assignment)
-        arguments = tool.signature.bind(given) if tool else {}
+        arguments = tool.signature.receive(given, assignment.trusted) if tool else {}
         if assignment.guarded and tool and assignment.frozen is None:
             if refusal := await self._guard(attempt, tool, given, arguments):
                 return Failed(refusal)
@@ -139,6 +139,8 @@ class Executor:
             inputs = load(await self._inputs(attempt, tool))
             if assignment.has_secrets:  # one tenant must not get another's result
                 inputs = [inputs, await attempt.link.secrets(assignment.job)]
+            if assignment.trusted:  # a step's result may hold what no model is to see
+                inputs = {"step": inputs}
             entry = cache.Entry(attempt, tool, given, arguments, inputs)
             if not approval and (hit := await entry.get()):
                 await attempt.start(resolved=None if given == node.input else dump(given))

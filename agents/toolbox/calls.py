@@ -2,6 +2,9 @@
 
 import asyncio
 import inspect
+from collections.abc import Awaitable
+from contextvars import Context as Variables
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -35,6 +38,14 @@ class WaitingError(PentabusError):
 
 
 @dataclass(slots=True)
+class Unawaited:
+    """What an `async def` behind a plain decorator returns. It belongs on the worker's loop."""
+
+    awaitable: Awaitable[Any]
+    variables: Variables
+
+
+@dataclass(slots=True)
 class RunningCall:
     tool: Tool
     given: dict[str, Json]
@@ -42,19 +53,20 @@ class RunningCall:
     context: Context | None
     limits: Limits
     secrets: Secrets
+    is_step: bool = False  # a workflow gets its result, as the Python value that it is
 
-    def in_thread(self) -> CallOutcome:
+    def in_thread(self) -> CallOutcome | Unawaited:
         try:
             output = self.tool.invoke(self.arguments)
-            if inspect.iscoroutine(output):  # an `async def` behind a plain decorator
-                output = asyncio.run(output)
+            if inspect.isawaitable(output):
+                return Unawaited(output, copy_context())
             return self._done(output)
         except BaseException as error:
             return self._failed(error)
 
-    async def on_loop(self) -> CallOutcome:
+    async def on_loop(self, begun: Awaitable[Any] | None = None) -> CallOutcome:
         try:
-            return self._done(await self.tool.invoke(self.arguments))
+            return self._done(await (begun or self.tool.invoke(self.arguments)))
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BlockedError as error:
@@ -63,26 +75,30 @@ class RunningCall:
             return self._failed(error)
 
     async def outcome(
-        self, running: asyncio.Future[Any], attempt: Attempt, seconds: float
+        self, running: asyncio.Future[Any], attempt: Attempt, seconds: float, deadline: float = 0
     ) -> CallOutcome:
         """Wait for the call to end. One that cannot be cancelled runs on, and keeps its locks."""
         clock = running.get_loop().time
-        deadline = clock() + seconds
+        deadline = deadline or clock() + seconds
         try:
             try:
                 await asyncio.sleep(0)  # a call that ends without waiting needs no timer
                 if not running.done():
-                    await asyncio.wait((running,), timeout=seconds)
+                    await asyncio.wait((running,), timeout=deadline - clock())
             except asyncio.CancelledError:
                 if not attempt.stopping:
                     raise
                 # A call that survives the stop may have its effect, so wait for its real outcome.
                 self._cancel(running)
                 await asyncio.wait((running,), timeout=max(deadline - clock(), 0))
-                if running.cancelled():
+                if running.cancelled() or _unawaited(running):
                     raise
             if running.cancelled():
-                return Failed("the tool raised CancelledError", retryable=True)
+                return Failed("the tool raised CancelledError", True, "timeout")
+            if rest := _unawaited(running):
+                task = asyncio.create_task(self.on_loop(rest.awaitable), context=rest.variables)
+                attempt.watch(task, self.tool.name, seconds)
+                return await self.outcome(task, attempt, seconds, deadline)
             if running.done():
                 return running.result()  # type: ignore[no-any-return]
             if self._cancel(running):
@@ -98,11 +114,12 @@ class RunningCall:
                 self.context.close()
 
     def _cancel(self, running: asyncio.Future[Any]) -> bool:
-        return not self.tool.spec.threaded and running.cancel()
+        return isinstance(running, asyncio.Task) and running.cancel()
 
     def _done(self, output: Json) -> Done | Failed:
         try:
-            done = Done(self._encode(output, "the output"))
+            as_text = self.tool.signature.result.write if self.is_step else encode
+            done = Done(self.secrets.json(as_text(output, self.limits)))
             if context := self.context:
                 done.writes = context.vars.writes + context.mail or None
                 for write in done.writes or ():
@@ -110,7 +127,9 @@ class RunningCall:
                 if (details := with_media(context.attached, context.media)) is not None:
                     done.details = self._encode(details, "the value of details()")
         except InputError as error:
-            return Failed(self.secrets.text(describe(error)))
+            # The call has had its effect, so nobody must take it for one that had none.
+            lost = not self.tool.spec.idempotent
+            return Failed(self.secrets.text(describe(error)), cause="timeout" if lost else "error")
         return done
 
     def _encode(self, value: Json, what: str) -> JsonText:
@@ -127,3 +146,7 @@ class RunningCall:
             text = type(error).__name__
         text = shorten(self.secrets.text(text), _LONGEST_ERROR)
         return Failed(text, True, "timeout" if isinstance(error, UnknownOutcomeError) else "error")
+
+
+def _unawaited(running: asyncio.Future[Any]) -> Unawaited | None:
+    return found if running.done() and isinstance(found := running.result(), Unawaited) else None
