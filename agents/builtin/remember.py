@@ -22,10 +22,11 @@ async def remember(
     from pentabus.agents.memory.library import Library, scope_of
 
     scope, writable = await scope_of(ctx.attempt)
+    if scope is None or not writable:
+        reason = "the job has archive: false" if scope else "the job has no user"
+        return {"remembered": False, "reason": reason}
     text, topic = ctx.secrets.text(text), topic and ctx.secrets.text(topic)
     fact = new_fact(scope, text, category, topic, ctx.attempt.assignment.job)
-    if not writable:
-        return {"remembered": False, "reason": "the job has archive: false"}
     await Library.of(ctx.settings).add([fact])
     return {"remembered": True, "id": fact.id, "category": fact.category}
 
@@ -38,7 +39,8 @@ async def recall(
     from pentabus.agents.memory.library import Library, scope_of
 
     scope, _ = await scope_of(ctx.attempt)
-    return [fact.brief() for fact in await Library.of(ctx.settings).search(scope, query, limit)]
+    found = await Library.of(ctx.settings).search(scope, query, limit) if scope else []
+    return [fact.brief() for fact in found]
 
 
 remember.spec.queue = recall.spec.queue = "memory"  # @tool(queue=...) refuses a role's queue

@@ -44,6 +44,8 @@ class Memory:
     async def _recall(self, attempt: Attempt, goal: str) -> list[Fact]:
         """Search the memories, after a short wait for preferences that are still being stored."""
         memory, (scope, _) = self._settings.memory, await scope_of(attempt)
+        if scope is None:
+            return []
         if pending := [wish for wish, owner in self._wishes.items() if owner in (scope, None)]:
             await asyncio.wait(pending, timeout=_CATCH_UP_SECONDS)
         return await self._library.search(scope, goal, memory.top_k, memory.preferences)
@@ -56,7 +58,7 @@ class Memory:
         wishes[learnt] = None  # every recall waits for it until its scope is known
         try:
             wishes[learnt] = scope = (await scope_of(attempt))[0]
-            return await learn(attempt, self._settings, self._library, scope)
+            return await learn(attempt, self._settings, self._library, scope) if scope else []
         finally:
             del wishes[learnt]
             learnt.set_result(None)

@@ -53,12 +53,14 @@ def open_store(settings: Settings) -> Store:
     return store
 
 
-async def scope_of(attempt: Attempt) -> tuple[Scope, bool]:
+async def scope_of(attempt: Attempt) -> tuple[Scope | None, bool]:
     """Return whose memories the attempt works with, and whether its job may add to them."""
+    if (user := attempt.assignment.user) is None:
+        return None, False
     redis, job = attempt.link.redis, attempt.assignment.job
     if (text := await redis.retry(redis.call, "HGET", redis.keys.job(job), "spec")) is None:
         raise UnknownJobError(f'Redis no longer holds the job "{job}"')
     spec = SPEC.decode(text)
     # A job recalls before it is routed, so it must store under its own agent, not the route's.
     agent = attempt.assignment.agent if "." in attempt.assignment.path else spec.agent
-    return Scope(spec.user, agent), spec.archive
+    return Scope(user, agent), spec.archive

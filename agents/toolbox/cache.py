@@ -1,4 +1,4 @@
-"""A cache in Redis for the results of read-only tools, shared across the fleet."""
+"""A cache in Redis for the results of read-only tools. Each user has their own."""
 
 import math
 from hashlib import sha256
@@ -11,7 +11,7 @@ from pentabus.shared.values import Json, dump, load
 
 
 class Entry:
-    """The cache entry of one call, shared by every call with equal arguments."""
+    """The cache entry of one call, shared by a user's calls with equal arguments."""
 
     def __init__(
         self,
@@ -26,11 +26,12 @@ class Entry:
             name: value if isinstance(value, str | int | float) else given.get(name, value)
             for name, value in arguments.items()
         }
-        call = [tool.name, sorted(values.items()), attempt.assignment.workspace, inputs]
+        user = attempt.assignment.user
+        call = [tool.name, sorted(values.items()), attempt.assignment.workspace, inputs, user]
         digest = sha256(dump(call).encode()).hexdigest()[:32]
         self.claim = Claim(f"cache:{digest}")  # equal calls take turns, so only the first misses
         self._redis = attempt.link.redis
-        self._key = self._redis.keys.cache(digest)
+        self._key = self._redis.keys.cache(digest, user)
         self._milliseconds = math.ceil(min(tool.options.cache or 0, 1e9) * 1000)
 
     async def get(self) -> Done | None:

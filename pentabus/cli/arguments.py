@@ -22,6 +22,7 @@ from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
+from pentabus.shared.users import LOCAL_USER
 from pentabus.shared.values import Json
 from pentabus.terminal.io import warn
 
@@ -56,6 +57,7 @@ def job_from(
     Standard input is added to the goal if `stdin` is true, or if it is None and input is piped.
     """
     job = _read(target, limits).model_copy(update=job_fields(**fields))
+    job.user = job.user or LOCAL_USER
     for pair in inputs:
         name, text = split_input(pair)
         if name not in job.inputs and (near := get_close_matches(name, job.inputs, 1, 0.7)):

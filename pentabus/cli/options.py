@@ -43,4 +43,4 @@ AgentName = Annotated[str | None, Option(metavar="NAME", help="The agent that ta
 Conversation = Annotated[
     str | None, Option(metavar="NAME", help="Jobs of one conversation share a history.")
 ]
-User = Annotated[str | None, Option(metavar="NAME", help="Whose long-term memories to use.")]
+User = Annotated[str | None, Option(metavar="NAME", help="Whom it is for. [default: default]")]

@@ -104,7 +104,7 @@ class Fork:
         ]
         copy = Snapshot(record, spec, dump(self._inputs), None, root, nodes, self._variables())
         days = self.settings.context.conversation_days
-        await client.records.add_conversation(id, recording.earlier, days)
+        await client.records.add_conversation(spec, recording.earlier, days)
         exchanges = [e for e in recording.exchanges if e.node in kept]
         await client.records.add_job(copy, exchanges, events)
         return id

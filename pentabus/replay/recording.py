@@ -30,7 +30,7 @@ class Recording:
         else:
             events = [event async for event in job.events()] if snapshot.record.ended_at else []
         if client and (name := snapshot.spec.conversation):
-            turns = await client.records.conversation(name)
+            turns = await client.records.conversation(snapshot.spec.user, name)
             jobs = [turn["job"] for turn in turns]
             earlier = turns[: jobs.index(id)] if id in jobs else []
         return cls(snapshot, await history.exchanges(), events, earlier)

@@ -28,6 +28,7 @@ from pentabus.shared.records import ROOT
 from pentabus.shared.result import Result
 from pentabus.shared.settings import BudgetSettings, ModelSettings, Settings
 from pentabus.shared.settings.telemetry import TelemetrySettings
+from pentabus.shared.users import LOCAL_USER
 from pentabus.shared.values import Json, load
 
 _NAME = "replay"
@@ -102,7 +103,7 @@ async def staged(settings: Settings, recording: Recording) -> AsyncIterator[Stag
         url = str(stack.enter_context(embedded.serve(scratch, quiet=True)))
         settings.redis = scratch.redis.model_copy(update={"url": url})
         client = await stack.enter_async_context(AsyncClient(settings=settings))
-        await client.records.add_conversation(job.conversation or "", recording.earlier, days=1)
+        await client.records.add_conversation(job, recording.earlier, days=1)
 
         private = Private(_NAME, toolbox.specs(), everything=True)
         info = WorkerInfo(_NAME, list(ROLES), {_NAME: _SLOTS, threads_of(_NAME): _SLOTS}, True)
@@ -116,11 +117,13 @@ def _job(recording: Recording) -> Job:
     snapshot = recording.snapshot
     written = [] if "plan#1" in snapshot.nodes else recording.work(ROOT, 0)
     start = snapshot.spec.start_at  # a past one is kept, since "today" is counted from it
+    recalled = any(node.kind == "recall" for node in snapshot.nodes.values())  # as all did in 0.2.0
     return snapshot.spec.model_copy(
         update={
             "id": snapshot.record.id,
             "plan": [node.definition.node for node in written],
             "inputs": load(snapshot.inputs),
+            "user": snapshot.spec.user or (LOCAL_USER if recalled else None),
             "budget": None,
             "webhook": None,
             "start_at": start if start and start <= datetime.now(UTC) else None,

@@ -100,7 +100,7 @@ def test_leaving_a_stream_leaves_no_job_and_no_coordinator_behind(agent):
             break
     for thread in set(threading.enumerate()) - before:
         thread.join()
-    assert one.run([node("d", "double", n=4)], id="j").status == "cancelled"
+    assert one.run([node("d", "double", n=4) | {"approval": True}], id="j").status == "cancelled"
 
 
 def test_ctrl_c_in_a_script_cancels_the_job_and_stops_the_server(tmp_path):

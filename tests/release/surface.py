@@ -142,7 +142,8 @@ def storage():
     yield from (f"redis {key}" for key in vars(keys).values())
     for name, build in inspect.getmembers(keys, inspect.ismethod):
         if name not in ("__init__", "of_job"):
-            yield f"redis {build(*map(str.upper, inspect.signature(build).parameters))}"
+            words = inspect.signature(build).parameters.values()
+            yield f"redis {build(*(w.name.upper() for w in words if w.default is w.empty))}"
     read = re.findall(r'(?:_text\(fields, |\bb)"([a-z_]+)"', inspect.getsource(inbox))
     yield from (f"inbox {field}" for field in (*read, *inbox._VERDICTS))
     for table in tables.jobs.metadata.tables.values():

@@ -21,6 +21,7 @@ from pentabus.shared.jobs import parse_job
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
+from pentabus.shared.users import LOCAL_USER
 from pentabus.terminal.io import paragraphs, say, warn
 from pentabus.terminal.keyboard import LEAVING, Keyboard, command_in
 from pentabus.terminal.prompts import Prompts
@@ -145,8 +146,8 @@ class _Chat:
         await self._fleet.finish(job)
 
     async def _history(self, count: int) -> None:
-        name = self._fields["conversation"]
-        for turn in await self._fleet.client.records.conversation(name, count):
+        user, name = self._fields["user"], self._fields["conversation"]
+        for turn in await self._fleet.client.records.conversation(user, name, count):
             reply = pretty(turn["output"]) if turn["status"] == "done" else f"({turn['status']})"
             say(f"> {turn['goal']}\n{reply}")
 
@@ -155,7 +156,7 @@ class _Chat:
 def chat(
     settings: Trusted, agent: AgentName = None, conversation: Conversation = None, user: User = None
 ) -> None:
-    fields = job_fields(agent=agent, conversation=conversation, user=user)
+    fields = {"user": LOCAL_USER} | job_fields(agent=agent, conversation=conversation, user=user)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
     stack = AsyncExitStack()

@@ -68,7 +68,7 @@ def write_settings(settings, model):
 
 async def run(client, goal=None, **job):
     """Return the job's result as it is once the job has been distilled and archived."""
-    submitted = await client.submit({"goal": goal, "judge": False, **job})
+    submitted = await client.submit({"goal": goal, "user": "ann", **job})
     await submitted.wait()
     assert await submitted.archived(60)
     return await submitted.status()
@@ -103,12 +103,12 @@ async def test_the_result_comes_before_the_lesson_and_the_next_job_gets_both(sta
     go_on = threading.Event()
     with scripted(lambda _: go_on.wait(60) and LESSON) as model:
         client = await start(model)
-        first = await client.submit({"goal": WISH, "judge": False})
+        first = await client.submit({"goal": WISH, "user": "ann"})
         result = await first.wait(30)
         assert (result.status, result.output, stored(client)) == ("done", "xlsx", [])
         others = await client.submit({"goal": "Plot", "judge": False, "user": "bob"})
         await others.wait(30)
-        second = await client.submit({"goal": "Plot", "judge": False})
+        second = await client.submit({"goal": "Plot", "user": "ann"})
         async for event in second.events():
             if event.type == "node.started":
                 go_on.set()
@@ -123,7 +123,7 @@ async def test_an_open_agent_answers_at_once_and_leaves_once_it_has_learnt(confi
     with scripted(lambda _: go_on.wait(60) and LESSON) as model:
         file = write_settings(configure(), model)
         async with Agent([echo], settings_path=file) as agent:
-            assert (await asyncio.wait_for(agent.arun(WISH, judge=False), 30)).output == "xlsx"
+            assert (await asyncio.wait_for(agent.arun(WISH, user="ann"), 30)).output == "xlsx"
             go_on.set()
     assert [fact.text for fact in stored(agent)] == [NO_EXCEL["text"]]
 
@@ -220,7 +220,7 @@ async def test_a_broken_database_does_not_stop_a_goal(start, tmp_path):
     (tmp_path / "bad.db").write_text("not SQLite" * 100)
     with scripted() as model:
         client = await start(model, {"distils": False}, memory={"url": "sqlite:///bad.db"})
-        result = await (await client.submit({"goal": WISH, "judge": False})).wait()
+        result = await (await client.submit({"goal": WISH, "user": "ann"})).wait()
     assert (result.status, result.output) == ("done", "xlsx")
     assert "file is not a database" in result.nodes["recall#1"].error
 
@@ -246,7 +246,7 @@ async def test_remember_can_need_approval(fleet):
 async def test_a_goal_ends_with_no_memory_worker(start):
     with scripted() as model:
         client = await start(model, roles=["planner", "executor"], redis={"lease_seconds": 3})
-        result = await (await client.submit({"goal": WISH, "judge": False})).wait(60)
+        result = await (await client.submit({"goal": WISH, "user": "ann"})).wait(60)
     assert (result.status, result.nodes["recall#1"].status) == ("done", "cancelled")
 
 

@@ -151,11 +151,11 @@ async def test_a_check_can_call_a_tool_with_the_output(run):
 async def test_the_same_id_is_the_same_job_even_after_it_has_left_memory(fleet):
     client = await fleet([echo])
     original = await client.submit({"id": "once", "plan": [say("a", 1)]})
-    await original.wait()
+    first = await original.wait()
     await original.archived()
-    second = await client.submit({"id": "once", "plan": [say("a", 2)]})
+    second = await client.submit({"id": "once", "plan": [say("a", 1)]})
     await client.set_variable("after_it", 1)
-    assert (await second.wait()).output == 1
+    assert await second.wait() == first
 
 
 async def test_a_refused_job_leaves_its_id_free(fleet):

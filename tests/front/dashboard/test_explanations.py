@@ -111,4 +111,6 @@ async def test_jobs_are_found_and_an_id_that_was_used_again_opens_each_run(dashb
         "# mine\nid: j\nplan: [{id: a, action: echo}]"
     )
     await button(page, "Submit").click()
-    await expect(page.locator("dialog output")).to_contain_text('a job "j" exists already')
+    await expect(page.locator("dialog output")).to_contain_text(
+        'the id "j" belongs to a different job'
+    )

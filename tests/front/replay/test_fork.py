@@ -69,7 +69,7 @@ async def test_a_goal_is_planned_again_only_from_its_planner(bench):
     reject = {"reason": "no", "verdict": "reject"}
     with ScriptedModel([plans[0], reject, plans[1], ACCEPT, ACCEPT, plans[2], ACCEPT]) as model:
         await bench.start(model)
-        old = await bench.run(goal="Count", judge=True)
+        old = await bench.run(goal="Count", judge=True, user="ann")
         new = await (await bench.fork(old, "b")).wait()
         assert (old.output, new.output, bench.calls()) == (2, 1, ["1"])
         assert list(new.nodes) == ["recall#1", "look#1", "plan#1", "a", "b", "evaluate#1"]
@@ -129,7 +129,7 @@ async def test_a_fork_from_any_node_reaches_the_same_end(bench):
     with ScriptedModel(reply) as model:
         await bench.start(model)
         checks = [{"action": "echo", "expect": "output == null"}]
-        old = await bench.run(goal="Count", judge=True, checks=checks)
+        old = await bench.run(goal="Count", judge=True, checks=checks, user="ann")
         assert {"recall#1", "a[0]", "plan#2", "check#2.1"} < old.nodes.keys()
         for path in old.nodes:
             new = await (await bench.fork(old, path)).wait()

@@ -81,7 +81,7 @@ def test_a_job_that_ends_in_a_batch_is_known_to_the_rest_of_it():
     scheduler = scheduler_with(0)
     submit(scheduler, "j", wide(1), archive=False)
     scheduler.flush(0)
-    again = json.dumps({"id": "j", "plan": wide(2)}).encode()
+    again = json.dumps({"id": "j", "plan": wide(1), "archive": False}).encode()
     for fields in ({b"cancel": b"j"}, {b"job": again}, {b"resume": b"j"}):
         scheduler.command("2-0", parse_entry("2-0", fields, Settings().limits), 1, receipt=True)
     effects = scheduler.flush(1)
