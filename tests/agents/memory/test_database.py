@@ -98,7 +98,9 @@ async def test_a_fleet_remembers_and_archives_in_postgresql(fleet, postgres_url,
     keep = {"id": "keep", "action": "remember", "input": {"text": "张伟负责财务"}}
     find = {"id": "find", "action": "recall", "input": {"query": "财务"}, "depends_on": "keep"}
     output = ["${{ inputs }}", "${{ find[0].text }}"]
-    job = await client.submit({"inputs": inputs, "plan": [keep, find], "output": output})
+    job = await client.submit(
+        {"inputs": inputs, "plan": [keep, find], "output": output, "user": "ann"}
+    )
     result = await job.wait()
     assert result.output == [inputs, "张伟负责财务"]
     assert await job.archived()
