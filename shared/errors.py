@@ -40,6 +40,13 @@ class UnknownJobError(InputError):
     """Neither Redis nor the archive holds a job with this id."""
 
 
+class IdTakenError(InputError):
+    """A different job was submitted under this id. The message says nothing about that job."""
+
+    def __str__(self) -> str:
+        return f'the id "{self.args[0]}" belongs to a different job; give this one another id'
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return the end of a message about an unknown name: the nearest one, or some valid ones."""
     names = {option.lower(): option for option in known}

@@ -7,6 +7,7 @@ from pathlib import Path
 from pentabus.shared.catalog import Catalog, check_call, narrow, unknown_tool
 from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError
+from pentabus.shared.keys import tag_of
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Claim
 from pentabus.shared.plan import JOB_ID, Job, Node
@@ -126,7 +127,10 @@ def job_claims(job: Job, limits: Limits) -> list[Claim]:
         Claim(str(references.resolve(lock.name, scope, limits)), lock.mode == "shared")
         for lock in job.locks
     ]
-    return [*claims, Claim(f"conversation:{job.conversation}")] if job.conversation else claims
+    if job.conversation:
+        owner = f":{tag_of(job.user)}" if job.user else ""
+        claims.append(Claim(f"conversation:{job.conversation}{owner}"))
+    return claims
 
 
 def _depth(plan: list[Node]) -> int:

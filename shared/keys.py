@@ -1,5 +1,12 @@
 """Every Redis key, in one place. All of a namespace's keys share one hash tag."""
 
+from hashlib import sha256
+
+
+def tag_of(user: str) -> str:
+    """What stands for a user in the name of a key or a lock. A user's name may be any text."""
+    return sha256(user.encode()).hexdigest()[:32]
+
 
 class Keys:
     def __init__(self, namespace: str) -> None:
@@ -35,9 +42,9 @@ class Keys:
         """Stream: the answer to an inbox entry that asked for one. It expires."""
         return f"{self.prefix}receipt:{entry}"
 
-    def cache(self, digest: str) -> str:
+    def cache(self, digest: str, user: str | None = None) -> str:
         """String: a read-only tool's result. It expires."""
-        return f"{self.prefix}cache:{digest}"
+        return f"{self.of_user(user)}cache:{digest}"
 
     def rq_queue(self, name: str) -> str:
         """List: the tokens of isolated calls that wait for an RQ worker."""
@@ -83,9 +90,13 @@ class Keys:
         """List: the job's model requests with their replies, each an Exchange."""
         return f"{self.prefix}job:{id}:exchanges"
 
-    def conversation(self, name: str) -> str:
+    def conversation(self, name: str, user: str | None = None) -> str:
         """List: the goals and outputs of a conversation's latest jobs. It expires."""
-        return f"{self.prefix}conversation:{name}"
+        return f"{self.of_user(user)}conversation:{name}"
+
+    def of_user(self, user: str | None) -> str:
+        """The start of the keys that belong to a user."""
+        return f"{self.prefix}user:{tag_of(user)}:" if user else self.prefix
 
     def of_job(self, id: str) -> list[str]:
         parts = self.job, self.events, self.result, self.job_variables, self.exchanges, self.outputs

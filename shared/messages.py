@@ -269,6 +269,7 @@ class Assignment:
     guarded: bool = False  # it must pass the agent's guards
     steering: list[str] | None = None  # for a Planner: the user's messages since its last turn
     bookmark: JsonText | None = None  # from the Wait with which its call paused
+    user: str | None = None
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind

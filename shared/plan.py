@@ -165,7 +165,7 @@ class Job(Strict):
     tools: Several[str] | None = None  # patterns that narrow the allowlist
     conversation: str | None = Field(default=None, coerce_numbers_to_str=True)
     messages: Messages = Field(default_factory=list)  # for a caller that keeps its own history
-    user: str = Field(default="default", min_length=1, max_length=200, coerce_numbers_to_str=True)
+    user: str | None = Field(default=None, min_length=1, max_length=200, coerce_numbers_to_str=True)
     pinned: Several[str] = Field(default_factory=list)  # facts that no compression cuts
     webhook: str | None = Field(default=None, max_length=2000)  # told when it ends or waits
     secrets: Secrets = Field(default_factory=dict, repr=False)

@@ -2,6 +2,7 @@
 
     job          JobRecord, rewritten as the job moves on
     spec         the Job as submitted, without its plan
+    claim        the digest of a job that is still in the inbox; then the only field
     private      Private, if the submitting process serves part of it
     d:<path>     NodeDef, written once
     s:<path>     NodeState; a node without one is pending
@@ -60,6 +61,7 @@ class JobRecord:
     secret_names: list[str] | None = None
     asking: int = 0  # the nodes that wait for a person
     failures: int = 0  # the nodes that failed, and that it continued past
+    digest: str | None = None  # of the job as it was submitted, if it brought its own id
 
 
 class NodeDef(Record):

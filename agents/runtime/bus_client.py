@@ -125,9 +125,9 @@ class BusClient:
         text = await self.redis.retry(self.redis.call, "GET", self.redis.keys.secrets(job))
         return dict(load(text)) if text else None
 
-    async def conversation(self, name: str) -> list[Json]:
+    async def conversation(self, user: str | None, name: str) -> list[Json]:
         """Return each job's goal, status and output; for a resumed job, only the latest."""
-        key = self.redis.keys.conversation(name)
+        key = self.redis.keys.conversation(name, user)
         turns = map(load, await self.redis.retry(self.redis.call, "LRANGE", key, 0, -1))
         return list({turn["job"]: turn for turn in turns}.values())
 

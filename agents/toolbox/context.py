@@ -124,6 +124,11 @@ class Context:
         return self.attempt.caller.context
 
     @property
+    def user(self) -> str | None:
+        """Whom the job is for. No model can change it."""
+        return self.attempt.assignment.user
+
+    @property
     def idempotency_key(self) -> str:
         """The same for every attempt at this node, and for no other node of any job."""
         return self.attempt.idempotency_key

@@ -38,7 +38,7 @@ class AgentState:
         owner = snapshot.owner_of(assignment.path)
         rounds, earlier = read_rounds(snapshot, owner), []
         if owner == ROOT and (name := snapshot.spec.conversation):
-            for job in await attempt.link.conversation(name):
+            for job in await attempt.link.conversation(snapshot.spec.user, name):
                 if job["job"] == assignment.job:  # it has been resumed
                     break
                 earlier.append(EarlierJob(job))

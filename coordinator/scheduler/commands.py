@@ -23,6 +23,7 @@ from pentabus.shared.jobs import check_agent, check_job, job_claims
 from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Job
 from pentabus.shared.records import JobRecord
+from pentabus.shared.users import check_same, digest_of
 from pentabus.shared.values import Json, dump, load, shorten
 
 
@@ -60,6 +61,7 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
     submit = command if isinstance(command, Submit) else Submit(command.job, Job())
     spec, limits = submit.spec, state.settings.limits
     record = JobRecord(command.job, entry, state.now, dry_run=submit.dry_run)
+    record.digest = spec.id and digest_of(spec)
     kept = spec.model_copy(update={"plan": [], "inputs": {}, "secrets": {}})
     job = JobRun(record, kept, dump(spec.inputs), submit.private)
     root = expansions.add_job(state, job, spec.goal and shorten(spec.goal, endings.PREVIEW))
@@ -95,6 +97,7 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
 
 def _resubmit(state: State, job: JobRun, submit: Submit) -> None:
     """Submission is idempotent by id. If the job's own process is gone, the new one serves it."""
+    check_same(submit.spec, job.record, job.spec, job.inputs)
     state.emit("fleet.notice", None, text=f'the job "{job.id}" was submitted again; it runs once')
     served = job.private and state.queues[job.private.queue].slots
     if submit.private and not served and not job.ended:

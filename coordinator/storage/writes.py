@@ -77,7 +77,7 @@ def commands_for(
                 yield "DEL", keys.secrets(job.id)
             yield "XADD", keys.endings, "MAXLEN", "~", _MOST_ENDINGS, "*", "job", job.id
             if job.spec.conversation and not (job.record.refused or job.record.dry_run):
-                key = keys.conversation(job.spec.conversation)
+                key = keys.conversation(job.spec.conversation, job.spec.user)
                 yield from _conversation_writes(job, key, settings.context.conversation_days)
     for job in effects.retired:
         seconds = settings.redis.retention_seconds

@@ -3,17 +3,21 @@
 from contextlib import suppress
 
 from pentabus.shared.documents import parse_document
-from pentabus.shared.errors import BusError, InputError
+from pentabus.shared.errors import BusError, IdTakenError, InputError
 from pentabus.shared.jobs import claimed_id
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private
+from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import PRIVATE
+from pentabus.shared.redis.bus import read_snapshots
 from pentabus.shared.redis.connection import Connection, Word
+from pentabus.shared.users import check_same, digest_of
 from pentabus.shared.values import JsonText
 
 _RECEIPT_SECONDS = 15
 _PAGE = 1000
+_TAKEN, _UNSURE = b"taken", b"unsure"  # see submit.lua
 
 
 class Inbox:
@@ -40,16 +44,22 @@ class Inbox:
     async def is_full(self) -> bool:
         return bool(await self._redis.script("full", [self._redis.keys.format]))
 
-    async def submit(
-        self, id: str | None, job: JsonText, private: Private | None, dry_run: bool
-    ) -> str:
-        """Add a job, and return its id."""
-        fields: list[Word] = ["job", job, "id", id or ""]
+    async def submit(self, spec: Job, job: JsonText, private: Private | None, dry_run: bool) -> str:
+        """Add a job, and return its id. A different job under a taken id is refused."""
+        id = spec.id or ""
+        fields: list[Word] = ["job", job, "id", id]
         fields += ("private", PRIVATE.encode(private)) if private else ()
         fields += ("dry_run", 1) if dry_run else ()
         await self.check()
         named = self._redis.keys.of_job(id) if id else []
-        entry = await self._submissions.add([len(fields), *fields, len(named), *named], len(job))
+        words = [len(fields), *fields, len(named), *named]
+        entry = await self._submissions.add([id and digest_of(spec), *words], len(job))
+        if entry == _UNSURE:
+            if first := (await read_snapshots(self._redis, [id]))[0]:
+                check_same(spec, first.record, first.spec, first.inputs)
+            entry = await self._submissions.add(["", *words], len(job))
+        if entry == _TAKEN:
+            raise IdTakenError(id)
         if entry is None:
             full = "the inbox holds too many entries"
             raise BusError(self._limits.exceeded(full, "inbox_backlog"))

@@ -8,6 +8,7 @@ from functools import partial
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import UnknownJobError
 from pentabus.shared.events import EVENT, EVENTS, Event
+from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import (
     EXCHANGE,
@@ -93,9 +94,9 @@ class Records:
             job.goal = SPEC.decode(spec).goal if spec else None
         return jobs
 
-    async def conversation(self, name: str, last: int = 0) -> list[Json]:
+    async def conversation(self, user: str | None, name: str, last: int = 0) -> list[Json]:
         """Return a conversation's last turns, or all of them."""
-        texts = await self._redis.call("LRANGE", self._keys.conversation(name), -last, -1)
+        texts = await self._redis.call("LRANGE", self._keys.conversation(name, user), -last, -1)
         return [load(text) for text in texts]
 
     async def holds(self) -> list[Hold]:
@@ -130,8 +131,8 @@ class Records:
         seconds, micros = await self._redis.call("TIME")
         return float(seconds + micros / 1e6)
 
-    async def add_conversation(self, name: str, turns: list[Json], days: float) -> None:
-        key = self._keys.conversation(name)
+    async def add_conversation(self, job: Job, turns: list[Json], days: float) -> None:
+        key = self._keys.conversation(job.conversation or "", job.user)
         for command in bus.spread("RPUSH", key, [dump(turn) for turn in turns]):
             await self._redis.call(*command)
         await self._redis.call("EXPIRE", key, 1 + int(days * 86_400))

@@ -22,7 +22,7 @@ from pentabus.shared.values import Json
 def ask_planner(state: State, owner: NodeRun, **feedback: str) -> None:
     """Add a Planner's turn. Before the first one, recall memories and look at the goal's files."""
     job, goal, after = owner.job, {"goal": owner.goal}, []
-    recalls = job.spec.archive and state.settings.memory.top_k
+    recalls = job.spec.user and job.spec.archive and state.settings.memory.top_k
     if recalls and owner.inner("recall#1") not in job.nodes:
         after.append(add_runtime_node(state, owner, "recall", goal).path)
     files = {"files": job.spec.files} if job.spec.files and not owner.parent else {}
@@ -143,7 +143,8 @@ def _add_learning(state: State, job: JobRun) -> None:
     wanted = (
         job.spec.learn == "only" or (planned and job.spec.learn)
     ) and LEARNING not in job.nodes
-    if wanted and job.spec.archive and settings.memory.learn and not job.record.dry_run:
+    kept = job.spec.user and job.spec.archive and not job.record.dry_run
+    if wanted and kept and settings.memory.learn:
         model = settings.models.get(_agent(state, root).model)
         if model is None or model.distils:
             add_runtime_node(state, root, "learn", {"goal": root.goal}, uses=["output"])

@@ -86,6 +86,7 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         workspace=job.spec.workspace,
         tools=job.spec.tools,
         agent=job.spec.agent,
+        user=job.spec.user,
         frozen=own.frozen,
         locked=own.hold is not None,
         approved=own.approved,

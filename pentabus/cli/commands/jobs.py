@@ -56,9 +56,10 @@ async def _submit(settings: Settings, job: Job) -> None:
         if private_memory or (url and not was_running and not url.startswith("unix:")):
             raise BusError(f"{_NO_FLEET}, or use `pentabus run`: this bus would not keep the job")
         await check_for_fleet(client, job)
-        if job.id and (held := await client.records.record(job.id)) and not held.refused:
-            warn(f"job {job.id} exists already and is {held.status}, so this one is not run")
+        held = await client.records.record(job.id) if job.id else None
         say((await client.submit(job)).id)
+        if held and not held.refused:
+            warn(f"job {job.id} exists already and is {held.status}, so this one is not run")
         if not await client.leader():
             warn(f"the job is queued, but {_NO_FLEET}")
 

@@ -18,6 +18,7 @@ from pentabus.shared.plan import Budget, Job, Node
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
+from pentabus.shared.users import LOCAL_USER
 from pentabus.shared.values import Json
 from pentabus.terminal import report
 from pentabus.terminal.display import Display, follow
@@ -85,12 +86,12 @@ async def _run(
             await fleet.check(job.model_copy(update={"judge": False}))
         else:
             earlier = await fleet.client.job(job.id).record() if job.id and not dry_run else None
+            handle = await fleet.submit(job, dry_run=dry_run)
             if earlier and earlier.ended_at and not earlier.refused:
                 warn(
                     f"job {job.id} has run already, and what follows is its record; "
                     "give it a new id, or use `pentabus resume`"
                 )
-            handle = await fleet.submit(job, dry_run=dry_run)
             result = await follow(fleet, handle, display)
             if (dry_run or save_plan) and not result.refused:
                 plan = await handle.plan()
@@ -161,6 +162,7 @@ def _save(job: Job, plan: list[Node], path: Path) -> None:
         "judge": None,
         "secrets": {},
         "files": [],
+        "user": None if job.user == LOCAL_USER else job.user,
     }
     written = job.model_copy(update={**left_out, "plan": plan})
     document = written.model_dump(mode="json", exclude_defaults=True)

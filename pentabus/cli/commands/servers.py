@@ -14,6 +14,7 @@ from pentabus.local import embedded
 from pentabus.servers.rpc import serve as serve_rpc
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings import Settings
+from pentabus.shared.users import LOCAL_USER
 from pentabus.terminal.io import on_interrupt, say
 
 commands = Commands()
@@ -36,7 +37,7 @@ async def mcp(
         raise InputError("`pentabus mcp` needs the extra: pip install '.[mcp]'")
     from pentabus.servers.mcp import serve
 
-    await serve(settings, agents or [], job_fields(user=user))
+    await serve(settings, agents or [], {"user": LOCAL_USER} | job_fields(user=user))
 
 
 @commands.add()

@@ -263,7 +263,7 @@ async def test_a_goal_that_is_reached_after_a_resume_is_learnt_from(staffed):
             roles=["planner", "executor"],
             memory={"top_k": 0},
         )
-        job = await client.submit({"goal": "Do it", "judge": False})
+        job = await client.submit({"goal": "Do it", "user": "ann"})
         await doors.arrival()
         await job.cancel()
         await job.wait()
