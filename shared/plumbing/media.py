@@ -1,9 +1,9 @@
 """Images and PDFs for a model to see. They are stored in the details of the node that read them."""
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from dataclasses import asdict, dataclass
 
-from pentabus.shared.errors import ToolError
+from pentabus.shared.errors import InputError, ToolError
 from pentabus.shared.limits import MIB
 from pentabus.shared.values import Json, JsonText, load
 
@@ -35,6 +35,26 @@ class Media:
         if len(data) > LARGEST:
             raise ToolError(f'"{name}" has {len(data):,} bytes, and a model is sent {LARGEST:,}')
         return cls(name, kind, b64encode(data).decode())
+
+    @classmethod
+    def from_url(cls, name: str, url: str) -> "Media":
+        """Read an image from a `data:` URL. Its bytes give its type, whatever the URL says."""
+        head, _, text = url.partition(",")
+        if not (is_data_url(head) and head.endswith(";base64")):
+            raise InputError(f"{name} must be sent as data:TYPE;base64,DATA; no address is fetched")
+        try:
+            data = b64decode(text)
+        except ValueError:
+            raise InputError(f"{name} is not valid base64") from None
+        if (kind := media_type(data)) in (None, PDF):
+            raise InputError(f"{name} must be a PNG, JPEG, GIF or WebP")
+        if len(data) > LARGEST:
+            raise InputError(f"{name} has {len(data):,} bytes, and a model is sent {LARGEST:,}")
+        return cls(name, str(kind), b64encode(data).decode(), needed=True)
+
+
+def is_data_url(text: str) -> bool:
+    return text.startswith("data:") and ";base64" in text[:200]
 
 
 def media_type(data: bytes) -> str | None:

@@ -48,16 +48,18 @@ def test_eight_services_restart_and_a_profile_adds_ollama(processes):
 
 
 def test_redis_is_durable_and_all_ports_are_on_loopback(processes):
-    found = services(processes, "--profile", "ollama", PENTABUS_REDIS_PORT="")
+    found = services(processes, "--profile", "*", PENTABUS_REDIS_PORT="")
     assert " ".join(found["redis"]["command"]) == "redis-server --appendonly yes --dir /data"
     assert mounts(found["redis"]) == {"/data": ("volume", "redis")}
     ports = [port for service in found.values() for port in service.get("ports", ())]
     assert sorted((p["host_ip"], p["published"], p["target"]) for p in ports) == [
         ("127.0.0.1", "6379", 6379),
         ("127.0.0.1", "8377", 8377),
+        ("127.0.0.1", "8378", 8378),
     ]
     assert found["dashboard"]["command"] == ["dashboard", "--host", "0.0.0.0", "--port", "8377"]
-    assert "/src[dashboard," in DOCKERFILE
+    assert found["serve"]["command"] == ["serve", "--host", "0.0.0.0", "--port", "8378"]
+    assert {"dashboard", "serve"} <= {*re.search(r"/src\[(.*)\]", DOCKERFILE)[1].split(",")}
 
 
 def test_workers_scale_and_drain_before_the_coordinator_stops(processes):

@@ -1,0 +1,177 @@
+"""What every protocol does with jobs: start one once, find a user's own, and answer it."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from time import monotonic
+
+from pentabus.client.requests import Requests
+from pentabus.fleet import Fleet
+from pentabus.serve.errors import RefusedError
+from pentabus.serve.keys import Visitor
+from pentabus.serve.questions import DECIDED, REFERENCE, Decision, Question
+from pentabus.serve.replies import Reply
+from pentabus.shared.errors import InputError, UnknownJobError, suggest
+from pentabus.shared.events import Event
+from pentabus.shared.jobs import parse_job
+from pentabus.shared.messages import ROLES
+from pentabus.shared.plan import Job
+from pentabus.shared.values import Json, dump, shorten
+
+_UNREAD_SECONDS = 3600  # after this, a reply that nobody has read is too old to give
+
+
+@dataclass(frozen=True)
+class Served:
+    agents: dict[str, str]  # a name that callers use -> its name in the settings
+    output_schema: Json = None
+    prefers_fleet: bool = False  # while a standing fleet runs, new jobs go to that
+
+
+class Jobs:
+    def __init__(self, fleet: Fleet, served: Served) -> None:
+        self.client, self.settings = fleet.client, fleet.settings
+        self.agents = {name: self.settings.agent(key) for name, key in served.agents.items()}
+        self.requests = Requests(fleet.client.redis)
+        self._fleet, self._served = fleet, served
+        self._has_workers, self._looked_at = False, -1.0
+
+    def agent(self, name: str) -> str:
+        """Return the settings' name for an agent that a caller names."""
+        if name not in self.agents:
+            unknown = f'there is no agent "{shorten(name, 80)}"{suggest(name, self.agents)}'
+            raise RefusedError(404, "model_not_found", unknown)
+        return self._served.agents[name]
+
+    async def start(
+        self,
+        visitor: Visitor,
+        agent: str,
+        fields: dict[str, Json],
+        key: str | None = None,
+        *,
+        is_retry: bool = False,
+    ) -> Reply:
+        """Start a job, or join the one that an earlier copy of this request started.
+
+        Requests with one `key` are copies. Without a key, equal requests are copies until one has
+        had its reply, and after that only if the caller says that it retries.
+        """
+        fields = fields | {"agent": self.agent(agent), "user": _user(visitor)}
+        if self._served.output_schema:
+            fields["output_schema"] = self._served.output_schema
+        spec = parse_job(fields, self.settings.limits)
+        content, own = digest(fields), secrets.token_hex(8)
+        request = digest([visitor.user, agent, key]) if key else content
+        while True:
+            mine = f"{own} {content}"
+            held = await self.requests.claim(request, mine, even_replied=bool(key) or is_retry)
+            spec.id, _, first_content = held.partition(" ")
+            if first_content != content:
+                other = "an earlier request had this id, and other content; give each its own id"
+                raise RefusedError(422, "idempotency_key_reused", other)
+            job, earlier = self.client.job(spec.id), None
+            if held != mine:
+                with suppress(UnknownJobError):  # a server died between the claim and the job
+                    earlier = await job.status()
+            replied = None if key else partial(self.requests.replied, request, held)
+            ended_at = earlier.ended_at if earlier else None
+            if (
+                replied
+                and ended_at
+                and await self.client.records.now() > ended_at + _UNREAD_SECONDS
+            ):
+                replied()
+                is_retry = False
+                continue
+            if earlier is None:
+                await self._submit(spec)
+            return Reply(visitor, job, spec, is_repeat=bool(earlier), on_delivery=replied)
+
+    async def find(self, visitor: Visitor, agent: str, id: str) -> Reply:
+        """Another user's job looks the same as none."""
+        wanted = self.agent(agent), _user(visitor)
+        with suppress(UnknownJobError):
+            job = self.client.job(id)
+            async for _ in job.events():  # it may still be in the inbox
+                break
+            spec = (await job.snapshot()).spec
+            if (spec.agent, spec.user) == wanted:
+                return Reply(visitor, job, spec, is_repeat=True)
+        raise UnknownJobError(f'you have no job "{shorten(id, 80)}" of the agent "{agent}"')
+
+    async def answer(
+        self,
+        visitor: Visitor,
+        agent: str,
+        reference: str,
+        read: Callable[[Question], Decision | None],
+    ) -> Reply:
+        """Decide the question that `reference` names, if it is still open, and go on from it."""
+        unknown = InputError(f'"{shorten(reference, 80)}" names no question')
+        if not (found := REFERENCE.fullmatch(reference)):
+            raise unknown
+        reply = await self.find(visitor, agent, found[1])
+        job, reply.after = reply.job, found[2]
+        asked = [event async for event in job.events(wait=False) if event.id == reply.after]
+        if not (asked and Question.is_asked_by(asked[0])):
+            raise unknown
+        question = Question(asked[0], visitor.may_approve)
+        decision = read(question)
+        if not (outcome := await question.outcome(job)):
+            if decision is None or (decision.verdict == "approve" and not visitor.may_approve):
+                reply.question = question
+                return reply
+            try:
+                await _decide(reply, question, decision)
+                return reply
+            except InputError:
+                if not (outcome := await question.outcome(job)):  # nobody was quicker
+                    raise
+        if not _is_outcome_of(outcome, decision, visitor):
+            reply.notice = f"{_describe(outcome)}, so your message changed nothing.\n\n"
+        return reply
+
+    async def _submit(self, spec: Job) -> None:
+        if self._served.prefers_fleet and monotonic() > self._looked_at + 1:
+            roles = {r for w in await self.client.workers() if not w.private for r in w.roles}
+            self._has_workers, self._looked_at = roles >= {*ROLES}, monotonic()
+        if not self._has_workers:
+            await self._fleet.check(spec)
+        await self.client.submit(spec, private=None if self._has_workers else self._fleet.private)
+
+
+def digest(value: Json) -> str:
+    return sha256(dump(value).encode()).hexdigest()[:32]
+
+
+def _user(visitor: Visitor) -> str:
+    if visitor.unnamed:  # all of that front's users would share their memories
+        raise InputError(f"this key must name its user in the header {visitor.unnamed}")
+    return visitor.user
+
+
+async def _decide(reply: Reply, question: Question, decision: Decision) -> None:
+    job, node, user = reply.job, question.event.node or "", reply.visitor.user
+    if decision.verdict == "approve":
+        await job.approve(node, by=user)
+    elif decision.verdict == "answer":
+        await job.answer(node, decision.text or "", by=user)
+    else:
+        await job.reject(node, decision.text, by=user)
+
+
+def _is_outcome_of(event: Event, decision: Decision | None, visitor: Visitor) -> bool:
+    """Say whether an earlier copy of this request made the decision."""
+    if decision is None or DECIDED.get(event.type) != decision.verdict:
+        return False
+    return bool(event.data["by"] == visitor.user and event.text == decision.text)
+
+
+def _describe(outcome: Event) -> str:
+    if outcome.type in DECIDED:
+        return f"This was already {outcome.type.removeprefix('node.')} by {outcome.data['by']}"
+    return "The job no longer waits for this"
