@@ -66,10 +66,10 @@ def job_for(graph: Graph, action: str = "step", **fields: Json) -> dict[str, Jso
 
 
 @asynccontextmanager
-async def start() -> AsyncIterator[Fleet]:
+async def start(**sections: Json) -> AsyncIterator[Fleet]:
     with fresh_processes() as processes:
         settings = {"redis": {"url": processes.redis()}, "toolbox": {"modules": "benchmarks.tools"}}
-        (processes.folder / "pentabus.yaml").write_text(json.dumps(settings))
+        (processes.folder / "pentabus.yaml").write_text(json.dumps(settings | sections))
         processes.python("coordinator", "pentabus", "coordinator")
         for role in ROLES:
             processes.python(role, "pentabus", "worker", "--role", role)
