@@ -84,6 +84,12 @@ services:
     depends_on:
       redis: {condition: service_healthy}
 
+  serve:  # docs/serve.md. It needs `serve.keys` in the folder's pentabus.yaml
+    <<: *worker
+    profiles: [serve]
+    command: [serve, --host, 0.0.0.0, --port, "${PENTABUS_SERVE_PORT:-8378}"]
+    ports: ["${PENTABUS_SERVE_HOST:-127.0.0.1}:${PENTABUS_SERVE_PORT:-8378}:${PENTABUS_SERVE_PORT:-8378}"]
+
   ollama:
     image: ollama/ollama
     profiles: [ollama]

@@ -48,6 +48,8 @@ _EXPORTS = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "serve":
+        return import_module("pentabus.serve")
     for module, names in _EXPORTS.items():
         if name in names:
             return getattr(import_module(f"pentabus.{module}"), name)

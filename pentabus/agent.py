@@ -159,7 +159,7 @@ class Agent(Generic[Output]):
     async def __aenter__(self) -> Self:
         if self._fleet is not None:
             raise InputError("this Agent is open already")
-        self._fleet = await self._stack.enter_async_context(self._open())
+        self._fleet = await self._stack.enter_async_context(self.open_fleet())
         self._loop = asyncio.get_running_loop()
         return self
 
@@ -194,11 +194,17 @@ class Agent(Generic[Output]):
             assert agent._background
             yield agent, agent._background
 
-    def _open(self) -> AbstractAsyncContextManager[Fleet]:
+    @property
+    def output_schema(self) -> Json:
+        return self._output.schema if self._output else None
+
+    def open_fleet(self, service: str | None = None) -> AbstractAsyncContextManager[Fleet]:
+        """Open a fleet for this Agent's jobs. `service` counts if it has no such name itself."""
         settings = self.settings.model_copy(deep=True)  # the fleet writes its URL into them
         check = self._output.fault if self._output else None
+        service = self._service or service
         return open_fleet(
-            settings, self._tools, alone=self._alone, service=self._service, check_output=check
+            settings, self._tools, alone=self._alone, service=service, check_output=check
         )
 
     def _configure(self, options: Json, named: list[str], team: list["Agent[Any]"]) -> None:
@@ -247,7 +253,7 @@ class Agent(Generic[Output]):
     ) -> AsyncIterator[tuple[Fleet, AsyncJob]]:
         spec = self._job(task, fields)
         kept = self._fleet if self._loop is asyncio.get_running_loop() else None
-        async with nullcontext(kept) if kept else self._open() as fleet:
+        async with nullcontext(kept) if kept else self.open_fleet() as fleet:
             job = await fleet.submit(spec, context=context, variables=copy_context())
             try:
                 yield fleet, job

@@ -46,6 +46,10 @@ class Keys:
         """String: a read-only tool's result. It expires."""
         return f"{self.of_user(user)}cache:{digest}"
 
+    def request(self, digest: str) -> str:
+        """Hash: the job that an HTTP request started, and whether it had its reply. It expires."""
+        return f"{self.prefix}request:{digest}"
+
     def rq_queue(self, name: str) -> str:
         """List: the tokens of isolated calls that wait for an RQ worker."""
         return f"{self.rq}:queue:{name}"

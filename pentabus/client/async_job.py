@@ -84,8 +84,11 @@ class AsyncJob:
                             await ended.wait()
                     sent = False
 
-    async def events(self, after: str | None = None) -> AsyncIterator[Event]:
-        """Yield the job's events, from the start or after the one with that id, up to its end."""
+    async def events(self, after: str | None = None, *, wait: bool = True) -> AsyncIterator[Event]:
+        """Yield the job's events, from the start or after the one with that id, up to its end.
+
+        Without `wait`, yield only those that there are now.
+        """
         redis, key = self._redis, self._redis.keys.events(self.id)
         if after and not re.fullmatch(r"[0-9]{1,19}(-[0-9]{1,19})?", after):
             raise InputError(f'"{after[:40]}" is not the id of an event')
@@ -99,10 +102,10 @@ class AsyncJob:
                 yield event
                 if event.type in ENDINGS and await redis.retry(self._is_final_ending, event):
                     return
-            over = not entries and await redis.retry(self._has_ended)
+            over = not entries and (not wait or await redis.retry(self._has_ended))
             if over and not await redis.retry(redis.read, {key: last}, 1, 0):
                 break
-            block = _RECHECK_SECONDS
+            block = _RECHECK_SECONDS * wait
         if not await redis.retry(self.record):  # it has left Redis
             for event in await self._history.archived_events():
                 if _position(event.id or "0") > _position(last):

@@ -13,7 +13,7 @@ services:
       interval: 2s
       start_period: 60s
 
-  fleet: # a Coordinator and its workers. They read the model from this folder's .env
+  fleet: &fleet # a Coordinator and its workers. They read the model from this folder's .env
     image: pentabus
     pull_policy: never
     command: [up]
@@ -29,6 +29,12 @@ services:
     extra_hosts: ["host.docker.internal:host-gateway"]
     depends_on:
       redis: {condition: service_healthy}
+
+  serve: # set serve.keys in pentabus.yaml, then: docker compose --profile serve up
+    <<: *fleet
+    profiles: [serve]
+    command: [serve, --host, 0.0.0.0]
+    ports: ["${PENTABUS_SERVE_HOST:-127.0.0.1}:8378:8378"]
 
 volumes:
   redis:

@@ -26,6 +26,7 @@ from pentabus.shared.settings.agents import STRATEGIES, AgentSettings, ContextSe
 from pentabus.shared.settings.memory import MemorySettings
 from pentabus.shared.settings.outputs import OutputSettings
 from pentabus.shared.settings.schedules import ScheduleName, ScheduleSettings
+from pentabus.shared.settings.serve import ServeSettings
 from pentabus.shared.settings.telemetry import TelemetrySettings
 from pentabus.shared.values import Json
 
@@ -187,6 +188,7 @@ class Settings(Strict):
     memory: MemorySettings = Field(default_factory=MemorySettings)
     outputs: OutputSettings = Field(default_factory=OutputSettings)
     schedules: dict[ScheduleName, ScheduleSettings] = Field(default_factory=dict)
+    serve: ServeSettings = Field(default_factory=ServeSettings)
     telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
     limits: Limits = Field(default_factory=Limits)
 
