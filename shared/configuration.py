@@ -9,6 +9,7 @@ from pentabus.shared.documents import read_document
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.limits import Limits
 from pentabus.shared.plumbing.validation import validate
+from pentabus.shared.providers import fill_address, url_of
 from pentabus.shared.settings import ModelSettings, RedisSettings, Settings
 from pentabus.shared.values import Json
 
@@ -56,12 +57,12 @@ def model_named(settings: Settings, name: str) -> ModelSettings:
     if name in settings.models:
         return settings.models[name]
     if default := settings.models.get("default"):
-        server = {"base_url", "api_key", "server"}
-        given = default.model_dump(include=server, exclude_none=True)
-        return default if default.name == name else ModelSettings(name=name, **given)
-    environment = _environment(settings.folder)
-    url, key = environment.get("OPENAI_BASE_URL"), environment.get("OPENAI_API_KEY")
-    return ModelSettings(name=name, base_url=url, api_key=key)
+        server = {"base_url", "api_key", "server", "api"}
+        model = ModelSettings(name=name, **default.model_dump(include=server, exclude_none=True))
+        if url_of(model) == url_of(default):  # with no base_url, a name decides the provider
+            return default if default.name == name else model
+    fill_address(model := ModelSettings(name=name), _environment(settings.folder))
+    return model
 
 
 def _environment(folder: Path) -> dict[str, str]:
@@ -131,9 +132,5 @@ def _fill_from(environment: Mapping[str, str], settings: Settings) -> None:
         bash.require_sandbox = True
     if name := environment.get("PENTABUS_MODEL"):
         settings.models.setdefault("default", ModelSettings(name=name))
-    base_url = environment.get("OPENAI_BASE_URL")
     for model in settings.models.values():
-        # The key goes only to the server that it was set for.
-        if not model.base_url or model.base_url == (base_url or "https://api.openai.com/v1"):
-            model.base_url = base_url
-            model.api_key = model.api_key or environment.get("OPENAI_API_KEY")
+        fill_address(model, environment)

@@ -1,1 +1,1 @@
-"""The client for OpenAI-compatible models; see `client.py`. It imports no worker, role or tool."""
+"""The client for language models; see `client.py`. It imports no worker, role or tool."""

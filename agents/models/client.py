@@ -7,9 +7,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from pentabus.agents.models import lessons
 from pentabus.agents.models.account import Account
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.limits import (
+    adopt_named_size,
     allowed_cap,
     learn_limits,
     modest_cap,
@@ -21,7 +23,7 @@ from pentabus.agents.models.providers import quirks
 from pentabus.agents.models.providers.known_models import listing
 from pentabus.agents.models.providers.quirks import Dialect, dialect_of
 from pentabus.agents.models.request import Answer, ModelCall, describe, response_format, send
-from pentabus.agents.models.text import Message, clip, count_tokens, prompt_tokens
+from pentabus.agents.models.text import clip, count_tokens, prompt_tokens
 from pentabus.shared.errors import InputError, ModelError, SettingsError
 from pentabus.shared.plumbing.media import PDF
 from pentabus.shared.settings import ModelSettings, Settings
@@ -64,12 +66,19 @@ async def complete(account: Account, settings: Settings, call: ModelCall) -> Ans
     while key is not None and key not in faults:
         model = settings.model(key)
         await _check_settings(account, key, model)
+        known = dict(model.learnt)
         try:
-            return await _ask_model(account, settings, replace(call, model=key))
+            answer = await _ask_model(account, settings, replace(call, model=key))
+        except NoToolsError:
+            await lessons.publish(account, model, known)
+            raise
         except _DownError as error:
             faults[key] = str(error)
             if key := model.fallback:
                 account.emit("node.progress", f'{error}; turning to the model "{key}"')
+        else:
+            await lessons.publish(account, model, known)
+            return answer
     raise ModelError("; its fallback, ".join(faults.values()))
 
 
@@ -117,7 +126,7 @@ async def _check_settings(account: Account, key: str, model: ModelSettings) -> N
     if not model.base_url and not model.api_key:
         raise SettingsError(
             f'the model "{key}" has no server and no key. Set OPENAI_BASE_URL for a local server, '
-            "or OPENAI_API_KEY for OpenAI"
+            "OPENAI_API_KEY for OpenAI, or ANTHROPIC_API_KEY for Claude"
         )
     if model.base_url and not re.match("https?://[^/]", model.base_url, re.IGNORECASE):
         raise SettingsError(
@@ -135,7 +144,7 @@ async def _check_settings(account: Account, key: str, model: ModelSettings) -> N
 
 
 async def _ask_model(account: Account, settings: Settings, call: ModelCall) -> Answer:
-    """Ask one model. Retry if reasoning used up the output cap, or a tool call is malformed."""
+    """Ask one model. Retry if reasoning used up the output cap, or a call cannot be read."""
     model = settings.model(call.model)
     raised: list[int] = []
     answer, mistakes = None, 0
@@ -153,9 +162,6 @@ async def _ask_model(account: Account, settings: Settings, call: ModelCall) -> A
                 raise ModelError(text) from None
             if (mistakes := mistakes + 1) > REPAIRS:
                 raise (NoToolsError if call.tools else ModelError)(text) from None
-            told = f"Your last tool call was not valid: {mistake.text}\nReply again, corrected."
-            messages = [*call.messages, Message(role="user", content=told)]
-            call = replace(call, messages=messages, tokens=None)
             continue
         if not answer.thought_out:
             if raised:
@@ -203,9 +209,8 @@ async def _send_with_retries(
             change = _dialect_change(model, call, dialect, fault)
         if change and (changes := changes + 1) <= _MOST_DIALECT_CHANGES:
             dialect = replace(dialect, **change)
-            if quirks.ABOUT_ONE_SCHEMA.search(fault.text):
-                change.pop("structure", None)
-            learnt |= change
+            if not quirks.ABOUT_ONE_REQUEST.search(fault.text):
+                learnt |= change
             continue
         # A gateway may pass on the advice to use the Responses API, and not serve it.
         if call.tools and (fault.kind == "refused" or (fault.kind == "down" and "api" in learnt)):
@@ -213,10 +218,15 @@ async def _send_with_retries(
                 model.learnt["tools"] = False
             raise NoToolsError(text)
         if fault.kind == "overflow":
-            if not wanted and cap > max(prompt, modest_cap(model)):  # a lower cap may be enough
-                wanted = modest_cap(model)
+            named = adopt_named_size(model, fault.text)
+            lower = allowed_cap(model, dialect, prompt, model.output_tokens)
+            if named and not wanted and modest_cap(model) <= lower < cap:
                 continue
-            raise _OverflowError(text, prompt + max(prompt // 3, wanted or model.output_tokens))
+            if not wanted and cap > max(prompt, modest_cap(model)):  # a lower cap may be enough
+                wanted, learnt["modest_output"] = modest_cap(model), True
+                continue
+            size = prompt + max(prompt // 3, wanted or model.output_tokens)
+            raise _OverflowError(text, min(size, named or size))
         if fault.kind in ("refused", "final") or not call.listener.restart():
             raise ModelError(text)
         failures += 1

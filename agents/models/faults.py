@@ -1,5 +1,6 @@
 """Classify a failed model request by how to recover from it."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
@@ -26,6 +27,7 @@ class Fault(Exception):
     kind: Kind
     worked: bool = True  # the server may have done work that it will bill
     retry_after: float | None = None
+    written: str = ""  # what the model wrote, if the fault is its mistake
 
     @classmethod
     def refusal(cls, status: int, body: Json, retry_after: float | None) -> Self:
@@ -39,8 +41,9 @@ class Fault(Exception):
         if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # OpenRouter's cause
             text += f": {as_text(raw)}"
         if fields.get("code") == quirks.MISCALLED:
-            wrote = shorten(str(fields.get("failed_generation") or ""), 400)
-            return cls(f"{fields.get('message')} {wrote}".strip(), "mistake")
+            written = str(fields.get("failed_generation") or "")
+            text = f"{fields.get('message')} {shorten(written, 400)}".strip()
+            return cls(text, "mistake", written=written)
         if status == 200 and isinstance(fields.get("code"), int):
             status = fields["code"]
         if (kind := _kind(status, whole)) == "overflow":
@@ -64,7 +67,7 @@ class Fault(Exception):
 def _kind(status: int, body: str) -> Kind:
     if "insufficient_quota" in body and status in (200, 429):
         return "quota"
-    if status == 429 or (status == 200 and "rate_limit_exceeded" in body):
+    if status == 429 or (status == 200 and re.search("rate_limit_(exceeded|error)", body)):
         if quirks.TOO_LARGE.search(body):
             return "overflow"
         return "down" if quirks.SPENT_FOR_TODAY.search(body) else "limited"

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,13 +13,17 @@ from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.media import as_recorded, with_parts
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.providers.known_models import priced
-from pentabus.agents.models.providers.quirks import MISCALLED, OPENAI_URL, THOUGHT_OUT, Dialect
+from pentabus.agents.models.providers.quirks import MISCALLED, THOUGHT_OUT, Dialect
 from pentabus.agents.models.text import Message, count_tokens, prompt_tokens
+from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Reserve, Usage
 from pentabus.shared.plumbing.media import Media
+from pentabus.shared.providers import provider_of, url_of
 from pentabus.shared.records import EXCHANGE, Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, shorten
+
+_imported: set[str] = set()  # sys.modules also lists one that another thread is still importing
 
 
 class Listener:
@@ -78,8 +81,9 @@ async def send(
     backoff: float,
 ) -> Answer:
     """Make one request, with its tokens and money reserved before and settled after."""
-    if "openai" not in sys.modules:  # it takes over a second, in which other nodes should run
-        await asyncio.to_thread(import_module, "openai")
+    if not account.stand_in and dialect.sdk not in _imported:
+        # It takes over a second, in which other nodes should run.
+        await asyncio.to_thread(_import_sdk, dialect.sdk)
     from pentabus.agents.models.protocol.transport import exchange
 
     model = settings.model(call.model)
@@ -91,10 +95,13 @@ async def send(
             "final" if "context_tokens" in model.model_fields_set else "overflow",
         )
     body = _body(model, call, dialect, limit)
-    reserve = Reserve(call.model, priced(model, prompt, limit), model.rpm, model.tpm)
+    # Writing to a cache costs more than plain input.
+    usd = priced(model, prompt, limit, stored=prompt if dialect.caching == "marks" else 0).usd
+    most = replace(priced(model, prompt, limit), usd=usd)
     record = Exchange(*account.origin, call.model, as_recorded(body), error="it was stopped")
-    record.context_tokens = model.context_tokens
-    async with account.spend(reserve) as spending:
+    record.context_tokens, record.provider = model.context_tokens, provider_of(model)
+    async with account.spend(Reserve(call.model, most, model.rpm, model.tpm)) as spending:
+        spending.used = replace(most, estimated=True)
         began = time.monotonic()
         try:
             ask = account.stand_in or partial(
@@ -131,6 +138,16 @@ async def send(
     return Answer(reply.text, cut, reply.calls, reply.reasoning, thought_out, spending.used)
 
 
+def _import_sdk(name: str) -> None:
+    try:
+        import_module(name)
+    except ModuleNotFoundError:
+        raise SettingsError(
+            f"the {name} package is missing; type: pip install '.[{name}]'"
+        ) from None
+    _imported.add(name)
+
+
 def _body(model: ModelSettings, call: ModelCall, dialect: Dialect, limit: int) -> dict[str, Json]:
     body: dict[str, Json] = {}
     if dialect.temperature and call.temperature is not None:
@@ -149,20 +166,23 @@ def _body(model: ModelSettings, call: ModelCall, dialect: Dialect, limit: int) -
     if form := response_format(call, dialect):
         body["response_format"] = form
     fixed = {"model": model.name, "messages": messages, "stream": dialect.stream}
-    return {**body, **model.options, **call.options, **fixed, dialect.limit_field: limit}
+    body = {**body, **model.options, **call.options, **fixed, dialect.limit_field: limit}
+    body.pop("n", None)  # only one reply is read
+    return body
 
 
 def response_format(call: ModelCall, dialect: Dialect) -> dict[str, Json] | None:
     if call.schema is not None and dialect.structure == "json_schema":
         return {"type": "json_schema", "json_schema": {"name": "reply", "schema": call.schema}}
-    if call.schema and dialect.structure == "json_object" and call.schema.get("type") == "object":
+    is_object = call.schema and call.schema.get("type") == "object"
+    if is_object and dialect.structure == "json_object" and dialect.api != "messages":
         return {"type": "json_object"}
     return None
 
 
 def describe(key: str, model: ModelSettings, text: str) -> str:
     """Write an error message with API keys redacted. Servers quote them, whole or starred out."""
-    server = re.sub(r"(?<=//)[^/]*@|\?.*", "", model.base_url or OPENAI_URL)
+    server = re.sub(r"(?<=//)[^/]*@|\?.*", "", url_of(model))
     if len(secret := (model.api_key or "").strip()) > len("ollama"):  # shorter: a placeholder
         text = text.replace(secret, "[key]")
     text = re.sub(r"[\w-]*\*{4,}[\w-]*", "[key]", shorten(text, 600))

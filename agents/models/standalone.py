@@ -10,7 +10,7 @@ from pentabus.agents.models.client import ModelCall, complete
 from pentabus.shared.messages import Reserve, Usage
 from pentabus.shared.records import EXCHANGE, Exchange
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import Json
+from pentabus.shared.values import Json, JsonText
 
 
 @dataclass
@@ -21,6 +21,12 @@ class _UnlimitedAccount:
 
     async def budget(self) -> None:
         return None
+
+    async def read_lessons(self, name: str) -> None:
+        return None
+
+    async def write_lessons(self, name: str, lessons: JsonText, seconds: int) -> None:
+        pass
 
     def emit(self, type: str, text: str | None = None, data: Json = None) -> None:
         pass

@@ -46,6 +46,13 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else dump(value)
 
 
+def plain_text(content: Json) -> str:
+    """A message's content may be text, parts, or missing."""
+    if isinstance(content, list):
+        return "\n".join(part.get("text") or "" for part in content)
+    return content or ""
+
+
 def count_tokens(text: str) -> int:
     return _TOKEN.subn("", text)[1]
 

@@ -221,7 +221,7 @@ class Player(Executor):
             if (old := left.pop(0)).reply is not None:
                 break
             if TOO_LONG in (old.error or ""):
-                raise Fault(TOO_LONG, "overflow", worked=False)
+                raise Fault(old.error or "", "overflow", worked=False)
         if self._settings.models.get(old.model) is not model:  # a fallback answered
             body = {name: value for name, value in body.items() if name != "model"}
         asked = load(dump(as_recorded(body)))

@@ -92,8 +92,14 @@ def fleet_status(data: Json) -> str:
     return (
         f"workers: {workers or 'none'} | jobs: {data['jobs']:,} | running: {data['running']:,}"
         f" | queued: {_name_list(queues)} | locks: {_name_list(data['locks'])}"
-        f" | tokens: {data['tokens']:,} (${data['usd']:.4f})"
+        f" | tokens: {data['tokens']:,} ({cost(data['usd'], data.get('unpriced'))})"
     )
+
+
+def cost(usd: float, unpriced: bool) -> str:
+    if unpriced and not usd:
+        return "cost unknown"
+    return f"{'at least ' if unpriced else ''}${usd:.4f}"
 
 
 def duration(seconds: float) -> str:

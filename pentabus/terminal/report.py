@@ -10,7 +10,7 @@ from pentabus.shared.plans.graph import Step, critical_path
 from pentabus.shared.result import Result
 from pentabus.shared.values import Json, dump, shorten
 from pentabus.terminal.io import one_line, paragraphs, safe_json, say, warn, write
-from pentabus.terminal.log import duration
+from pentabus.terminal.log import cost, duration
 
 _MOST_NODES = 200
 
@@ -79,8 +79,9 @@ def show_status(result: Result) -> None:
         say(f"\n{waiting.node} waits for an {waiting.needs}: {one_line(waiting.reason)}")
         say(f"  {waiting.action} {safe_json(dump(waiting.input))}")
         say(f"  {answering_command(result.id, waiting.node, waiting.needs)}")
-    if result.usage.tokens:
-        say(f"\n{result.usage.tokens:,} tokens, ${result.usage.usd:.4f}")
+    if (usage := result.usage).tokens:
+        cached = f" ({usage.cached_tokens:,} from the cache)" * bool(usage.cached_tokens)
+        say(f"\n{usage.tokens:,} tokens{cached}, {cost(usage.usd, usage.unpriced)}")
     if result.output is not None:
         say("\n" + pretty(result.output))
 

@@ -1,8 +1,10 @@
 """Find the tool calls that a server left in a reply's text, and keep them from the user."""
 
+import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import zip_longest
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.text import as_text, json_values
@@ -14,6 +16,8 @@ _MARKS = ("<tool_call>", "<|tool_call|>", "[TOOL_CALLS]", "<|python_tag|>")
 _MARK = re.compile("|".join(map(re.escape, _MARKS)))
 _BARE = ("[", "{", "```json")  # Granite's mark is a special token, which a server may drop
 _NAME = re.compile(r'\s*\[?\s*\{\s*"name"\s*:\s*"([^"]+)"')
+# The names in calls that Groq refuses: Llama's, with or without its tag, and Kimi's.
+_REFUSED = re.compile(r"<function[=/ ]([\w-]+)|\A\s*([\w-]+)(?=\{)|functions\.([\w-]+):\d+")
 
 
 class WrittenCalls:
@@ -72,6 +76,26 @@ class WrittenCalls:
             return False
         keys = entry.keys() - {"name", "id", "type"}
         return keys == {"arguments"} or (keys == {"parameters"} and entry["name"] in self._tools)
+
+
+def refused_calls(text: str, tools: Collection[str]) -> list[ToolCall]:
+    """Read the calls in Groq's `failed_generation`. Broken arguments stay as they are."""
+    if not tools:
+        return []
+    (written := WrittenCalls(tools)).feed(text)
+    if calls := written.finish()[1]:
+        return calls
+    heads = list(_REFUSED.finditer(text))
+    for head, following in zip_longest(heads, heads[1:]):
+        rest = text[head.end() : following and following.start()].partition("</function>")[0]
+        arguments = rest.lstrip(">").strip()
+        with suppress(ValueError, RecursionError):
+            start = rest.index("{")
+            end = json.JSONDecoder().raw_decode(rest, start)[1]
+            if not re.search(r'["{]', rest[end:]):  # or else there were more arguments
+                arguments = rest[start:end]
+        calls.append(ToolCall(head[head.lastindex or 0], arguments))
+    return calls if all(call.arguments for call in calls) else []
 
 
 def _marked_calls(text: str) -> list[ToolCall]:

@@ -6,11 +6,14 @@ What must go back is stored in the `extra` of a turn's first call, which the Pla
 import re
 from typing import Literal
 
+from pentabus.agents.models.providers.quirks import Dialect
 from pentabus.agents.models.text import whole_characters
 from pentabus.shared.values import Json
 
 DETAILS = "reasoning_details"  # OpenRouter's
 ITEMS = "output_items"  # those of the Responses API
+BLOCKS = "thinking_blocks"  # those of the Messages API
+_CARRIED = {DETAILS, ITEMS, BLOCKS}
 
 _OPEN, _CLOSE = "<think>", "</think>"
 # A closing tag in mid-line, after a space or a quote, is only a mention of the tag.
@@ -93,9 +96,19 @@ def unpacked(message: dict[str, Json]) -> tuple[dict[str, Json], dict[str, Json]
     """Return a message without the reasoning that its first call carries, and that reasoning."""
     first, *others = message.get("tool_calls") or [{}]
     extra = first.get("extra_content")
-    if not isinstance(extra, dict) or not extra.keys() & {DETAILS, ITEMS}:
+    if not isinstance(extra, dict) or not extra.keys() & _CARRIED:
         return message, {}
     first = {key: value for key, value in first.items() if key != "extra_content"}
-    if rest := {key: value for key, value in extra.items() if key not in (DETAILS, ITEMS)}:
+    if rest := {key: value for key, value in extra.items() if key not in _CARRIED}:
         first["extra_content"] = rest
     return message | {"tool_calls": [first, *others]}, extra
+
+
+def with_reasoning(message: dict[str, Json], dialect: Dialect) -> dict[str, Json]:
+    """Write a past message's reasoning as a server of the chat protocol takes it."""
+    message, carried = unpacked(message)
+    if not dialect.takes_thoughts:
+        return {key: value for key, value in message.items() if key != "reasoning_content"}
+    if dialect.plain_reasoning and (thought := message.get("reasoning_content")):
+        message = message | {"reasoning": thought}  # an older vLLM reads only the other
+    return message | {DETAILS: carried[DETAILS]} if DETAILS in carried else message

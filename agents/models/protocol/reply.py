@@ -4,10 +4,16 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from pentabus.agents.models.protocol.calls_in_text import WrittenCalls
-from pentabus.agents.models.protocol.reasoning import DETAILS, ITEMS, ThoughtFilter, join_details
+from pentabus.agents.models.protocol.calls_in_text import WrittenCalls, refused_calls
+from pentabus.agents.models.protocol.reasoning import (
+    BLOCKS,
+    DETAILS,
+    ITEMS,
+    ThoughtFilter,
+    join_details,
+)
 from pentabus.agents.models.protocol.tool_calls import Piece, ToolCall, ToolCalls
-from pentabus.agents.models.providers.quirks import THOUGHT_OUT
+from pentabus.agents.models.providers.quirks import THOUGHT_OUT, Dialect
 from pentabus.agents.models.text import count_tokens, whole_characters
 from pentabus.shared.values import Json
 
@@ -35,6 +41,7 @@ class _Choice(BaseModel):
 class _Details(BaseModel):
     cached_tokens: int | None = Field(default=None, ge=0)
     cache_write_tokens: int | None = Field(default=None, ge=0)
+    cache_creation_input_tokens: int | None = Field(default=None, ge=0)  # Qwen's
     reasoning_tokens: int | None = None
 
 
@@ -45,6 +52,8 @@ class _Usage(BaseModel):
     prompt_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
     prompt_cache_hit_tokens: int | None = Field(default=None, ge=0)  # DeepSeek's
+    cached_tokens: int | None = Field(default=None, ge=0)  # Moonshot's, Together's
+    cache_creation_input_tokens: int | None = Field(default=None, ge=0)  # LiteLLM's
 
 
 class Chunk(BaseModel):
@@ -52,9 +61,15 @@ class Chunk(BaseModel):
 
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
-    # These two are ours, for what the Responses API sends.
+    # The rest are ours, for what the Responses API and the Messages API send.
     busy: bool = False  # the model is still writing an item that will arrive whole
+    may_pause: bool = False  # the model is at work on something that is not streamed
     output_item: dict[str, Json] | None = None
+    thinking_blocks: Json = None
+
+
+def delta(**fields: Json) -> dict[str, Json]:
+    return {"choices": [{"delta": fields}]}
 
 
 @dataclass(slots=True)
@@ -64,7 +79,7 @@ class Completion:
     counted: tuple[int, int] | None  # tokens of prompt and completion, if the server says
     said: str  # all output, with reasoning and calls, to estimate its tokens
     calls: list[ToolCall]
-    reasoning: str  # its `reasoning_content`, which DeepSeek wants back
+    reasoning: str  # if it is of a kind that its server wants back as text
     cached: tuple[int, int] = (0, 0)  # tokens of the prompt read from a cache, and put in one
 
     @property
@@ -75,16 +90,17 @@ class Completion:
 
 
 class Reader:
-    def __init__(self, tools: list[Json], opens_in_thought: bool) -> None:
+    def __init__(self, tools: list[Json], dialect: Dialect) -> None:
         self.finish: str | None = None
         self.counted: tuple[int, int] | None = None
         self.size = 0  # characters received, with reasoning and calls
-        self.thoughts = ThoughtFilter(opens_in_thought)
+        self.thoughts = ThoughtFilter(dialect.opens_in_thought)
+        self._keeps_reasoning = dialect.plain_reasoning
         functions = [tool["function"] for tool in tools if "function" in tool]
         self._schemas = {one["name"]: one.get("parameters", {}) for one in functions}
         self._calls, self._written = ToolCalls(), WrittenCalls(self._schemas)
         self._text, self._said, self._reasoning = list[str](), list[str](), list[str]()
-        self._carried: dict[str, list[dict[str, Json]]] = {DETAILS: [], ITEMS: []}
+        self._carried: dict[str, Json] = {DETAILS: [], ITEMS: []}
         self._cached = (0, 0)
         self._held_taken = 0
         self._surrogate = ""  # a high surrogate, whose other half is in the next chunk
@@ -96,6 +112,8 @@ class Reader:
             self._count(chunk.usage)
         if chunk.output_item:
             self._carried[ITEMS].append(chunk.output_item)
+        if chunk.thinking_blocks:
+            self._carried[BLOCKS], self._reasoned = chunk.thinking_blocks, True
         if not chunk.choices:
             return ""
         choice = chunk.choices[0]
@@ -108,7 +126,9 @@ class Reader:
         self._reasoned |= bool(thought or words.reasoning_details)
         if words.refusal:
             self._refused, self.finish = True, "content_filter"
-        self._reasoning.append(str(words.reasoning_content or ""))
+        self._reasoning.append(
+            str(thought if self._keeps_reasoning else words.reasoning_content or "")
+        )
         self._carried[DETAILS] += words.reasoning_details or ()
         called = "".join(map(self._calls.feed, words.tool_calls or ()))
         self._said.append(f"{thought}{words.refusal or ''}{content}{called}")
@@ -119,8 +139,18 @@ class Reader:
         """Return what is new of the first call's arguments, with its tool, or of held-back text."""
         first = self._calls.calls[0] if self._calls.calls else None
         held = first.arguments if first else self._written.held
+        if held == "{}":  # the true arguments may still follow
+            return None
         new, self._held_taken = held[self._held_taken :], len(held)
         return (first.name if first else None, new) if new else None
+
+    def salvage(self, written: str) -> bool:
+        """End the reply with the calls in a text that the server refused. False if it has none."""
+        calls = refused_calls(written, self._schemas) if not self._calls.calls else []
+        if calls:
+            self._calls.calls, self.finish = calls, "stop"
+            self._said.append(written)
+        return bool(calls)
 
     def close(self) -> tuple[str, Completion]:
         """Return the last text for the listener, and the reply."""
@@ -159,8 +189,9 @@ class Reader:
         rest = (usage.total_tokens or 0) - usage.prompt_tokens
         self.counted = usage.prompt_tokens, max(usage.completion_tokens or 0, rest)
         prompt = usage.prompt_tokens_details or _Details()
-        read = prompt.cached_tokens or usage.prompt_cache_hit_tokens or 0
-        self._cached = read, prompt.cache_write_tokens or 0
+        read = prompt.cached_tokens or usage.prompt_cache_hit_tokens or usage.cached_tokens
+        written = prompt.cache_write_tokens or prompt.cache_creation_input_tokens
+        self._cached = read or 0, written or usage.cache_creation_input_tokens or 0
         hidden = (usage.completion_tokens_details or _Details()).reasoning_tokens
         self._reasoned |= bool(hidden) or rest > (usage.completion_tokens or 0)
 

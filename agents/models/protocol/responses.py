@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.protocol.reasoning import ITEMS, unpacked
+from pentabus.agents.models.protocol.reply import delta
+from pentabus.agents.models.text import plain_text
 from pentabus.shared.values import Json
 
 _LEAST_OUTPUT = 16  # it refuses a lower cap
@@ -30,24 +32,38 @@ def request(chat: dict[str, Json], limit_field: str, thoughts: bool) -> dict[str
     body["input"] = [item for message in body.pop("messages") for item in _items(message, thoughts)]
     body["max_output_tokens"] = max(body.pop(limit_field), _LEAST_OUTPUT)
     if "tools" in body:
-        body["tools"] = [_flat(tool, "function") for tool in body["tools"]]
+        body["tools"] = [_lax(tool, "function") for tool in body["tools"]]
         if thoughts:
             body.setdefault("include", ["reasoning.encrypted_content"])
+    if isinstance(choice := body.get("tool_choice"), dict):
+        body["tool_choice"] = choice = _flat(choice)
+        if "tools" in choice:
+            choice["tools"] = [*map(_flat, choice["tools"])]
+    if verbosity := body.pop("verbosity", None):
+        body["text"] = {"verbosity": verbosity, **body.get("text", {})}
     if effort := body.pop("reasoning_effort", None):
         body["reasoning"] = {"effort": effort, **body.get("reasoning", {})}
     if form := body.pop("response_format", None):
-        body["text"] = {"format": _flat(form, "json_schema"), **body.get("text", {})}
+        body["text"] = {"format": _lax(form, "json_schema"), **body.get("text", {})}
     return body
 
 
-def _flat(wrapped: dict[str, Json], kind: str) -> dict[str, Json]:
+def _flat(wrapped: dict[str, Json]) -> dict[str, Json]:
+    """The chat protocol nests an object's fields under its type, and this one does not."""
+    kind = wrapped.get("type", "")
+    return {"type": kind, **wrapped[kind]} if kind in wrapped else dict(wrapped)
+
+
+def _lax(wrapped: dict[str, Json], kind: str) -> dict[str, Json]:
     """Schemas are strict by default here, which would make every optional field required."""
-    return {"type": kind, "strict": False, **wrapped[kind]} if kind in wrapped else wrapped
+    return {"strict": False, **_flat(wrapped)} if kind in wrapped else wrapped
 
 
 def _items(message: dict[str, Json], thoughts: bool) -> Iterator[dict[str, Json]]:
     message, carried = unpacked(message)
     role, text = message["role"], message.get("content") or ""
+    if role in ("tool", "assistant"):
+        text = plain_text(text)
     if role == "tool":
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": text}
         return
@@ -69,7 +85,8 @@ def _items(message: dict[str, Json], thoughts: bool) -> Iterator[dict[str, Json]
 
 def _part(part: dict[str, Json]) -> dict[str, Json]:
     if part["type"] == "image_url":
-        return {"type": "input_image", "image_url": part["image_url"]["url"], "detail": "auto"}
+        url, detail = part["image_url"]["url"], part["image_url"].get("detail", "auto")
+        return {"type": "input_image", "image_url": url, "detail": detail}
     if part["type"] == "file":
         return {"type": "input_file", **part["file"]}
     return {"type": "input_text", "text": part["text"]}
@@ -80,11 +97,11 @@ def chunks(data: Json, whole: bool) -> Iterator[dict[str, Json]]:
     if whole:
         for item in data["output"]:
             for part in item.get("content") or () if item["type"] == "message" else ():
-                yield _delta({"content": part.get("text"), "refusal": part.get("refusal")})
+                yield delta(content=part.get("text"), refusal=part.get("refusal"))
             yield _finished(item)
         yield _ending(data)
     elif (kind := data["type"]) in _DELTA_FIELDS:
-        yield _delta({_DELTA_FIELDS[kind]: data["delta"]})
+        yield delta(**{_DELTA_FIELDS[kind]: data["delta"]})
     elif kind == "response.function_call_arguments.delta":
         yield {"busy": True}
     elif kind == "response.output_item.done":
@@ -103,7 +120,7 @@ def _finished(item: dict[str, Json]) -> dict[str, Json]:
         return {"output_item": kept}
     function = {"name": item["name"], "arguments": item["arguments"]}
     piece = {"id": item["call_id"], "function": function}
-    return _delta({"tool_calls": [piece]}) | {"output_item": kept}
+    return delta(tool_calls=[piece]) | {"output_item": kept}
 
 
 def _ending(response: dict[str, Json]) -> dict[str, Json]:
@@ -113,7 +130,3 @@ def _ending(response: dict[str, Json]) -> dict[str, Json]:
     finish = _FINISH_REASONS.get(details.get("reason"), "error") if details else "stop"
     usage = {_USAGE.get(key, key): count for key, count in (response.get("usage") or {}).items()}
     return {"choices": [{"finish_reason": finish}], "usage": usage}
-
-
-def _delta(fields: dict[str, Json]) -> dict[str, Json]:
-    return {"choices": [{"delta": fields}]}

@@ -49,6 +49,9 @@ class ToolCalls:
     def feed(self, piece: Piece) -> str:
         """Return the text that the piece adds."""
         function, call = piece.function or _Function(), self._open.get(piece.index)
+        text = "" if function.arguments is None else as_text(function.arguments)
+        # Some servers open a call with `{}` in place of the arguments that are still to come.
+        fills = bool(call and call.arguments == "{}" and text.strip() not in ("", "{}"))
         # Without ids of their own, calls are told apart by the name that opens each.
         if piece.id and call and call.id:
             # Some servers give each fragment a new id, and a few repeat the name too.
@@ -56,10 +59,15 @@ class ToolCalls:
             another = piece.id != call.id and bool(opens and call.name)
         else:
             another = bool(function.name and call and call.name and call.arguments.endswith("}"))
+            if call and fills and piece.index is not None and function.name == call.name:
+                another = False
         if call is None or another:
             call = self._open[piece.index] = ToolCall()
             self.calls.append(call)
-        text = "" if function.arguments is None else as_text(function.arguments)
+        elif fills:
+            call.arguments = ""
+        elif text == "{}" and call.arguments and _is_whole(call, function):  # or close it so
+            text = ""
         call.arguments += text
         call.name, call.id = call.name or function.name or "", call.id or piece.id
         call.extra = call.extra or piece.extra_content

@@ -1,25 +1,43 @@
-"""Send one HTTP request to a model, with timeouts. Only this module uses the OpenAI SDK."""
+"""Send one HTTP request to a model, with timeouts, through OpenAI's or Anthropic's SDK."""
 
 import asyncio
-import re
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from importlib import import_module
+from typing import Any
 
 import httpx2
-import openai
 
 from pentabus.agents.models.faults import Fault
-from pentabus.agents.models.protocol import responses
-from pentabus.agents.models.protocol.reasoning import DETAILS, unpacked
+from pentabus.agents.models.protocol import messages, responses
+from pentabus.agents.models.protocol.caching import with_caching
+from pentabus.agents.models.protocol.reasoning import with_reasoning
 from pentabus.agents.models.protocol.reply import Chunk, Completion, Reader
 from pentabus.agents.models.providers.probes import certificates
-from pentabus.agents.models.providers.quirks import BROKEN_OFF, MISCALLED, Dialect, address_of
+from pentabus.agents.models.providers.quirks import (
+    BROKEN_OFF,
+    MISCALLED,
+    Address,
+    Dialect,
+    address_of,
+)
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, load
 
 _CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class _Request:
+    """A request in the form of one API, and how to read its reply."""
+
+    route: str
+    body: dict[str, Json]
+    needed: str  # a field that every whole reply has
+    translate: Callable[[Json, bool], Iterable[Json]]  # an event or a whole reply, into chunks
 
 
 async def exchange(
@@ -35,7 +53,7 @@ async def exchange(
     clock = asyncio.get_running_loop().time
     end = clock() + model.timeout_seconds
     setting, due = "first_token_seconds", clock() + model.first_token_seconds
-    reader = Reader(body.get("tools", []), dialect.opens_in_thought)
+    reader = Reader(body.get("tools", []), dialect)
     async with aclosing(_chunks(model, dialect, body)) as chunks:
         while True:
             try:
@@ -52,6 +70,8 @@ async def exchange(
             except Fault as fault:
                 if fault.kind != "mistake":
                     raise
+                if reader.salvage(fault.written):
+                    break
                 return Completion(fault.text, MISCALLED, None, fault.text, [], "")
             if chunk is None:
                 break
@@ -67,7 +87,9 @@ async def exchange(
                 await hear(spoken)
             if held := reader.take_held():
                 await hear_held(*held)
-            if reader.size > size or chunk.busy:
+            if chunk.may_pause:
+                setting, due = "first_token_seconds", clock() + model.first_token_seconds
+            elif reader.size > size or chunk.busy:
                 setting, due = "stall_seconds", clock() + model.stall_seconds
     if reader.finish in BROKEN_OFF:
         raise Fault(f'broke off its reply with the finish_reason "{reader.finish}"', "passing")
@@ -82,82 +104,89 @@ async def exchange(
 async def _chunks(
     model: ModelSettings, dialect: Dialect, body: dict[str, Json]
 ) -> AsyncGenerator[Chunk]:
-    address, key = address_of(model), (model.api_key or "").strip()
-    if dialect.api == "responses":
-        url, route = re.sub(r"(?<=/openai)/deployments/[^/]+$", "", address.url), "/responses"
-        body = responses.request(body, dialect.limit_field, dialect.takes_thoughts)
-    else:
-        url, route = address.url, "/chat/completions"
-        body = body | {"messages": [_with_details(m, dialect) for m in body["messages"]]}
-    # A client for each call: a shared pool slows down with hundreds of streams open.
-    client = openai.AsyncOpenAI(
-        base_url=url,
-        api_key=key or "none",
-        default_query=address.query,
-        default_headers={"api-key": key} if address.azure and key else None,
-        max_retries=0,
-        timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-        http_client=openai.DefaultAsyncHttpxClient(verify=certificates()),
-    )
+    address, sdk = address_of(model, dialect.api), import_module(dialect.sdk)
+    request = _translated(with_caching(body, dialect), dialect, address)
     answered = False
     try:
-        async with client:
+        async with _client(sdk, address, (model.api_key or "").strip()) as client:
             stream = await client.post(
-                route,
-                body=body,
+                request.route,
+                body=request.body,
                 cast_to=object,
                 stream=True,
-                stream_cls=openai.AsyncStream[object],
+                stream_cls=sdk.AsyncStream[object],
             )
             answered = True
             async with stream:
                 if "json" in stream.response.headers.get("content-type", ""):
-                    for chunk in _parse(load(await stream.response.aread()), dialect, whole=True):
+                    for chunk in _parse(load(await stream.response.aread()), request, whole=True):
                         yield chunk
                     return
                 empty = True
                 async for data in stream:
                     empty = False
-                    for chunk in _parse(data, dialect, whole=False):
+                    for chunk in _parse(data, request, whole=False):
                         yield chunk
                 if empty and "event-stream" not in stream.response.headers.get("content-type", ""):
                     raise Fault("sent no chat completion; check base_url", "down", worked=False)
-    except openai.APIStatusError as error:
-        wait = _retry_after(error.response.headers)
-        raise Fault.refusal(error.status_code, error.body, wait) from None
-    except (openai.APIConnectionError, httpx2.HTTPError) as error:
+    except (sdk.APIConnectionError, httpx2.HTTPError) as error:
         cause = error.__cause__ or error
         sent = answered or not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
         what = "broke off its reply" if sent else "cannot be reached"
         advice = "" if sent else "; start the server, or check its base_url"
         text = f"{what}: {str(cause) or type(cause).__name__}{advice}"
         raise Fault(text, "passing", sent) from None
-    except openai.APIError as error:
-        raise Fault.in_stream(error.body) from None
-    except ValueError:
+    except sdk.APIError as error:
+        if answered or not isinstance(error, sdk.APIStatusError):
+            raise Fault.in_stream(error.body) from None
+        wait = _retry_after(error.response.headers)
+        raise Fault.refusal(error.status_code, error.body, wait) from None
+    except (ValueError, httpx2.InvalidURL):
         if not answered:
             raise Fault("cannot be called; check base_url and api_key", "down", False) from None
         raise Fault("sent something that is not a chat completion", "passing") from None
 
 
-def _with_details(message: dict[str, Json], dialect: Dialect) -> dict[str, Json]:
-    message, carried = unpacked(message)
-    wanted = dialect.takes_thoughts and DETAILS in carried
-    return message | {DETAILS: carried[DETAILS]} if wanted else message
+def _translated(chat: dict[str, Json], dialect: Dialect, address: Address) -> _Request:
+    if dialect.api == "messages":
+        body, seal = messages.request(chat, dialect)
+        return _Request("/messages", body, "stop_reason", messages.Events(seal).chunks)
+    if dialect.api == "responses":
+        body = responses.request(chat, dialect.limit_field, dialect.takes_thoughts)
+        body["model"] = address.deployment or body["model"]
+        return _Request("/responses", body, "status", responses.chunks)
+    body = chat | {"messages": [with_reasoning(message, dialect) for message in chat["messages"]]}
+    return _Request("/chat/completions", body, "choices", lambda data, whole: [data])
 
 
-def _parse(data: Json, dialect: Dialect, whole: bool) -> list[Chunk]:
+def _client(sdk: Any, address: Address, key: str) -> Any:
+    """A client for each call: a shared pool slows down with hundreds of streams open."""
+    headers = address.key_headers(key)
+    # A redirect would take a key in a header of its own along to another host.
+    http = sdk.DefaultAsyncHttpxClient(verify=certificates(), follow_redirects=not headers)
+    options = {
+        "base_url": address.url,
+        "api_key": key or "none",
+        "default_query": address.query,
+        "default_headers": headers,
+        "max_retries": 0,
+        "timeout": httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+        "http_client": http,
+    }
+    if sdk.__name__ == "anthropic":
+        return sdk.AsyncAnthropic(**options, open_telemetry=False)  # the Coordinator makes spans
+    return sdk.AsyncOpenAI(**options)
+
+
+def _parse(data: Json, request: _Request, whole: bool) -> list[Chunk]:
     if isinstance(data, list) and data:  # Gemini's errors
         data = data[0]
-    needed = "choices" if dialect.api == "chat" else "status"
-    if isinstance(data, dict) and (data.get("error") or (whole and not data.get(needed))):
+    if isinstance(data, dict) and (data.get("error") or (whole and not data.get(request.needed))):
         raise Fault.refusal(200, data, None) if whole else Fault.in_stream(data)
-    if dialect.api == "chat":
-        return [Chunk.model_validate(data)]
     try:
-        return [Chunk.model_validate(chunk) for chunk in responses.chunks(data, whole)]
+        return [Chunk.model_validate(chunk) for chunk in request.translate(data, whole)]
     except (LookupError, TypeError, AttributeError):
-        raise Fault("sent something that is not of the Responses API", "passing") from None
+        raise Fault(f"sent something that is no reply of {request.route}", "passing") from None
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:

@@ -1,22 +1,37 @@
 """Prices and context sizes of hosted models, from genai-prices, which is imported lazily."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from statistics import median_low
 from typing import TYPE_CHECKING
 
-from pentabus.agents.models.providers.quirks import OPENAI_URL, SERVERS
+from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.shared.messages import Usage
+from pentabus.shared.providers import provider_at, url_of
 from pentabus.shared.settings import ModelSettings, Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-_PROVIDERS = ("openai", "deepseek")  # the values of the setting `server` that name one
-_DASHSCOPE = f"https:{SERVERS['qwen'].address}"  # a provider that genai-prices lacks
-_QWEN = {"qwen-max": 32_768, "qwen-flash": 1_000_000}  # its models that no other provider lists
+_PROVIDERS = ("openai", "anthropic", "deepseek")  # the values of the setting `server` that name one
+# Providers that have more addresses than genai-prices knows, with its ids for them.
+_IDS = {"openai": "openai", "x_ai": "x-ai", "together": "together", "openrouter": "openrouter"}
+_REGIONAL = r"https://\w+\.api\.(openai\.com|x\.ai)"
+_REGIONAL_MARKUP = 1.1
+# Models that nobody else can run, so that a gateway passes on their maker's price. With each, the
+# provider that lists it, and the prefix of its name there. genai-prices lacks DashScope.
+_CLOSED = (
+    (r"(chat)?gpt-(?!oss)|o\d\b", "openai", ""),
+    (r"claude-", "anthropic", ""),
+    (r"gemini-", "google", ""),
+    (r"grok-", "x-ai", ""),
+    (r"deepseek-(chat|reasoner|flash)$", "deepseek", ""),
+    (r"qwen[\d.]*-(\w+-)?(max|plus|flash|turbo)\b", "openrouter", "qwen/"),
+)
+_QWEN = {"qwen-max": 32_768, "qwen-flash": 1_000_000}  # sizes that no provider's listing has
 # What gateways add to a name, in the order in which it is taken off.
 _DECORATIONS = (
     r"^.*/",  # openai/gpt-4o
@@ -30,15 +45,21 @@ _DECORATIONS = (
 class KnownModel:
     hosted: bool = False  # its address is a provider's
     entry: "ModelInfo | None" = None
+    lister: str = ""  # the provider whose entry that is
+    by_name: bool = False  # that is not who serves it
+    markup: float = 1
 
     @property
     def context_tokens(self) -> int | None:
-        return self.entry.context_window if self.entry else None
+        return self.entry.context_window if self.entry and not self.by_name else None
 
 
 def listing(model: ModelSettings) -> KnownModel:
     """Look a model up by provider and name. A local model may share a hosted one's name."""
-    return _listing(model.base_url or OPENAI_URL, model.server, model.name)
+    known = _listing(url_of(model), model.server, model.name)
+    if known.entry or dialect_of(model).self_hosted:
+        return known
+    return _listing_by_name(model.name, known.hosted)
 
 
 @cache
@@ -47,24 +68,44 @@ def _listing(url: str, server: str | None, name: str) -> KnownModel:
         return KnownModel()
     from genai_prices.data_snapshot import get_snapshot
 
-    providers = get_snapshot().providers
-    host = next((p for p in providers if re.match(p.api_pattern, url)), None)
-    provider = host or next((p for p in providers if p.id == server), None)
+    providers, at = get_snapshot().providers, provider_at(url)
+    host = next(
+        (p for p in providers if re.match(p.api_pattern, url) or p.id == _IDS.get(at)), None
+    )
+    if not (provider := host or next((p for p in providers if p.id == server), None)):
+        return KnownModel(hosted=at == "qwen")
     name = name.removeprefix("models/")  # as Gemini lists its own
-    entry = provider.find_model(name, all_providers=providers) if provider else None
-    return KnownModel(bool(host or re.match(_DASHSCOPE, url)), entry)
+    entry = provider.find_model(name, all_providers=providers)
+    markup = _REGIONAL_MARKUP if re.match(_REGIONAL, url) else 1
+    return KnownModel(bool(host), entry, provider.name, markup=markup)
+
+
+@cache
+def _listing_by_name(name: str, hosted: bool) -> KnownModel:
+    for plain in () if name.endswith(":free") else _plainer(name):
+        for pattern, id, prefix in _CLOSED:
+            if re.match(pattern, plain):
+                from genai_prices.data_snapshot import get_snapshot
+
+                lister = next(p for p in get_snapshot().providers if p.id == id)
+                if entry := lister.find_model(prefix + plain):
+                    return KnownModel(hosted, entry, lister.name, by_name=True)
+    return KnownModel(hosted)
+
+
+def _plainer(name: str) -> Iterator[str]:
+    name = name.strip().lower()
+    for decoration in _DECORATIONS:
+        name = re.sub(decoration, "", name)
+        # A plain word, such as `auto` or `fast`, is a gateway's alias and tells nothing.
+        if not name.isalpha():
+            yield name
 
 
 @cache
 def size_by_name(name: str) -> int | None:
     """The context that a model of this name has at its maker's, or else at most providers'."""
-    name = name.strip().lower()
-    for decoration in _DECORATIONS:
-        name = re.sub(decoration, "", name)
-        # A plain word, such as `auto` or `fast`, is a gateway's alias and tells nothing.
-        if not name.isalpha() and (size := _QWEN.get(name) or _listed_size(name)):
-            return size
-    return None
+    return next(filter(None, (_QWEN.get(n) or _listed_size(n) for n in _plainer(name))), None)
 
 
 def _listed_size(name: str) -> int | None:
@@ -89,18 +130,30 @@ def priced(
 ) -> Usage:
     """Of the prompt's tokens, `cached` were read from the server's cache and `stored` put in it."""
     cached = min(cached, prompt)
-    if model.price is None and (entry := listing(model).entry):
+    stored = min(stored, prompt - cached)
+    usage = Usage(prompt, completion, cached_tokens=cached, cache_write_tokens=stored)
+    if model.price is not None:
+        usage.usd = _at_price(model.price, usage)
+    elif (known := listing(model)).entry:
         from genai_prices import Usage as Tokens
 
         tokens = Tokens(
             input_tokens=prompt,
             output_tokens=completion,
             cache_read_tokens=cached,
-            cache_write_tokens=min(stored, prompt - cached),
+            cache_write_tokens=stored,
         )
-        usd = entry.get_prices(datetime.now(UTC)).calc_price(tokens)["total_price"]
-        return Usage(prompt, completion, float(usd))
-    price = model.price or Price()
-    cached_price = price.input if price.cached_input is None else price.cached_input
-    total = (prompt - cached) * price.input + cached * cached_price + completion * price.output
-    return Usage(prompt, completion, total / 1e6)
+        usd = known.entry.get_prices(datetime.now(UTC)).calc_price(tokens)["total_price"]
+        usage.usd = float(usd) * known.markup
+    else:
+        usage.unpriced = True
+    return usage
+
+
+def _at_price(price: Price, usage: Usage) -> float:
+    total = usage.prompt_tokens * price.input + usage.completion_tokens * price.output
+    if price.cached_input is not None:
+        total += usage.cached_tokens * (price.cached_input - price.input)
+    if price.cache_write is not None:
+        total += usage.cache_write_tokens * (price.cache_write - price.input)
+    return total / 1e6

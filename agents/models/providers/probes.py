@@ -8,8 +8,8 @@ from functools import cache
 
 import httpx2
 
-from pentabus.agents.models.providers.quirks import address_of
-from pentabus.agents.models.providers.window import Statement
+from pentabus.agents.models.providers.quirks import Address, address_of, dialect_of
+from pentabus.agents.models.providers.window import CREDIBLE, Statement
 from pentabus.shared.limits import MIB
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json
@@ -17,7 +17,6 @@ from pentabus.shared.values import Json
 _CONNECT_SECONDS = 2
 _SECONDS = 4  # for a whole page, however slowly it trickles in
 _MOST_BYTES = 16 * MIB
-_CREDIBLE = range(256, 20_000_001)
 # Where an entry of /models may state a size. The smallest counts.
 _SIZES = (
     "max_model_len",  # vLLM, SGLang
@@ -41,27 +40,33 @@ class _Page:
     failed: bool = False  # another try may get more
 
 
-async def ask_server(model: ModelSettings, load: bool) -> Statement:
-    """Try every kind of server's page at once. With `load`, Ollama is made to load the model."""
+async def ask_server(model: ModelSettings, load: bool, hosted: bool) -> Statement:
+    """Try every kind of server's page at once. With `load`, a local one loads the model first."""
     try:
-        base = httpx2.URL(address_of(model).url)
-        client = await asyncio.to_thread(_client, model)
+        base = httpx2.URL((address := address_of(model, dialect_of(model).api)).url)
+        client = await asyncio.to_thread(_client, address, (model.api_key or "").strip())
     except (httpx2.InvalidURL, ValueError, OSError, ImportError):
         return Statement()  # the call itself will say what is wrong with the settings
     path = base.path.rstrip("/")
     root = path.removesuffix("/v1")
     paths = (f"{root}/props", f"{root}/api/ps", f"{root}/api/v0/models", f"{path}/models")
     async with client:
+        if hosted:
+            page = await _fetch(client, base, paths[-1])
+            return Statement(_listed_size(model, page.body), partial=page.failed)
         pages = await asyncio.gather(*(_fetch(client, base, one) for one in paths))
         props, running, studio, listed = (page.body for page in pages)
         if isinstance(_at(props, "default_generation_settings"), dict):
             return _llama_cpp(model, props, listed)
         if isinstance(_at(running, "models"), list):
             return await _ollama(client, base, root, model, running, load)
-    if any(_at(entry, "state") in ("loaded", "not-loaded") for entry in _entries(studio)):
-        return _lm_studio(model, studio)
+        if any(_at(entry, "state") in ("loaded", "not-loaded") for entry in _entries(studio)):
+            return await _lm_studio(client, base, root, model, studio, load)
     if size := _listed_size(model, listed):
-        return Statement(size)
+        owner = _at(_entry_of(model, listed), "owned_by")
+        return Statement(
+            size, "vLLM" if owner == "vllm" else "SGLang" if owner == "sglang" else None
+        )
     later = all(page.down for page in pages)
     return Statement(later=later, partial=any(page.failed for page in pages))
 
@@ -83,8 +88,9 @@ async def _ollama(
     """Ollama states a size only for a loaded model. A request with no prompt loads one."""
     entry = _named(model.name, running["models"])
     if entry is None and load:
-        seconds = min(model.first_token_seconds, model.timeout_seconds)
-        loaded = await _fetch(client, base, f"{root}/api/generate", {"model": model.name}, seconds)
+        loaded = await _fetch(
+            client, base, f"{root}/api/generate", {"model": model.name}, _load_seconds(model)
+        )
         page = await _fetch(client, base, f"{root}/api/ps")
         entry = _named(model.name, _entries(page.body, "models"))
         if entry is None and (page.failed or not loaded.body):  # say, it is not pulled yet
@@ -92,18 +98,37 @@ async def _ollama(
     return Statement(_size(entry, "context_length"), "Ollama")
 
 
-def _lm_studio(model: ModelSettings, page: Json) -> Statement:
-    """Its `max_context_length` is not what it runs with. The first call loads the model."""
+async def _lm_studio(
+    client: httpx2.AsyncClient,
+    base: httpx2.URL,
+    root: str,
+    model: ModelSettings,
+    page: Json,
+    load: bool,
+) -> Statement:
+    """Its `max_context_length` is not what it runs with. Any call loads the model."""
+    if load and _at(_named(model.name, _entries(page)), "state") == "not-loaded":
+        call = {"model": model.name, "prompt": "1", "max_tokens": 1}
+        await _fetch(client, base, f"{root}/api/v0/completions", call, _load_seconds(model))
+        page = (await _fetch(client, base, f"{root}/api/v0/models")).body
     loaded = [entry for entry in _entries(page) if _at(entry, "state") == "loaded"]
     entry = _named(model.name, _entries(page)) or (loaded[0] if len(loaded) == 1 else None)
     return Statement(_size(entry, "loaded_context_length"), "LM Studio", later=entry not in loaded)
 
 
-def _listed_size(model: ModelSettings, page: Json) -> int | None:
-    entries = _entries(page)
-    entry = _named(model.name, entries)
+def _load_seconds(model: ModelSettings) -> float:
+    return min(model.first_token_seconds, model.timeout_seconds)
+
+
+def _entry_of(model: ModelSettings, page: Json) -> Json:
+    entry = _named(model.name, entries := _entries(page))
     if entry is None and len(entries) == 1 and _size(entries[0], "max_model_len"):
-        entry = entries[0]  # SGLang serves its one model under any name
+        return entries[0]  # SGLang serves its one model under any name
+    return entry
+
+
+def _listed_size(model: ModelSettings, page: Json) -> int | None:
+    entry, entries = _entry_of(model, page), _entries(page)
     parent = _named(str(_at(entry, "parent")), entries)  # of a LoRA adapter
     for one in (entry, parent):
         if sizes := [size for path in _SIZES if (size := _size(one, path))]:
@@ -138,7 +163,7 @@ def _size(entry: Json, path: str) -> int | None:
         size = int(_at(entry, path))
     except (TypeError, ValueError, OverflowError):
         return None
-    return size if size in _CREDIBLE else None
+    return size if size in CREDIBLE else None
 
 
 async def _fetch(
@@ -172,11 +197,12 @@ async def _fetch(
         return _Page()
 
 
-def _client(model: ModelSettings) -> httpx2.AsyncClient:
-    address, key = address_of(model), (model.api_key or "").strip()
-    headers = {"Authorization": f"Bearer {key}"} | ({"api-key": key} if address.azure else {})
+def _client(address: Address, key: str) -> httpx2.AsyncClient:
+    headers = {"Authorization": f"Bearer {key}"} | address.key_headers(key) if key else {}
+    if address.key_header == "x-api-key":
+        headers["anthropic-version"] = "2023-06-01"
     return httpx2.AsyncClient(
-        headers=headers if key else None,
+        headers=headers,
         params=address.query,
         timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
         follow_redirects=False,

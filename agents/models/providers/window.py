@@ -7,6 +7,7 @@ from pentabus.agents.models.providers.known_models import listing, size_by_name
 from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.shared.settings import ModelSettings
 
+CREDIBLE = range(256, 20_000_001)
 _LARGE = 128_000  # a server with less reports an overflow, and the prompt shrinks
 _OLLAMA_DEFAULT = 4096  # it reports none, so a guess must be low
 
@@ -16,7 +17,7 @@ class Statement:
     """What a server said of itself and of one model."""
 
     tokens: int | None = None
-    server: Literal["Ollama", "llama.cpp", "LM Studio"] | None = None
+    server: Literal["Ollama", "llama.cpp", "LM Studio", "vLLM", "SGLang"] | None = None
     later: bool = False  # it can say only once it is up, or has loaded the model
     partial: bool = False  # some of its pages failed, perhaps for good
 

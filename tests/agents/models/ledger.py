@@ -15,9 +15,16 @@ class Ledger:
     def __init__(self, budget=None):
         self.reserved, self.settled, self.notes = [], [], []
         self._budget = budget
+        self.lessons = {}
 
     async def budget(self):
         return self._budget
+
+    async def read_lessons(self, name):
+        return self.lessons.get(name)
+
+    async def write_lessons(self, name, lessons, seconds):
+        self.lessons[name] = lessons
 
     def emit(self, type, text):
         self.notes.append(text)

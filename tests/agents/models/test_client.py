@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -141,7 +142,7 @@ async def test_a_cut_reply_is_charged_its_whole_reservation():
     ledger = Ledger()
     with ScriptedModel([Stream(["half"], end="cut"), "whole"]) as model:
         await say(configured(model), ledger)
-    assert ledger.settled[0].used == ledger.reserved[0].most
+    assert ledger.settled[0].used == replace(ledger.reserved[0].most, estimated=True)
 
 
 async def test_a_rate_limit_pauses_the_fleet_for_as_long_as_the_server_asks():

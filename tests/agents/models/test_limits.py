@@ -46,9 +46,12 @@ def caps(model):
         ({"name": "gpt-of-tomorrow"}, 128_000, False),
         ({"name": "deepseek-flash", "base_url": "https://api.deepseek.com"}, 1_000_000, True),
         ({"name": "o3", "base_url": "https://a.openai.azure.com/openai/v1"}, 200_000, True),
-        ({"name": "qwen-plus", "base_url": DASHSCOPE}, 1_000_000, False),
-        ({"name": "qwen-max-latest", "base_url": DASHSCOPE}, 32_768, False),
-        ({"name": "qwen3-max-2025-09-23", "base_url": DASHSCOPE}, 262_144, False),
+        ({"name": "qwen-plus", "base_url": DASHSCOPE}, 1_000_000, True),
+        ({"name": "qwen-max-latest", "base_url": DASHSCOPE}, 32_768, True),
+        ({"name": "qwen3-max-2025-09-23", "base_url": DASHSCOPE}, 262_144, True),
+        ({"name": "qwen-plus", "base_url": "https://w.cn-beijing.maas.aliyuncs.com"}, 10**6, True),
+        ({"name": "gpt-5", "base_url": "https://eu.api.openai.com/v1"}, 400_000, True),
+        ({"name": "claude-haiku-4-5"}, 200_000, True),
         ({"name": "qwen-of-tomorrow", "base_url": DASHSCOPE}, 128_000, False),
     ],
 )
@@ -62,7 +65,7 @@ def test_a_local_model_and_the_coordinator_do_without_the_table():
     program = (
         "import sys, pentabus.coordinator.process\n"
         "from pentabus.agents.models.providers.known_models import ModelSettings, priced\n"
-        "priced(ModelSettings(name='gpt-4o', base_url='http://127.0.0.1/v1'), 1, 1)\n"
+        "priced(ModelSettings(name='gpt-oss-20b', base_url='http://127.0.0.1/v1'), 1, 1)\n"
         "print('genai_prices' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
@@ -265,10 +268,62 @@ async def test_a_stated_size_holds_the_prompt_and_the_cap(site, server, pages):
         ("our-own-7b", 128_000),
     ],
 )
-async def test_a_gateway_that_states_nothing_goes_by_name_with_no_price(server, name, size):
-    await say(settings := configured(server, name=name), ledger := Ledger())
+async def test_a_gateway_that_states_nothing_goes_by_name(server, name, size):
+    await say(settings := configured(server, name=name))
     assert settings.model("default").context_tokens == size
-    assert (caps(server), ledger.settled[0].used.usd) == ([8192], 0)
+    assert caps(server) == [8192]
+
+
+@pytest.mark.parametrize(
+    ("name", "pages", "usd"),
+    [
+        ("openai/GPT-4o", {}, 2.5),
+        ("us.anthropic.claude-3-5-haiku-20241022-v1:0", {}, 0.8),
+        ("gemini-2.5-flash", {}, 0.3),
+        ("gpt-4o", PROPS, None),
+        ("gpt-4o", listed(max_model_len=4096, owned_by="vllm"), None),
+        ("gpt-4o:free", {}, None),
+        ("gpt-oss-20b", {}, None),
+        ("deepseek-r1", {}, None),
+        ("qwen3-32b", {}, None),
+    ],
+)
+async def test_a_name_gives_a_price_only_if_nobody_else_can_run_the_model(
+    site, server, name, pages, usd
+):
+    site.pages = pages
+    usage = priced(await learnt(server, name=name), 1000, 0)
+    assert (usage.usd * 1000, usage.unpriced) == (pytest.approx(usd or 0), usd is None)
+
+
+def test_other_addresses_of_a_provider_and_cache_writes_are_priced():
+    def usd(name, host, **more):
+        return priced(
+            ModelSettings(name=name, base_url=f"https://{host}/v1", **more), 1000, 0, 0, 100
+        ).usd
+
+    llama = "meta-llama/Llama-3.3-70B-Instruct-Turbo"
+    assert usd(llama, "api.together.ai") == usd(llama, "api.together.xyz") > 0
+    assert usd("gpt-4o", "eu.api.openai.com") == pytest.approx(0.00275)
+    assert usd("x", "a.invalid", price={"input": 1, "cache_write": 2}) == pytest.approx(0.0011)
+
+
+@pytest.mark.parametrize("host", ["api.together.ai", "api.groq.com/openai", "api.anthropic.com"])
+async def test_a_provider_is_asked_for_a_size_that_is_not_listed(monkeypatch, host):
+    async def fetch(client, base, path):
+        assert path.endswith("/v1/models")
+        return probes._Page([{"id": "new", "context_length": 5000}])
+
+    monkeypatch.setattr(probes, "_fetch", fetch)
+    await learn_limits(Ledger(), model := ModelSettings(name="new", base_url=f"https://{host}/v1"))
+    assert model.context_tokens == 5000
+
+
+async def test_lm_studio_loads_its_model_before_the_first_prompt_is_fitted(site, server):
+    loaded = studio(state="loaded", loaded_context_length=6000)
+    site.pages = studio(state="not-loaded")
+    site.pages["/api/v0/completions"] = lambda: site.pages.update(loaded)
+    assert (await learnt(server, name="gpt-4o")).context_tokens == 6000
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ MISCALLED = {
         "message": "Failed to call a function. Please adjust your prompt.",
         "type": "invalid_request_error",
         "code": "tool_use_failed",
-        "failed_generation": "<function=total[2, 3]</function>",
+        "failed_generation": "total of 2 and 3",
     }
 }
 
@@ -87,6 +87,15 @@ def run(fleet):
         (
             Stream([fragment("a", name="total"), fragment("b", arguments='{"numbers":[2,3]}')]),
             [2, 3],
+        ),
+        *(
+            (Stream([fragment(a, name="total", arguments="{}"), *rest]), [2, 3])
+            for a, *rest in [
+                ("a", fragment(None, arguments='{"numbers":'), fragment("a", arguments="[2,3]}")),
+                ("a", fragment("a", name="total", arguments='{"numbers":[2,3]}')),
+                (None, fragment(None, name="total", arguments='{"numbers":[2,3]}')),
+                ("a", fragment("b", arguments='{"numbers":[2,3]}'), fragment("c", arguments="{}")),
+            ]
         ),
     ],
 )
@@ -215,14 +224,6 @@ async def test_a_job_goes_on_in_a_smaller_window_after_an_overflow(run):
     with ScriptedModel([HttpError(429, "Request too large"), Calls(("total", {})), "5"]) as model:
         assert (await run(model))[0].output == "5"
     assert model.requests[1].body["max_tokens"] < model.requests[0].body["max_tokens"]
-
-
-@pytest.mark.parametrize("reply", [HttpError(400, MISCALLED), Stream([MISCALLED])])
-async def test_the_model_is_told_of_a_call_that_groq_could_not_read(run, reply):
-    with ScriptedModel([reply, Calls(("total", {"numbers": [2, 3]})), "5"]) as model:
-        assert (await run(model))[1] == [[2, 3]]
-    assert "<function=total[2, 3]" in model.requests[1].last
-    assert all("tools" in request.body for request in model.requests)
 
 
 async def test_a_model_that_keeps_miscalling_is_left_to_ask_in_json():

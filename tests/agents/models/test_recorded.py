@@ -15,3 +15,10 @@ async def test_a_raised_cap_a_bad_call_and_carried_reasoning_replay(bench):  # n
         result = await bench.run(goal="Add 2 and 3", judge=False)
         assert result.output == "5"
         await bench.matches(result)
+
+
+async def test_a_size_that_a_refusal_named_replays(bench):  # noqa: F811
+    refusal = HttpError(400, "This model's maximum context length is 8000 tokens")
+    with ScriptedModel([refusal, Calls(("compute", {"expression": "2 + 3"})), "5"]) as model:
+        await bench.start(model)
+        await bench.matches(await bench.run(goal="Add 2 and 3"))

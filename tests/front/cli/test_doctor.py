@@ -141,3 +141,20 @@ async def test_a_known_model_has_its_context_and_price_without_a_measurement(con
         found = await findings(check_model(configure(models={"m": known}), "m", True))
     assert having(found, "ok", "128,000 tokens by genai-prices")
     assert having(found, "ok", "priced as gpt-4o")
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ({}, ["chat protocol, by default", "left to its server", "its price is unknown"]),
+        ({"server": "openai", "price": {"input": 1}}, ["prompt_cache_key", "$1 in, $1 cached"]),
+        ({"name": "claude-haiku-4-5"}, ["cache_control", "$0.1 cached and $5 out", "name alone"]),
+    ],
+)
+async def test_the_api_the_caching_and_the_price_are_told_with_their_source(
+    configure, options, told
+):
+    with ScriptedModel(ABLE) as model:
+        settings = configure(models={"m": model.settings | options})
+        found = str(await findings(check_model(settings, "m", False)))
+    assert [words for words in told if words not in found] == []

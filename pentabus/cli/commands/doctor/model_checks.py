@@ -3,17 +3,19 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 from pentabus.agents.models.client import ModelCall, NoToolsError
 from pentabus.agents.models.faults import TOO_LONG
 from pentabus.agents.models.limits import find_window
-from pentabus.agents.models.providers.known_models import listing
+from pentabus.agents.models.providers.known_models import listing, priced
 from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.agents.models.providers.window import Window
 from pentabus.agents.models.question import fitting
 from pentabus.agents.models.standalone import ask
 from pentabus.cli.commands.doctor.finding import Finding
 from pentabus.shared.errors import InputError, PentabusError
+from pentabus.shared.providers import provider_of
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.terminal.log import duration
 
@@ -26,10 +28,16 @@ _SCHEMA = {
     "additionalProperties": False,
 }
 _PING = {"name": "ping", "description": "Ping.", "parameters": {"type": "object", "properties": {}}}
+_APIS = {
+    "chat": "OpenAI's chat protocol",
+    "responses": "OpenAI's Responses API",
+    "messages": "Anthropic's Messages API",
+}
 _FIXES = {
     "cannot be reached": "start its server, or correct {}.base_url or OPENAI_BASE_URL",
-    "answered 401": "correct {}.api_key or OPENAI_API_KEY",
-    "answered 403": "use a key that may call it: {}.api_key or OPENAI_API_KEY",
+    "answered 401": "correct {}.api_key, OPENAI_API_KEY or ANTHROPIC_API_KEY",
+    "answered 403": "use a key that may call it: {}.api_key, OPENAI_API_KEY or ANTHROPIC_API_KEY",
+    "package is missing": "install it, or set {}.api: chat, which has no caching",
     "answered 404": "correct {}.name, or fetch it (`ollama pull NAME`); a base_url ends in /v1",
     "answered 429": "wait, or see to the account's quota; {}.rpm and tpm keep under a limit",
     "timed out": "give its server time to load, or name a smaller model in {}.name",
@@ -64,7 +72,6 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
     features = {
         "structured output": form,
         "native tools": tools,
-        "API": dialect_of(model).api,
         "streaming": "yes" if dialect_of(model).stream else "no",
         "usage": "counted" if plain.usage and not plain.usage.estimated else "estimated",
     }
@@ -78,9 +85,9 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
         text = f"{key} did not give the JSON that it was asked for, so its plans may fail"
         yield Finding("model", "warning", text, f"name a stronger model in {where}.name")
     model.timeout_seconds = configured_timeout
-    known = listing(model)
-    if known.entry and not model.price:
-        yield Finding("model", "ok", f"{key}: it is priced as {known.entry.id} in genai-prices")
+    yield _api(key, model)
+    yield Finding("model", "ok", f"{key}: {_caching(model)}")
+    yield _price(key, model)
     window = await find_window(model, even_if_set=True)  # asks only if the server could not say
     if window.source == "listing":
         yield _context(key, model, window.tokens, "by genai-prices")
@@ -90,6 +97,50 @@ async def check_model(settings: Settings, key: str, measure: bool) -> AsyncItera
         yield await _measured_context(settings, key)
     else:
         yield _unstated_context(key, model, window)
+
+
+def _api(key: str, model: ModelSettings) -> Finding:
+    api, provider = dialect_of(model).api, provider_of(model)
+    why = "by default" if api == "chat" else "as is usual there"
+    why = "as configured" if model.api else "as its refusal asked" if "api" in model.learnt else why
+    known = "its address" if model.base_url else "its name"
+    known = "the setting `server`" if model.server == provider else known
+    known = "its own word" if "provider" in model.learnt else known
+    text = f"{key}: {provider} serves it, by {known}; it is called over {_APIS[api]}, {why}"
+    return Finding("model", "ok", text)
+
+
+def _caching(model: ModelSettings) -> str:
+    dialect, provider = dialect_of(model), provider_of(model)
+    if dialect.caching == "key":
+        return f"prompts are cached under a prompt_cache_key, which {provider} takes"
+    if dialect.caching == "marks":
+        asker = "that API" if dialect.api == "messages" else "a model of this name"
+        return f"prompts are cached at cache_control marks, as {asker} needs"
+    if provider == "anthropic":
+        return "prompts are not cached, since Anthropic does that only with api: messages"
+    why = "refused a hint" if "caching" in model.learnt else "is not known to need a hint"
+    return f"caching is left to its server, which {why}"
+
+
+def _price(key: str, model: ModelSettings) -> Finding:
+    known = listing(model)
+    fix = f"set models.{key}.price: {{input: ..., output: ...}}, in USD per million tokens"
+    if model.price is None and known.entry is None:
+        status: Literal["ok", "warning"] = "ok" if dialect_of(model).self_hosted else "warning"
+        text = f"{key}: its price is unknown, so a job cannot have a usd budget"
+        return Finding("model", status, text, fix)
+    # Few enough tokens to be in the lowest tier.
+    usages = priced(model, 1000, 0), priced(model, 1000, 0, cached=1000), priced(model, 0, 1000)
+    rates = "${:.4g} in, ${:.4g} cached and ${:.4g} out".format(*(1000 * u.usd for u in usages))
+    text = f"{key}: a million tokens cost {rates}"
+    if model.price or not known.entry:
+        return Finding("model", "ok", f"{text}, as set in price")
+    text += f"; it is priced as {known.entry.id} at {known.lister} in genai-prices"
+    text += f", plus {known.markup - 1:.0%} for the region" * (known.markup != 1)
+    if known.by_name:
+        return Finding("model", "ok", f"{text}, by its name alone", f"if you pay otherwise, {fix}")
+    return Finding("model", "ok", text)
 
 
 def _unstated_context(key: str, model: ModelSettings, window: Window) -> Finding:
