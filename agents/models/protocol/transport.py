@@ -1,11 +1,9 @@
 """Send one HTTP request to a model, with timeouts, through OpenAI's or Anthropic's SDK."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +12,7 @@ import httpx2
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.protocol import messages, responses
 from pentabus.agents.models.protocol.caching import with_caching
+from pentabus.agents.models.protocol.plain_names import with_plain_names
 from pentabus.agents.models.protocol.reasoning import with_reasoning
 from pentabus.agents.models.protocol.reply import Chunk, Completion, Reader
 from pentabus.agents.models.providers.probes import certificates
@@ -24,6 +23,7 @@ from pentabus.agents.models.providers.quirks import (
     Dialect,
     address_of,
 )
+from pentabus.shared.plumbing.retry_after import retry_after
 from pentabus.shared.settings import ModelSettings
 from pentabus.shared.values import Json, load
 
@@ -139,7 +139,7 @@ async def _chunks(
     except sdk.APIError as error:
         if answered or not isinstance(error, sdk.APIStatusError):
             raise Fault.in_stream(error.body) from None
-        wait = _retry_after(error.response.headers)
+        wait = retry_after(error.response.headers)
         raise Fault.refusal(error.status_code, error.body, wait) from None
     except (ValueError, httpx2.InvalidURL):
         if not answered:
@@ -148,6 +148,8 @@ async def _chunks(
 
 
 def _translated(chat: dict[str, Json], dialect: Dialect, address: Address) -> _Request:
+    if dialect.plain_names:
+        chat = with_plain_names(chat)
     if dialect.api == "messages":
         body, seal = messages.request(chat, dialect)
         return _Request("/messages", body, "stop_reason", messages.Events(seal).chunks)
@@ -187,13 +189,3 @@ def _parse(data: Json, request: _Request, whole: bool) -> list[Chunk]:
         return [Chunk.model_validate(chunk) for chunk in request.translate(data, whole)]
     except (LookupError, TypeError, AttributeError):
         raise Fault(f"sent something that is no reply of {request.route}", "passing") from None
-
-
-def _retry_after(headers: httpx2.Headers) -> float | None:
-    with suppress(ValueError, KeyError):
-        return max(0.0, float(headers["retry-after-ms"]) / 1000)
-    with suppress(ValueError, KeyError):
-        return max(0.0, float(headers["retry-after"]))
-    with suppress(ValueError, KeyError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None

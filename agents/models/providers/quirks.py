@@ -22,6 +22,7 @@ class Dialect:
     reasoning: bool = True
     tools: bool = True  # it takes native tools
     prefers_json: bool = False  # calls are better asked for as JSON, under its grammar
+    plain_names: bool = False  # an argument's name may have only ASCII letters, digits and _.-
     images: bool = True
     pdfs: bool = True
     stream: bool = True
@@ -186,6 +187,7 @@ def dialect_of(model: ModelSettings) -> Dialect:
         tools=model.native_tools is not False,
     )
     name = "" if dialect.self_hosted else model.name.lower()
+    dialect = replace(dialect, plain_names="claude" in name)
     if "claude" in name and not re.search(_CLAUDE_BEFORE_4_6, name):
         dialect = replace(dialect, adaptive=True, temperature=bool(re.search(_CLAUDE_4_6, name)))
     if dialect.api == "messages":  # on which llama.cpp has no grammar

@@ -78,6 +78,10 @@ class AnthropicMock:
             list(message["content"])  # the SDK's types check a list only as it is read
         assert sum("cache_control" in block for block in self.blocks(body)) <= 4, "over 4 marks"
         assert not {"temperature", "thinking"} <= body.keys(), "temperature may only be 1"
+        names = [
+            n for tool in body.get("tools", ()) for n in tool["input_schema"].get("properties", ())
+        ]
+        assert all(re.fullmatch(r"[\w.-]{1,64}", n, re.ASCII) for n in names), "a bad property key"
         unanswered = set()
         for at, message in enumerate(body["messages"]):
             blocks = message["content"]

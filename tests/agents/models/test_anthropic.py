@@ -8,6 +8,7 @@ import pytest
 from pentabus import tool
 from pentabus.agents.models import request
 from pentabus.agents.models.client import ModelCall, complete
+from pentabus.agents.models.protocol.plain_names import plain_name
 from pentabus.shared.configuration import load_settings, model_named
 from pentabus.shared.errors import ModelError, SettingsError
 from pentabus.shared.plumbing.media import PDF, Media
@@ -92,6 +93,24 @@ async def test_refused_thinking_is_left_out_of_that_request_alone(run):
     with AnthropicMock(turns) as model:
         assert (await run(model)).output == "Done."
     assert ["thinking" in str(kinds(body)) for body in model.bodies] == [False, True, False, True]
+
+
+async def test_arguments_may_be_named_in_any_script(fleet):
+    @tool
+    def ship(地址: str, 地质: str) -> str:
+        """Ship it."""
+        return f"{地址}/{地质}"
+
+    names = [plain_name("地址"), plain_name("地质")]
+    with AnthropicMock(
+        [[use("ship", **dict(zip(names, "ab", strict=True)))], [text("Sent.")]]
+    ) as model:
+        client = await fleet([ship], models={"default": model.settings})
+        result = await (await client.submit({"goal": "Ship it"})).wait(30)
+    [offered] = (one["input_schema"] for one in model.bodies[0]["tools"] if one["name"] == "ship")
+    assert (offered["required"], offered["properties"][names[0]]["title"]) == (names, "地址")
+    assert list(model.bodies[1]["messages"][1]["content"][0]["input"]) == names
+    assert result.nodes["ship"].output == "a/b"
 
 
 async def test_a_job_replays(bench):  # noqa: F811
