@@ -6,7 +6,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /src
-RUN pip install --constraint /src/constraints.txt '/src[a2a,ag-ui,code,dashboard,mcp,postgres,s3,serve,telemetry]'
+RUN pip install --constraint /src/constraints.txt '/src[a2a,ag-ui,anthropic,code,dashboard,mcp,postgres,s3,serve,telemetry]'
 
 # Compose may run this as the host's user, whatever its number, so anybody can write /data.
 RUN useradd --uid 1000 --user-group --home-dir /tmp pentabus \

@@ -15,6 +15,8 @@ x-environment: &environment
   PENTABUS_MODEL:
   OPENAI_BASE_URL:
   OPENAI_API_KEY:
+  ANTHROPIC_BASE_URL:
+  ANTHROPIC_API_KEY:
 
 x-pentabus: &pentabus
   build: .

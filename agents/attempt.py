@@ -15,6 +15,7 @@ from pentabus.agents.runtime.heartbeat import REVOKED, Heartbeat, RequestSequenc
 from pentabus.agents.runtime.loop_watch import WatchedCall
 from pentabus.agents.runtime.value_cache import Value
 from pentabus.shared.catalog import Catalog, narrow
+from pentabus.shared.errors import BusError
 from pentabus.shared.messages import (
     AddNodes,
     Assignment,
@@ -138,6 +139,16 @@ class Attempt:
     async def budget(self) -> Budget | None:
         record = await self.link.record(self.assignment.job)
         return record.budget if record else None
+
+    async def read_lessons(self, name: str) -> JsonText | None:
+        redis = self.link.redis
+        stored = await redis.retry(redis.call, "GET", redis.keys.lessons(name))
+        return stored.decode() if stored else None
+
+    async def write_lessons(self, name: str, lessons: JsonText, seconds: int) -> None:
+        redis = self.link.redis
+        with suppress(BusError):  # a reply that was paid for must not be lost over this
+            await redis.call("SET", redis.keys.lessons(name), lessons, "EX", seconds)
 
     async def catalog(self, snapshot: Snapshot) -> Catalog:
         """The published tools that this job may use."""

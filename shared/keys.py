@@ -50,6 +50,10 @@ class Keys:
         """Hash: the job that an HTTP request started, and whether it had its reply. It expires."""
         return f"{self.prefix}request:{digest}"
 
+    def lessons(self, digest: str) -> str:
+        """String: what workers have learnt of a model's server from its refusals. It expires."""
+        return f"{self.prefix}lessons:{digest}"
+
     def rq_queue(self, name: str) -> str:
         """List: the tokens of isolated calls that wait for an RQ worker."""
         return f"{self.rq}:queue:{name}"

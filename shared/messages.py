@@ -62,6 +62,9 @@ class Usage:
     completion_tokens: int = 0
     usd: float = 0.0
     estimated: bool = False  # some of it was not counted by the model's server
+    cached_tokens: int = 0  # those of the prompt that were read from the server's cache
+    cache_write_tokens: int = 0  # those of the prompt that it charged for putting in its cache
+    unpriced: bool = False  # `usd` leaves out a model whose price is not known
 
     @property
     def tokens(self) -> int:
@@ -73,6 +76,9 @@ class Usage:
             self.completion_tokens + other.completion_tokens,
             self.usd + other.usd,
             self.estimated or other.estimated,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.unpriced or other.unpriced,
         )
 
 

@@ -220,6 +220,7 @@ class Exchange:
     seconds: float = 0
     usage: Usage | None = None
     context_tokens: int | None = None  # the context size that was assumed for the model
+    provider: str | None = None  # who served it, as shared/providers.py names them
 
 
 @dataclass(slots=True)

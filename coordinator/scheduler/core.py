@@ -222,6 +222,7 @@ class Scheduler:
             "locks": state.locks.held(),
             "tokens": state.spent.tokens,
             "usd": state.spent.usd,
+            "unpriced": state.spent.unpriced,
         }
 
     def _run_agenda(self) -> None:

@@ -34,7 +34,7 @@ _SECRET = r"whsec_(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}
 NO_MODEL = (
     "no model is configured. For a local Ollama, type:\n"
     "  export OPENAI_BASE_URL=http://localhost:11434/v1 PENTABUS_MODEL=qwen2.5:7b\n"
-    "For a hosted model, set PENTABUS_MODEL and OPENAI_API_KEY."
+    "For a hosted model, set PENTABUS_MODEL, and OPENAI_API_KEY or ANTHROPIC_API_KEY."
 )
 
 
@@ -54,6 +54,7 @@ class Price(Strict):
     input: NonNegativeFloat = 0
     output: NonNegativeFloat = 0
     cached_input: NonNegativeFloat | None = None  # by default the same as input
+    cache_write: NonNegativeFloat | None = None  # likewise
 
 
 class ModelSettings(Strict):
@@ -70,8 +71,10 @@ class ModelSettings(Strict):
     stall_seconds: PositiveFloat = 60  # between tokens; keep-alives do not count
     retries: NonNegativeInt = 4
     fallback: str | None = None  # another key of `models`, for when this one is down
-    server: Literal["openai", "deepseek", "qwen", "ollama", "llama.cpp", "other"] | None = None
-    api: Literal["chat", "responses"] | None = None  # by default chat, until told otherwise
+    server: (
+        Literal["openai", "anthropic", "deepseek", "qwen", "ollama", "llama.cpp", "other"] | None
+    ) = None
+    api: Literal["chat", "responses", "messages"] | None = None  # by default, by the server
     structured_output: Literal["json_schema", "json_object", "plain"] | None = None
     native_tools: bool | None = None  # by default, by what the server can do
     vision: bool = True  # it is sent images and PDFs, until the server refuses them
