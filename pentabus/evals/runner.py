@@ -64,4 +64,5 @@ async def _run(fleet: Fleet, case: Case, agent: str) -> Score:
         usd=result.usage.usd,
         seconds=seconds,
         faults={kind: found for kind, found in faults.items() if found},
+        unpriced=result.usage.unpriced,
     )

@@ -32,6 +32,7 @@ class Score:
     usd: float
     seconds: float
     faults: dict[Kind, list[str]] = field(default_factory=dict)  # none if the case passed
+    unpriced: bool = False  # `usd` leaves out a model whose price is not known
 
 
 def totals(scores: Sequence[Score]) -> dict[str, float]:

@@ -113,7 +113,13 @@ def _summarise(sides: list[_Side]) -> None:
     columns = [totals(side.scores) for side in sides]
     for name in columns[0]:
         form = {"usd": ".4f", "seconds": ",.1f"}.get(name, ",")
-        rows.append([name.replace("_", " "), *(format(column[name], form) for column in columns)])
+        cells = [
+            "unknown"
+            if name == "usd" and any(score.unpriced for score in side.scores)
+            else format(column[name], form)
+            for side, column in zip(sides, columns, strict=True)
+        ]
+        rows.append([name.replace("_", " "), *cells])
     say(table(rows))
 
 

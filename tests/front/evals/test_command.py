@@ -75,4 +75,5 @@ def test_two_settings_stand_side_by_side(cli):
         "passed 0 2",
         "repeated calls 1 0",
         "model calls 3 2",
+        "usd unknown unknown",
     } <= set(lines), shown.stdout
