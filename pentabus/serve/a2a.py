@@ -172,8 +172,8 @@ class _Handler(RequestHandler):
             raise InputError("the task belongs to another context")
         own = f"{'ended' if reply.result else 'steer'} {secrets.token_hex(8)}"
         own = reply.question.reference if reply.question else own
-        request = digest([visitor.user, message.task_id, message.message_id])
-        held = await self._jobs.requests.claim(request, own, even_replied=True)
+        request = digest(["task", message.task_id, message.message_id])
+        held = await self._jobs.requests.claim(visitor.user, request, own, even_replied=True)
         if held.startswith("ended "):
             raise errors.UnsupportedOperationError("the task has ended; start one in its context")
         if not held.startswith("steer "):

@@ -65,10 +65,12 @@ class Jobs:
             fields["output_schema"] = self._served.output_schema
         spec = parse_job(fields, self.settings.limits)
         content, own = digest(fields), secrets.token_hex(8)
-        request = digest([visitor.user, agent, key]) if key else content
+        request = digest([agent, key]) if key else content
         while True:
             mine = f"{own} {content}"
-            held = await self.requests.claim(request, mine, even_replied=bool(key) or is_retry)
+            held = await self.requests.claim(
+                visitor.user, request, mine, even_replied=bool(key) or is_retry
+            )
             spec.id, _, first_content = held.partition(" ")
             if first_content != content:
                 other = "an earlier request had this id, and other content; give each its own id"
@@ -77,7 +79,7 @@ class Jobs:
             if held != mine:
                 with suppress(UnknownJobError):  # a server died between the claim and the job
                     earlier = await job.status()
-            replied = None if key else partial(self.requests.replied, request, held)
+            replied = None if key else partial(self.requests.replied, visitor.user, request, held)
             ended_at = earlier.ended_at if earlier else None
             if (
                 replied

@@ -12,8 +12,7 @@ from starlette.requests import HTTPConnection
 
 from pentabus.serve.errors import RefusedError
 from pentabus.shared.settings import Settings, make_ignored
-
-LOCAL_USER = "default"
+from pentabus.shared.users import LOCAL_USER
 
 
 @dataclass(slots=True)
