@@ -46,9 +46,9 @@ class Keys:
         """String: a read-only tool's result. It expires."""
         return f"{self.of_user(user)}cache:{digest}"
 
-    def request(self, digest: str) -> str:
+    def request(self, user: str, digest: str) -> str:
         """Hash: the job that an HTTP request started, and whether it had its reply. It expires."""
-        return f"{self.prefix}request:{digest}"
+        return f"{self.of_user(user)}request:{digest}"
 
     def lessons(self, digest: str) -> str:
         """String: what workers have learnt of a model's server from its refusals. It expires."""
