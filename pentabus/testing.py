@@ -1,4 +1,4 @@
-"""A scripted model for tests: a server on loopback that speaks the OpenAI chat protocol.
+"""For tests: `skipping_time`, and a scripted model, which speaks the chat protocol on loopback.
 
     with ScriptedModel([plan, "yes"]) as model:
         ...  # settings: {"models": {"default": model.settings}}
@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Literal, Self
 
+from pentabus.client.time_skipping import skipping_time
 from pentabus.shared.values import Json, dump, load, shorten
 
-__all__ = ["Calls", "HttpError", "Request", "ScriptedModel", "Stream"]
+__all__ = ["Calls", "HttpError", "Request", "ScriptedModel", "Stream", "skipping_time"]
 
 _KEEP_ALIVE_SECONDS = 0.02
 

@@ -36,6 +36,7 @@ class Group:
     remedy: Remedy | None = None  # what follows from that failure
     output_refused: bool = False  # the job's own `output` was rejected, so a plan must give another
     halted: bool = False  # its unstarted children are dropped
+    stopping: str | None = None  # why it is cancelled, while the workflows in it clean up
     locks: list[Claim] | None = None  # to take again after a resume
     flow: FlowState | None = None  # set if it is a workflow
 
@@ -58,6 +59,13 @@ class Group:
 
     def halt(self) -> None:
         self.halted = True
+
+    def stop(self, reason: str) -> None:
+        self.stopping = reason
+
+    def continue_as(self, flow: FlowState) -> None:
+        self.flow = flow
+        self._open(self.round)
 
     def close(self) -> None:
         self.closing = True
@@ -94,7 +102,7 @@ class Group:
     def resume(self, *, replan: bool) -> None:
         """Reset the limits. Then go on with the current round or, with `replan`, give it up."""
         self.replans = self.reworks = self.steps = 0
-        self.deadline = None
+        self.deadline = self.stopping = None
         if replan:
             self.remedy, self.fault = "replan", self.fault or "the plan was cut short"
         else:

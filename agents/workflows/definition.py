@@ -11,9 +11,12 @@ from typing_extensions import ParamSpec, TypeVar
 
 from pentabus.agents.toolbox.callables import call_by_name, innermost, is_async
 from pentabus.agents.toolbox.definition import Keywords, Tool
+from pentabus.agents.toolbox.results import encode
 from pentabus.agents.toolbox.signature import read_signature
 from pentabus.agents.workflows.flow import Flow
-from pentabus.shared.errors import SettingsError
+from pentabus.shared.errors import InputError, SettingsError
+from pentabus.shared.limits import Limits
+from pentabus.shared.values import EXACT, Json, load
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
@@ -38,10 +41,22 @@ class Workflow(Tool[P, R]):
 
     def begin(self, flow: Flow, arguments: dict[str, Any]) -> Any:
         """Return its coroutine."""
+        flow._own = self
         function, positional = _with_flow(self.function, flow), self.signature.positional
         if positional:
             return call_by_name(function, positional, arguments)
         return function(**arguments)
+
+    def with_defaults(self, given: dict[str, Json], limits: Limits) -> dict[str, Json]:
+        """Write in the defaults that pydantic supplies, as a new id would differ in a replay."""
+        bound = self.signature.receive(given, trusted=True)
+        with suppress(InputError):  # a value that cannot be written is left as it was given
+            plain = {} if EXACT in given else load(encode(bound, limits))
+            if grown := [k for k in plain if k not in given or _has_more(plain[k], given[k])]:
+                return self.signature.send(
+                    given | {k: bound[k] for k in grown if k in bound}, limits
+                )
+        return given
 
     def uses(self) -> list[Tool]:
         """Find the tools that its code names, or that of the helpers in its module."""
@@ -53,6 +68,12 @@ class Workflow(Tool[P, R]):
                 elif inspect.isfunction(value) and value.__module__ == self.__module__:
                     functions += [value] * (value not in functions)
         return found
+
+
+def _has_more(value: Json, given: Json) -> bool:
+    if isinstance(value, dict) and isinstance(given, dict):
+        return len(value) > len(given) or any(_has_more(value.get(k), v) for k, v in given.items())
+    return isinstance(value, list) and isinstance(given, list) and any(map(_has_more, value, given))
 
 
 def _with_flow(function: Callable[..., Any], flow: Flow | None) -> Callable[..., Any]:

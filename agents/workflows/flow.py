@@ -1,23 +1,31 @@
 """`Flow`: all that a workflow's code may do that must not happen twice."""
 
 import asyncio
+import re
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from random import Random
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
 from pentabus.agents.toolbox import Tool
+from pentabus.agents.toolbox.codec import send
 from pentabus.agents.toolbox.results import encode
-from pentabus.agents.workflows.loop import FlowLoop
+from pentabus.agents.toolbox.signature import Signature, result_codec
+from pentabus.agents.workflows import matching
+from pentabus.agents.workflows.journal import Journal, checked_seconds
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.limits import Limits
-from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import EVENT, NO_EVENT, ONCE, SLEEP, FlowState
-from pentabus.shared.plans.references import escaped
-from pentabus.shared.plumbing.validation import validate
-from pentabus.shared.values import Json, kind_of, load
+from pentabus.shared.plans.flows import (
+    EVENT,
+    EVENT_NAME,
+    LONGEST_NAME,
+    NO_EVENT,
+    ONCE,
+    OWN_STEPS,
+    FlowState,
+)
+from pentabus.shared.values import Json, kind_of, load, shown
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -35,32 +43,25 @@ class CallFailed(PentabusError):
         self.action, self.error, self.interrupted = action, error, interrupted
 
 
-@dataclass(slots=True)
-class Step:
-    """A call that the code has asked for. Its node gets an id once it is sent, or recognised."""
+class ContinueAsNew(BaseException):
+    """Ends a run of the code. `except Exception` lets it through, and `finally` blocks run."""
 
-    node: Node
-    future: asyncio.Future[Json]
-    function: Callable[[], Any] | None = None  # of `flow.once`
-    position: int = 0
-    after: str | None = None
-    dropped_at: int | None = None  # the position at which the code stopped waiting for it
+    def __init__(self, given: dict[str, Json]) -> None:
+        self.given = given
 
 
 class Flow:
+    _own: Tool  # its workflow
+
     def __init__(self, job: str, state: FlowState, tools: Mapping[str, Tool], limits: Limits):
         self.job_id = job
         self.started = datetime.fromtimestamp(state.started_at, UTC)
-        self._loop = FlowLoop(  # type: ignore[abstract]
-            state.started_at, lambda seconds: self._step(SLEEP, {"seconds": seconds})
-        )
-        self._seed, self._tools, self._limits = state.seed, tools, limits
-        self._asked: list[Step] = []  # since the Instance last took them
-        self._closed = False
+        self._seed = f"{state.seed}/{state.runs}" if state.runs else state.seed
+        self._journal, self._tools, self._limits = Journal(state), tools, limits
 
     def now(self) -> datetime:
         """When the latest step that the code has heard of ended."""
-        return datetime.fromtimestamp(self._loop.now, UTC)
+        return datetime.fromtimestamp(self._journal.loop.now, UTC)
 
     @cached_property
     def random(self) -> Random:
@@ -82,8 +83,9 @@ class Flow:
         of that name. Arguments in the dict `input` are never taken for those.
         """
         name = action if isinstance(action, str) else getattr(action, "name", None)
-        if not isinstance(name := name or getattr(action, "__name__", None), str):
-            raise InputError(f"flow.call takes a tool or its name, got {kind_of(action)}")
+        name = name or getattr(action, "__name__", None)
+        if not isinstance(name, str) or name in OWN_STEPS:
+            raise InputError(f"flow.call takes a tool or its name, got {name or kind_of(action)}")
         if not isinstance(input, Mapping | None):
             raise InputError(f"flow.call({name}) takes the call's arguments by name")
         tool = action if isinstance(action, Tool) else self._tools.get(name)
@@ -92,25 +94,65 @@ class Flow:
             key for key in _OPTIONS if key in named and (key not in own or key in (input or ()))
         ]
         options = {key: named.pop(key) for key in taken}
-        output = await self._step(name, {**(input or {}), **named}, options)
-        return tool.signature.typed(output) if tool and not isinstance(action, str) else output
+        arguments, codecs = {**(input or {}), **named}, tool.signature.codecs if tool else None
+        given = send(arguments, codecs, self._limits, f"the input of {name}")
+        step = self._journal.ask(name, given, options)
+        step.unordered = self._journal.before_upgrade and matching.holds_set(arguments)
+        output = await step
+        typed = tool and not isinstance(action, str)
+        return tool.signature.result.read(output) if tool and typed else shown(output)
 
     async def sleep(self, seconds: float) -> None:
-        await self._step(SLEEP, {"seconds": max(seconds, 0)})
+        await self._journal.timer(seconds)
 
     async def event(self, name: str, timeout: float | None = None) -> Json:
         """Return the value of the next event of this name, or raise TimeoutError."""
+        seconds = None if timeout is None else checked_seconds(timeout)
         try:
-            return await self._step(EVENT, {"name": name, "timeout": timeout})
+            return await self._journal.ask(EVENT, {"name": _name(name), "timeout": seconds})
         except CallFailed as failure:
             if failure.error.startswith(NO_EVENT):
                 raise TimeoutError(failure.error) from None
             raise
 
-    async def once(self, function: Callable[..., Any], /, *listed: Any, **named: Any) -> Json:
-        """Run a small function here, and record its result as JSON, so that a replay skips it."""
+    @overload
+    async def once(
+        self, function: Callable[..., Coroutine[Any, Any, T]], /, *listed: Any, **named: Any
+    ) -> T: ...
+    @overload
+    async def once(self, function: Callable[..., T], /, *listed: Any, **named: Any) -> T: ...
+    async def once(self, function: Callable[..., Any], /, *listed: Any, **named: Any) -> Any:
+        """Run a function as a step, and record its result, so that a replay skips it."""
+        if not callable(function):
+            raise InputError(
+                f"flow.once takes a function, then its arguments; got {kind_of(function)}"
+            )
+        call = partial(
+            function.function if isinstance(function, Tool) else function, *listed, **named
+        )
         name = getattr(function, "__name__", type(function).__name__)
-        return await self._step(ONCE, {"function": name}, None, partial(function, *listed, **named))
+        digest = matching.digest_of(call, getattr(self._own, "__qualname__", ""))
+        step, result = (
+            self._journal.ask(ONCE, {"function": name, "given": digest}),
+            result_codec(call),
+        )
+        step.function = call, Signature("", {}, dict, result=result)
+        return result.read(await step)
+
+    def patched(self, name: str) -> bool:
+        """Guard a change: false in a run that had passed this place before it, and else true."""
+        return self._journal.patched(_name(name, r"."))
+
+    def publish(self, name: str, value: Any) -> None:
+        """Show a value to the job's callers, in place of the last one of this name."""
+        text = encode(value, self._limits, f'the published value "{_name(name, r".")}"')
+        self._journal.publish(name, text)
+
+    async def continue_as_new(self, /, **arguments: Any) -> NoReturn:
+        """End this run, and start the workflow afresh with these arguments and no history."""
+        given = self._own.signature.send(arguments, self._limits)
+        self._own.signature.receive(given, trusted=True)  # a mistake is raised at the code's line
+        raise ContinueAsNew(given)
 
     def openai(self) -> "AsyncOpenAI":
         """Return a client whose chat completions are steps of this workflow."""
@@ -118,18 +160,13 @@ class Flow:
 
         return client_for(self._step)
 
-    def _step(
-        self,
-        action: str,
-        arguments: dict[str, Any],
-        options: dict[str, Json] | None = None,
-        function: Callable[[], Any] | None = None,
-    ) -> asyncio.Future[Json]:
-        if self._closed:
-            raise asyncio.CancelledError
-        text = encode(arguments, self._limits, f"the input of {action}")
-        given = escaped(load(text)) if "${{" in text else load(text)
-        fields = {"id": "step", "action": action, "input": given, "on_failure": "continue"}
-        node = validate(Node, fields | escaped(options)) if options else Node.from_stored(fields)
-        self._asked.append(step := Step(node, self._loop.create_future(), function))
-        return step.future
+    def _step(self, action: str, arguments: dict[str, Any]) -> asyncio.Future[Json]:
+        given = load(encode(arguments, self._limits, f"the input of {action}"))
+        return self._journal.ask(action, given)
+
+
+def _name(name: str, pattern: str = EVENT_NAME) -> str:
+    if not (isinstance(name, str) and len(name) <= LONGEST_NAME and re.match(pattern, name)):
+        kind = "letters, digits and _ . @ = + -" if pattern == EVENT_NAME else "characters"
+        raise InputError(f"a name has 1 to {LONGEST_NAME} {kind}, unlike {name!r:.80}")
+    return name

@@ -1,9 +1,16 @@
-"""The event loop of one workflow. It has no clock and no I/O, so its order never varies."""
+"""The event loop of one workflow. It has no clock and no I/O, so its order never varies.
+
+asyncio keeps tasks in sets, whose order follows their addresses. So here a task's hash is its
+number, and `as_completed` and `wait` keep the order that they were given.
+"""
 
 import asyncio
+import math
+import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextvars import Context
+from itertools import count
 from typing import Any, NoReturn
 
 from pentabus.shared.errors import PentabusError
@@ -21,6 +28,62 @@ def _refuse(what: str) -> Any:
     return refuse
 
 
+class FlowFuture(asyncio.Future[Any]):
+    number = 0
+
+    def __hash__(self) -> int:
+        return self.number
+
+
+class FlowTask(asyncio.Task[Any]):
+    number = 0
+    helps_clean_up = False  # a task that was cleaning up has started it
+    _handles_cancel: bool | None = False  # unknown from a cancel until it next asks for something
+
+    def __init__(self, coro: Any, number: int, **options: Any) -> None:
+        self.number = number
+        super().__init__(coro, **options)
+
+    def __hash__(self) -> int:
+        return self.number
+
+    def cancel(self, msg: Any = None) -> bool:
+        self._handles_cancel = None
+        return super().cancel(msg)
+
+    def note_request(self) -> None:
+        if self._handles_cancel is None:
+            self._handles_cancel = sys.exception() is not None
+
+    @property
+    def cleans_up(self) -> bool:
+        """Whether it has been cancelled, and is in the `finally` or `except` that follows."""
+        return self.helps_clean_up or (self.cancelling() > 0 and self._handles_cancel is not False)
+
+
+class _InOrder(set[Any]):
+    def __init__(self, items: Iterable[Any] = ()) -> None:
+        self._order = dict.fromkeys(items)
+        super().__init__(self._order)
+
+    def add(self, item: Any) -> None:
+        self._order[item] = None
+        super().add(item)
+
+    def __iter__(self) -> Iterator[Any]:
+        places = {item: place for place, item in enumerate(self._order)}
+        return iter(sorted(super().__iter__(), key=lambda item: places.get(item, len(places))))
+
+    def pop(self) -> Any:
+        self.remove(first := next(iter(self), None))
+        return first
+
+
+def _set(items: Iterable[Any] = ()) -> set[Any]:
+    """Stands in for `set` within `asyncio.tasks`. On any other loop it changes nothing."""
+    return _InOrder(items) if isinstance(asyncio._get_running_loop(), FlowLoop) else set(items)
+
+
 class FlowLoop(asyncio.AbstractEventLoop):
     create_connection = create_unix_connection = create_server = _refuse("a connection")
     create_datagram_endpoint = getaddrinfo = sock_connect = _refuse("a connection")
@@ -28,22 +91,45 @@ class FlowLoop(asyncio.AbstractEventLoop):
     subprocess_exec = subprocess_shell = _refuse("a process")
     run_in_executor = _refuse("a thread")
 
-    def __init__(self, now: float, on_timer: Callable[[float], asyncio.Future[Any]]) -> None:
+    def __init__(
+        self, now: float, first: int, on_timer: Callable[[float, bool], asyncio.Future[Any]]
+    ) -> None:
+        """Tasks are numbered from `first`. `on_timer` gets the seconds, and if it is a deadline."""
+        vars(asyncio.tasks)["set"] = _set
         self.now = now
-        self.tasks: dict[asyncio.Task[Any], None] = {}
+        self.tasks: dict[FlowTask, None] = {}
+        self.allowance = math.inf  # of callbacks. Any thread may lower it, to stop code that spins
         self._on_timer = on_timer
+        self._tasks_made, self._futures_made = count(first), count(first)
         self._ready: deque[asyncio.Handle] = deque()
         self._timers: dict[int, asyncio.Future[Any]] = {}  # by the id of their handles
 
     def settle(self) -> None:
         """Run until every task waits. Call it on a thread that has no running loop."""
         asyncio._set_running_loop(self)
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(finalizer=self._close_generator)
         try:
-            while self._ready:
+            while self._ready and self.allowance > 0:
+                self.allowance -= 1
                 if not (handle := self._ready.popleft()).cancelled():
                     handle._run()
         finally:
+            sys.set_asyncgen_hooks(*hooks)
             asyncio._set_running_loop(None)
+
+    def close(self) -> None:
+        """Let go of all that it refers to, so that the code's values are freed now."""
+        self.tasks.clear()
+        self._ready.clear()
+        self._timers.clear()
+
+    def note_request(self) -> FlowTask | None:
+        """The running task asks for a step or a task."""
+        if isinstance(task := asyncio.current_task(self), FlowTask):
+            task.note_request()
+            return task
+        return None
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
@@ -65,7 +151,8 @@ class FlowLoop(asyncio.AbstractEventLoop):
             if self._timers.pop(id(handle), None) and not sleep.cancelled():
                 handle._run()
 
-        self._timers[id(handle)] = sleep = self._on_timer(round(max(delay, 0), 3))
+        is_deadline = callback is not vars(asyncio.futures)["_set_result_unless_cancelled"]
+        self._timers[id(handle)] = sleep = self._on_timer(round(max(delay, 0), 3), is_deadline)
         sleep.add_done_callback(ring)
         return handle
 
@@ -85,12 +172,21 @@ class FlowLoop(asyncio.AbstractEventLoop):
         if sleep := self._timers.pop(id(handle), None):
             sleep.cancel()
 
-    def create_future(self) -> asyncio.Future[Any]:
-        return asyncio.Future(loop=self)
+    def _close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
+        if asyncio._get_running_loop() is self:
+            self.create_task(generator.aclose())
 
-    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+    def create_future(self, kind: type[FlowFuture] = FlowFuture) -> Any:
+        future = kind(loop=self)
+        future.number = next(self._futures_made)
+        return future
+
+    def create_task(self, coro: Any, **options: Any) -> FlowTask:
         options.pop("eager_start", None)
-        task = asyncio.Task(coro, loop=self, **options)
+        number, maker = next(self._tasks_made), self.note_request()
+        options["name"] = options.get("name") or f"Task-{number}"
+        task = FlowTask(coro, number, loop=self, **options)
+        task.helps_clean_up = bool(maker and maker.cleans_up)
         self.tasks[task] = None
         task.add_done_callback(self.tasks.pop)
         return task

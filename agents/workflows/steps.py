@@ -1,4 +1,4 @@
-"""The actions that only workflows call."""
+"""The actions that only workflows call. Only 0.2.0 sent its sleeps and waits to a worker."""
 
 from pentabus.agents.builtin.waiting import sleep, wait_for_event
 from pentabus.agents.toolbox import Tool, tool

@@ -1,131 +1,140 @@
 """Take a workflow's turns. Its code stays in memory between them, and is replayed if it is not."""
 
-import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.toolbox import Tool
 from pentabus.agents.toolbox.results import encode
-from pentabus.agents.toolbox.threads import Threads
+from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.workflows.definition import Workflow
-from pentabus.agents.workflows.flow import Flow
 from pentabus.agents.workflows.instance import Instance
-from pentabus.shared.errors import UnknownJobError, describe
-from pentabus.shared.messages import Expand, Failed, Outcome, epoch_of
-from pentabus.shared.plans.flows import PROGRAM, FlowState, StepResult, history_field, step_id
-from pentabus.shared.records import Snapshot, StoredNode
+from pentabus.agents.workflows.kept import Kept, Place
+from pentabus.shared.errors import UnknownJobError
+from pentabus.shared.messages import Done, Expand, Failed, Outcome, epoch_of
+from pentabus.shared.plans.flows import PROGRAM, FlowState, FlowTurn, StepResult, history_field
+from pentabus.shared.records import NodeDef, Snapshot, step_result
 from pentabus.shared.redis import bus
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import Json
+from pentabus.shared.values import Json, shorten
 
-_MOST_KEPT = 2000
-_THREADS = 8
 _SECONDS_A_STEP = 0.01  # of a replay, on top of a turn's timeout
-
-_Key = tuple[str, str, float | None, str]  # job, inbox entry, time of its last resume, and path
+_LONGEST_ERROR = 20_000
 
 
 class Workflows:
     def __init__(self, settings: Settings, tools: Mapping[str, Tool]) -> None:
-        self._settings, self._tools = settings, tools
-        self._threads = Threads(_THREADS)
-        self._kept: dict[_Key, Instance] = {}  # the one that has waited longest is first
+        self._settings, self._tools, self._secrets = settings, tools, Secrets(settings)
+        self._kept = Kept()
 
     def close(self) -> None:
-        for instance in self._kept.values():
-            self._discard(instance)
-        self._threads.close()
+        self._kept.close()
 
     async def start(self, attempt: Attempt, tool: Workflow, given: Json) -> Outcome:
-        assignment = attempt.assignment
+        assignment, limits = attempt.assignment, self._settings.limits
         timeout = assignment.node.timeout or tool.options.timeout
         state = FlowState(time.time(), attempt.idempotency_key, tool.name != PROGRAM, timeout)
-        text = encode(given, self._settings.limits, "the input")
+        state.nested, state.upgraded_at = assignment.trusted, 0
+        state.started_at += assignment.skipped
+        text = encode(given := tool.with_defaults(given, limits), limits, "the input")
         await attempt.start(resolved=None if given == assignment.node.input else text)
-        instance = self.instance(attempt, tool, given, state)
-        turn = partial(instance.turn, state, (), ())
-        outcome = await self._run(attempt, assignment.path, instance, turn, 0)
-        if isinstance(outcome, Expand) and outcome.turn:
-            outcome.turn.start, outcome.turn.input = state, text
-        return outcome
+        async with self._kept.use(attempt, assignment.path, 0) as place:
+            self._kept.discard(place)
+            instance = self.instance(attempt, tool, given, state)
+            turn = await self._turn(attempt, place, instance, state, (), ())
+        if isinstance(turn, Failed):
+            return turn
+        if turn.ending and turn.ending.how == "returned" and not turn.published:
+            return Done(turn.ending.text)
+        if turn.ending and turn.ending.how == "raised" and not turn.published:
+            return Failed(turn.ending.text)
+        turn.start, turn.input = state, text
+        return Expand(turn=turn)
 
     async def go_on(self, attempt: Attempt, tool: Workflow, state: FlowState) -> Outcome:
         """An instance that took the last turn needs only the news that came with the assignment."""
         path, news = attempt.assignment.path.rpartition(".")[0], attempt.assignment.news
-        instance = self._kept.pop(_key(attempt, path), None)
-        if instance and instance.token == state.token:
+        async with self._kept.use(attempt, path, state.runs) as place:
+            if (instance := self._current(attempt, place, state)) and news is not None:
+                turn = await self._turn(attempt, place, instance, state, (), news)
+            else:
+                if place.instance is None:
+                    await attempt.start()  # so that a crash in the replay is counted
+                turn = await self._replay(attempt, place, tool, state, state.heard)
+        return turn if isinstance(turn, Failed) else Expand(turn=turn)
+
+    async def once(self, attempt: Attempt, tool: Workflow, state: FlowState) -> Tool | Failed:
+        """Find the function of a `flow.once`. Only the workflow's code has it."""
+        path, _, id = attempt.assignment.path.rpartition(".")
+        async with self._kept.use(attempt, path, state.runs) as place:
+            self._current(attempt, place, state)
+            if place.instance is None or not (found := place.instance.once(id)):
+                turn = await self._replay(attempt, place, tool, state, state.told)
+                if isinstance(turn, Failed):
+                    return turn
+                instance = place.instance
+                in_step = instance and instance.journal.position == state.told
+                place.token = state.token if in_step else None
+                found = instance.once(id) if instance else None
+        return found or Failed("its workflow no longer waits for it", cause="escalated")
+
+    def instance(self, attempt: Attempt, tool: Workflow, given: Json, state: FlowState) -> Instance:
+        job, lent, limits = attempt.assignment.job, attempt.caller.variables, self._settings.limits
+        variables = None if lent is None else lent.copy()
+        return Instance(job, tool, given, state, self._tools, limits, variables)
+
+    def _current(self, attempt: Attempt, place: Place, state: FlowState) -> Instance | None:
+        """Return the kept instance if it took the last turn. Drop one that may have gone astray."""
+        if (instance := place.instance) and place.token and place.token == state.token:
             instance.confirm()
-            if news is not None:
-                turn = partial(instance.turn, state, (), news)
-                return await self._run(attempt, path, instance, turn, len(news))
-        elif instance and epoch_of(instance.token or "0") != epoch_of(attempt.assignment.token):
-            self._discard(instance)  # a failover may have lost some of what it has seen
-            instance = None
-        if instance is None:
-            await attempt.start()  # so that a long replay keeps its lease, and a crash is counted
-        position, known = (instance.position, instance.known) if instance else (0, 0)
-        heard = await _history(attempt, path, range(position + 1, state.heard + 1))
-        made = [f"{path}.{step_id(number)}" for number in range(known + 1, state.made + 1)]
+            return instance
+        failed_over = place.epoch != epoch_of(attempt.assignment.token)  # data may have been lost
+        if instance and (failed_over or instance.contradicts(state)):
+            self._kept.discard(place)
+        return None
+
+    async def _replay(
+        self, attempt: Attempt, place: Place, tool: Workflow, state: FlowState, end: int
+    ) -> FlowTurn | Failed:
+        """Take a turn that ends at this position, with what the instance lacks read from Redis."""
+        path, instance = attempt.assignment.path.rpartition(".")[0], place.instance
+        position, known = (instance.journal.position, instance.known) if instance else (0, 0)
+        heard = await _history(attempt, path, range(position + 1, end + 1))
+        made = [f"{path}.{state.step_id(number)}" for number in range(known + 1, state.made + 1)]
         nodes = (await _read(attempt, {*heard, *made, *[path] * (instance is None)})).nodes
         instance = instance or self.instance(attempt, tool, nodes[path].arguments, state)
         recorded = [nodes[step].definition for step in made]
-        turn = partial(instance.turn, state, recorded, [result_of(nodes[step]) for step in heard])
-        return await self._run(attempt, path, instance, turn, len(heard))
+        news = [step_result(step, nodes[step].state, nodes[step].output) for step in heard]
+        return await self._turn(attempt, place, instance, state, recorded, news)
 
-    def instance(self, attempt: Attempt, tool: Workflow, given: Json, state: FlowState) -> Instance:
-        flow = Flow(attempt.assignment.job, state, self._tools, self._settings.limits)
-        lent = attempt.caller.variables
-        return Instance(tool, given, flow, None if lent is None else lent.copy())
-
-    async def _run(
+    async def _turn(
         self,
         attempt: Attempt,
-        path: str,
+        place: Place,
         instance: Instance,
-        turn: Callable[[], Outcome],
-        steps: int,
-    ) -> Outcome:
-        seconds = self._settings.toolbox.timeout_seconds + steps * _SECONDS_A_STEP
-        try:
-            async with self._threads.slots, asyncio.timeout(seconds):
-                outcome = await self._threads.run(partial(_guarded, instance, turn))
-        except TimeoutError:
-            return Failed(f"its code ran for {seconds:g} s without awaiting a step")
-        if isinstance(outcome, Expand):
-            instance.token = attempt.assignment.token
-            if older := self._kept.pop(key := _key(attempt, path), None):
-                self._discard(older)
-            self._kept[key] = instance
-            if len(self._kept) > _MOST_KEPT:
-                self._discard(self._kept.pop(next(iter(self._kept))))
-        return outcome
-
-    def _discard(self, instance: Instance) -> None:
-        self._threads.run(partial(_guarded, instance, partial(Failed, "discarded")))
-
-
-def result_of(step: StoredNode) -> StepResult:
-    own = step.state
-    output = step.output if own.status == "done" else None
-    interrupted = own.status == "interrupted"
-    return StepResult(step.definition.node.id, own.ended_at or 0, output, own.error, interrupted)
-
-
-def _guarded(instance: Instance, turn: Callable[[], Outcome]) -> Outcome:
-    try:
-        outcome = turn()
-        if not isinstance(outcome, Expand):
-            instance.close()
-    except BaseException as error:  # such as a SystemExit, which must not end the worker
-        return Failed(describe(error))
-    return outcome
-
-
-def _key(attempt: Attempt, path: str) -> _Key:
-    assignment = attempt.assignment
-    return assignment.job, assignment.entry, assignment.resumed_at, path
+        state: FlowState,
+        recorded: Sequence[NodeDef],
+        news: Sequence[StepResult],
+    ) -> FlowTurn | Failed:
+        seconds = self._settings.toolbox.timeout_seconds + len(news) * _SECONDS_A_STEP
+        token, secrets = attempt.assignment.token, self._secrets
+        place.token, place.epoch = None, epoch_of(token)
+        work = partial(instance.turn, state, recorded, news)
+        turn = await self._kept.run(place, instance, work, seconds)
+        place.token = token
+        if isinstance(turn, Failed):
+            self._kept.discard(place)
+            turn.error = secrets.text(turn.error)
+            return turn
+        turn.published = {name: secrets.json(value) for name, value in turn.published.items()}
+        if ending := turn.ending:
+            self._kept.discard(place)
+            if ending.how == "returned":
+                ending.text = secrets.json(ending.text)
+            elif ending.how == "raised":
+                ending.text = shorten(secrets.text(ending.text), _LONGEST_ERROR)
+        return turn
 
 
 async def _history(attempt: Attempt, path: str, positions: range) -> list[str]:

@@ -2,7 +2,14 @@
 
 from dataclasses import replace
 
-from pentabus.coordinator.scheduler import agents, endings, expansions, requests, workflows
+from pentabus.coordinator.scheduler import (
+    agents,
+    endings,
+    expansions,
+    handovers,
+    requests,
+    workflows,
+)
 from pentabus.coordinator.scheduler.resources import budgets, dispatch, lock_requests
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -24,7 +31,7 @@ from pentabus.shared.messages import (
     Started,
     Wait,
 )
-from pentabus.shared.records import AttemptRecord
+from pentabus.shared.records import ROOT, AttemptRecord
 from pentabus.shared.values import dump, load, shorten
 
 _MOST_LOSSES = 3
@@ -37,7 +44,13 @@ def receive(state: State, worker: str, message: Message) -> None:
         _receive_late(state, worker, message)
     elif isinstance(message, Report):
         _detach(state, node, attempt, lingers=message.lingers)
-        _apply(state, node, attempt, message.outcome)
+        failure = message.outcome if isinstance(message.outcome, Failed) else None
+        if workflows.is_outdated(node, attempt.token, message.outcome):
+            _requeue(state, node)
+        elif wait := failure and handovers.wait_for_another(state, node, attempt, worker, failure):
+            _requeue(state, node, wait)
+        else:
+            _apply(state, node, attempt, message.outcome)
     elif isinstance(message, Started):
         if attempt.worker is None:
             _start(state, node, attempt, worker, message)
@@ -68,7 +81,7 @@ def _receive_late(state: State, worker: str, message: Message) -> None:
         if stray.hold:
             lock_requests.drop(state, job, stray.hold)
         lock_requests.attempt_ended(state, job, stray.token)
-        state.agenda.append(job.root)
+        state.agenda.extend(job.nodes.get(stray.path or ROOT, job.root).lineage())
 
 
 def _start(
@@ -107,7 +120,7 @@ def _detach(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: boo
     if attempt.reserved:
         budgets.settle(state, node, attempt)
     if lingers:
-        attempt.hold, own.hold = own.hold, None
+        attempt.path, attempt.hold, own.hold = node.path, own.hold, None
         job.record.strays = [*(job.record.strays or ()), attempt]
         state.strays[attempt.token] = job
         state.touch_job(job)
@@ -115,6 +128,8 @@ def _detach(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: boo
         lock_requests.attempt_ended(state, job, attempt.token)
     if job.ended:
         state.agenda.append(job.root)
+    elif node.ended:  # a workflow may be waiting for it to stop
+        state.agenda.extend(node.lineage())
 
 
 def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome) -> None:
@@ -257,8 +272,9 @@ def _expand(state: State, node: NodeRun, expansion: Expand, token: str) -> None:
             return
         if expansion.turn and node.kind == "run" and node.parent:
             workflows.accept_turn(state, node.parent, expansion.turn, token)
-            own.losses = 0
-            _requeue(state, node)
+            own.losses, own.declined = 0, None
+            if not node.ended:
+                _requeue(state, node)
             return
         if expansion.turn:
             workflows.accept_turn(state, node, expansion.turn, token)

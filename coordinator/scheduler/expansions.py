@@ -39,6 +39,7 @@ def add_job(state: State, job: JobRun, text: str | None = None) -> NodeRun:
     """Register a new job, and return its root."""
     state.jobs[job.id] = job
     root = job.nodes[ROOT] = NodeRun(job, NodeDef(ROOT, _WHOLE_JOB, 0), NodeState(group=Group()))
+    link([root])
     state.unfinished += 1
     state.out.admitted.append(job)
     state.out.added.append(root)
@@ -56,7 +57,7 @@ def add_plan(
     paths = {step.node.id: _free_path(job, prefix + step.node.id) for step in steps}
     ahead = parent.definition.rank - 1
     definitions = []
-    for order, step in enumerate(steps, len(job.nodes)):
+    for order, step in enumerate(steps, job.added):
         after = [paths.get(id) or names[id].path for id in step.after if id in paths or id in names]
         definitions.append(
             NodeDef(
@@ -108,7 +109,7 @@ def expand_into_items(state: State, node: NodeRun, items: list[JsonText]) -> Non
         NodeDef(
             f"{node.path}[{index}]",
             spec,
-            len(node.job.nodes) + index,
+            node.job.added + index,
             node.path,
             uses=uses,
             rank=node.definition.rank,
@@ -138,7 +139,7 @@ def add_runtime_node(
     if kind in ("recall", "look", "check", "learn"):  # the job goes on if these fail
         spec.on_failure = "continue"
     path = _free_path(job, owner.inner(f"{kind}#{number}"))  # a resume closes a round again
-    new = NodeDef(path, spec, len(job.nodes), owner.path, role, round=owner.group.round, kind=kind)
+    new = NodeDef(path, spec, job.added, owner.path, role, round=owner.group.round, kind=kind)
     new.uses, new.after = list(uses) or None, list(after) or None
     add_nodes(state, job, [new])
     return job.nodes[path]

@@ -5,7 +5,7 @@ A step never calls the next one. It puts the nodes that it may have unblocked on
 and a new leader carries on by putting every node on the agenda. The job is the outermost group.
 """
 
-from pentabus.coordinator.scheduler import agents, endings, waits, workflows
+from pentabus.coordinator.scheduler import agents, endings, new_runs, stops, waits, workflows
 from pentabus.coordinator.scheduler.expansions import catalog_of
 from pentabus.coordinator.scheduler.resources import dispatch, history, signals
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
@@ -16,6 +16,7 @@ from pentabus.shared.handles import size_of
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import no_worker
 from pentabus.shared.plan import Node
+from pentabus.shared.plans.flows import WAITS
 from pentabus.shared.records import LEARNING, NodeDef, NodeState
 from pentabus.shared.values import load
 
@@ -27,7 +28,9 @@ def advance(state: State, node: NodeRun) -> None:
     own, parent, job = node.state, node.parent, node.job
     if job.ended:
         _clean_up(state, job)
-    elif own.attempt or node.queue or node.unmet or node.ended:
+    elif node.ended:
+        history.record(state, node)
+    elif own.attempt or node.queue or node.unmet:
         return
     elif parent is None:
         _advance_job(state, job)
@@ -39,8 +42,11 @@ def advance(state: State, node: NodeRun) -> None:
         why = "another node failed" if parent.group.remedy else "the agent turns to react"
         why = "its workflow has ended" if parent.flow else why
         endings.skip(state, node, "dropped", f"dropped, because {why}")
-    elif node.kind == "run" and parent.flow and not history.has_news(parent.flow):
+    elif parent.flow and history.holds(node, parent.flow):
         return
+    elif parent.flow and node.spec.action in WAITS:
+        own.wait = own.wait or signals.wait_of(node)
+        signals.hold_or_end(state, node, own.wait)
     elif own.wait and (own.wait.event or own.wait.seconds is not None):
         signals.hold_or_end(state, node, own.wait)
     elif own.expires_at and own.expires_at <= state.now:
@@ -105,11 +111,16 @@ def _advance_group(state: State, node: NodeRun) -> None:
     group, limits = node.group, state.settings.limits
     if group.flow:
         workflows.wind_down(state, node)
+        if node.family.overdue:
+            signals.end_overdue(state, node)
     if node.family.open:
         if seconds := (group.goal and node.spec.timeout) or (group.flow and group.flow.timeout):
             _enforce_timeout(state, node, seconds)
         return
-    if group.goal and agents.start_next_round(state, node):
+    if group.stopping and not _ended_by_itself(state, node):
+        stops.end(state, node)
+        return
+    if group.goal and not group.stopping and agents.start_next_round(state, node):
         return
     if group.remedy:
         final = group.remedy == "fail" and node.spec.on_failure is None and not group.goal
@@ -117,6 +128,9 @@ def _advance_group(state: State, node: NodeRun) -> None:
         escalates = group.remedy == "escalate"
         final |= escalates and bool(group.flow)  # its code has changed, which nothing may catch
         endings.fail(state, node, fault, remedy="fail" if final else None, escalates=escalates)
+        return
+    if group.flow and group.flow.continues:
+        new_runs.start(state, node, group.flow)
         return
     outputs = [child.output or "null" for child in node.family.children] if group.listed else []
     if sum(map(size_of, outputs)) > limits.output_bytes:
@@ -126,6 +140,14 @@ def _advance_group(state: State, node: NodeRun) -> None:
         endings.succeed(state, node, f"[{','.join(outputs)}]" if group.listed else node.result)
 
 
+def _ended_by_itself(state: State, node: NodeRun) -> bool:
+    """Say whether a group that was told to stop has failed, or is a workflow that has returned."""
+    group = node.group
+    if group.remedy:
+        return group.remedy == "escalate" or not (group.deadline and group.deadline <= state.now)
+    return bool(group.flow and not group.flow.continues and node.family.children[0].output)
+
+
 def _enforce_timeout(state: State, agent: NodeRun, seconds: float) -> None:
     if (deadline := agent.group.deadline) is None:
         agent.group.set_deadline(deadline := state.now + seconds)
@@ -133,9 +155,8 @@ def _enforce_timeout(state: State, agent: NodeRun, seconds: float) -> None:
     if deadline > state.now:
         state.wake(agent, deadline)
     else:
-        endings.cancel(state, list(agent.subtree())[1:])
         kind = "workflow" if agent.flow else "agent"
-        endings.fail(state, agent, f'{kind} "{agent.path}" timed out after {seconds:g} s')
+        stops.stop_children(state, agent, f'{kind} "{agent.path}" timed out after {seconds:g} s')
 
 
 def _advance_job(state: State, job: JobRun) -> None:
@@ -148,6 +169,8 @@ def _advance_job(state: State, job: JobRun) -> None:
             _start_group(state, root)
     elif root.family.open:
         return
+    elif group.stopping:
+        stops.end(state, root)
     elif group.remedy in ("fail", "escalate"):
         endings.finish(state, job, group.remedy, group.fault)
     elif not agents.start_next_round(state, root):
@@ -200,7 +223,7 @@ def _clean_up(state: State, job: JobRun) -> None:
     elif job.spec.archive and not (record.archived or record.refused or record.dry_run):
         # The archiving node is not stored. Archiving is idempotent, so a new leader sends another.
         if job.archiver is None:
-            definition = NodeDef("archive#", _ARCHIVING, len(job.nodes), role="memory")
+            definition = NodeDef("archive#", _ARCHIVING, job.added, role="memory")
             job.archiver = NodeRun(job, definition, NodeState())
         wait = job.archiver.state.wait
         if not job.archiver.queue and not (wait and (wait.until or 0) > state.now):

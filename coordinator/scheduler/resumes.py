@@ -56,7 +56,7 @@ def _reopen(state: State, node: NodeRun) -> None:
     """Make a node pending again, and with it whatever is unfinished in its current round."""
     own = node.state
     own.due_at = None if own.status == "failed" else own.due_at  # a sleep does not start again
-    move_node(node, "resume")
+    move_node(node, "redo" if own.status == "done" else "resume")  # a timeout that had passed
     if own.attempt and own.attempt.worker:  # the cancel has not stopped it yet
         move_node(node, "start")
     own.error = own.reason = own.absence = own.ended_at = node.output = None

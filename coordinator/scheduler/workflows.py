@@ -1,29 +1,66 @@
 """Apply a workflow's turns to the graph, wind it down when its code has ended, and reopen it."""
 
-from pentabus.coordinator.scheduler import endings, expansions
-from pentabus.coordinator.scheduler.resources import history
+from pentabus.coordinator.scheduler import endings, expansions, stops
+from pentabus.coordinator.scheduler.resources import history, signals
 from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.errors import InputError
 from pentabus.shared.group import Group
-from pentabus.shared.plans.flows import FlowState, FlowTurn
+from pentabus.shared.messages import Done, Outcome
+from pentabus.shared.plans.flows import PUBLISHED, SLEEP, WAITS, Ending, FlowState, FlowTurn
 from pentabus.shared.records import NodeDef
+from pentabus.shared.values import shorten
+
+_CLEANED_UP = "it has cleaned up after a cancel, and cannot go on from there; submit it again"
 
 
 def accept_turn(state: State, workflow: NodeRun, turn: FlowTurn, token: str) -> None:
     job = workflow.job
-    expansions.check_room(state, workflow, len(turn.steps))
+    try:
+        expansions.check_room(state, workflow, len(turn.steps))
+    except InputError as error:
+        advice = "" if turn.start else "; a long loop can start afresh with flow.continue_as_new"
+        raise InputError(f"{error}{advice}") from None
     if turn.start:
         workflow.state.group = Group(flow=turn.start)
+        workflow.state.frozen = None  # `turn.input` has the defaults too
         state.out.values.append((job, f"i:{workflow.path}", turn.input or "{}"))
-        runner = expansions.add_runtime_node(
-            state, workflow, "run", {}, action=workflow.spec.action
-        )
-        workflow.group.take_output_from(runner.path)
-    flow, names = workflow.group.flow, workflow.family.names
+        add_runner(state, workflow)
+        if workflow.parent and workflow.parent.flow:
+            workflow.parent.family.flows[workflow] = None
+    flow, family = workflow.group.flow, workflow.family
     if flow is None or workflow.group.halted:
         return
+    if history.holds_steps(flow):
+        state.agenda.extend(step for step in family.children if not step.ended)
+    if flow.upgraded_at is None:
+        flow.upgraded_at = flow.told + 1
     flow.told, flow.token, flow.made = turn.told, token, flow.made + len(turn.steps)
+    flow.patches = sorted({*flow.patches, *turn.patches})
     state.touch(workflow)
+    _add_steps(state, workflow, flow, turn)
+    _drop_steps(state, workflow, turn)
+    for name, value in turn.published.items():
+        job.variables[PUBLISHED + name] = state.out.variables[job, PUBLISHED + name] = value
+        state.emit("value.published", workflow, text=name, preview=shorten(value, endings.PREVIEW))
+    if turn.ending:
+        _end_code(state, workflow, flow, turn.ending)
+    state.agenda.extend(node for node in workflow.lineage() if node.family.overdue)
+
+
+def is_outdated(node: NodeRun, token: str, outcome: Outcome) -> bool:
+    """Say whether an outcome comes from a history that a resume has since changed."""
+    flow = node.parent.flow if node.parent and node.runs_code and not node.ended else None
+    return bool(flow and int(token, 16) < flow.reopened and not isinstance(outcome, Done))
+
+
+def add_runner(state: State, workflow: NodeRun) -> None:
+    runner = expansions.add_runtime_node(state, workflow, "run", {}, action=workflow.spec.action)
+    workflow.group.take_output_from(runner.path)
+
+
+def _add_steps(state: State, workflow: NodeRun, flow: FlowState, turn: FlowTurn) -> None:
+    job = workflow.job
     unknown = () if flow.trusted else job.record.doubtful or ()
     guarded = {name: f"an earlier call of {name} has an unknown outcome" for name in unknown}
     definitions = [
@@ -37,22 +74,43 @@ def accept_turn(state: State, workflow: NodeRun, turn: FlowTurn, token: str) -> 
             round=step.position,
             guarded=None if flow.trusted else (workflow.definition.guarded or {}) | guarded or None,
         )
-        for order, step in enumerate(turn.steps, len(job.nodes))
+        for order, step in enumerate(turn.steps, job.added)
     ]
     expansions.add_nodes(state, job, definitions)
-    for step in turn.steps:
-        if step.error is not None:
-            endings.fail(state, names[step.node.id], step.error)
-        elif step.output is not None:
-            endings.succeed(state, names[step.node.id], step.output)
-    for id, position in turn.dropped.items():
-        if not (dropped := names[id]).ended:
-            dropped.state.dropped_at = position
-            endings.cancel(state, list(dropped.subtree()))
+
+
+def _drop_steps(state: State, workflow: NodeRun, turn: FlowTurn) -> None:
+    steps = [workflow.family.names[id] for id in turn.dropped]
+    # The latest first, so that the events which they give back keep their order.
+    for step in sorted(steps, key=lambda step: -(step.state.position or 0)):
+        own = step.state
+        if own.dropped_at is not None:
+            continue
+        own.dropped_at = turn.dropped[step.spec.id]
+        state.touch(step)
+        signals.give_back(state, step)
+        if not (own.attempt and own.attempt.worker and step.spec.id in turn.left):
+            stops.stop(state, step, f'cancelled by the workflow "{workflow.path}"')
+        if step.ended:
+            history.record(state, step)
+
+
+def _end_code(state: State, workflow: NodeRun, flow: FlowState, ending: Ending) -> None:
+    runner = workflow.family.children[0]
+    if ending.how in ("returned", "continued"):
+        flow.continues = ending.how == "continued"
+        endings.succeed(state, runner, ending.text)
+    elif ending.how == "raised":
+        endings.fail(state, runner, ending.text)
+    elif workflow.group.stopping:
+        endings.cancel(state, [runner])
+    else:
+        inside = "its code was cancelled from inside"
+        endings.fail(state, runner, _CLEANED_UP if flow.cancelled_at else inside)
 
 
 def wind_down(state: State, workflow: NodeRun) -> None:
-    """Once its code has ended, let running calls finish, and end all its other steps."""
+    """If its code has ended or cannot go on, let running calls finish, and end its other steps."""
     group, children = workflow.group, workflow.family.children
     if not group.halted and (group.remedy or children[0].ended):
         endings.halt(state, workflow)
@@ -62,24 +120,49 @@ def wind_down(state: State, workflow: NodeRun) -> None:
 def reopen(state: State, workflow: NodeRun, flow: FlowState) -> list[NodeRun]:
     """Prepare a workflow for a resume, and return the children that must run again.
 
-    A failure is taken out of the history, and its step tried again, unless the code has made a step
-    since: it has then acted on the failure, as by a compensation. A fork leaves gaps, which close.
+    A failure, a timeout or a cancel is taken out of the history, unless the code has made a step
+    since: it has then acted on it, as by a compensation. A fork leaves gaps, which close.
     """
-    runner, *steps = workflow.family.children
+    runner, *others = workflow.family.children
+    steps = [step for step in others if step.kind == "work"]
     settled = max((step.definition.round for step in steps), default=0)
-    heard = sorted((s for s in steps if s.state.position), key=lambda s: s.state.position or 0)
-    kept = [s for s in heard if (s.state.position or 0) <= settled or s.state.status == "done"]
-    unchanged = sum(step.state.position == number for number, step in enumerate(kept, 1))
+    heard = sorted((s for s in others if s.state.position), key=lambda s: s.state.position or 0)
+    kept = [step for step in heard if _stays(step, settled, flow.told)]
     flow.made, flow.heard, flow.told, flow.token = len(steps), 0, min(flow.told, settled), None
+    flow.cancelled_at, flow.reopened = None, state.serial()
+    flow.upgraded_at = flow.upgraded_at and min(flow.upgraded_at, settled + 1)
     for step in heard:
         step.state.position = None
+        state.touch(step)
     for step in kept:
-        history.record(state, step)
+        history.append(state, step, workflow, flow)
     workflow.group.resume(replan=False)
-    again = [runner]
+    again = [] if runner.state.status == "done" else [runner]
     for step in steps:
         own = step.state
-        if own.position is None and (own.dropped_at is None or own.dropped_at > unchanged):
-            own.dropped_at = None
-            again.append(step)
-    return [node for node in again if node.state.status != "done"]
+        if own.position:
+            continue
+        if own.dropped_at is not None and own.dropped_at < settled and not own.group:
+            history.record(state, step)
+            continue
+        overtaken = _is_deadline(step) and own.dropped_at is not None
+        if own.status == "done" or (overtaken and (own.due_at or 0) <= state.now):
+            own.due_at = None
+        own.dropped_at = None  # if the code still drops it, the next turn says so
+        again.append(step)
+    return again
+
+
+def _stays(step: NodeRun, settled: int, told: int) -> bool:
+    own, position = step.state, step.state.position or 0
+    if position <= settled or (own.dropped_at is not None and own.dropped_at < settled):
+        return True
+    if step.kind == "cancel" or (signals.awaits_event(step) and own.dropped_at is not None):
+        return False
+    if step.spec.action in WAITS and position > told:  # the code has yet to hear of it
+        return True
+    return own.status == "done" and not _is_deadline(step)
+
+
+def _is_deadline(step: NodeRun) -> bool:
+    return step.spec.action == SLEEP and "deadline" in step.spec.input

@@ -41,6 +41,15 @@ class History:
     async def archived_events(self) -> list[Event]:
         return await self._from_archive(lambda archive: archive.events(self._id))
 
+    async def restore(self) -> bool:
+        """Bring the job back into Redis, and say whether the archive had it."""
+        snapshot = await self._from_archive(lambda archive: archive.snapshot(self._id))
+        if not (snapshot and self._records):
+            return False
+        exchanges = await self._from_archive(lambda archive: archive.exchanges(self._id))
+        await self._records.restore(snapshot, exchanges, await self.archived_events())
+        return True
+
     async def _from_archive(self, read: Callable[["Archive"], T]) -> T:
         from pentabus.agents.archive.job_archive import Archive  # SQLAlchemy is slow to import
 

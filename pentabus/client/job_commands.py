@@ -14,7 +14,7 @@ def command_models(base: type[Strict], by: tuple[Any, Any]) -> dict[str, type[St
         "approve": {"by": by, "node": str, "input": (dict[str, Any] | None, None)},
         "reject": {"by": by, "node": str, "reason": (str | None, None)},
         "answer": {"by": by, "node": str, "text": str},
-        "cancel": {"by": by},
+        "cancel": {"by": by, "force": (bool, False)},
         "resume": {
             "budget": (Budget, Field(default_factory=Budget)),
             "secrets": (Secrets, Field(default_factory=dict)),

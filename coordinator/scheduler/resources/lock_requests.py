@@ -67,7 +67,8 @@ def drop(state: State, job: JobRun, id: str) -> None:
     hold = state.locks.remove(id)
     state.out.holds[id] = None
     if hold.fencing is not None:
-        state.emit("lock.released", job.nodes[hold.path], text=", ".join(lock_names(hold.claims)))
+        holder = job.nodes.get(hold.path, job)  # a workflow may have forgotten it
+        state.emit("lock.released", holder, text=", ".join(lock_names(hold.claims)))
     _grant(state, hold.claims)
 
 

@@ -1,4 +1,4 @@
-"""Workflows on a fleet. `forgetful` drops a workflow's code between turns, as a crash would."""
+"""Workflows on a fleet."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -8,30 +8,11 @@ import pytest
 from pydantic import BaseModel, Field
 
 from pentabus import CallFailed, Flow, InputError, ToolError, UnknownJobError, tool, workflow
-from pentabus.agents.workflows import turns
+from pentabus.agents.workflows import kept
 from pentabus.shared.errors import SettingsError
 from pentabus.testing import ScriptedModel
+from tests.agents.workflows.starting import start
 from tests.support.tools import Doors, boom, echo, first, solve
-
-
-@pytest.fixture(params=["kept", "forgetful"])
-def memory(request, monkeypatch):
-    if request.param == "forgetful":
-        monkeypatch.setattr(turns, "_MOST_KEPT", 0)
-
-
-async def start(client, name, job=None, **given):
-    plan = [{"id": "w", "action": name, "input": given}]
-    return await client.submit({"plan": plan, **(job or {})})
-
-
-@pytest.fixture
-def run(fleet):
-    async def run(main, *tools, **given):
-        client = await fleet(tools=[main, echo, boom, *tools])
-        return await (await start(client, main.name, **given)).wait()
-
-    return run
 
 
 class Parcel(BaseModel):
@@ -179,7 +160,7 @@ async def test_events_are_kept_in_order_and_count_once(fleet, memory):
 async def test_changed_code_escalates_and_the_old_code_carries_on(
     fleet, monkeypatch, change, message
 ):
-    monkeypatch.setattr(turns, "_MOST_KEPT", 0)
+    monkeypatch.setattr(kept, "_MOST_KEPT", 0)
     code = [("echo", 1)]
 
     @workflow
@@ -228,7 +209,8 @@ async def test_a_resume_retries_the_failed_call_and_keeps_the_rest(fleet, memory
     assert (await job.wait()).status == "cancelled"
     await job.resume()
     await job.signal("go", "d")
-    assert ((await job.wait()).output, calls) == (list("abcd"), list("abbc"))
+    result = await job.wait()
+    assert (result.output, calls) == (list("abcd"), list("abbc")), result.error
 
 
 async def test_a_budget_and_a_timeout_bind_a_workflow(fleet):

@@ -5,40 +5,77 @@ from contextlib import suppress
 
 from pentabus import CallFailed, Flow, workflow
 from pentabus.agents.workflows.instance import Instance
-from pentabus.agents.workflows.turns import result_of
 from pentabus.shared.limits import Limits
-from pentabus.shared.messages import Expand
+from pentabus.shared.messages import Done, Expand, Failed
 from pentabus.shared.plans.flows import FlowState
+from pentabus.shared.records import step_result
+from pentabus.shared.values import dump
 
 
 @workflow
-async def saga(flow: Flow) -> int:
+async def saga(flow: Flow, value: object = None, last: bool = False) -> int:
     """Each call's input holds all that was heard before it, so a wrong history shows."""
-    heard = []
+    heard, chance = [], flow.random
+
+    async def pay():
+        key = chance.random()
+        try:
+            return await flow.call("pay", value=heard, key=key)
+        except asyncio.CancelledError:
+            await flow.call("read", undoes=key)
+            raise
+
+    async def race():
+        racers = [asyncio.create_task(flow.event("go", timeout=1)) for _ in "ab"]
+        [winner, *_], losers = await asyncio.wait(racers, return_when="FIRST_COMPLETED")
+        for loser in losers:
+            loser.cancel()
+        return winner.result()
 
     async def branch():
-        for _ in range(flow.random.randint(1, 3)):
-            with suppress(*[CallFailed] * flow.random.randint(0, 1), TimeoutError):
-                async with asyncio.timeout(flow.random.choice([None, 1])):
-                    action = flow.random.choice(["read", "pay"])
-                    heard.append(await flow.call(action, value=heard))
-                heard.append(await flow.event("go", timeout=1))
+        steps = [
+            pay,
+            pay,
+            race,
+            lambda: flow.call("read", value=heard),
+            lambda: flow.once(len, heard),
+        ]
+        steps += [] if last else [lambda: flow.call(saga, last=True)]
+        for _ in range(chance.randint(1, 2)):
+            with suppress(*[CallFailed, TimeoutError] * chance.choice([0, 1, 1])):
+                async with asyncio.timeout(chance.choice([None, 0.3, 1])):
+                    heard.append(await chance.choice(steps)())
+                flow.publish("heard", len(heard))
 
     await asyncio.gather(branch(), branch())
+    if not last and flow.patched("again") and chance.random() < 0.5:
+        await flow.continue_as_new(last=True)
     return len(heard)
 
 
-def take_turn(assignment, snapshot, now):
-    state, steps = assignment.flow or FlowState(now, assignment.token), []
-    if assignment.flow:
-        path = assignment.path.rpartition(".")[0]
-        own = (n for n in snapshot.nodes.values() if n.definition.parent == path)
-        steps = [step for step in own if step.kind == "work"][: state.made]
-    heard = [step for step in steps if 0 < (step.state.position or 0) <= state.heard]
-    history = map(result_of, sorted(heard, key=lambda step: step.state.position))
-    instance = Instance(saga, {}, Flow(assignment.job, state, {}, Limits()), None)
-    outcome = instance.turn(state, [step.definition for step in steps], list(history))
-    instance.close()
-    if isinstance(outcome, Expand) and not assignment.flow:
-        outcome.turn.start = state
-    return outcome
+def take_turn(tool, assignment, snapshot, now):
+    """Do what a worker does that has never seen the workflow: take a turn, or run a `once`."""
+    state, given, children = assignment.flow, assignment.node.input, []
+    path, _, id = assignment.path.rpartition(".")
+    if state:
+        given = snapshot.nodes[path].arguments
+        children = [node for node in snapshot.nodes.values() if node.definition.parent == path]
+    else:
+        state = FlowState(now, assignment.token, nested=assignment.trusted, upgraded_at=0)
+    is_once = assignment.flow and assignment.kind == "work"
+    end = state.told if is_once else state.heard
+    heard = sorted((n for n in children if n.state.position), key=lambda n: n.state.position)
+    steps = [node.definition for node in children if node.kind == "work"][: state.made]
+    news = [step_result(n.definition.path, n.state, n.output) for n in heard[:end]]
+    instance = Instance(assignment.job, tool, given, state, {}, Limits())
+    try:
+        if isinstance(turn := instance.turn(state, steps, news), Failed):
+            return turn
+        if is_once:
+            once = instance.once(id)
+            return Done(once.signature.result.write(once(), Limits())) if once else Failed("gone")
+    finally:
+        instance.close()
+    if not assignment.flow:
+        turn.start, turn.input = state, dump(given)
+    return Expand(turn=turn)

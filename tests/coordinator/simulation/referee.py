@@ -6,7 +6,9 @@ from itertools import combinations
 from pentabus.coordinator.scheduler.runs import ENDED
 from pentabus.shared.events import ENDINGS
 from pentabus.shared.keys import Keys
+from pentabus.shared.plans.flows import EVENT, WAITS
 from pentabus.shared.records import JOB_RECORD, NODE_STATE
+from pentabus.shared.values import load
 from tests.coordinator.simulation.jobs import CATALOG, RESOURCES
 
 KEYS = Keys("sim")
@@ -23,6 +25,8 @@ class Referee:
         self.resumed = set()
         self.closed = set()  # nodes that have ended in any way
         self.claims = {}  # by token: what a started tool, and each group around it, has locked
+        self.sent = Counter()  # events, by job
+        self.forgetful = set()  # jobs in which a workflow has continued as new
         self.fencing = 0
         self.calls = 0
 
@@ -39,6 +43,10 @@ class Referee:
         assert self.approvals[key] or not assignment.node.approval, "it ran without approval"
 
         snapshot = self.world.snapshot(assignment.job)
+        if undone := assignment.node.input.get("undoes"):
+            running = (a for a in self.world.attempts.values() if a.started and not a.lingering)
+            inputs = [a.assignment.node.input for a in running if a.assignment.node.action == "pay"]
+            assert undone not in [one.get("key") for one in inputs], "an undo overtook its effect"
         claims, path = [], assignment.path
         while path:
             node = snapshot.nodes[path].definition
@@ -85,7 +93,8 @@ class Referee:
             if event.type.removeprefix("node.") in ENDED:
                 self.closed.add(key)
             if event.type == "node.done":
-                assert key not in self.done, "two results were committed"
+                again = event.action in (*WAITS, "saga")  # after a resume, or in a new run
+                assert again or key not in self.done, "two results were committed"
                 assert event.preview != '"late"', "a void attempt committed"
                 self.done.add(key)
                 self.calls += event.action in CATALOG.keys() - {"saga"} and event.worker is not None
@@ -107,6 +116,11 @@ class Referee:
             elif event.type == "job.resumed":
                 self.ended.remove(event.job)
                 self.resumed.add(event.job)
+            elif event.type == "signal.received":
+                self.sent[event.job] += 1
+            elif event.type == "node.continued":
+                self.forgetful.add(event.job)
+                self.done = {k for k in self.done if "#" not in k[1] or k[0] != event.job}
             if event.type in ("plan.added", "lock.granted"):
                 assert event.job not in self.ended, "an ended job went on"
         for _, assignment in effects.published:
@@ -120,7 +134,7 @@ class Referee:
             assert stored[b"job"] == JOB_RECORD.encode(job.record), "a change was not stored"
             for path, node in job.nodes.items():
                 text = stored.get(f"s:{path}".encode(), b"{}")
-                assert text == NODE_STATE.encode(node.state), "a change was not stored"
+                assert text == NODE_STATE.encode(node.state), f"a change was not stored: {node}"
             if job.record.budget and job.record.usage:
                 assert job.record.usage.tokens <= job.record.budget.tokens, "a budget was overspent"
 
@@ -134,3 +148,15 @@ class Referee:
             result = world.snapshot(id).result()
             assert all(node.status in ENDED for node in result.nodes.values()), "a node is stuck"
             assert result.ended and not result.waiting
+            self.check_events(world.snapshot(id))
+
+    def check_events(self, snapshot):
+        """Every event is unread, or has gone to exactly one wait that was not dropped."""
+        taken, came = load(snapshot.variables.get("event:go", "[0, 0]"))
+        values = [snapshot.variables[f"event:go:{number}"] for number in range(taken, came)]
+        for node in snapshot.nodes.values():
+            if (node.action, node.state.status, node.state.dropped_at) == (EVENT, "done", None):
+                values.append(node.output)
+        id = snapshot.record.id
+        assert len(values) == len(set(values)), "an event was read twice"
+        assert len(values) == self.sent[id] or id in self.forgetful, "an event was lost"

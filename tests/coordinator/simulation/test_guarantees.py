@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from pentabus.coordinator.scheduler import attempts
-from pentabus.coordinator.scheduler.resources import budgets, history, lock_requests
+from pentabus.coordinator.scheduler.resources import budgets, history, lock_requests, signals
 from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from tests.coordinator.simulation.world import World
 
@@ -25,7 +25,7 @@ def test_the_simulation_reaches_every_kind_of_trouble():
     kinds = ["done", "failed", "cancelled", "escalated", "resumed", "waiting", "archived"]
     assert {f"job.{kind}" for kind in kinds} <= set(seen)
     assert {"node.interrupted", "node.retrying", "node.rejected", "lock.granted"} <= set(seen)
-    assert "signal.received" in seen
+    assert {"signal.received", "node.continued", "value.published"} <= set(seen)
 
 
 def trust_any_token(patch):
@@ -64,16 +64,24 @@ def keep_locks(patch):
 
 
 def reverse_histories(patch):
-    record = history.record
+    append = history.append
 
-    def careless(state, node):
-        record(state, node)
+    def careless(state, node, workflow, flow):
+        append(state, node, workflow, flow)
         if node.state.position == 2:
-            first = next(n for n in node.parent.family.children if n.state.position == 1)
+            first = next(n for n in workflow.family.children if n.state.position == 1)
             first.state.position, node.state.position = 2, 1
             state.touch(first)
 
-    patch.setattr(history, "record", careless)
+    patch.setattr(history, "append", careless)
+
+
+def undo_at_once(patch):
+    patch.setattr(history, "_still_runs", lambda *_: False)
+
+
+def keep_dropped_events(patch):
+    patch.setattr(signals, "give_back", lambda *_: None)
 
 
 def ignore_budgets(patch):
@@ -89,6 +97,8 @@ def ignore_budgets(patch):
         (ignore_holders, "a lock has too many holders"),
         (keep_locks, "a job is stuck|a lock leaked"),
         (reverse_histories, "a workflow's history is wrong"),
+        (undo_at_once, "an undo overtook its effect"),
+        (keep_dropped_events, "an event was lost"),
         (ignore_budgets, "a budget was overspent"),
     ],
 )

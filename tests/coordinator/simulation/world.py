@@ -16,10 +16,9 @@ from pentabus.shared import messages as m
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.keys import Keys
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import EVENT, SLEEP
 from pentabus.shared.records import HOLD, Snapshot
 from pentabus.shared.values import dump
-from tests.coordinator.simulation.flows import take_turn
+from tests.coordinator.simulation.flows import saga, take_turn
 from tests.coordinator.simulation.jobs import CATALOG, RESOURCES, random_job, random_plan
 from tests.coordinator.simulation.referee import Referee
 
@@ -42,6 +41,8 @@ class Attempt:
 
 
 class World:
+    catalog, workers = CATALOG, WORKERS
+
     def __init__(self, seed, jobs=12):
         self.random = Random(seed)
         self.settings = settings_from({"resources": RESOURCES}, None)
@@ -93,8 +94,8 @@ class World:
         )
         for id in sorted(self.live):
             scheduler.restore_job(self.snapshot(id))
-        scheduler.set_catalog(CATALOG)
-        scheduler.set_workers(WORKERS)
+        scheduler.set_catalog(self.catalog)
+        scheduler.set_workers(list(self.workers))
 
     def decide_batch(self):
         self.now += self.random.random() / 10
@@ -128,14 +129,15 @@ class World:
         if command == "HSET":
             self.hashes[key].update(zip(raw[::2], raw[1::2], strict=True))
         elif command == "HDEL":
-            self.hashes[key].pop(raw[0], None)
+            for name in raw:
+                self.hashes[key].pop(name, None)
         elif command == "SADD":
             self.live.update(words)
         elif command == "SREM":
             self.live.difference_update(words)
         elif command == "XADD" and words[1] == "node":
             assignment = m.ASSIGNMENT.decode(words[2])
-            worker = self.random.choice(WORKERS).name
+            worker = self.random.choice(self.workers).name
             self.attempts[assignment.token] = Attempt(assignment, worker)
         elif command == "XADD" and words[1] == "signal":
             signal = m.SIGNAL.decode(words[2])
@@ -169,6 +171,8 @@ class World:
             self.expire(attempt)
         elif not attempt.started:
             self.begin(attempt)
+        elif "key" in attempt.assignment.node.input and self.random.random() < 0.9:
+            return  # a workflow's payment is slow, also to stop
         elif attempt.stopping and self.random.random() < 0.7:
             self.report(attempt, m.Failed("stopped", cause="stopped"))
         elif attempt.waiting:
@@ -186,9 +190,6 @@ class World:
         digest = node.id[-1] if node.action == "pay" and assignment.repeats else None
         if assignment.flow:
             self.take_turn(attempt)
-        elif node.action in (SLEEP, EVENT):
-            seconds = node.input.get("seconds", node.input.get("timeout"))
-            self.report(attempt, m.Wait(seconds=seconds, event=node.input.get("name")))
         elif node.for_each is not None:
             self.report(attempt, m.Expand(items=[dump(item) for item in node.for_each]))
         elif (
@@ -210,7 +211,9 @@ class World:
             self.send(attempt, replace(started, digest=digest))
 
     def take_turn(self, attempt):
-        outcome = take_turn(attempt.assignment, self.snapshot(attempt.assignment.job), self.now)
+        outcome = take_turn(
+            saga, attempt.assignment, self.snapshot(attempt.assignment.job), self.now
+        )
         self.referee.check_turn(attempt, outcome)
         self.report(attempt, outcome)
 
@@ -265,7 +268,8 @@ class World:
         if self.live and not self.inbox:
             id = self.random.choice(sorted(self.live))
             if self.random.random() < 0.2:
-                self.command(signal=id, name="go", value=str(self.serial))
+                to = self.random.choice([id, id, self.random.choice(self.ids)])
+                self.command(signal=to, name="go", value=str(self.serial))
             for waiting in self.snapshot(id).result().waiting:
                 verdict = "approve" if self.random.random() < 0.8 else "reject"
                 self.command(**{verdict: id, "node": waiting.node})
@@ -273,8 +277,9 @@ class World:
     def interfere(self):
         if self.ids:
             id = self.random.choice(self.ids)
+            force = {"force": "1"} if self.random.random() < 0.3 else {}
             for command in self.random.choice([["cancel"], ["resume"], ["cancel", "resume"]]):
-                self.command(**{command: id})
+                self.command(**{command: id}, **force)
 
     # Faults
 
