@@ -43,6 +43,12 @@ class Refuse:
 class Cancel:
     job: str
     by: str | None = None
+    force: bool = False  # its workflows do not clean up
+
+
+@dataclass(slots=True)
+class SkipTime:
+    job: str
 
 
 @dataclass(slots=True)
@@ -94,7 +100,8 @@ class ChangeSchedules:
 
 Command: TypeAlias = (
     Submit | Refuse | Cancel | Resume | Decide | SendSignal | Steer | SetVariable | ChangeSchedules
-)
+    | SkipTime
+)  # fmt: skip
 
 
 def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Command:
@@ -121,7 +128,9 @@ def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Comma
 def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
     by = _text(fields, "by")
     if job := _text(fields, "cancel"):
-        return Cancel(job, by)
+        return Cancel(job, by, b"force" in fields)
+    if job := _text(fields, "skip_time"):
+        return SkipTime(job)
     if job := _text(fields, "resume"):
         asked = parse_document(fields.get(b"budget", b"{}"), limits)
         budget = validate(Budget, asked, "budget") if asked else None

@@ -125,6 +125,9 @@ class Fleet:
             async with asyncio.timeout(_SHUTDOWN_SECONDS):
                 with suppress(InputError):  # it has ended already
                     await job.cancel()
+                    with suppress(TimeoutError):  # its workflows clean up
+                        await job.wait(_SHUTDOWN_SECONDS / 2)
+                    await job.cancel(force=True)
                 await self.finish(job)
 
     async def adopt(self) -> None:

@@ -7,6 +7,7 @@ guard.refused  filter.applied
 node.started  node.progress  node.waiting  node.approved  node.rejected  node.answered
 node.retrying  node.done  node.failed  node.interrupted  node.skipped  node.cancelled
 lock.granted  lock.released  variable.set  model.used  text.delta  file.changed
+node.continued  value.published
 signal.received  webhook.queued  fleet.status  fleet.notice
 """
 

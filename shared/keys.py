@@ -42,6 +42,10 @@ class Keys:
         """Stream: the answer to an inbox entry that asked for one. It expires."""
         return f"{self.prefix}receipt:{entry}"
 
+    def restoring(self, id: str) -> str:
+        """String: exists while a client brings the job back from the archive. It expires."""
+        return f"{self.prefix}restoring:{id}"
+
     def cache(self, digest: str, user: str | None = None) -> str:
         """String: a read-only tool's result. It expires."""
         return f"{self.of_user(user)}cache:{digest}"

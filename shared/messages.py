@@ -25,7 +25,7 @@ Scope: TypeAlias = Literal["job", "fleet"]
 # `plan#2` and `check#1.3`.
 NodeKind: TypeAlias = Literal[
     "work", "recall", "look", "plan", "output", "check", "evaluate", "learn", "archive", "webhook",
-    "run",
+    "run", "cancel",
 ]  # fmt: skip
 PRIVATE_LEADER = "run-"  # the name prefix of a Coordinator that lives inside one run
 SERVICE = "service:"  # starts the name of the queue where jobs wait for their service
@@ -269,13 +269,15 @@ class Assignment:
     metered: bool = False  # its tool's rate limit has let it through
     resumed_at: float | None = None  # of its job. A resume can change what a node's path stands for
     trusted: bool = False  # it is a step of a workflow that a person wrote
-    flow: FlowState | None = None  # for a `run` node
+    flow: FlowState | None = None  # for a `run` node or a `flow.once`
     news: list[StepResult] | None = None  # the history past `flow.told`, if that is small
     by_model: bool = False  # a model chose this call
     guarded: bool = False  # it must pass the agent's guards
     steering: list[str] | None = None  # for a Planner: the user's messages since its last turn
     bookmark: JsonText | None = None  # from the Wait with which its call paused
     user: str | None = None
+    workflow: str | None = None  # the name of `flow`
+    skipped: float = 0  # the seconds that a test has skipped in its job
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind
@@ -366,6 +368,7 @@ class WorkerInfo:
     slots: dict[str, int]  # by queue; empty while it drains
     private: bool = False  # it serves only the jobs of its own process
     service: str | None = None  # or those of any process of this name that has stopped
+    tools: str | None = None  # a digest of their specs
 
 
 @dataclass(slots=True)

@@ -20,6 +20,7 @@ from typing import Literal, TypeAlias
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Claim, NodeKind, Private, Response, Role, Usage, Wait, kind_at
 from pentabus.shared.plan import Budget, Job, Node
+from pentabus.shared.plans.flows import PUBLISHED, StepResult
 from pentabus.shared.plumbing.codec import Codec, Record, RecordCodec, in_bulk
 from pentabus.shared.plumbing.media import without_media
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
@@ -62,6 +63,7 @@ class JobRecord:
     asking: int = 0  # the nodes that wait for a person
     failures: int = 0  # the nodes that failed, and that it continued past
     digest: str | None = None  # of the job as it was submitted, if it brought its own id
+    skipped: float | None = None  # the seconds that a test has skipped, if it skips time
 
 
 class NodeDef(Record):
@@ -104,6 +106,7 @@ class AttemptRecord:
     idempotent: bool = True
     retry: int = 0
     hold: str | None = None  # the locks that a stray still has
+    path: str | None = None  # of a stray's node
     last_note: int = 0
     reply: Response | None = None  # to its latest request, in case that comes again
     reserved: Reservation | None = None
@@ -159,9 +162,11 @@ class NodeState(Record):
     hold: str | None = None  # the id of its request for locks
     unreported: list[Unreported] | None = None
     metered: bool = False  # a rate limit has let its next attempt through
-    due_at: float | None = None  # when its sleep, or its wait for an event, ends
+    due_at: float | None = None  # when its sleep, or its wait for an event, ends; or the event came
     position: int | None = None  # a step's place in its workflow's history
     dropped_at: int | None = None  # the position at which its workflow stopped waiting for it
+    uncertain: bool = False  # a step that is not done, and may have had an effect all the same
+    declined: list[str] | None = None  # the workers that could not run it; see handovers.py
     superseded: bool = False  # `resume --failed` has put another node in its place
 
     @property
@@ -316,6 +321,7 @@ class Snapshot:
     def encode(self) -> list[bytes | str]:
         """Return the hash's fields and values. `job` is last: it makes the job visible."""
         words: list[bytes | str] = ["spec", SPEC.encode(self.spec), "o:inputs", self.inputs]
+        words += ("private", PRIVATE.encode(self.private)) if self.private else ()
         for node in filter(None, (self.root, *self.nodes.values())):
             path = node.definition.path
             words += f"d:{path}", NODE_DEF.encode(node.definition)
@@ -356,7 +362,7 @@ class Snapshot:
     @in_bulk()
     def result(self) -> Result:
         result = summary(self.record, self.root.output if self.root else None)
-        result.goal = self.spec.goal
+        result.goal, result.published = self.spec.goal, published(self.variables)
         for path, node in self.nodes.items():
             state = node.state
             result.nodes[path] = NodeResult(
@@ -386,6 +392,18 @@ class Snapshot:
                     )
                 )
         return result
+
+
+def step_result(path: str, own: NodeState, output: JsonText | None) -> StepResult:
+    """What a workflow's code is told of a step."""
+    id, unknown = path.rpartition(".")[2], own.uncertain or own.status == "interrupted"
+    output = output if own.status == "done" else None
+    return StepResult(id, own.ended_at or 0, output, own.error, unknown)
+
+
+def published(variables: dict[str, JsonText]) -> dict[str, Json]:
+    names = sorted(name for name in variables if name.startswith(PUBLISHED))
+    return {name.removeprefix(PUBLISHED): load(variables[name]) for name in names}
 
 
 def summary(record: JobRecord, output: JsonText | None = None) -> Result:

@@ -58,6 +58,7 @@ class Result(_Lazy, Generic[Output]):
     note: str | None = None  # what holds up a running job: a lock, or a missing worker
     refused: bool = False  # it failed as bad input, before anything ran
     failures: int = 0  # the nodes that failed under `on_failure: continue`
+    published: dict[str, Json] = Field(default_factory=dict)  # by `flow.publish`
     submitted_at: float | None = None
     ended_at: float | None = None
 

@@ -180,14 +180,18 @@ class Executor:
         return await self._workflows.start(attempt, tool, given)
 
     async def _take_turn(self, attempt: Attempt, state: FlowState) -> Outcome:
-        name = attempt.assignment.node.action or ""
+        name = attempt.assignment.workflow or attempt.assignment.node.action or ""
         if not isinstance(
             tool := program if name == PROGRAM else self._toolbox.tools.get(name), Workflow
         ):
             return Failed(
                 "this worker lacks it. Put it back, and resume the job", cause="escalated"
             )
-        return await self._workflows.go_on(attempt, tool, state)
+        if attempt.assignment.kind == "run":
+            return await self._workflows.go_on(attempt, tool, state)
+        if isinstance(once := await self._workflows.once(attempt, tool, state), Failed):
+            return once
+        return await self._call(attempt, once, {}, attempt.assignment.node.input)
 
     async def _look(self, attempt: Attempt, scope: dict[str, Json]) -> Outcome:
         """Preview the goal's files, showing only what the agent could read without approval."""
@@ -307,7 +311,8 @@ class Executor:
             from pentabus.agents.executor.overwrites import check_overwrite
 
             await check_overwrite(context, arguments)
-        call = RunningCall(tool, given, arguments, context, self._limits, secrets)
+        is_step = attempt.assignment.trusted
+        call = RunningCall(tool, given, arguments, context, self._limits, secrets, is_step)
         lent = attempt.caller.variables
         variables = copy_context() if lent is None else lent.copy()
         if self._spans:

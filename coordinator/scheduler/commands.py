@@ -9,10 +9,19 @@ from pentabus.coordinator.inbox import (
     Resume,
     SendSignal,
     SetVariable,
+    SkipTime,
     Steer,
     Submit,
 )
-from pentabus.coordinator.scheduler import agents, endings, expansions, resumes, waits
+from pentabus.coordinator.scheduler import (
+    agents,
+    endings,
+    expansions,
+    resumes,
+    stops,
+    time_skipping,
+    waits,
+)
 from pentabus.coordinator.scheduler.resources import budgets, dispatch, signals, variables
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -46,7 +55,10 @@ def carry_out(state: State, entry: str, command: Command) -> None:
         raise InputError(f'there is no job "{shorten(command.job, 80)}" in Redis')
     elif isinstance(command, Cancel):
         if not job.ended:
-            endings.finish(state, job, "cancel", f"cancelled by {command.by or 'request'}")
+            stops.cancel_job(state, job, f"cancelled by {command.by or 'request'}", command.force)
+    elif isinstance(command, SkipTime):
+        if not job.ended:
+            time_skipping.include(state, job)
     elif isinstance(command, Resume):
         resumes.resume(state, job, command)
     elif isinstance(command, SendSignal):
@@ -55,6 +67,8 @@ def carry_out(state: State, entry: str, command: Command) -> None:
         agents.steer(state, job, command)
     else:
         _decide(state, job, command)
+    if job in state.skipping:
+        time_skipping.include(state, job)
 
 
 def _admit(state: State, entry: str, command: Submit | Refuse) -> None:

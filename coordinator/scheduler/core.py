@@ -20,6 +20,7 @@ from pentabus.coordinator.scheduler import (
     endings,
     flow,
     requests,
+    time_skipping,
     watchdog,
 )
 from pentabus.coordinator.scheduler.effects import Effects
@@ -95,6 +96,8 @@ class Scheduler:
             agents.note_call(state, node)
         state.strays.update({stray.token: job for stray in record.strays or ()})
         state.unfinished += not job.ended
+        if record.skipped is not None:
+            state.skipping[job] = 0
         if record.note and job.root.state.status == "running":
             state.stalled[job] = None
         return job
@@ -124,7 +127,8 @@ class Scheduler:
         except InputError as refusal:
             error = str(refusal)
             state.emit("fleet.notice", None, text=f"inbox entry {entry} is refused: {error}")
-        if reloaded and reloaded.ended and state.jobs[reloaded.id] is reloaded:
+        idle = reloaded and reloaded.ended and reloaded not in state.out.revived
+        if reloaded and idle and state.jobs[reloaded.id] is reloaded:
             del state.jobs[reloaded.id]
         if receipt:
             state.out.receipts.append((entry, command.job, error))
@@ -181,6 +185,9 @@ class Scheduler:
         """Fire timers, publish what workers can start, and return the effects to commit."""
         state = self.state
         state.now = now
+        if state.skipping:
+            self._run_agenda()
+            time_skipping.skip(state)
         while state.timers and state.timers[0][0] <= now:
             _, id, path = heappop(state.timers)
             if job := state.jobs.get(id):

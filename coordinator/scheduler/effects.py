@@ -13,6 +13,7 @@ from pentabus.shared.values import JsonText
 class Effects:
     admitted: list[JobRun] = field(default_factory=list)
     resumed: list[JobRun] = field(default_factory=list)
+    revived: list[JobRun] = field(default_factory=list)  # ended, and to be archived again
     jobs: dict[JobRun, None] = field(default_factory=dict)  # whose record changed
     added: list[NodeRun] = field(default_factory=list)
     changed: dict[NodeRun, None] = field(default_factory=dict)  # whose state changed
@@ -33,3 +34,12 @@ class Effects:
     events: list[Event] = field(default_factory=list)
     ended: list[JobRun] = field(default_factory=list)
     retired: list[JobRun] = field(default_factory=list)  # dropped from memory; their keys expire
+    forgotten: list[tuple[JobRun, list[str], set[str]]] = field(default_factory=list)
+
+    def forget(self, job: JobRun, nodes: set[NodeRun], fields: list[str], large: set[str]) -> None:
+        """Delete the fields of nodes that have left their job, and these large outputs."""
+        names = set(fields)
+        self.added = [node for node in self.added if node not in nodes]
+        self.changed = {node: None for node in self.changed if node not in nodes}
+        self.values = [one for one in self.values if one[0] is not job or one[1] not in names]
+        self.forgotten.append((job, fields, large))

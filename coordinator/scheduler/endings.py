@@ -121,7 +121,7 @@ def _end(
     move_node(node, event)
     if own.wait:
         waits.end(state, node)
-    own.ended_at, own.wait = state.now, None
+    own.ended_at, own.wait = own.ended_at if own.position else state.now, None
     state.touch(node)
     state.emit(
         f"node.{own.status}",

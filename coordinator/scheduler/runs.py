@@ -10,7 +10,7 @@ from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plan import Job
-from pentabus.shared.plans.flows import FlowState
+from pentabus.shared.plans.flows import ONCE, FlowState
 from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText, load
 
@@ -30,6 +30,8 @@ class JobRun:
         self.variables: dict[str, JsonText] = {}
         self.attempts = 0  # published, and not yet ended
         self.planned = 0  # nodes that count against the budget
+        self.added = 0  # the `order` of its next node
+        self.unused: set[str] = set()  # the digests of forgotten nodes' large outputs
         self.asking = 0  # nodes that wait for a person
         self.reserved = Usage()
         self.spenders: set[str] = set()  # tokens of running attempts that have called a model
@@ -60,12 +62,16 @@ class JobRun:
 class Family:
     """The children of a node that has expanded."""
 
-    __slots__ = ("admitted", "backlog", "children", "names", "news", "open", "reusable")
+    __slots__ = (
+        "admitted", "backlog", "children", "flows", "names", "news", "open", "overdue", "reusable"
+    )  # fmt: skip
 
     def __init__(self) -> None:
         self.children: list[NodeRun] = []
         self.names: dict[str, NodeRun] = {}  # by id; of an id that was used again, the latest
         self.news: list[NodeRun] = []  # of a workflow: the steps that ended last
+        self.overdue: dict[NodeRun, None] = {}  # its timers that are due; see signals.py
+        self.flows: dict[NodeRun, None] = {}  # the workflows that it has called
         self.open = 0  # children that have not ended
         self.admitted: set[NodeRun] = set()  # those that count against `concurrency`
         self.backlog: deque[NodeRun] = deque()  # those that wait for a `concurrency` slot
@@ -150,6 +156,11 @@ class NodeRun:
         return self.kind in ("work", "check") and self.spec.action is not None
 
     @property
+    def runs_code(self) -> bool:
+        """Whether it needs a worker that has its parent's code."""
+        return self.kind == "run" or self.spec.action == ONCE
+
+    @property
     def blocks(self) -> bool:
         """Whether its status keeps its dependants from running."""
         return self.state.status != "done" and self.state.absence not in ("when", "continued")
@@ -163,6 +174,10 @@ class NodeRun:
         """A conversation's later jobs need what its Planner stored, after this job has expired."""
         if details and self.kind == "plan" and self.job.spec.conversation and not self.owner.parent:
             self.job.memos[self.path] = details
+
+    def forget_children(self) -> None:
+        for node in list(self.subtree()):
+            node._family = None
 
     def inner(self, name: str) -> str:
         """The path of a child."""
@@ -216,6 +231,7 @@ class NodeRun:
 def link(nodes: list[NodeRun]) -> None:
     """Link new nodes, already in `job.nodes`, to their parents and dependencies."""
     for node in nodes:
+        node.job.added = max(node.job.added, node.definition.order + 1)
         if node.parent is None:
             continue
         family, state = node.parent.family, node.state
@@ -224,6 +240,10 @@ def link(nodes: list[NodeRun]) -> None:
             node.job.planned += 1
             if node.definition.index is None:
                 family.names[node.spec.id] = node
+        if flow := node.parent.flow:
+            family.news += [node] * ((state.position or 0) > flow.told)
+            if node.flow:
+                family.flows[node] = None
         if node.ended:
             continue
         family.open += 1

@@ -9,7 +9,7 @@ from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from pentabus.coordinator.scheduler.resources.queues import Queues
 from pentabus.coordinator.scheduler.resources.rate_limits import Rate
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
-from pentabus.shared.catalog import Catalog
+from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.events import Event
 from pentabus.shared.messages import Ask, Usage, WorkerInfo
 from pentabus.shared.records import Schedule
@@ -48,6 +48,7 @@ class State:
         self.unserved: dict[NodeRun, float] = {}  # when each began to wait for a Memory worker
         self.schedules: dict[str, Schedule] = {}
         self.scheduled: dict[str, JsonText] = {}  # by schedule: its job
+        self.skipping: dict[JobRun, float] = {}  # the jobs of tests that skip time, and from when
         self.suspect: str | None = None  # the job in hand, to blame if the scheduler raises
         self._most_timers = _FEW_TIMERS
         self._serial = 0
@@ -64,6 +65,9 @@ class State:
         """Make up an inbox entry id for a job that the Coordinator starts itself."""
         return f"{int(self.now * 1000)}-{self.serial()}"
 
+    def tool_of(self, job: JobRun, name: str | None) -> ToolSpec | None:
+        return job.tools.get(name or "") or (self.catalog or {}).get(name or "")
+
     def touch(self, node: NodeRun) -> None:
         """Mark the node's state as changed, so that the next commit stores it."""
         self.out.changed[node] = None
@@ -73,8 +77,9 @@ class State:
 
     def wake(self, node: NodeRun, at: float) -> None:
         heappush(self.timers, (at, node.job.id, node.path))
-        if len(self.timers) > self._most_timers:  # drop repeats, and those of jobs that have left
-            self.timers = sorted({timer for timer in self.timers if timer[1] in self.jobs})
+        if len(self.timers) > self._most_timers:  # drop repeats, and those of nodes that have left
+            live = (t for t in self.timers if t[1] in self.jobs and t[2] in self.jobs[t[1]].nodes)
+            self.timers = sorted(set(live))
             self._most_timers = _FEW_TIMERS + 2 * len(self.timers)
 
     def emit(self, type: str, subject: NodeRun | JobRun | None, **fields: Any) -> None:

@@ -24,6 +24,7 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import dump, shorten
 
 _MOST_ENDINGS = "1000"
+_EVENTS_KEPT, _EXCHANGES_KEPT = "2000", 200  # of a job whose workflow continues as new
 _MOST_TURNS = 1000  # of a conversation
 _LONGEST_REPLY = 32 * 1024
 _MOST_CALLS = 30  # of one turn of a conversation
@@ -41,8 +42,14 @@ def commands_for(
         yield "DEL", *keys.of_job(job.id)  # a refused job may have had this id
     for job in effects.resumed:
         yield "DEL", keys.result(job.id)
+    for job in (back := effects.resumed + effects.revived):
         yield from (("PERSIST", key) for key in keys.of_job(job.id))
-    yield from spread("SADD", keys.live, [job.id for job in effects.admitted + effects.resumed])
+    yield from spread("SADD", keys.live, [job.id for job in effects.admitted + back])
+    for job, fields, outputs in effects.forgotten:
+        yield from spread("HDEL", keys.job(job.id), fields)
+        yield from spread("HDEL", keys.outputs(job.id), sorted(outputs))
+        yield "XTRIM", keys.events(job.id), "MAXLEN", "~", _EVENTS_KEPT
+        yield "LTRIM", keys.exchanges(job.id), f"-{_EXCHANGES_KEPT}", "-1"
     for job, secrets in effects.secrets.items():
         yield "SET", keys.secrets(job.id), secrets
     yield from _job_writes(effects, keys)

@@ -70,7 +70,9 @@ class AsyncClient:
         check_job(spec, limits)
         if dry_run:  # it must leave the id free for the real run
             spec, text = take_job(spec.model_copy(update={"id": None}), limits)
-        return self._job(await self._inbox.submit(spec, text, private, dry_run), just_sent=True)
+        sent = self._job(await self._inbox.submit(spec, text, private, dry_run), just_sent=True)
+        await sent.skip_time_in_tests()
+        return sent
 
     def job(self, id: str) -> AsyncJob:
         if not JOB_ID.fullmatch(id):

@@ -12,6 +12,7 @@ from pentabus.client.history import History
 from pentabus.client.inbox import Inbox
 from pentabus.client.locks import explain_locks
 from pentabus.client.records import Records
+from pentabus.client.time_skipping import skips_time
 from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
 from pentabus.shared.messages import Private
@@ -68,6 +69,7 @@ class AsyncJob:
         redis = self._redis
         await self._inbox.check()
         async with asyncio.timeout(timeout):
+            await self.skip_time_in_tests()
             with self._endings.listen(self.id) as ended:
                 # Looking through the inbox is slow, and needless for a job that was just sent.
                 sent, self._just_sent = self._just_sent, False
@@ -93,6 +95,7 @@ class AsyncJob:
         if after and not re.fullmatch(r"[0-9]{1,19}(-[0-9]{1,19})?", after):
             raise InputError(f'"{after[:40]}" is not the id of an event')
         await self._inbox.check()
+        await self.skip_time_in_tests()
         last, block = after or "0", 0.0
         while True:
             entries = (await redis.retry(redis.read, {key: last}, _PAGE, block)).get(key, [])
@@ -141,8 +144,14 @@ class AsyncJob:
                 turns.setdefault(own.round, []).append(node)
         return in_turns(list(turns.values()))
 
-    async def cancel(self, by: str | None = None) -> None:
-        await self._command(cancel=self.id, by=by or _user())
+    async def published(self) -> dict[str, Json]:
+        """The latest value of each name that the job's workflows have given to `flow.publish`."""
+        values = await self._records.published(self.id)
+        return values if values or await self.record() else (await self.status()).published
+
+    async def cancel(self, by: str | None = None, *, force: bool = False) -> None:
+        """The job's workflows first make the calls in their `finally`, unless it is by `force`."""
+        await self._command(cancel=self.id, by=by or _user(), force=1 if force else None)
 
     async def resume(
         self,
@@ -156,7 +165,7 @@ class AsyncJob:
 
         With `failed`, run again the failures that a finished job continued past, and what follows.
         """
-        await self._command(
+        await self._command_even_if_archived(
             resume=self.id,
             budget=dump(dict(budget)) if budget else None,
             private=PRIVATE.encode(private) if private else None,
@@ -170,7 +179,7 @@ class AsyncJob:
             text = dump(value)
         except ValueError as error:
             raise InputError(f"an event's value must be JSON: {error}") from None
-        await self._command(signal=self.id, name=name, value=text, key=id)
+        await self._command_even_if_archived(signal=self.id, name=name, value=text, key=id)
 
     async def steer(self, text: str) -> None:
         """Give the job's agent a user's message for its next turn.
@@ -214,6 +223,21 @@ class AsyncJob:
             if isinstance(error, SettingsError) or await self.record():
                 raise
             raise UnknownJobError(str(error)) from None
+
+    async def _command_even_if_archived(self, **fields: Word | None) -> None:
+        try:
+            await self._command(**fields)
+        except UnknownJobError:
+            if not await self._history.restore():
+                raise
+            await self._command(**fields)
+        if self.unconfirmed and not (await self._inbox.holds(self.id) or await self.record()):
+            await self._history.restore()  # for the Coordinator that will read the command
+
+    async def skip_time_in_tests(self) -> None:
+        if skips_time():
+            with suppress(InputError):  # it has left Redis
+                await self._inbox.command(skip_time=self.id)
 
     async def _hindrance(self) -> str | None:
         """Name what holds up every job, if anything does."""

@@ -113,8 +113,11 @@ class Job:
     def plan(self) -> list[Node]:
         return self._background.call(self._job.plan())
 
-    def cancel(self, by: str | None = None) -> None:
-        self._background.call(self._job.cancel(by))
+    def published(self) -> dict[str, Json]:
+        return self._background.call(self._job.published())
+
+    def cancel(self, by: str | None = None, *, force: bool = False) -> None:
+        self._background.call(self._job.cancel(by, force=force))
 
     def resume(
         self,

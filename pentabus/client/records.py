@@ -1,5 +1,6 @@
 """`Records`: front ends' access to stored jobs, model exchanges, conversations and locks."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from pentabus.shared.records import (
     Hold,
     JobRecord,
     Snapshot,
+    published,
     summary,
 )
 from pentabus.shared.redis import bus
@@ -35,6 +37,10 @@ _UNCLAIMED_SECONDS = 3600
 # Atomic, since a message leaves these keys only in the commit that adds what follows from it.
 _IN_FLIGHT = """
 return redis.call('XLEN', KEYS[1]) + redis.call('XLEN', KEYS[2]) + redis.call('ZCARD', KEYS[3])"""
+_ADD_EVENTS = """
+for i = 1, #ARGV, 3 do
+  redis.call('XADD', KEYS[1], ARGV[i], 'type', ARGV[i + 1], 'data', ARGV[i + 2])
+end"""
 
 
 class Records:
@@ -148,14 +154,32 @@ class Records:
             if node.kind == "work" and node.output and len(node.output) > LARGEST_INLINE:
                 handle = await self._outputs.put(id, job.record.entry, node.output)
                 job.nodes[path] = replace(node, output=handle)
+        *fields, _, record = job.encode()
+        entries = [(e.id or "*", e.type, EVENT.encode(replace(e, id=None))) for e in events]
+        for start in range(0, len(entries), _BATCH):
+            words = (word for entry in entries[start : start + _BATCH] for word in entry)
+            await self._redis.call("EVAL", _ADD_EVENTS, 1, keys.events(id), *words)
         for command in (
-            *bus.spread("HSET", keys.job(id), job.encode()),
+            *bus.spread("HSET", keys.job(id), fields),
             *bus.spread("HSET", keys.job_variables(id), variables),
             *bus.spread("RPUSH", keys.exchanges(id), [*map(EXCHANGE.encode, exchanges)]),
-            *(
-                ("XADD", keys.events(id), "*", "type", e.type, "data", EVENT.encode(e))
-                for e in events
-            ),
             *(("EXPIRE", key, str(_UNCLAIMED_SECONDS)) for key in keys.of_job(id)),
+            ("HSET", keys.job(id), "job", record),  # last, since it makes the job visible
         ):
             await self._redis.call(*command)
+
+    async def restore(self, job: Snapshot, exchanges: list[Exchange], events: list[Event]) -> None:
+        """Put an archived job back. Clients take turns, or one could undo another's resume."""
+        redis, id = self._redis, job.record.id
+        job.record.strays = job.record.deferred = None  # they had ended before it left Redis
+        while not await redis.call("SET", self._keys.restoring(id), 1, "NX", "EX", 60):
+            await asyncio.sleep(0.05)
+        try:
+            if await self.record(id) is None:
+                await redis.call("DEL", *self._keys.of_job(id))
+                await self.add_job(job, exchanges, events)
+        finally:
+            await redis.call("DEL", self._keys.restoring(id))
+
+    async def published(self, id: str) -> dict[str, Json]:
+        return published(await bus.read_variables(self._redis, id))

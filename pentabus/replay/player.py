@@ -20,13 +20,12 @@ from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.toolbox import Tool
 from pentabus.agents.turns.memo import MEMO, Turn
 from pentabus.agents.workflows import Workflow
-from pentabus.agents.workflows.turns import result_of
 from pentabus.replay.differences import Divergence, of_requests
 from pentabus.replay.recording import Recording
 from pentabus.shared import expressions
 from pentabus.shared.errors import describe
 from pentabus.shared.messages import Done, Expand, Failed, Outcome, Role, Skipped, Wait
-from pentabus.shared.records import Exchange, StoredNode
+from pentabus.shared.records import Exchange, StoredNode, step_result
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, dump, load
 
@@ -173,19 +172,24 @@ class Player(Executor):
         if not (old.state.group and (state := old.state.group.flow)):
             return await self._call(attempt, tool, {}, given)
         self.unplayed.update(self._recording.below(path))
-        steps = [step for step in self._recording.children[path] if step.kind == "work"]
-        heard = sorted((s for s in steps if s.state.position), key=lambda s: s.state.position or 0)
-        instance = self._workflows.instance(attempt, tool, given, state)
-        history = [step.definition for step in steps], list(map(result_of, heard))
-        outcome = await asyncio.to_thread(instance.turn, state, *history, run_functions=False)
+        children = self._recording.children[path]
+        heard = sorted(
+            (c for c in children if c.state.position), key=lambda c: c.state.position or 0
+        )
+        steps = [child.definition for child in children if child.kind == "work"]
+        news = [step_result(step.definition.path, step.state, step.output) for step in heard]
+        instance = self._workflows.instance(attempt, tool, old.arguments, state)
+        turn = await asyncio.to_thread(instance.turn, state, steps, news)
         await asyncio.to_thread(instance.close)
-        if isinstance(outcome, Failed) and outcome.cause == "escalated":
-            self.found.append(Divergence(path, outcome.error.rpartition(". Put")[0]))
-        elif isinstance(outcome, Expand) and outcome.turn and outcome.turn.steps:
-            action = outcome.turn.steps[0].node.action
-            self.found.append(Divergence(path, f"it would go on to call {action}"))
-        elif isinstance(outcome, Done):
-            return outcome
+        if isinstance(turn, Failed):
+            if turn.cause == "escalated":
+                self.found.append(Divergence(path, turn.error.rpartition(". Put")[0]))
+        elif turn.ending and turn.ending.how == "returned":
+            return Done(turn.ending.text)
+        elif turn.steps and not turn.ending:
+            self.found.append(
+                Divergence(path, f"it would go on to call {turn.steps[0].node.action}")
+            )
         return _recorded(old)
 
     async def _call(

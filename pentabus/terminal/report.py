@@ -79,6 +79,11 @@ def show_status(result: Result) -> None:
         say(f"\n{waiting.node} waits for an {waiting.needs}: {one_line(waiting.reason)}")
         say(f"  {waiting.action} {safe_json(dump(waiting.input))}")
         say(f"  {answering_command(result.id, waiting.node, waiting.needs)}")
+    if result.published:
+        values = [
+            [one_line(k), shorten(safe_json(dump(v)), 200)] for k, v in result.published.items()
+        ]
+        say("\n" + table([["PUBLISHED", ""], *values]))
     if (usage := result.usage).tokens:
         cached = f" ({usage.cached_tokens:,} from the cache)" * bool(usage.cached_tokens)
         say(f"\n{usage.tokens:,} tokens{cached}, {cost(usage.usd, usage.unpriced)}")

@@ -15,9 +15,8 @@ _MOST_INLINE = 256 * 1024
 
 def queue_of(state: State, node: NodeRun) -> str:
     job = node.job
-    tool = None
-    if (node.calls_tool or node.kind == "run") and (action := node.spec.action):
-        tool = job.tools.get(action) or (state.catalog or {}).get(action)
+    called = node.parent if node.parent and node.runs_code else node
+    tool = state.tool_of(job, called.spec.action) if called.calls_tool else None
     name = tool.queue if tool else node.definition.role
     # Use the submitter's private queue while that has a worker. After that, the fleet takes over.
     if (private := job.private) and (private.everything or (tool and tool.name in job.tools)):
@@ -99,10 +98,11 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         has_secrets=bool(job.record.secret_names),
         metered=own.metered,
         resumed_at=job.record.resumed_at,
+        skipped=job.record.skipped or 0,
     )
     if node.parent and (flow := node.parent.flow):
         assignment.trusted = flow.trusted
-        if node.kind == "run":
+        if node.runs_code:
             history.attach(assignment, node.parent, flow)
             return assignment
     if agents := owner.group.agents:

@@ -148,10 +148,16 @@ async def watch(
 
 
 @commands.add()
-async def cancel(settings: Settings, id: options.Id) -> None:
+async def cancel(
+    settings: Settings,
+    id: options.Id,
+    force: Annotated[bool, Option("--force", help="Its workflows do not clean up.")] = False,
+) -> None:
     async with connect(settings, commands=True) as client:
-        await client.job(id).cancel()
-        say(f"job {id} cancelled")
+        await (job := client.job(id)).cancel(force=force)
+        cleans_up = (record := await job.record()) and not record.ended_at
+        rest = "; it ends once its workflows have cleaned up, or with --force" if cleans_up else ""
+        say(f"job {id} cancelled{rest}")
 
 
 @commands.add()

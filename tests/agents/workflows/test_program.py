@@ -3,7 +3,7 @@
 import pytest
 
 from pentabus import tool
-from pentabus.agents.workflows import turns
+from pentabus.agents.workflows import kept
 from pentabus.testing import ScriptedModel
 from tests.support.tools import boom, echo, first, solve
 
@@ -34,7 +34,7 @@ def coder(fleet, paid):
 
 
 async def test_a_program_stops_for_an_approval_and_is_replayed(coder, paid, monkeypatch):
-    monkeypatch.setattr(turns, "_MOST_KEPT", 0)
+    monkeypatch.setattr(kept, "_MOST_KEPT", 0)
     with fenced("[pay(name, eur=60 * n) for n, name in enumerate(names, 1)]") as model:
         job = {"goal": "Pay them", "inputs": {"names": ["a", "b"]}, "judge": False}
         job = await (await coder(model)).submit(job)
