@@ -109,3 +109,57 @@ async def test_a_syntax_error_goes_back_with_its_line(coder):
     assert result.output == 2
     assert "line 2 is not valid Python" in model.requests[1].last
     assert "a + b = 3" in model.requests[1].last
+
+
+IDIOMS = [
+    "list(map(str, filter(None, [0, 1]))) + [format(0.5, '.0%'), hasattr(1, 'x')]",
+    "sorted(['bb', 'a', 'cc'], key=size, reverse=True)",
+    "sorted([{'n': 'bb'}, {'n': 'aa'}, {'n': 'c'}], key=lambda row: (size(row['n']), 0))",
+    "[max('a', 'bb', 'cc', key=size), min([], key=size, default=7)]",
+    "max({'a': 1, 'bb': 2}.items(), key=lambda p: min([p[0], 'ccc'], key=size))[1]",
+    "def by(word):\n    return -size(word)\na = b = ['a', 'bb']\na.sort(key=by)\nb",
+    "list(map(lambda a, b: size(a) + b, ['a', 'bb'], [1, 2])) + list(filter(size, ['', 'a']))",
+    "[any(size(w) > 1 for w in ['a', 'bb', 'c']), all(size(w) for w in ['a', '', 'c'])]",
+    "[any(size(w) for w in ['']), all(size(w) for w in ['a']), any(map(size, ['a', 'b']))]",
+    "next(w for ws in [['', 'a', 'b'], ['c']] for w in ws if size(w))",
+    "[next(filter(size, ['', 'a', 'b'])), next((n for n in [1] if n > 1), 0)]",
+    "{'measure': size}['measure']('abc')",
+    "def max(words, key):\n    return key(words[0])\nmax(['a', 'bb'], key=size)",
+]
+
+
+async def test_a_program_gets_pythons_result_with_pythons_calls(fleet):
+    seen = []
+
+    @tool
+    def size(word: str) -> int:
+        """Measure a word."""
+        seen.append(word)
+        return len(word)
+
+    with fenced(*IDIOMS) as model:
+        agents = {"default": {"strategy": "code", "tools": ["size"]}}
+        client = await fleet(tools=[size], models={"default": model.settings}, agents=agents)
+        for code in IDIOMS:
+            before, _, last = code.rpartition("\n")
+            exec(before, scope := {"size": size})
+            expected = eval(last, scope), seen.copy()
+            seen.clear()
+            result = await (await client.submit({"goal": "Go", "judge": False})).wait()
+            assert (result.output, seen) == expected, code
+            seen.clear()
+
+
+async def test_a_call_where_none_can_be_made_says_what_to_write(coder):
+    code = "import collections\ncollections.defaultdict(lambda: pay('a'))[1]"
+    with fenced(code, "2") as model:
+        await solve(await coder(model))
+    assert "pay cannot be called from a function that is passed" in model.requests[1].last
+
+
+async def test_a_tool_with_the_name_of_a_built_in_is_reached(fleet):
+    named = tool(lambda text: f"<{text}>", name="format")
+    with fenced("format_(format(1, '02'))") as model:
+        agents = {"default": {"strategy": "code", "tools": ["format"]}}
+        client = await fleet(tools=[named], models={"default": model.settings}, agents=agents)
+        assert (await solve(client))[0].output == "<01>"
