@@ -1,13 +1,13 @@
 """Build the tools that the settings declare under `tools`: handlers, HTTP, OpenAPI and MCP."""
 
 import logging
-import re
 
 from pydantic import Field
 
 from pentabus.agents.sources.handlers import handler_tool
 from pentabus.agents.sources.http import http_tool
 from pentabus.agents.sources.mcp import McpServer
+from pentabus.agents.sources.names import tool_names
 from pentabus.agents.sources.openapi import Service
 from pentabus.agents.sources.parameters import Builder
 from pentabus.agents.toolbox.definition import Options, Tool
@@ -89,12 +89,11 @@ def _build_selected(builders: dict[str, Builder], choice: _Choice) -> list[Tool]
     for pattern in (*(choice.only or ()), *choice.options):
         if not any(allows([pattern], name) for name in builders):
             raise InputError(f'it offers no tool "{pattern}"{suggest(pattern, builders)}')
-    tools = []
+    tools, names = [], tool_names(builders, choice.prefix)
     for name, build in builders.items():
         if not allows(choice.only, name):
             continue
-        plain = re.sub(r"[^\w.-]+", "_", choice.prefix + name, flags=re.ASCII)
-        options = {"name": re.sub(r"^(?=[\d.-])", "_", plain)[:64]}
+        options = {"name": names[name]}
         for pattern, more in choice.options.items():
             if allows([pattern], name):
                 options |= more

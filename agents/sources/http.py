@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 Style = Literal["form", "pipeDelimited", "spaceDelimited", "deepObject", "json"]
 
-_ARGUMENT = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+_ARGUMENT = re.compile(r"\{((?![0-9-])[\w\x80-\U0010ffff-]+)\}")  # a name in any script
 _URL = re.compile(r"(?i)https?://[^/?#{}\s]+([/?][^#]*)?")
 _LONGEST_TEXT = 100_000
 _JOINTS = {"pipeDelimited": "|", "spaceDelimited": " "}

@@ -9,6 +9,7 @@ from typing import get_args
 from urllib.parse import unquote, urljoin
 
 from pentabus.agents.sources.http import Method, Request, Style, request_tool
+from pentabus.agents.sources.names import in_ascii
 from pentabus.agents.sources.parameters import Builder, schema_of, signature_of
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
@@ -36,6 +37,7 @@ class Service:
         self._remote = source.startswith(("http://", "https://"))
         self._location = source if self._remote else (settings.folder / source).as_uri()
         self._documents: dict[str, Json] = {}
+        self._schema_names: dict[str, str] = {}  # by `$ref`
 
     def builders(self) -> dict[str, Builder]:
         root = self._document(self._location)
@@ -163,8 +165,7 @@ class Service:
             return [self._schema(s, defs) for s in given] if isinstance(given, list) else given
         schema = {k: v for k, v in given.items() if k not in _DROPPED and not k.startswith("x-")}
         if "$ref" in schema:
-            name = _identifier(schema["$ref"].removeprefix(self._location))
-            name = name.removeprefix("components_schemas_")
+            name = self._schema_name(unquote(schema["$ref"]))
             if name not in defs:
                 defs[name] = {}  # first, as it may refer to itself
                 defs[name] = self._schema(self._deref({"$ref": schema["$ref"]}), defs)
@@ -182,6 +183,15 @@ class Service:
             if isinstance(schema.get(strict), bool) and schema.pop(strict) and bound in schema:
                 schema[strict] = schema.pop(bound)
         return schema
+
+    def _schema_name(self, ref: str) -> str:
+        """Give each schema a name of its own, in ASCII, since a `$ref` is a URL."""
+        if ref not in self._schema_names:
+            name = _identifier(in_ascii(ref.rpartition("/")[2])) or "schema"
+            while name in self._schema_names.values():
+                name += f"_{len(self._schema_names)}"
+            self._schema_names[ref] = name
+        return self._schema_names[ref]
 
     def _deref(self, node: Json) -> Json:
         for _ in range(_MAX_REF_CHAIN):
@@ -250,5 +260,6 @@ def _json_type(content: dict[str, Json]) -> str | None:
 
 
 def _identifier(text: str) -> str:
-    """Make a name that a CEL rule and a reference can use."""
-    return re.sub(r"^(?=\d)", "_", re.sub(r"[\W_]+", "_", text, flags=re.ASCII).strip("_"))
+    """Make a name of the text's letters and digits, in any script."""
+    words = "".join(c if c != "_" and f"_{c}".isidentifier() else " " for c in text).split()
+    return re.sub(r"^(?=\d)", "_", "_".join(words))

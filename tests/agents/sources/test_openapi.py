@@ -160,3 +160,33 @@ async def test_a_body_may_be_optional_and_take_more_keys(one, service):
     assert "'name' is a dependency of 'age'" in (await send(age=1)).error
     await send(), await send(name="Zoë", colour="red")
     assert [seen.body for seen in service.seen] == ["", '{"name":"Zoë","colour":"red"}']
+
+
+async def test_names_in_any_script_stay_apart(fleet, call, service, tmp_path):
+    names = ["商品", "地址", "上品", "a-b", "a_b", "पता"]  # the first and third sound alike
+    schemas = {name: {"type": "object", "required": [name]} for name in names}
+    fields = {name: {"$ref": f"#/components/schemas/{name}"} for name in names}
+    fields["地址"] = {"$ref": "#/components/schemas/%E5%9C%B0%E5%9D%80"}
+    order = body({"type": "object", "properties": fields})
+    place = [parameter("店铺", "path"), parameter("城市", "query")]
+    paths = {
+        "/{店铺}/订单": {"post": {"operationId": "创建订单", "parameters": place, **order}},
+        "/a": {"get": {"operationId": "商品"}, "put": {"operationId": "上品"}},
+        "/用户": {"get": {}},
+        "/地址": {"get": {}},
+    }
+    api = {"openapi": "3.1.0", "paths": paths, "components": {"schemas": schemas}}
+    tools = load(tmp_path, api, options={"上品": {"approval": True}})
+    assert {"x_ChuangJianDingDan", "x_get_YongHu", "x_get_DeZhi"} < set(tools) and len(tools) == 5
+    assert [tool.spec.read_only for tool in tools.values() if tool.options.approval] == [False]
+
+    entry = {"openapi": "api.json", "base_url": service.url}
+    client = await fleet(declared=[entry], toolbox=service.toolbox)
+    sent = {name: {name: 1} for name in names}
+    given = {"店铺": "一", "城市": "沪", **sent, "a_b": sent["a-b"], "body_a_b": sent["a_b"]}
+    del given["a-b"]
+    assert (await call(client, "ChuangJianDingDan", **given)).status == "done"
+    [seen] = service.seen
+    assert (unquote_plus(seen.line), json.loads(seen.body)) == ("POST /一/订单?城市=沪", sent)
+    wrong = await call(client, "ChuangJianDingDan", **given | {"地址": sent["商品"]})
+    assert "'地址' is a required property" in wrong.error
