@@ -3,15 +3,19 @@
 import asyncio
 import json
 import threading
+from types import SimpleNamespace
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from pentabus.agents.builtin.web import fetch
 from pentabus.agents.executor import webhook
+from pentabus.coordinator.scheduler.triggers.webhooks import pause
 from pentabus.fleet import open_fleet
 from pentabus.shared.errors import InputError
+from pentabus.shared.messages import Failed
 from pentabus.shared.plan import Job
+from pentabus.shared.settings import Settings
 from tests.chaos.rig import Rig
 from tests.support.processes import until
 from tests.support.site import serving
@@ -85,6 +89,34 @@ async def test_a_passing_fault_is_retried_and_a_lasting_one_can_be_resumed(fleet
     await client.job(result.id).resume()
     assert (await client.job(result.id).wait()).status == "done"
     assert len({(r.body, r.headers["Idempotency-Key"]) for r in receiver.requests}) == 1
+
+
+@pytest.mark.parametrize(("asked", "seconds"), [("120", 120), ("1e99", 86400)])
+async def test_the_pause_that_a_receiver_asks_for_is_kept(fleet, receiver, asked, seconds):
+    class Busy(receiver.RequestHandlerClass):
+        def end_headers(self):
+            self.send_header("Retry-After", asked)
+            super().end_headers()
+
+    receiver.RequestHandlerClass, receiver.pages["/secret"] = Busy, (429, "text/plain", "")
+    client = await fleet([echo], toolbox=LOOPBACK)
+    job = await client.submit(hooked(receiver.hook))
+    await job.wait()
+    waiting = await first(client.job((await job.record()).delivery), "node.waiting")
+    assert waiting.text == f"waits for {seconds}.0 s"
+
+
+def test_tries_go_on_for_days_unless_they_would_fill_the_backlog():
+    def pauses(job, unfinished):
+        state = SimpleNamespace(unfinished=unfinished, settings=Settings())
+        for tries in range(webhook.RETRIES):
+            own = SimpleNamespace(retries=tries)
+            yield pause(state, SimpleNamespace(state=own, job=SimpleNamespace(id=job)), Failed(""))
+
+    calm, crowded = list(pauses("a", 1)), list(pauses("a", 60_000))
+    assert sum(calm[:3]) < 5 and 3 < sum(calm) / 86400 < 5
+    assert calm != list(pauses("b", 1))
+    assert crowded[:7] == calm[:7] and crowded[7] is None
 
 
 async def test_a_host_that_resolves_to_loopback_is_refused_unless_it_is_named(
