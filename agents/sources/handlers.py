@@ -66,4 +66,5 @@ def _merge_signatures(declared: Signature, own: Signature, path: str) -> Signatu
         parameters=declared.parameters,
         bind=lambda given: own.bind(declared.defaults | declared.bind(given)),
         defaults=own.defaults | declared.defaults,
+        codecs=None,  # what is declared can only be checked on JSON
     )

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import get_args
 from urllib.parse import unquote, urljoin
 
+from pentabus.agents.sources.choice import in_ascii
 from pentabus.agents.sources.http import Method, Request, Style, request_tool
-from pentabus.agents.sources.names import in_ascii
 from pentabus.agents.sources.parameters import Builder, schema_of, signature_of
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.secrets import Secrets
