@@ -21,6 +21,7 @@ from pentabus.coordinator.scheduler.runs import ENDED, JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.plumbing.span_ids import span_context
+from pentabus.shared.providers import provider_of
 from pentabus.shared.records import EXCHANGE, Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import AgentSettings
@@ -137,12 +138,15 @@ class Traces:
             "gen_ai.operation.name": "chat",
             "gen_ai.usage.input_tokens": event.data["prompt_tokens"],
             "gen_ai.usage.output_tokens": event.data["completion_tokens"],
-            "pentabus.usage.usd": event.data["usd"],
+            "gen_ai.usage.cache_read.input_tokens": event.data.get("cached_tokens"),
+            "gen_ai.usage.cache_creation.input_tokens": event.data.get("cache_write_tokens"),
+            "pentabus.usage.usd": None if event.data.get("unpriced") else event.data["usd"],
             "pentabus.usage.estimated": event.data["estimated"],
             "pentabus.worker": event.worker,
         }
         if exchange:
             attributes |= {
+                "gen_ai.provider.name": exchange.provider or attributes["gen_ai.provider.name"],
                 "gen_ai.request.model": exchange.request.get("model"),
                 "gen_ai.request.temperature": exchange.request.get("temperature"),
                 "gen_ai.response.finish_reasons": exchange.finish and [exchange.finish],
@@ -161,9 +165,8 @@ class Traces:
 
     def _model(self, key: str) -> dict[str, Json]:
         model = self._settings.models.get(key)
-        server = model.server if model and model.server != "other" else None
         return {
-            "gen_ai.provider.name": server or "openai",  # the API that every model is called by
+            "gen_ai.provider.name": model and provider_of(model),
             "gen_ai.request.model": model and model.name,
         }
 

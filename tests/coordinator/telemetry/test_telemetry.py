@@ -71,7 +71,9 @@ async def test_a_goal_is_one_trace_by_the_genai_conventions(collector, fleet):
     )
     assert (agent.parent, chat.parent, call.parent) == ("", "plan", agent.name)
     assert agent.values["gen_ai.conversation.id"] == "ada"
-    assert (chat.raw.kind, chat.values["gen_ai.provider.name"]) == (Span.SPAN_KIND_CLIENT, "openai")
+    assert chat.raw.kind == Span.SPAN_KIND_CLIENT
+    host = model.base_url.split("/")[2]
+    assert chat.values["gen_ai.provider.name"] == agent.values["gen_ai.provider.name"] == host
     assert chat.values["gen_ai.usage.input_tokens"] == model.prompt_tokens
     assert chat.values["gen_ai.usage.output_tokens"] == model.completion_tokens
     assert chat.values["gen_ai.response.finish_reasons"].values[0].string_value == "stop"
