@@ -41,7 +41,7 @@ def read_answer(question: Json, text: str, limits: Limits) -> Json:
             agreed = TypeAdapter(bool).validate_python(text.strip())
         except ValidationError:
             raise InputError("it must be yes or no") from None
-        empty = {"content": {}} if agreed and "url" not in question else {}
+        empty: Json = {"content": {}} if agreed and "url" not in question else {}
         return {"action": "accept" if agreed else "decline", **empty}
     given = None
     with suppress(InputError, yaml.YAMLError):

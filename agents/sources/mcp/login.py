@@ -90,7 +90,7 @@ class Login(httpx2.Auth):
         return self._anonymous
 
     def _stores(self) -> list[oauth.UserAuth]:
-        return [*filter(None, [self._shared, self._folder.exists() and self._local])]
+        return [*filter(None, [self._shared, self._local if self._folder.exists() else None])]
 
     def _auth(self, store: oauth.OAuthStore) -> oauth.UserAuth:
         given, client = self._entry.oauth, None

@@ -82,7 +82,7 @@ class McpServer:
         return self._listing
 
     async def _list_again(self) -> None:
-        while self._stale and self._on_change:
+        while self._stale:
             self._stale = False
             try:
                 if (listed := await self._list()) != self._listed and self._on_change:
@@ -134,9 +134,11 @@ class McpServer:
             raise ToolError(f"{self._entry} refused: {connection.explain(error)}") from None
         except MCPError as error:
             raise ToolError(connection.explain(error)) from None
-        if connection.may_change and ctx.attempt.assignment.by_model and self._on_change:
-            # The model's next turn must see what this call changed, and the news may come late.
-            await asyncio.wait([self._list_soon()], timeout=_LIST_WAIT_SECONDS)
+        # A model's next turn must see what this call changed, and the news of it may come late.
+        if connection.may_change and ctx.attempt.assignment.by_model:
+            self._list_soon()
+        if self._listing and not self._listing.done():
+            await asyncio.wait([self._listing], timeout=_LIST_WAIT_SECONDS)
         text = result.model_dump_json(by_alias=True)
         hidden = connection.secrets.json(text)
         return result if hidden == text else CallToolResult.model_validate_json(hidden)

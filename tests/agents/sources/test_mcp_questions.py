@@ -149,8 +149,9 @@ async def test_a_fleet_follows_a_changed_list_within_its_rules(fleet, call, old)
 
 
 async def test_a_lone_run_can_call_a_tool_that_its_last_call_added(configure):
-    with ScriptedModel([Calls(("unlock", {})), Calls(("extra", {})), "Done"]) as model:
-        settings = configure(tools=[STDIO], models={"default": model.settings})
+    script = [Calls(("unlock", {})), Calls(("extra", {})), "Done"]
+    with hosted() as server, ScriptedModel(script) as model:
+        settings = configure(tools=[{"mcp": server.url}], models={"default": model.settings})
         async with open_fleet(settings) as fleet:
             result = await fleet.finish(await fleet.submit(Job(goal="Go")))
     assert result.output == "Done" and "from the server" in model.requests[2].last
