@@ -1,6 +1,7 @@
 """Build a worker from the settings: its handlers, its tools and the queues that it serves."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, Literal
 
@@ -66,7 +67,7 @@ def build_worker(
         guard()
     everything = private == "everything"
     agents = {"default": settings.agent("default"), **settings.agents} if everything else {}
-    return Worker(
+    worker = Worker(
         settings,
         WorkerInfo(name, list(roles), slots, private is not None, service),
         lambda role: handlers.get(role) or handler_for(role),
@@ -74,6 +75,14 @@ def build_worker(
         private=Private(name, specs, everything, agents, service) if private else None,
         concurrency=concurrency,
     )
+    if toolbox and "executor" in roles:
+
+        async def publish() -> None:
+            specs[:] = toolbox.specs()  # the worker and its `private` share this list
+            await worker.announce()
+
+        worker.alongside = partial(toolbox.follow, publish)
+    return worker
 
 
 def _settings_of(settings: Settings, role: Role) -> RoleSettings:

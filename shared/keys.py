@@ -34,6 +34,10 @@ class Keys:
         """Stream: Assignments, read through the consumer group `workers`."""
         return f"{self.prefix}nodes:{name}"
 
+    def login(self, name: str) -> str:
+        """String: the OAuth tokens for an MCP server, or a login that is under way."""
+        return f"{self.prefix}login:{name}"
+
     def signals(self, worker: str) -> str:
         """Stream: replies and stops for one worker."""
         return f"{self.prefix}signals:{worker}"

@@ -26,7 +26,7 @@ from pentabus.agents.workflows.program import program
 from pentabus.agents.workflows.steps import STEPS
 from pentabus.agents.workflows.turns import Workflows
 from pentabus.shared import expressions
-from pentabus.shared.catalog import FILE_TOOLS, allows, check_retry, unknown_tool
+from pentabus.shared.catalog import FILE_TOOLS, ToolSpec, allows, check_retry, unknown_tool
 from pentabus.shared.errors import BarredError, InputError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
@@ -56,6 +56,8 @@ class Executor:
         self._caller: Caller | None = None
         self._quarantined: dict[str, str] = {}
         self._permitted_tools: dict[tuple[str, ...], dict[str, Tool]] = {}  # by chain of agents
+        self._permitted_at = toolbox.changed_at
+        self._told: dict[str, float] = {}  # private jobs, by the change of tools they last heard of
         with telemetry_imports():
             traced = settings.telemetry.otlp_endpoint
             self._spans = import_module("pentabus.shared.plumbing.span_ids") if traced else None
@@ -77,11 +79,21 @@ class Executor:
             outcome = await self._handle(attempt)
         except InputError as error:  # raised before the call, and a retry would raise it again
             return Failed(self._secrets.text(describe(error)))
+        if self._toolbox.changed_at and isinstance(outcome, Done) and attempt.link.info.private:
+            outcome.tools = self._changed_tools(attempt)
         if (watch := attempt.assignment.watch) and isinstance(outcome, Done):
             scope = {"output": load(outcome.output), "action": attempt.assignment.node.action}
             with suppress(InputError):  # the condition is meant for outputs of another shape
                 outcome.surprise = await expressions.evaluate(watch, scope, self._limits) is True
         return outcome
+
+    def _changed_tools(self, attempt: Attempt) -> list[ToolSpec] | None:
+        """A private job has its own copy of the catalog, from when it was submitted."""
+        job, changed = attempt.assignment.job, self._toolbox.changed_at
+        if self._told.get(job, attempt.submitted_at) >= changed:
+            return None
+        self._told = {k: at for k, at in self._told.items() if at == changed} | {job: changed}
+        return self._toolbox.specs()
 
     async def _handle(self, attempt: Attempt) -> Outcome:
         assignment = attempt.assignment
@@ -115,8 +127,12 @@ class Executor:
         else:
             return Skipped(f"when is false: {node.when}")
 
-        tool = None if node.action is None else self._find_tool(node.action, assignment)
-        arguments = tool.signature.receive(given, assignment.trusted) if tool else {}
+        try:
+            tool, arguments = self._bind(assignment, given)
+        except InputError:  # another worker may have heard of an MCP server's change first
+            if not await self._toolbox.refresh(node.action or ""):
+                raise
+            tool, arguments = self._bind(assignment, given)
         if assignment.guarded and tool and assignment.frozen is None:
             if refusal := await self._guard(attempt, tool, given, arguments):
                 return Failed(refusal)
@@ -226,6 +242,12 @@ class Executor:
                 given[name] = resolve(node.input[name], scope, self._limits, tool.code[name])
         return given
 
+    def _bind(self, assignment: Assignment, given: Json) -> tuple[Tool | None, dict[str, Any]]:
+        if assignment.node.action is None:
+            return None, {}
+        tool = self._find_tool(assignment.node.action, assignment)
+        return tool, tool.signature.receive(given, assignment.trusted)
+
     def _find_tool(self, name: str, assignment: Assignment) -> Tool:
         if assignment.trusted:
             if tool := STEPS.get(name) or self._toolbox.tools.get(name):
@@ -234,6 +256,8 @@ class Executor:
             raise InputError(unknown_tool(name, self._toolbox.tools))
         if name == PROGRAM and self._settings.agent(assignment.agent).strategy == "code":
             return program
+        if self._permitted_at != self._toolbox.changed_at:
+            self._permitted_tools, self._permitted_at = {}, self._toolbox.changed_at
         tools = self._permitted_tools.get(agents := tuple(assignment.agents))
         if tools is None:
             permits = self._settings.permits

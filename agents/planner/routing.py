@@ -1,6 +1,6 @@
 """Choose an agent's route before its first turn: by a rule, or else by asking the model."""
 
-import re
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,17 +8,17 @@ from pentabus.agents.models.client import complete_as, learn_limits
 from pentabus.agents.models.question import fitting
 from pentabus.agents.models.request import ModelCall
 from pentabus.agents.models.text import Message, clip, prompt_file, share
+from pentabus.agents.sources.skills import Skill, read_skill
 from pentabus.agents.turns.hooks import Filters
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared import expressions
-from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.messages import Expand, Outcome, Wait
 from pentabus.shared.settings.agents import Route
 from pentabus.shared.values import Json, dump, load
 
 _NONE = "none"
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+_log = logging.getLogger("pentabus")
 
 
 async def route(state: AgentState, show: Filters) -> Outcome | None:
@@ -44,7 +44,8 @@ async def route(state: AgentState, show: Filters) -> Outcome | None:
     changes = taken.model_dump(include={"prompt", "model", "reasoning"}, exclude_none=True)
     state.agent = state.agent.model_copy(update=changes)
     if taken.skill:
-        state.additions.append(f"Skill, from {taken.skill}:\n{_skill(state, taken.skill)[1]}")
+        instructions = _skill(state, taken.skill).instructions
+        state.additions.append(f"Skill, from {taken.skill}:\n{instructions}")
     state.additions += [f"Document {path}:\n{state.read(path)}" for path in taken.documents]
     return None
 
@@ -104,18 +105,14 @@ def _describe(state: AgentState, route: Route) -> str:
         return route.description
     if route.agent:
         return state.settings.agent(route.agent).description or route.agent
-    return _skill(state, route.skill)[0] if route.skill else ""
-
-
-def _skill(state: AgentState, folder: Path) -> tuple[str, str]:
-    """Return a skill's description and its instructions."""
-    file = folder if folder.suffix == ".md" else folder / "SKILL.md"
-    text = state.read(file)
-    found = _FRONT_MATTER.match(text)
     try:
-        fields = parse_document(found[1].encode(), state.settings.limits) if found else None
-    except InputError as error:
-        raise SettingsError(f"the front matter of {file}: {error}") from None
-    body = text[found.end() :].strip() if found else text
-    given = fields.get("description") if isinstance(fields, dict) else None
-    return str(given or body.partition("\n")[0].lstrip("# ")), body
+        return _skill(state, route.skill).description if route.skill else ""
+    except SettingsError as error:
+        if route in state.agent.routes.values():
+            raise
+        _log.warning("%s; it is left out", error)  # one bad file must not fail every goal
+        return ""
+
+
+def _skill(state: AgentState, path: Path) -> Skill:
+    return read_skill(state.settings.folder / path, state.settings.limits)

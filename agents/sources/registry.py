@@ -1,12 +1,15 @@
 """The Toolbox: load a worker's tools from every source, and keep those that are allowed."""
 
+import asyncio
 import importlib
 import logging
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -23,7 +26,7 @@ from pentabus.shared.errors import InputError, SettingsError, describe
 from pentabus.shared.settings import Settings
 
 if TYPE_CHECKING:
-    from pentabus.agents.sources.mcp import McpServer
+    from pentabus.agents.sources.mcp.server import McpServer
 
 _YIELDING = "pentabus.agents.builtin.waiting"  # an agent may take the name of one of its tools
 _log = logging.getLogger("pentabus")
@@ -46,6 +49,8 @@ class Toolbox:
         installed: list[Tool] = []
         configured: list[Tool] = []
         self._servers: list[McpServer] = []
+        self._allow = settings.toolbox.allow
+        self.changed_at = 0.0  # when an MCP server last changed its tools
         if not only_extra:
             for name in builtin.MODULES:
                 built_in += _tools_of(importlib.import_module(f"pentabus.agents.builtin.{name}"))
@@ -78,6 +83,30 @@ class Toolbox:
 
     def specs(self) -> list[ToolSpec]:
         return [tool.spec for tool in self.tools.values()]
+
+    async def follow(self, on_change: Callable[[], Awaitable[None]]) -> None:
+        """Keep `tools` up to date with the MCP servers, until cancelled."""
+
+        async def swap(server: "McpServer", old: list[Tool]) -> None:
+            for tool in old:
+                if self.tools.get(tool.name) is tool:
+                    del self.tools[tool.name]
+            for tool in server.tools:
+                if (
+                    allows(self._allow, tool.name)
+                    and self.tools.setdefault(tool.name, tool) != tool
+                ):
+                    _log.warning('an MCP server\'s "%s" is left out: the name is taken', tool.name)
+            self.changed_at = time.time()
+            await on_change()
+
+        await asyncio.gather(*(server.follow(partial(swap, server)) for server in self._servers))
+
+    async def refresh(self, name: str) -> bool:
+        """Ask the MCP servers that may have this tool for their lists. Say whether any changed."""
+        before, tool = self.changed_at, self.tools.get(name)
+        await asyncio.gather(*(s.refresh() for s in self._servers if not tool or tool in s.tools))
+        return self.changed_at != before
 
     async def close(self) -> None:
         for server in self._servers:

@@ -25,6 +25,7 @@ COMMANDS = {
     "signal": ("jobs", "Send an event to a job."),
     "steer": ("jobs", "Give a running agent a message for its next turn."),
     "tools": ("tools", "List the tools that a job can call."),
+    "login": ("login", "Log in to an MCP server, for every worker."),
     "vars": ("variables", "List, read or change the fleet's variables."),
     "up": ("processes", "Start a whole fleet, and restart what dies."),
     "coordinator": ("processes", "Start one Coordinator. Its output is the dashboard log."),

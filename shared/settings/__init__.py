@@ -47,6 +47,16 @@ class RedisSettings(Strict):
     retention_seconds: NonNegativeFloat = 3600
     replicas: NonNegativeInt = 0  # that must have a job, a start or a result before it counts
 
+    _left_url: str | None = PrivateAttr(None)
+
+    def use_memory(self) -> None:
+        """Keep jobs away from the fleet's Redis, but go on reading its MCP logins."""
+        self._left_url, self.url = self.shared_url, "memory"
+
+    @property
+    def shared_url(self) -> str | None:
+        return self._left_url or self.url
+
 
 class Price(Strict):
     """US dollars per million tokens."""

@@ -1,5 +1,6 @@
 """Describe a tool as a Python function, for the model that writes a program and for its check."""
 
+import builtins
 import re
 from keyword import iskeyword
 
@@ -13,7 +14,8 @@ _QUERY = 'It returns {"columns": [...], "rows": [[...], ...]}.'
 def function_name(tool: ToolSpec) -> str:
     if tool.built_in and tool.name == "query":  # which a model takes as the name of a variable
         return "run_sql"
-    return re.sub(r"\W", "_", tool.name) + "_" * iskeyword(tool.name)
+    taken = iskeyword(tool.name) or tool.name in vars(builtins)  # Monty would call its own
+    return re.sub(r"\W", "_", tool.name) + "_" * taken
 
 
 def stub(tool: ToolSpec) -> str:
