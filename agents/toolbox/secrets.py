@@ -1,13 +1,11 @@
 """A job's secrets. These and the settings' are redacted from the outputs and errors of tools."""
 
-import html
-import json
 import re
 from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from urllib.parse import quote, quote_plus
 
+from pentabus.agents.toolbox.escapes import Finder
 from pentabus.shared.errors import ToolError, suggest
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump, load
@@ -38,10 +36,8 @@ class Secrets(Mapping[str, str]):
         for entry in settings.tools:
             if isinstance(env := entry.get("env"), dict):
                 found |= {str(value) for name, value in env.items() if _SECRET_NAME.search(name)}
-        found = {secret for secret in found if len(secret) >= _SHORTEST} | {*self._own.values()}
-        forms = {form for secret in found for form in _echoes(secret)}
-        self._plain = sorted(forms, key=len, reverse=True)
-        self._escaped = [dump(secret)[1:-1] for secret in self._plain]
+        self._all = {secret for secret in found if len(secret) >= _SHORTEST} | {*self._own.values()}
+        self._finder = Finder(self._all)
 
     def __getitem__(self, name: str) -> str:
         if name not in self._own:
@@ -55,35 +51,16 @@ class Secrets(Mapping[str, str]):
         return len(self._own)
 
     def text(self, text: str) -> str:
-        for secret in self._plain:
-            text = text.replace(secret, "[secret]")
-        return text
+        return self._finder.replace(text, "[secret]")
 
     def json(self, text: JsonText) -> JsonText:
-        for secret in self._escaped:
-            if secret in text:
-                return dump(self._redact(load(text)))
-        return text
+        return dump(self._redact(load(text))) if self._finder.finds(text) else text
 
     def _redact(self, value: Json) -> Json:
         if isinstance(value, dict):
             return {self.text(key): self._redact(child) for key, child in value.items()}
         if isinstance(value, list):
             return [self._redact(child) for child in value]
-        if type(value) is int and str(value) in self._plain:
+        if type(value) is int and str(value) in self._all:
             return "[secret]"
         return self.text(value) if isinstance(value, str) else value
-
-
-def _echoes(secret: str) -> set[str]:
-    """Return the forms in which a service may echo a secret: escaped as in URLs, HTML or code."""
-    escaped = json.dumps(secret)[1:-1]
-    in_urls = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
-    return {
-        secret,
-        repr(secret)[1:-1],
-        html.escape(secret),
-        escaped,
-        escaped.replace("/", "\\/"),
-        *in_urls,
-    }

@@ -1,5 +1,6 @@
 """The strict pydantic base class of hand-written documents, and readable validation errors."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, TypeVar, get_args
 
@@ -7,10 +8,15 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from pentabus.shared.errors import InputError, suggest
-from pentabus.shared.values import Json, dump, kind_of, shorten
+from pentabus.shared.values import Json, kind_of, shorten
 
 M = TypeVar("M", bound=BaseModel)
 
+# An error shows no value that lies under one of these keys.
+SECRET_KEYS = frozenset(
+    {"secrets", "password", "keys", "env", "headers", "otlp_headers", "webhook_secret"}
+    | {"api_key", "embedding_api_key"}
+)
 _EXPECTED = {
     "string": "text",
     "int": "a whole number",
@@ -55,7 +61,9 @@ def _complaint(fault: ErrorDetails) -> str:
         return "is missing"
     kind, _, problem = fault["type"].partition("_")
     got = fault["input"]
-    shown = shorten(dump(got), 40) if isinstance(got, str | int | float) else kind_of(got)
+    shown = kind_of(got)
+    if isinstance(got, str | int | float) and SECRET_KEYS.isdisjoint(fault["loc"]):
+        shown = shorten(json.dumps(got, ensure_ascii=False), 40)
     if kind in _EXPECTED and problem in ("type", "parsing", "from_float"):
         return f"must be {_EXPECTED[kind]}, got {shown}"
     if fault["type"] == "string_pattern_mismatch":
