@@ -12,7 +12,11 @@ the Planner last asked for it:
 
 A `repeatable` tool runs in all of these but the bottom left. The model is told of a result that
 was taken over, and confirms that it means a second effect by asking once more.
+
+A call that Pentabus 0.1.0 stored has no digest, so it is known by its stored arguments.
 """
+
+import json
 
 from pentabus.coordinator.scheduler import endings
 from pentabus.coordinator.scheduler.runs import NodeRun
@@ -20,24 +24,30 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import Wait
 from pentabus.shared.plans.flows import OWN_STEPS
+from pentabus.shared.values import Json, JsonText, dump, load
 
 
-def note_call(state: State, node: NodeRun) -> None:
-    """Index a finished call that may have changed something."""
+def note_call(state: State, node: NodeRun, resolved: JsonText | None = None) -> None:
+    """Index a finished call that may have changed something. `resolved` is its stored input."""
     job, own = node.job, node.state
     if own.digest:
         job.calls.setdefault(own.digest, []).append(node)
     tool = _tool(state, node)
     changes = not (tool and tool.read_only) and node.spec.action not in OWN_STEPS
-    if node.calls_tool and changes and not (own.kept_from or own.group):
+    if not (node.calls_tool and changes) or own.group:
+        return
+    if not own.kept_from:
         job.changes[node.spec.action or ""] = node
+    if not (own.digest or (tool and tool.idempotent)):
+        own.frozen = own.frozen or resolved
+        job.calls.setdefault(node.spec.action or "", []).append(node)
 
 
 def check_repeat(state: State, node: NodeRun, wait: Wait) -> bool:
     """Say whether the node has taken an earlier result. If not, `wait` may gain an approval."""
     job, action = node.job, node.spec.action
     node.state.digest, wait.digest = wait.digest, None
-    equal = job.calls.get(node.state.digest or "", [])
+    equal = _without_digests(state, node) + job.calls.get(node.state.digest or "", [])
     before = [call for call in equal if _owner_between(call, node)]
     made = [call for call in before if not call.state.kept_from]
     taken = sum(bool(call.state.kept_from) and not _owner_between(call, node) for call in equal)
@@ -62,10 +72,38 @@ def check_repeat(state: State, node: NodeRun, wait: Wait) -> bool:
 
 
 def take_result(state: State, node: NodeRun, earlier: NodeRun) -> None:
-    node.state.kept_from, node.state.digest = earlier.path, earlier.state.digest
+    own = node.state
+    own.kept_from, own.digest = earlier.path, own.digest or earlier.state.digest
     endings.succeed(state, node, earlier.output or "null")
-    node.state.reason = f'it has the output of "{earlier.path}", and did not run again'
-    note_call(state, node)
+    own.reason = f'it has the output of "{earlier.path}", and did not run again'
+    note_call(state, node, earlier.state.frozen)
+
+
+def _without_digests(state: State, node: NodeRun) -> list[NodeRun]:
+    """Return the equal calls among those that have no digest. They wait under their tool's name."""
+    calls, tool = node.job.calls, _tool(state, node)
+    if (waiting := calls.get(node.spec.action or "")) is None:
+        return []
+    fields = tool.parameters.get("properties", {}) if tool else {}
+    defaults = {k: v["default"] for k, v in fields.items() if type(v) is dict and "default" in v}
+
+    def key(call: NodeRun) -> str:
+        given = load(call.state.frozen) if call.state.frozen else call.spec.input
+        return json.dumps([call.spec.action, _alike(defaults | given)], sort_keys=True)
+
+    for call in waiting:
+        calls.setdefault(key(call), []).append(call)
+    waiting.clear()
+    return calls.get(key(node), [])
+
+
+def _alike(value: Json) -> Json:
+    """Make equal what a tool reads as equal: 5, 5.0 and "5", or null and nothing."""
+    if isinstance(value, dict):
+        return {key: _alike(part) for key, part in value.items() if part is not None}
+    if isinstance(value, list):
+        return list(map(_alike, value))
+    return value if isinstance(value, str) else dump(value).removesuffix(".0")
 
 
 def _tool(state: State, node: NodeRun) -> ToolSpec | None:
