@@ -4,14 +4,16 @@ Each Redis call moves one output, so none grows with the job.
 """
 
 import asyncio
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from secrets import token_hex
 from typing import Any, TypeVar
 
-from pentabus.shared.errors import PentabusError, SettingsError, UnknownJobError, describe
+from pentabus.shared.errors import BusError, PentabusError, SettingsError, UnknownJobError, describe
 from pentabus.shared.handles import Handle, filled, handles_in, has_handles
 from pentabus.shared.records import Snapshot
 from pentabus.shared.redis import bus
@@ -44,6 +46,7 @@ class Outputs:
         digest = sha256(data).hexdigest()
         outside = bool(config.url) and len(data) > config.redis_bytes
         if outside:
+            await self._own([f"{entry}~{job}"])
             await self._use(self._write, f"{entry}~{job}", digest, data)
         else:
             where = [keys.job(job), keys.outputs(job)]
@@ -75,15 +78,25 @@ class Outputs:
         return snapshot
 
     async def remove_orphans(self) -> None:
-        """Delete from the store the outputs of the jobs that have left Redis."""
-        folders = await self._use(self._list) if self._settings.outputs.url else []
+        """Delete the outputs of our jobs that have left Redis. Other fleets may share the store."""
+        if not self._settings.outputs.url:
+            return
+        key, listed = self._redis.keys.output_folders, await self._use(self._list)
+        own = {folder.decode() for folder in await self._redis.call("SMEMBERS", key)}
+        folders = sorted(own.union(listed))
         for start in range(0, len(folders), _JOBS_PER_READ):
             page = folders[start : start + _JOBS_PER_READ]
-            owners = [folder.rpartition("/")[2].partition("~")[::2] for folder in page]
-            records = await bus.read_records(self._redis, [job for _, job in owners])
-            for folder, (entry, _), record in zip(page, owners, records, strict=True):
-                if record is None or record.entry != entry:
-                    await self._use(self._remove, folder)
+            records = await bus.read_records(self._redis, [f.partition("~")[2] for f in page])
+            live = {f"{record.entry}~{record.id}" for record in records if record}
+            await self._own(live - own)  # written by 0.2.0, or while Redis was full
+            for folder in own.intersection(page) - live:
+                await self._use(self._remove, folder)
+                await self._redis.call("SREM", key, folder)
+
+    async def _own(self, folders: Collection[str]) -> None:
+        if folders:
+            with suppress(BusError):  # the next sweep tries again
+                await self._redis.call("SADD", self._redis.keys.output_folders, *folders)
 
     async def _get(self, job: str, entry: str, handle: Handle) -> JsonText:
         data: bytes | None
@@ -114,7 +127,9 @@ class Outputs:
         files.makedirs(f"{root}/{folder}", exist_ok=True)
         # Another node with the same output may be reading it, so never show half a file.
         files.pipe_file(partial := f"{path}.{token_hex(8)}", data)
+        _sync(partial)
         files.mv(partial, path)
+        _sync(f"{root}/{folder}")
 
     def _read(self, folder: str, digest: str) -> bytes | None:
         files, root = self._store
@@ -127,10 +142,12 @@ class Outputs:
         files, root = self._store
         files.invalidate_cache()
         folders = files.ls(root, detail=False) if files.exists(root) else []
-        return [path for path in folders if _FOLDER.fullmatch(path.rpartition("/")[2])]
+        return list(filter(_FOLDER.fullmatch, (path.rpartition("/")[2] for path in folders)))
 
     def _remove(self, folder: str) -> None:
-        self._store[0].rm(folder, recursive=True)
+        files, root = self._store
+        with suppress(FileNotFoundError):
+            files.rm(f"{root}/{folder}", recursive=True)
 
     @cached_property
     def _store(self) -> tuple[Any, str]:
@@ -150,3 +167,12 @@ class Outputs:
                 f"outputs.url needs a library ({error}); pip install '.[s3]'"
             ) from None
         return files, f"{root.rstrip('/')}/{self._redis.settings.namespace}.outputs"
+
+
+def _sync(path: str) -> None:
+    """An output must be on disk before Redis has its handle there."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -8,6 +8,7 @@ import s3fs
 from redis import Redis
 
 from pentabus import Context, tool
+from pentabus.client import AsyncClient
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.outputs import Outputs
 from tests.support.processes import Processes, free_port, require, until
@@ -56,6 +57,28 @@ async def test_only_handles_reach_the_coordinator_and_readers_get_the_values(
     await stored.remove_orphans()
     assert not list(tmp_path.glob("store/*/*"))
     assert (await job.status()).nodes["n[1]"].output == OUTPUTS[1]
+
+
+async def test_a_fleet_sweeps_only_its_own_outputs(fleet, redis, tmp_path):
+    client = await fleet([bulky], outputs={"url": "store"})
+    job = await client.submit([BULKY])
+    await job.wait(30), await job.archived(30)
+    keys, stored = client.redis.keys, Outputs(client.redis, client.settings)
+
+    def files():
+        return len(list(tmp_path.glob("store/*/*/*")))
+
+    with Processes(tmp_path) as processes:  # the same namespace and store, on another Redis
+        url = processes.redis().url
+        async with AsyncClient(url, settings=client.settings) as other:
+            await Outputs(other.redis, other.settings).remove_orphans()
+    assert files() == 3
+
+    redis.delete(keys.output_folders)  # as 0.2.0 left it
+    await stored.remove_orphans()
+    redis.delete(*keys.of_job(job.id))
+    await stored.remove_orphans()
+    assert files() == 0 and not redis.exists(keys.output_folders)
 
 
 @pytest.fixture
