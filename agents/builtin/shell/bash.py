@@ -15,6 +15,7 @@ from pentabus.agents.builtin.quoting import into_shell
 from pentabus.agents.builtin.shell import sandbox
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
+from pentabus.shared.settings import Settings
 
 _HEAD, _TAIL = 10_000, 20_000  # bytes kept of each output; a summary is usually at the end
 _LONGEST_COMMAND = 128_000  # Linux's limit on the length of one argument
@@ -39,6 +40,11 @@ def bash(command: str, ctx: Context) -> Ran:
         raise ToolError(
             f"toolbox.bash.require_sandbox is set, but {_NO_SANDBOX}; "
             "set it to false only if a command may read your secrets and reach Redis"
+        )
+    if approval_reason(ctx.settings) and not ctx.attempt.assignment.approved:
+        raise ToolError(  # the Executor, which asks, has a sandbox, and this worker has none
+            f"nobody approved the command, and {_NO_SANDBOX}; install it for the isolated "
+            "workers too, or set toolbox.approvals: {bash: true}"
         )
     workspace = Workspace(ctx)
     workspace.locate(".", writing=True).mkdir(parents=True, exist_ok=True)
@@ -65,6 +71,17 @@ def bash(command: str, ctx: Context) -> Ran:
 
 
 bash.code["command"] = into_shell
+
+
+def approval_reason(settings: Settings) -> str | None:
+    """Say why a person must approve each command, if there is no sandbox."""
+    options = settings.toolbox.bash
+    if options.require_sandbox or options.allow_unsandboxed or sandbox.bubblewrap():
+        return None
+    return (
+        "bash has no sandbox here, so the command can do all that you can "
+        "(setting toolbox.bash.allow_unsandboxed)"
+    )
 
 
 def _read_output(process: Popen[bytes]) -> list[str]:

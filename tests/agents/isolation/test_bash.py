@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from pentabus.agents.builtin.shell import sandbox
 from pentabus.agents.builtin.shell.sandbox import bubblewrap
 from pentabus.agents.sources.registry import Toolbox
 from tests.support.processes import alive, until
@@ -47,7 +48,7 @@ def test_bash_is_off_until_it_is_named(configure):
 
 @pytest.mark.parametrize("sandbox", [pytest.param(True, marks=sandboxed), False])
 async def test_a_command_gives_bounded_output_and_sees_no_secret(shell, tmp_path, sandbox):
-    run = await shell(sandbox=sandbox)
+    run = await shell(sandbox=sandbox, bash={"allow_unsandboxed": True})
     ran = await run("echo $PWD; printf 'bad \\xff' >&2; sleep 100 & exit 3", workspace="new/job")
     assert ("not sandboxed" in ran.pop("warning", "")) == (not sandbox)
     assert ran == {"exit_code": 3, "stdout": f"{tmp_path}/new/job\n", "stderr": "bad \ufffd"}
@@ -55,6 +56,21 @@ async def test_a_command_gives_bounded_output_and_sees_no_secret(shell, tmp_path
     long = (await run("seq 200000"))["stdout"]
     assert long.startswith("1\n2\n") and long.endswith("\n200000\n") and len(long) < 31_000
     assert "[cut: 1,258,895 bytes" in long
+
+
+async def test_with_no_sandbox_each_command_needs_approval(shell, tmp_path, monkeypatch):
+    run = await shell(sandbox=False)
+    monkeypatch.setattr(sandbox, "bubblewrap", lambda: "/bin/bwrap")  # only the Executor has one
+    assert "nobody approved" in await run("touch made")
+    monkeypatch.setattr(sandbox, "bubblewrap", lambda: None)
+    job = await run.client.submit(
+        [{"id": "a", "action": "bash", "input": {"command": "touch made"}}]
+    )
+    async for event in job.events():
+        if event.type == "node.waiting":
+            assert "no sandbox" in event.text and not (tmp_path / "made").exists()
+            await job.approve("a")
+    assert (await job.status()).nodes["a"].decided_by and (tmp_path / "made").exists()
 
 
 async def test_a_setting_can_require_the_sandbox(shell, tmp_path):
@@ -100,7 +116,7 @@ async def test_the_network_is_there_only_if_allowed(shell, network):
 
 @pytest.mark.parametrize("sandbox", [pytest.param(True, marks=sandboxed), False])
 async def test_a_cancel_ends_the_children_and_frees_the_locks(shell, tmp_path, sandbox):
-    run = await shell(sandbox=sandbox)
+    run = await shell(sandbox=sandbox, bash={"allow_unsandboxed": True})
     command = "trap '' TERM; sleep 100 & (sleep 100 & touch started; wait) & wait"
     node = {"id": "a", "action": "bash", "input": {"command": command}, "locks": ["repo"]}
     job, redis = await run.client.submit({"plan": [node]}), run.client.redis
