@@ -35,9 +35,17 @@ async def find_fleet(settings: Settings) -> bool:
 
 
 @asynccontextmanager
-async def connect(settings: Settings, *, commands: bool = False) -> AsyncIterator[AsyncClient]:
-    """Open a client. With `commands`, also run a Coordinator to apply them if none leads."""
-    if not await find_fleet(settings):
+async def connect(
+    settings: Settings, *, commands: bool = False, promise: str | None = None
+) -> AsyncIterator[AsyncClient]:
+    """Open a client. With `commands`, also run a Coordinator to apply them if none leads.
+
+    `promise` names what has to outlast the command.
+    """
+    found = await find_fleet(settings)
+    if promise:
+        embedded.require_redis(settings, promise)
+    if not found:
         raise BusError(
             f"no fleet runs in {settings.folder} or at {embedded.locate(settings)}; start one with "
             "`pentabus up`, set PENTABUS_REDIS_URL, or use `pentabus run`"

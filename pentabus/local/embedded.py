@@ -32,10 +32,8 @@ from urllib.parse import quote, urlsplit
 from pentabus.shared.errors import BusError, SettingsError
 from pentabus.shared.settings import Settings, make_ignored
 
-NOT_DURABLE = (
-    "Redis is not installed, so unfinished jobs will not survive a restart; "
-    "install it with `apt install redis-server` or `brew install redis`"
-)
+_INSTALL = "install it with `apt install redis-server` or `brew install redis`"
+NOT_DURABLE = f"Redis is not installed, so unfinished jobs will not survive a restart; {_INSTALL}"
 _LONGEST_SOCKET_PATH = 100  # bytes; Linux allows 107 and macOS 103
 _STOP_SECONDS = 30
 _log = logging.getLogger("pentabus")
@@ -82,6 +80,26 @@ def serve(settings: Settings, *, quiet: bool = False) -> Iterator[Served]:
             yield served
         finally:
             settings.redis.url = configured
+
+
+def require_redis(settings: Settings, promise: str) -> None:
+    """Refuse a promise that outlasts the process, if fakeredis would stand in for Redis."""
+    server = _Server(settings.state_folder)
+    if settings.redis.url and settings.redis.url != server.url():
+        return
+    running = running_url(settings)
+    if running and running.startswith("unix:"):
+        return
+    if not installed_server():
+        raise SettingsError(
+            f"{promise} needs Redis, or a restart would lose its jobs; {_INSTALL}, "
+            "or set PENTABUS_REDIS_URL"
+        )
+    if running:
+        raise SettingsError(
+            f"{promise} needs Redis, but this folder's runs began before it was installed, "
+            "and keep nothing on disk; wait until they have ended"
+        )
 
 
 def locate(settings: Settings) -> str:
@@ -180,7 +198,7 @@ class _Server:
         if path.parent.lstat().st_uid != os.getuid() and path.parent != self._data:
             raise BusError(f"{path.parent} belongs to another user, so it cannot hold our socket")
         options = ["--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"]
-        options += ["--appendonly", "yes", "--save", ""]
+        options += ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
         process = _detach([program, *options], self._data, log, [pid.fileno()])
         print(process.pid, file=pid, flush=True)
         while not _answers(path):

@@ -70,6 +70,7 @@ class Child:
 
 def supervise(settings: Settings, *, executors: int, verbose: bool) -> int:
     """Run the fleet until a signal, or until a child refuses the settings. Return the exit code."""
+    embedded.require_redis(settings, "`pentabus up`")
     coordinator = Child("coordinator", ["coordinator", *(["--verbose"] if verbose else [])])
     workers = [Child(role, ["worker", "--role", role]) for role in ROLES if role != "executor"]
     for number in range(1, executors + 1):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
@@ -142,7 +143,7 @@ class Connection:
                     fault = error
 
     async def check(self) -> None:
-        """Raise if the server rejects our credentials, or holds data of a newer format."""
+        """Raise if the server rejects us, is too old, may evict keys, or holds newer data."""
         try:
             stored = await self.call("GET", self.keys.format)
         except BusError as error:
@@ -150,24 +151,33 @@ class Connection:
                 raise SettingsError(str(error)) from None
             raise
         check_format(stored, f"Redis at {self.address}")
-
-    async def risks(self) -> list[str]:
-        """Name the server's settings that can lose jobs. A server that is too old is refused."""
-        try:
-            info = await self.call("INFO")
-        except BusError:  # an ACL may forbid it, and fakeredis lacks it
-            return []
+        info = await self._info()
         version = str(info.get("redis_version", "7"))
         if int(version.split(".")[0]) < 7:
             raise SettingsError(f"Redis {version} is too old: use Redis 7 or later, or Valkey")
-        risks = []
-        if info.get("aof_enabled") == 0:
-            risks.append(
-                "Redis has no append-only file, so a restart loses jobs: set appendonly yes"
-            )
+        # A volatile policy is no safer: ended jobs and the calls of isolated tools have expiries.
         if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
-            risks.append(f"Redis may evict jobs ({policy}): set maxmemory-policy noeviction")
-        return risks
+            raise SettingsError(
+                f"Redis at {self.address} may evict jobs ({policy}): set maxmemory-policy "
+                "noeviction in its settings, or use a server that is not a cache"
+            )
+
+    async def risks(self) -> list[str]:
+        """Name the server's settings that can lose jobs, but are its operator's to choose."""
+        with suppress(BusError):
+            if (await self._info()).get("aof_enabled") == 0:
+                return [
+                    "Redis has no append-only file, so a restart loses jobs: set appendonly yes"
+                ]
+        return []
+
+    async def _info(self) -> dict[str, Any]:
+        try:
+            return dict(await self.call("INFO"))
+        except BusError as error:  # an ACL may forbid it, and fakeredis lacks it
+            if isinstance(error.__cause__, exceptions.ResponseError):
+                return {}
+            raise
 
     async def close(self) -> None:
         self.outage.close()

@@ -177,6 +177,6 @@ def test_processes_that_start_before_redis_wait_for_it(rig, server):
 
 
 def test_the_coordinator_warns_of_settings_that_lose_jobs(rig):
-    rig.connect(rig.server("--maxmemory-policy", "allkeys-lru").url)
+    rig.connect(rig.server().url)
     [coordinator] = rig.up("coordinator")
-    assert_said_once([coordinator], "set appendonly yes", "set maxmemory-policy noeviction")
+    assert_said_once([coordinator], "set appendonly yes")

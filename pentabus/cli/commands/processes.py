@@ -41,6 +41,7 @@ def up(
 async def coordinator(settings: Settings, verbose: Verbose = False) -> None:
     from pentabus.coordinator.process import Coordinator
 
+    embedded.require_redis(settings, "a standing Coordinator")
     with embedded.serve(settings):
         process = Coordinator(settings, Log(sys.stdout, verbose).show)
         _on_shutdown(process.stop)

@@ -102,7 +102,7 @@ async def _changing(settings: Settings, name: str) -> AsyncIterator[AsyncClient]
     """Yield a client, and afterwards print the schedule's new state."""
     if settings.redis.url == "memory":
         raise InputError("`redis.url: memory` keeps nothing; put schedules in the settings")
-    async with connect(settings, commands=True) as client:
+    async with connect(settings, commands=True, promise="a schedule") as client:
         yield client
         found = next((one for one in await client.schedules() if one.name == name), None)
         if found is None or found.paused:
