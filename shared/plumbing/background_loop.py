@@ -19,6 +19,10 @@ class BackgroundLoop:
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
+    @property
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
 
@@ -43,7 +47,7 @@ class BackgroundLoop:
         if self._thread.is_alive():
             self._last = last
             self.loop.call_soon_threadsafe(self._closing.set)
-            if threading.current_thread() is not self._thread:
+            if not self.is_current:
                 self._thread.join()
 
     def _run(self) -> None:
