@@ -41,8 +41,20 @@ def shown(value: Json) -> Json:
     return rest.get(VALUE, rest)
 
 
-def shown_text(text: JsonText) -> JsonText:
-    return dump(shown(load(text))) if f'"{EXACT}":' in text else text
+def preview(text: JsonText, limit: int) -> str:
+    """Shorten an input or an output for a person, as `shown` would show it."""
+    start, exact, _ = text[: limit + 20].partition(f',"{EXACT}":')
+    if start.startswith(opening := f'{{"{VALUE}":'):
+        return shorten(start.removeprefix(opening), limit)
+    return shorten(start + "}" * bool(exact), limit)
+
+
+def edited(arguments: dict[str, Json], changes: dict[str, Json]) -> dict[str, Json]:
+    """Change a call's arguments. One that changes loses its exact form, and nobody can set one."""
+    same = {key for key in arguments if changes.get(key, arguments[key]) == arguments[key]}
+    exact = {key: form for key, form in arguments.get(EXACT, {}).items() if key in same}
+    after = {key: value for key, value in (arguments | changes).items() if key != EXACT}
+    return after | {EXACT: exact} if exact else after
 
 
 def kind_of(value: Json) -> str:

@@ -31,7 +31,7 @@ _BACKSLASHES = re.compile(rb"\\+")
 
 class Finder:
     def __init__(self, texts: Iterable[str]) -> None:
-        wanted = set()
+        wanted: set[bytes] = set()
         for text in texts:
             data = _bytes(text)
             # A character may have been written in Latin-1, or its UTF-8 read as that.
@@ -51,7 +51,7 @@ class Finder:
         for layer in reversed(layers):
             spans = _before(spans, layer, _ESCAPE)
             spans += _before(self._hits(_compared(layer)), layer, _BACKSLASHES)
-        parts, done = [], 0
+        parts, done = list[bytes](), 0
         for start, end in sorted(spans):
             if start >= done:
                 parts += data[done:start], mask.encode()

@@ -45,7 +45,7 @@ from pentabus.output_type import OutputType
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Failed
-from pentabus.shared.values import load, shown
+from pentabus.shared.values import dump, edited, load, preview, shown
 from tests.support.bench import Bench
 from tests.support.processes import ROOT
 
@@ -283,6 +283,9 @@ def test_a_step_is_known_by_its_exact_values_and_shown_without_them():
     a, b = (signature.send({"value": SecretStr(text)}, LIMITS) for text in "ab")
     assert shown(a) == {"value": "**********"}
     assert same_arguments(a, a) and same_arguments(shown(a), a) and not same_arguments(a, b)
+    assert preview(dump(a), 200) == '{"value":"**********"}'
+    assert preview(signature.result.write(SecretStr("a"), LIMITS), 200) == '"**********"'
+    assert edited(a, shown(a) | {"$exact": 1}) == a and edited(a, {"value": "c"}) == {"value": "c"}
     assert identity([SecretStr("a")]) != identity([SecretStr("b")])
 
 
