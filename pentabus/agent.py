@@ -16,8 +16,12 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypedDict, Unpack
 
+from pydantic import SecretStr
+
+from pentabus.agent_job import AgentJob
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
+from pentabus.client.blocking import Client
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.output_type import OutputType
 from pentabus.shared.configuration import load_settings, model_named
@@ -109,12 +113,15 @@ class Agent(Generic[Output]):
         self._fleet: Fleet | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # the one that `_fleet` lives on
         self._background: BackgroundLoop | None = None
+        self._blocking_client: Client | None = None
 
     @property
     def client(self) -> AsyncClient:
         """Inside `async with`: the client, for approvals, answers and cancels."""
-        if self._fleet is None:
-            raise InputError("an Agent has a client only inside `async with`")
+        if self._fleet is None or (self._background and not self._background.is_current):
+            raise InputError(
+                "an Agent has a client only inside `async with`; elsewhere use agent.job(id)"
+            )
         return self._fleet.client
 
     async def arun(self, task: Task, *, context: Any = None, **fields: Json) -> Result[Output]:
@@ -156,6 +163,19 @@ class Agent(Generic[Output]):
         with self._blocking() as (agent, background):
             yield from background.iterate(agent.astream(task, context=context, **fields))
 
+    def submit(self, task: Task, *, context: Any = None, **fields: Json) -> AgentJob[Output]:
+        """Inside `with`: submit a job, and return at once."""
+        if self._background is None:
+            raise InputError("an Agent can submit a job only inside `with`")
+        return self.job(self._background.call(self.start(task, context=context, **fields)).id)
+
+    def job(self, id: str) -> AgentJob[Output]:
+        """Return a blocking handle on a job, to approve, signal or follow it."""
+        if self._blocking_client is None and self.settings.redis.url == "memory":
+            raise InputError("with `redis.url: memory`, agent.job(id) works only inside `with`")
+        client = self._blocking_client or Client(settings=self.settings)
+        return AgentJob(client.job(id), self._typed)
+
     async def __aenter__(self) -> Self:
         if self._fleet is not None:
             raise InputError("this Agent is open already")
@@ -173,9 +193,13 @@ class Agent(Generic[Output]):
             background.call(self.__aenter__())
             stack.pop_all()
         self._background = background
+        self._blocking_client = Client(settings=self._fleet.settings) if self._fleet else None
         return self
 
     def __exit__(self, *_: object) -> None:
+        if client := self._blocking_client:
+            self._blocking_client = None
+            client.close()
         if background := self._background:
             self._background = None
             with closing(background):
@@ -277,8 +301,13 @@ class Agent(Generic[Output]):
             fields = {"output_schema": self._output.schema, **fields}
         if isinstance(fields.get("output_schema"), type):
             raise InputError("output_schema is a JSON Schema; for a type, use Agent(output_type=)")
+        if isinstance(secrets := (task := {**task, **fields}).get("secrets"), Mapping):
+            task["secrets"] = {
+                k: v.get_secret_value() if isinstance(v, SecretStr) else v
+                for k, v in secrets.items()
+            }
         try:
-            return parse_job(load(dump({**task, **fields})), limits)
+            return parse_job(load(dump(task)), limits)
         except ValueError as error:
             raise InputError(f"the job holds a value that is not JSON: {error}") from None
 

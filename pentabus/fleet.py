@@ -162,6 +162,8 @@ async def open_fleet(
 
     Leaving cancels the jobs that need this process, unless they belong to a `service`.
     """
+    if service:
+        embedded.require_redis(settings, "a service")
     async with AsyncExitStack() as stack:
         served = stack.enter_context(embedded.serve(settings))
         client = await stack.enter_async_context(AsyncClient(settings=settings))

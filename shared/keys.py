@@ -28,6 +28,7 @@ class Keys:
         self.feed = prefix + "feed"  # stream: the latest events of all jobs, an entry per commit
         self.endings = prefix + "endings"  # stream: the ids of the jobs that ended last
         self.copied = prefix + "copied"  # string: written before each wait for replicas
+        self.output_folders = prefix + "folders"  # set: what we have written to outputs.url
         self.rq = prefix + "rq"  # under this, RQ keeps its own keys
 
     def queue(self, name: str) -> str:

@@ -24,7 +24,7 @@ from pentabus.shared.plans.flows import PUBLISHED, StepResult
 from pentabus.shared.plumbing.codec import Codec, Record, RecordCodec, in_bulk
 from pentabus.shared.plumbing.media import without_media
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
-from pentabus.shared.values import Json, JsonText, load
+from pentabus.shared.values import Json, JsonText, load, shown
 
 FORMAT = 2  # 1 had no handles, and reads as it is
 ROOT = ""
@@ -368,8 +368,8 @@ class Snapshot:
             result.nodes[path] = NodeResult(
                 action=node.action,
                 status=state.status,
-                input=node.arguments,
-                output=node.output and load(node.output),
+                input=shown(node.arguments),
+                output=node.output and shown(load(node.output)),
                 error=state.error,
                 attempts=state.attempts,
                 started_at=state.started_at,
@@ -378,7 +378,7 @@ class Snapshot:
                 reason=state.reason or (state.kept_from and f"reused from {state.kept_from}"),
                 decided_by=state.decided_by,
                 details=node.details and without_media(node.details),
-                edited_from=state.edited_from and load(state.edited_from),
+                edited_from=state.edited_from and shown(load(state.edited_from)),
                 depends_on=node.definition.after or [],
             )
             if state.asks_person and (wait := state.wait):
@@ -386,7 +386,7 @@ class Snapshot:
                     Waiting(
                         node=path,
                         action=node.action,
-                        input=node.arguments,
+                        input=shown(node.arguments),
                         needs="answer" if state.needs == "answer" else "approval",
                         reason=wait.message or wait.approval or "",
                     )

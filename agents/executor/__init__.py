@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.builtin.files.read_write import write_file
+from pentabus.agents.builtin.shell.bash import approval_reason, bash
 from pentabus.agents.executor import crashes
 from pentabus.agents.executor.look import look
 from pentabus.agents.isolation import Order
@@ -277,6 +278,8 @@ class Executor:
         """Return why a person must approve the call, or None."""
         if assignment.doubt:
             return assignment.doubt
+        if tool is bash and (why := await asyncio.to_thread(approval_reason, self._settings)):
+            return why
         if assignment.node.approval:
             return "the plan asks for approval"
         if tool is None:

@@ -33,7 +33,7 @@ from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Job
 from pentabus.shared.records import JobRecord
 from pentabus.shared.users import check_same, digest_of
-from pentabus.shared.values import Json, dump, load, shorten
+from pentabus.shared.values import Json, dump, edited, load, shorten, shown
 
 
 def carry_out(state: State, entry: str, command: Command) -> None:
@@ -168,9 +168,9 @@ def _edit(state: State, node: NodeRun, wait: Wait, changes: dict[str, Json]) -> 
     if not node.calls_tool or own.group:
         raise InputError(f'node "{node.path}" is no single call, so it has no arguments to change')
     before = load(own.frozen) if own.frozen else node.spec.input
-    if (after := before | changes) == before:
+    if (after := edited(before, changes)) == before:
         return {}
-    check_call(catalog, node.spec.action or "", after, resolved=True)
+    check_call(catalog, node.spec.action or "", shown(after), resolved=True)
     own.edited_from, own.frozen = own.edited_from or dump(before), dump(after)
     own.digest, wait.locks = None, []  # both follow from the arguments, so a worker finds them anew
-    return {"input": after, "was": before}
+    return {"input": shown(after), "was": shown(before)}

@@ -93,7 +93,7 @@ class Scheduler:
         relink(job)
         done = (n for n in job.nodes.values() if n.state.status == "done" and n.owner.goal)
         for node in sorted(done, key=lambda node: node.state.ended_at or 0):
-            agents.note_call(state, node)
+            agents.note_call(state, node, snapshot.nodes[node.path].input if node.parent else None)
         state.strays.update({stray.token: job for stray in record.strays or ()})
         state.unfinished += not job.ended
         if record.skipped is not None:

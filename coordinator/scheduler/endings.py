@@ -8,6 +8,7 @@ from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import JobEvent, NodeEvent, move_job, move_node
 from pentabus.coordinator.scheduler.triggers import webhooks
+from pentabus.shared import values
 from pentabus.shared.errors import InputError
 from pentabus.shared.group import Remedy
 from pentabus.shared.handles import has_handles, size_of, start_of
@@ -34,7 +35,13 @@ def succeed(
         return
     node.output, node.state.error = output, None
     state.out.values.append((node.job, f"o:{node.path}", output))
-    _end(state, node, "succeed", size=size_of(output), preview=shorten(start_of(output), PREVIEW))
+    _end(
+        state,
+        node,
+        "succeed",
+        size=size_of(output),
+        preview=values.preview(start_of(output), PREVIEW),
+    )
     history.record(state, node)
 
 

@@ -21,7 +21,7 @@ from pentabus.shared.records import (
 )
 from pentabus.shared.redis.bus import RedisCommand, spread
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import dump, shorten
+from pentabus.shared.values import dump, preview, shorten
 
 _MOST_ENDINGS = "1000"
 _EVENTS_KEPT, _EXCHANGES_KEPT = "2000", 200  # of a job whose workflow continues as new
@@ -152,7 +152,7 @@ def _call(node: NodeRun) -> dict[str, str | None]:
     return {
         "id": node.path,
         "tool": node.spec.action or "group",
-        "input": shorten(node.state.frozen or dump(node.spec.input), _LONGEST_CALL),
+        "input": preview(node.state.frozen or dump(node.spec.input), _LONGEST_CALL),
         "output": shorten(start_of(node.output or "null"), _LONGEST_CALL),
         "error": None if node.output else shorten(node.state.error or "stopped", _LONGEST_CALL),
     }

@@ -8,7 +8,7 @@ from pentabus.client.async_job import AsyncJob
 from pentabus.client.endings import Endings
 from pentabus.client.inbox import Inbox
 from pentabus.client.records import Records
-from pentabus.local.embedded import locate
+from pentabus.local.embedded import locate, require_redis
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import UnknownJobError
@@ -140,6 +140,7 @@ class AsyncClient:
     async def add_schedule(
         self, name: str, cron: str, job: Submission, *, timezone: str = "UTC", replace: bool = False
     ) -> None:
+        require_redis(self.settings, "a schedule")
         checked = draft(name, cron, timezone, self._parse(job)[0], self.settings.limits)
         await self._inbox.command(schedule="replace" if replace else "add", **checked.model_dump())
 

@@ -4,7 +4,7 @@
 services:
   redis:
     image: redis:8-alpine
-    command: [redis-server, --appendonly, "yes", --dir, /data]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --dir, /data]
     restart: unless-stopped
     ports: ["127.0.0.1:${PENTABUS_REDIS_PORT:-6379}:6379"] # where `pentabus submit` looks
     volumes: ["redis:/data"]

@@ -152,6 +152,7 @@ class SearchSettings(Strict):
 class BashSettings(Strict):
     network: bool = False
     require_sandbox: bool = False
+    allow_unsandboxed: bool = False  # where there is no sandbox, ask for no approval
     read: Several[Path] = Field(default_factory=list)  # more that the sandbox shows, read-only
 
 

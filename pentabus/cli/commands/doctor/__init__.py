@@ -199,4 +199,6 @@ def _sandbox(settings: Settings) -> Finding:
         fix = "bubblewrap cannot make namespaces here; allow unprivileged user namespaces"
     if settings.toolbox.bash.require_sandbox:
         return Finding("sandbox", "fault", "there is none, so every bash call is refused", fix)
+    if not settings.toolbox.bash.allow_unsandboxed:
+        return Finding("sandbox", "warning", "there is none, so each bash call needs approval", fix)
     return Finding("sandbox", "warning", "there is none, so bash can do all that you can", fix)
