@@ -16,21 +16,21 @@ _KINDS = {"boolean": "yes or no", "integer": "a whole number", "number": "a numb
 
 
 def in_words(question: Json) -> str:
-    lines = [shorten(question["message"], _LONGEST_PART)]
+    parts = [shorten(question["message"], _LONGEST_PART)]
     fields, required = _fields(question)
     if url := question.get("url"):
-        lines.append(f"Open {url} if you trust it. Then answer yes, or else no.")
+        parts.append(f"Open {url} if you trust it. Then answer yes, or else no.")
     elif not fields:
-        lines.append("Answer yes or no.")
+        parts.append("Answer yes or no.")
     else:
-        several = len(fields) > 1
-        lines += ["Answer with {name: value, ...} for these:"] * several
+        several, listed = len(fields) > 1, []
         for name, field in fields.items():
             notes = [field.get("description"), _takes(field)]
             notes += [f"by default {dump(field['default'])}"] if "default" in field else []
             notes += ["optional"] * (several and name not in required)
-            lines.append(f"{name}: {'; '.join(filter(None, notes))}")
-    return shorten("\n".join(lines), 2 * _LONGEST_PART)
+            listed.append(f"{name} ({'; '.join(filter(None, notes))})")
+        parts.append(f"Answer with {'{name: value, ...} for ' * several}{', '.join(listed)}.")
+    return shorten(" ".join(parts), 2 * _LONGEST_PART)
 
 
 def read_answer(question: Json, text: str, limits: Limits) -> Json:

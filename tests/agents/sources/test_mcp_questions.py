@@ -40,7 +40,7 @@ async def test_questions_go_to_a_person_whichever_worker_gets_the_answer(fleet, 
         client, *_ = [await fleet(declared=[{"mcp": server.url}]) for _ in range(3)]
         job, asks = await asked(client, "book")
         for expected, answer in [
-            ("Which seat?\nAnswer with {name: value, ...} for these:\nrow: a whole", "{row: x}"),
+            ("Which seat? Answer with {name: value, ...} for row (a whole number)", "{row: x}"),
             ("That answer was not sent", "{row: 7, meal: yes}"),
             ("Who sits in row 7?", "李雷: 007"),
         ]:
