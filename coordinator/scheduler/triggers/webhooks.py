@@ -12,7 +12,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.messages import Failed
 from pentabus.shared.plan import Job
 from pentabus.shared.records import DELIVERY, JobRecord, summary
-from pentabus.shared.values import Json, dump, load
+from pentabus.shared.values import Json, dump, load, shown
 
 _LARGEST_VALUE = 256 * 1024  # of an output, or of a waiting call's input
 _LONGEST_PAUSE = 10 * 3600
@@ -34,7 +34,7 @@ def waiting(state: State, node: NodeRun) -> None:
     call = {
         "node": node.path,
         "action": node.spec.action or "group",
-        "input": None if omitted else load(given),
+        "input": None if omitted else shown(load(given)),
         "needs": own.needs,
         "reason": (own.wait and (own.wait.message or own.wait.approval)) or "",
     }
