@@ -82,7 +82,7 @@ def run_call(
     arguments, context = tool.signature.receive(order.given, is_step), None
     if tool.signature.context:
         context = arguments[tool.signature.context] = BackgroundLoop().call(make_context())
-    call = RunningCall(tool, order.given, arguments, context, settings.limits, secrets)
+    call = RunningCall(tool, order.given, arguments, context, settings.limits, secrets, is_step)
     if isinstance(outcome := call.in_thread(), Unawaited):
         outcome = asyncio.run(call.on_loop(outcome.awaitable))
     if context:

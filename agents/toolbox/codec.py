@@ -17,13 +17,13 @@ from pydantic_core import SchemaValidator
 
 from pentabus.agents.toolbox.exact import (
     SECRETS,
-    ForeignError,
     Packer,
     Readable,
     Unpacker,
     canonical,
 )
-from pentabus.agents.toolbox.results import encode, ordinary
+from pentabus.agents.toolbox.ordinary import ForeignError, ordinary
+from pentabus.agents.toolbox.results import encode
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
 from pentabus.shared.values import EXACT, VALUE, Json, JsonText, dump, load, shown
@@ -61,7 +61,7 @@ class ValueCodec:
 
     def as_declared(self, value: Any) -> Any:
         """Check a Python value against the type, or raise a ValidationError."""
-        return self._validator.validate_python(value)
+        return self._checker.validate_python(value)
 
     def write(self, value: Any, limits: Limits, what: str = "the output") -> JsonText:
         """Write a step's result for `read`, or raise an InputError."""
@@ -70,7 +70,7 @@ class ValueCodec:
             output = written.plain
             fits, packed = self._needs(written)
             # Under a wrong annotation a value is converted if it can be, as a Path to str.
-            stranded = not fits and written.classes and (written.lost or not self._reads(output))
+            stranded = not fits and written.classes and (written.lost or not self._arrival(output))
             if stranded or shown(output) is not output:
                 packed = packed or self._findable(written.packed, written.classes)
             return encode({VALUE: output, EXACT: packed} if packed else output, limits, what)
@@ -87,26 +87,25 @@ class ValueCodec:
     def unpack(self, packed: Json) -> Any:
         return Unpacker(self._classes()).unpack(packed[0])
 
-    def _reads(self, plain: Json) -> bool:
+    def _arrival(self, plain: Json) -> JsonText | None:
+        """Return the exact form of what `plain` is read as, if it can be read."""
         try:
-            self.validate(plain)
-        except Exception:
-            return False
-        return True
+            return dump(Packer(ordinary).pack(self.validate(plain)))
+        except Exception:  # a validator may raise anything
+            return None
 
     def _needs(self, written: _Written) -> tuple[bool, Json]:
         """Say whether a value fits the type, and return its exact form if JSON is not enough."""
         if not written.classes and self._shape in (Any, type(written.plain)):
             return True, None
+        if (arrival := self._arrival(written.plain)) == dump(written.packed):
+            return True, None
         try:
             packer = Packer(ordinary)
             wanted = packer.pack(self.as_declared(Unpacker(written.classes).unpack(written.packed)))
-        except Exception:  # a validator may raise anything
+        except Exception:
             return False, None
-        with suppress(Exception):
-            if dump(Packer(ordinary).pack(self.validate(written.plain))) == dump(wanted):
-                return True, None
-        return True, self._findable(wanted, packer.classes)
+        return True, None if arrival == dump(wanted) else self._findable(wanted, packer.classes)
 
     def _findable(self, packed: Json, classes: dict[str, type]) -> Json:
         """Refuse now what could not be read after a restart. The list sets None apart."""
@@ -139,6 +138,22 @@ class ValueCodec:
         schema = _copied(self.adapter.core_schema)
         if not any([_read_as_written(part) for part in _schemas(schema)]):  # noqa: C419
             return self.adapter.validator
+        return SchemaValidator(schema, _use_prebuilt=False)
+
+    @cached_property
+    def _checker(self) -> Any:
+        """pydantic runs a model's own validators again on an instance. Take that as it is."""
+        schema = _copied(self.adapter.core_schema)
+        for part in list(_schemas(schema)):
+            _read_as_written(part)
+            inner = part
+            while inner.get("type") in ("function-after", "function-wrap"):
+                inner = inner["schema"]
+            if "ref" in part and inner is not part and inner["type"] in ("model", "dataclass"):
+                ref = part.pop("ref")
+                choices = [{"type": "is-instance", "cls": inner["cls"]}, part.copy()]
+                part.clear()
+                part.update(type="union", choices=choices, mode="left_to_right", ref=ref)
         return SchemaValidator(schema, _use_prebuilt=False)
 
 

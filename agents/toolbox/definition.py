@@ -3,9 +3,10 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, update_wrapper
 from hashlib import sha256
+from secrets import token_hex
 from types import MethodType
 from typing import Any, Generic, Literal, Self, TypedDict, Unpack, overload
 
@@ -14,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from typing_extensions import ParamSpec, TypeVar
 
 from pentabus.agents.toolbox.callables import bound_keywords, call_by_name, innermost, is_async
+from pentabus.agents.toolbox.exact import Packer, Readable, canonical
 from pentabus.agents.toolbox.signature import Signature, read_signature
 from pentabus.shared import expressions
 from pentabus.shared.catalog import ISOLATED, ToolSpec
@@ -155,9 +157,12 @@ class Tool(Generic[P, R]):
 
     def digest(self, arguments: dict[str, Any]) -> str:
         """Identify a call by its validated arguments, however they were written."""
-        values = to_jsonable_python(
-            self.signature.defaults | arguments, fallback=repr, bytes_mode="hex"
-        )
+        # An iterator cannot be read without using it up, so it is equal to no other.
+        packer = Packer(lambda odd: token_hex() if isinstance(odd, Iterator) else repr(odd))
+        packed = packer.pack(self.signature.defaults | arguments)
+        readable = Readable(packer.classes)  # in which sets have a fixed order
+        values = to_jsonable_python(readable.unpack(packed), fallback=repr, bytes_mode="hex")
+        values = [values, canonical(packed)] if readable.lost else values
         text = json.dumps([self.name, values], sort_keys=True)
         alike = json.loads(
             text, parse_float=lambda n: int(n[:-2]) if n.endswith(".0") else float(n)

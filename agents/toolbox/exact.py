@@ -7,7 +7,7 @@ Reading it runs no validator and may import a module, so read only what our own 
 import math
 import re
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time, timedelta
@@ -17,13 +17,13 @@ from fractions import Fraction
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from pkgutil import resolve_name
-from typing import Any, NoReturn
+from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
-from pentabus.shared.errors import InputError
+from pentabus.agents.toolbox.ordinary import ForeignError, ordinary, refuse
 from pentabus.shared.values import Json, dump
 
 SECRETS = (Secret, SecretStr, SecretBytes)
@@ -32,15 +32,8 @@ BINARY = "bytes that are not UTF-8"
 _ADDRESSES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 _AS_TEXT = (Decimal, Fraction, complex, UUID, PurePath, *_ADDRESSES)
 _MAPPINGS = (dict, OrderedDict, Counter)
+_DATA = (Sequence, Set, Mapping, ValuesView, int, float, date, timedelta)
 _HALF = re.compile(r"[\ud800-\udfff]")
-
-
-class ForeignError(InputError):
-    """A value is of a type that cannot be written."""
-
-
-def refuse(value: Any) -> NoReturn:
-    raise ForeignError(f"it holds an object of the class {type(value).__name__}")
 
 
 class Packer:
@@ -235,10 +228,10 @@ def identity(value: Any) -> Json:
     """
 
     def other(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return dict(value)
-        if hasattr(value, "tolist") and not isinstance(value, type):
-            return value.tolist()
+        # Reading any other iterable, such as a cursor, may use it up.
+        if isinstance(value, _DATA) or type(value).__module__.startswith(("numpy", "pandas")):
+            with suppress(ForeignError):
+                return ordinary(value)
         return f"<{type(value).__qualname__}>"
 
     return canonical(Packer(other).pack(value))

@@ -1,15 +1,13 @@
 """Write a tool's result as JSON, within the limits. numpy and pandas become plain values."""
 
 import re
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date, datetime, timedelta
-from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from pentabus.agents.toolbox.exact import BINARY, ForeignError, Packer, Readable, refuse
+from pentabus.agents.toolbox.exact import BINARY, Packer, Readable
+from pentabus.agents.toolbox.ordinary import ForeignError, ordinary, refuse
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
 from pentabus.shared.values import Json, JsonText, load, nests_deeper
@@ -55,35 +53,3 @@ def _write(value: Json) -> JsonText:
     if BINARY in readable.lost:
         raise ForeignError(f"it holds {BINARY}")
     return to_json(mended, inf_nan_mode="null", fallback=ordinary).decode()
-
-
-def ordinary(value: Any) -> Any:
-    """Convert a value of a library or a subclass. A library that is not loaded made no value."""
-    if pandas := sys.modules.get("pandas"):
-        if value is pandas.NA or value is pandas.NaT:
-            return None
-        if isinstance(value, pandas.DataFrame | pandas.Series):
-            labelled = any(value.index.names) or value.index.dtype.kind != "i"
-            if isinstance(value, pandas.Series):
-                return _without_gaps(value.to_dict() if labelled else value.tolist())
-            return _without_gaps((value.reset_index() if labelled else value).to_dict("records"))
-    if hasattr(value, "flat") and str(getattr(value, "dtype", "")).endswith("64[ns]"):
-        value = value.astype(f"{value.dtype.kind}8[us]")  # numpy gives nanoseconds as a bare number
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, datetime):
-        return datetime.combine(value.date(), value.timetz())
-    if isinstance(value, str | bytes | int | float | date | timedelta):
-        return load(to_json(value))
-    if isinstance(value, Mapping):
-        return dict(value)
-    return list(value) if isinstance(value, Iterable) else refuse(value)
-
-
-def _without_gaps(value: Any) -> Any:
-    """pandas marks a missing cell with NaN or NaT."""
-    if isinstance(value, dict):
-        return {key: _without_gaps(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_without_gaps(child) for child in value]
-    return None if isinstance(value, float | datetime) and value != value else value

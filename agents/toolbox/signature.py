@@ -53,9 +53,6 @@ class Signature:
         exact = {k: self.codecs.get(k, UNTYPED).unpack(v) for k, v in given[EXACT].items()}
         return self.bind_exact(shown(given) | exact)
 
-    def typed(self, output: Json) -> Any:
-        return self.result.read(output)
-
 
 def read_signature(function: Callable[..., Any], name: str) -> Signature:
     from docstring_parser import parse

@@ -36,6 +36,7 @@ from pydantic import (
     RootModel,
     SecretStr,
     computed_field,
+    model_validator,
 )
 
 from pentabus import tool
@@ -79,6 +80,15 @@ class Doubled(BaseModel):
     @computed_field
     def half(self) -> int:
         return self.n // 2
+
+
+class Taxed(BaseModel):
+    cents: int
+
+    @model_validator(mode="after")
+    def add_tax(self):
+        self.cents += 19
+        return self
 
 
 class Tip(Money):
@@ -126,6 +136,7 @@ VALUES = [
     (Reading, Reading()),
     (Reading, SEEN),
     (Doubled, Doubled(n=2)),
+    (Taxed, Taxed(cents=100)),
     (Box[Spot], Box[Spot](item=Spot(Decimal("1.50")), more=(1, 2))),
     (RootModel[set[int]], RootModel[set[int]]({1})),
     (Vector, Vector(xs=[1, 2])),
@@ -202,7 +213,6 @@ async def through_a_step(folder, shape, value):
 
 
 @pytest.mark.parametrize(("shape", "value"), VALUES, ids=map(str, range(len(VALUES))))
-@pytest.mark.skip("steps do not take exact results yet")
 async def test_a_value_goes_to_a_step_and_back(tmp_path, shape, value):
     assert picture(await through_a_step(tmp_path, shape, value)) == picture(value)
 
@@ -287,17 +297,21 @@ def test_a_step_is_known_by_its_exact_values_and_shown_without_them():
     assert preview(signature.result.write(SecretStr("a"), LIMITS), 200) == '"**********"'
     assert edited(a, shown(a) | {"$exact": 1}) == a and edited(a, {"value": "c"}) == {"value": "c"}
     assert identity([SecretStr("a")]) != identity([SecretStr("b")])
+    assert identity(range(2)) != identity(range(3))
+    digest = echo_tool(SecretStr).digest
+    assert digest({"value": SecretStr("a")}) != digest({"value": SecretStr("b")})
 
 
 def test_the_hash_seed_changes_no_input():
     code = """
 from pydantic import BaseModel
-from pentabus.agents.toolbox import codec, exact
+from pentabus.agents.toolbox import codec, exact, tool
 from pentabus.shared.limits import Limits
 class Tags(BaseModel):
     tags: set[str]
 value = [set("abcdef"), Tags(tags=set("abcdef")), {frozenset("xyz"), (1, "a"), 2}]
 print(codec.send({"x": value}, {}, Limits(), ""), exact.identity({(k,): 1 for k in set("abc")}))
+print(tool(lambda x: x, name="f").digest({"x": value}))
 """
     run = functools.partial(subprocess.check_output, [sys.executable, "-c", code], cwd=ROOT)
     assert run(env=os.environ | {"PYTHONHASHSEED": "1"}) == run(
