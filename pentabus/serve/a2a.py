@@ -219,8 +219,10 @@ def _status(reply: Reply, note: str | None = None) -> types.TaskStatus:
 
 
 def _artifact(output: Json) -> types.Artifact:
-    part = {"text": output} if isinstance(output, str) else {"data": output}
-    return ParseDict({"artifactId": "reply", "parts": [part]}, types.Artifact())
+    """An object is given as text too, since a data part holds every number as a float."""
+    parts: list[Json] = [{"text": output if isinstance(output, str) else dump(output)}]
+    parts += [{"data": output}] if isinstance(output, dict) else []
+    return ParseDict({"artifactId": "reply", "parts": parts}, types.Artifact())
 
 
 async def _updates(reply: Reply) -> AsyncIterator[Event]:

@@ -89,7 +89,7 @@ class Jobs:
                 replied()
                 is_retry = False
                 continue
-            if earlier is None:
+            if earlier is None or earlier.refused:
                 await self._submit(spec)
             return Reply(visitor, job, spec, is_repeat=bool(earlier), on_delivery=replied)
 
