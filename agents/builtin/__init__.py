@@ -20,6 +20,7 @@ MODULES = (
     "files.read_write",
     "tables.csv_stats",
     "tables.query",
+    "tables.chart",
     "web.read_url",
     "files.edit",
     "files.search",

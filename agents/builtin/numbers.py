@@ -7,6 +7,12 @@ from typing import Literal, TypeAlias
 
 Mark: TypeAlias = Literal[".", ","]  # the decimal mark
 
+MARKS: tuple[Mark, Mark] = (".", ",")
+# In a column of text these could be real values; among numbers they cannot.
+NO_VALUE = re.compile(
+    r"n/?a|nan|null|none|[-–—.?]|(?P<fault>#[A-Z/0]+[!?]?|[-+]?inf(inity)?)", re.I
+)
+
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _UNIT = re.compile(r" ?[$€£¥₹%] ?")
 _SIGNED = re.compile(r"\((.*)\)|-(.*)|(.*)-")
@@ -21,7 +27,7 @@ _PATTERN_BY_MARK = {
 
 def parse_number(cell: str, mark: Mark) -> float | None:
     """Return a cell's value, as an int if possible. A code with leading zeros is not a number."""
-    if len(cell) > 64:
+    if len(cell) > 64 or cell[:1].isalpha():
         return None
     sign, digits = 1, cell
     if mark != "." or not _PLAIN.fullmatch(cell):

@@ -14,6 +14,7 @@ from pathlib import PurePosixPath
 from pentabus.agents.builtin.files.documents import read_document
 from pentabus.agents.builtin.files.search import walk
 from pentabus.agents.builtin.files.workspace import Workspace
+from pentabus.agents.builtin.quoting import identifier
 from pentabus.agents.builtin.tables.preview import is_table, preview
 from pentabus.agents.findings import Findings, SeenFile
 from pentabus.agents.text.words import rank, spaced, words
@@ -21,7 +22,7 @@ from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 from pentabus.shared.limits import MIB
 from pentabus.shared.plumbing.media import LARGEST, PDF, Media
-from pentabus.shared.values import shorten
+from pentabus.shared.values import Json, shorten
 
 MOST_FILES = 8
 MOST_ROWS = 40
@@ -91,10 +92,23 @@ def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Find
         findings.files += [seen] if seen else []
         if media and (name in given or _fits(media, ctx.media)):
             ctx.media.append(replace(media, needed=name in given))
+    _keep_names_apart(findings.tables)
     if not named:
         others = [name for name in present if all(name != f.path for f in findings.files)]
         findings.listed, findings.more = others[:MOST_LISTED], len(others) > MOST_LISTED
     return findings
+
+
+def _keep_names_apart(tables: list[dict[str, Json]]) -> None:
+    """Show a column by its title, in quotes, if its safe name is another table's title.
+
+    SQL runs as written, so in a subquery that name would mean the other table's column.
+    """
+    columns = [column for table in tables for column in table["columns"]]
+    titles = {column["title"].lower() for column in columns}
+    for column in columns:
+        if column["name"] in titles and column["name"] != column["title"].lower():
+            column["name"] = identifier(column["title"])
 
 
 def _fits(media: Media, others: list[Media]) -> bool:

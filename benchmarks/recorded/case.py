@@ -1,5 +1,6 @@
 """A recorded run: what the agent is given, and the moves that a right model made."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,8 +90,11 @@ def _same_row(wanted: list[Any], given: list[Any]) -> bool:
 
 
 def _same_cell(wanted: Any, given: Any) -> bool:
-    """A loader may take a column of digits for numbers or for text, so either will do."""
+    """A loader may take a column of digits for numbers or for text, so either will do.
+
+    A moment is the same with a T or a space before its time.
+    """
     try:
         return abs(float(wanted) - float(given)) <= 1e-6 * abs(float(wanted))
     except (TypeError, ValueError):
-        return str(wanted) == str(given)
+        return str(wanted) in (str(given), re.sub(r"(?<=-\d\d)T(?=\d\d:)", " ", str(given)))

@@ -50,6 +50,17 @@ plan:
     input: {path: report.md, content: "${{ report }}"}
     locks: [sales-report]
 
+  - id: revenue
+    action: query
+    input:
+      sql: SELECT region, sum(revenue_eur) AS EUR FROM orders GROUP BY region ORDER BY EUR DESC
+      tables: {orders: "${{ inputs.file }}"}
+
+  - id: picture
+    action: chart
+    input: {data: "${{ revenue }}", kind: bar, x: region, y: EUR, path: revenue.png, title: Revenue by region}
+    on_failure: continue # it needs the extra `charts`
+
 output: ${{ report }}
 
 checks:

@@ -14,7 +14,7 @@ SCENARIO = Path(__file__).parents[2] / "scenarios/csv_report"
 
 @pytest.fixture
 def cli(tmp_path):
-    written = shutil.ignore_patterns(".pentabus", "report.md")
+    written = shutil.ignore_patterns(".pentabus", "report.md", "revenue.png")
     shutil.copytree(SCENARIO, tmp_path / "scenario", ignore=written)
     with closing(CommandLine(tmp_path)) as command_line:
         (tmp_path / "pentabus.yaml").unlink()
@@ -29,6 +29,7 @@ def test_the_report_has_the_files_figures(cli, redis_installed):
     report = (cli.folder / "scenario/report.md").read_text()
     orders = list(csv.DictReader((SCENARIO / "sales.csv").read_text().splitlines()))
     assert result["output"] == report
+    assert (cli.folder / "scenario/revenue.png").read_bytes().startswith(b"\x89PNG")
     for column in ("region", "product"):
         for name in {order[column] for order in orders}:
             own = [order for order in orders if order[column] == name]

@@ -36,7 +36,7 @@ def edit_file(path: str, old: str, new: str, all: bool = False, *, ctx: Context)
     workspace.locate(path, writing=True)
     workspace.file(path)  # check first: locking would create the folders of a misspelt path
     with workspace.locked(path) as real:
-        text = workspace.read(path, exact=True)
+        text = workspace.read_exactly(path)
         # read_file and grep show every line ending as \n, so any ending matches any other.
         kept = re.split(f"(?:{_ENDING.pattern})".join(map(re.escape, _ENDING.split(old))), text)
         count = len(kept) - 1
@@ -60,7 +60,7 @@ def append_file(path: str, text: str, *, ctx: Context) -> Appended:
     """Add lines to the end of a file."""
     workspace = Workspace(ctx)
     with workspace.locked(path) as real:
-        before = workspace.read(path, exact=True) if real.exists() else ""
+        before = workspace.read_exactly(path) if real.exists() else ""
         ending = found[0] if (found := _ENDING.search(before)) else "\n"
         lines = _ENDING.split(text.strip("\r\n"))
         gap = ending if before.removeprefix("\ufeff") and before[-1] not in "\r\n" else ""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pentabus.agents.builtin.csv_reader import find_separator
+from pentabus.agents.builtin.files.separators import find_separator
 from pentabus.shared.errors import ToolError
 from pentabus.shared.plans.references import Filled
 from pentabus.shared.values import Json, dump, kind_of, load

@@ -31,11 +31,16 @@ class Listing(TypedDict):
 
 @tool(read_only=True)
 def read_file(
-    path: str, offset: PositiveInt = 1, limit: PositiveInt | None = None, *, ctx: Context
+    path: str,
+    offset: PositiveInt = 1,
+    limit: PositiveInt | None = None,
+    encoding: str | None = None,
+    *,
+    ctx: Context,
 ) -> str:
     """Read a text file, or `limit` lines of it from line `offset`."""
     workspace = Workspace(ctx)
-    text, media = read_document(workspace, path) or (workspace.read(path), None)
+    text, media = read_document(workspace, path) or (workspace.read(path, encoding), None)
     if media and offset == 1:
         ctx.media.append(media)
     if "\0" in text:

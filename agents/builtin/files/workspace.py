@@ -1,6 +1,8 @@
 """File access for tools: paths are confined to the workspace, and writes are locked and atomic."""
 
+import codecs
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -12,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pentabus.agents.builtin.files.decoding import decode
+from pentabus.agents.builtin.files.decoding import as_text, encoding_of
 from pentabus.agents.toolbox import Context
 from pentabus.agents.toolbox.imports import defines_tools
 from pentabus.shared.errors import ToolError, suggest
@@ -91,23 +93,38 @@ class Workspace:
         with self.tool_errors(path, real):
             return real.read_bytes()
 
-    def read(self, path: str, *, exact: bool = False) -> str:
-        """Return a file's text; if `exact`, UTF-8 only, with its line endings and byte-order mark.
+    def read(self, path: str, encoding: str | None = None) -> str:
+        """Return a file's text. Its last line names an encoding that had to be guessed.
 
         Writes are atomic, so reading needs no lock.
         """
+        data = self._text_bytes(path)
+        try:
+            name, note = encoding_of(file := io.BytesIO(data), encoding)
+            with as_text(file, name) as stream:
+                text = stream.read()
+        except ToolError as error:
+            raise ToolError(f'"{path}": {error}') from None
+        if not note or data.startswith((codecs.BOM_LE, codecs.BOM_BE)):
+            return text
+        return text.removesuffix("\n") + f"\n[{note}]"
+
+    def read_exactly(self, path: str) -> str:
+        """Return a UTF-8 file's text, with its line endings and byte-order mark."""
+        data = self._text_bytes(path)
+        with suppress(UnicodeDecodeError):
+            if b"\0" not in data:  # UTF-16 with no byte-order mark would pass for UTF-8
+                return data.decode()
+        raise ToolError(f'"{path}" is not UTF-8 text; save it as UTF-8')
+
+    def _text_bytes(self, path: str) -> bytes:
         data = self.read_bytes(path)
         if kind := media_type(data):
             raise ToolError(f'"{path}" is {kind}, not text; only read_file can show it')
         if data.startswith(_ARCHIVES):
             what = "a workbook; use query" if _WORKBOOK.search(path) else "packed, and not text"
             raise ToolError(f'"{path}" is {what}')
-        with suppress(UnicodeDecodeError, ToolError):
-            if not exact:
-                return decode(data)
-            if b"\0" not in data:  # UTF-16 with no byte-order mark would pass for UTF-8
-                return data.decode()
-        raise ToolError(f'"{path}" is not UTF-8 text; save it as UTF-8')
+        return data
 
     @contextmanager
     def locked(self, path: str) -> Iterator[Path]:

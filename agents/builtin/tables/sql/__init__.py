@@ -1,1 +1,1 @@
-"""The DuckDB side of `query`; start at `engine.py`. Only the query's child process imports it."""
+"""What the tools do with loaded tables; start at `engine.py`. Only the child process imports it."""

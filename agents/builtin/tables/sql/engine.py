@@ -1,191 +1,155 @@
-"""Run a query or a preview on DuckDB. It runs in a child process with time and memory limits."""
+"""Run a query, in a child process with limits on time and memory.
 
-import math
-import os
+Each table that the SQL names becomes a view with the file's own titles, and the SQL runs on those
+as written. Only if DuckDB refuses it are other spellings of the titles tried, and then
+`translation.py`. The result's notes say so.
+"""
+
 import re
-from datetime import date, time, timedelta
-from decimal import Decimal
-from pathlib import Path
+import shutil
+from collections.abc import Iterator
 from typing import Any
 
 import duckdb
 
-from pentabus.agents.builtin.numbers import int_if_whole
-from pentabus.agents.builtin.tables.columns import truncate_notes
-from pentabus.agents.builtin.tables.sql.dialect import Translation
-from pentabus.agents.builtin.tables.sql.idioms import MACROS
-from pentabus.agents.builtin.tables.sql.joins import repeats_note
-from pentabus.agents.builtin.tables.sql.loading import EmptyError, Loaded, load
-from pentabus.agents.builtin.tables.sql.mentioned import mentioned
-from pentabus.agents.builtin.tables.sql.safe_names import identifier
-from pentabus.agents.builtin.tables.sql.syntax import Statement
-from pentabus.agents.builtin.tables.sql.table_names import Catalog, Source
+from pentabus.agents.builtin.quoting import identifier, sql_text
+from pentabus.agents.builtin.tables.reading.table import Column, Table
+from pentabus.agents.builtin.tables.reading.table_names import Source
+from pentabus.agents.builtin.tables.sql.hints import Used, explain, hints
+from pentabus.agents.builtin.tables.sql.session import Session, in_session, to_json, truncate_notes
+from pentabus.agents.builtin.tables.sql.statement import Reference, Statement
 from pentabus.shared.errors import ToolError
 from pentabus.shared.values import Json, shorten
 
 MAX_NOTES = 10
 
-_MOST_SEARCHED_COLUMNS = 30
-_TYPES = {
-    "integer": r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?",
-    "number": r"DOUBLE|FLOAT|DECIMAL\(.*\)",
-    "date": "DATE",
-    "timestamp": r"TIMESTAMP[\w ]*",
-    "boolean": "BOOLEAN",
-}
+_MOST_TRANSLATIONS = 20
+_OPENING = "ATTACH ':memory:' AS workspace; USE workspace"
+_FENCE = re.compile(r"\A\s*```(?:\w*\n|sql )?|```[\s;]*\Z", re.IGNORECASE)
 
 
-def run(sql: str, request: Json) -> dict[str, Json]:
-    catalog, max_rows = Catalog(request["files"]), request["rows"]
-    scratch = Path(request["scratch"])
-    with _connect(request) as db:
-        statement = Statement(db, sql)
-        tables: dict[Source, Loaded] = {}
-
-        def table(parts: list[str]) -> Loaded:
-            if (source := catalog.find(parts)) not in tables:
-                tables[source] = load(db, source, f"_{len(tables)}", scratch, statement.may_use)
-            return tables[source]
-
-        translation = Translation(statement, table)
-        # The model's SQL has only been parsed so far. It runs with no file or network access.
-        db.execute(f"{MACROS}; SET enable_external_access = false").fetchall()
-        db.execute("SET lock_configuration = true").fetchall()
-        try:
-            relation = db.sql(translation.sql).limit(max_rows + 1)
-            columns, rows = relation.columns, relation.fetchall()
-        except duckdb.OutOfMemoryException:
-            raise MemoryError from None
-        except duckdb.Error as error:
-            raise ToolError(translation.explain(error)) from None
-        result = {"columns": translation.titles(columns), "rows": _json(rows[:max_rows])}
-        notes: list[str] = []
-        if not rows or (len(rows) == 1 and not any(rows[0])):
-            notes += filter(None, (_no_match_note(db, *f) for f in translation.filters[:20]))
-        notes += filter(None, (repeats_note(db, j, [*tables.values()]) for j in translation.totals))
-        notes += [
-            f"{t.source.path}: {note}" for t in tables.values() for note in translation.notes(t)
-        ]
+@in_session
+def run(session: Session, sql: str, request: Json) -> dict[str, Json]:
+    query, most = _Query(session, _FENCE.sub("", sql).strip()), request["rows"]
+    columns, rows = query.run(most + 1)
+    result = {"columns": columns, "rows": to_json(rows[:most])}
+    is_empty = not rows or (len(rows) == 1 and not any(rows[0]))
+    notes = [*hints(session, query.statement, query.used, is_empty), *query.notes()]
     if notes:
-        result["notes"] = truncate_notes(list(dict.fromkeys(notes)), MAX_NOTES)
-    if len(rows) > max_rows:
-        result["cut"] = f"the first {max_rows:,} rows (setting limits.query_rows)"
+        result["notes"] = truncate_notes(notes, MAX_NOTES)
+    if len(rows) > most:
+        result["cut"] = f"the first {most:,} rows (setting limits.query_rows)"
     return result
 
 
-def preview(path: str, request: Json) -> list[Json]:
-    catalog = Catalog(request["files"])
-    file = catalog.by_path[path]
-    previews: list[Json] = []
-    errors: list[str] = []
-    with _connect(request) as db:
-        for at, source in enumerate(file.sheets() or [file]):
+class _Query:
+    statement: Statement
+
+    def __init__(self, session: Session, sql: str) -> None:
+        self._session, self._sql = session, sql
+        self._changes: list[str] = []
+        self._tables: dict[Source, Table] = {}
+        self._respells = False
+        self._titles: dict[str, str] = {}  # by the other spellings that the views have
+        self.used: list[Used] = []
+
+    def run(self, most_rows: int) -> tuple[list[str], list[Any]]:
+        syntax_error = None
+        for _ in range(_MOST_TRANSLATIONS):
             try:
-                table = load(db, source, f"_{at}", Path(request["scratch"]))
-            except EmptyError:
+                return self._attempt(most_rows)
+            except duckdb.OutOfMemoryException:
+                raise
+            except duckdb.Error as error:
+                refusal = error
+            if isinstance(refusal, duckdb.ParserException):
+                refusal = syntax_error = syntax_error or refusal
+            elif not self._respells and self._has_other_spellings():
+                self._respells = True
                 continue
-            except ToolError as error:
-                errors.append(f"sheet {source.sheet} of {error}" if source.sheet else str(error))
+            from pentabus.agents.builtin.tables.sql.translation import translate
+
+            if not (translated := translate(self._sql, str(refusal), self.used)):
+                break
+            self._sql, change = translated
+            self._changes.append(change)
+        message = explain(self._session, refusal, self.used)
+        doubts = truncate_notes([note for used in self.used for note in used.doubts], 3)
+        raise ToolError("; ".join([message, *doubts]))
+
+    def notes(self) -> Iterator[str]:
+        names = [f"{name} as {identifier(title)}" for name, title in self._titles.items()]
+        if changes := ", ".join(dict.fromkeys([*names, *self._changes])):
+            yield f"translated for DuckDB: {shorten(changes, 300)}"
+        for used in self.used:
+            yield from (f"{used.source.path}: {note}" for note in used.table.notes)
+            yield from used.doubts
+
+    def _attempt(self, most_rows: int) -> tuple[list[str], list[Any]]:
+        db = self._session.db
+        statement = self.statement = Statement(db, self._sql)
+        sql, setup = self._prepare(statement)
+        try:  # the views, and all else that the SQL makes, end with the attempt
+            with db.cursor() as cursor:
+                cursor.execute(";".join([_OPENING, *dict.fromkeys(setup)])).fetchall()
+                names = [name for name, *_ in cursor.execute(sql).description or ()]
+                rows = cursor.fetchmany(most_rows)
+        finally:
+            db.execute("DETACH DATABASE IF EXISTS workspace")
+        titles = {n: title for n, title in self._titles.items() if n not in statement.aliases}
+        return [titles.get(n.lower(), n).replace("count_star()", "count(*)") for n in names], rows
+
+    def _prepare(self, statement: Statement) -> tuple[str, list[str]]:
+        """Load the tables. Return the SQL to run, and the statements that give it its names."""
+        session, sql, setup = self._session, statement.sql, list[str]()
+        self.used, self._titles = [], {}
+        own_readers = {table.reader for table in statement.tables if table.has_options}
+        for table in statement.tables:
+            if table.reader == "show":
+                raise ToolError(f"SHOW is not allowed; {session.catalog.listing()}")
+            sources = session.catalog.find_all(list(table.parts))
+            if table.reader in own_readers:  # with options, DuckDB's own reader gets a copy
+                folder = session.scratch / str(statement.tables.index(table))
+                folder.mkdir(exist_ok=True)
+                for at, source in enumerate(sources):
+                    shutil.copyfile(source.real, folder / f"{at:06}")
+                sql = sql.replace(sql_text(table.parts[0]), sql_text(f"{folder}/*"))
                 continue
-            rows = db.execute(f"FROM {table.name} LIMIT {request['rows']}").fetchall()
-            first = table.count and not errors and not any(p["count"] for p in previews)
-            previews.append(
-                {
-                    "path": path,
-                    "table": catalog.name(file if first else source),
-                    "count": table.count,
-                    "columns": _describe_columns(db, table, request["goal"]),
-                    "rows": _json(rows),
-                    "notes": truncate_notes(table.notes, MAX_NOTES),
-                }
-            )
-    if not previews:
-        raise ToolError(errors[0] if errors else f"{path}: the workbook is empty")
-    previews[0]["notes"] += errors[:MAX_NOTES]
-    return previews
+            selects = [self._select(statement, table, source) for source in sources]
+            setup += _view(statement, table, " UNION ALL BY NAME ".join(selects))
+        return sql, setup
+
+    def _select(self, statement: Statement, reference: Reference, source: Source) -> str:
+        if source not in self._tables:
+            self._tables[source] = self._session.load(source)
+        table = self._tables[source]
+        spelt: dict[str, dict[str, Column]] = {}
+        for name in statement.names:
+            if column := table.column(name):
+                spelt.setdefault(column.cell, {})[name.lower()] = column
+        named = [column for column in table.all_columns if column.cell in spelt]
+        self.used.append(Used(reference.alias, source, table, named, statement.uses_all))
+        values = []
+        for column in table.columns + [c for c in named if c not in table.columns]:
+            names = [column.title]
+            if self._respells and column.cell in spelt:
+                others = [name for name in spelt[column.cell] if name != column.title.lower()]
+                names = names * (len(others) < len(spelt[column.cell])) + others
+                self._titles |= dict.fromkeys(others, column.title)
+            values += [f"{column.cell} AS {identifier(name)}" for name in names]
+        return f"SELECT {', '.join(values)} FROM memory.main.{table.name}"
+
+    def _has_other_spellings(self) -> bool:
+        found = ((n, used.table.column(n)) for used in self.used for n in self.statement.names)
+        return any(column and name.lower() != column.title.lower() for name, column in found)
 
 
-def _connect(request: Json) -> duckdb.DuckDBPyConnection:
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "memory_limit": f"{request['bytes'] // 2}B",  # the rest is for Python and the libraries
-        "temp_directory": "",
-        "threads": min(2, os.cpu_count() or 1),
-    }
-    db = duckdb.connect(config=config)
-    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
-    return db
-
-
-def _describe_columns(db: duckdb.DuckDBPyConnection, table: Loaded, goal: str) -> list[Json]:
-    columns = [_describe_column(db, table, name) for name in table.titles]
-    varied = [c for c in columns if table.types[c["name"]] == "VARCHAR" and "values" not in c]
-    for column in varied[:_MOST_SEARCHED_COLUMNS]:
-        if found := mentioned(db, table, column["name"], goal):
-            column["mentioned"] = found
-    return columns
-
-
-def _describe_column(db: duckdb.DuckDBPyConnection, table: Loaded, name: str) -> dict[str, Json]:
-    kind = next((k for k, form in _TYPES.items() if re.fullmatch(form, table.types[name])), "text")
-    cell = identifier(name)
-    [(missing,)] = db.execute(f"SELECT count(*) - count({cell}) FROM {table.name}").fetchall()
-    column = {"name": name, "title": table.titles[name], "type": kind, "missing": missing}
-    if table.types[name] == "VARCHAR":
-        distinct = f"SELECT DISTINCT {cell} FROM {table.name} WHERE {cell} IS NOT NULL LIMIT 13"
-        values = sorted(value for (value,) in db.execute(distinct).fetchall())
-        if 0 < len(values) <= 12 and max(map(len, values)) <= 40:
-            column["values"] = values
-    elif kind in ("date", "timestamp") and table.is_whole and missing < table.count:
-        [ends] = db.execute(f"SELECT min({cell}), max({cell}) FROM {table.name}").fetchall()
-        column["range"] = _json(ends)
-    return column
-
-
-def _no_match_note(
-    db: duckdb.DuckDBPyConnection, table: Loaded, name: str, text: str, is_like: bool
-) -> str | None:
-    """If no cell of a column matches `text`, say which column does, or the nearest values."""
-
-    def has_it(column: str) -> bool:
-        cell = identifier(column)
-        test = f"{cell} ILIKE $1" if is_like else f"lower({cell}) = lower(nfc_normalize($1))"
-        return bool(db.execute(f"FROM {table.name} WHERE {test} LIMIT 1", [text]).fetchall())
-
-    if has_it(name):
-        return None
-    cell = identifier(name)
-    nearest = db.execute(
-        f"""SELECT v FROM (SELECT DISTINCT {cell} AS v FROM {table.name} WHERE v IS NOT NULL)
-        ORDER BY contains(lower(v), $1) DESC, jaro_winkler_similarity(lower(v[:100]), $1) DESC, v
-        LIMIT 5""",
-        [text.lower().strip("%")[:100]],
-    ).fetchall()
-    values = ", ".join(f"'{shorten(value, 60)}'" for (value,) in nearest)
-    hint = f"the nearest values are {values}" if values else "the column is empty"
-    others = [other for other, kind in table.types.items() if kind == "VARCHAR"]
-    if other := next(filter(has_it, others[:_MOST_SEARCHED_COLUMNS]), None):
-        hint = f"it is in the column {other}"
-    return f"no {name} {'is like' if is_like else 'is'} '{shorten(text, 60)}'; {hint}"
-
-
-def _json(value: Any) -> Json:
-    if value is None or isinstance(value, bool | int | str):
-        return value
-    if isinstance(value, list | tuple):
-        return [_json(item) for item in value]
-    if isinstance(value, dict):
-        return {str(key): _json(item) for key, item in value.items()}
-    if isinstance(value, Decimal):
-        return int(value) if value == int(value) else float(value)
-    if isinstance(value, float):
-        if not math.isfinite(value):
-            return None
-        # Twelve digits drop the noise of binary fractions, but a large sum keeps its cents.
-        return int_if_whole(round(value, 2) if abs(value) >= 1e10 else float(f"{value:.12g}"))
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        return str(value).removesuffix(", 0:00:00")
-    return value.hex() if isinstance(value, bytes) else str(value)
+def _view(statement: Statement, table: Reference, select: str) -> Iterator[str]:
+    *schema, name = map(identifier, table.parts[-2:])
+    kind = "TABLE" if "rowid" in map(str.lower, statement.names) else "VIEW"  # a view has no rowid
+    if schema:
+        yield f"CREATE SCHEMA IF NOT EXISTS {schema[0]}"
+    yield f"CREATE OR REPLACE {kind} {'.'.join([*schema, name])} AS {select}"
+    if table.reader:
+        quoted = """'"' || replace(path, '"', '""') || '"'"""
+        yield f"CREATE TEMP MACRO {table.reader}(path) AS TABLE FROM query_table({quoted})"

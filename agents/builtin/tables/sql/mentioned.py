@@ -3,10 +3,7 @@
 import re
 from itertools import pairwise
 
-import duckdb
-
-from pentabus.agents.builtin.tables.sql.loading import Loaded
-from pentabus.agents.builtin.tables.sql.safe_names import identifier
+from pentabus.agents.builtin.tables.reading.table import Column, Database, Table
 from pentabus.agents.text.words import spaced, words
 
 _MOST_SHOWN = 3  # of one column
@@ -15,9 +12,9 @@ _MOST_TERMS = 100
 _LONGEST = 80  # characters
 
 
-def mentioned(db: duckdb.DuckDBPyConnection, table: Loaded, name: str, goal: str) -> list[str]:
+def mentioned(db: Database, path: str, table: Table, column: Column, goal: str) -> list[str]:
     """Return a text column's values that the goal has whole, or else by two words in a row."""
-    titles = set(words(" ".join([table.source.path, *table.titles.values()])))
+    titles = set(words(" ".join([path, *(other.title for other in table.columns)])))
     said = words(goal)
     unspaced = (word for word in said if len(word) == 2 and not word.isascii())
     terms = [*re.findall(r"\w{3,}", spaced(goal)), *unspaced]
@@ -25,7 +22,7 @@ def mentioned(db: duckdb.DuckDBPyConnection, table: Loaded, name: str, goal: str
     if not terms:
         return []
     candidates = db.execute(
-        f"""SELECT v FROM (SELECT DISTINCT {identifier(name)} AS v FROM {table.name})
+        f"""SELECT v FROM (SELECT DISTINCT {column.cell} AS v FROM {table.name})
         WHERE length(v) <= {_LONGEST} AND regexp_matches(v, $1)
         ORDER BY len(regexp_extract_all(v, $1)) DESC, length(v), v LIMIT {_MOST_CANDIDATES}""",
         ["(?i)" + "|".join(list(dict.fromkeys(terms))[:_MOST_TERMS])],

@@ -135,7 +135,12 @@ async def test_what_is_not_a_text_file_is_refused(bench, folder):
 async def test_a_file_from_windows_is_read_but_not_edited(bench, folder, encoding):
     data = "city;price\r\nKöln;3 €\r\n".encode(encoding)
     (folder / "a.csv").write_bytes(data)
-    assert await bench.output("read_file", path="a.csv") == "city;price\nKöln;3 €\n"
+    text = await bench.output("read_file", path="a.csv")
+    assert text.startswith("city;price\nKöln;3 €\n")
+    assert ("[the encoding was taken to be Windows-125" in text) == (encoding == "cp1252")
+    assert (
+        await bench.output("read_file", path="a.csv", encoding=encoding) == "city;price\nKöln;3 €\n"
+    )
     assert (await bench.output("csv_stats", path="a.csv", where={"city": "Köln"}))["rows"] == 1
     assert "not UTF-8" in await bench.error("edit_file", path="a.csv", old="3", new="4")
     assert (folder / "a.csv").read_bytes() == data

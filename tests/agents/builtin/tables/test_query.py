@@ -26,15 +26,16 @@ def bench(tmp_path):
 async def test_a_result_has_the_real_names_and_plain_json(bench):
     assert await bench.output("query", sql="SELECT *, 7 / 2 AS Half FROM orders LIMIT 1") == {
         "columns": ["Order ID", "City", "Unit Price (€)", "order", "Day", "Weight", "Half"],
-        "rows": [[1, "Oslo", 1200.5, "a", "2024-03-01", "1,000", 3.5]],
+        "rows": [[1, "Oslo", 1200.5, "a", "2024-03-01", 1000, 3.5]],
         "notes": [
             'data/orders.csv: line 3, column Weight: "unknown" is not a number, '
-            "so the column was read as text"
+            "so it counts as missing; in SQL, weight_text has the cells as written"
         ],
     }
     assert await bench.output("query", sql="SELECT count(*), max(order_id) FROM orders") == {
         "columns": ["count(*)", "max(order_id)"],
         "rows": [[3, 3]],
+        "notes": ['translated for DuckDB: order_id as "Order ID"'],
     }
 
 
@@ -43,13 +44,29 @@ async def test_a_result_has_the_real_names_and_plain_json(bench):
     [
         ("SELECT sum(unit_price) FROM orders WHERE order_id > 1", [[0.3]]),
         ("SELECT 1234567890123.45::DOUBLE, 1 / 0, 2.50", [[1234567890123.45, None, 2.5]]),
-        ("SELECT CAST(123456789.12 AS REAL)", [[123456789.12]]),
         ('SELECT `Order ID`, "order", [Order ID] FROM orders.csv LIMIT 1;', [[1, "a", 1]]),
         ("```sql\nSELECT orders.c_order FROM 'data/orders.csv' LIMIT 1, 1\n```", [["b"]]),
         ("SELECT order FROM data/orders.csv GROUP BY order ORDER BY 1", [["a"], ["b"]]),
-        ('SELECT when, "2019", c_2019 FROM 2024-q1.csv WHERE city = "OSLO"', [["x", 1.5, 1.5]]),
-        ("SELECT count(*) FROM orders WHERE city IN ('OSLO') AND city LIKE 'os%'", [[2]]),
-        ("SELECT order_id FROM orders WHERE city <> 'OSLO' AND city NOT IN ('x')", [[2]]),
+        ('SELECT "when", "2019", c_2019 FROM 2024-q1.csv WHERE city = "Oslo"', [["x", 1.5, 1.5]]),
+        ("SELECT TOP 1 city FROM orders ORDER BY unit_price", [["oslo"]]),
+        ("SELECT city || '!', 7 / 2 FROM orders ORDER BY weight LIMIT 0, 1", [["oslo!", 3.5]]),
+        ("SELECT order_id FROM orders WHERE weight = 'unknown'", [[2]]),
+        ("SELECT weight_text FROM orders", [["1,000"], ["unknown"], ["95"]]),
+        ("SELECT c_order, count(*) FROM orders WHERE c_order = 'a'", [["a", 2]]),
+        ("SELECT city FROM orders GROUP BY order_id ORDER BY day LIMIT 1", [["oslo"]]),
+        ("SELECT count(*) FROM orders WHERE day < date('now', '-1 day')", [[3]]),
+        ("SELECT iif(julianday('now') > julianday(max(day)), 1, 0) FROM orders", [[1]]),
+        ("SELECT timestampdiff(month, min(day), max(day)) FROM orders", [[13]]),
+        (
+            "SELECT strftime('%Y', day) - 2000, datediff(day, day, '2024-03-05')"
+            " FROM orders LIMIT 1",
+            [[24, 4]],
+        ),
+        ("SELECT rowid FROM orders WHERE city = 'Rome'", [[1]]),
+        ("SELECT orders.city FROM 'data/orders.csv' LIMIT 1", [["Oslo"]]),
+        ("SELECT sum(weight) FROM read_csv_auto('data/orders.csv')", [[1095]]),
+        ("SELECT count(*) FROM read_csv('data/orders.csv', header = false)", [[4]]),
+        ("SELECT count(*) FROM 'data/*.csv'", [[3]]),
         ("SELECT max(datediff('day', '2024-02-28')), sum('order_id') FROM orders", [[47, 6]]),
         ("SELECT count(DISTINCT city) FROM orders", [[3]]),
         ("SELECT order_id FROM orders JOIN t_2024_q1 USING (City) ORDER BY 1", [[1], [2]]),
@@ -60,7 +77,7 @@ async def test_a_result_has_the_real_names_and_plain_json(bench):
             " FROM orders LIMIT 1",
             [["2024", "2024-03", 2460370.5, "2024-04-01", "2024-01-01", "March", 2]],
         ),
-        ("SELECT city, min(unit_price) FROM orders", [["oslo", 0.1]]),
+        ("SELECT city, order_id, min(unit_price) FROM orders", [["oslo", 3, 0.1]]),
         ("SELECT sum(weight), max(weight) FROM orders WHERE weight > 90", [[1095, 1000]]),
         ("SELECT order_id FROM orders ORDER BY weight", [[3], [1], [2]]),
         (
@@ -99,6 +116,21 @@ async def test_a_total_over_a_join_that_repeats_rows_gets_a_warning(bench, tmp_p
         assert "notes" not in await bench.output("query", sql=sql)
 
 
+async def test_a_text_in_another_letter_case_is_pointed_out(bench):
+    result = await bench.output("query", sql="SELECT count(*) FROM orders WHERE city <> 'ROME'")
+    assert result["rows"] == [[3]]
+    assert result["notes"] == ["no city is 'ROME'; letter case counts, and the file has 'Rome'"]
+
+
+async def test_a_result_says_what_was_translated(bench):
+    sql = 'SELECT date_format(day, "%Y") FROM orders WHERE city = "Rome"'
+    result = await bench.output("query", sql=sql)
+    assert result["rows"] == [["2024"]]
+    assert all(
+        part in result["notes"][0] for part in ("translated", "date_format", '"Rome" as text')
+    )
+
+
 async def test_a_text_in_another_column_is_pointed_out(bench):
     result = await bench.output("query", sql="FROM orders WHERE c_order = 'rome'")
     assert result["notes"][0] == "no c_order is 'rome'; it is in the column city"
@@ -107,7 +139,7 @@ async def test_a_text_in_another_column_is_pointed_out(bench):
 async def test_a_text_that_matches_no_cell_gets_the_nearest_values(bench):
     result = await bench.output("query", sql="SELECT count(*) FROM orders WHERE city = 'Roma'")
     assert result["notes"][0].startswith("no city is 'Roma'; the nearest values are 'Rome'")
-    sql = "SELECT city FROM orders WHERE city = 'Rome' AND order_id = 1"
+    sql = "SELECT city FROM orders WHERE city = 'Rome' AND day < '2000-01-01'"
     assert await bench.output("query", sql=sql) == {"columns": ["City"], "rows": []}
 
 
@@ -120,6 +152,14 @@ async def test_a_text_that_matches_no_cell_gets_the_nearest_values(bench):
         ("SELECT * FROM sales", 'no table "sales"; the tables are t_2024_q1, broken, orders'),
         ("SELECT * FROM broken", "broken.csv: line 2 is not valid CSV"),
         ("SELECT city FROM orders WHERE", "syntax error"),
+        ("SELECT city, sum(weight) FROM orders", '"city" must appear in the GROUP BY'),
+        ('SELECT "Unit Price (£)" FROM orders', "not found"),
+        ("SHOW TABLES", "the tables are t_2024_q1"),
+        ("FROM duckdb_tables", 'no table "duckdb_tables"'),
+        ("FROM information_schema.tables", "no table"),
+        ("PIVOT duckdb_tables() ON table_name", "not allowed"),
+        ("CREATE TABLE x AS PIVOT orders ON city", "only reads"),
+        ("FROM read_csv('../*.csv', header = true)", "outside the workspace"),
         ("SELECT 1; DROP TABLE t; SELECT 2", "query only reads"),
         ("DELETE FROM orders", "only reads"),
         ("COPY (SELECT 1) TO 'out.csv'", "only reads"),

@@ -32,7 +32,12 @@ def workspace(bench, tmp_path):
         (["007", "012"], ["007", "012"], None),
         (["1.234", "2"], ["1.234", "2"], "could be 1.234 or 1234"),
         (["TRUE", "false"], [True, False], None),
-        (["EU", "NA"], ["EU", None], '"NA" was read as NULL'),
+        (["EU", "NA"], ["EU", "NA"], None),
+        (["male", "NA"], ["male", None], '"NA" was read as NULL'),
+        (["+12025550101", "+442079460000"], ["+12025550101", "+442079460000"], None),
+        (["10", "9", "none yet"], [10, 9, None], "v_text has the cells as written"),
+        (["10", "9", "12b"], ["10", "9", "12b"], "read as text"),
+        (["1.5", "2.25", "2,5"], ["1.5", "2.25", "2,5"], "another decimal mark"),
         (["01/02/2024", "13/02/2024", "-"], ["2024-02-01", "2024-02-13", None], None),
         (["1/2/24", "2/13/24"], ["2024-01-02", "2024-02-13"], None),
         (
@@ -58,27 +63,48 @@ async def test_a_column_takes_the_type_of_its_cells(bench, tmp_path, cells, valu
     assert note in result["notes"][0] if note else "notes" not in result
 
 
-async def test_a_long_file_is_read_as_a_short_one_is(bench, workspace, tmp_path):
-    rows = [f'{n};"Köln; line\n{n:060}";{n % 2};13.01.2024\n' for n in range(60_000)]
-    rows[30_000] = "30000; Bonn ;1.000,5\n;;;\n\n"
+@pytest.mark.parametrize(("encoding", "odd"), [("utf-8", ";14.01.2024"), ("cp1252", "\n;;;\n")])
+async def test_a_long_file_is_read_as_a_short_one_is(bench, tmp_path, encoding, odd):
+    rows = [f'{n};"Köln; line\n{n:060}";{n % 2};13.01.2024\n' for n in range(10_000)]
+    rows[5000] = f"5000; Bonn ;1.000,5{odd}\n"
     text = f"Report\n\nid;place;amount;day\n{''.join(rows)}Total;;5\n"
-    (tmp_path / "a.csv").write_text(text, "cp1252", newline="\r\n")
-    sql = "SELECT count(*), sum(amount), min(place), count(day), max(day) FROM a"
+    (tmp_path / "a.csv").write_text(text, encoding, newline="\r\n")
+    sql = "SELECT count(*), sum(amount), min(place), min(day) FROM a"
     result = await bench.output("query", sql=sql)
-    assert result["rows"] == [[60_000, 31_000.5, "Bonn", 59_999, "2024-01-13"]]
-    assert [note.split(" was ")[0] for note in result["notes"]] == [
-        "a.csv: line 1",
-        "a.csv: line 120005",
-    ]
+    assert result["rows"] == [[10_000, 6000.5, "Bonn", "2024-01-13"]]
+    assert [note.split(" as ")[1][:7] for note in result["notes"][-2:]] == ["a title", "a total"]
     (tmp_path / "a.csv").write_text(text.replace("1.000,5", "1;2;surplus"))
-    assert "more cells than the header" in await bench.error("query", sql=sql)
+    assert "line 10004 has" in await bench.error("query", sql=sql)
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "values"),
+    [
+        ("12", "1.5", [12, 1.5]),
+        ("12", "007", ["12", "007"]),
+        ("12", "+12025550101", ["12", "+12025550101"]),
+        ("12", "NA", [12, None]),
+        ("12", "about 3", [12, None]),
+        ("12", "9" * 22, [12, int("9" * 22)]),
+        ("-0.5", "inf", [-0.5, None]),
+        ("0.5", '"1,234.5"', [0.5, 1234.5]),
+        ("2024-01-31", "2024-02-01 09:30", ["2024-01-31T00:00:00", "2024-02-01T09:30:00"]),
+        ("EU", "NA", ["EU", "NA"]),
+        ("a b", "  c ", ["a b", "c"]),
+    ],
+)
+async def test_a_late_cell_counts_as_an_early_one_does(bench, tmp_path, usual, late, values):
+    rows = [f"{n},{'x' * 100},{late if n == 5000 else usual}\n" for n in range(6000)]
+    (tmp_path / "a.csv").write_text("n,text,v\n" + "".join(rows))
+    result = await bench.output("query", sql="SELECT v FROM a WHERE n IN (0, 5000) ORDER BY n")
+    assert result["rows"] == [[value] for value in values]
 
 
 def test_the_preview_of_a_long_file_counts_all_its_rows(workspace, tmp_path):
-    (tmp_path / "a.csv").write_text("id,text\n" + f"1,{'x' * 80}\n" * 60_000)
+    (tmp_path / "a.csv").write_text("id,text\n" + f"1,{'x' * 400}\n" * 90_000)
     [table] = preview(workspace, "a.csv", 1)
-    assert table["count"] == 60_000
-    assert table["notes"][0].startswith("types, values and missing are those of")
+    assert table["count"] == 90_000
+    assert table["notes"][0].startswith("types, values and missing are those of the first 50,000")
 
 
 async def test_each_sheet_of_a_workbook_is_a_table(bench, workspace, tmp_path):
@@ -100,7 +126,7 @@ async def test_each_sheet_of_a_workbook_is_a_table(bench, workspace, tmp_path):
     book.save(tmp_path / "book.xlsx")
     result = await bench.output("query", sql="FROM book")
     assert result["rows"] == [
-        ["007", 1.234, "2024-02-01", 1.5, None],
+        ["007", 1.234, "2024-02-01", "1,5", None],
         ["012", 2, "2024-02-02", None, "aside"],
     ]
     assert "this is the sheet Sales" in result["notes"][2]
@@ -114,7 +140,9 @@ async def test_each_sheet_of_a_workbook_is_a_table(bench, workspace, tmp_path):
         "book",
         "book_fixed_costs",
     ]
-    (tmp_path / "book.xlsx").write_text("not a workbook")
+    error = await bench.error("query", sql="SELECT rent FROM book")
+    assert "Fixed costs as book_fixed_costs" in error
+    (tmp_path / "book.xlsx").write_bytes((tmp_path / "book.xlsx").read_bytes()[:500])
     assert "cannot be read as a workbook" in await bench.error("query", sql="FROM book")
 
 

@@ -2,11 +2,9 @@
 
 import re
 
-import duckdb
-
-from pentabus.agents.builtin.csv_reader import Table
+from pentabus.agents.builtin.numbers import NO_VALUE
 from pentabus.agents.builtin.quoting import sql_text
-from pentabus.agents.builtin.tables.columns import NO_VALUE
+from pentabus.agents.builtin.tables.reading.table import Column, Database
 from pentabus.shared.values import shorten
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
@@ -26,44 +24,44 @@ _SPELLINGS = {
 }
 _CLOCKS = [f"{h}:%M{s}{p}" for h, p in (("%H", ""), ("%I", "%p")) for s in ("", ":%S", ":%S.%f")]
 _ORDERS = (("%d", "%m"), ("%m", "%d"))
+_ANY_DATE = re.compile("|".join([_ISO, *_SPELLINGS]))
 
 
-def as_dates(
-    db: duckdb.DuckDBPyConnection, sample: Table, columns: dict[str, str]
-) -> dict[str, str]:
-    """Return an expression for each column of dates, and note those that had to stay text."""
-    readings = {title: _parse_orders(db, sample, title, cell) for title, cell in columns.items()}
+def looks_like_date(text: str) -> bool:
+    return bool(re.search(r"\d\D+\d\d|\d{4}\D", text) and _ANY_DATE.fullmatch(_day_of(text)))
+
+
+def as_dates(db: Database, texts: list[tuple[Column, set[str]]]) -> dict[str, str]:
+    """Return the SQL for each column of dates, by its cell. Each comes with some of its text."""
+    readings = [(column, _parse_orders(db, column, cells)) for column, cells in texts]
     # A column that parses in only one order of day and month settles it for the ambiguous columns.
-    proven = {next(iter(orders)) for orders in readings.values() if len(orders) == 1}
+    proven = {next(iter(orders)) for _, orders in readings if len(orders) == 1}
     dates = {}
-    for title, orders in readings.items():
+    for column, orders in readings:
         if len(orders) == 2 and len(proven) == 1:
-            dates[title] = orders[next(iter(proven))]
-        elif len(orders) == 2 and (
-            both := _first(db, columns[title], " != ".join(orders.values()))
-        ):
+            dates[column.cell] = orders[next(iter(proven))]
+        elif len(orders) == 2 and (both := _first(db, column.cell, " != ".join(orders.values()))):
             mark, year = "/" if "/" in both else "-", "%Y" if re.search(r"\d{4}", both) else "%y"
             formats = " or ".join(sql_text(mark.join([*order, year])) for order in _ORDERS)
-            sample.notes.append(
-                f'column {title}: "{both}" could have the day or the month first, so the column '
-                f"was read as text; use strptime with {formats}"
+            column.notes.append(
+                f'column {column.title}: "{both}" could have the day or the month first, so the '
+                f"column was read as text; use strptime with {formats}"
             )
         elif orders:
-            dates[title] = next(iter(orders.values()))
+            dates[column.cell] = next(iter(orders.values()))
     return dates
 
 
-def _parse_orders(
-    db: duckdb.DuckDBPyConnection, sample: Table, title: str, cell: str
-) -> dict[int, str]:
+def _day_of(text: str) -> str:
+    return re.sub(f"{_WEEKDAY}|{_TIME}", "", text)
+
+
+def _parse_orders(db: Database, column: Column, cells: set[str]) -> dict[int, str]:
     """Return the expression for each order of day and month under which all cells are dates."""
-    cells = set(sample.columns[title]) - {""}
-    present = {text for text in cells if not NO_VALUE.fullmatch(text)}
-    days = [re.sub(f"{_WEEKDAY}|{_TIME}", "", text) for text in present]
+    title, cell = column.title, column.cell
+    present = {text for text in cells if text and not NO_VALUE.fullmatch(text)}
+    days = list(map(_day_of, present))
     iso = sum(bool(re.fullmatch(_ISO, text)) for text in present)
-    any_date = re.compile("|".join([_ISO, *_SPELLINGS]))
-    if sum(bool(any_date.fullmatch(day)) for day in days) * 2 <= len(days):
-        return {}
     missing = ", ".join(map(sql_text, {"NA", *cells - present}))
     used = [s for s in _SPELLINGS if iso < len(days) and any(re.fullmatch(s, d) for d in days)]
     timed = _first(db, cell, f"contains({cell}, ':')") is not None
@@ -74,12 +72,12 @@ def _parse_orders(
         why = (
             "is not a date" if len(set(odd)) == 1 else f'and "{odd[1]}" are not dates in one order'
         )
-        sample.notes.append(
+        column.notes.append(
             f'column {title}: "{shorten(odd[0] or "", 40)}" {why}, so the column was read as text'
         )
         return {}
     if zoned:
-        sample.notes.append(f"column {title}: times with a zone were changed to UTC")
+        column.notes.append(f"column {title}: times with a zone were changed to UTC")
     if len(orders) == 1:
         return dict.fromkeys((0, 1), next(iter(orders)))
     return {order: sql for order, sql in enumerate(orders) if odd[order] is None}
@@ -102,6 +100,9 @@ def _expression(
     return f"(CASE {cases} END)::{'TIMESTAMP' if timed else 'DATE'}"
 
 
-def _first(db: duckdb.DuckDBPyConnection, cell: str, condition: str) -> str | None:
-    rows = db.execute(f"SELECT {cell} FROM raw WHERE {condition} LIMIT 1").fetchall()
+def _first(db: Database, cell: str, condition: str) -> str | None:
+    """Dates repeat, so each is tested once."""
+    once = f"SELECT {cell}, min(rowid) AS place FROM raw GROUP BY {cell}"
+    first = f"WITH once AS MATERIALIZED ({once}) SELECT arg_min({cell}, place) FILTER ({condition})"
+    rows = db.execute(f"{first} FROM once").fetchall()
     return rows[0][0] if rows else None

@@ -15,6 +15,11 @@ def reserved() -> frozenset[str]:
     return frozenset(word for (word,) in found)
 
 
+def fold(text: str) -> str:
+    """Normalise text for comparison, ignoring letter case and trailing full stops."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
 def slug(name: str) -> str:
     """Reduce a name to its words: `Unit Price (€)` gives unit_price."""
     latin = re.sub(
@@ -49,7 +54,3 @@ def column_names(titles: list[str]) -> list[str]:
             name = f"{choices[0]}_{(count := count + 1)}"
         names[name] = at
     return sorted(names, key=names.__getitem__)
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
