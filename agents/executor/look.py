@@ -21,7 +21,7 @@ from pentabus.agents.text.words import rank, spaced, words
 from pentabus.agents.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 from pentabus.shared.limits import MIB
-from pentabus.shared.plumbing.media import LARGEST, PDF, Media
+from pentabus.shared.plumbing.media import LARGEST, PDF, Media, is_data_url
 from pentabus.shared.values import Json, shorten
 
 MOST_FILES = 8
@@ -68,6 +68,8 @@ def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Find
             visible = (name for name in found if not re.search(r"(^|/)\.", name))
             allowed = (name for name in visible if can_list or is_table(name))
             present = sorted(allowed, key=lambda name: name.count("/"))
+    images = [Media.from_url(f"image {n}", u) for n, u in enumerate(filter(is_data_url, files), 1)]
+    files = [path for path in files if not is_data_url(path)]
     given = [workspace.name(workspace.file(path, workspace.limits.query_bytes)) for path in files]
     named, missing = _files_named(workspace, text, present) if tools else ([], [])
     named = list(dict.fromkeys(given + named))
@@ -84,6 +86,8 @@ def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Find
     findings = Findings(
         looked=bool(tools), missing=missing[:MOST_FILES], has_addresses=addresses > 0
     )
+    ctx.media.extend(images)
+    findings.files += [SeenFile(image.name, True, is_image=True) for image in images]
     for name in [*named, *likely][: max(MOST_FILES, len(given))]:
         readers = ["read_file"] if name in given else tools
         seen, media = _preview_file(workspace, name, name in named, readers, text)
