@@ -8,6 +8,7 @@ import pytest
 
 from pentabus.agents.builtin.files.workspace import Workspace
 from pentabus.agents.builtin.tables.preview import is_table, preview
+from pentabus.agents.executor.look import look
 from pentabus.shared.errors import ToolError
 from tests.support.bench import Bench
 
@@ -200,3 +201,12 @@ async def test_public_files_give_the_figures_of_csv_stats(bench, tmp_path, share
         sql = "SELECT count(*), " + ", ".join(f'avg("{c}")' for c in means) + f" FROM '{name}'"
         [row] = (await bench.output("query", sql=sql))["rows"]
         assert row == pytest.approx([expected["rows"], *means.values()])
+
+
+async def test_the_look_gives_no_name_that_means_another_tables_column(bench, tmp_path):
+    (tmp_path / "a.csv").write_text("order_id\n1\n2\n")
+    (tmp_path / "b.csv").write_text("Order ID\n1\n")
+    ctx = SimpleNamespace(settings=bench.settings, workspace=tmp_path, media=[])
+    a, b = (t["columns"][0]["name"] for t in look.function("", ["query"], [], ctx=ctx).tables)
+    result = await bench.output("query", sql=f"FROM a WHERE {a} IN (SELECT {b} FROM b)")
+    assert result["rows"] == [[1]]
