@@ -23,7 +23,12 @@ _BY_USE = (
 _OPT_IN = ("bash", "search_web")  # built in, but there only if the settings ask for them
 # Arguments that are meant for written plans, and those that are not worth a small window's room.
 _NOT_SHOWN = {"ask": ("model", "max_tokens"), "compute": ("true_division",)}
-_RARE = {"compute": ("values",), "query": ("tables",), "write_file": ("format",)}
+_RARE = {
+    "compute": ("values",),
+    "query": ("tables", "encoding", "decimal"),
+    "read_file": ("encoding",),
+    "write_file": ("format",),
+}
 
 
 def _object(required: list[str], **fields: Json) -> dict[str, Json]:

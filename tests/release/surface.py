@@ -13,7 +13,8 @@ import typer
 from pydantic import BaseModel, TypeAdapter
 
 from pentabus import Event, Result
-from pentabus.agents import attempt, tables
+from pentabus.agents import attempt
+from pentabus.agents.archive.schema import jobs
 from pentabus.agents.toolbox import Toolbox
 from pentabus.agents.toolbox.context import Variables
 from pentabus.agents.toolbox.definition import Keywords
@@ -146,7 +147,7 @@ def storage():
             yield f"redis {build(*(w.name.upper() for w in words if w.default is w.empty))}"
     read = re.findall(r'(?:_text\(fields, |\bb)"([a-z_]+)"', inspect.getsource(inbox))
     yield from (f"inbox {field}" for field in (*read, *inbox._VERDICTS))
-    for table in tables.jobs.metadata.tables.values():
+    for table in jobs.metadata.tables.values():
         yield from (f"sql {table.name}.{column.name}" for column in table.columns)
 
 
