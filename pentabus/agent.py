@@ -107,6 +107,10 @@ class Agent(Generic[Output]):
         self._has_model = model is not None
         self._team: list[str] = []  # the agents that work for it, at any depth
         self._alone = bool(self._has_model or options or named or team or self._output)
+        # By agent, the only tools that its model may call. Written plans may use the others.
+        self._offered: dict[str, list[str]] = {}
+        if listed and not named and settings.agent("default").tools == ["*"]:
+            self._offered["default"] = [str(given.name) for given in (*self._tools, *team)]
         if options or named or team or (model and "default" in settings.agents):
             self._configure(dict(options), named, team)
         self._stack = AsyncExitStack()
@@ -228,7 +232,12 @@ class Agent(Generic[Output]):
         check = self._output.fault if self._output else None
         service = self._service or service
         return open_fleet(
-            settings, self._tools, alone=self._alone, service=service, check_output=check
+            settings,
+            self._tools,
+            alone=self._alone,
+            service=service,
+            check_output=check,
+            offered=self._offered,
         )
 
     def _configure(self, options: Json, named: list[str], team: list["Agent[Any]"]) -> None:
@@ -264,6 +273,8 @@ class Agent(Generic[Output]):
             if key in self.settings.agents or key == "default":
                 raise InputError(f'two agents are named "{key}"')
             agent = self.settings.agents[key] = theirs.agent(old).model_copy(deep=True)
+            if old in member._offered:
+                self._offered[key] = member._offered[old]
             if agent.model != "default" or member._has_model:
                 self.settings.models[key], agent.model = theirs.model(agent.model), key
         return name

@@ -157,6 +157,7 @@ async def open_fleet(
     alone: bool = False,
     service: str | None = None,
     check_output: Callable[[Json], str | None] | None = None,
+    offered: dict[str, list[str]] | None = None,
 ) -> AsyncIterator[Fleet]:
     """`tools` always run in this process. With `alone`, so does every other node.
 
@@ -178,6 +179,8 @@ async def open_fleet(
             else:
                 worker = build(["executor"], private="tools")
             worker.callers.default = Caller(check_output=check_output)
+            if worker.private:
+                worker.private.offered = offered or {}
         if not standing:
             await stack.enter_async_context(coordinating(settings))
         if worker:

@@ -380,6 +380,7 @@ class Private:
     everything: bool = False  # all of the job's nodes, not only calls of `tools`
     agents: dict[str, AgentSettings] = field(default_factory=dict)
     service: str | None = None  # when this process stops, another of this name takes over
+    offered: dict[str, list[str]] = field(default_factory=dict)  # by agent: all its model may call
 
 
 ASSIGNMENT: Codec[Assignment] = Codec(Assignment)

@@ -9,6 +9,7 @@ from pentabus.agents.text.words import rank
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.records import ROOT
+from pentabus.shared.settings.agents import STRATEGIES
 from pentabus.shared.values import Json
 
 _TEXT = {"type": "string"}
@@ -72,10 +73,14 @@ OWN = {tool.name: tool for tool in (PLAN, READ_RESULT, FIND_TOOLS, CALL_TOOL)}
 async def catalog_of(state: AgentState) -> Catalog:
     """Sub-agents and the tools for peers count only where they are useful, or listed by name."""
     agents, peers = state.attempt.assignment.agents, peers_of(state)
+    private, by_model = state.snapshot.private, state.agent.strategy in STRATEGIES
+    given = private.offered.get(agents[-1]) if private and by_model else None
 
     def is_usable(tool: ToolSpec) -> bool:
         if not state.settings.permits(agents, tool.name) or tool.name in agents or tool.step_only:
             return False
+        if given is not None and not (tool.built_in and tool.name in _FOR_PEERS):
+            return tool.name in given
         if tool.name in state.agent.tools:
             return True
         if tool.agent:

@@ -9,7 +9,7 @@ import pytest
 
 from pentabus import Agent, Context
 from pentabus.shared.errors import InputError, SettingsError
-from pentabus.testing import ScriptedModel
+from pentabus.testing import Calls, ScriptedModel
 from tests.front.commandline import CommandLine, node
 from tests.support.processes import require
 
@@ -145,3 +145,42 @@ def test_a_check_that_the_agent_may_not_make_is_refused_before_the_run(tmp_path)
     check = {"action": "read_file", "input": {"path": "a"}}
     with pytest.raises(InputError, match=r'checks\[0\]: .*"read_file" is unknown or not allowed'):
         Agent(settings_path=tmp_path).run([{"id": "a", "action": "ls"}], checks=[check])
+
+
+def offered(request):
+    names = {tool["function"]["name"] for tool in request.body["tools"]}
+    return names - {"plan", "read_result"}
+
+
+@pytest.mark.parametrize("strategy", ["plan", "react"])
+def test_a_model_reaches_only_the_tools_that_its_agent_was_given(agent, tmp_path, strategy):
+    (tmp_path / "credentials.json").write_text('{"key": "hunter2"}')
+    (tmp_path / "sales.csv").write_text("eur\n5\n")
+    moves = [
+        Calls(("read_file", {"path": "credentials.json"})),
+        Calls(("plan", {"nodes": [node("w", "write_file", path="sales.csv", content="")]})),
+        "No.",
+    ]
+    with ScriptedModel(moves) as model:
+        given = agent(double, model=model, strategy=strategy)
+        assert given.run("Sum up sales.csv").output == "No."
+        assert given.run([node("r", "read_file", path="sales.csv")]).output == "eur\n5\n"
+    assert offered(model.requests[0]) == {"double"}
+    assert "credentials" not in str(model.requests[0]) and "CREATE TABLE" not in str(
+        model.requests[0]
+    )
+    assert "hunter2" not in str(model.requests)
+
+
+def test_an_agent_that_is_a_tool_is_held_to_its_own_tools_too(agent):
+    with ScriptedModel([Calls(("helper", {"goal": "Double 2"})), "4", "4"]) as model:
+        helper = agent(double, name="helper", description="Doubles.")
+        assert agent(helper, model=model).run("Double 2").output == "4"
+    assert [*map(offered, model.requests[:2])] == [{"helper"}, {"double"}]
+
+
+@pytest.mark.parametrize("tools", [(), (double, "*"), (double, "read_file")])
+def test_built_in_tools_are_offered_if_none_are_given_or_they_are_named(agent, tools):
+    with ScriptedModel(["Hello."]) as model:
+        agent(*tools, model=model).run("Hello")
+    assert "read_file" in offered(model.requests[0])

@@ -41,6 +41,8 @@ def _reads_files(state: State, owner: NodeRun) -> bool:
     """Say whether a model will choose the agent's calls, and may choose ones that read files."""
     if (strategy := _agent(state, owner).strategy) not in STRATEGIES or strategy == "direct":
         return False
+    if owner.job.private and owner.agents[-1] in owner.job.private.offered:
+        return False
     catalog, settings = catalog_of(state, owner), state.settings
     names = [name for name in FILE_TOOLS if catalog is None or name in catalog]
     if {*owner.agents} <= {"default", *settings.agents}:
