@@ -39,7 +39,12 @@ def as_dates(db: Database, texts: list[tuple[Column, set[str]]]) -> dict[str, st
     dates = {}
     for column, orders in readings:
         if len(orders) == 2 and len(proven) == 1:
-            dates[column.cell] = orders[next(iter(proven))]
+            dates[column.cell] = orders[order := next(iter(proven))]
+            if orders[0] != orders[1]:
+                first = ("day", "month")[order]
+                column.notes.append(
+                    f"column {column.title}: the {first} is taken first, as in another column"
+                )
         elif len(orders) == 2 and (both := _first(db, column.cell, " != ".join(orders.values()))):
             mark, year = "/" if "/" in both else "-", "%Y" if re.search(r"\d{4}", both) else "%y"
             formats = " or ".join(sql_text(mark.join([*order, year])) for order in _ORDERS)

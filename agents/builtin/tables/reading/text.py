@@ -30,11 +30,12 @@ from pentabus.shared.errors import ToolError
 LARGE = 2**19  # bytes
 _CHUNK = 2**20
 # Plain spellings, which DuckDB casts while it reads: each type's pattern for the first rows, and a
-# quick test for all rows. A cast alone would take 007 as 7, or 1.5 as the integer 2.
+# quick test for all rows. A cast alone would take 007 as 7, or 1.5 and 15e-1 as the integer 2.
 _PLAIN = {
     "BIGINT": (
         r"0|-?[1-9]\d{0,17}",
-        "(@ BETWEEN '1' AND ':' OR @ = '0' OR @ BETWEEN '-1' AND '-:') AND NOT contains(@, '.')",
+        """CASE WHEN @ BETWEEN '1' AND ':' THEN NOT (contains(@, '.') OR contains(@, '-'))
+        ELSE @ = '0' OR regexp_full_match(@, '-[1-9][0-9]*') END""",
     ),
     "DOUBLE": (
         r"-?(0|[1-9]\d{0,17})(\.\d+)?",

@@ -82,6 +82,7 @@ async def test_a_long_file_is_read_as_a_short_one_is(bench, tmp_path, encoding, 
     ("usual", "late", "values"),
     [
         ("12", "1.5", [12, 1.5]),
+        ("0", "5e-05", [0, 0.00005]),
         ("12", "007", ["12", "007"]),
         ("12", "+12025550101", ["12", "+12025550101"]),
         ("12", "NA", [12, None]),
