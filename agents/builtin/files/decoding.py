@@ -20,6 +20,12 @@ class Encoding(NamedTuple):
     note: str = ""  # for the result, if it was detected and is not UTF-8
 
 
+def decode(data: bytes, encoding: str | None = None) -> str:
+    file = io.BytesIO(data)
+    with as_text(file, encoding_of(file, encoding).name) as text:
+        return text.read()
+
+
 def encoding_of(file: BinaryIO, given: str | None = None) -> Encoding:
     if given:
         return Encoding(given)

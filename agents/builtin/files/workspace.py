@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pentabus.agents.builtin.files.decoding import as_text, encoding_of
+from pentabus.agents.builtin.files.decoding import decode, encoding_of
 from pentabus.agents.toolbox import Context
 from pentabus.agents.toolbox.imports import defines_tools
 from pentabus.shared.errors import ToolError, suggest
@@ -100,9 +100,8 @@ class Workspace:
         """
         data = self._text_bytes(path)
         try:
-            name, note = encoding_of(file := io.BytesIO(data), encoding)
-            with as_text(file, name) as stream:
-                text = stream.read()
+            name, note = encoding_of(io.BytesIO(data), encoding)
+            text = decode(data, name)
         except ToolError as error:
             raise ToolError(f'"{path}": {error}') from None
         if not note or data.startswith((codecs.BOM_LE, codecs.BOM_BE)):
