@@ -28,7 +28,7 @@ from pentabus.shared.errors import ToolError
 MAX_CELLS = 20_000_000
 
 Merge: TypeAlias = tuple[tuple[int, int], tuple[int, int]]  # the first and the last cell
-_TYPES = {bool: "BOOLEAN", date: "DATE", time: "TIME", datetime: "TIMESTAMP"}
+_TYPES = {bool: "BOOLEAN", date: "DATE", time: "TIME"}
 
 
 class Part(NamedTuple):
@@ -184,7 +184,9 @@ def _typed(cells: list[Any]) -> tuple[Stated, str, list[Any]]:
             "INTERVAL",
             [(c != "" and f"{c.total_seconds():f} seconds") or "" for c in cells],
         )
-    kinds -= {date} if datetime in kinds else set()
+    if datetime in kinds and kinds <= {date, datetime}:
+        has_times = any(type(cell) is datetime and cell.time() != time() for cell in present)
+        return "type", "TIMESTAMP" if has_times else "DATE", cells
     if len(kinds) == 1 and (kind := _TYPES.get(next(iter(kinds)))):
         return "type", kind, cells
     return "mixed" if kinds & {int, float} else "text", "VARCHAR", list(map(_text, cells))
