@@ -56,6 +56,22 @@ class Database:
         with self._transaction(write=False) as db:
             yield db if self._format(db) >= since else None
 
+    def exists(self) -> bool:
+        with self.reading() as db:
+            return db is not None
+
+    def update(self) -> None:
+        """Migrate a database of an older format, but create none."""
+        if not self._migrated and self.exists():
+            with self.writing():
+                pass
+
+    def empty_log(self) -> None:
+        """SQLite's write-ahead log still holds the pages that a deletion has changed."""
+        if self._file and not self._missing:
+            with self._wrap_errors(), self._engine.connect() as db:
+                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self._migrated = False
         if "_engine" in vars(self):
@@ -96,6 +112,7 @@ class Database:
                 f"the database {self._name} has format {found}, and this Pentabus knows formats up "
                 f"to {len(MIGRATIONS)}; upgrade Pentabus, or set memory.url to another database"
             )
+        db.info["format"] = found
         return found
 
     @contextmanager
@@ -147,7 +164,11 @@ class Database:
         if self._url and not self._file:
             return sa.create_engine(self._url, hide_parameters=True, pool_pre_ping=True)
         url = (self._url or sa.URL.create("sqlite")).set(database=str(self._file))
-        return sa.create_engine(url, hide_parameters=True, connect_args={"timeout": _BUSY_SECONDS})
+        waits = {"timeout": _BUSY_SECONDS}
+        engine = sa.create_engine(url, hide_parameters=True, connect_args=waits)
+        # Overwrite what is deleted, or it would stay in the file's free pages.
+        sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA secure_delete=ON"))
+        return engine
 
 
 def _parse_url(text: str) -> sa.URL:
@@ -165,8 +186,3 @@ def _parse_url(text: str) -> sa.URL:
     if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
         raise SettingsError("memory.url must name a file; to keep a job out, set `archive: false`")
     return url
-
-
-def plain(text: str) -> str:
-    """Escape NUL, which PostgreSQL cannot store, and lone surrogates, which no database can."""
-    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()

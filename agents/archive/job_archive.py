@@ -6,19 +6,25 @@ them, which are the ones that Redis held.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from itertools import islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pentabus.agents.archive.database import Database, plain
+from pentabus.agents.archive.database import Database
+from pentabus.agents.archive.escaping import plain
 from pentabus.agents.archive.search import ascii_parts, matches
+from pentabus.agents.archive.spending import AMOUNTS, FLAGS, By, Spent, spending_rows
 from pentabus.shared.events import EVENTS, Event
+from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import (
     JOB_RECORD,
     NODE_DEF,
     NODE_STATE,
+    PRIVATE,
     SPEC,
     Exchange,
     Snapshot,
@@ -55,7 +61,7 @@ class Archive:
         """Write jobs in one transaction. Each replaces its earlier copy, as after a resume."""
         import sqlalchemy as sa
 
-        from pentabus.agents.archive.schema import JOB, job_logs, jobs, task_runs
+        from pentabus.agents.archive.schema import JOB, job_logs, jobs, spending, task_runs
 
         given = zip(snapshots, logs or [Logs()] * len(snapshots), strict=True)
         latest = {
@@ -74,12 +80,16 @@ class Archive:
                     continue
                 for table in (job_logs, task_runs, jobs):
                     db.execute(table.delete().filter_by(**dict(zip(JOB, key, strict=True))))
-            rows: dict[sa.Table, list[dict[str, Json]]] = {jobs: [], task_runs: [], job_logs: []}
+            rows: dict[sa.Table, list[dict[str, Json]]] = defaultdict(list)
             for key, (snapshot, log) in latest.items():
                 job = dict(zip(JOB, key, strict=True))
                 rows[jobs].append(job | _job_row(snapshot))
                 rows[task_runs] += (job | row for row in _node_rows(snapshot))
                 rows[job_logs] += (job | row for row in _log_rows(log))
+                rows[spending] += spending_rows(self._namespace, snapshot, *log)
+            if entries := {row["entry"] for row in rows[spending]}:
+                earlier = spending.delete().where(spending.c.entry.in_(entries))
+                db.execute(earlier.filter_by(namespace=self._namespace))
             for table, added in rows.items():
                 if added:
                     _insert(db, table, added)
@@ -93,16 +103,17 @@ class Archive:
         with self._database.reading() as db:
             if db is None or (key := self._latest(db, job_id)) is None:
                 return None
-            from pentabus.agents.archive.schema import jobs, task_runs
+            from pentabus.agents.archive.schema import jobs, readable, task_runs
 
-            job = db.execute(jobs.select().filter_by(**key)).one()
+            query = jobs.select().filter_by(**key).with_only_columns(*readable(db, jobs))
+            job = db.execute(query).one()
             rows = db.execute(task_runs.select().filter_by(**key).order_by("position"))
             nodes = {row.node_id: _node(row, row.input) for row in rows}
         return Snapshot(
             JOB_RECORD.decode(job.record),
             SPEC.decode(job.spec),
             job.inputs,
-            None,
+            job.private and PRIVATE.decode(job.private),
             _node(job, None) if job.definition else None,
             nodes,
             load(job.variables),
@@ -153,6 +164,29 @@ class Archive:
                     for _, goal, record, output in islice(found, limit)
                 ]
 
+    def spending(self, by: By, since: date | None = None) -> list[Spent]:
+        """List days in their order, and anything else with the costliest first."""
+        self._database.update()
+        with self._database.reading() as db:
+            if db is None:
+                return []
+            import sqlalchemy as sa
+
+            from pentabus.agents.archive.schema import spending
+
+            group = spending.c["user_name" if by == "user" else by]
+            query = sa.select(group, *(sa.func.sum(spending.c[name]) for name in AMOUNTS + FLAGS))
+            query = query.filter_by(namespace=self._namespace).group_by(group).order_by(group)
+            rows = db.execute(query.where(spending.c.day >= str(since or ""))).all()
+        found = []
+        for name, prompt, completion, cached, usd, estimated, unpriced in rows:
+            usage = Usage(int(prompt), int(completion), usd, bool(estimated))
+            usage.cached_tokens, usage.unpriced = int(cached), bool(unpriced)
+            found.append(Spent(name, usage))
+        if by != "day":
+            found.sort(key=lambda spent: (spent.usage.usd, spent.usage.tokens), reverse=True)
+        return found
+
     def close(self) -> None:
         self._database.close()
 
@@ -186,6 +220,8 @@ def _job_row(snapshot: Snapshot) -> dict[str, Json]:
     record, root = snapshot.record, snapshot.root
     return {
         "goal": snapshot.spec.goal and plain(snapshot.spec.goal),
+        "user_name": snapshot.spec.user and plain(snapshot.spec.user),
+        "private": _private(snapshot.private),
         "status": record.status,
         "inputs": snapshot.inputs,
         "output": root and root.output,
@@ -199,6 +235,11 @@ def _job_row(snapshot: Snapshot) -> dict[str, Json]:
         "definition": root and NODE_DEF.encode(root.definition).decode(),
         "state": root and NODE_STATE.encode(root.state).decode(),
     }
+
+
+def _private(private: Private | None) -> str | None:
+    """Only a service outlasts the process, so only its tools are of use to a later resume."""
+    return PRIVATE.encode(private).decode() if private and private.service else None
 
 
 def _node_rows(snapshot: Snapshot) -> Iterator[dict[str, Json]]:

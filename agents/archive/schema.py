@@ -10,6 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from pentabus.agents.archive.backfill import fill_users_and_spending
+
 JOB = ("job_id", "namespace", "entry")  # an id may be reused once its job has left Redis
 SCOPE = ("namespace", "user_name", "agent")
 
@@ -18,17 +20,32 @@ def _columns(kind: Any, names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind) for name in names.split()]
 
 
-_schema = sa.MetaData()
+def _widened(first: sa.Table, names: str) -> sa.Table:
+    """Return a table as it is now, with the columns that format 3 added."""
+    table = first.to_metadata(_schema)
+    for name in names.split():
+        table.append_column(sa.Column(name, sa.Text, info={"since": 3}))
+    return table
+
+
+def readable(db: sa.Connection, table: sa.Table) -> list[sa.ColumnElement[Any]]:
+    """A table's columns. Reading never migrates, so those that the database lacks are null."""
+    lacking = [c.name for c in table.c if c.info.get("since", 0) > db.info["format"]]
+    return [sa.null().label(c.name) if c.name in lacking else c for c in table.c]
+
+
+_schema, _as_created = sa.MetaData(), sa.MetaData()
 version = sa.Table("pentabus_format", _schema, *_columns(sa.Integer, "version"))
-jobs = sa.Table(
+_first_jobs = sa.Table(
     "jobs",
-    _schema,
+    _as_created,
     *_columns(sa.Text, "job_id namespace entry goal status inputs output error"),
     *_columns(sa.Double, "submitted_at ended_at"),
     *_columns(sa.Text, "variables record spec details definition state"),
     sa.PrimaryKeyConstraint(*JOB),
     sa.Index("jobs_by_end", "namespace", "ended_at"),
 )
+jobs = _widened(_first_jobs, "user_name private")
 task_runs = sa.Table(
     "task_runs",
     _schema,
@@ -46,9 +63,19 @@ job_logs = sa.Table(
     *_columns(sa.Text, "items"),  # a JSON array
     sa.PrimaryKeyConstraint(*JOB, "kind", "page"),
 )
-memories = sa.Table(
-    "memories",
+spending = sa.Table(  # it holds none of a job's content, and outlasts the job
+    "spending",
     _schema,
+    *_columns(sa.Text, "namespace entry day user_name agent model"),
+    *_columns(sa.BigInteger, "prompt_tokens completion_tokens cached_tokens"),
+    *_columns(sa.Double, "usd"),
+    *_columns(sa.Integer, "estimated unpriced"),
+    sa.Index("spending_by_job", "namespace", "entry"),
+    sa.Index("spending_by_day", "namespace", "day"),
+)
+_first_memories = sa.Table(
+    "memories",
+    _as_created,
     *_columns(sa.Text, "namespace user_name agent id text category topic job_id superseded_by"),
     *_columns(sa.Double, "said_at"),
     *_columns(sa.BigInteger, "revision"),  # of its scope, when the row last changed
@@ -58,6 +85,7 @@ memories = sa.Table(
     sa.Index("memories_by_revision", *SCOPE, "revision"),
     sa.Index("memories_by_topic", *SCOPE, "topic"),
 )
+memories = _widened(_first_memories, "source")
 memory_scopes = sa.Table(
     "memory_scopes",
     _schema,
@@ -68,16 +96,28 @@ memory_scopes = sa.Table(
 
 
 def _archive(db: sa.Connection) -> None:
-    for table in (version, jobs, task_runs):
+    for table in (version, _first_jobs, task_runs):
         table.create(db)  # not `checkfirst`: a table of the same name would be somebody else's
     db.execute(version.insert().values(version=0))
 
 
 def _logs_and_memories(db: sa.Connection) -> None:
-    for table in (job_logs, memories, memory_scopes):
+    for table in (job_logs, _first_memories, memory_scopes):
         table.create(db)
     db.execute(sa.text("CREATE INDEX jobs_by_submission ON jobs (namespace, submitted_at)"))
 
 
+def _users_and_spending(db: sa.Connection) -> None:
+    for table, column in (("jobs", "user_name"), ("jobs", "private"), ("memories", "source")):
+        db.execute(sa.text(f"ALTER TABLE {table} ADD COLUMN {column} TEXT"))
+    spending.create(db)
+    fill_users_and_spending(db, spending)
+    db.execute(sa.text("CREATE INDEX jobs_by_user ON jobs (namespace, user_name)"))
+
+
 # The migration at index n leads from format n to n + 1.
-MIGRATIONS: tuple[Callable[[sa.Connection], None], ...] = (_archive, _logs_and_memories)
+MIGRATIONS: tuple[Callable[[sa.Connection], None], ...] = (
+    _archive,
+    _logs_and_memories,
+    _users_and_spending,
+)

@@ -1,5 +1,6 @@
 """The `remember` and `recall` tools, for long-term memory. They run on the Memory worker."""
 
+import asyncio
 from typing import Annotated
 
 from pydantic import Field
@@ -20,15 +21,18 @@ async def remember(
     """
     from pentabus.agents.memory.facts import new_fact
     from pentabus.agents.memory.library import Library, scope_of
+    from pentabus.agents.memory.sources import Sources
 
     scope, writable = await scope_of(ctx.attempt)
     if scope is None or not writable:
         reason = "the job has archive: false" if scope else "the job has no user"
         return {"remembered": False, "reason": reason}
     text, topic = ctx.secrets.text(text), topic and ctx.secrets.text(topic)
-    fact = new_fact(scope, text, category, topic, ctx.attempt.assignment.job)
+    sources = await Sources.of(ctx.attempt, ctx.settings)
+    source = await asyncio.to_thread(sources.source_of, text) if sources.read else "person"
+    fact = new_fact(scope, text, category, topic, ctx.attempt.assignment.job, source=source)
     await Library.of(ctx.settings).add([fact])
-    return {"remembered": True, "id": fact.id, "category": fact.category}
+    return {"remembered": True, "id": fact.id, "category": fact.category, "source": source}
 
 
 @tool(read_only=True)

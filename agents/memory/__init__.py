@@ -9,6 +9,7 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.memory.archiver import Archiver
 from pentabus.agents.memory.facts import Fact, Scope, is_wish
 from pentabus.agents.memory.library import Library, scope_of
+from pentabus.agents.runtime.bus_client import BusClient
 from pentabus.shared.messages import Done, Failed, Outcome
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import shorten
@@ -23,7 +24,7 @@ class Memory:
         self._settings = settings
         self._archiver = Archiver(settings)
         self._library = Library.of(settings)
-        # Running `learn` nodes whose goal states a preference, with their scopes.
+        # Running `learn` nodes of a wish or of a paused conversation, with their scopes.
         self._wishes: dict[asyncio.Future[None], Scope | None] = {}
 
     async def handle(self, attempt: Attempt) -> Outcome:
@@ -36,6 +37,10 @@ class Memory:
         except TimeoutError:
             return Failed(f"could not {action} within {_SECONDS[action]} s")
         return Done.of([f.brief() | {"text": shorten(f.text, _LONGEST_RECALLED)} for f in facts])
+
+    async def start_upkeep(self, link: BusClient) -> None:
+        """Its worker takes no node until this returns."""
+        await self._archiver.start_upkeep(link.redis)
 
     async def close(self) -> None:
         await self._archiver.close()
@@ -54,7 +59,7 @@ class Memory:
         from pentabus.agents.memory.lessons import learn
 
         learnt: asyncio.Future[None] = asyncio.Future()
-        wishes = self._wishes if is_wish(goal) else {}
+        wishes = self._wishes if is_wish(goal) or "paused" in attempt.assignment.node.input else {}
         wishes[learnt] = None  # every recall waits for it until its scope is known
         try:
             wishes[learnt] = scope = (await scope_of(attempt))[0]

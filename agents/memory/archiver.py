@@ -1,10 +1,12 @@
-"""Copy ended jobs from Redis to the archive."""
+"""Copy ended jobs from Redis to the archive, and delete them there when they are too old."""
 
 import asyncio
 import math
 import time
 
+from pentabus.agents.archive.conversations import assign_old_conversations
 from pentabus.agents.archive.database import DatabaseError
+from pentabus.agents.archive.eraser import Eraser
 from pentabus.agents.archive.job_archive import Archive, Logs
 from pentabus.agents.attempt import Attempt
 from pentabus.shared.errors import PentabusError, describe
@@ -26,7 +28,9 @@ class Archiver:
     """Writes in batches: jobs that arrive during one transaction share the next."""
 
     def __init__(self, settings: Settings) -> None:
-        self._archive = Archive(settings)
+        self._archive, self._eraser = Archive(settings), Eraser(settings)
+        self._keep_days = settings.archive.keep_days
+        self._pruner: asyncio.Task[None] | None = None
         self._waiting: list[tuple[tuple[Snapshot, Logs], asyncio.Future[Outcome]]] = []
         self._logs: Batcher[str, Logs] | None = None
         self._writer: asyncio.Task[None] | None = None
@@ -46,14 +50,31 @@ class Archiver:
             self._sweeper = asyncio.create_task(_remove_orphans(attempt.link.stored))
         return await outcome
 
+    async def start_upkeep(self, redis: Connection) -> None:
+        try:
+            await assign_old_conversations(redis, self._eraser)
+        except PentabusError as error:
+            log.warning("conversations from before the upgrade have no users yet: %s", error)
+        if self._keep_days:
+            self._pruner = asyncio.create_task(self._prune(self._keep_days * 86_400))
+
     async def close(self) -> None:
-        if self._sweeper:
-            self._sweeper.cancel()
+        for task in filter(None, (self._sweeper, self._pruner)):
+            task.cancel()
         if self._logs:
             self._logs.close()
         if self._writer:
             await self._writer
         self._archive.close()
+        self._eraser.close()
+
+    async def _prune(self, seconds: float) -> None:
+        while True:
+            try:
+                await self._eraser.delete_ended(before=time.time() - seconds)
+            except PentabusError as error:
+                log.warning("old jobs were not deleted (setting archive.keep_days): %s", error)
+            await asyncio.sleep(min(max(seconds / 2, 1), _SWEEP_SECONDS))
 
     async def _write_all(self) -> None:
         while batch := self._waiting[:_JOBS_PER_TRANSACTION]:

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from pentabus.agents.archive.database import plain
+from pentabus.agents.archive.escaping import plain
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings.memory import Category
 from pentabus.shared.values import Json, dump
+
+Source: TypeAlias = Literal["person", "tool"]
 
 LONGEST_TEXT = 4000
 LONGEST_TOPIC = 100
@@ -41,6 +43,7 @@ class Fact:
     job: str | None
     said_at: float
     superseded_by: str | None = None
+    source: Source = "person"
 
     @property
     def date(self) -> str:
@@ -48,14 +51,18 @@ class Fact:
 
     def brief(self) -> dict[str, Json]:
         """What a model sees."""
-        return {"text": self.text, "date": self.date, "category": self.category}
+        marked = {"source": self.source} if self.source == "tool" else {}
+        return {"text": self.text, "date": self.date, "category": self.category, **marked}
 
 
 class Store(Protocol):
     """A custom store is a class that is built with the Settings. It must be thread-safe."""
 
     def add(self, facts: Sequence[Fact]) -> None:
-        """Store the facts. One with a known id is merged; one on a known topic supersedes."""
+        """Store the facts. One with a known id is merged; one on a known topic supersedes.
+
+        One from a tool must neither change nor supersede one from a person.
+        """
 
     def search(self, scope: Scope, query: str, limit: int, preferences: int = 0) -> list[Fact]:
         """Return the best `limit`, then any of the newest `preferences` not among them."""
@@ -75,8 +82,9 @@ def new_fact(
     topic: str | None = None,
     job: str | None = None,
     said_at: float | None = None,
+    source: Source = "person",
 ) -> Fact:
-    """Check and tidy a sentence. Without a category, one worded as a wish is a preference."""
+    """Check and tidy a sentence. Without a category, a person's wish is a preference."""
     text, topic = plain(" ".join(text.split())), _normalize(plain(topic or "").replace("_", " "))
     for what, value, most in (("text", text, LONGEST_TEXT), ("topic", topic, LONGEST_TOPIC)):
         if len(value) > most:
@@ -88,8 +96,10 @@ def new_fact(
     scope = Scope(*map(plain, scope))
     id = sha256(dump([*scope, normal]).encode()).hexdigest()[:12]
     category = category or ("preference" if is_wish(text) else "conclusion")
+    if source == "tool" and category == "preference":  # which would steer every later job
+        category = "conclusion"
     said_at = time.time() if said_at is None else said_at
-    return Fact(id, scope, text, category, topic or None, job, said_at)
+    return Fact(id, scope, text, category, topic or None, job, said_at, source=source)
 
 
 def is_wish(text: str) -> bool:

@@ -1,15 +1,22 @@
 """Ask a model what to remember from a finished goal, and keep only what the text supports."""
 
-import re
+import asyncio
 from dataclasses import dataclass
 from typing import get_args
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, Scope, new_fact
+from pentabus.agents.memory.facts import LONGEST_TOPIC, Fact, Scope, is_wish, new_fact
 from pentabus.agents.memory.library import Library
+from pentabus.agents.memory.sources import (
+    NEGATION,
+    Sources,
+    closest,
+    content_words,
+    is_reversed,
+    supports,
+)
 from pentabus.agents.models.client import ModelCall, complete_as, learn_limits
 from pentabus.agents.models.text import Message, as_text, clip, json_values, prompt_file, turns
-from pentabus.agents.text.words import words
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.agents.turns.hooks import filtered
 from pentabus.shared.errors import InputError
@@ -20,11 +27,6 @@ from pentabus.shared.values import Json, load, shorten
 _MOST_LESSONS = 5
 _MOST_KNOWN = 5
 _LONGEST_LESSON = 300
-_SUPPORT = 0.6  # the share of a lesson's words that must occur in its source
-_FILLER_WORDS = frozenset(words("user wants prefers likes needs always 用户 希望 喜欢"))
-_NEGATION = re.compile(r"(?i)\b(?:no|not|never|without|cannot)\b|n['’]t\b|[不没别勿]")
-_SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|(?<=[。！？；\n])")
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _LESSON = {
     "type": "object",
     "properties": {
@@ -67,15 +69,25 @@ async def learn(attempt: Attempt, settings: Settings, library: Library, scope: S
     known = await library.search(scope, goal, _MOST_KNOWN)
     call = ModelCall(key, prompt(goal, result, known), 0, SCHEMA, min(model.output_tokens, 2048))
     lessons = await complete_as(attempt, settings, call, "list of memories", read_lessons)
-    said_at = attempt.submitted_at
+    if not lessons:
+        return []
+    sources = await Sources.of(attempt, settings)
+    sources.read += [result] * bool(sources.read)  # it may say in other words what was read
     # The model may reword a preference that `remember` just stored. Keep the stored wording.
     stored = {_meaning_key(fact.text): fact.text for fact in known if fact.category == "preference"}
     facts = []
     for lesson in lessons:
-        if text := borne_out(lesson, goal, result):
+        if not (text := borne_out(lesson, goal, result)):
+            continue
+        source = await asyncio.to_thread(sources.source_of, text)
+        if source == "tool" and lesson.category == "preference":
+            said = closest(goal, text)  # a tool's word has crept in, so keep the person's own
+            if is_wish(said) and len(said) <= _LONGEST_LESSON:
+                text, source = said, "person"
+        if source == "person":
             text = stored.get(_meaning_key(text), text)
-            fact = new_fact(scope, text, lesson.category, lesson.topic, assignment.job, said_at)
-            facts.append(fact)
+        about = lesson.category, lesson.topic, assignment.job, attempt.submitted_at
+        facts.append(new_fact(scope, text, *about, source))
     if facts:
         await library.add(facts)
     return facts
@@ -108,16 +120,10 @@ def borne_out(lesson: Lesson, goal: str, result: str) -> str | None:
     page. If the model has lost or added a "not" in it, the user's own sentence is kept instead.
     """
     wish = lesson.category == "preference"
-    source = goal if wish else f"{goal}\n{result}"
-    claimed = set(_content_words(lesson.text))
-    if not claimed or len(claimed.intersection(words(source))) < _SUPPORT * len(claimed):
+    if not supports(goal if wish else f"{goal}\n{result}", lesson.text):
         return None
-    if not _numbers(lesson.text) <= _numbers(source):
-        return None
-    if wish:
-        said = max(_SENTENCE_END.split(goal), key=lambda s: len(claimed.intersection(words(s))))
-        if bool(_NEGATION.search(said)) != bool(_NEGATION.search(lesson.text)):
-            return said if len(said) <= _LONGEST_LESSON else None
+    if wish and is_reversed(said := closest(goal, lesson.text), lesson.text):
+        return said if len(said) <= _LONGEST_LESSON else None
     return lesson.text if len(lesson.text) <= _LONGEST_LESSON else None
 
 
@@ -131,12 +137,4 @@ def _lesson(item: Json) -> Lesson:
 
 def _meaning_key(text: str) -> tuple[bool | str, ...]:
     """Return a key for comparing sentences: whether it is negated, then its content words."""
-    return bool(_NEGATION.search(text)), *_content_words(text)
-
-
-def _content_words(text: str) -> list[str]:
-    return [word for word in words(_NEGATION.sub(" ", text)) if word not in _FILLER_WORDS]
-
-
-def _numbers(text: str) -> set[str]:
-    return {number.replace(",", "") for number in _NUMBER.findall(text)}
+    return bool(NEGATION.search(text)), *content_words(text)

@@ -12,13 +12,12 @@ from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
-from pentabus.agents.archive.schema import SCOPE, memories, memory_scopes
+from pentabus.agents.archive.schema import SCOPE, memories, memory_scopes, readable
 from pentabus.agents.memory.facts import Fact, Scope
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
 _PER_QUERY = 500
-_FACT_COLUMNS = [column for column in memories.c if column.name not in ("embedder", "vector")]
 _NEXT_REVISION = sa.text(
     "INSERT INTO memory_scopes (namespace, user_name, agent, epoch, revision) "
     "VALUES (:namespace, :user_name, :agent, :epoch, 1) ON CONFLICT (namespace, user_name, agent) "
@@ -42,7 +41,7 @@ class FactRows:
     def since(self, revision: int, embedder: str | None) -> Iterator[tuple[Fact, bytes | None]]:
         """Yield the facts that changed, each with its vector if this embedder made it."""
         vector = sa.case((memories.c.embedder == (embedder or ""), memories.c.vector))
-        query = sa.select(*_FACT_COLUMNS, vector).filter_by(**self._key)
+        query = _select(self._db).add_columns(vector).filter_by(**self._key)
         query = query.where(memories.c.revision > revision).execution_options(yield_per=1000)
         for row in self._db.execute(query):
             yield _fact(row, self._scope), row[-1]
@@ -51,7 +50,7 @@ class FactRows:
         revision = self._next_revision()
         for start in range(0, len(facts), _PER_QUERY):
             added = facts[start : start + _PER_QUERY]
-            query = sa.select(*_FACT_COLUMNS).filter_by(**self._key)
+            query = _select(self._db).filter_by(**self._key)
             same = query.where(memories.c.id.in_([fact.id for fact in added]))
             known = {row.id: _fact(row, self._scope) for row in self._db.execute(same)}
             if topics := {fact.topic for fact in (*added, *known.values()) if fact.topic}:
@@ -70,9 +69,9 @@ class FactRows:
         self._next_revision()
         epoch = secrets.token_hex(8)
         self._db.execute(memory_scopes.update().filter_by(**self._key).values(epoch=epoch))
-        for start in range(0, len(ids), _PER_QUERY):
-            chosen = memories.c.id.in_(ids[start : start + _PER_QUERY])
-            self._db.execute(memories.delete().filter_by(**self._key).where(chosen))
+        self._db.execute(memories.delete().filter_by(**self._key).where(memories.c.id.in_(ids)))
+        if not self._db.execute(memories.select().filter_by(**self._key).limit(1)).first():
+            self._db.execute(memory_scopes.delete().filter_by(**self._key))  # it names the user
 
     def _update(self, changes: Mapping[str, dict[str, Any]]) -> None:
         if changes:
@@ -86,20 +85,25 @@ class FactRows:
 
 
 def read_facts(db: sa.Connection, **equal: str) -> list[Fact]:
-    query = sa.select(*_FACT_COLUMNS).filter_by(**equal).order_by(memories.c.said_at.desc(), "id")
+    query = _select(db).filter_by(**equal).order_by(memories.c.said_at.desc(), "id")
     return [_fact(row, Scope(row.user_name, row.agent)) for row in db.execute(query)]
+
+
+def _select(db: sa.Connection) -> sa.Select[*tuple[Any, ...]]:
+    columns = (c for c in readable(db, memories) if c.name not in ("embedder", "vector"))
+    return sa.select(*columns).select_from(memories)
 
 
 def _merge(known: Mapping[str, Fact], added: Sequence[Fact]) -> list[Fact]:
     """Merge equal facts, then let the newest on each topic supersede the older ones.
 
-    Only a preference supersedes a preference: other facts may come from a tool's output.
+    Only a preference supersedes a preference, and only a person what a person said.
     """
     facts = dict(known)
     for fact in added:
         if (old := facts.get(fact.id)) is None:
             facts[fact.id] = fact
-        elif fact.said_at >= old.said_at:
+        elif _rank(fact) >= _rank(old):
             category = "preference" if old.category == "preference" else fact.category
             facts[fact.id] = replace(fact, category=category, topic=fact.topic or old.topic)
     topics: defaultdict[tuple[str, bool], list[Fact]] = defaultdict(list)
@@ -107,19 +111,27 @@ def _merge(known: Mapping[str, Fact], added: Sequence[Fact]) -> list[Fact]:
         if fact.topic and not fact.superseded_by:
             topics[fact.topic, fact.category == "preference"].append(fact)
     for rivals in topics.values():
-        newest = max(rivals, key=lambda fact: fact.said_at)
-        older = (fact for fact in rivals if fact.said_at < newest.said_at)
-        facts |= {fact.id: replace(fact, superseded_by=newest.id) for fact in older}
+        spoken = [fact for fact in rivals if fact.source == "person"]
+        for group in filter(None, (rivals, spoken)):
+            newest = max(group, key=lambda fact: fact.said_at)
+            older = (f for f in group if f.said_at < newest.said_at and _rank(f) < _rank(newest))
+            facts |= {fact.id: replace(fact, superseded_by=newest.id) for fact in older}
     return list(facts.values())
+
+
+def _rank(fact: Fact) -> tuple[bool, float]:
+    return fact.source == "person", fact.said_at
 
 
 def _fact(row: Row, scope: Scope) -> Fact:
     id, text, category, topic, job, superseded_by, said_at = row[3:10]
-    return Fact(id, scope, text, category, topic, job, said_at, superseded_by)
+    return Fact(
+        id, scope, text, category, topic, job, said_at, superseded_by, row.source or "person"
+    )
 
 
 def _row(fact: Fact, revision: int) -> dict[str, Any]:
-    names = ("id", "text", "category", "topic", "said_at", "superseded_by")
+    names = ("id", "text", "category", "topic", "said_at", "superseded_by", "source")
     return {name: getattr(fact, name) for name in names} | {
         "job_id": fact.job,
         "revision": revision,

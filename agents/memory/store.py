@@ -13,7 +13,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from pentabus.agents.archive.database import Database, plain
+from pentabus.agents.archive.database import Database
+from pentabus.agents.archive.escaping import plain
 from pentabus.agents.memory.embeddings import Embedder
 from pentabus.agents.memory.facts import Fact, Scope
 from pentabus.shared.errors import ModelError, PentabusError
@@ -27,6 +28,7 @@ _FORMAT = 2  # the first database format that has memories
 _SCOPES_IN_RAM = 256
 _LONGEST_QUERY = 20_000  # characters; the rest is ignored
 _EMBEDDED_AT_ONCE = 32
+_FORGOTTEN_AT_ONCE = 500
 _COOLDOWN_SECONDS = 30  # after the embedding model fails, so that not every goal waits for it
 _log = logging.getLogger("pentabus")
 
@@ -81,8 +83,9 @@ class SqlStore:
 
     def forget(self, facts: Sequence[Fact]) -> None:
         for scope, own in _by_scope(facts).items():
-            with self._writing(scope) as rows:
-                rows.delete([fact.id for fact in own])
+            for start in range(0, len(own), _FORGOTTEN_AT_ONCE):
+                with self._writing(scope) as rows:
+                    rows.delete([fact.id for fact in own[start : start + _FORGOTTEN_AT_ONCE]])
 
     def catch_up(self, scope: Scope) -> None:
         """Embed the facts that lack a vector. If the model fails, BM25 still finds them."""

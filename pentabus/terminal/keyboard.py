@@ -63,11 +63,6 @@ class Keyboard:
         return [line.text for line in self._lines]
 
     @property
-    def heard(self) -> list[str]:
-        """The messages after which the agent has started a turn."""
-        return [line.text for line in self._lines if line.state == "heard"]
-
-    @property
     def left(self) -> list[str]:
         """The other lines, in their order. Messages in a row are joined, to make one turn."""
         left: list[str] = []

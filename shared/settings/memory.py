@@ -1,4 +1,4 @@
-"""Settings of the SQL database, and of long-term memory."""
+"""Settings of the SQL database, its archive, and long-term memory."""
 
 from typing import Any, Literal, Self, TypeAlias
 
@@ -18,6 +18,10 @@ Category: TypeAlias = Literal["preference", "conclusion", "relation", "news", "d
 _FADING = {"conclusion": None, "relation": None, "news": 30.0, "data": 30.0}
 
 
+class ArchiveSettings(Strict):
+    keep_days: PositiveFloat | None = None  # after a job's end; by default for ever
+
+
 class MemorySettings(Strict):
     url: str | None = Field(default=None, repr=False)  # by default SQLite under .pentabus/
     top_k: NonNegativeInt = 5
@@ -27,6 +31,7 @@ class MemorySettings(Strict):
     embedding_url: str | None = Field(default=None, repr=False)  # without one, fastembed runs it
     embedding_api_key: str | None = Field(default=None, repr=False, coerce_numbers_to_str=True)
     learn: bool = True  # distil memories from finished goals
+    pause_seconds: PositiveFloat = 300  # of silence, after which a conversation is distilled
     store: str | None = None  # the import path of a replacement
 
     _opened: dict[str, Any] = PrivateAttr(default_factory=dict)

@@ -285,7 +285,7 @@ async def test_a_line_that_comes_just_after_the_jobs_end_is_kept(fleet, capsys):
         os.dup2(before, 0)
         for descriptor in (ours, theirs, before):
             os.close(descriptor)
-    assert (keyboard.left, keyboard.heard) == (["Late"], [])
+    assert keyboard.left == ["Late"]
     assert capsys.readouterr().err == "pentabus: that line is not UTF-8 text\n"
 
 

@@ -56,5 +56,6 @@ def test_stored_jobs_open_and_end(tmp_path, stored):
                 redis.delete(*rig.keys.of_job("said"))
             assert client.job("said").status().output == "Noted."  # from the archive
 
+        assert json.loads(command("spend", "--by", "model", "--json"))[0]["model"] == "scripted"
         assert "Ada prefers tea" in command("memory", "search", "tea")
         assert json.loads(command("run", stored / "plan.yaml", "--json"))["output"] == "答案 42"

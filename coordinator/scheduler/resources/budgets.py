@@ -1,18 +1,22 @@
 """Reserve tokens and money before a model call, and settle what it really used after it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from pentabus.coordinator.scheduler import endings
+from pentabus.coordinator.scheduler.resources.days import DAY, Day
 from pentabus.coordinator.scheduler.resources.rate_limits import RATE, Rate
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
+from pentabus.shared.keys import tag_of
 from pentabus.shared.messages import Reserve, Settle, Usage
 from pentabus.shared.plan import Budget
 from pentabus.shared.records import AttemptRecord, Reservation, Unreported, Waited
-from pentabus.shared.settings import BudgetSettings
+from pentabus.shared.settings import BudgetSettings, DailyBudget
 
 _ROUNDING = 1e-9
+_DAY_SECONDS = 86_400
+_DAY_FIELD = "day:"  # starts the names of users' days in the fleet's hash
 
 
 def allowed(
@@ -33,16 +37,17 @@ def allowed(
 def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserve) -> bool:
     """Make the reservation if there is room now. If there never will be, the job escalates."""
     job = node.job
-    needed = (job.record.usage or Usage()) + request.most
     job.spenders.discard(attempt.token)
-    if spent := _exceeded(job, needed):
+    day = _today(state, job.spec.user) if job.spec.user else None
+    if spent := _exceeded(state, job, day, request.most, request.most):
         if node.definition.role == "memory":  # the job has its result, and can do without
             raise InputError(spent)
         if not job.spenders:  # first let attempts report the replies that were already paid for
             endings.finish(state, job, "escalate", spent)
         return False
     rate = state.rates.setdefault(request.model, Rate())
-    if _exceeded(job, needed + job.reserved):
+    by_user = day.reserved if day else Usage()
+    if _exceeded(state, job, day, request.most + job.reserved, request.most + by_user):
         return False
     if not rate.has_room(request, state.now):
         if attempt.token not in state.reserving:
@@ -56,7 +61,7 @@ def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserv
     node.state.close_wait(state.now)
     job.spenders.add(attempt.token)
     attempt.reserved = Reservation(request.model, request.most, int(state.now), state.now)
-    job.reserved += request.most
+    hold(state, job, request.most)
     if request.rpm or request.tpm:
         rate.count(int(state.now), 1, request.most.tokens)
         _store_rate(state, request.model)
@@ -70,12 +75,16 @@ def settle(state: State, node: NodeRun, attempt: AttemptRecord, told: Settle | N
     job, most = node.job, reservation.most
     own, pause = node.state, told.pause if told else 0
     if (used := told.used if told else None) is None:
-        used = Usage(most.prompt_tokens, most.completion_tokens, most.usd, estimated=True)
+        used = replace(most, estimated=True)
         lost = Unreported(own.attempts, reservation.model, used, bool(told and told.exchange))
         own.unreported = [*(own.unreported or ()), lost]
     state.touch(node)
     attempt.reserved = None
-    job.reserved += Usage(-most.prompt_tokens, -most.completion_tokens, -most.usd)
+    hold(state, job, Usage(-most.prompt_tokens, -most.completion_tokens, -most.usd))
+    if user := job.spec.user:
+        day = _today(state, user)
+        day.used += used
+        state.out.fleet[_DAY_FIELD + tag_of(user)] = DAY.encode(Day(day.number, day.used)).decode()
     job.record.usage = (job.record.usage or Usage()) + used
     state.spent += used
     state.touch_job(job)
@@ -98,6 +107,32 @@ def settle(state: State, node: NodeRun, attempt: AttemptRecord, told: Settle | N
     )
 
 
+def hold(state: State, job: JobRun, most: Usage) -> None:
+    """Count a reservation against the job, and against its user's day."""
+    job.reserved += most
+    if job.spec.user:
+        _today(state, job.spec.user).reserved += most
+
+
+def restore_days(state: State, fleet: dict[str, str]) -> None:
+    stored = {name: text for name, text in fleet.items() if name.startswith(_DAY_FIELD)}
+    state.days = {name.removeprefix(_DAY_FIELD): DAY.decode(text) for name, text in stored.items()}
+
+
+def drop_past_days(state: State) -> None:
+    for tag, day in list(state.days.items()):
+        if day.number < state.now // _DAY_SECONDS and not day.reserved.tokens:
+            del state.days[tag]
+            state.out.fleet[_DAY_FIELD + tag] = None
+
+
+def _today(state: State, user: str) -> Day:
+    day = state.days.setdefault(tag_of(user), Day())
+    if day.number < (number := int(state.now // _DAY_SECONDS)):
+        day.number, day.used = number, Usage()
+    return day
+
+
 def _rate_wait(state: State, model: str, until: float | None = None) -> Waited:
     return Waited("rate", f'the rate limit of the model "{model}"', state.now, until)
 
@@ -106,16 +141,26 @@ def _store_rate(state: State, model: str) -> None:
     state.out.fleet[f"rate:{model}"] = RATE.encode(state.rates[model]).decode()
 
 
-def _exceeded(job: JobRun, usage: Usage) -> str | None:
-    budget, used = job.record.budget or Budget(), job.record.usage or Usage()
-    if budget.tokens is not None and usage.tokens > budget.tokens:
+def _exceeded(
+    state: State, job: JobRun, day: Day | None, of_job: Usage, of_day: Usage
+) -> str | None:
+    """Say which budget has no room for that much more: the job's, or that of its user's day."""
+    if fault := _no_room(job.record.budget or Budget(), job.record.usage or Usage(), of_job):
+        return f"the budget of {fault}"
+    if day and (short := _no_room(state.settings.budget.per_user, day.used, of_day)):
+        return f"the user's daily budget of {short} (setting budget.per_user)"
+    return None
+
+
+def _no_room(budget: Budget | DailyBudget, used: Usage, most: Usage) -> str | None:
+    if budget.tokens is not None and used.tokens + most.tokens > budget.tokens:
         return (
-            f"the budget of {budget.tokens:,} tokens has no room for a model call of up to "
-            f"{usage.tokens - used.tokens:,}, with {used.tokens:,} spent"
+            f"{budget.tokens:,} tokens has no room for a model call of up to "
+            f"{most.tokens:,}, with {used.tokens:,} spent"
         )
-    if budget.usd is not None and usage.usd > budget.usd + _ROUNDING:
+    if budget.usd is not None and used.usd + most.usd > budget.usd + _ROUNDING:
         return (
-            f"the budget of ${budget.usd:g} has no room for a model call of up to "
-            f"${usage.usd - used.usd:.4f}, with ${used.usd:.4f} spent"
+            f"${budget.usd:g} has no room for a model call of up to "
+            f"${most.usd:.4f}, with ${used.usd:.4f} spent"
         )
     return None

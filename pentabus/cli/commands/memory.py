@@ -17,6 +17,7 @@ from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.memory import Category
+from pentabus.shared.users import LOCAL_USER
 from pentabus.terminal.io import one_line, say
 from pentabus.terminal.report import write_json
 
@@ -51,7 +52,7 @@ def list_(
 def search(
     settings: Settings,
     query: Annotated[str, Argument(metavar='"WORDS"')],
-    user: User = "default",
+    user: User = LOCAL_USER,
     agent: Agent = "default",
     limit: Limit = 10,
     as_json: AsJson = False,
@@ -75,7 +76,7 @@ def add(
     date: Annotated[
         datetime | None, Option(formats=["%Y-%m-%d"], help="When it was said. [default: now]")
     ] = None,
-    user: User = "default",
+    user: User = LOCAL_USER,
     agent: Agent = "default",
     as_json: AsJson = False,
     trust: Trust = None,
@@ -133,6 +134,7 @@ def _show(facts: Sequence[Fact], as_json: bool) -> None:
         return
     for fact in facts:
         notes = {"topic": fact.topic, "job": fact.job, "superseded by": fact.superseded_by}
+        notes["from"] = "a tool" if fact.source == "tool" else None
         notes |= {name: value for name, value in fact.scope._asdict().items() if value != "default"}
         said = ", ".join(f"{name} {value}" for name, value in notes.items() if value)
         line = f"{fact.id}  {fact.date}  {fact.category:10}  {fact.text}"
@@ -143,4 +145,5 @@ def _show(facts: Sequence[Fact], as_json: bool) -> None:
 
 def _as_json(fact: Fact) -> dict[str, Any]:
     more = {name: getattr(fact, name) for name in ("topic", "job", "said_at", "superseded_by")}
+    more["source"] = fact.source
     return {"id": fact.id, **fact.brief(), **fact.scope._asdict(), **more}

@@ -12,7 +12,7 @@ from pentabus.agents.archive.job_archive import Archive
 from pentabus.agents.memory.facts import Scope, new_fact
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.plan import Job
-from pentabus.shared.records import JobRecord, Snapshot
+from pentabus.shared.records import JOB_RECORD, SPEC, JobRecord, Snapshot
 from tests.support.tools import echo, say
 
 TEA = new_fact(Scope(), "tea")
@@ -31,11 +31,16 @@ def archive(database_url, tmp_path):
 
 
 @pytest.fixture
-def first_format(archive, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
-        archive.save([JOB])
-        archive.close()
+def first_format(engine):
+    row = {"job_id": "j", "namespace": "default", "entry": "1-0", "inputs": "{}", "variables": "{}"}
+    row |= {
+        "record": JOB_RECORD.encode(JOB.record).decode(),
+        "spec": SPEC.encode(JOB.spec).decode(),
+    }
+    with engine.begin() as db:
+        schema.MIGRATIONS[0](db)
+        db.execute(schema.version.update().values(version=1))
+        db.execute(schema.jobs.insert().values(row))
 
 
 def contents(engine):

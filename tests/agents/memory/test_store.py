@@ -185,3 +185,18 @@ def test_words_alone_find_85_percent_of_longmemevals_evidence(shared_data, tmp_p
     cases = recall.read_cases(shared_data / "memory/longmemeval_oracle.jsonl")
     figures = recall.quality(cases, tmp_path)
     assert (figures["questions"], figures["percent"] >= 85) == (56, True)
+
+
+def test_a_tool_neither_supersedes_nor_revives_what_a_person_said(open_store):
+    store, scope = open_store(), Scope()
+
+    def add(text, at, source):
+        store.add([new_fact(scope, text, "data", "account", said_at=at, source=source)])
+        return {(fact.text, fact.source) for fact in store.facts() if not fact.superseded_by}
+
+    add("old", 1, "person")
+    assert add("page", 5, "tool") == {("old", "person"), ("page", "tool")}
+    assert add("new", 2, "person") == {("new", "person"), ("page", "tool")}
+    assert add("old", 6, "tool") == {("new", "person"), ("page", "tool")}
+    assert add("feed", 7, "tool") == {("new", "person"), ("feed", "tool")}
+    assert add("feed", 8, "person") == {("feed", "person")}
