@@ -138,7 +138,8 @@ class Attempt:
 
     async def budget(self) -> Budget | None:
         record = await self.link.record(self.assignment.job)
-        return record.budget if record else None
+        own = record.budget if record else None
+        return self.link.per_user.limit(own) if self.assignment.user else own
 
     async def read_lessons(self, name: str) -> JsonText | None:
         redis = self.link.redis

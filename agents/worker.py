@@ -110,6 +110,10 @@ class Worker:
 
     async def _serve(self) -> None:
         await self._bus.redis.retry(self._bus.redis.check)
+        if "memory" in self._bus.info.roles:
+            self._handlers["memory"] = memory = self._handler_for("memory")
+            if start_upkeep := getattr(memory, "start_upkeep", None):
+                await start_upkeep(self._bus)
         await self._bus.announce()
         self._heartbeat.start()
         self.ready.set()

@@ -9,7 +9,7 @@ from pentabus.shared.errors import InputError, describe
 from pentabus.shared.jobs import claimed_id, parse_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
-from pentabus.shared.plan import VARIABLE, Budget, Job
+from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
 from pentabus.shared.plans.flows import EVENT_NAME, LONGEST_NAME
 from pentabus.shared.plans.schedules import ScheduleSpec, draft
 from pentabus.shared.plumbing.validation import validate
@@ -98,9 +98,22 @@ class ChangeSchedules:
     job: str = ""
 
 
+@dataclass(slots=True)
+class Erase:
+    jobs: list[str]
+    user: str | None = None  # and this user's jobs, as far as the scheduler holds them
+    job: str = ""
+
+
+@dataclass(slots=True)
+class Distil:
+    queue: str  # of a process that closes, so that its conversations pause
+    job: str = ""
+
+
 Command: TypeAlias = (
     Submit | Refuse | Cancel | Resume | Decide | SendSignal | Steer | SetVariable | ChangeSchedules
-    | SkipTime
+    | SkipTime | Erase | Distil
 )  # fmt: skip
 
 
@@ -149,6 +162,13 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
             if not isinstance(edit, dict | None):
                 raise InputError("input must be an object, of the arguments to change")
             return Decide(job, _text(fields, "node") or "", verdict, text, by, edit)
+    if _text(fields, "erase"):
+        ids = _document(fields, "erase", limits)
+        if not isinstance(ids, list) or not all(JOB_ID.fullmatch(id) for id in map(str, ids)):
+            raise InputError("erase takes a list of jobs' ids")
+        return Erase(list(map(str, ids)), _text(fields, "user"))
+    if queue := _text(fields, "distil"):
+        return Distil(queue)
     if name := _text(fields, "unset"):
         return SetVariable(Write("fleet", name.removeprefix("fleet."), "unset"))
     if name := _text(fields, "set"):

@@ -114,6 +114,7 @@ class Agent(Generic[Output]):
         if options or named or team or (model and "default" in settings.agents):
             self._configure(dict(options), named, team)
         self._stack = AsyncExitStack()
+        self._for_one_call = False  # then its end is no pause of a conversation
         self._fleet: Fleet | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # the one that `_fleet` lives on
         self._background: BackgroundLoop | None = None
@@ -188,8 +189,10 @@ class Agent(Generic[Output]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._fleet = self._loop = None
-        await self._stack.aclose()
+        fleet, self._fleet, self._loop = self._fleet, None, None
+        async with self._stack:
+            if fleet and not self._for_one_call:
+                await fleet.pause_conversations()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -217,7 +220,7 @@ class Agent(Generic[Output]):
         """
         agent = copy(self)
         if agent._background is None:
-            agent._fleet, agent._stack = None, AsyncExitStack()
+            agent._fleet, agent._stack, agent._for_one_call = None, AsyncExitStack(), True
         with nullcontext() if agent._background else agent:
             assert agent._background
             yield agent, agent._background

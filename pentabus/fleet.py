@@ -18,7 +18,7 @@ from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.local import embedded
 from pentabus.shared.catalog import Catalog
-from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
+from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
@@ -49,6 +49,7 @@ class Fleet:
     learning: set[asyncio.Task[bool]] = field(default_factory=set)  # awaited only at exit
     callers: Callers = field(default_factory=Callers)
     following: set[asyncio.Task[Result]] = field(default_factory=set)
+    has_users: bool = False  # so the Coordinator may have given us conversations to distil
 
     @property
     def own(self) -> bool:
@@ -79,6 +80,7 @@ class Fleet:
     async def submit(self, job: Job, *, dry_run: bool = False, **lent: Any) -> AsyncJob:
         """`lent` are fields of the job's Caller."""
         await self.check(job)
+        self.has_users |= job.user is not None
         sending = self.client.submit(job, private=self.private, dry_run=dry_run)
         handle = await (
             self.callers.add(sending, lambda j: j.id, **lent) if self.private else sending
@@ -104,6 +106,23 @@ class Fleet:
         if self.own and (record := await job.record()) and record.delivery:
             await self._deliver(self.client.job(record.delivery))
         return result
+
+    async def pause_conversations(self) -> None:
+        """Distil now what this process has served. A standing fleet waits for the silence."""
+        if self.private and self.own and self.has_users and not self.private.service:
+            with suppress(BusError):  # they are distilled when their users come back
+                await self.client.pause_conversations(self.private)
+
+    async def await_lessons(self) -> None:
+        """Wait for the memories that this process has yet to distil."""
+        if self.private and self.has_users and not self.private.service:
+            with suppress(BusError):
+                for id in await self.client.records.lessons(self.private.queue):
+                    archived = self.client.job(id).archived(_LEARNING_SECONDS)
+                    self.learning.add(asyncio.create_task(archived))
+        if self.learning and (await asyncio.wait(self.learning, timeout=3))[1]:
+            _log.info("waiting for the model to distil memories (setting memory.learn)")
+            await asyncio.gather(*self.learning, return_exceptions=True)
 
     def finish_later(self, job: AsyncJob) -> None:
         self.following.add(task := asyncio.create_task(self.finish(job)))
@@ -190,9 +209,7 @@ async def open_fleet(
         supervising = asyncio.create_task(_supervise(fleet, served))
         try:
             yield fleet
-            if fleet.learning and (await asyncio.wait(fleet.learning, timeout=3))[1]:
-                _log.info("waiting for the model to distil memories (setting memory.learn)")
-                await asyncio.gather(*fleet.learning, return_exceptions=True)
+            await fleet.await_lessons()
         finally:
             for task in (supervising, *fleet.learning, *fleet.following):
                 task.cancel()

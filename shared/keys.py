@@ -21,7 +21,7 @@ class Keys:
         self.tools = prefix + "tools"  # hash: queue -> its ToolSpecs
         self.live = prefix + "live"  # set: the jobs that a new leader must load
         self.locks = prefix + "locks"  # hash: hold -> Hold
-        self.fleet = prefix + "fleet"  # hash: the last fencing token, and rate limits
+        self.fleet = prefix + "fleet"  # hash: fencing, rate limits, users' days and unlearnt words
         self.variables = prefix + "vars"  # hash: the fleet's variables
         self.schedules = prefix + "schedules"  # hash: name -> Schedule
         self.scheduled = prefix + "schedules:jobs"  # hash: name -> the job that it submits

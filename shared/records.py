@@ -31,6 +31,7 @@ ROOT = ""
 _MOST_WAITS = 100  # of one node; the oldest are then merged
 DELIVERY = "webhook#1"  # the only node of a job that delivers another job's webhook
 LEARNING = "learn#1"  # the node that distils memories from a job once it is done
+LESSON = "learn-"  # starts the id of a job that distils a paused conversation
 WITHIN = "\x1f"  # NAME + WITHIN + a hold's id is a lock that only that hold's children contend for
 # Why a node has no output. Only after `when` and `continued` do its dependants still run.
 Absence: TypeAlias = Literal["when", "continued", "upstream", "dropped"]
@@ -64,6 +65,7 @@ class JobRecord:
     failures: int = 0  # the nodes that failed, and that it continued past
     digest: str | None = None  # of the job as it was submitted, if it brought its own id
     skipped: float | None = None  # the seconds that a test has skipped, if it skips time
+    deleted: bool = False  # it is not to be archived, and leaves Redis once its calls have ended
 
 
 class NodeDef(Record):
@@ -242,6 +244,19 @@ class Schedule:
     skipped: int = 0  # runs left out since `last_job`, because that had not ended
 
 
+@dataclass(slots=True)
+class Unlearnt:
+    """What a user has said in a conversation since it was last distilled."""
+
+    user: str
+    agent: str
+    conversation: str
+    said: dict[str, str] = field(default_factory=dict)  # by job
+    at: float = 0  # of the latest words
+    private: Private | None = None
+
+
+UNLEARNT: Codec[Unlearnt] = Codec(Unlearnt)
 SCHEDULE: Codec[Schedule] = Codec(Schedule)
 EXCHANGE: Codec[Exchange] = Codec(Exchange)
 JOB_RECORD: Codec[JobRecord] = Codec(JobRecord)

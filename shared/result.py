@@ -46,6 +46,15 @@ class Waiting(_Lazy):
     reason: str
 
 
+class Erased(_Lazy):
+    """What `forget` or `delete` has removed."""
+
+    jobs: int = 0
+    conversations: int = 0
+    memories: int = 0
+    schedules: list[str] = Field(default_factory=list)
+
+
 class Result(_Lazy, Generic[Output]):
     id: str
     status: JobStatus

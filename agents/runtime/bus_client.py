@@ -40,6 +40,7 @@ class BusClient:
         self.values = ValueCache(self._fetch_value)
         self.jobs = JobCache(self.redis, self.stored, self.snapshot)
         self.info = info
+        self.per_user = settings.budget.per_user
         self._tools = tools
         self._lease_ms = round(self.redis.lease * 1000)
         self._read_to: dict[str, bytes] = {}  # by queue; the next report trims up to this id

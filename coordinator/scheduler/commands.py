@@ -5,6 +5,8 @@ from pentabus.coordinator.inbox import (
     ChangeSchedules,
     Command,
     Decide,
+    Distil,
+    Erase,
     Refuse,
     Resume,
     SendSignal,
@@ -16,6 +18,7 @@ from pentabus.coordinator.inbox import (
 from pentabus.coordinator.scheduler import (
     agents,
     endings,
+    erasure,
     expansions,
     resumes,
     stops,
@@ -43,7 +46,15 @@ def carry_out(state: State, entry: str, command: Command) -> None:
     if isinstance(command, ChangeSchedules):
         schedules.change(state, command)
         return
+    if isinstance(command, Erase):
+        erasure.erase(state, command)
+        return
+    if isinstance(command, Distil):
+        agents.distil_paused(state, closing=command.queue)
+        return
     job = state.jobs.get(command.job)
+    if job and job.record.deleted:
+        raise InputError(f'the job "{job.id}" is being deleted')
     if isinstance(command, Submit | Refuse):
         if job is None or job.record.refused:
             _admit(state, entry, command)
@@ -101,6 +112,7 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
     if spec.start_at and not submit.dry_run:
         record.paused_seconds = max(spec.start_at.timestamp() - state.now, 0)  # not of its budget
         root.state.wait = Wait(root.group.locks or [], until=spec.start_at.timestamp())
+    agents.note_arrival(state, job)
     if steps:
         expansions.add_plan(state, root, steps, None)
         root.group.take_output_from(steps[-1].node.id)

@@ -24,7 +24,7 @@ from pentabus.coordinator.scheduler import (
     watchdog,
 )
 from pentabus.coordinator.scheduler.effects import Effects
-from pentabus.coordinator.scheduler.resources import dispatch, throttles
+from pentabus.coordinator.scheduler.resources import budgets, dispatch, throttles
 from pentabus.coordinator.scheduler.resources.rate_limits import RATE
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, relink
 from pentabus.coordinator.scheduler.state import State
@@ -50,6 +50,8 @@ class Scheduler:
         state.locks.fencing = int(fleet.get("fencing", 0))
         state.locks_changed = True
         state.rates = {k[5:]: RATE.decode(v) for k, v in fleet.items() if k.startswith("rate:")}
+        budgets.restore_days(state, fleet)
+        agents.restore_unlearnt(state, fleet)
         for hold in sorted(stored, key=lambda h: (h.fencing is None, h.fencing, h.place)):
             state.locks.add(hold)
 
@@ -89,7 +91,7 @@ class Scheduler:
                 if attempt.worker:
                     state.queues[attempt.queue].claimed(node, attempt.worker)
                 if attempt.reserved:
-                    job.reserved += attempt.reserved.most
+                    budgets.hold(state, job, attempt.reserved.most)
         relink(job)
         done = (n for n in job.nodes.values() if n.state.status == "done" and n.owner.goal)
         for node in sorted(done, key=lambda node: node.state.ended_at or 0):
@@ -168,6 +170,8 @@ class Scheduler:
         state = self.state
         state.now = now
         throttles.serve(state)
+        budgets.drop_past_days(state)
+        agents.distil_paused(state)
         self._run_agenda()
         checks = watchdog.break_deadlock, watchdog.cancel_orphan, agents.end_stranded
         for check in (*checks, watchdog.skip_unserved_memory):

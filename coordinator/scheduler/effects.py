@@ -32,6 +32,7 @@ class Effects:
     signals: list[tuple[str, Signal]] = field(default_factory=list)
     receipts: list[tuple[str, str, str | None]] = field(default_factory=list)  # entry, job, error
     events: list[Event] = field(default_factory=list)
+    erased: list[str] = field(default_factory=list)  # ids of jobs that are not in memory
     ended: list[JobRun] = field(default_factory=list)
     retired: list[JobRun] = field(default_factory=list)  # dropped from memory; their keys expire
     forgotten: list[tuple[JobRun, list[str], set[str]]] = field(default_factory=list)

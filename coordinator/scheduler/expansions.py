@@ -11,6 +11,7 @@ from pentabus.shared.messages import NodeKind, Role
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import PER_ITEM, Names, Step, check_plan, reads_of
 from pentabus.shared.records import ROOT, NodeDef, NodeState
+from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, JsonText, dump
 
 _WHOLE_JOB = Node(id="_job", action="job")
@@ -33,6 +34,13 @@ def catalog_of(state: State, owner: NodeRun) -> Catalog | None:
     if all((a := settings.agent(name)).tools == ["*"] and not a.hidden for name in agents):
         return catalog
     return {name: tool for name, tool in catalog.items() if settings.permits(agents, name)}
+
+
+def agent_of(state: State, owner: NodeRun) -> AgentSettings:
+    """A process that runs its own jobs brings its agents, which the leader's settings may lack."""
+    name, private = owner.agents[-1], owner.job.private
+    own = private and private.agents.get(name)
+    return own or state.settings.agents.get(name) or state.settings.agent("default")
 
 
 def add_job(state: State, job: JobRun, text: str | None = None) -> NodeRun:

@@ -217,10 +217,11 @@ def _clean_up(state: State, job: JobRun) -> None:
     record = job.record
     if job.attempts or state.jobs.get(job.id) is not job:
         return
+    unwanted = record.refused or record.dry_run or record.deleted
     if (learner := job.nodes.get(LEARNING)) and not learner.ended:
         if not learner.queue:
             state.queues[dispatch.queue_of(state, learner)].push(learner)
-    elif job.spec.archive and not (record.archived or record.refused or record.dry_run):
+    elif job.spec.archive and not (record.archived or unwanted):
         # The archiving node is not stored. Archiving is idempotent, so a new leader sends another.
         if job.archiver is None:
             definition = NodeDef("archive#", _ARCHIVING, job.added, role="memory")

@@ -5,6 +5,7 @@ from heapq import heappush
 from typing import Any
 
 from pentabus.coordinator.scheduler.effects import Effects
+from pentabus.coordinator.scheduler.resources.days import Day
 from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from pentabus.coordinator.scheduler.resources.queues import Queues
 from pentabus.coordinator.scheduler.resources.rate_limits import Rate
@@ -12,7 +13,7 @@ from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.events import Event
 from pentabus.shared.messages import Ask, Usage, WorkerInfo
-from pentabus.shared.records import Schedule
+from pentabus.shared.records import Schedule, Unlearnt
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import JsonText
 
@@ -40,6 +41,8 @@ class State:
         self.throttled: dict[str, deque[NodeRun]] = {}  # by tool's rate limit: the calls that wait
         self.in_line: set[NodeRun] = set()  # all of those
         self.reserving: dict[str, Ask] = {}  # by token: reservations that wait for room
+        self.days: dict[str, Day] = {}  # by user's tag
+        self.unlearnt: dict[str, dict[str, Unlearnt]] = {}  # by user; see agents/learning.py
         self.spent = Usage()  # under this leader
         self.workers: list[WorkerInfo] = []
         self.catalog: Catalog | None = None

@@ -10,7 +10,15 @@ from collections import deque
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from pentabus.coordinator.inbox import Command, Refuse, Resume, SetVariable, Submit, parse_entry
+from pentabus.coordinator.inbox import (
+    Command,
+    Erase,
+    Refuse,
+    Resume,
+    SetVariable,
+    Submit,
+    parse_entry,
+)
 from pentabus.shared.limits import Limits
 from pentabus.shared.redis.connection import Entry
 
@@ -78,7 +86,8 @@ class Intake:
                 arrivals.append(arrival)
                 size += len(text)
             self._seen = entry
-            if size > _BATCH_BYTES:
+            # What follows an erasure must not find the erased jobs in Redis.
+            if size > _BATCH_BYTES or (arrivals and isinstance(arrivals[-1].command, Erase)):
                 break
         return arrivals
 

@@ -93,6 +93,8 @@ def commands_for(
         retention = str(max(1, int(seconds * 1000)))
         yield "SREM", keys.live, job.id
         yield from (("PEXPIRE", key, retention) for key in keys.of_job(job.id))
+    for id in (*effects.erased, *(job.id for job in effects.retired if job.record.deleted)):
+        yield "UNLINK", *keys.of_job(id)
 
 
 def _job_writes(effects: Effects, keys: Keys) -> Iterator[RedisCommand]:
@@ -140,7 +142,8 @@ def _conversation_writes(job: JobRun, key: str, days: float) -> Iterator[RedisCo
         node for node in job.root.family.children if node.kind == "work" and node.state.started_at
     ]
     calls = [_call(node) for node in work[-_MOST_CALLS:]]
-    turn = dump({"job": job.id, "goal": job.spec.goal, "status": job.record.status, "calls": calls})
+    about = {"job": job.id, "user": job.spec.user, "goal": job.spec.goal}
+    turn = dump(about | {"status": job.record.status, "calls": calls})
     memos = ",".join(job.memos.values())
     yield "RPUSH", key, f'{turn[:-1]},"output":{output},"memos":[{memos}]}}'
     yield "LTRIM", key, f"-{_MOST_TURNS}", "-1"

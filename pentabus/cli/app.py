@@ -42,6 +42,9 @@ COMMANDS = {
     "doctor": ("doctor", "Check Redis, workers, tools, the sandbox and the models."),
     "eval": ("evals", "Run a file of cases against an agent, and score it."),
     "memory": ("memory", "List, search, add, forget and export memories."),
+    "delete": ("users", "Erase a job, from Redis and the archive."),
+    "forget": ("users", "Erase a user's jobs, conversations and memories."),
+    "spend": ("users", "Show tokens and money by user, agent, model or day."),
     "schedule": ("schedules", "List, add, pause, resume or remove jobs that run by the clock."),
 }
 

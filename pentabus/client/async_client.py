@@ -1,8 +1,9 @@
 """`AsyncClient`: submit jobs to a running fleet, and read and change the fleet's state."""
 
 from collections.abc import AsyncIterator, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from pentabus.client.async_job import AsyncJob
 from pentabus.client.endings import Endings
@@ -21,9 +22,12 @@ from pentabus.shared.plans.schedules import draft
 from pentabus.shared.records import Schedule, summary
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.connection import FULL, Connection
-from pentabus.shared.result import Result
+from pentabus.shared.result import Erased, Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump, load
+
+if TYPE_CHECKING:
+    from pentabus.client.erasure import Erasure
 
 Submission: TypeAlias = JobSpec | Mapping[str, Json] | list[Json] | Path | str
 
@@ -84,6 +88,16 @@ class AsyncClient:
         await self.check()
         records = await self.records.jobs(ended=True)
         return [summary(record) for record in sorted(records, key=lambda r: r.submitted_at)]
+
+    async def delete(self, id: str) -> Erased:
+        """Erase a job for good, with its memories. One that has not ended is cancelled."""
+        with self._erasure() as erasure:
+            return await erasure.delete(self.job(id).id)
+
+    async def forget(self, user: str) -> Erased:
+        """Erase for good all that is stored of a user."""
+        with self._erasure() as erasure:
+            return await erasure.forget(user)
 
     async def watch(self) -> AsyncIterator[Event]:
         """Yield the events of the whole fleet, from now on."""
@@ -153,12 +167,21 @@ class AsyncClient:
     async def remove_schedule(self, name: str) -> None:
         await self._inbox.command(schedule="remove", name=name)
 
+    async def pause_conversations(self, private: Private) -> None:
+        """Distil now the conversations that a closing process has served."""
+        await self._inbox.command(distil=private.queue)
+
     async def check(self) -> None:
         await self._inbox.check()
 
     def _job(self, id: str, *, just_sent: bool = False) -> AsyncJob:
         parts = self.settings, self.redis, self._inbox, self.records, self.endings
         return AsyncJob(id, *parts, just_sent=just_sent)
+
+    def _erasure(self) -> "closing[Erasure]":
+        from pentabus.client.erasure import Erasure  # it imports the memory store
+
+        return closing(Erasure(self.settings, self.redis, self._inbox))
 
     def _parse(self, job: Submission) -> tuple[JobSpec, JsonText]:
         if isinstance(job, Path):

@@ -12,7 +12,7 @@ from pentabus.shared.messages import WorkerInfo
 from pentabus.shared.plan import Node
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.records import Schedule
-from pentabus.shared.result import Result
+from pentabus.shared.result import Erased, Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
@@ -48,6 +48,12 @@ class Client:
 
     def jobs(self) -> list[Result]:
         return self._background.call(self._client.jobs())
+
+    def delete(self, id: str) -> Erased:
+        return self._background.call(self._client.delete(id))
+
+    def forget(self, user: str) -> Erased:
+        return self._background.call(self._client.forget(user))
 
     def watch(self) -> Iterator[Event]:
         yield from self._background.iterate(self._client.watch())

@@ -71,7 +71,7 @@ class Inbox:
         words = [word for name, v in fields.items() if v is not None for word in (name, v)]
         await self.check()
         words += "receipt", 1
-        if "cancel" in fields:
+        if "cancel" in fields or "erase" in fields:  # these free memory
             entry = await redis.copied_script(
                 "cancel", [redis.keys.inbox, redis.keys.leader], words
             )

@@ -3,17 +3,19 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from pentabus.shared.catalog import ToolSpec
-from pentabus.shared.errors import UnknownJobError
+from pentabus.shared.errors import BusError, UnknownJobError
 from pentabus.shared.events import EVENT, EVENTS, Event
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import (
     EXCHANGE,
     HOLD,
+    LESSON,
     NODE_DEF,
     PRIVATE,
     SPEC,
@@ -75,6 +77,11 @@ class Records:
         stored = await self._redis.call("HGET", self._keys.job(id), "private")
         return PRIVATE.decode(stored).queue if stored else None
 
+    async def lessons(self, queue: str) -> list[str]:
+        """Return the unfinished jobs that distil conversations on a private queue."""
+        live = (id.decode() for id in await self._redis.call("SMEMBERS", self._keys.live))
+        return [id for id in live if id.startswith(LESSON) and await self.served_by(id) == queue]
+
     async def tool_of(self, id: str, path: str) -> ToolSpec | None:
         node, private = await self._redis.call("HMGET", self._keys.job(id), f"d:{path}", "private")
         own = {tool.name: tool for tool in PRIVATE.decode(private).tools} if private else {}
@@ -132,6 +139,14 @@ class Records:
         if newest:
             self._searched = f"({newest.decode()}"
         return self._status
+
+    async def rewrite_log(self) -> None:
+        """Redis's append-only file holds all that was ever written, until it is rewritten."""
+        with suppress(BusError):  # fakeredis has no such file
+            await self._redis.call("BGREWRITEAOF")
+            states = "aof_rewrite_in_progress", "aof_rewrite_scheduled"
+            while any(map((await self._redis.call("INFO")).get, states)):
+                await asyncio.sleep(0.05)
 
     async def now(self) -> float:
         seconds, micros = await self._redis.call("TIME")

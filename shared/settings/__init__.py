@@ -23,7 +23,7 @@ from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Budget, Several
 from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.settings.agents import STRATEGIES, AgentSettings, ContextSettings, Function
-from pentabus.shared.settings.memory import MemorySettings
+from pentabus.shared.settings.memory import ArchiveSettings, MemorySettings
 from pentabus.shared.settings.outputs import OutputSettings
 from pentabus.shared.settings.schedules import ScheduleName, ScheduleSettings
 from pentabus.shared.settings.serve import ServeSettings
@@ -184,9 +184,21 @@ class WorkerSettings(Strict):
     drain_seconds: NonNegativeFloat = 60
 
 
+class DailyBudget(Strict):
+    tokens: NonNegativeInt | None = None
+    usd: NonNegativeFloat | None = None
+
+    def limit(self, budget: Budget | None) -> Budget | None:
+        """Return the most that one job can spend, which is no more than its user's day allows."""
+        own = budget.model_dump(exclude_none=True) if budget else {}
+        day = self.model_dump(exclude_none=True)
+        return Budget(**own | {k: min(v, own.get(k, v)) for k, v in day.items()}) if day else budget
+
+
 class BudgetSettings(Strict):
     default: Budget = Field(default_factory=Budget)
     max: Budget = Field(default_factory=Budget)
+    per_user: DailyBudget = Field(default_factory=DailyBudget)  # in one day, by UTC
 
 
 class Settings(Strict):
@@ -200,6 +212,7 @@ class Settings(Strict):
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     context: ContextSettings = Field(default_factory=ContextSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
+    archive: ArchiveSettings = Field(default_factory=ArchiveSettings)
     outputs: OutputSettings = Field(default_factory=OutputSettings)
     schedules: dict[ScheduleName, ScheduleSettings] = Field(default_factory=dict)
     serve: ServeSettings = Field(default_factory=ServeSettings)

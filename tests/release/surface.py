@@ -34,7 +34,8 @@ FOR_HANDLERS = ("pentabus.shared.messages", "pentabus.shared.plan", "pentabus.ag
 # Users never build these.
 HANDED_OUT = ("AsyncJob", "Job", "Context", "TurnContext", "Variables", "Attempt")
 INTERNAL = re.compile(
-    r"AsyncClient\.(check|command|endings|records|redis|snapshots)|AsyncJob\.(record|snapshot)"
+    r"AsyncClient\.(check|command|endings|pause_conversations|records|redis|snapshots)"
+    r"|AsyncJob\.(record|snapshot)"
     r"|\.Context\.(attached|attempt|close|mail|secrets)|Calls\.stream| takes private"
 )
 

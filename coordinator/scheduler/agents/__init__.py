@@ -4,6 +4,12 @@ The rest of the scheduler handles any graph, and calls nothing here but the name
 It may import the rest of the scheduler.
 """
 
+from pentabus.coordinator.scheduler.agents.learning import (
+    distil_paused,
+    drop_unlearnt,
+    note_arrival,
+    restore_unlearnt,
+)
 from pentabus.coordinator.scheduler.agents.mail import deliver_mail, end_stranded, send_mail
 from pentabus.coordinator.scheduler.agents.plans import (
     accept_plan,
@@ -29,11 +35,15 @@ __all__ = [
     "check_repeat",
     "close_job",
     "deliver_mail",
+    "distil_paused",
+    "drop_unlearnt",
     "end_stranded",
+    "note_arrival",
     "note_call",
     "note_result",
     "remedy_for",
     "reopen_round",
+    "restore_unlearnt",
     "reuse_result",
     "send_mail",
     "start_next_round",

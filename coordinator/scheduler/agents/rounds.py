@@ -8,14 +8,14 @@ from collections import Counter
 from functools import partial
 
 from pentabus.coordinator.scheduler import endings
-from pentabus.coordinator.scheduler.expansions import add_runtime_node, catalog_of
+from pentabus.coordinator.scheduler.agents.learning import add_learning
+from pentabus.coordinator.scheduler.expansions import add_runtime_node, agent_of, catalog_of
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import FILE_TOOLS, allows
 from pentabus.shared.handles import has_handles
 from pentabus.shared.plans.graph import Reads
-from pentabus.shared.records import LEARNING
-from pentabus.shared.settings.agents import STRATEGIES, AgentSettings
+from pentabus.shared.settings.agents import STRATEGIES
 from pentabus.shared.values import Json
 
 
@@ -39,7 +39,7 @@ def ask_planner(state: State, owner: NodeRun, **feedback: str) -> None:
 
 def _reads_files(state: State, owner: NodeRun) -> bool:
     """Say whether a model will choose the agent's calls, and may choose ones that read files."""
-    if (strategy := _agent(state, owner).strategy) not in STRATEGIES or strategy == "direct":
+    if (strategy := agent_of(state, owner).strategy) not in STRATEGIES or strategy == "direct":
         return False
     if owner.job.private and owner.agents[-1] in owner.job.private.offered:
         return False
@@ -89,7 +89,7 @@ def reopen_round(owner: NodeRun) -> list[NodeRun]:
 
 def _limit_reached(state: State, owner: NodeRun, steered: bool) -> str | None:
     """Return the message of the limit that forbids another round, if any."""
-    group, agent = owner.group, _agent(state, owner)
+    group, agent = owner.group, agent_of(state, owner)
     if group.remedy == "rework" and group.reworks >= owner.job.spec.max_reworks:
         limit = f"the result is still rejected after {group.reworks} reworks (max_reworks)"
     elif group.remedy == "replan" and group.replans >= agent.max_replans:
@@ -107,7 +107,7 @@ def _limit_reached(state: State, owner: NodeRun, steered: bool) -> str | None:
 def close_job(state: State, job: JobRun) -> None:
     """After a job's last round, add the nodes that judge it. Once those have passed, end it."""
     if job.root.group.closing or job.record.dry_run:
-        _add_learning(state, job)
+        add_learning(state, job)
         endings.finish(state, job, "succeed")
     else:
         _add_verdict(state, job)
@@ -136,27 +136,6 @@ def _add_verdict(state: State, job: JobRun) -> None:
             calls[str(index)] = node.path
     if spec.checks or spec.judged or spec.output_schema is not None:
         add("evaluate", {"calls": calls}, uses=["output"], after=[*after, *calls.values()])
-
-
-def _add_learning(state: State, job: JobRun) -> None:
-    """Add the node that distils memories. It runs after the job's end, so no result waits."""
-    root, settings = job.root, state.settings
-    planned = root.group.round or "plan#1" in job.nodes
-    wanted = (
-        job.spec.learn == "only" or (planned and job.spec.learn)
-    ) and LEARNING not in job.nodes
-    kept = job.spec.user and job.spec.archive and not job.record.dry_run
-    if wanted and kept and settings.memory.learn:
-        model = settings.models.get(_agent(state, root).model)
-        if model is None or model.distils:
-            add_runtime_node(state, root, "learn", {"goal": root.goal}, uses=["output"])
-
-
-def _agent(state: State, owner: NodeRun) -> AgentSettings:
-    """A process that runs its own jobs brings its agents, which the leader's settings may lack."""
-    name, private = owner.agents[-1], owner.job.private
-    own = private and private.agents.get(name)
-    return own or state.settings.agents.get(name) or state.settings.agent("default")
 
 
 def _names_in(value: Json) -> list[str]:

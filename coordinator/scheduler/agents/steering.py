@@ -2,6 +2,7 @@
 
 from pentabus.coordinator.inbox import Steer
 from pentabus.coordinator.scheduler import endings
+from pentabus.coordinator.scheduler.agents.learning import put_by
 from pentabus.coordinator.scheduler.runs import STEERING, JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
@@ -20,6 +21,7 @@ def steer(state: State, job: JobRun, command: Steer) -> None:
     if len(unread := job.steering) >= _MOST_UNREAD:
         raise InputError(f"{_MOST_UNREAD} messages are unread, which is the most")
     _keep(state, job, [*unread, command.text])
+    put_by(state, job, command.text)
     state.emit("job.steered", job, text=shorten(command.text, endings.PREVIEW))
 
 

@@ -64,7 +64,9 @@ def _send(state: State, job: JobRun, fields: dict[str, Json], output: str) -> No
     inputs = f'{{"url":{dump(job.spec.webhook)},"body":{body[:-1]},"output":{output}}}}}'
 
     record = JobRecord(id, state.entry(), state.now, checked=True)
-    root = expansions.add_job(state, JobRun(record, Job(archive=False), inputs, job.private))
+    root = expansions.add_job(
+        state, JobRun(record, Job(archive=False, user=job.spec.user), inputs, job.private)
+    )
     expansions.add_runtime_node(state, root, "webhook", {"job": job.id})
     root.group.take_output_from(DELIVERY)
     state.agenda.append(root)

@@ -47,7 +47,6 @@ class _Chat:
         self._background = background
         self._fields = fields
         self._last_job: str | None = None
-        self._said: list[str] = []  # by the user, since memories were last distilled
         self._ahead: deque[str] = deque()  # lines that were typed during a job, and not taken by it
         self._begun = ""  # the start of one that was not complete at the job's end
 
@@ -75,7 +74,6 @@ class _Chat:
         if command is None:
             self._answer(line)
         elif command == "/new":
-            self.learn()
             self.begin(None)
         elif command == "/history":
             self._background.call(self._history(0))
@@ -87,20 +85,8 @@ class _Chat:
             known = ("/help", "/history", "/new", "/job", "/exit")
             raise InputError(f'there is no command "{command}"{suggest(command, known)}')
 
-    def learn(self) -> None:
-        """Distil memories from all that the user has said, in one model call."""
-        said, self._said, settings = self._said, [], self._fleet.settings
-        model = settings.models.get(settings.agent(self._fields.get("agent", "default")).model)
-        if said and settings.memory.learn and (model is None or model.distils):
-            fields = {k: v for k, v in self._fields.items() if k != "conversation"}
-            job = {"goal": "\n".join(said), "judge": False, "learn": "only", **fields}
-            handle = self._background.call(self._fleet.submit(parse_job(job, settings.limits)))
-            self._background.call(self._fleet.finish(handle))
-
     def _answer(self, goal: str) -> None:
-        fields = {"goal": goal, "judge": False, "learn": False, **self._fields}
-        job = parse_job(fields, self._fleet.settings.limits)
-        self._said.append(goal)
+        job = parse_job({"goal": goal, **self._fields}, self._fleet.settings.limits)
         stop = asyncio.Event()
         turn = self._background.submit(self._turn(job, stop))
         try:
@@ -134,7 +120,6 @@ class _Chat:
         finally:
             cancelling.cancel()
             view.end_line()
-            self._said += keyboard.heard
             self._ahead += keyboard.left
             self._begun = keyboard.begun
             _add_to_history(keyboard.typed)
@@ -171,7 +156,7 @@ def chat(
                     session.handle(line)
                 except PentabusError as error:
                     warn(str(error))
-            session.learn()
+            background.call(fleet.pause_conversations())
         finally:
             background.call(stack.aclose())
 
