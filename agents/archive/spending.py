@@ -23,6 +23,10 @@ class Spent:
     name: str | None  # none for jobs with no user, or for calls whose model was not recorded
     usage: Usage
 
+    def as_json(self, by: By) -> dict[str, Json]:
+        amounts = {name: getattr(self.usage, name) for name in ("tokens", *AMOUNTS, *FLAGS)}
+        return {by: self.name, **amounts}
+
 
 def spending_rows(
     namespace: str, job: Snapshot, events: Iterable[bytes], exchanges: Iterable[bytes]

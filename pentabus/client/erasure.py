@@ -37,7 +37,7 @@ _LEASES = 3  # within which a call has been stopped, or its worker is known to b
 class Erasure:
     def __init__(self, settings: Settings, redis: Connection, inbox: Inbox) -> None:
         self._settings, self._redis, self._inbox = settings, redis, inbox
-        self._archive = Eraser(settings)
+        self._archive, self._outputs = Eraser(settings), Outputs(redis, settings)
 
     def close(self) -> None:
         self._archive.close()
@@ -102,6 +102,7 @@ class Erasure:
                 "run this where its Memory worker runs, or set memory.url"
             )
         await assign_old_conversations(self._redis, self._archive)
+        await self._outputs.remove_orphans()  # it also notes whose the stored outputs are
         deadline = time.monotonic() + self._redis.lease  # one may be taking over
         while not await self._inbox.leader():
             if time.monotonic() > deadline:
@@ -183,7 +184,7 @@ class Erasure:
         return len(facts)
 
     async def _finish(self, erased: Erased, stuck: list[str]) -> Erased:
-        await Outputs(self._redis, self._settings).remove_orphans()
+        await self._outputs.remove_orphans()
         await asyncio.to_thread(self._archive.database.empty_log)
         await self._redis.call("XTRIM", self._redis.keys.feed, "MAXLEN", 0)  # it has previews
         if stuck:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import date
 from typing import TypeAlias
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.archive.spending import By
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.client.history import History
@@ -44,6 +46,11 @@ class _Run(Strict):
     run: float | None = None  # the time of submission, for an id that was used more than once
 
 
+class _Spend(Strict):
+    by: By = "user"
+    since: date | None = None
+
+
 class Api:
     def __init__(self, client: AsyncClient) -> None:
         self.stopping = asyncio.Event()  # ends the streams of events
@@ -52,6 +59,7 @@ class Api:
         routes: dict[str, Endpoint] = {
             "GET /status": self._status,
             "GET /fleet": lambda _: read_fleet(client),
+            "GET /spend": self._spend,
             "GET /inbox": lambda _: listing.read_inbox(client),
             "GET /events": self._fleet_events,
             "GET /receipts/{entry}": self._receipt,
@@ -90,6 +98,11 @@ class Api:
         given = {name: value for name, value in request.query_params.items() if value}
         return await listing.find_jobs(self._client, self._archive, validate(listing.Search, given))
 
+    async def _spend(self, request: Request) -> Json:
+        query = validate(_Spend, dict(request.query_params))
+        found = await asyncio.to_thread(self._archive.spending, query.by, query.since)
+        return [spent.as_json(query.by) for spent in found]
+
     async def _submit(self, request: Request) -> Response:
         client, limits = self._client, self._client.settings.limits
         job = parse_job(await self._body(request), limits)
@@ -103,7 +116,9 @@ class Api:
         try:
             snapshot = await (earlier or job).snapshot()
             await explain_locks(self._client.records, snapshot)
-            return outline(snapshot) | {"archived": bool(earlier) or not await job.record()}
+            archived = bool(earlier) or not await job.record()
+            replaced = earlier and (await job.status()).submitted_at != snapshot.record.submitted_at
+            return outline(snapshot) | {"archived": archived, "replaced": bool(replaced)}
         except UnknownJobError:  # it may be in the inbox still
             empty: Json = {"nodes": [], "critical_path": [], "requests": []}
             return listing.row(await job.status()) | empty

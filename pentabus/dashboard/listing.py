@@ -16,7 +16,7 @@ from pentabus.shared.errors import PentabusError
 from pentabus.shared.plumbing.validation import Strict
 from pentabus.shared.records import Snapshot
 from pentabus.shared.result import JobStatus, Result
-from pentabus.shared.values import Json, shorten
+from pentabus.shared.values import Json, shorten, shown
 
 _LONGEST_TEXT = 500
 _BATCH = 256
@@ -56,11 +56,11 @@ async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Jso
         older, note = [], str(error)
     found += (job for job in older if (job.id, job.submitted_at) not in known)
     found.sort(key=lambda job: job.submitted_at or 0, reverse=True)
-    shown = found[query.offset : end]
-    waits = blocked(await client.records.holds()) if any(not j.ended for j in shown) else {}
-    for job in (job for job in shown if not job.ended and job.id in waits):
+    page = found[query.offset : end]
+    waits = blocked(await client.records.holds()) if any(not j.ended for j in page) else {}
+    for job in (job for job in page if not job.ended and job.id in waits):
         job.note = note_for(job.id, waits[job.id]) or job.note
-    jobs = [row(job) | {"archived": (job.id, job.submitted_at) not in known} for job in shown]
+    jobs = [row(job) | {"archived": (job.id, job.submitted_at) not in known} for job in page]
     return {"jobs": jobs, "more": len(found) > end, "note": note, "now": time.time()}
 
 
@@ -91,7 +91,7 @@ def requests_of(snapshot: Snapshot) -> list[Json]:
             "goal": goal and shorten(goal, _LONGEST_TEXT),
             "node": path,
             "action": node.action,
-            "input": node.arguments,
+            "input": shown(node.arguments),
             "needs": state.needs,
             "reason": state.wait.message or state.wait.approval,
             "since": state.waited[-1].since if state.waited else None,

@@ -9,8 +9,16 @@ from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import Usage
 from pentabus.shared.plans.display_order import display_order
 from pentabus.shared.plumbing.media import without_media
-from pentabus.shared.records import ROOT, Exchange, Snapshot, StoredNode, summary
-from pentabus.shared.values import Json, load, shorten
+from pentabus.shared.records import (
+    PUBLISHED,
+    ROOT,
+    Exchange,
+    Snapshot,
+    StoredNode,
+    published,
+    summary,
+)
+from pentabus.shared.values import Json, load, shorten, shown
 
 _LONGEST_TEXT = 200
 _LOST = "the request and its reply were lost with the worker, so all that was reserved is charged"
@@ -30,6 +38,7 @@ def outline(snapshot: Snapshot) -> Json:
     after = {
         path: before for group in children.values() for path, before in display_order(group).items()
     }
+    own = {name: t for name, t in snapshot.variables.items() if not name.startswith(PUBLISHED)}
     return row(summary(record)) | {
         "now": time.time(),
         "goal": snapshot.spec.goal,
@@ -37,10 +46,12 @@ def outline(snapshot: Snapshot) -> Json:
         "resumed_at": record.resumed_at,
         "refused": record.refused,
         "agent": snapshot.spec.agent,
+        "user": snapshot.spec.user,
         "budget": record.budget,
         "inputs": load(snapshot.inputs),
         "output": load(root.output) if root and root.output else None,
-        "variables": {name: load(text) for name, text in snapshot.variables.items()},
+        "variables": {name: load(text) for name, text in own.items()},
+        "published": published(snapshot.variables),
         "waited": root.state.waited if root else None,
         "requests": requests_of(snapshot),
         "awaited": [
@@ -70,15 +81,15 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json
         if not call.recorded
     )
     return _brief(node, node.definition.after or []) | {
-        "input": node.arguments,
-        "output": node.output and load(node.output),
+        "input": shown(node.arguments),
+        "output": node.output and shown(load(node.output)),
         "details": without_media(node.details),
         "error": state.error,
         "reason": state.reason,
         "worker": state.worker,
         "decided_by": state.decided_by,
         "verdict": state.verdict,
-        "edited_from": state.edited_from and load(state.edited_from),
+        "edited_from": state.edited_from and shown(load(state.edited_from)),
         "usage": sum(spent, Usage()),
         "exchanges": sorted(calls, key=lambda call: call.attempt),
     }

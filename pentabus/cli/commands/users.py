@@ -3,7 +3,6 @@
 import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, closing
-from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -72,7 +71,7 @@ def spend(
     with closing(Archive(settings)) as archive:
         found = archive.spending(by, since and since.date())
     if as_json:
-        write_json([{by: s.name, "tokens": s.usage.tokens, **asdict(s.usage)} for s in found])
+        write_json([spent.as_json(by) for spent in found])
     elif found:
         named = [(spent.name or "(none)", spent.usage) for spent in found]
         named.append(("total", sum((spent.usage for spent in found), Usage())))

@@ -11,7 +11,7 @@ const tell = (job, name, body) =>
 
 export function controls(job) {
   const button = (label, act) => h("button", { key: label, onclick: () => act(job) }, label);
-  if (job.archived || job.refused) return null;
+  if (job.replaced || job.refused) return null;
   if (!ended(job)) return [button("Send an event", askForEvent), button("Cancel", askToCancel)];
   if (job.status !== "done") return button("Resume", askToResume);
   return job.failures > 0 && button(`Rerun ${count(job.failures, "failure")}`, askToRerun);
@@ -50,8 +50,9 @@ function askToCancel(job) {
   ask(
     "Cancel this job?",
     "Cancel the job",
-    () => tell(job, "cancel"),
+    ({ force }) => tell(job, "cancel", { force: Boolean(force) }),
     h("p", "Running calls are stopped. Finished nodes are kept, and the job can be resumed."),
+    h("label", h("input", { type: "checkbox", name: "force" }), " Skip its workflows' clean-up"),
   );
 }
 

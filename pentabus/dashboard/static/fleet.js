@@ -2,11 +2,27 @@
 
 import { Reader, get } from "./api.js";
 import { h } from "./dom.js";
-import { count, cut, json, moment, number, tokens, usd } from "./format.js";
+import { cost, cut, json, moment, number } from "./format.js";
 import { jobTable } from "./jobs.js";
 import { jobLink, notice, table } from "./parts.js";
 
+const DAYS = 30;
+const GROUPS = ["user", "agent", "model", "day"];
+const MOST_ROWS = 50;
+
 export function fleetPage(context) {
+  const { query, go } = context;
+  const spend = new Reader(context, readSpending, 10_000);
+  async function readSpending() {
+    const by = GROUPS.includes(query.get("by")) ? query.get("by") : "user";
+    const since = new Date(Date.now() - (DAYS - 1) * 86_400_000).toISOString().slice(0, 10);
+    const rows = await get(`spend?${new URLSearchParams({ by, since })}`);
+    return { by, rows: by === "day" ? rows.reverse() : rows };
+  }
+  function choose(by) {
+    go({ by });
+    spend.now();
+  }
   const fleet = new Reader(context, () => get("fleet"), 2000);
   return (offline) => [
     h(
@@ -15,11 +31,12 @@ export function fleetPage(context) {
       fleet.value?.coordinator && h("span.quiet", `led by ${fleet.value.coordinator}`),
     ),
     notice("failed", !offline && fleet.error),
-    fleet.value && describe(fleet.value),
+    fleet.value && describe(fleet.value, spend, choose),
   ];
 }
 
-function describe({ now, workers, figures, locks, variables, schedules, spending }) {
+function describe({ now, workers, figures, locks, variables, schedules, spending }, spend, choose) {
+  const sum = (name) => spend.value.rows.reduce((total, row) => total + row[name], 0);
   const tile = (label, figure) => h("div.card", h("dt", label), h("dd", figure));
   const queues = Object.entries(figures?.queues ?? {});
   const serving = (queue) => workers.filter((worker) => queue in worker.slots).length;
@@ -28,8 +45,11 @@ function describe({ now, workers, figures, locks, variables, schedules, spending
       "dl.tiles",
       tile("Workers", number(workers.length)),
       tile("Nodes running", number(workers.reduce((sum, worker) => sum + worker.running, 0))),
-      tile(`Tokens, last ${count(spending.jobs, "job")}`, number(tokens(spending.usage))),
-      tile(`Cost, last ${count(spending.jobs, "job")}`, usd(spending.usage.usd)),
+      tile(`Tokens, last ${DAYS} days`, spend.value ? number(sum("tokens")) : "–"),
+      tile(
+        `Cost, last ${DAYS} days`,
+        spend.value ? cost({ usd: sum("usd"), unpriced: sum("unpriced") }) : "–",
+      ),
     ),
     h(
       "div.panels",
@@ -74,14 +94,40 @@ function describe({ now, workers, figures, locks, variables, schedules, spending
         Last: (schedule) =>
           schedule.last_job ? jobLink(schedule.last_job, null, moment(schedule.last_at)) : "–",
       }),
+      spendingPanel(spend, choose),
       spending.costliest.length > 0 &&
         h(
           "section.card",
-          h("header", h("h2", "Costliest jobs")),
+          h("header", h("h2", "Costliest recent jobs")),
           jobTable(spending.costliest, now, "Cost"),
         ),
     ),
   ];
+}
+
+function spendingPanel({ value, error }, choose) {
+  const { by, rows } = value ?? { rows: [] };
+  const tab = (name) =>
+    h("button", { "aria-pressed": String(name === by), onclick: () => choose(name) }, name);
+  return h(
+    "section.card",
+    { key: "spending", "aria-label": "Spending" },
+    h(
+      "header",
+      h("h2", "Spending"),
+      h("div.switch", { role: "group", "aria-label": "By" }, GROUPS.map(tab)),
+      h("small", `archived jobs, last ${DAYS} days`),
+    ),
+    rows.length > 0 &&
+      table(rows.slice(0, MOST_ROWS), (row) => `${by} ${row[by]}`, {
+        [by[0].toUpperCase() + by.slice(1)]: (row) => row[by] ?? "(none)",
+        "Tokens in.right": (row) => number(row.prompt_tokens),
+        "Tokens out.right": (row) => number(row.completion_tokens),
+        "Cost.right": cost,
+      }),
+    rows.length > MOST_ROWS && h("p.quiet", `and ${number(rows.length - MOST_ROWS)} more`),
+    (error || !rows.length) && h("p.quiet", error ?? "Nothing has been spent."),
+  );
 }
 
 const claimant = ({ job, node, shared }) => h("div", jobLink(job, node), shared && " (shared)");

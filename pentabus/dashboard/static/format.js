@@ -7,8 +7,10 @@ const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const tokens = (usage) => (usage?.prompt_tokens ?? 0) + (usage?.completion_tokens ?? 0);
-export const usd = (value = 0) =>
+const usd = (value = 0) =>
   `$${value.toFixed(value > 0 && value < 1 ? Math.max(4, 1 - Math.floor(Math.log10(value))) : 2)}`;
+export const cost = ({ usd: known, unpriced }) =>
+  unpriced && !known ? "unknown" : `${unpriced ? "at least " : ""}${usd(known)}`;
 export const clock = (at) => CLOCK.format(at * 1000);
 export const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 export const ended = ({ status }) => !["pending", "running", "waiting"].includes(status);
@@ -31,8 +33,9 @@ export function duration(seconds) {
 
 export function spent(usage) {
   const about = usage.estimated ? "about " : "";
-  const parts = `${number(usage.prompt_tokens)} in, ${number(usage.completion_tokens)} out`;
-  return `${about}${count(tokens(usage), "token")} (${parts}) · ${usd(usage.usd)}`;
+  const cached = usage.cached_tokens ? `${number(usage.cached_tokens)} of them cached, ` : "";
+  const parts = `${number(usage.prompt_tokens)} in, ${cached}${number(usage.completion_tokens)} out`;
+  return `${about}${count(tokens(usage), "token")} (${parts}) · ${cost(usage)}`;
 }
 
 /** JSON in which characters that are invisible, or that reorder text, are spelled out. */

@@ -5,7 +5,7 @@
 import { Reader, follow, get } from "./api.js";
 import { controls } from "./controls.js";
 import { h } from "./dom.js";
-import { count, duration, ended, moment, number, tokens, usd } from "./format.js";
+import { cost, count, duration, ended, moment, number, tokens } from "./format.js";
 import { graphView } from "./graph.js";
 import { History, eventList } from "./history.js";
 import { nodePanel } from "./node.js";
@@ -138,10 +138,11 @@ function heading(job, now) {
     facts({
       Job: job.goal && job.id,
       Agent: job.goal && job.agent,
+      User: job.user,
       Submitted: job.submitted_at && moment(job.submitted_at),
       Time: job.submitted_at && duration((job.ended_at ?? now) - job.submitted_at),
       Tokens: tokens(job.usage) ? number(tokens(job.usage)) : null,
-      Cost: job.usage.usd ? usd(job.usage.usd) : null,
+      Cost: tokens(job.usage) ? cost(job.usage) : null,
       From: job.archived && "the archive",
     }),
   );
@@ -182,6 +183,7 @@ function overview(job) {
         ? value(job.output)
         : h("p.quiet", ended(job) ? "There is none." : "It comes when the job ends."),
     ),
+    some(job.published) && section("Published", value(job.published)),
     some(job.inputs) && section("Inputs", value(job.inputs)),
     some(job.variables) && section("Variables", value(job.variables)),
     some(budget) && section("Budget", value(budget)),

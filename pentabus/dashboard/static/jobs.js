@@ -2,7 +2,7 @@
 
 import { Reader, get, jobPath, post } from "./api.js";
 import { h } from "./dom.js";
-import { count, duration, moment, number, tokens, usd } from "./format.js";
+import { cost, count, duration, moment, number, tokens } from "./format.js";
 import { ask, empty, field, jobLink, notice, pill, table } from "./parts.js";
 
 const PAGE = 25; // a flood of jobs replaces every row at each read, so keep them few
@@ -83,7 +83,7 @@ export const jobTable = (jobs, now, lead = "Time") =>
       duration((job.ended_at ?? now) - job.submitted_at),
     "Tokens.right.wide": (job) => (tokens(job.usage) ? number(tokens(job.usage)) : "–"),
     [`Cost.right${lead === "Cost" ? "" : ".wide"}`]: (job) =>
-      job.usage.usd ? usd(job.usage.usd) : "–",
+      tokens(job.usage) ? cost(job.usage) : "–",
   });
 
 export function askForJob(agents) {

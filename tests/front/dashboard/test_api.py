@@ -29,7 +29,7 @@ async def events(api, job, **options):
 async def test_every_documented_route_exists_and_needs_the_token(dashboard):
     client, api = await dashboard()
     await (await client.submit({"id": "ID", "plan": [node("PATH")]})).wait()
-    assert len(ROUTES) == 18
+    assert len(ROUTES) == 19
     for method, path in ROUTES:
         for wrong in ("", "Bearer", "Bearer wrong", "Basic a-token-for-tests"):
             refused = await api.request(method, path, headers={"Authorization": wrong})
