@@ -120,8 +120,7 @@ def _result(reply: Reply) -> types.CallToolResult:
     question = cast(Question, reply.question)
     again = f'call this tool again with reply_to "{question.reference}"'
     if question.is_approval:
-        command = f"`pentabus approve {reply.job.id} {question.event.node}`"
-        then = f"Once an operator has decided ({command}), {again}."
+        then = f"Once an operator has decided (`{question.command}`), {again}."
     else:
         then = f"To answer, {again} and the answer as the goal."
     return types.CallToolResult(

@@ -8,7 +8,7 @@ from pentabus.client.async_job import AsyncJob
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.values import Json
 from pentabus.terminal.io import one_line
-from pentabus.terminal.report import pretty
+from pentabus.terminal.report import answering_command, pretty
 
 APPROVE, REJECT = "approve", "reject"
 REFERENCE = re.compile(r"([\w.@=+-]{1,200})/([0-9]{1,19}-[0-9]{1,19})")  # a job, and its event
@@ -57,6 +57,11 @@ class Question:
         return self.event.action or self.event.node or ""
 
     @property
+    def command(self) -> str:
+        """What an operator types to approve it."""
+        return answering_command(self.event.job or "", self.event.node or "", "approval")
+
+    @property
     def subject(self) -> str:
         """The question, or the call as Markdown that its arguments cannot break out of."""
         if not self.is_approval:
@@ -64,9 +69,8 @@ class Question:
         call = f"{self.action} {pretty(self.input)}\nWhy: {one_line(self.reason)}"
         subject = f"This call needs approval:\n\n```text\n{call}\n```"
         if self.is_for_operator:
-            command = f"pentabus approve {self.event.job} {self.event.node}"
             subject += "\n\nYou may not approve your own calls (setting `serve.approvers`). "
-            subject += f"An operator can, on the dashboard or with `{command}`."
+            subject += f"An operator can, on the dashboard or with `{self.command}`."
         return subject
 
     @property

@@ -49,7 +49,10 @@ def test_eight_services_restart_and_a_profile_adds_ollama(processes):
 
 def test_redis_is_durable_and_all_ports_are_on_loopback(processes):
     found = services(processes, "--profile", "*", PENTABUS_REDIS_PORT="")
-    assert " ".join(found["redis"]["command"]) == "redis-server --appendonly yes --dir /data"
+    assert (
+        " ".join(found["redis"]["command"])
+        == "redis-server --appendonly yes --appendfsync always --dir /data"
+    )
     assert mounts(found["redis"]) == {"/data": ("volume", "redis")}
     ports = [port for service in found.values() for port in service.get("ports", ())]
     assert sorted((p["host_ip"], p["published"], p["target"]) for p in ports) == [
@@ -115,7 +118,7 @@ def test_the_services_own_commands_take_a_goal_to_the_archive(processes, tmp_pat
         fleet = []
         for service in (found[name] for name in (*OURS, "executor")):
             assert mounts(service)["/workspace"][1] == str(processes.folder)
-            environment = {k: local(service, v) for k, v in service["environment"].items()}
+            environment = {k: local(service, v) for k, v in service["environment"].items() if v}
             command = [word.replace("0.0.0.0", "127.0.0.1") for word in service["command"]]
             fleet.append(processes.spawn(entrypoint, *command, **environment))
 
