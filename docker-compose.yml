@@ -37,7 +37,7 @@ x-worker: &worker
 services:
   redis:
     image: redis:8-alpine
-    command: [redis-server, --appendonly, "yes", --dir, /data]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --dir, /data]
     restart: unless-stopped
     ports: ["127.0.0.1:${PENTABUS_REDIS_PORT:-6379}:6379"]  # for scripts/submit.sh
     volumes: ["redis:/data"]
