@@ -56,6 +56,26 @@ async def steps(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
     yield ratio(measure, times[0], times[1], "s", "at most", 12)
 
 
+async def endless(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
+    """Compare the memory of a workflow that continues as new, late in its life and early."""
+    total, samples = sizes.endless_steps, []
+    async with _warm_fleet() as fleet:
+        started = perf_counter()
+        job = await fleet.client.submit([{"id": "w", "action": "poller", "input": {"left": total}}])
+        while not (samples and (record := await job.record()) and record.ended_at):
+            await asyncio.sleep(min(total / 1e4, 0.5))
+            processes = (_resident(fleet, name) for name in ("coordinator", "executor"))
+            samples.append((*processes, await _redis_memory(fleet, "used_memory")))
+        seconds, result = perf_counter() - started, await job.wait()
+    if result.output != total:
+        raise BenchmarkError(f"the poller is {result.status}: {result.error or result.output}")
+    measure, fifth = f"a workflow of {total:,} steps in {number(seconds)} s", len(samples) // 5 + 1
+    for at, name in enumerate(("the Coordinator", "the Executor", "Redis")):
+        early, late = (max(one[at] for one in part) for part in (samples[:fifth], samples[-fifth:]))
+        what = f"{measure}: {name}'s memory in the last fifth, against the first"
+        yield ratio(what, late, early, "MiB", "at most", _NOISE)
+
+
 async def behind(sizes: Sizes, repeats: int) -> AsyncIterator[Verdict]:
     """Time a small job that is submitted the moment a huge one is in the inbox."""
     huge = Workload("huge", graphs.fan(sizes.large_graph - 2))
@@ -164,6 +184,7 @@ MEASURES: Mapping[str, Measure] = {
     "wide": wide,
     "deep": deep,
     "steps": steps,
+    "endless": endless,
     "behind": behind,
     "waiting": waiting,
     "rest": rest,

@@ -36,3 +36,12 @@ def plain_step(name: str) -> dict[str, str]:
 async def steps(flow: Flow, outline: Outline) -> list[object]:
     """Call `step` for each node of a graph."""
     return await walk(outline, lambda name: flow.call(step, name=name))
+
+
+@workflow
+async def poller(flow: Flow, left: int, done: int = 0) -> int:
+    """Make 100 calls in a row, and continue as new, until it has made them all."""
+    for _ in range(count := min(left, 100)):
+        done += (await flow.call(step, name=str(done))) == {"node": str(done)}
+    flow.publish("done", done)
+    return done if left == count else await flow.continue_as_new(left=left - count, done=done)

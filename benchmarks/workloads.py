@@ -41,6 +41,7 @@ class Sizes:
     idle_seconds: float = 10
     rows: int = 4000
     large_outputs: int = 300  # of a megabyte each
+    endless_steps: int = 100_000
 
 
 FULL = Sizes()
@@ -57,6 +58,7 @@ TINY = Sizes(
     idle_seconds=0.1,
     rows=20,
     large_outputs=2,
+    endless_steps=200,
 )
 
 

@@ -13,6 +13,7 @@ from pentabus.agents.toolbox.codec import send
 from pentabus.agents.toolbox.results import encode
 from pentabus.agents.toolbox.signature import Signature, result_codec
 from pentabus.agents.workflows import matching
+from pentabus.agents.workflows.event_task import EventTask
 from pentabus.agents.workflows.journal import Journal, checked_seconds
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.limits import Limits
@@ -58,6 +59,7 @@ class Flow:
         self.started = datetime.fromtimestamp(state.started_at, UTC)
         self._seed = f"{state.seed}/{state.runs}" if state.runs else state.seed
         self._journal, self._tools, self._limits = Journal(state), tools, limits
+        self._journal.loop.kinds[Flow.event.__code__] = EventTask
 
     def now(self) -> datetime:
         """When the latest step that the code has heard of ended."""
@@ -108,12 +110,15 @@ class Flow:
     async def event(self, name: str, timeout: float | None = None) -> Json:
         """Return the value of the next event of this name, or raise TimeoutError."""
         seconds = None if timeout is None else checked_seconds(timeout)
+        step = self._journal.ask(EVENT, {"name": _name(name), "timeout": seconds})
         try:
-            return await self._journal.ask(EVENT, {"name": _name(name), "timeout": seconds})
+            value = await step
         except CallFailed as failure:
             if failure.error.startswith(NO_EVENT):
                 raise TimeoutError(failure.error) from None
             raise
+        self._journal.note_event(step)
+        return value
 
     @overload
     async def once(

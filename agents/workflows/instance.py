@@ -162,6 +162,8 @@ class Instance:
                 task.cancel()
             journal.leaving = False
             loop.settle()
+        for task in journal.unread if self._main and self._main.done() else ():
+            task.cancel()
         asked, journal.asked = journal.asked, []
         for step in (step for step in asked if not step.cancelled()):
             step.sent = True

@@ -1,5 +1,6 @@
 """What one run of a workflow's code has asked for, dropped and published, and at which position."""
 
+import asyncio
 import math
 from collections.abc import Callable
 from numbers import Real
@@ -7,6 +8,7 @@ from typing import Any
 from zlib import crc32
 
 from pentabus.agents.toolbox.signature import Signature
+from pentabus.agents.workflows.event_task import EventTask
 from pentabus.agents.workflows.loop import FlowFuture, FlowLoop
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import Node
@@ -37,13 +39,17 @@ class Step(FlowFuture):
         journal = self.journal
         if self.done() or not self.sent or journal.closed:
             return super().cancel(msg)
-        if self.dropped_at is None:
-            self.dropped_at, self.left, self._message = journal.position, journal.leaving, msg
-            journal.dropped.append(self)
+        self.drop(msg)
         if self.node.action in WAITS or journal.before_upgrade:
             journal.open.pop(self.node.id, None)
             self.end_cancel()
         return True
+
+    def drop(self, msg: Any = None) -> None:
+        if self.dropped_at is None:
+            journal, self._message = self.journal, msg
+            self.dropped_at, self.left = journal.position, journal.leaving
+            journal.dropped.append(self)
 
     def end_cancel(self) -> None:
         super().cancel(self._message)
@@ -59,6 +65,7 @@ class Journal:
         self.asked: list[Step] = []  # since the Instance last took them
         self.open: dict[str, Step] = {}  # recorded and not heard of, by id
         self.dropped: list[Step] = []
+        self.unread: list[EventTask] = []  # some may have been read since
         self.patches: dict[str, int | None] = {}  # where each was first true, if it is
         self.published: dict[str, tuple[int, JsonText]] = {}
         self.leaving = False  # the tasks that the main one has left are being cancelled
@@ -88,6 +95,13 @@ class Journal:
         kind = {"deadline": True} if is_deadline else {}
         return self.ask(SLEEP, {"seconds": checked_seconds(seconds), **kind})
 
+    def note_event(self, step: Step) -> None:
+        """The running task has got its event."""
+        task = asyncio.current_task(self.loop)
+        if isinstance(task, EventTask) and not (task.is_awaited or self.before_upgrade):
+            task.give_back = step.drop
+            self.unread = [one for one in (*self.unread, task) if one.give_back]
+
     def patched(self, name: str) -> bool:
         if name not in self.patches:
             old = self.is_recorded(self.position) and name not in self.state.patches
@@ -99,7 +113,7 @@ class Journal:
 
     def close(self) -> None:
         self.loop.close()
-        self.asked, self.open, self.dropped, self.published = [], {}, [], {}
+        self.asked, self.open, self.dropped, self.unread, self.published = [], {}, [], [], {}
 
 
 def checked_seconds(seconds: Any) -> float:

@@ -98,6 +98,7 @@ class FlowLoop(asyncio.AbstractEventLoop):
         vars(asyncio.tasks)["set"] = _set
         self.now = now
         self.tasks: dict[FlowTask, None] = {}
+        self.kinds: dict[object, type[FlowTask]] = {}  # of task, by its coroutine's code
         self.allowance = math.inf  # of callbacks. Any thread may lower it, to stop code that spins
         self._on_timer = on_timer
         self._tasks_made, self._futures_made = count(first), count(first)
@@ -185,7 +186,8 @@ class FlowLoop(asyncio.AbstractEventLoop):
         options.pop("eager_start", None)
         number, maker = next(self._tasks_made), self.note_request()
         options["name"] = options.get("name") or f"Task-{number}"
-        task = FlowTask(coro, number, loop=self, **options)
+        kind = self.kinds.get(getattr(coro, "cr_code", None), FlowTask)
+        task = kind(coro, number, loop=self, **options)
         task.helps_clean_up = bool(maker and maker.cleans_up)
         self.tasks[task] = None
         task.add_done_callback(self.tasks.pop)

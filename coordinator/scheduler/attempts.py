@@ -32,7 +32,7 @@ from pentabus.shared.messages import (
     Wait,
 )
 from pentabus.shared.records import ROOT, AttemptRecord
-from pentabus.shared.values import dump, load, shorten
+from pentabus.shared.values import dump, load, preview
 
 _MOST_LOSSES = 3
 
@@ -98,8 +98,8 @@ def _start(
     state.touch(node)
     if started.input is not None:
         state.out.values.append((job, f"i:{node.path}", started.input))
-    preview = shorten(started.input or own.frozen or dump(node.spec.input), endings.PREVIEW)
-    state.emit("node.started", node, attempt=own.attempts, worker=worker, preview=preview)
+    given = preview(started.input or own.frozen or dump(node.spec.input), endings.PREVIEW)
+    state.emit("node.started", node, attempt=own.attempts, worker=worker, preview=given)
     if node.ended:  # it started just before a cancel was committed
         endings.signal_stop(state, node)
     else:

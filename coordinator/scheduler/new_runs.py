@@ -2,22 +2,25 @@
 
 from dataclasses import replace
 
-from pentabus.coordinator.scheduler import workflows
 from pentabus.coordinator.scheduler.resources import signals
-from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
+from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, link
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.handles import handles_in, has_handles
 from pentabus.shared.plans.flows import FlowState, history_field
+from pentabus.shared.records import NodeState
 
 
 def start(state: State, workflow: NodeRun, flow: FlowState) -> None:
     """Its children have all ended. A call that has not stopped yet brings it here again."""
     job, given = workflow.job, workflow.result
-    old = list(workflow.subtree())[1:]
+    _, runner, *old = workflow.subtree()
     if any(node.state.attempt for node in old):
         return
     _forget(state, job, workflow, old)
     workflow.forget_children()
+    runner.state, runner.output = NodeState(), None
+    link([runner])
+    state.touch(runner)
     state.out.values.append((job, f"i:{workflow.path}", given))
     workflow.group.continue_as(
         replace(
@@ -30,11 +33,12 @@ def start(state: State, workflow: NodeRun, flow: FlowState) -> None:
     )
     state.touch(workflow)
     state.emit("node.continued", workflow, text=f"as run {flow.runs + 2}")
-    workflows.add_runner(state, workflow)
+    state.agenda.append(runner)
 
 
 def _forget(state: State, job: JobRun, workflow: NodeRun, old: list[NodeRun]) -> None:
     fields = [f"{kind}:{node.path}" for node in old for kind in "dsiox"]
+    fields.append(f"o:{workflow.group.result}")
     for node in (workflow, *old):
         heard = node.flow.heard if node.flow else 0
         fields += (history_field(node.path, position + 1) for position in range(heard))

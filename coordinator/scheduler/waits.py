@@ -6,7 +6,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_job, move_node
 from pentabus.coordinator.scheduler.triggers import webhooks
 from pentabus.shared.records import Need, Waited
-from pentabus.shared.values import load, shorten
+from pentabus.shared.values import load, shorten, shown
 
 
 def granted(state: State, node: NodeRun) -> bool:
@@ -69,7 +69,7 @@ def begin(state: State, node: NodeRun, need: Need, reason: str) -> None:
     elif not own.asks_person:
         state.emit("node.waiting", node, text=own.reason)
     else:
-        call = {"needs": need, "input": load(own.frozen) if own.frozen else node.spec.input}
+        call = {"needs": need, "input": shown(load(own.frozen) if own.frozen else node.spec.input)}
         state.emit("node.waiting", node, text=own.reason, data=call)
         _count_asking(state, node.job, 1)
         if node.job.spec.webhook:

@@ -25,7 +25,8 @@ def accept_turn(state: State, workflow: NodeRun, turn: FlowTurn, token: str) -> 
         workflow.state.group = Group(flow=turn.start)
         workflow.state.frozen = None  # `turn.input` has the defaults too
         state.out.values.append((job, f"i:{workflow.path}", turn.input or "{}"))
-        add_runner(state, workflow)
+        run = expansions.add_runtime_node(state, workflow, "run", {}, action=workflow.spec.action)
+        workflow.group.take_output_from(run.path)
         if workflow.parent and workflow.parent.flow:
             workflow.parent.family.flows[workflow] = None
     flow, family = workflow.group.flow, workflow.family
@@ -52,11 +53,6 @@ def is_outdated(node: NodeRun, token: str, outcome: Outcome) -> bool:
     """Say whether an outcome comes from a history that a resume has since changed."""
     flow = node.parent.flow if node.parent and node.runs_code and not node.ended else None
     return bool(flow and int(token, 16) < flow.reopened and not isinstance(outcome, Done))
-
-
-def add_runner(state: State, workflow: NodeRun) -> None:
-    runner = expansions.add_runtime_node(state, workflow, "run", {}, action=workflow.spec.action)
-    workflow.group.take_output_from(runner.path)
 
 
 def _add_steps(state: State, workflow: NodeRun, flow: FlowState, turn: FlowTurn) -> None:
@@ -136,13 +132,17 @@ def reopen(state: State, workflow: NodeRun, flow: FlowState) -> list[NodeRun]:
         state.touch(step)
     for step in kept:
         history.append(state, step, workflow, flow)
+        dropped_at = step.state.dropped_at
+        if signals.awaits_event(step) and step.output and dropped_at and dropped_at >= settled:
+            signals.take_back(state, step)
     workflow.group.resume(replan=False)
     again = [] if runner.state.status == "done" else [runner]
     for step in steps:
         own = step.state
         if own.position:
             continue
-        if own.dropped_at is not None and own.dropped_at < settled and not own.group:
+        cleans_up = own.group and own.group.stopping
+        if own.dropped_at is not None and own.dropped_at < settled and not cleans_up:
             history.record(state, step)
             continue
         overtaken = _is_deadline(step) and own.dropped_at is not None

@@ -87,6 +87,9 @@ class Board:
             self.status, self.remark = event.type.removeprefix("job."), event.text or ""
         elif event.type == "job.resumed":
             self.status = "running"
+        elif event.type == "node.continued":  # its earlier steps are gone
+            for path in [path for path in self.rows if path.startswith(f"{event.node}.step")]:
+                self.by_status[self.rows.pop(path).status].pop(path, None)
 
     def draw(self, height: int) -> RenderableType:
         counts = {status: len(rows) for status, rows in self.by_status.items()}

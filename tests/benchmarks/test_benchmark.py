@@ -19,7 +19,7 @@ def test_the_benchmark_runs_pentabus_and_prints_its_tables(tmp_path):
     ]
     (tmp_path / "pair.json").write_text(json.dumps({"tasks": tasks}))
     options = ["--systems", "pentabus", "--tiny", "--repeats", 1, "--workflows", tmp_path]
-    options += ["--only", "chain,fan,many,wait,skew,real,waiting"]
+    options += ["--only", "chain,fan,many,wait,skew,real,waiting,endless"]
 
     with Processes(tmp_path, PYTHONPATH=str(ROOT)) as processes:
         done = processes.run(sys.executable, "-m", "benchmarks", *options)

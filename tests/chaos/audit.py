@@ -12,7 +12,7 @@ from tests.chaos.ledger import Call
 @dataclass
 class JobFacts:
     status: str
-    calls: int  # how many results it should have when done
+    calls: int | None  # how many results it should have when done
     cancelled: bool = False  # the driver cancelled it
     outputs: dict = field(default_factory=dict)  # node -> the id of the call that was committed
     errors: dict = field(default_factory=dict)  # node -> why it failed
@@ -70,7 +70,7 @@ def _wrong_endings(evidence):
     for id, job in evidence.jobs.items():
         errors = (error for node, error in job.errors.items() if node != "stuck")
         unexplained = [error for error in errors if not re.search(" (lost|was stopped) ", error)]
-        if job.status == "done" and len(job.outputs.keys() - {"stuck"}) != job.calls:
+        if job.status == "done" and job.calls not in (None, len(job.outputs.keys() - {"stuck"})):
             yield f"{id} is done with {len(job.outputs)} results of {job.calls}"
         elif job.status == "cancelled" and not job.cancelled:
             yield f"{id} is cancelled, though nobody asked"
@@ -82,7 +82,8 @@ def _results_twice(evidence):
     calls = {call.id: call for call in evidence.calls}
     for id, job in evidence.jobs.items():
         for (type, node), count in Counter(job.events).items():
-            if count > 1 and type in ("node.done", "job.done", "job.failed", "job.cancelled"):
+            once = type in ("node.done", "job.done", "job.failed", "job.cancelled")
+            if count > 1 and once and node != "flow.run#1":  # it ends each run of a workflow
                 yield f"{id} has {count} events {type} for {node or 'itself'}"
         for node, output in job.outputs.items():
             if (call := calls.get(output)) is None or (call.job, call.node) != (id, node):
@@ -96,6 +97,17 @@ def _effects_twice(evidence):
     for (job, node), calls in by_node(evidence.calls).items():
         if len(calls) > 1 and not calls[0].idempotent:
             yield f"{job}/{node} started {len(calls)} times"
+
+
+def _undos_early_or_missing(evidence):
+    """An effect that has its result was not lost, so its undo had to wait for it."""
+    undos = {call.job: call for call in reversed(evidence.calls) if call.undoes}
+    for call in (call for call in evidence.calls if call.id in evidence.committed):
+        if (undo := undos.get(call.job)) and undo.undoes == call.node and undo.start < call.end:
+            yield f"{call.job}/{call.node} was undone before it had ended"
+        job = evidence.jobs[call.job]
+        if job.calls is None and not undo and job.status in ("done", "cancelled"):
+            yield f"{call.job}/{call.node} was not undone"
 
 
 def _unstable_keys(evidence):
@@ -173,6 +185,7 @@ CHECKS = {
     "jobs that ended wrongly": _wrong_endings,
     "results committed twice": _results_twice,
     "effects started twice": _effects_twice,
+    "undos early or missing": _undos_early_or_missing,
     "idempotency keys unstable": _unstable_keys,
     "locks held by two": _locks_held_by_two,
     "fencing numbers not rising": _fencing_falls,

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from pentabus.client import AsyncClient
 from pentabus.client.history import History
@@ -126,9 +127,22 @@ class Driver:
             order = self.orders[f"j{number}"] = make_order(self.random, f"j{number}")
             job = await self.retry(self.client.submit, order.job)
             self.accepted[job.id] = time.monotonic()
+            if order.events:
+                self.tasks.create_task(self._signal(job, order.events))
             if order.cancel:
                 self.tasks.create_task(self._cancel(job, self.random.uniform(0, 0.6)))
             await asyncio.sleep(pause)
+
+    async def _signal(self, job, count):
+        """Like a webhook's sender, send again what a failover may have lost. Each counts once."""
+        with suppress(InputError):  # it is done, or a failover lost the job
+            for _ in range(PATIENCE * 2):
+                for number in range(count):
+                    name = "odd" if number % 2 else "even"
+                    await self.retry(partial(job.signal, name, number, id=str(number)))
+                await asyncio.sleep(0.5)
+                if (await self.retry(job.status)).ended:
+                    return
 
     async def _cancel(self, job, delay):
         await asyncio.sleep(delay)

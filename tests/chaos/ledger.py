@@ -21,6 +21,7 @@ class Call:
     fencing: int | None = None
     holds: dict = field(default_factory=dict)  # lock -> "shared", or how many may hold it
     saw: str | None = None  # the output of the node before it
+    undoes: str | None = None  # a node
 
 
 class Ledger:

@@ -57,6 +57,8 @@ DOCTORED = [
     ("results committed twice", lambda e: e.jobs["j0"].outputs.update(n="c1")),
     ("results committed twice", lambda e: setattr(e.calls[1], "saw", "a replaced output")),
     ("effects started twice", lambda e: again(e, idempotent=False)),
+    ("undos early or missing", lambda e: setattr(e.calls[0], "undoes", "n")),
+    ("undos early or missing", lambda e: setattr(e.jobs["j0"], "calls", None)),
     ("idempotency keys unstable", lambda e: again(e, key="another")),
     ("idempotency keys unstable", lambda e: setattr(e.calls[1], "key", "k0")),
     ("locks held by two", lambda e: setattr(e.calls[0], "end", 11)),

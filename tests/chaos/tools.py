@@ -4,14 +4,14 @@ import asyncio
 import os
 import secrets
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from pentabus import Context, Flow, tool, workflow
 from tests.chaos.ledger import Ledger
 
 
 @contextmanager
-def recorded(ctx, *, idempotent, holds=None, saw=None):
+def recorded(ctx, *, idempotent, holds=None, saw=None, undoes=None):
     ledger, id, assignment = Ledger(ctx.workspace), secrets.token_hex(8), ctx.attempt.assignment
     ledger.write(
         "start",
@@ -24,6 +24,7 @@ def recorded(ctx, *, idempotent, holds=None, saw=None):
         fencing=ctx.fencing,
         holds=holds or {},
         saw=saw,
+        undoes=undoes,
     )
     ctx.vars.incr("calls")
     ctx.vars.incr("calls", scope="fleet")
@@ -73,6 +74,34 @@ def tally(ctx: Context) -> str:
         time.sleep(0.02)
         ctx.vars.set("tally", value + 1, scope="fleet")
         return id
+
+
+@tool(idempotent=True)
+async def undo(ctx: Context, node: str) -> str:
+    """It must not start before that node's call has ended."""
+    with recorded(ctx, idempotent=True, undoes=node) as id:
+        return id
+
+
+@workflow
+async def undoing(flow: Flow, seconds: float, patience: float) -> None:
+    """Undo an effect that a timeout or a cancel may have overtaken."""
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):  # step1
+                await flow.call(effect, seconds=seconds)
+    finally:
+        await flow.call(undo, node="flow.step2")
+
+
+@workflow
+async def collecting(flow: Flow, count: int, seen: list[int]) -> list:
+    """Race two events, and start afresh after each."""
+    racers = [asyncio.create_task(flow.event(name)) for name in ("odd", "even")]
+    done, _ = await asyncio.wait(racers, return_when="FIRST_COMPLETED")
+    seen = await flow.once(sorted, {*seen, *(winner.result() for winner in done)})
+    flow.publish("seen", seen)
+    return seen if len(seen) == count else await flow.continue_as_new(count=count, seen=seen)
 
 
 @workflow

@@ -3,21 +3,26 @@
 from dataclasses import dataclass
 
 RESOURCES = {"pool": 3}
+_EVENTS = 4
 
 
 @dataclass
 class Order:
     job: dict
-    calls: int  # how many results it has when it is done
+    calls: int | None  # how many results it has when it is done, if that is certain
     cancel: bool
+    events: int = 0  # how many it is to be sent
 
 
 def make_order(random, id):
     shape = random.choice([_fan, _chain, _each, _locked, _locked, _under_job_lock, _tallies, _flow])
     if random.random() < 0.08:
         shape = random.choice([_bulky, _bulky, _huge, _blocking, _stuck, _stuck])
+    elif random.random() < 0.12:
+        shape = random.choice([_undoing, _collecting])
     job, calls = shape(random)
-    return Order({"id": id, **job}, calls, random.random() < 0.06)
+    cancel = random.random() < (0.4 if shape is _undoing else 0.06)
+    return Order({"id": id, **job}, calls, cancel, _EVENTS * (shape is _collecting))
 
 
 def _node(random, id, locks=(), *, holds=None, after=None, longest=0.4):
@@ -78,6 +83,16 @@ def _flow(random):
     ]
     node = {"id": "flow", "action": "branching", "input": {"branches": branches}}
     return {"plan": [node]}, sum(map(len, branches))
+
+
+def _undoing(random):
+    given = {"seconds": random.uniform(0.1, 0.6), "patience": random.uniform(0.1, 0.6)}
+    return {"plan": [{"id": "flow", "action": "undoing", "input": given}]}, None
+
+
+def _collecting(random):
+    given = {"count": _EVENTS, "seen": []}
+    return {"plan": [{"id": "flow", "action": "collecting", "input": given}]}, 0
 
 
 def _bulky(random):

@@ -23,7 +23,8 @@ def record(state: State, node: NodeRun) -> None:
     if own.status != "done":
         if not (stopped or own.absence == "continued") or _still_runs(state, node):
             return
-        own.uncertain = any(_may_have_acted(state, inner) for inner in node.subtree())
+        cut_short = bool(own.group and own.group.stopping)
+        own.uncertain = any(_may_have_acted(state, one, cut_short) for one in node.subtree())
     own.ended_at = state.now + (node.job.record.skipped or 0)
     append(state, node, parent, parent.flow)
 
@@ -89,13 +90,13 @@ def _acts(state: State, node: NodeRun) -> bool:
     return node.calls_tool and node.spec.action != CHAT and not (tool and tool.read_only)
 
 
-def _may_have_acted(state: State, node: NodeRun) -> bool:
-    """Say whether a call may have had an effect that its workflow has not heard of."""
+def _may_have_acted(state: State, node: NodeRun, cut_short: bool) -> bool:
+    """Say whether a call may have had an effect that no error accounts for."""
     own, tool = node.state, _tool(state, node)
     if own.status != "done":
         return own.doubt is not None
     safe = own.group or node.spec.action in OWN_STEPS or (tool and tool.idempotent)
-    return own.dropped_at is not None and not safe
+    return node.calls_tool and not safe and (cut_short or own.dropped_at is not None)
 
 
 def _tool(state: State, node: NodeRun) -> ToolSpec | None:

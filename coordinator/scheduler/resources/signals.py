@@ -108,6 +108,16 @@ def give_back(state: State, step: NodeRun) -> None:
     state.agenda.extend(filter(None, [_first_waiter(job, name)]))
 
 
+def take_back(state: State, step: NodeRun) -> None:
+    """Undo `give_back` for a resume, if the event is still first in line."""
+    job, name = step.job, step.spec.input["name"]
+    key = f"event:{name}:{_counts(job, name)[0]}"
+    sent_at = float(job.variables.get(f"{key}:at", 0))
+    if (job.variables.get(key), sent_at) == (step.output, step.state.due_at):
+        _pop(state, job, name)
+        step.state.dropped_at = None
+
+
 def tidy(state: State, job: JobRun) -> None:
     """Forget the waits that have ended, and the oldest ids of signals."""
     lines = ((name, [n for n in line if not n.ended]) for name, line in job.awaiting.items())
@@ -151,12 +161,18 @@ def _take(state: State, node: NodeRun, name: str) -> JsonText | None:
     taken, came = _counts(job, name)
     if taken == came or _first_waiter(job, name) is not node:
         return None
-    value = job.variables[key := f"event:{name}:{taken}"]
-    node.state.due_at = float(job.variables.get(f"{key}:at", 0))
+    value, node.state.due_at = _pop(state, job, name)
+    return value
+
+
+def _pop(state: State, job: JobRun, name: str) -> tuple[JsonText, float]:
+    taken, came = _counts(job, name)
+    key = f"event:{name}:{taken}"
+    event = job.variables[key], float(job.variables.get(f"{key}:at", 0))
     _set(state, job, key, None)
     _set(state, job, f"{key}:at", None)
     _set(state, job, f"event:{name}", dump([taken + 1, came]) if taken + 1 < came else None)
-    return value
+    return event
 
 
 def _first_waiter(job: JobRun, name: str) -> NodeRun | None:

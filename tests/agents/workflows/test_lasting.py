@@ -13,7 +13,8 @@ from tests.support.tools import Doors, echo, first
 DAY = 86_400
 
 
-async def test_the_loser_of_a_race_gives_its_event_back(fleet, memory):
+@pytest.mark.parametrize("late", [False, True])
+async def test_the_loser_of_a_race_gives_its_event_back(fleet, memory, late):
     @workflow
     async def main(flow: Flow) -> list:
         await flow.event("go")
@@ -22,8 +23,12 @@ async def test_the_loser_of_a_race_gives_its_event_back(fleet, memory):
             racers = [asyncio.create_task(flow.event(name)) for name in "ab"]
             done, losers = await asyncio.wait(racers, return_when="FIRST_COMPLETED")
             seen += [winner.result() for winner in done]
+            if late:  # the loser has its event by the time that it is cancelled
+                await flow.call(echo)
             for loser in losers:
                 loser.cancel()
+            ends = await asyncio.gather(*losers, return_exceptions=True)
+            seen += [end for end in ends if not isinstance(end, asyncio.CancelledError)]
         return sorted(seen, key=lambda value: value[0])
 
     job = await start(await fleet(tools=[main]), "main")
@@ -31,6 +36,30 @@ async def test_the_loser_of_a_race_gives_its_event_back(fleet, memory):
         await job.signal(value[0], value)
     await job.signal("go")
     assert (await job.wait()).output == sent
+
+
+async def test_an_event_that_no_code_has_read_outlasts_a_failure_and_a_new_run(fleet, memory):
+    bugs = [True]
+
+    @workflow
+    async def main(flow: Flow, seen: list) -> list:
+        if seen:
+            return [*seen, await flow.event("e"), await flow.event("e")]
+        await flow.event("go")
+        read, polled, forgotten = (asyncio.create_task(flow.event("e")) for _ in range(3))
+        await flow.sleep(0)
+        await flow.call(echo)
+        assert polled.done() and forgotten and not bugs
+        return await flow.continue_as_new(seen=[await read])
+
+    job = await start(await fleet(tools=[main]), "main", seen=[])
+    for value in range(4):
+        await job.signal("e", value)
+    await job.signal("go")
+    assert (await job.wait()).status == "failed"
+    bugs.clear()
+    await job.resume()
+    assert (await job.wait()).output == [0, 2, 3]
 
 
 @pytest.mark.parametrize("nested", [False, True])

@@ -10,12 +10,14 @@ import pytest
 from pydantic import BaseModel, Field
 
 from pentabus import CallFailed, Flow, tool, workflow
+from pentabus.agents.roles import build_worker
 from pentabus.agents.workflows.instance import Instance
+from pentabus.fleet import working
 from pentabus.shared.limits import Limits
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.flows import FlowState, StepResult
 from pentabus.shared.records import NodeDef
-from tests.agents.workflows.starting import executor, start
+from tests.agents.workflows.starting import eventually, executor, start
 from tests.support.tools import echo, first
 
 pytestmark = pytest.mark.usefixtures("forgetful")
@@ -153,6 +155,18 @@ async def test_in_a_rolling_deploy_an_old_executor_hands_on_what_it_cannot_run(f
     async with executor(client, old, old_ship):
         await job.signal("go")
         assert (result := await job.wait()).output == [4, 4, 4], result.error
+
+
+async def test_an_old_executor_that_drains_leaves_its_successors_tools_published(fleet):
+    client = await fleet(roles=["memory"])
+    async with working(old := build_worker(client.settings, ["executor"])), executor(client, echo):
+        old.drain()
+
+        async def has_left():
+            return old.name not in {worker.name for worker in await client.workers()}
+
+        await eventually(has_left)
+        assert "echo" in await client.tools()
 
 
 def test_what_0_2_0_recorded_still_replays():

@@ -159,6 +159,20 @@ async def test_a_worker_lost_within_a_nested_workflow_is_told_as_interrupted(fle
         assert (await job.wait()).output == [True, False]
 
 
+async def test_a_workflow_that_timed_out_after_an_effect_is_told_as_interrupted(run):
+    @workflow
+    async def inner(flow: Flow, action: str) -> None:
+        await flow.call(action)
+        await flow.event("never")
+
+    @workflow
+    async def main(flow: Flow) -> list:
+        calls = (flow.call(inner, action=action, timeout=0.5) for action in ("release", "echo"))
+        return [error.interrupted for error in await asyncio.gather(*calls, return_exceptions=True)]
+
+    assert (await run(main, *Stock().tools)).output == [True, False]
+
+
 async def test_slow_onces_stall_no_other_workflow_and_can_time_out(fleet):
     entered, go = [], threading.Event()
 

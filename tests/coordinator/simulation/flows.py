@@ -28,6 +28,8 @@ async def saga(flow: Flow, value: object = None, last: bool = False) -> int:
     async def race():
         racers = [asyncio.create_task(flow.event("go", timeout=1)) for _ in "ab"]
         [winner, *_], losers = await asyncio.wait(racers, return_when="FIRST_COMPLETED")
+        if chance.random() < 0.5:
+            await flow.sleep(0.1)
         for loser in losers:
             loser.cancel()
         return winner.result()
