@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from hashlib import sha256
 
 from pentabus.agents.attempt import Attempt, Handler
 from pentabus.agents.runtime.bus_client import BusClient
@@ -16,7 +15,6 @@ from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import BarredError, BusError, PentabusError, describe
 from pentabus.shared.messages import (
     OUTCOMES,
-    TOOLS,
     Done,
     Failed,
     Lost,
@@ -62,7 +60,6 @@ class Worker:
         self._handler_for = handler_for
         self._handlers: dict[Role, Handler] = {}
         self._gate = Gate(concurrency)
-        info.tools = sha256(TOOLS.encode(list(tools))).hexdigest()[:16]
         self._bus = BusClient(settings, info, tools)
         self._attempts: dict[str, Attempt] = {}  # by token; the heartbeat renews their leases
         self._tasks: dict[str, asyncio.Task[None]] = {}

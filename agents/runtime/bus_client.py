@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from functools import partial
+from hashlib import sha256
 from typing import TypeAlias
 
 from pentabus.agents.runtime.job_cache import JobCache
@@ -54,7 +55,9 @@ class BusClient:
     async def announce(self) -> None:
         """Publish the worker's slots and tools, and create its queues' consumer groups."""
         by_queue: dict[str, list[ToolSpec]] = {}
-        if "executor" in self.info.roles and not self.info.private:
+        self.info.tools = sha256(TOOLS.encode(list(self._tools))).hexdigest()[:16]
+        # One that drains has no slots, and must not put its tools in place of its successor's.
+        if "executor" in self.info.roles and not self.info.private and self.info.slots:
             by_queue["executor"] = []
             for tool in self._tools:
                 # The Executor's list is always rewritten, so a removed isolated tool disappears.
