@@ -23,7 +23,8 @@ async def run_cases(
     """Yield each case's score: from the journal, if it has one for this case and these settings."""
     setup = digest(str(settings.folder), settings.model_dump_json(), agent)
     settings = settings.model_copy(deep=True)
-    settings.redis.url, settings.schedules = "memory", {}
+    settings.redis.use_memory()
+    settings.schedules = {}
     async with open_fleet(settings, tools, alone=True) as fleet:
         catalog = await fleet.catalog() or {}
         for case in cases:

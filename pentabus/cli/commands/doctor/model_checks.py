@@ -114,7 +114,7 @@ def _caching(model: ModelSettings) -> str:
     dialect, provider = dialect_of(model), provider_of(model)
     if dialect.caching == "key":
         return f"prompts are cached under a prompt_cache_key, which {provider} takes"
-    if dialect.caching == "marks":
+    if dialect.caching == "marks" and not dialect.self_hosted:
         asker = "that API" if dialect.api == "messages" else "a model of this name"
         return f"prompts are cached at cache_control marks, as {asker} needs"
     if provider == "anthropic":
