@@ -31,7 +31,7 @@ def comparison(timings: Sequence[Timing]) -> str:
         workload = timing.workload
         cell = number(timing.figure) + (f" ({workload.note})" if workload.note else "")
         rows.setdefault((workload.label, workload.unit), {})[timing.system] = cell
-    return _table(
+    return table(
         ["Workload", "Unit", *(SYSTEMS[system] for system in systems)],
         ([*row, *(cells.get(system, "–") for system in systems)] for row, cells in rows.items()),
     )
@@ -48,7 +48,7 @@ def targets(verdicts: Sequence[Verdict]) -> str:
         ]
         for verdict in verdicts
     )
-    return _table(["Measure", "Figures", "Result", "Target", "Verdict"], rows)
+    return table(["Measure", "Figures", "Result", "Target", "Verdict"], rows)
 
 
 def setting(systems: Sequence[str], repeats: int) -> str:
@@ -73,5 +73,5 @@ def _processor() -> str:
     return named[1] if named else platform.machine()
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

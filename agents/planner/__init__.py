@@ -1,7 +1,8 @@
 """The Planner: take one turn of an agent, which ends in nodes to run or in a reply.
 
-The Coordinator runs the nodes, and schedules the next turn. A Planner keeps nothing between turns
-but its Memo, so any worker can take one. Start reading at `turn.py`.
+The Coordinator runs the nodes, and schedules the next turn. A turn needs nothing but the stored
+Memos, so any worker can take one; what a worker keeps only saves it reading them again. Start
+reading at `turn.py`.
 It may import `turns`, `toolbox` and what is below them, but no other role.
 """
 
@@ -15,6 +16,7 @@ from pentabus.agents.turns.hooks import Filters, is_guarded
 from pentabus.agents.turns.memo import MEMO
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.messages import Done, Expand, Failed, Outcome
+from pentabus.shared.records import ROOT, Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import STRATEGIES
 
@@ -27,6 +29,14 @@ class Planner:
 
     async def handle(self, attempt: Attempt) -> Outcome:
         state = await AgentState.of(attempt, self._settings)
+        attempt.earlier_exchange = _stored_exchange(state)
+        outcome = await self._take(state)
+        state.past.exchange = attempt.last_exchange or state.past.exchange
+        if isinstance(outcome, Done) and state.owner == ROOT:
+            attempt.link.jobs.forget(attempt.assignment.job)
+        return outcome
+
+    async def _take(self, state: AgentState) -> Outcome:
         state.catalog = await tools.catalog_of(state)
         if not state.memo.steering and (cause := find_loop(state)):
             return Failed(cause, cause="escalated")
@@ -40,3 +50,12 @@ class Planner:
         if isinstance(outcome, Done | Expand):
             return replace(outcome, details=MEMO.encode(state.memo).decode())
         return outcome
+
+
+def _stored_exchange(state: AgentState) -> Exchange | None:
+    """Return this worker's last model call for the agent, if that is sure to have been recorded."""
+    if (last := state.past.exchange) and (node := state.snapshot.nodes.get(last.node)):
+        own = node.state
+        if own.status == "done" and own.attempts == last.attempt and not own.unreported:
+            return last
+    return None

@@ -4,6 +4,9 @@ That is the results of its calls, a refusal, the Evaluator's feedback and the us
 the first turn it is the goal, and what came before it. All of it passes the user's filters.
 """
 
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 from pentabus.agents.models.text import clip
 from pentabus.agents.planner import opening, results
 from pentabus.agents.planner.transcript import Move, Transcript
@@ -15,6 +18,8 @@ from pentabus.agents.turns.state import AgentState
 from pentabus.shared.plans.chat import ChatMessage
 from pentabus.shared.values import load
 
+T = TypeVar("T")
+
 _SAID_TOKENS = 300  # of a person's words, that outlast a compaction
 
 
@@ -25,10 +30,10 @@ class News:
 
     async def add(self, note: str) -> None:
         state = self._state
-        shown = [at for at, round in enumerate(state.rounds) if round.memo.added]
-        if not shown:
+        shown = _last(state.rounds, lambda round: bool(round.memo.added))
+        if shown is None:
             await self._add_opening()
-        for round in state.rounds[shown[-1] if shown else 0 :]:
+        for round in state.rounds[shown:]:
             await self._add_round(round)
         for text in state.memo.steering:
             await self._add_words(text)
@@ -37,8 +42,8 @@ class News:
 
     async def _add_opening(self) -> None:
         state = self._state
-        shown = [at for at, job in enumerate(state.earlier) if any(m.added for m in job.memos)]
-        for job in state.earlier[shown[-1] if shown else 0 :]:
+        shown = _last(state.earlier, lambda job: any(memo.added for memo in job.memos))
+        for job in state.earlier[shown:]:
             await self._add_earlier(job)
         for message in state.messages:
             await self._add_message(message)
@@ -127,3 +132,7 @@ class News:
     async def _add_refusal(self, text: str) -> None:
         if text:
             self._transcript.add(Entry("user", clip(await self._show(text), self._state.room // 4)))
+
+
+def _last(items: Sequence[T], holds: Callable[[T], bool]) -> int | None:
+    return next((at for at in reversed(range(len(items))) if holds(items[at])), None)

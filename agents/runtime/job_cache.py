@@ -1,77 +1,127 @@
-"""Keep a long job between a Planner's turns, and fetch only the nodes that may have changed."""
+"""Keep a job between a Planner's turns, and fetch only the nodes that its events have named.
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+So a node that has not ended may be a step behind, where that step has no event.
+"""
 
-from pentabus.shared.events import EVENT
-from pentabus.shared.records import ROOT, Snapshot
-from pentabus.shared.redis import bus
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from pentabus.agents.runtime.recent import Recent
+from pentabus.shared.errors import UnknownJobError
+from pentabus.shared.plumbing.batcher import Batcher
+from pentabus.shared.records import JOB_RECORD, ROOT, Snapshot, decode_nodes, private_in
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.redis.outputs import Outputs
 
-_FEW_NODES = 16  # a job of this size is read whole, in one round trip
-_MOST_JOBS = 256
-_KEEP_SECONDS = 300
-_PAGE = 1000
+_MOST_FIELDS = 4000
+_MOST_BYTES = 8 * 1024 * 1024
+_NODE_BYTES = 500
+
+_Since: TypeAlias = tuple[str, bytes]  # a job's id, and the last event that we have had
 
 
 @dataclass(slots=True)
-class _Known:
+class KeptJob:
+    """It is shared with other attempts, so only `notes` may be changed."""
+
     snapshot: Snapshot
-    event: bytes  # every node that was added up to this event is in the snapshot
-    expiry: asyncio.TimerHandle
+    event: bytes
+    size: int
+    # What was worked out from its ended nodes. It is emptied if one of those changes.
+    notes: dict[Hashable, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Read:
+    event: bytes
+    is_change: bool = False
+    fields: dict[bytes, bytes] | None = None  # none if the job is too large for one read
+    variables: dict[bytes, bytes] = field(default_factory=dict)
 
 
 class JobCache:
     def __init__(
-        self, redis: Connection, outputs: Outputs, whole: Callable[[str], Awaitable[Snapshot]]
+        self, redis: Connection, outputs: Outputs, in_pages: Callable[[str], Awaitable[Snapshot]]
     ) -> None:
-        self._redis, self._outputs, self._whole = redis, outputs, whole
-        self._jobs: dict[str, _Known] = {}
+        self._redis, self._outputs, self._in_pages = redis, outputs, in_pages
+        self._jobs = Recent[KeptJob]()
+        self._reads = Batcher(self._read)
 
-    async def snapshot(self, job: str) -> Snapshot:
-        """Its finished nodes are shared with other turns, and must not be changed."""
-        known = self._jobs.get(job)
-        updated = await self._redis.retry(self._update, job, known) if known else None
-        snapshot, event = updated or (await self._whole(job), b"0")
-        self._forget(job)
-        if len(snapshot.nodes) > _FEW_NODES:
-            if len(self._jobs) >= _MOST_JOBS:
-                self._forget(next(iter(self._jobs)))
-            expiry = asyncio.get_running_loop().call_later(_KEEP_SECONDS, self._forget, job)
-            self._jobs[job] = _Known(snapshot, event, expiry)
-        return snapshot
+    async def get(self, id: str) -> KeptJob:
+        old = self._jobs.get(id)
+        read = await self._reads.add((id, old.event if old else b""))
+        if read.fields is not None and b"job" not in read.fields:
+            self.forget(id)
+            raise UnknownJobError(f'Redis no longer holds the job "{id}"')
+        if read.fields is None:
+            snapshot = await self._in_pages(id)
+        elif not (old and read.is_change):
+            snapshot = Snapshot.decode(read.fields, read.variables)
+            await self._redis.retry(self._outputs.fill_snapshot, snapshot)
+        elif job := await self._changed(old, read, read.fields):
+            self._jobs.put(id, job, job.size)
+            return job
+        else:
+            self.forget(id)
+            return await self.get(id)
+        job = KeptJob(snapshot, read.event, len(snapshot.inputs) + _size(snapshot))
+        self._jobs.put(id, job, job.size)
+        return job
+
+    def forget(self, id: str) -> None:
+        self._jobs.drop(id)
 
     def close(self) -> None:
-        for job in list(self._jobs):
-            self._forget(job)
+        self._reads.close()
+        self._jobs.close()
 
-    def _forget(self, job: str) -> None:
-        if known := self._jobs.pop(job, None):
-            known.expiry.cancel()
-
-    async def _update(self, job: str, known: _Known) -> tuple[Snapshot, bytes] | None:
-        """Return None if the job has been resumed or replaced, or Redis has lost some of it."""
-        redis, old, event = self._redis, known.snapshot, known.event
-        key = redis.keys.events(job)
-        if event != b"0" and not await redis.call("XRANGE", key, event, event):
+    async def _changed(
+        self, old: KeptJob, read: _Read, fields: dict[bytes, bytes]
+    ) -> KeptJob | None:
+        """Return None unless nodes were only added at the end, or moved on towards theirs."""
+        known, nodes = old.snapshot, decode_nodes(fields)
+        new = replace(
+            known,
+            record=JOB_RECORD.decode(fields[b"job"]),
+            private=private_in(fields),
+            root=nodes.pop(ROOT, None),
+            nodes=nodes,
+            variables={name.decode(): value.decode() for name, value in read.variables.items()},
+        )
+        last = next(reversed(known.nodes.values())).definition.order if known.nodes else 0
+        for path, node in nodes.items():
+            if (before := known.nodes.get(path)) is None:
+                if node.definition.order <= last:
+                    return None
+            elif before.state.ended_at not in (None, node.state.ended_at):
+                return None
+        if (new.record.entry, new.record.resumed_at) != (
+            known.record.entry,
+            known.record.resumed_at,
+        ):
             return None
-        done = {path for path, node in old.nodes.items() if node.state.status == "done"}
-        paths = {ROOT, *old.nodes}
-        while entries := (await redis.read({key: event}, _PAGE, 0)).get(key):
-            event = entries[-1][0]
-            for _, fields in entries:
-                if fields[b"type"] == b"plan.added":
-                    paths.update(node["node"] for node in EVENT.decode(fields[b"data"]).data)
-        new = await bus.read_nodes(redis, job, paths - done)
-        if new is None or (new.record.entry, new.record.resumed_at) != _run_of(old):
-            return None
-        await self._outputs.fill_snapshot(new)
-        nodes = sorted((old.nodes | new.nodes).items(), key=lambda pair: pair[1].definition.order)
-        variables = await bus.read_variables(redis, job)
-        return replace(new, inputs=old.inputs, nodes=dict(nodes), variables=variables), event
+        await self._redis.retry(self._outputs.fill_snapshot, new)
+        size, new.nodes = old.size + _size(new), known.nodes | nodes
+        return KeptJob(new, read.event, size, old.notes)
+
+    async def _read(self, asked: list[_Since]) -> list[_Read]:
+        distinct = list(dict.fromkeys(asked))  # the agents of one team all ask at once
+        redis, keys = self._redis, self._redis.keys
+        names = [k(id) for id, _ in distinct for k in (keys.job, keys.job_variables, keys.events)]
+        arguments = [_MOST_FIELDS, _MOST_BYTES, *(event for _, event in distinct)]
+        replies = await redis.retry(redis.script, "changes", names, arguments)
+        reads = {
+            since: _Read(event, bool(rest and rest[0]), *map(_as_dict, rest[1:]))
+            for since, (event, *rest) in zip(distinct, replies, strict=True)
+        }
+        return [reads[since] for since in asked]
 
 
-def _run_of(snapshot: Snapshot) -> tuple[str, float | None]:
-    return snapshot.record.entry, snapshot.record.resumed_at
+def _as_dict(words: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(words[::2], words[1::2], strict=True))
+
+
+def _size(snapshot: Snapshot) -> int:
+    nodes = snapshot.nodes.values()
+    return sum(_NODE_BYTES + len(node.output or "") + len(node.details or "") for node in nodes)

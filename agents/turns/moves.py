@@ -1,8 +1,11 @@
 """What a user's strategy, guard or filter is given, and what it returns."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pentabus.agents.models.question import answer
+from pentabus.agents.turns.memo import Observation
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.values import Json
 
@@ -37,12 +40,15 @@ class TurnContext:
         self.goal = state.goal
         self.inputs = state.inputs
         self.step = state.group.steps
-        self.calls = state.calls
         self.feedback: str | None = state.request.get("feedback")
         self.memories = state.memories
         self.conversation = state.conversation
         self.steering = state.steering
         self._state = state
+
+    @cached_property
+    def calls(self) -> list[Observation]:
+        return deepcopy(self._state.calls)  # the worker keeps its own for later turns
 
     async def ask(self, prompt: str, schema: dict[str, Json] | None = None) -> Json:
         """Ask the agent's model, within the job's budget, for text or a value that fits."""

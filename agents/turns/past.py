@@ -4,10 +4,11 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 
 from pentabus.agents.models.text import as_text
 from pentabus.agents.turns.memo import MEMO, Memo, Observation, Turn
-from pentabus.shared.records import Snapshot, StoredNode
+from pentabus.shared.records import Exchange, Snapshot, StoredNode
 from pentabus.shared.values import Json, dump, load
 
 NOT_AGAIN = (
@@ -76,11 +77,48 @@ class EarlierJob:
         return [*map(_earlier_call, self.stored.get("calls", ()))]
 
 
-def read_rounds(snapshot: Snapshot, owner: str) -> list[Round]:
-    nodes: defaultdict[int, list[StoredNode]] = defaultdict(list)
-    for node in snapshot.nodes.values():
-        if node.definition.parent == owner:
-            nodes[node.definition.round].append(node)
+@dataclass
+class Past:
+    """What a worker keeps of an agent between its turns. A round is final once another follows."""
+
+    earlier: list[EarlierJob] | None = None  # the conversation before this job
+    rounds: list[Round] = field(default_factory=list)  # the final ones
+    memos: list[Memo] = field(default_factory=list)  # of both
+    latest: Memo = field(default_factory=Memo)  # the last that had anything to pass on
+    tools: list[str] | None = None  # those that a turn chose, if one had to choose
+    exchange: Exchange | None = None  # the last model call that this worker made in a turn
+    _skipped: int = 0  # nodes of the job that come before the round after the final ones
+
+    def begin_with(self, earlier: list[EarlierJob]) -> None:
+        if self.earlier is None:
+            self.earlier = earlier
+            self._add([memo for job in earlier for memo in job.memos])
+            before = earlier[-1].memos if earlier else []
+            self.latest = Memo(window=before[-1].window if before else None)
+
+    def read(self, snapshot: Snapshot, owner: str) -> list[Round]:
+        """Return all of its rounds. Only the nodes after the final ones are looked at."""
+        nodes: defaultdict[int, list[StoredNode]] = defaultdict(list)
+        for at, node in enumerate(
+            islice(snapshot.nodes.values(), self._skipped, None), self._skipped
+        ):
+            if node.definition.parent == owner:
+                if node.definition.round not in nodes:
+                    self._skipped = at
+                nodes[node.definition.round].append(node)
+        rounds = _rounds_of(nodes)
+        self.rounds += rounds[:-1]
+        self._add([round.memo for round in rounds[:-1]])
+        for round in rounds:
+            self.latest = round.memo if round.memo != Memo() else self.latest
+        return self.rounds + rounds[-1:]
+
+    def _add(self, memos: list[Memo]) -> None:
+        self.memos += memos
+        self.tools = next((m.tools for m in reversed(memos) if m.tools is not None), self.tools)
+
+
+def _rounds_of(nodes: dict[int, list[StoredNode]]) -> list[Round]:
     rounds = [Round(number) for number in nodes]
     for round in rounds:
         for node in nodes[round.number]:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.turns.memo import Memo, Observation
-from pentabus.agents.turns.past import EarlierJob, Round, read_rounds
+from pentabus.agents.turns.past import EarlierJob, Past, Round
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.group import Group
@@ -16,6 +17,8 @@ from pentabus.shared.records import ROOT, Snapshot
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, load
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -26,30 +29,42 @@ class AgentState:
     owner: str  # the path of the agent's node; ROOT for the job's own
     agent: AgentSettings
     rounds: list[Round]
-    earlier: list[EarlierJob]  # the conversation before this job
     memo: Memo  # of the turn that is being taken
+    notes: dict[type, Any]
     catalog: Catalog = field(default_factory=dict)  # the tools that it may call
     additions: list[str] = field(default_factory=list)  # instructions that its route adds
 
     @classmethod
     async def of(cls, attempt: Attempt, settings: Settings) -> Self:
         assignment = attempt.assignment
-        snapshot = await attempt.link.jobs.snapshot(assignment.job)
+        job = await attempt.link.jobs.get(assignment.job)
+        snapshot = job.snapshot
         owner = snapshot.owner_of(assignment.path)
-        rounds, earlier = read_rounds(snapshot, owner), []
-        if owner == ROOT and (name := snapshot.spec.conversation):
-            for job in await attempt.link.conversation(snapshot.spec.user, name):
-                if job["job"] == assignment.job:  # it has been resumed
-                    break
-                earlier.append(EarlierJob(job))
-        before = earlier[-1].memos if earlier else []
-        memo = Memo(window=before[-1].window if before else None)
-        for round in rounds:
-            memo = round.memo if round.memo != Memo() else memo
-        memo = memo.passed_on()
+        notes = job.notes.setdefault(owner, {Past: Past()})
+        past: Past = notes[Past]
+        if past.earlier is None:
+            past.begin_with(await _earlier_jobs(attempt, snapshot) if owner == ROOT else [])
+        rounds = past.read(snapshot, owner)
+        memo = past.latest.passed_on()
         memo.steering = assignment.steering or []
         agent = settings.agent(assignment.agent)
-        return cls(attempt, settings, snapshot, owner, agent, rounds, earlier, memo)
+        return cls(attempt, settings, snapshot, owner, agent, rounds, memo, notes)
+
+    def kept(self, kind: type[T]) -> T:
+        """This worker's one `kind()` for the agent, to hold what follows from its final rounds."""
+        if kind not in self.notes:
+            self.notes[kind] = kind()
+        kept: T = self.notes[kind]
+        return kept
+
+    @property
+    def past(self) -> Past:
+        return self.kept(Past)
+
+    @property
+    def earlier(self) -> list[EarlierJob]:
+        """The conversation before this job."""
+        return self.past.earlier or []
 
     @property
     def group(self) -> Group:
@@ -121,7 +136,7 @@ class AgentState:
     @property
     def memos(self) -> list[Memo]:
         """Those of all turns so far, the conversation's first."""
-        return [m for job in self.earlier for m in job.memos] + [r.memo for r in self.rounds]
+        return self.past.memos + [round.memo for round in self.rounds[-1:]]
 
     @property
     def steering(self) -> list[str]:
@@ -156,3 +171,14 @@ class AgentState:
             raise SettingsError(f"the agent's file {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise SettingsError(f"the agent's file {path} is not UTF-8 text") from None
+
+
+async def _earlier_jobs(attempt: Attempt, snapshot: Snapshot) -> list[EarlierJob]:
+    """A job that was resumed is stored again. The latest counts, in the place of the first."""
+    if not (name := snapshot.spec.conversation):
+        return []
+    stored = await attempt.link.conversations.get(
+        snapshot.spec.user, name, lambda text: EarlierJob(load(text))
+    )
+    jobs = {job.id: job for job in stored}.values()
+    return list(takewhile(lambda job: job.id != snapshot.record.id, jobs))

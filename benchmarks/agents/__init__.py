@@ -1,0 +1,1 @@
+"""What an agent's runtime costs on a model that answers at once, beside pydantic-ai and DBOS."""
