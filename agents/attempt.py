@@ -16,6 +16,7 @@ from pentabus.agents.runtime.loop_watch import WatchedCall
 from pentabus.agents.runtime.value_cache import Value
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.errors import BusError
+from pentabus.shared.exchanges import shortened
 from pentabus.shared.messages import (
     AddNodes,
     Assignment,
@@ -27,11 +28,13 @@ from pentabus.shared.messages import (
     Scope,
     Settle,
     Started,
+    Tell,
     Usage,
     epoch_of,
 )
 from pentabus.shared.plan import Budget, Node
-from pentabus.shared.records import Snapshot
+from pentabus.shared.plumbing.clients import Clients
+from pentabus.shared.records import EXCHANGE, Exchange, Snapshot
 from pentabus.shared.values import Json, JsonText, dump, load
 
 __all__ = ["Attempt", "Handler", "RevokedError", "Spending"]
@@ -60,6 +63,10 @@ class Attempt:
         self.stopping = False  # it is being stopped by a cancel, a replan or an expired lease
         self.lingering: asyncio.Future[object] | None = None
         self.stand_in: Callable[..., Awaitable[Any]] | None = None  # replaces the model in a replay
+        self.earlier_exchange: Exchange | None = None  # a stored one, for its own to build on
+        self.last_exchange: Exchange | None = None
+        self._credit = assignment.credit
+        self._told: asyncio.Future[int] | None = None
         self._heartbeat = heartbeat
         self._requests = RequestSequence()
         self._notes = 0
@@ -74,6 +81,10 @@ class Attempt:
     def submitted_at(self) -> float:
         """When the job was submitted, in Unix seconds. The same in a retry and in a replay."""
         return int(self.assignment.entry.split("-")[0]) / 1000
+
+    @property
+    def clients(self) -> Clients:
+        return self.link.clients
 
     @property
     def origin(self) -> tuple[str, int]:
@@ -137,6 +148,9 @@ class Attempt:
         return await self.link.snapshot(self.assignment.job)
 
     async def budget(self) -> Budget | None:
+        """The limits on its job's tokens and money."""
+        if self.assignment.credit:
+            return None
         record = await self.link.record(self.assignment.job)
         own = record.budget if record else None
         return self.link.per_user.limit(own) if self.assignment.user else own
@@ -194,19 +208,42 @@ class Attempt:
         """Reserve budget and rate limit before a model call, and settle its usage after it."""
         self._spend_lock = self._spend_lock or asyncio.Lock()
         async with self._spend_lock:  # the Coordinator keeps one reservation per attempt
+            # Only the first call goes on credit: a later one may follow a pause that it has caused.
+            credit, self._credit = self._credit == reserve.model, None
+            credit = credit and not (reserve.rpm or reserve.tpm)
+            if self._told:  # a request goes over another connection, and must not overtake it
+                await asyncio.shield(self._told)
             try:
-                await asyncio.wrap_future(self._ask(reserve))
+                if not credit:
+                    await asyncio.wrap_future(self._ask(reserve))
+                elif not await asyncio.shield(self._tell(reserve)):
+                    raise RevokedError(REVOKED)
             except asyncio.CancelledError:  # it may be granted all the same, so release it
                 with suppress(RevokedError):
-                    await asyncio.wrap_future(self._ask(Settle(Usage())))
+                    await self._settle(Spending(Usage()), credit)
                 raise
             most = reserve.most
             spending = Spending(Usage(most.prompt_tokens, most.completion_tokens, most.usd, True))
             try:
                 yield spending
             finally:
-                settle = Settle(spending.used, spending.pause, spending.exchange)
-                await asyncio.wrap_future(self._ask(settle))
+                await self._settle(spending, credit)
+
+    async def _settle(self, spending: Spending, credit: bool) -> None:
+        """On credit it waits for nothing, so that the turn's report can go along with it."""
+        settle = Settle(spending.used, spending.pause)
+        if exchange := spending.exchange:
+            settle.exchange = EXCHANGE.encode(shortened(exchange, self.earlier_exchange)).decode()
+            self.last_exchange = exchange
+        if credit:
+            self._tell(settle)
+        else:
+            await asyncio.wrap_future(self._ask(settle))
+
+    def _tell(self, request: Reserve | Settle) -> asyncio.Future[int]:
+        self._notes += 1
+        self._told = self.link.send(Tell(self.assignment.token, self._notes, request))
+        return self._told
 
     def _ask(self, request: Request) -> Future[bool]:
         return self._heartbeat.ask(self.assignment.token, self._requests, request)

@@ -13,7 +13,7 @@ from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
 from pentabus.shared.plans.flows import EVENT_NAME, LONGEST_NAME
 from pentabus.shared.plans.schedules import ScheduleSpec, draft
 from pentabus.shared.plumbing.validation import validate
-from pentabus.shared.records import PRIVATE
+from pentabus.shared.records import private_in
 from pentabus.shared.values import Json, JsonText, dump, load, shorten
 
 Verdict: TypeAlias = Literal["approve", "reject", "answer"]
@@ -129,7 +129,7 @@ def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Comma
         else:
             return _parse_command(fields, limits)
         spec = parse_job(document, limits)
-        return Submit(spec.id or entry, spec, _private(fields), b"dry_run" in fields)
+        return Submit(spec.id or entry, spec, private_in(fields), b"dry_run" in fields)
     except Exception as error:  # any error must fail only this entry
         reason, was_job = shorten(describe(error), 2000), b"job" in fields or b"goal" in fields
         if b"schedule" in fields:
@@ -148,7 +148,7 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
         asked = parse_document(fields.get(b"budget", b"{}"), limits)
         budget = validate(Budget, asked, "budget") if asked else None
         secrets = validate(Job, {"secrets": _document(fields, "secrets", limits)}).secrets
-        return Resume(job, budget, _private(fields), secrets, b"failed" in fields)
+        return Resume(job, budget, private_in(fields), secrets, b"failed" in fields)
     if job := _text(fields, "signal"):
         return _parse_signal(job, fields, limits)
     if job := _text(fields, "steer"):
@@ -222,7 +222,3 @@ def _text(fields: dict[bytes, bytes], name: str) -> str | None:
 
 def _document(fields: dict[bytes, bytes], name: str, limits: Limits) -> Json:
     return parse_document(fields.get(name.encode(), b""), limits)
-
-
-def _private(fields: dict[bytes, bytes]) -> Private | None:
-    return PRIVATE.decode(fields[b"private"]) if b"private" in fields else None

@@ -1,7 +1,7 @@
 """The messages between the Coordinator and the workers.
 
-The Coordinator publishes an Assignment. The worker answers with Started, then any number of Notes
-and Asks, and last a Report with one of the five outcomes. Every message carries the attempt's
+The Coordinator publishes an Assignment. The worker answers with Started, then any number of Notes,
+Asks and Tells, and last a Report with one of the five outcomes. Every message carries the attempt's
 token. Users' values travel as JsonText, which neither the Coordinator nor Lua looks into.
 """
 
@@ -278,6 +278,7 @@ class Assignment:
     user: str | None = None
     workflow: str | None = None  # the name of `flow`
     skipped: float = 0  # the seconds that a test has skipped in its job
+    credit: str | None = None  # a model that it may call once without asking first
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind
@@ -342,6 +343,16 @@ class Ask:
 
 
 @dataclass(slots=True)
+class Tell:
+    """A request under the assignment's `credit`. It gets no reply, and counts among the Notes."""
+
+    token: str
+    seq: int
+    request: Request
+    kind: Literal["tell"] = "tell"
+
+
+@dataclass(slots=True)
 class Report:
     token: str
     outcome: Outcome
@@ -358,7 +369,7 @@ class Lost:
     handed_back: bool = False  # its worker was told to stop, so the node is not to blame
 
 
-Message: TypeAlias = Annotated[Started | Note | Ask | Report | Lost, Discriminator("kind")]
+Message: TypeAlias = Annotated[Started | Note | Ask | Tell | Report | Lost, Discriminator("kind")]
 
 
 @dataclass(slots=True)

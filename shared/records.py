@@ -15,6 +15,7 @@ The job itself is the node with the empty path, and its plan's nodes are that no
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from pentabus.shared.group import Group
@@ -214,6 +215,16 @@ def waits_for(hold: Hold, other: Hold) -> str:
 
 
 @dataclass(slots=True)
+class Base:
+    """The earlier exchange that holds a part of a request: the last one of this attempt."""
+
+    node: str
+    attempt: int
+    messages: int  # how many of its messages come first
+    fields: list[str]  # those that are the same, and so are stored as null
+
+
+@dataclass(slots=True)
 class Exchange:
     """A model request and its reply, as recorded for the dashboard and for replay."""
 
@@ -228,6 +239,7 @@ class Exchange:
     usage: Usage | None = None
     context_tokens: int | None = None  # the context size that was assumed for the model
     provider: str | None = None  # who served it, as shared/providers.py names them
+    base: Base | None = None  # only while it is stored; see exchanges.py
 
 
 @dataclass(slots=True)
@@ -305,29 +317,12 @@ class Snapshot:
     @classmethod
     @in_bulk()
     def decode(cls, fields: dict[bytes, bytes], variables: dict[bytes, bytes]) -> "Snapshot":
-        kinds: dict[bytes, dict[str, bytes]] = {k: {} for k in b"d s i o x".split()}
-        for name, value in fields.items():
-            if name[1:2] == b":" and name[:1] in kinds:
-                kinds[name[:1]][name[2:].decode()] = value
-        definitions, states = kinds[b"d"], kinds[b"s"]
-        inputs, outputs, details = (
-            {name: value.decode() for name, value in kinds[k].items()} for k in b"i o x".split()
-        )
-        nodes = {
-            d.path: StoredNode(
-                d,
-                NODE_STATE.decode(states[d.path]) if d.path in states else NodeState(),
-                inputs.get(d.path),
-                outputs.get(d.path),
-                details.get(d.path),
-            )
-            for d in sorted(map(NODE_DEF.decode, definitions.values()), key=lambda d: d.order)
-        }
+        nodes = decode_nodes(fields)
         return cls(
             JOB_RECORD.decode(fields[b"job"]),
             SPEC.decode(fields[b"spec"]),
-            outputs.get("inputs", "{}"),
-            PRIVATE.decode(fields[b"private"]) if b"private" in fields else None,
+            fields.get(b"o:inputs", b"{}").decode(),
+            private_in(fields),
             nodes.pop(ROOT, None),
             nodes,
             {name.decode(): value.decode() for name, value in variables.items()},
@@ -407,6 +402,37 @@ class Snapshot:
                     )
                 )
         return result
+
+
+def decode_nodes(fields: dict[bytes, bytes]) -> dict[str, StoredNode]:
+    kinds: dict[bytes, dict[str, bytes]] = {k: {} for k in b"d s i o x".split()}
+    for name, value in fields.items():
+        if name[1:2] == b":" and name[:1] in kinds:
+            kinds[name[:1]][name[2:].decode()] = value
+    definitions, states = kinds[b"d"], kinds[b"s"]
+    inputs, outputs, details = (
+        {name: value.decode() for name, value in kinds[k].items()} for k in b"i o x".split()
+    )
+    return {
+        d.path: StoredNode(
+            d,
+            NODE_STATE.decode(states[d.path]) if d.path in states else NodeState(),
+            inputs.get(d.path),
+            outputs.get(d.path),
+            details.get(d.path),
+        )
+        for d in sorted(map(NODE_DEF.decode, definitions.values()), key=lambda d: d.order)
+    }
+
+
+def private_in(fields: dict[bytes, bytes]) -> Private | None:
+    """The jobs of one process share it, with its many tools, so it must not be changed."""
+    return _decode_private(fields[b"private"]) if b"private" in fields else None
+
+
+@lru_cache(maxsize=16)
+def _decode_private(text: bytes) -> Private:
+    return PRIVATE.decode(text)
 
 
 def step_result(path: str, own: NodeState, output: JsonText | None) -> StepResult:

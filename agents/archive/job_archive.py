@@ -18,6 +18,7 @@ from pentabus.agents.archive.escaping import plain
 from pentabus.agents.archive.search import ascii_parts, matches
 from pentabus.agents.archive.spending import AMOUNTS, FLAGS, By, Spent, spending_rows
 from pentabus.shared.events import EVENTS, Event
+from pentabus.shared.exchanges import made_whole
 from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.records import (
@@ -125,7 +126,8 @@ class Archive:
 
     def exchanges(self, job_id: str) -> list[Exchange]:
         """The job's model requests with their replies, in the order that they ended."""
-        return [one for page in self._pages(job_id, "exchanges") for one in _EXCHANGES.decode(page)]
+        pages = self._pages(job_id, "exchanges")
+        return made_whole(one for page in pages for one in _EXCHANGES.decode(page))
 
     def recent(
         self,

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 from pentabus.shared.messages import Reserve, Usage
 from pentabus.shared.plan import Budget
+from pentabus.shared.plumbing.clients import Clients
+from pentabus.shared.records import Exchange
 from pentabus.shared.values import Json, JsonText
 
 
@@ -16,11 +18,14 @@ class Spending:
 
     used: Usage
     pause: float = 0  # seconds for which the whole fleet should back off from this model
-    exchange: JsonText | None = None  # the request and its reply, to be recorded
+    exchange: Exchange | None = None  # the request and its reply, to be recorded
 
 
 class Account(Protocol):
     stand_in: Callable[..., Awaitable[Any]] | None  # answers in the model's place, in a replay
+
+    @property
+    def clients(self) -> Clients: ...
 
     @property
     def origin(self) -> tuple[str, int]:

@@ -19,7 +19,7 @@ from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Reserve, Usage
 from pentabus.shared.plumbing.media import Media
 from pentabus.shared.providers import provider_of, url_of
-from pentabus.shared.records import EXCHANGE, Exchange
+from pentabus.shared.records import Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, shorten
 
@@ -96,8 +96,8 @@ async def send(
         )
     body = _body(model, call, dialect, limit)
     # Writing to a cache costs more than plain input.
-    usd = priced(model, prompt, limit, stored=prompt if dialect.caching == "marks" else 0).usd
-    most = replace(priced(model, prompt, limit), usd=usd)
+    most = priced(model, prompt, limit, stored=prompt if dialect.caching == "marks" else 0)
+    most.cache_write_tokens = 0
     record = Exchange(*account.origin, call.model, as_recorded(body), error="it was stopped")
     record.context_tokens, record.provider = model.context_tokens, provider_of(model)
     async with account.spend(Reserve(call.model, most, model.rpm, model.tpm)) as spending:
@@ -105,7 +105,7 @@ async def send(
         began = time.monotonic()
         try:
             ask = account.stand_in or partial(
-                exchange, dialect, call.listener.restart, call.listener.hear_held
+                exchange, account.clients, dialect, call.listener.restart, call.listener.hear_held
             )
             reply = await ask(model, body, call.listener.hear, settings.limits.output_bytes)
         except Fault as fault:
@@ -124,7 +124,7 @@ async def send(
             record.reply, record.finish, record.error = reply.message, reply.finish, None
         finally:
             record.seconds, record.usage = round(time.monotonic() - began, 3), spending.used
-            spending.exchange = EXCHANGE.encode(record).decode()
+            spending.exchange = record
     if reply.finish == "content_filter":
         raise Fault(f"declined to answer: {reply.said or 'its content filter stopped it'}", "final")
     if reply.finish == MISCALLED:

@@ -8,7 +8,8 @@ from typing import Any
 from pentabus.agents.models.account import Spending
 from pentabus.agents.models.client import ModelCall, complete
 from pentabus.shared.messages import Reserve, Usage
-from pentabus.shared.records import EXCHANGE, Exchange
+from pentabus.shared.plumbing.clients import Clients
+from pentabus.shared.records import Exchange
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText
 
@@ -18,6 +19,7 @@ class _UnlimitedAccount:
     origin: tuple[str, int]
     spending: Spending
     stand_in: Callable[..., Awaitable[Any]] | None = None
+    clients = Clients(most_idle=0)
 
     async def budget(self) -> None:
         return None
@@ -40,4 +42,5 @@ async def ask(settings: Settings, call: ModelCall, node: str = "") -> Exchange:
     """Return the request that succeeded, with its reply. The fallback model is not used."""
     settings.model(call.model).fallback = None
     await complete(account := _UnlimitedAccount((node, 1), Spending(Usage())), settings, call)
-    return EXCHANGE.decode(account.spending.exchange or "")
+    assert account.spending.exchange
+    return account.spending.exchange

@@ -6,8 +6,9 @@ brings a graph of any depth, whose nodes refer to one another.
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import chain, count, takewhile
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count, takewhile
 
 from pentabus.agents.models.protocol.tool_calls import mend_arguments
 from pentabus.agents.planner.references import check_references, with_text_escaped
@@ -15,6 +16,7 @@ from pentabus.agents.planner.strategies import Policy
 from pentabus.agents.planner.tools import CALL_TOOL, OWN, PLAN, READ_RESULT
 from pentabus.agents.turns.hooks import is_guarded
 from pentabus.agents.turns.memo import Observation
+from pentabus.agents.turns.past import Round
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.catalog import check_call
 from pentabus.shared.errors import InputError
@@ -33,6 +35,28 @@ class _Nodes(Strict):
     nodes: list[Node]
 
 
+@dataclass
+class _Ids:
+    """The ids that an agent's final rounds have used."""
+
+    rounds: int = 0
+    used: set[str] = field(default_factory=set)
+    first_free: dict[str, int] = field(default_factory=dict)  # by stem
+
+    def add(self, rounds: list[Round]) -> None:
+        self.used |= _ids_in(rounds[self.rounds :])
+        self.rounds = max(self.rounds, len(rounds))
+
+    def free(self, tool: str) -> Iterator[str]:
+        """Name a call after its tool: `ls`, `ls_2`."""
+        stem = re.sub(r"\W|^\d", "_", tool[:64] or "call", flags=re.ASCII)
+        for number in count(self.first_free.setdefault(stem, 1)):
+            if (id := stem if number == 1 else f"{stem}_{number}") not in self.used:
+                yield id
+            elif number == self.first_free[stem]:
+                self.first_free[stem] += 1
+
+
 class Graph:
     def __init__(self, state: AgentState, policy: Policy, by_model: bool = True) -> None:
         self.calls: list[Observation] = []  # as the turn's memo keeps them
@@ -40,11 +64,15 @@ class Graph:
         self.last: str | None = None  # the id of the last node that was listed
         self.is_cut_short = False
         self._state, self._policy, self._by_model = state, policy, by_model
-        planned = state.snapshot.planned(state.owner).items()
-        self._finished = {id: n.definition.node for id, n in planned if n.state.status == "done"}
-        self._past = {id for id, _ in planned} | {c.id for r in state.rounds for c in r.turn.calls}
+        self._past, self._latest = state.kept(_Ids), _ids_in(state.rounds[-1:])
+        self._past.add(state.rounds[:-1])
         self._nodes: dict[str, Node] = {}
         self._streamed: list[Json] = []
+
+    @cached_property
+    def _finished(self) -> dict[str, Node]:
+        planned = self._state.snapshot.planned(self._state.owner).items()
+        return {id: node.definition.node for id, node in planned if node.state.status == "done"}
 
     @property
     def may_start_early(self) -> bool:
@@ -194,14 +222,12 @@ class Graph:
         return {*self.started, *(call.id for call in self.calls)}
 
     def _name(self, tool: str, taken: set[str]) -> str:
-        """Name a call after its tool: `ls`, `ls_2`."""
-        used = (self._past, self._nodes, RESERVED, taken)
-        return next(id for id in _names(tool) if not any(id in ids for ids in used))
+        used = (self._latest, self._nodes, RESERVED, taken)
+        return next(id for id in self._past.free(tool) if not any(id in ids for ids in used))
 
 
-def _names(tool: str) -> Iterator[str]:
-    stem = re.sub(r"\W|^\d", "_", tool[:64] or "call", flags=re.ASCII)
-    return chain([stem], (f"{stem}_{number}" for number in count(2)))
+def _ids_in(rounds: list[Round]) -> set[str]:
+    return {id for round in rounds for id in (*round.nodes, *(c.id for c in round.turn.calls))}
 
 
 def _offset(arguments: dict[str, Json]) -> int:

@@ -77,8 +77,6 @@ async def catalog_of(state: AgentState) -> Catalog:
     given = private.offered.get(agents[-1]) if private and by_model else None
 
     def is_usable(tool: ToolSpec) -> bool:
-        if not state.settings.permits(agents, tool.name) or tool.name in agents or tool.step_only:
-            return False
         if given is not None and not (tool.built_in and tool.name in _FOR_PEERS):
             return tool.name in given
         if tool.name in state.agent.tools:
@@ -88,7 +86,13 @@ async def catalog_of(state: AgentState) -> Catalog:
         return not (tool.built_in and tool.name in _FOR_PEERS) or bool(peers)
 
     published = await state.attempt.catalog(state.snapshot)
-    return {name: tool for name, tool in published.items() if is_usable(tool)}
+    return {
+        name: tool
+        for name, tool in published.items()
+        if is_usable(tool)
+        and state.settings.permits(agents, name)
+        and not (name in agents or tool.step_only)
+    }
 
 
 def peers_of(state: AgentState) -> list[str]:
@@ -129,7 +133,7 @@ def offer(
 
 def tools_offered(state: AgentState) -> list[str] | None:
     """The tools that an earlier turn chose, if it had to choose."""
-    return next((memo.tools for memo in reversed(state.memos) if memo.tools is not None), None)
+    return state.past.tools
 
 
 def best_for(query: str, catalog: Catalog) -> list[str]:

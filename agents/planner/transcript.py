@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.turns.memo import Entry, Observation
+from pentabus.agents.turns.memo import Entry, Memo, Observation
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.values import Json, dump
 
@@ -27,28 +27,45 @@ class Move:
     written: str = ""  # its whole text, if that is JSON around the rest
 
 
-class Transcript:
-    def __init__(self, state: AgentState, fixed_tokens: int) -> None:
-        self.fixed_tokens = fixed_tokens  # of the system prompt and the tools
-        self.entries: list[Entry] = []  # those that the model is sent
-        self.whole: list[Entry] = []  # the same, had there been no compaction
-        self._memo = state.memo
-        self._memo.added, self._memo.compacted = [], None
-        for memo in state.memos:
+@dataclass
+class _Shown:
+    """The transcript as the first `memos` of an agent's turns have left it."""
+
+    memos: int = 0
+    entries: list[Entry] = field(default_factory=list)
+    whole: list[Entry] = field(default_factory=list)
+    tokens: int = 0
+
+    def add(self, memos: list[Memo], pair: bool) -> None:
+        """Pairing can change only what follows the last move, so the rest is left alone."""
+        start, whole_start = _last_move(self.entries), _last_move(self.whole)
+        self.tokens -= sum(entry.tokens for entry in self.entries[start:])
+        for memo in memos:
             self.whole += memo.added
             if memo.compacted is None:
                 self.entries += memo.added
             else:
-                self.entries = [*memo.compacted, *memo.added[-1:]]
-        if state.earlier:
-            self.entries, self.whole = _paired(self.entries), _paired(self.whole)
+                self.entries, start, self.tokens = [*memo.compacted, *memo.added[-1:]], 0, 0
+        if pair:
+            self.entries[start:] = _paired(self.entries[start:])
+            self.whole[whole_start:] = _paired(self.whole[whole_start:])
+        self.tokens += sum(entry.tokens for entry in self.entries[start:])
+        self.memos += len(memos)
 
-    @property
-    def tokens(self) -> int:
-        return self.fixed_tokens + sum(entry.tokens for entry in self.entries)
+
+class Transcript:
+    def __init__(self, state: AgentState, fixed_tokens: int) -> None:
+        shown = state.kept(_Shown)
+        shown.add(state.past.memos[shown.memos :], pair=bool(state.earlier))
+        self.fixed_tokens = fixed_tokens  # of the system prompt and the tools
+        self.tokens = fixed_tokens + shown.tokens
+        self.entries = list(shown.entries)  # those that the model is sent
+        self.whole = list(shown.whole)  # the same, had there been no compaction
+        self._memo = state.memo
+        self._memo.added, self._memo.compacted = [], None
 
     def add(self, entry: Entry) -> None:
-        counted(entry)
+        self.tokens += counted(entry).tokens
         for entries in (self.entries, self.whole, self._memo.added):
             entries.append(entry)
 
@@ -65,12 +82,17 @@ class Transcript:
 
     def replace(self, entries: list[Entry]) -> None:
         self.entries, self._memo.compacted = list(entries), entries
+        self.tokens = self.fixed_tokens + sum(entry.tokens for entry in entries)
 
 
 def counted(entry: Entry) -> Entry:
     texts = [entry.content, entry.reasoning, *(call.name + call.arguments for call in entry.calls)]
     entry.tokens = 12 + 16 * len(entry.calls) + sum(map(count_tokens, texts))
     return entry
+
+
+def _last_move(entries: list[Entry]) -> int:
+    return next((at for at in reversed(range(len(entries))) if entries[at].role != "tool"), 0)
 
 
 def _paired(entries: list[Entry]) -> list[Entry]:

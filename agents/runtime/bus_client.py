@@ -8,6 +8,7 @@ from functools import partial
 from hashlib import sha256
 from typing import TypeAlias
 
+from pentabus.agents.runtime.conversation_cache import ConversationCache
 from pentabus.agents.runtime.job_cache import JobCache
 from pentabus.agents.runtime.value_cache import Key, ValueCache
 from pentabus.shared.catalog import ISOLATED, Catalog, ToolSpec
@@ -23,6 +24,7 @@ from pentabus.shared.messages import (
     WorkerInfo,
 )
 from pentabus.shared.plumbing.batcher import Batcher
+from pentabus.shared.plumbing.clients import Clients
 from pentabus.shared.records import JobRecord, Snapshot
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.bus import GROUP
@@ -40,6 +42,8 @@ class BusClient:
         self.stored = Outputs(self.redis, settings)
         self.values = ValueCache(self._fetch_value)
         self.jobs = JobCache(self.redis, self.stored, self.snapshot)
+        self.conversations = ConversationCache(self.redis)
+        self.clients = Clients()
         self.info = info
         self.per_user = settings.budget.per_user
         self._tools = tools
@@ -86,6 +90,8 @@ class BusClient:
             batcher.close()
         self.values.close()
         self.jobs.close()
+        self.conversations.close()
+        await self.clients.close()
         await self.redis.close()
 
     async def read(self, queue: str, count: int, block: float) -> list[Assignment]:
@@ -128,12 +134,6 @@ class BusClient:
         """Return None once the job has ended."""
         text = await self.redis.retry(self.redis.call, "GET", self.redis.keys.secrets(job))
         return dict(load(text)) if text else None
-
-    async def conversation(self, user: str | None, name: str) -> list[Json]:
-        """Return each job's goal, status and output; for a resumed job, only the latest."""
-        key = self.redis.keys.conversation(name, user)
-        turns = map(load, await self.redis.retry(self.redis.call, "LRANGE", key, 0, -1))
-        return list({turn["job"]: turn for turn in turns}.values())
 
     async def catalog(self) -> Catalog:
         return await self.redis.retry(bus.read_catalog, self.redis) or {}

@@ -23,12 +23,12 @@ from pentabus.shared.messages import (
     Failed,
     Lost,
     Message,
-    Note,
     Outcome,
     Report,
     Response,
     Skipped,
     Started,
+    Tell,
     Wait,
 )
 from pentabus.shared.records import ROOT, AttemptRecord
@@ -57,16 +57,18 @@ def receive(state: State, worker: str, message: Message) -> None:
     elif isinstance(message, Lost):
         _detach(state, node, attempt)
         _handle_loss(state, node, attempt, message.handed_back)
-    elif isinstance(message, Note):
-        if message.seq > attempt.last_note:
-            attempt.last_note = message.seq
-            state.touch(node)
+    elif isinstance(message, Ask):
+        requests.answer(state, node, attempt, message)
+    elif message.seq > attempt.last_note:
+        attempt.last_note = message.seq
+        state.touch(node)
+        if isinstance(message, Tell):
+            requests.hear(state, node, attempt, message)
+        else:
             data, number = message.data and load(message.data), node.state.attempts
             state.emit(
                 message.type, node, attempt=number, worker=worker, text=message.text, data=data
             )
-    else:
-        requests.answer(state, node, attempt, message)
 
 
 def _receive_late(state: State, worker: str, message: Message) -> None:

@@ -5,7 +5,7 @@ from pentabus.coordinator.scheduler.resources import budgets, variables
 from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
-from pentabus.shared.messages import AddNodes, Ask, CompareAndSet, Reserve, Response, Settle
+from pentabus.shared.messages import AddNodes, Ask, CompareAndSet, Reserve, Response, Settle, Tell
 from pentabus.shared.records import AttemptRecord
 
 
@@ -26,13 +26,25 @@ def answer(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> Non
     state.out.signals.append((attempt.worker, attempt.reply))
 
 
+def hear(state: State, node: NodeRun, attempt: AttemptRecord, told: Tell) -> None:
+    """Record a model call that went on credit. It has been made, so it cannot be refused."""
+    if isinstance(told.request, Reserve):
+        budgets.grant(state, node, attempt, told.request)
+    elif isinstance(told.request, Settle):
+        _settle(state, node, attempt, told.request)
+
+
+def _settle(state: State, node: NodeRun, attempt: AttemptRecord, request: Settle) -> None:
+    budgets.settle(state, node, attempt, request)
+    if request.exchange:
+        state.out.exchanges.append((node.job, request.exchange))
+
+
 def _serve(state: State, node: NodeRun, attempt: AttemptRecord, ask: Ask) -> bool | None:
     """Return the answer, or None if the request must wait."""
     request, job = ask.request, node.job
     if isinstance(request, Settle):
-        budgets.settle(state, node, attempt, request)
-        if request.exchange:
-            state.out.exchanges.append((job, request.exchange))
+        _settle(state, node, attempt, request)
         return True
     if isinstance(request, CompareAndSet):
         return variables.compare_and_set(state, node, request)

@@ -38,6 +38,7 @@ class JobRun:
         self.calls: dict[str, list[NodeRun]] = {}  # by digest; see agents/repeats.py
         self.changes: dict[str, NodeRun] = {}  # by tool that is not read-only: its latest call
         self.awaiting: dict[str, dict[NodeRun, None]] = {}  # by event, in order
+        self.had_setback = False  # until it has, no call can be a repeat
         self.archiver: NodeRun | None = None
         self.memos: dict[str, JsonText] = {}  # its Planner's details by path, for its conversation
         self.serve_from(private)
@@ -240,6 +241,8 @@ def link(nodes: list[NodeRun]) -> None:
             node.job.planned += 1
             if node.definition.index is None:
                 family.names[node.spec.id] = node
+        elif node.kind == "plan" and "cause" in node.spec.input:
+            node.job.had_setback = True
         if flow := node.parent.flow:
             family.news += [node] * ((state.position or 0) > flow.told)
             if node.flow:

@@ -10,6 +10,7 @@ from functools import partial
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import BusError, UnknownJobError
 from pentabus.shared.events import EVENT, EVENTS, Event
+from pentabus.shared.exchanges import all_shortened, made_whole
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import (
@@ -70,7 +71,7 @@ class Records:
 
     async def exchanges(self, id: str) -> list[Exchange]:
         texts = await bus.read_exchanges(self._redis, id)
-        return [EXCHANGE.decode(text) for text in texts]
+        return made_whole(map(EXCHANGE.decode, texts))
 
     async def served_by(self, id: str) -> str | None:
         """Return the private queue of the process that serves a job, if one does."""
@@ -170,6 +171,7 @@ class Records:
                 handle = await self._outputs.put(id, job.record.entry, node.output)
                 job.nodes[path] = replace(node, output=handle)
         *fields, _, record = job.encode()
+        stored = [*map(EXCHANGE.encode, all_shortened(exchanges))]
         entries = [(e.id or "*", e.type, EVENT.encode(replace(e, id=None))) for e in events]
         for start in range(0, len(entries), _BATCH):
             words = (word for entry in entries[start : start + _BATCH] for word in entry)
@@ -177,7 +179,7 @@ class Records:
         for command in (
             *bus.spread("HSET", keys.job(id), fields),
             *bus.spread("HSET", keys.job_variables(id), variables),
-            *bus.spread("RPUSH", keys.exchanges(id), [*map(EXCHANGE.encode, exchanges)]),
+            *bus.spread("RPUSH", keys.exchanges(id), stored),
             *(("EXPIRE", key, str(_UNCLAIMED_SECONDS)) for key in keys.of_job(id)),
             ("HSET", keys.job(id), "job", record),  # last, since it makes the job visible
         ):

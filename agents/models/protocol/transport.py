@@ -23,9 +23,10 @@ from pentabus.agents.models.providers.quirks import (
     Dialect,
     address_of,
 )
+from pentabus.shared.plumbing.clients import Clients
 from pentabus.shared.plumbing.retry_after import retry_after
 from pentabus.shared.settings import ModelSettings
-from pentabus.shared.values import Json, load
+from pentabus.shared.values import Json, dump, load
 
 _CONNECT_SECONDS = 10
 
@@ -41,6 +42,7 @@ class _Request:
 
 
 async def exchange(
+    clients: Clients,
     dialect: Dialect,
     restart: Callable[[], bool],
     hear_held: Callable[[str | None, str], Awaitable[None]],
@@ -54,7 +56,7 @@ async def exchange(
     end = clock() + model.timeout_seconds
     setting, due = "first_token_seconds", clock() + model.first_token_seconds
     reader = Reader(body.get("tools", []), dialect)
-    async with aclosing(_chunks(model, dialect, body)) as chunks:
+    async with aclosing(_chunks(clients, model, dialect, body)) as chunks:
         while True:
             try:
                 # The SDK's timeout is per read, so keep-alives would extend it for ever.
@@ -102,16 +104,18 @@ async def exchange(
 
 
 async def _chunks(
-    model: ModelSettings, dialect: Dialect, body: dict[str, Json]
+    clients: Clients, model: ModelSettings, dialect: Dialect, body: dict[str, Json]
 ) -> AsyncGenerator[Chunk]:
     address, sdk = address_of(model, dialect.api), import_module(dialect.sdk)
     request = _translated(with_caching(body, dialect), dialect, address)
-    answered = False
+    answered, key = False, (model.api_key or "").strip()
     try:
-        async with _client(sdk, address, (model.api_key or "").strip()) as client:
+        async with clients.one(
+            (sdk, repr(address), key), lambda: _client(sdk, address, key)
+        ) as client:
             stream = await client.post(
                 request.route,
-                body=request.body,
+                content=dump(request.body).encode(),
                 cast_to=object,
                 stream=True,
                 stream_cls=sdk.AsyncStream[object],
@@ -162,7 +166,6 @@ def _translated(chat: dict[str, Json], dialect: Dialect, address: Address) -> _R
 
 
 def _client(sdk: Any, address: Address, key: str) -> Any:
-    """A client for each call: a shared pool slows down with hundreds of streams open."""
     headers = address.key_headers(key)
     # A redirect would take a key in a header of its own along to another host.
     http = sdk.DefaultAsyncHttpxClient(verify=certificates(), follow_redirects=not headers)

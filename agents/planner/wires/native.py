@@ -16,6 +16,8 @@ from pentabus.shared.values import Json, kind_of, load
 
 
 class NativeWire(Wire):
+    is_stateless = True
+
     def cost(self, tool: ToolSpec) -> int:
         return schema_tokens(_function(tool))
 

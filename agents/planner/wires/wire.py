@@ -1,7 +1,7 @@
 """`Wire`: how a transcript becomes a request, and an answer a move."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from pentabus.agents.models.media import media_of
 from pentabus.agents.models.request import Answer, Listener, ModelCall
@@ -14,8 +14,17 @@ from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.records import StoredNode
 
 
+@dataclass
+class _Sent:
+    form: object = None
+    entries: list[Entry] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    places: dict[str, int] = field(default_factory=dict)
+
+
 class Wire(ABC):
     in_json = False
+    is_stateless = False  # it writes an entry the same way in every turn, whatever came before
 
     def __init__(self, state: AgentState, policy: Policy) -> None:
         self.state, self.policy = state, policy
@@ -40,16 +49,8 @@ class Wire(ABC):
         self, system: str, offered: Catalog, transcript: Transcript, listener: Listener
     ) -> ModelCall:
         state, agent = self.state, self.state.agent
-        messages = [Message(role="system", content=system)] * bool(system)
-        first, places = len(messages), dict[str, int]()
-        for entry in transcript.entries:
-            message = self.message(entry, offered)
-            # Some chat templates refuse two messages in a row from one side.
-            if messages and _are_one_sides_words(messages[-1], message):
-                messages[-1]["content"] += f"\n\n{message['content']}"
-            else:
-                messages.append(message)
-            places[entry.origin] = len(messages) - 1
+        messages, places = self._messages(system, offered, transcript.entries)
+        first = int(bool(system))
         # An image stays after the result that brought it, until that is folded away.
         files = [
             (media, places.get(self._origin(node), first if media.needed else -1))
@@ -65,6 +66,29 @@ class Wire(ABC):
             media_places=[place for _, place in files if place >= 0],
             tokens=transcript.tokens,
         )
+
+    def _messages(
+        self, system: str, offered: Catalog, entries: list[Entry]
+    ) -> tuple[list[Message], dict[str, int]]:
+        """Return the messages, and the place of each origin. The last turn's are used again."""
+        sent, form = self.state.kept(_Sent), (type(self), system, bool(offered))
+        if not (
+            self.is_stateless and sent.form == form and entries[: len(sent.entries)] == sent.entries
+        ):
+            opening = [Message(role="system", content=system)] * bool(system)
+            sent = self.state.notes[_Sent] = _Sent(form, [], opening)
+        messages = sent.messages
+        for entry in entries[len(sent.entries) :]:
+            message = self.message(entry, offered)
+            # Some chat templates refuse two messages in a row from one side.
+            if messages and _are_one_sides_words(messages[-1], message):
+                text = f"{messages[-1]['content']}\n\n{message['content']}"
+                messages[-1] = {**messages[-1], "content": text}
+            else:
+                messages.append(message)
+            sent.places[entry.origin] = len(messages) - 1
+        sent.entries = list(entries)
+        return list(messages), sent.places
 
     def _origin(self, node: StoredNode) -> str:
         snapshot = self.state.snapshot

@@ -58,14 +58,20 @@ def reserve(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserv
                 "node.progress", node, worker=attempt.worker, text=f"waits for {wait.reason}"
             )
         return False
+    grant(state, node, attempt, request)
+    return True
+
+
+def grant(state: State, node: NodeRun, attempt: AttemptRecord, request: Reserve) -> None:
+    job = node.job
+    state.touch(node)
     node.state.close_wait(state.now)
     job.spenders.add(attempt.token)
     attempt.reserved = Reservation(request.model, request.most, int(state.now), state.now)
     hold(state, job, request.most)
     if request.rpm or request.tpm:
-        rate.count(int(state.now), 1, request.most.tokens)
+        state.rates[request.model].count(int(state.now), 1, request.most.tokens)
         _store_rate(state, request.model)
-    return True
 
 
 def settle(state: State, node: NodeRun, attempt: AttemptRecord, told: Settle | None = None) -> None:

@@ -1,5 +1,6 @@
 """Choose a ready node's queue, and publish the Assignment that a worker gets."""
 
+from pentabus.coordinator.scheduler.expansions import agent_of
 from pentabus.coordinator.scheduler.resources import history
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -110,7 +111,10 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
     if owner is node.parent and node.kind == "work":
         assignment.watch = owner.group.watch
     if node.kind == "work" and owner.goal and not own.digest:
-        assignment.repeats = "ask" if node.spec.action in job.changes else "note"
+        may_repeat = job.had_setback and node.spec.action in job.changes
+        assignment.repeats = "ask" if may_repeat else "note"
+    if node.kind == "plan":
+        assignment.credit = _credit(state, owner)
     if node.kind == "work" and not assignment.trusted:
         assignment.by_model, assignment.guarded = owner.group.by_model, owner.group.guarded
     if node.kind == "plan" and not owner.parent and (steering := job.steering):
@@ -125,6 +129,18 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
     if definition.uses or job.inputs != "{}":
         _attach_values(assignment, node)
     return assignment
+
+
+def _credit(state: State, owner: NodeRun) -> str | None:
+    """Return the agent's model, if no budget or pause could hold back a call of it.
+
+    A Planner with credit only tells of its call, which saves it waiting for two commits.
+    """
+    job, model = owner.job, agent_of(state, owner).model
+    budgets = job.record.budget, state.settings.budget.per_user if job.spec.user else None
+    if any(one and (one.tokens is not None or one.usd is not None) for one in budgets):
+        return None
+    return None if model in state.rates and state.rates[model].paused_until > state.now else model
 
 
 def _needs_whole_output(node: NodeRun) -> bool:

@@ -6,11 +6,13 @@ from pathlib import Path
 from pentabus.agents.attempt import Spending
 from pentabus.agents.models.client import ModelCall, complete
 from pentabus.shared.configuration import settings_from
+from pentabus.shared.plumbing.clients import Clients
 
 
 class Ledger:
     origin = "n", 1
     stand_in = None
+    clients = Clients(most_idle=0)
 
     def __init__(self, budget=None):
         self.reserved, self.settled, self.notes = [], [], []

@@ -18,7 +18,6 @@ from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.agents.models.question import fitting
 from pentabus.shared.errors import ModelError
 from pentabus.shared.plan import Budget
-from pentabus.shared.records import EXCHANGE
 from pentabus.shared.settings import ModelSettings
 from pentabus.testing import HttpError, ScriptedModel, Stream
 from tests.agents.models.ledger import Ledger, configured, say
@@ -463,7 +462,7 @@ async def test_a_replay_asks_no_server_and_keeps_the_recorded_size_and_cap(site,
     await learn_limits(replay, ModelSettings(**server.settings))
     assert site.asked == []
     await say(configured(server), ledger, prompt="word " * 3400)
-    recall_limits(later := configured(server), [EXCHANGE.decode(ledger.settled[0].exchange)])
+    recall_limits(later := configured(server), [ledger.settled[0].exchange])
     await say(later, prompt="word " * 3400)
     assert later.model("default").context_tokens == 4096 and len(site.asked) == 4
     assert caps(server)[0] == caps(server)[1] < 1024
@@ -471,7 +470,7 @@ async def test_a_replay_asks_no_server_and_keeps_the_recorded_size_and_cap(site,
 
 async def test_a_recorded_size_that_was_only_assumed_refuses_no_prompt(server):
     await say(configured(server), ledger := Ledger())
-    exchange = EXCHANGE.decode(ledger.settled[0].exchange)
+    exchange = ledger.settled[0].exchange
     exchange.context_tokens = 8192
     recall_limits(later := configured(server), [exchange])
     assert await say(later, prompt="word " * 9000) == "ok"

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from pentabus import tool
 from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner.trimming import trim
-from pentabus.shared.records import Snapshot
 from pentabus.testing import Calls, HttpError, ScriptedModel
 from tests.support.tools import extends, offered, solve, texts
 
@@ -206,20 +205,3 @@ def test_json_is_trimmed_by_field():
     assert (trimmed["id"], trimmed["status"]) == (7, "ok")
     assert (trimmed["rows"][0], trimmed["rows"][-1]) == (0, 9999)
     assert len(trimmed["rows"]) < 100
-
-
-async def test_a_long_job_is_not_downloaded_again_at_each_turn(staffed, monkeypatch):
-    decode, sizes = Snapshot.decode, []
-
-    def counting(fields, variables):
-        sizes.append(len(fields))
-        return decode(fields, variables)
-
-    monkeypatch.setattr(Snapshot, "decode", counting)
-    with ScriptedModel([*(Calls(("page", {"n": n})) for n in range(30)), "Read."]) as model:
-        client = await staffed(model, READER, [page])
-        job = await client.submit({"goal": "Read on", "archive": False, "judge": False})
-        async for _ in job.events():
-            pass
-    assert len(set(sizes[12:31])) == 1
-    assert all(f"end{n}" in request.last for n, request in enumerate(model.requests[1:]))

@@ -6,12 +6,15 @@ from itertools import combinations
 from pentabus.coordinator.scheduler.runs import ENDED
 from pentabus.shared.events import ENDINGS
 from pentabus.shared.keys import Keys
+from pentabus.shared.messages import Usage
 from pentabus.shared.plans.flows import EVENT, WAITS
 from pentabus.shared.records import JOB_RECORD, NODE_STATE
 from pentabus.shared.values import load
 from tests.coordinator.simulation.jobs import CATALOG, RESOURCES
 
 KEYS = Keys("sim")
+
+TOLD = Usage(55, 5)  # what a call on credit uses
 
 
 class Referee:
@@ -29,6 +32,7 @@ class Referee:
         self.forgetful = set()  # jobs in which a workflow has continued as new
         self.fencing = 0
         self.calls = 0
+        self.settled = 0  # calls on credit that were settled, and are not charged yet
 
     def check_start(self, attempt):
         assignment = attempt.assignment
@@ -105,6 +109,8 @@ class Referee:
                 assert self.losses[key] >= 3, "a hand-back was blamed on the node"
             elif event.type == "model.used" and event.data["estimated"]:
                 assert event.data["prompt_tokens"], "a lost model call was not charged"
+            elif event.type == "model.used" and Usage(**event.data) == TOLD:
+                self.settled -= 1
             elif event.type == "node.approved":
                 self.approvals[key] += 1
             elif event.type == "lock.granted":
@@ -142,6 +148,7 @@ class Referee:
         world, state = self.world, self.world.scheduler.state
         assert not world.live and self.ended == set(world.ids), "a job is stuck"
         assert not world.hashes[KEYS.locks] and not state.locks.held(), "a lock leaked"
+        assert not self.settled, "a call on credit was not charged once"
         assert not (state.jobs or state.attempts or state.strays or state.unfinished)
         assert not any(q.depth or q.unclaimed or q.running for q in state.queues.values())
         for id in world.ids:

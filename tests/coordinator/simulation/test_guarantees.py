@@ -4,7 +4,13 @@ from collections import Counter
 import pytest
 
 from pentabus.coordinator.scheduler import attempts
-from pentabus.coordinator.scheduler.resources import budgets, history, lock_requests, signals
+from pentabus.coordinator.scheduler.resources import (
+    budgets,
+    dispatch,
+    history,
+    lock_requests,
+    signals,
+)
 from pentabus.coordinator.scheduler.resources.lock_table import LockTable
 from tests.coordinator.simulation.world import World
 
@@ -88,6 +94,14 @@ def ignore_budgets(patch):
     patch.setattr(budgets, "_exceeded", lambda *_: None)
 
 
+def give_credit_despite_budgets(patch):
+    patch.setattr(dispatch, "_credit", lambda *_: "m")
+
+
+def forget_credit(patch):
+    patch.setattr(budgets, "grant", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     ("sabotage", "complaint"),
     [
@@ -100,6 +114,8 @@ def ignore_budgets(patch):
         (undo_at_once, "an undo overtook its effect"),
         (keep_dropped_events, "an event was lost"),
         (ignore_budgets, "a budget was overspent"),
+        (give_credit_despite_budgets, "a budget was overspent"),
+        (forget_credit, "a call on credit was not charged once"),
     ],
 )
 def test_a_broken_rule_is_caught(monkeypatch, sabotage, complaint):

@@ -20,7 +20,7 @@ from pentabus.shared.records import HOLD, Snapshot
 from pentabus.shared.values import dump
 from tests.coordinator.simulation.flows import saga, take_turn
 from tests.coordinator.simulation.jobs import CATALOG, RESOURCES, random_job, random_plan
-from tests.coordinator.simulation.referee import Referee
+from tests.coordinator.simulation.referee import TOLD, Referee
 
 KEYS = Keys("sim")
 WORKERS = [m.WorkerInfo(name, list(m.ROLES), dict.fromkeys(m.ROLES, 3)) for name in ("w1", "w2")]
@@ -35,6 +35,7 @@ class Attempt:
     stopping: bool = False
     lingering: bool = False
     asked: int = 0
+    told: int = 0
     waiting: m.Ask | None = None
     reply: m.Reply | None = None
     plan: list = field(default_factory=list)
@@ -231,7 +232,12 @@ class World:
             self.report(attempt, m.Done(dump(token), [m.Write("fleet", "calls", "incr", "1")]))
 
     def as_planner(self, attempt):
-        if not attempt.plan:
+        if attempt.assignment.credit and attempt.told < 2:
+            attempt.told += 1
+            request = m.Reserve("m", CALL) if attempt.told == 1 else m.Settle(TOLD)
+            self.referee.settled += attempt.told == 2
+            self.send(attempt, m.Tell(attempt.assignment.token, attempt.told, request))
+        elif not attempt.plan:
             plan = random_plan(self.random, f"p{attempt.assignment.token}_")
             attempt.plan = [Node.model_validate(node) for node in plan]
             early = [
