@@ -8,6 +8,7 @@ from functools import partial
 from hashlib import sha256
 from time import monotonic
 
+from pentabus.client.async_job import AsyncJob
 from pentabus.client.requests import Requests
 from pentabus.fleet import Fleet
 from pentabus.serve.errors import RefusedError
@@ -90,7 +91,7 @@ class Jobs:
                 is_retry = False
                 continue
             if earlier is None or earlier.refused:
-                await self._submit(spec)
+                job = await self._submit(spec)
             return Reply(visitor, job, spec, is_repeat=bool(earlier), on_delivery=replied)
 
     async def find(self, visitor: Visitor, agent: str, id: str) -> Reply:
@@ -137,13 +138,14 @@ class Jobs:
             reply.notice = f"{_describe(outcome)}, so your message changed nothing.\n\n"
         return reply
 
-    async def _submit(self, spec: Job) -> None:
+    async def _submit(self, spec: Job) -> AsyncJob:
         if self._served.prefers_fleet and monotonic() > self._looked_at + 1:
             roles = {r for w in await self.client.workers() if not w.private for r in w.roles}
             self._has_workers, self._looked_at = roles >= {*ROLES}, monotonic()
         if not self._has_workers:
             await self._fleet.check(spec)
-        await self.client.submit(spec, private=None if self._has_workers else self._fleet.private)
+        private = None if self._has_workers else self._fleet.private
+        return await self.client.submit(spec, private=private)
 
 
 def digest(value: Json) -> str:
