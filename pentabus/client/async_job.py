@@ -12,6 +12,7 @@ from pentabus.client.history import History
 from pentabus.client.inbox import Inbox
 from pentabus.client.locks import explain_locks
 from pentabus.client.records import Records
+from pentabus.client.tails import position
 from pentabus.client.time_skipping import skips_time
 from pentabus.shared.errors import InputError, SettingsError, UnknownJobError
 from pentabus.shared.events import ENDINGS, EVENT, Event
@@ -24,7 +25,6 @@ from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump
 
-_PAGE = 1000
 _RECHECK_SECONDS = 2  # how often an idle reader checks that its job still exists
 _NO_COORDINATOR = "no Coordinator is running; start the fleet: pentabus up"
 
@@ -96,9 +96,9 @@ class AsyncJob:
             raise InputError(f'"{after[:40]}" is not the id of an event')
         await self._inbox.check()
         await self.skip_time_in_tests()
-        last, block = after or "0", 0.0
+        last, block = after or "0", _RECHECK_SECONDS * (wait and self._just_sent)
         while True:
-            entries = (await redis.retry(redis.read, {key: last}, _PAGE, block)).get(key, [])
+            entries = await redis.retry(self._records.tails.read, key, last, block)
             for entry, fields in entries:
                 event = EVENT.decode(fields[b"data"])
                 event.id = last = entry.decode()
@@ -111,7 +111,7 @@ class AsyncJob:
             block = _RECHECK_SECONDS * wait
         if not await redis.retry(self.record):  # it has left Redis
             for event in await self._history.archived_events():
-                if _position(event.id or "0") > _position(last):
+                if position(event.id or "0") > position(last):
                     yield event
 
     async def archived(self, timeout: float | None = None) -> bool:
@@ -253,11 +253,6 @@ class AsyncJob:
         """Return whether the job was not resumed after this event ended it."""
         record = await self.record()
         return record is None or record.ended_at == event.at
-
-
-def _position(id: str) -> tuple[int, int]:
-    time, _, sequence = id.partition("-")
-    return int(time), int(sequence or 0)
 
 
 def _user() -> str | None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from pentabus.client.tails import Tails
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import BusError, UnknownJobError
 from pentabus.shared.events import EVENT, EVENTS, Event
@@ -52,12 +53,14 @@ class Records:
         self._redis, self._keys = redis, redis.keys
         self._records = Batcher(partial(bus.read_records, redis))
         self._snapshots = Batcher(partial(bus.read_snapshots, redis))
+        self.tails = Tails(redis)
         self._status: Event | None = None
         self._searched = "-"  # how far the feed has been searched for a status
 
     def close(self) -> None:
         self._records.close()
         self._snapshots.close()
+        self.tails.close()
 
     async def record(self, id: str) -> JobRecord | None:
         return await self._records.add(id)
