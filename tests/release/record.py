@@ -40,9 +40,13 @@ def configure(rig, url, model):
     file.write_text(json.dumps(document))
 
 
+def see_out(job):
+    assert job.wait() and job.archived()
+
+
 def record(rig, target):
     server = rig.server()
-    with ScriptedModel(["Noted.", Calls(("held_step", {}))]) as model:
+    with ScriptedModel(["Noted.", "Noted.", Calls(("held_step", {}))]) as model:
         configure(rig, server.url, model)
         fleet = [rig.launch("coordinator").ready(), rig.launch(*ROLES).ready()]
         with Client(settings=rig.settings) as client:
@@ -51,8 +55,11 @@ def record(rig, target):
                 return client.submit({"id": id, **job})
 
             chat = {"conversation": "chat", "judge": False}
-            assert submit("finished", plan=[COUNT, SAY]).archived()
-            assert submit("said", goal="I am called Ada", **chat).archived()
+            see_out(submit("finished", plan=[COUNT, SAY]))
+            see_out(submit("said", goal="I am called Ada", **chat))
+            see_out(submit("his", goal="I am called Bo", user="bo", **chat))
+            kept = {"id": "kept", "action": "remember", "input": {"text": "${{ say }}"}}
+            see_out(submit("read", plan=[COUNT, SAY, kept], user="bo"))
             waiting = submit("waiting", plan=[COUNT, SAY | {"approval": True}])
             until(lambda: waiting.status().waiting)
             large = submit("large", plan=[BULKY, SIZE])
@@ -64,7 +71,7 @@ def record(rig, target):
                 "failed",
                 plan=[COUNT, {"id": "late", "action": "read_file", "input": {"path": "late.txt"}}],
             )
-            assert failed.archived()
+            see_out(failed)
             submit(
                 "running",
                 plan=[COUNT, HELD | {"depends_on": ["count"]}, SAY | {"depends_on": ["held"]}],

@@ -27,7 +27,7 @@ def test_stored_jobs_open_and_end(tmp_path, stored):
     (tmp_path / "go").touch()
     (tmp_path / "late.txt").write_text("here now")
 
-    with Rig(tmp_path) as rig, ScriptedModel(["Done."]) as model:
+    with Rig(tmp_path) as rig, ScriptedModel(lambda _: "Done.") as model:
 
         def command(*words):
             return rig.run(*rig.pentabus, *words).stdout
@@ -49,6 +49,13 @@ def test_stored_jobs_open_and_end(tmp_path, stored):
                 assert client.job("workflow").wait(PATIENCE).output == [42, 1, 2]
             assert client.job("agent").wait(PATIENCE).output == "Done."
             assert "I am called Ada" in model.requests[0].text
+            if stored.name not in ("0.1.0", "0.2.0"):
+                again = {"goal": "答案?", "conversation": "chat", "user": "bo"}
+                assert client.submit(again).wait(PATIENCE).output == "Done."
+                told = model.requests[1].text
+                assert (
+                    "called Bo" in told and "Ada" not in told and '"答案 42" (from a tool' in told
+                )
             assert client.variables()["n"] == 42
             assert [(each.name, each.paused) for each in client.schedules()] == [("yearly", True)]
 

@@ -51,6 +51,9 @@ async def finish(rig, client, job=None):
     assert job.id in [listed.id for listed in await client.jobs()]
     assert "step" in await client.tools()
     assert await client.standing()
+    asks = {"id": "q", "action": "ask_human", "input": {"question": "Well?"}}
+    await client.submit({"plan": [asks], "user": "a"})
+    assert (await client.forget("a")).jobs == 1
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

@@ -6,9 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from pentabus import AsyncClient, InputError, PentabusError, UnknownJobError, tool
+from pentabus import Agent, AsyncClient, InputError, PentabusError, UnknownJobError, tool
 from pentabus.agents.archive import eraser
 from pentabus.agents.archive.job_archive import Archive
+from pentabus.shared.values import dump
 from pentabus.testing import ScriptedModel
 from tests.support.tools import Doors, echo, say
 from tests.users.traces import call, eventually, memories, places_of, run
@@ -113,3 +114,16 @@ async def test_keep_days_deletes_the_old_jobs_in_batches(fleet, database_url, mo
 
         await eventually(are_gone)
         assert archive.result("j0").nodes["x"].output == "word0"
+
+
+async def test_an_agent_lets_go_of_a_job_that_is_erased_under_it(configure):
+    settings, doors = configure(), Doors()
+    redis = settings.redis.model_dump(include={"url", "namespace"})
+    (file := settings.folder / "pentabus.yaml").write_text(dump({"redis": redis}))
+    async with Agent([doors.tool], settings_path=file) as agent:
+        await agent.start([call("hold", name="a")], user="ann")
+        await doors.arrival()
+        following = set(agent._fleet.following)
+        assert (await agent.client.forget("ann")).jobs == 1
+        await asyncio.gather(*following)
+        assert not agent._fleet.unfinished

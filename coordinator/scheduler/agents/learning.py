@@ -95,7 +95,7 @@ def _distil(state: State, one: Unlearnt) -> None:
     entry = f"{int(one.at * 1000)}-{state.serial()}"  # its memories date from when they were said
     spec = Job(goal="\n".join(one.said.values()), user=one.user, agent=one.agent, learn="only")
     budget = budgets.allowed(state.settings.budget, None)
-    record = JobRecord(LESSON + entry, entry, state.now, budget, checked=True)
+    record = JobRecord(LESSON + state.token(), entry, state.now, budget, checked=True)
     state.agenda.append(expansions.add_job(state, JobRun(record, spec, "{}", one.private)))
 
 

@@ -75,11 +75,11 @@ def spend(
     elif found:
         named = [(spent.name or "(none)", spent.usage) for spent in found]
         named.append(("total", sum((spent.usage for spent in found), Usage())))
-        rows = [
-            [name, f"{u.prompt_tokens:,}", f"{u.completion_tokens:,}", cost(u.usd, u.unpriced)]
-            for name, u in named
-        ]
-        say(table([[by.upper(), "TOKENS IN", "TOKENS OUT", "COST"], *rows]))
+        rows = [[by.upper(), "TOKENS IN", "TOKENS OUT", "COST"]]
+        for name, usage in named:
+            money = cost(usage.usd, usage.unpriced).removeprefix("cost ")
+            rows.append([name, f"{usage.prompt_tokens:,}", f"{usage.completion_tokens:,}", money])
+        say(table(rows))
     else:
         say("The archive holds no spending.")
 
