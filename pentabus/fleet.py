@@ -48,7 +48,7 @@ class Fleet:
     _unclaimed: dict[str, Job] = field(default_factory=dict)  # another process may still own these
     learning: set[asyncio.Task[bool]] = field(default_factory=set)  # awaited only at exit
     callers: Callers = field(default_factory=Callers)
-    following: set[asyncio.Task[Result]] = field(default_factory=set)
+    following: set[asyncio.Task[None]] = field(default_factory=set)
     has_users: bool = False  # so the Coordinator may have given us conversations to distil
 
     @property
@@ -125,7 +125,14 @@ class Fleet:
             await asyncio.gather(*self.learning, return_exceptions=True)
 
     def finish_later(self, job: AsyncJob) -> None:
-        self.following.add(task := asyncio.create_task(self.finish(job)))
+        async def follow() -> None:
+            try:
+                await self.finish(job)
+            except UnknownJobError:  # it has been erased
+                self.unfinished.discard(job.id)
+                self.callers.remove(job.id)
+
+        self.following.add(task := asyncio.create_task(follow()))
         task.add_done_callback(self.following.discard)
 
     async def _deliver(self, delivery: AsyncJob) -> None:
