@@ -106,6 +106,14 @@ async def test_it_can_be_mounted(open_shop, with_lifespan):
         pass
 
 
+async def test_a_protocol_whose_package_is_missing_names_its_extra(open_shop, monkeypatch):
+    monkeypatch.setattr("pentabus.serve.application.find_spec", lambda name: name == "starlette")
+    http = (await open_shop()).http()
+    for path, extra in zip(PATHS[1:], ("ag-ui", "a2a", "mcp"), strict=True):
+        response = await http.post(path, json={})
+        assert response.status_code == 501 and f"[{extra}]" in message_of(response, path)
+
+
 async def test_with_no_keys_it_prints_one_that_works_only_on_this_machine(open_shop, capsys):
     apps = []
     shop = await open_shop(lambda app: apps.append(app) or app, keys={}, approvers=[])
