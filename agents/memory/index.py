@@ -72,9 +72,11 @@ class Index:
     def _append(self, fact: Fact) -> int:
         position = self._positions[fact.id] = len(self._facts)
         if position == len(self._vectors):
-            more = max(16, position // 2)
+            more = max(16, position)
             self._columns = np.pad(self._columns, ((0, 0), (0, more)))
-            self._vectors = np.pad(self._vectors, ((0, more), (0, 0)))
+            old = self._vectors  # rows that are never written take no memory, unlike np.pad's
+            self._vectors = np.zeros((position + more, old.shape[1]), np.float32)
+            self._vectors[:position] = old
         self._facts.append(fact)
         self._words.add(words(fact.text))
         if self._vectors.shape[1]:

@@ -18,6 +18,7 @@ from pentabus.agents.archive.escaping import plain
 from pentabus.agents.memory.embeddings import Embedder
 from pentabus.agents.memory.facts import Fact, Scope
 from pentabus.shared.errors import ModelError, PentabusError
+from pentabus.shared.plumbing.codec import in_bulk
 from pentabus.shared.settings import Settings
 
 if TYPE_CHECKING:
@@ -153,8 +154,9 @@ class SqlStore:
                     cached.index = Index(self._settings.fade_days, self._dimensions)
                     cached.origin, cached.revision = origin, 0
                 if rows and revision > cached.revision:
-                    for fact, vector in rows.since(cached.revision, origin[1]):
-                        cached.index.put(fact, vector)
+                    with in_bulk():
+                        for fact, vector in rows.since(cached.revision, origin[1]):
+                            cached.index.put(fact, vector)
                     cached.revision = revision
             yield cached.index
 

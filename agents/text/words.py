@@ -4,12 +4,16 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain, filterfalse
+from operator import add
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"  # kana, Han, Hangul
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _CHANGE_OF_SCRIPT = re.compile(r"(?<=[^\0-\u036f])(?=[!-~])|(?<=[!-~])(?=[^\0-\u036f])")
 _CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"(?<=\w)['’](?:s|m|d|re|ve|ll)\b|n['’]t\b")
+_INFLECTED = re.compile(r"(?=...+(?:ing|ed)$)(.*[aeiouy].*?)(?:ing|(?<!e)ed)")
+_LONG_PIECE = 12  # on average, between spaces. Longer ones seldom come again, and are not cached
 _STOP_WORDS = frozenset(
     """a about am an and are as at be been but by can could did do does for from had has have he
     her him his how i if in into is it its me my of on or our she so than that the their them then
@@ -23,14 +27,23 @@ def words(text: str) -> list[str]:
 
     Chinese has no spaces, so it gives each character and each pair of neighbours.
     """
+    pieces = text.split()
+    split = _split if len(text) > _LONG_PIECE * len(pieces) else _split_again
+    return list(chain.from_iterable(map(split, pieces)))
+
+
+def _split(piece: str) -> tuple[str, ...]:
     found: list[str] = []
-    for run, word in _WORD.findall(_CONTRACTION.sub("", unicodedata.normalize("NFKC", text))):
+    for run, word in _WORD.findall(_CONTRACTION.sub("", unicodedata.normalize("NFKC", piece))):
         if word:
             found += _stems(word)
         else:
-            found += (character for character in run if character not in _STOP_WORDS)
-            found += (run[at : at + 2] for at in range(len(run) - 1))
-    return found
+            found += filterfalse(_STOP_WORDS.__contains__, run)
+            found += map(add, run, run[1:])
+    return tuple(found)
+
+
+_split_again = lru_cache(maxsize=50_000)(_split)
 
 
 def spaced(text: str) -> str:
@@ -60,7 +73,7 @@ def _stem(word: str) -> str:
     """Drop English inflections, so that "copy", "copies" and "copied" match."""
     if len(word) > 3 and word[-1] == "s" and word[-2] not in "su":
         word = word[:-1]
-    if found := re.fullmatch(r"(?=...+(?:ing|ed)$)(.*[aeiouy].*?)(?:ing|(?<!e)ed)", word):
+    if found := _INFLECTED.fullmatch(word):
         word = re.sub(r"(?<=..)([^aeioulsz])\1$", r"\1", found[1])
     if len(word) > 3 and word[-1] in "ey":
         word = word[:-1] + ("i" if word[-1] == "y" else "")
