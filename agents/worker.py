@@ -103,7 +103,11 @@ class Worker:
         finally:
             for task in (serving, draining, stopping):
                 task.cancel()
-            await self._shut_down()
+            try:
+                await self._shut_down()
+            finally:  # the end of `asyncio.run` may cancel that too
+                self._heartbeat.close()
+                await self._bus.close()
 
     async def _serve(self) -> None:
         await self._bus.redis.retry(self._bus.redis.check)
@@ -268,5 +272,3 @@ class Worker:
         for handler in self._handlers.values():
             if close := getattr(handler, "close", None):
                 await close()
-        self._heartbeat.close()
-        await self._bus.close()

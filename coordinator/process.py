@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from pentabus.coordinator.inbox import Resume, Submit
+from pentabus.coordinator.inbox import Command, Resume, Submit
 from pentabus.coordinator.scheduler.core import Scheduler
 from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.runs import break_cycles
@@ -219,7 +219,7 @@ class Coordinator:
     ) -> None:
         store, state = self._store, scheduler.state
         commands = {arrival.entry: arrival.command for arrival in arrivals}
-        new_worker = any(isinstance(c, Submit | Resume) and c.private for c in commands.values())
+        new_worker = any(_may_bring_worker(state, *pair) for pair in commands.items())
         if new_worker or any(b"roster" in fields for _, fields in reports):
             await self._refresh_fleet(scheduler)
         # A job that has left memory may still be in Redis, and then its id is taken.
@@ -279,6 +279,13 @@ class Coordinator:
     def _notice(self, text: str) -> None:
         if self._standing:
             self._show([Event("fleet.notice", self._store.now, text=text)])
+
+
+def _may_bring_worker(state: State, entry: str, command: Command) -> bool:
+    """A job with an id of its own may also be taking over from a worker that has died."""
+    if not (isinstance(command, Submit | Resume) and (private := command.private)):
+        return False
+    return command.job != entry or all(worker.name != private.queue for worker in state.workers)
 
 
 def _decode(id: bytes, fields: dict[bytes, bytes]) -> tuple[str, float, list[Message]]:

@@ -12,13 +12,13 @@ from contextlib import (
     nullcontext,
 )
 from contextvars import copy_context
-from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypedDict, Unpack
 
 from pydantic import SecretStr
 
 from pentabus.agent_job import AgentJob
+from pentabus.between_calls import KeptFleet, KeptLoop
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.client.blocking import Client
@@ -76,8 +76,8 @@ class Agent(Generic[Output]):
     """Runs jobs on the fleet that serves the namespace, or else on one inside this process.
 
     Its `tools` always run in this process. If it is configured here, so does everything else.
-    Each call starts and stops what it needs; `with` and `async with` keep that running between
-    calls. Keywords given with a task are fields of the job, such as `inputs` or `secrets`.
+    A call starts what it needs, which stops a second after the last call; `with` and `async with`
+    keep it running. Keywords given with a task are fields of the job, such as `inputs`.
     """
 
     def __init__(
@@ -114,7 +114,8 @@ class Agent(Generic[Output]):
         if options or named or team or (model and "default" in settings.agents):
             self._configure(dict(options), named, team)
         self._stack = AsyncExitStack()
-        self._for_one_call = False  # then its end is no pause of a conversation
+        self._kept_fleets: dict[asyncio.AbstractEventLoop, KeptFleet] = {}  # of bare calls
+        self._kept_loops: list[KeptLoop] = []
         self._fleet: Fleet | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # the one that `_fleet` lives on
         self._background: BackgroundLoop | None = None
@@ -161,12 +162,12 @@ class Agent(Generic[Output]):
         return self._typed(await self.client.job(id).wait(timeout))
 
     def run(self, task: Task, *, context: Any = None, **fields: Json) -> Result[Output]:
-        with self._blocking() as (agent, background):
-            return background.call(agent.arun(task, context=context, **fields))
+        with self._blocking() as background:
+            return background.call(self.arun(task, context=context, **fields))
 
     def stream(self, task: Task, *, context: Any = None, **fields: Json) -> Iterator[Event]:
-        with self._blocking() as (agent, background):
-            yield from background.iterate(agent.astream(task, context=context, **fields))
+        with self._blocking() as background:
+            yield from background.iterate(self.astream(task, context=context, **fields))
 
     def submit(self, task: Task, *, context: Any = None, **fields: Json) -> AgentJob[Output]:
         """Inside `with`: submit a job, and return at once."""
@@ -191,7 +192,7 @@ class Agent(Generic[Output]):
     async def __aexit__(self, *_: object) -> None:
         fleet, self._fleet, self._loop = self._fleet, None, None
         async with self._stack:
-            if fleet and not self._for_one_call:
+            if fleet:
                 await fleet.pause_conversations()
 
     def __enter__(self) -> Self:
@@ -213,17 +214,38 @@ class Agent(Generic[Output]):
                 background.call(self.__aexit__())
 
     @contextmanager
-    def _blocking(self) -> Iterator[tuple["Agent[Output]", BackgroundLoop]]:
-        """Yield an Agent that is open on a background loop, since this thread may have its own.
+    def _blocking(self) -> Iterator[BackgroundLoop]:
+        """Yield a background loop, since this thread may have its own.
 
-        Outside `with`, it is a fresh copy, so that calls from several threads share nothing.
+        Outside `with`, no other call is using it, so calls from several threads share nothing.
         """
-        agent = copy(self)
-        if agent._background is None:
-            agent._fleet, agent._stack, agent._for_one_call = None, AsyncExitStack(), True
-        with nullcontext() if agent._background else agent:
-            assert agent._background
-            yield agent, agent._background
+        if self._background:
+            yield self._background
+            return
+        kept = next((one for one in self._kept_loops if one.take()), None)
+        kept = kept or KeptLoop(self._close_kept_fleet)
+        try:
+            yield kept.background
+        except BaseException:
+            kept.close()
+            raise
+        kept.put_back()
+        self._kept_loops = list({kept, *(one for one in self._kept_loops if one.is_alive)})
+
+    async def _close_kept_fleet(self) -> None:
+        if kept := self._kept_fleets.get(asyncio.get_running_loop()):
+            await kept.close()
+
+    def _bare_fleet(self) -> AbstractAsyncContextManager[Fleet]:
+        """A service drains at its end, and a Redis in memory must be empty at each call."""
+        loop, fleets = asyncio.get_running_loop(), self._kept_fleets
+        if self._service or self.settings.redis.url == "memory":
+            return self.open_fleet()
+        kept, settings = fleets.get(loop), self.settings.model_dump()
+        if not (kept and kept.serves(settings)):
+            fleets[loop] = kept = new = KeptFleet(self._open(leading=False), settings, kept)
+            new.task.add_done_callback(lambda _: fleets.get(loop) is new and fleets.pop(loop))
+        return kept.use()
 
     @property
     def output_schema(self) -> Json:
@@ -231,6 +253,11 @@ class Agent(Generic[Output]):
 
     def open_fleet(self, service: str | None = None) -> AbstractAsyncContextManager[Fleet]:
         """Open a fleet for this Agent's jobs. `service` counts if it has no such name itself."""
+        return self._open(service)
+
+    def _open(
+        self, service: str | None = None, leading: bool = True
+    ) -> AbstractAsyncContextManager[Fleet]:
         settings = self.settings.model_copy(deep=True)  # the fleet writes its URL into them
         check = self._output.fault if self._output else None
         service = self._service or service
@@ -241,6 +268,7 @@ class Agent(Generic[Output]):
             service=service,
             check_output=check,
             offered=self._offered,
+            leading=leading,
         )
 
     def _configure(self, options: Json, named: list[str], team: list["Agent[Any]"]) -> None:
@@ -291,13 +319,20 @@ class Agent(Generic[Output]):
     ) -> AsyncIterator[tuple[Fleet, AsyncJob]]:
         spec = self._job(task, fields)
         kept = self._fleet if self._loop is asyncio.get_running_loop() else None
-        async with nullcontext(kept) if kept else self.open_fleet() as fleet:
+        async with nullcontext(kept) if kept else self._bare_fleet() as fleet:
             job = await fleet.submit(spec, context=context, variables=copy_context())
             try:
                 yield fleet, job
             finally:
                 if kept and job.id in fleet.unfinished:
                     fleet.finish_later(job)
+                elif job.id in fleet.unfinished and not self._service:
+                    await fleet.abandon(job)
+                    fleet.unfinished.discard(job.id)
+                if not kept:
+                    await fleet.settle()
+            if not kept:
+                await fleet.await_lessons()
 
     def _job(self, task: Task, fields: dict[str, Json]) -> Job:
         limits = self.settings.limits

@@ -44,11 +44,16 @@ class Fleet:
     settings: Settings
     client: AsyncClient
     private: Private | None  # what this process serves itself
+    served: embedded.Served
+    standing: bool  # so this process runs no Coordinator
     unfinished: set[str] = field(default_factory=set)  # the jobs that need this process
     _unclaimed: dict[str, Job] = field(default_factory=dict)  # another process may still own these
     learning: set[asyncio.Task[bool]] = field(default_factory=set)  # awaited only at exit
     callers: Callers = field(default_factory=Callers)
     following: set[asyncio.Task[None]] = field(default_factory=set)
+    _ended: list[tuple[AsyncJob, float]] = field(default_factory=list)  # with how long to wait
+    _settling: set[asyncio.Task[None]] = field(default_factory=set)
+    working: asyncio.Task[None] | None = None  # this process's worker
     has_users: bool = False  # so the Coordinator may have given us conversations to distil
 
     @property
@@ -92,20 +97,41 @@ class Fleet:
         return handle
 
     async def finish(self, job: AsyncJob) -> Result:
-        """Wait until the job has ended and, if this process archives it, until that is done."""
+        """Wait until the job has ended. `settle` waits for what this process does after that."""
         result = await job.wait()
-        # Archiving waits for every tool to stop, and a cancelled or failed one may never stop.
-        stuck = any(node.status in ("cancelled", "failed") for node in result.nodes.values())
         if self.own and LEARNING in result.nodes:
             self.learning.add(task := asyncio.create_task(job.archived(_LEARNING_SECONDS)))
             task.add_done_callback(self.learning.discard)
-        elif self.own and not await job.archived(_STUCK_SECONDS if stuck else _SHUTDOWN_SECONDS):
-            _log.warning("job %s has ended, but is not in the archive yet", job.id)
+            self._ended.append((job, 0))
+        elif self.own:
+            # Archiving waits for every tool to stop, and a cancelled or failed one may never stop.
+            stuck = any(node.status in ("cancelled", "failed") for node in result.nodes.values())
+            self._ended.append((job, _STUCK_SECONDS if stuck else _SHUTDOWN_SECONDS))
         self.unfinished.discard(job.id)
         self.callers.remove(job.id)
-        if self.own and (record := await job.record()) and record.delivery:
-            await self._deliver(self.client.job(record.delivery))
         return result
+
+    async def settle(self) -> None:
+        """Wait until the jobs that have ended are archived, and their webhooks delivered."""
+        self.start_settling()
+        # When `asyncio.run` ends, it cancels the worker too. The jobs then stay in Redis.
+        for task in list(self._settling):
+            await asyncio.wait(filter(None, (task, self.working)), return_when="FIRST_COMPLETED")
+            task.cancel()
+
+    def start_settling(self) -> None:
+        while self._ended:
+            self._settling.add(task := asyncio.create_task(self._settle(*self._ended.pop())))
+            task.add_done_callback(self._settling.discard)
+
+    async def _settle(self, job: AsyncJob, seconds: float) -> None:
+        with suppress(BusError):  # the Coordinator reports trouble with Redis
+            if not (record := await job.record()) or record.ended_at is None:  # it was resumed
+                return
+            if seconds and not record.archived and not await job.archived(seconds):
+                _log.warning("job %s has ended, but is not in the archive yet", job.id)
+            if record.delivery:
+                await self._deliver(self.client.job(record.delivery))
 
     async def pause_conversations(self) -> None:
         """Distil now what this process has served. A standing fleet waits for the silence."""
@@ -156,6 +182,15 @@ class Fleet:
                     await job.cancel(force=True)
                 await self.finish(job)
 
+    async def wind_down(self) -> None:
+        """Cancel the jobs that need this process, unless they belong to a service."""
+        for task in (*self.learning, *self.following):
+            task.cancel()
+        abandoned = [] if self.private and self.private.service else list(self.unfinished)
+        await asyncio.gather(*(self.abandon(self.client.job(id)) for id in abandoned))
+        self.unfinished.clear()
+        await self.settle()
+
     async def adopt(self) -> None:
         """Take over the jobs that a killed process had submitted under the same ids as ours.
 
@@ -184,10 +219,12 @@ async def open_fleet(
     service: str | None = None,
     check_output: Callable[[Json], str | None] | None = None,
     offered: dict[str, list[str]] | None = None,
+    leading: bool = True,
 ) -> AsyncIterator[Fleet]:
     """`tools` always run in this process. With `alone`, so does every other node.
 
     Leaving cancels the jobs that need this process, unless they belong to a `service`.
+    Without `leading`, it is for the caller to run a Coordinator if no fleet stands.
     """
     if service:
         embedded.require_redis(settings, "a service")
@@ -207,21 +244,19 @@ async def open_fleet(
             worker.callers.default = Caller(check_output=check_output)
             if worker.private:
                 worker.private.offered = offered or {}
-        if not standing:
+        if leading and not standing:
             await stack.enter_async_context(coordinating(settings))
+        fleet = Fleet(settings, client, worker.private if worker else None, served, standing)
         if worker:
-            await stack.enter_async_context(working(worker, drain=bool(service)))
-        fleet = Fleet(settings, client, worker.private if worker else None)
-        fleet.callers = worker.callers if worker else fleet.callers
-        supervising = asyncio.create_task(_supervise(fleet, served))
+            fleet.callers = worker.callers
+            fleet.working = await stack.enter_async_context(working(worker, drain=bool(service)))
+        supervising = asyncio.create_task(_supervise(fleet))
         try:
             yield fleet
             await fleet.await_lessons()
         finally:
-            for task in (supervising, *fleet.learning, *fleet.following):
-                task.cancel()
-            abandoned = () if service else fleet.unfinished
-            await asyncio.gather(*(fleet.abandon(client.job(id)) for id in abandoned))
+            supervising.cancel()
+            await fleet.wind_down()
 
 
 @asynccontextmanager
@@ -240,7 +275,7 @@ async def coordinating(settings: Settings) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def working(worker: "Worker", drain: bool = False) -> AsyncIterator[None]:
+async def working(worker: "Worker", drain: bool = False) -> AsyncIterator[asyncio.Task[None]]:
     """With `drain`, leaving waits for the calls that are running."""
     running = asyncio.create_task(worker.run())
     ready = asyncio.create_task(worker.ready.wait())
@@ -248,17 +283,18 @@ async def working(worker: "Worker", drain: bool = False) -> AsyncIterator[None]:
         await asyncio.wait([running, ready], return_when=asyncio.FIRST_COMPLETED)
         if running.done():
             running.result()
-        yield
+        yield running
     finally:
         ready.cancel()
         (worker.drain if drain else worker.stop)()
         await running
 
 
-async def _supervise(fleet: Fleet, served: embedded.Served) -> None:
+async def _supervise(fleet: Fleet) -> None:
     """Restart the embedded Redis and adopt orphaned jobs, since no supervisor may be running."""
     while True:
         await asyncio.sleep(1)
+        fleet.start_settling()
         with suppress(PentabusError, OSError):  # the Coordinator reports trouble with Redis
-            served.ensure()
+            fleet.served.ensure()
             await fleet.adopt()

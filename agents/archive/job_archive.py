@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
+from functools import lru_cache
 from itertools import islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,7 +21,7 @@ from pentabus.agents.archive.spending import AMOUNTS, FLAGS, By, Spent, spending
 from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.exchanges import made_whole
 from pentabus.shared.messages import Private, Usage
-from pentabus.shared.plumbing.codec import Codec
+from pentabus.shared.plumbing.codec import Codec, in_bulk
 from pentabus.shared.records import (
     JOB_RECORD,
     NODE_DEF,
@@ -38,6 +39,7 @@ from pentabus.shared.values import Json, dump, load
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
+    from sqlalchemy.sql.compiler import SQLCompiler
 
 _EXCHANGES: Codec[list[Exchange]] = Codec(list[Exchange])
 _PER_PAGE = {"events": 1000, "exchanges": 20}
@@ -60,9 +62,10 @@ class Archive:
 
     def save(self, snapshots: Sequence[Snapshot], logs: Sequence[Logs] = ()) -> None:
         """Write jobs in one transaction. Each replaces its earlier copy, as after a resume."""
-        import sqlalchemy as sa
+        with in_bulk():  # nearly every script ends with this import
+            import sqlalchemy as sa
 
-        from pentabus.agents.archive.schema import JOB, job_logs, jobs, spending, task_runs
+            from pentabus.agents.archive.schema import JOB, job_logs, jobs, spending, task_runs
 
         given = zip(snapshots, logs or [Logs()] * len(snapshots), strict=True)
         latest = {
@@ -213,9 +216,14 @@ class Archive:
 
 def _insert(db: sa.Connection, table: sa.Table, rows: list[dict[str, Json]]) -> None:
     """Hand the rows straight to the driver: SQLAlchemy would take longer than the database."""
-    insert = table.insert().compile(db)
+    insert = _compiled_insert(table, db.dialect)
     values = list(map(itemgetter(*insert.positiontup), rows)) if insert.positiontup else rows
     db.exec_driver_sql(str(insert), values)
+
+
+@lru_cache(maxsize=32)
+def _compiled_insert(table: sa.Table, dialect: sa.Dialect) -> SQLCompiler:
+    return table.insert().compile(dialect=dialect)
 
 
 def _job_row(snapshot: Snapshot) -> dict[str, Json]:

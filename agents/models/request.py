@@ -17,6 +17,7 @@ from pentabus.agents.models.providers.quirks import MISCALLED, THOUGHT_OUT, Dial
 from pentabus.agents.models.text import Message, count_tokens, prompt_tokens
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Reserve, Usage
+from pentabus.shared.plumbing.codec import in_bulk
 from pentabus.shared.plumbing.media import Media
 from pentabus.shared.providers import provider_of, url_of
 from pentabus.shared.records import Exchange
@@ -138,6 +139,7 @@ async def send(
     return Answer(reply.text, cut, reply.calls, reply.reasoning, thought_out, spending.used)
 
 
+@in_bulk()
 def _import_sdk(name: str) -> None:
     try:
         import_module(name)

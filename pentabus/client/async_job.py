@@ -118,10 +118,11 @@ class AsyncJob:
         """Wait until the ended job is in the archive, or needs none. False if time ran out."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while await self._redis.call("SISMEMBER", self._redis.keys.live, self.id):
+                pause = 0.001
+                while await self._records.is_live(self.id):
                     if (record := await self.record()) and record.archived:
                         break
-                    await asyncio.sleep(0.01)
+                    await asyncio.sleep(pause := min(1.5 * pause, 0.05))
                 return True
         return False
 

@@ -54,16 +54,24 @@ class Records:
         self._records = Batcher(partial(bus.read_records, redis))
         self._snapshots = Batcher(partial(bus.read_snapshots, redis))
         self.tails = Tails(redis)
+        self._live: Batcher[str, int] = Batcher(
+            lambda ids: redis.call("SMISMEMBER", redis.keys.live, *ids)
+        )
         self._status: Event | None = None
         self._searched = "-"  # how far the feed has been searched for a status
 
     def close(self) -> None:
         self._records.close()
         self._snapshots.close()
+        self._live.close()
         self.tails.close()
 
     async def record(self, id: str) -> JobRecord | None:
         return await self._records.add(id)
+
+    async def is_live(self, id: str) -> bool:
+        """Say whether a Coordinator still holds the job."""
+        return bool(await self._live.add(id))
 
     async def snapshot(self, id: str) -> Snapshot | None:
         snapshot = await self._snapshots.add(id)

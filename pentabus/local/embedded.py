@@ -12,6 +12,8 @@ The kernel drops a killed process's locks. A small reaper process waits for the 
 `redis.users` to go, so that the server stops even if all its users were killed.
 """
 
+from __future__ import annotations
+
 import fcntl
 import hashlib
 import logging
@@ -26,11 +28,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, TYPE_CHECKING, Self
 from urllib.parse import quote, urlsplit
 
 from pentabus.shared.errors import BusError, SettingsError
-from pentabus.shared.settings import Settings, make_ignored
+
+if TYPE_CHECKING:
+    from pentabus.shared.settings import Settings
 
 _INSTALL = "install it with `apt install redis-server` or `brew install redis`"
 NOT_DURABLE = f"Redis is not installed, so unfinished jobs will not survive a restart; {_INSTALL}"
@@ -42,16 +46,20 @@ _log = logging.getLogger("pentabus")
 class Served(str):
     """The URL of the Redis to use."""
 
-    _server: "_Server | None"
+    _server: _Server | None
 
-    def __new__(cls, url: str, server: "_Server | None" = None) -> Self:
+    def __new__(cls, url: str, server: _Server | None = None) -> Self:
         served = super().__new__(cls, url)
         served._server = server
         return served
 
+    @property
+    def is_intact(self) -> bool:
+        return self._server is None or self._server.running()
+
     def ensure(self) -> bool:
         """Restart the embedded server at the same URL if it has died. Return whether it had."""
-        if self._server is None or self._server.running() or not self._server.start():
+        if self.is_intact or not (self._server and self._server.restart()):
             return False
         _log.warning("the embedded Redis had stopped, and was started again")
         return True
@@ -142,12 +150,15 @@ class _Server:
     def running(self) -> bool:
         try:
             with self._pid.open() as file:
-                return not _try_lock(file, fcntl.LOCK_SH)
+                return _is_held(file)
         except OSError:
             return False
 
     @contextmanager
     def use(self) -> Iterator[str]:
+        from pentabus.shared.settings import make_ignored  # the reaper starts without pydantic
+
+        owner = os.getpid()
         try:
             make_ignored(self._folder)
             self._data.mkdir(mode=0o700, exist_ok=True)
@@ -158,16 +169,20 @@ class _Server:
                 f"{self._folder} cannot be written: {error.strerror}; "
                 "work in another folder, or set PENTABUS_REDIS_URL"
             ) from None
-        with users:
+        with users, self._pid.open("a+") as pid:  # kept open, since the folder may be deleted
             fcntl.flock(users, fcntl.LOCK_SH)  # waits while the last user before us is stopping it
             try:
                 if self.start():
                     _detach([sys.executable, "-Pm", "pentabus.local.embedded", str(self._folder)])
                 yield self._url.read_text().strip()
             finally:
-                if _try_lock(users, fcntl.LOCK_EX):
-                    self._stop()
-                fcntl.flock(users, fcntl.LOCK_UN)  # a forked child would keep it past the close
+                if os.getpid() == owner:  # a forked child shares the lock, and must leave it alone
+                    if _try_lock(users, fcntl.LOCK_EX):
+                        self._stop(pid)
+                    fcntl.flock(users, fcntl.LOCK_UN)  # such a child would keep it past the close
+
+    def restart(self) -> bool:
+        return self._data.is_dir() and self.start()
 
     def start(self) -> bool:
         """Start the server unless it runs. Return once it answers, and say whether we did."""
@@ -176,7 +191,8 @@ class _Server:
         with FileLock(self._folder / "redis.lock", poll_interval=0.01):
             if self.running() and self.url():
                 return False
-            self._stop_process()  # one whose starter was killed halfway
+            with self._pid.open("a+") as pid:
+                _stop_process(pid)  # one whose starter was killed halfway
             program = installed_server()
             with self._pid.open("w") as pid, (self._data / "log").open("w") as log:
                 fcntl.flock(pid, fcntl.LOCK_EX)
@@ -188,9 +204,9 @@ class _Server:
             return True
 
     def reap(self) -> None:
-        with suppress(FileNotFoundError), self._users.open() as users:
+        with suppress(FileNotFoundError), self._users.open() as users, self._pid.open() as pid:
             fcntl.flock(users, fcntl.LOCK_EX)
-            self._stop()
+            self._stop(pid)
 
     def _run_redis(self, program: str, pid: IO[str], log: IO[str]) -> str:
         path = self._socket_path()
@@ -199,6 +215,7 @@ class _Server:
             raise BusError(f"{path.parent} belongs to another user, so it cannot hold our socket")
         options = ["--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"]
         options += ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
+        options += ["--auto-aof-rewrite-min-size", "8mb"]  # each start reads the whole file
         process = _detach([program, *options], self._data, log, [pid.fileno()])
         print(process.pid, file=pid, flush=True)
         while not _answers(path):
@@ -228,25 +245,34 @@ class _Server:
             return path
         return Path(f"/tmp/pentabus-{os.getuid()}-{hashlib.sha256(raw).hexdigest()[:16]}/socket")
 
-    def _stop(self) -> None:
-        self._url.unlink(missing_ok=True)
-        self._stop_process()
+    def _stop(self, pid: IO[str]) -> None:
+        if os.fstat(pid.fileno()).st_nlink:  # else the URL is gone, or is a new server's
+            self._url.unlink(missing_ok=True)
+        _stop_process(pid)
         with suppress(OSError):
             self._socket_path().parent.rmdir()  # only the one under /tmp is ever empty
 
-    def _stop_process(self) -> None:
-        deadline = time.monotonic() + _STOP_SECONDS
-        self._signal(signal.SIGTERM)
-        while self.running():
-            if time.monotonic() > deadline:
-                self._signal(signal.SIGKILL)
-                return
-            time.sleep(0.005)
 
-    def _signal(self, number: int) -> None:
-        if self.running():
-            with suppress(ProcessLookupError, ValueError):
-                os.kill(int(self._pid.read_text()), number)
+def _stop_process(pid: IO[str]) -> None:
+    deadline = time.monotonic() + _STOP_SECONDS
+    _signal(pid, signal.SIGTERM)
+    while _is_held(pid):
+        if time.monotonic() > deadline:
+            _signal(pid, signal.SIGKILL)
+            return
+        time.sleep(0.005)
+
+
+def _signal(pid: IO[str], number: int) -> None:
+    if _is_held(pid):
+        with suppress(ProcessLookupError, ValueError):
+            os.kill(int(os.pread(pid.fileno(), 20, 0)), number)
+
+
+def _is_held(pid: IO[str]) -> bool:
+    if is_free := _try_lock(pid, fcntl.LOCK_SH):
+        fcntl.flock(pid, fcntl.LOCK_UN)
+    return not is_free
 
 
 def _try_lock(file: IO[str], mode: int) -> bool:
@@ -263,7 +289,7 @@ def _detach(
     log: IO[str] | int = subprocess.DEVNULL,
     keep: Sequence[int] = (),
     **environment: str,
-) -> "subprocess.Popen[bytes]":
+) -> subprocess.Popen[bytes]:
     """Start a process that the terminal's Ctrl-C does not reach, and that may outlive us."""
     process = subprocess.Popen(
         command,

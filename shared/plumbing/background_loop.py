@@ -23,6 +23,10 @@ class BackgroundLoop:
     def is_current(self) -> bool:
         return threading.current_thread() is self._thread
 
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
 
@@ -44,7 +48,7 @@ class BackgroundLoop:
 
     def close(self, last: Coroutine[Any, Any, object] | None = None) -> None:
         """Run `last`, cancel whatever still runs, and end the thread."""
-        if self._thread.is_alive():
+        if self.is_alive:
             self._last = last
             self.loop.call_soon_threadsafe(self._closing.set)
             if not self.is_current:

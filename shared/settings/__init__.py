@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -270,7 +271,7 @@ class Settings(Strict):
         if name in self.agents:
             return self.agents[name]
         if name == "default":
-            return AgentSettings()
+            return _default_agent()
         raise InputError(f'there is no agent "{name}"{suggest(name, {"default", *self.agents})}')
 
     def permits(self, agents: Sequence[str], tool: str) -> bool:
@@ -298,6 +299,12 @@ class Settings(Strict):
         raise SettingsError(
             f'there is no model "{name}" in the settings{suggest(name, self.models)}'
         )
+
+
+@cache
+def _default_agent() -> AgentSettings:
+    """Each turn asks for it many times. It is shared, so it must not be changed."""
+    return AgentSettings()
 
 
 def make_ignored(folder: Path) -> Path:
