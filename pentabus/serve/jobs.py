@@ -19,6 +19,7 @@ from pentabus.shared.errors import InputError, UnknownJobError, suggest
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
 from pentabus.shared.messages import ROLES
+from pentabus.shared.own_files import own_folder
 from pentabus.shared.plan import Job
 from pentabus.shared.values import Json, dump, shorten
 
@@ -62,6 +63,8 @@ class Jobs:
         had its reply, and after that only if the caller says that it retries.
         """
         fields = fields | {"agent": self.agent(agent), "user": _user(visitor)}
+        if visitor.has_own_files:
+            fields["workspace"] = own_folder(visitor.user)
         if self._served.output_schema:
             fields["output_schema"] = self._served.output_schema
         spec = parse_job(fields, self.settings.limits)

@@ -21,6 +21,7 @@ class Visitor:
 
     user: str
     may_approve: bool
+    has_own_files: bool = True
     unnamed: str | None = None  # the header in which a chat front should have named its user
     gone: bool = False  # it has hung up
 
@@ -48,7 +49,8 @@ class Keys:
             with suppress(UnicodeError):  # Starlette reads every header as Latin-1
                 user = named.encode("latin-1").decode()
         listed = any(fnmatchcase(user, pattern) for pattern in self._settings.approvers)
-        return Visitor(user, listed or bool(self.local))
+        is_local = bool(self.local)
+        return Visitor(user, listed or is_local, not (is_local or self._settings.shared_files))
 
 
 def is_loopback(host: str) -> bool:

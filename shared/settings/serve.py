@@ -19,6 +19,7 @@ class ServeSettings(Strict):
     approvers: Several[_User] = Field(default_factory=list)  # patterns of users
     agents: Several[str] = Field(default_factory=list)  # by default all
     origins: Several[str] = Field(default_factory=list)  # of web pages that may call it
+    shared_files: bool = False  # jobs write to the workspace, not to a folder of their user's own
     requests_per_minute: PositiveInt = 600  # of one user
     open_per_user: PositiveInt = 250
     open_requests: PositiveInt = 1000

@@ -1,6 +1,7 @@
 """The `read_file`, `write_file` and `ls` tools."""
 
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Literal, NotRequired
 
 from pydantic import PositiveInt
@@ -93,12 +94,12 @@ def ls(path: str = ".", pattern: str = "*", *, ctx: Context) -> Listing:
     if real == workspace.root and not real.exists():  # a job's folder is made by its first write
         return listing
     with workspace.tool_errors(path, real):
-        entries = sorted(
-            entry
-            for entry in real.iterdir()
+        entries = [
+            Path(entry)
+            for entry in workspace.entries(real)
             if fnmatchcase(entry.name.lower(), pattern.lower())
             and not entry.name.startswith(".pentabus")
-        )
+        ]
         for entry in entries[:MAX_ENTRIES]:
             try:
                 is_folder = workspace.locate(str(entry)).is_dir()

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
@@ -112,24 +113,26 @@ def walk(workspace: Workspace, path: str, *patterns: str) -> Iterator[tuple[str,
     globs, visited = {pattern.lower().removeprefix("./") for pattern in patterns}, 0
     by_path = any("/" in glob for glob in globs)
     globs |= {glob.replace("**/", "") for glob in globs}  # ** can stand for no folder at all
-    for folder, folders, names in os.walk(top):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not _SKIPPED_FOLDERS.fullmatch(name) and not workspace.is_private(Path(folder, name))
-        )
-        if (visited := visited + len(folders) + len(names)) > MAX_VISITED:
+    waiting = [(top, "")]
+    while waiting:
+        (folder, inner), entries, folders = waiting.pop(), [], []
+        with suppress(OSError):
+            entries = workspace.entries(folder)
+        if (visited := visited + len(entries)) > MAX_VISITED:
             raise ToolError(f'"{path}" holds over {MAX_VISITED:,} entries; give a folder inside it')
-        inner = folder[len(str(top)) :].lstrip("/")
-        for name in sorted(names):
-            subject = f"{inner}/{name}".lstrip("/") if by_path else name
-            if name.startswith(".pentabus") or not any(
-                fnmatchcase(subject.lower(), f) for f in globs
-            ):
+        for entry in entries:
+            name = entry.name
+            if entry.is_dir(follow_symlinks=False):
+                if not (_SKIPPED_FOLDERS.fullmatch(name) or workspace.is_private(Path(entry))):
+                    folders.append((Path(entry), f"{inner}{name}/"))
+                continue
+            subject = (inner * by_path + name).lower()
+            if name.startswith(".pentabus") or not any(fnmatchcase(subject, f) for f in globs):
                 continue
             try:
-                real = workspace.locate(f"{folder}/{name}")
+                real = workspace.locate(entry.path)
             except ToolError:
                 continue  # do not list what no tool may read
             if real.is_file():
-                yield workspace.name(Path(folder, name)), real
+                yield workspace.name(Path(entry)), real
+        waiting += reversed(folders)

@@ -1,4 +1,7 @@
-"""File access for tools: paths are confined to the workspace, and writes are locked and atomic."""
+"""File access for tools: paths are confined to the workspace, and writes are locked and atomic.
+
+A served user's job has two layers. It reads the team's files in `root`, and writes only to `own`.
+"""
 
 import codecs
 import hashlib
@@ -19,11 +22,12 @@ from pentabus.agents.toolbox import Context
 from pentabus.agents.toolbox.imports import defines_tools
 from pentabus.shared.errors import ToolError, suggest
 from pentabus.shared.limits import MIB
+from pentabus.shared.own_files import OWN_FOLDERS, is_placeholder, own_folder
 from pentabus.shared.plumbing.media import media_type
+from pentabus.shared.settings import Settings
 from pentabus.shared.values import shorten
 
 MAX_FILE_BYTES = 64 * MIB
-PRIVATE_NAMES = (".env", ".pentabus", "pentabus.yaml", "pentabus.yml")  # in the settings' folder
 
 _ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")
 _WORKBOOK = re.compile(r"\.(xls[xmb]?|ods|parquet)$", re.IGNORECASE)
@@ -34,17 +38,20 @@ class Workspace:
     def __init__(self, ctx: Context) -> None:
         settings = self._settings = ctx.settings
         self.limits = settings.limits
-        self.root = _real(ctx.workspace)
+        self.root = _real(folder := ctx.workspace)
+        self.own: Path | None = None
+        is_a_users = folder.parent == settings.workspace / OWN_FOLDERS
+        if is_a_users and ctx.user and folder == settings.workspace / own_folder(ctx.user):
+            self.root, self.own = settings.workspace, self.root
         if not self.root.is_relative_to(settings.workspace):
             raise ToolError("the job's workspace is a link that leads out of the configured one")
-        names = (*PRIVATE_NAMES, settings.file or ".env")
-        self._private = [_real(settings.folder / name) for name in names]
+        self.private = [_real(settings.folder / name) for name in _private_names(settings)]
 
     def locate(self, path: str, *, writing: bool = False) -> Path:
         """Resolve a path's links, and refuse it if it is outside the workspace or protected."""
         if "\0" in path or len(path) > 4096:
             raise ToolError(f"{shorten(path, 80)!r} is not a valid path")
-        real = _real(self.root / path)
+        real = self._in_root(_real(self.root / path))
         if not real.is_relative_to(self.root):
             like = f', such as "{name}"' if (name := Path(path).name) not in ("", "..") else ""
             raise ToolError(f'"{path}" is outside the workspace; give a path inside it{like}')
@@ -52,11 +59,50 @@ class Workspace:
             raise ToolError(f'"{path}" holds settings or state, which tools may not touch')
         if writing and self.is_code(real):
             raise ToolError(f'"{path}" holds code that would be run, which tools may not change')
+        if not self.own:
+            return real
+        with self.tool_errors(path, real):
+            return self._choose_layer(path, real, self.own, writing)
+
+    def _choose_layer(self, path: str, real: Path, own: Path, writing: bool) -> Path:
+        mine = _real(own / real.relative_to(self.root))
+        if not mine.is_relative_to(own):
+            raise ToolError(f'"{path}" is a link that leads out of your files')
+        if is_placeholder(mine):
+            if not real.is_file():  # the team's file has gone
+                mine.unlink(missing_ok=True)
+        elif mine.is_file():
+            return mine
+        if writing and real.is_file():
+            raise ToolError(
+                f'"{path}" is the team\'s file, which you can read but not change; '
+                "write to another path"
+            )
+        return real if real.exists() else mine
+
+    def entries(self, folder: Path) -> list[os.DirEntry[str]]:
+        """List a folder by name. A user's own file stands in for the team's of that name."""
+        found = {entry.name: entry for entry in os.scandir(folder)}
+        if self.own and not folder.is_relative_to(self.own):
+            mine = _real(self.own / folder.relative_to(self.root))
+            for entry in (
+                os.scandir(mine) if mine.is_relative_to(self.own) and mine.is_dir() else ()
+            ):
+                is_covered = entry.is_dir(follow_symlinks=False) or is_placeholder(Path(entry))
+                if not (is_covered and entry.name in found):
+                    found[entry.name] = entry
+        return [e for _, e in sorted(found.items()) if not (self.own and is_placeholder(Path(e)))]
+
+    def _in_root(self, real: Path) -> Path:
+        """Return the place where the job sees a file of either layer."""
+        if self.own and real.is_relative_to(self.own):
+            return self.root / real.relative_to(self.own)
         return real
 
     def is_private(self, real: Path) -> bool:
+        real = self._in_root(real)
         parts = {part.lower() for part in real.relative_to(self._settings.workspace).parts}
-        return bool(parts & {".pentabus", ".env"}) or any(_is_in(real, p) for p in self._private)
+        return bool(parts & {".pentabus", ".env"}) or any(_is_in(real, p) for p in self.private)
 
     def is_code(self, real: Path) -> bool:
         settings = self._settings
@@ -75,7 +121,7 @@ class Workspace:
 
     def name(self, real: Path) -> str:
         """Return the path relative to the workspace, as a plan would write it."""
-        return os.fsencode(real.relative_to(self.root)).decode(errors="replace")
+        return os.fsencode(self._in_root(real).relative_to(self.root)).decode(errors="replace")
 
     def file(self, path: str, max_bytes: int = MAX_FILE_BYTES) -> Path:
         """Resolve the path of a readable regular file of at most `max_bytes`."""
@@ -132,7 +178,8 @@ class Workspace:
 
         real = self.locate(path, writing=True)
         with self.tool_errors(path, real):
-            if real == self.root or path.endswith("/") or (real.exists() and not real.is_file()):
+            is_folder = real in (self.root, self.own) or path.endswith("/")
+            if is_folder or (real.exists() and not real.is_file()):
                 raise ToolError(f'"{path}" is not a file; give a file\'s name')
             real.parent.mkdir(parents=True, exist_ok=True)
             digest = hashlib.sha256(os.fsencode(real.name.lower())).hexdigest()[:16]
@@ -149,12 +196,10 @@ class Workspace:
         try:
             yield
         except FileNotFoundError:
-            siblings = real.parent.iterdir() if real != self.root and real.parent.is_dir() else ()
-            known = (
-                self.name(p)
-                for p in siblings
-                if not p.name.startswith(".") and not self.is_private(p)
-            )
+            siblings: list[Path] = []
+            with suppress(ToolError, OSError):
+                siblings += map(Path, self.entries(self.locate(str(self._in_root(real).parent))))
+            known = (self.name(p) for p in siblings if p.name[0] != "." and not self.is_private(p))
             raise ToolError(f'there is no "{path}"{suggest(self.name(real), known)}') from None
         except OSError as error:
             raise ToolError(f'"{shorten(path, 200)}": {error.strerror}') from None
@@ -187,6 +232,15 @@ def write_atomically(real: Path, data: bytes) -> int:
     finally:
         temporary.unlink(missing_ok=True)
     return len(data)
+
+
+def _private_names(settings: Settings) -> Iterator[str | Path]:
+    """The settings, and the stores that hold every job's data, from the settings' folder."""
+    yield from (".env", ".pentabus", "pentabus.yaml", "pentabus.yml", settings.file or ".env")
+    if database := re.match(r"sqlite[^:]*:///([^?]+)", settings.memory.url or ""):
+        yield from (database[1] + end for end in ("", "-wal", "-shm", "-journal", ".lock"))
+    if (outputs := (settings.outputs.url or "").removeprefix("file://")) and "://" not in outputs:
+        yield Path(outputs, f"{settings.redis.namespace}.outputs")
 
 
 def _is_imported(real: Path) -> bool:

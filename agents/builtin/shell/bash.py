@@ -47,7 +47,8 @@ def bash(command: str, ctx: Context) -> Ran:
             "workers too, or set toolbox.approvals: {bash: true}"
         )
     workspace = Workspace(ctx)
-    workspace.locate(".", writing=True).mkdir(parents=True, exist_ok=True)
+    folder = workspace.own or workspace.locate(".", writing=True)
+    folder.mkdir(parents=True, exist_ok=True)
     environment = {name: os.environ[name] for name in _INHERITED_ENV if name in os.environ}
     active, path = sandbox.active_environment(), os.environ.get("PATH", os.defpath)
     environment["PATH"] = f"{active / 'bin' if active else Path(sys.executable).parent}:{path}"
@@ -58,7 +59,7 @@ def bash(command: str, ctx: Context) -> Ran:
             stdin=DEVNULL,
             stdout=PIPE,
             stderr=PIPE,
-            cwd=workspace.root,
+            cwd=folder,
             env=environment,
             pass_fds=fds,
         )
@@ -67,6 +68,7 @@ def bash(command: str, ctx: Context) -> Ran:
     ran = Ran(exit_code=code if code >= 0 else 128 - code, stdout=stdout, stderr=stderr)
     if not sandboxed:
         ran["warning"] = f"not sandboxed: {_NO_SANDBOX}"
+        ran["warning"] += f"; the team's files are in {workspace.root}" * bool(workspace.own)
     return ran
 
 

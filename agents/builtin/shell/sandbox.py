@@ -4,14 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pentabus.agents.builtin.files.workspace import PRIVATE_NAMES, Workspace
-from pentabus.agents.builtin.shell import placeholders
+from pentabus.agents.builtin.files.workspace import Workspace
+from pentabus.agents.builtin.shell import placeholders, team_files
 from pentabus.agents.toolbox.imports import code_paths
 from pentabus.shared.errors import ToolError
 from pentabus.shared.settings import Settings
@@ -61,22 +60,26 @@ def prefix(
         if link.resolve() != link and not any(map(link.is_relative_to, mounted)):
             args += ["--symlink", str(link.resolve()), str(link)]
 
-    if settings.folder.resolve().is_relative_to(root):
+    if not workspace.own and settings.folder.resolve().is_relative_to(root):
         stack.enter_context(placeholders.held(settings))
-    hidden, read_only = set(_secret_paths(settings)), readable - outside
+    hidden, read_only = {*workspace.private, *_redis_socket(settings)}, readable - outside
     code = [settings.folder / path for path in (Path("tools"), *code_paths(settings))]
     for real in (Path(os.path.realpath(path)) for path in (*code, *_protected(root, read_only))):
         if real.is_relative_to(root):
             (hidden if workspace.is_private(real) else read_only).add(real)
     hidden = {path for path in hidden if any(map(path.is_relative_to, mounted))}
     hidden = {path for path in hidden if path.exists() and hidden.isdisjoint(path.parents)}
-    # A mount cannot be renamed, so nothing that is protected can be moved away with its folder.
-    pinned = {p for path in hidden | read_only for p in path.parents if p.is_relative_to(root)}
     fds = []
-    for path in sorted(filter(Path.exists, {root} | pinned | read_only)):
-        fds.append(_open(path, stack))
-        bind = "--bind-fd" if read_only.isdisjoint((path, *path.parents)) else "--ro-bind-fd"
-        args += [bind, str(fds[-1]), str(path)]
+    if own := workspace.own:
+        args += ["--bind", str(own), str(root), *team_files.mounts(workspace, own, hidden)]
+        hidden = {path for path in hidden if not path.is_relative_to(root)}
+    else:
+        # A mount cannot be renamed, so nothing that is protected can be moved with its folder.
+        pinned = {p for path in hidden | read_only for p in path.parents if p.is_relative_to(root)}
+        for path in sorted(filter(Path.exists, {root} | pinned | read_only)):
+            fds.append(_open(path, stack))
+            bind = "--bind-fd" if read_only.isdisjoint((path, *path.parents)) else "--ro-bind-fd"
+            args += [bind, str(fds[-1]), str(path)]
     for path in hidden:
         if path.is_dir():
             args += ["--tmpfs", str(path), "--remount-ro", str(path)]
@@ -85,12 +88,9 @@ def prefix(
     return [*args, "--remount-ro", "/", "--chdir", str(root), "--"], fds
 
 
-def _secret_paths(settings: Settings) -> Iterator[Path]:
-    """Return the paths to hide even if they are inside a mounted folder."""
+def _redis_socket(settings: Settings) -> list[Path]:
     url = urlsplit(settings.redis.url or "")
-    socket = unquote(url.path) if url.scheme == "unix" else None
-    names = (*PRIVATE_NAMES, settings.file, socket)
-    return ((settings.folder / name).resolve() for name in names if name)
+    return [(settings.folder / unquote(url.path)).resolve()] if url.scheme == "unix" else []
 
 
 def _protected(root: Path, read_only: set[Path]) -> list[Path]:

@@ -79,7 +79,7 @@ ASK = calls(("ask_human", {"question": "Which colour?"}))
 async def open_shop(configure, tmp_path):
     async with AsyncExitStack() as stack:
 
-        async def open_shop(host=lambda app: app, sections=None, options=None, **serve):
+        async def open_shop(host=lambda app: app, sections=None, options=None, tools=(), **serve):
             shop, redis = Shop(), configure().redis.model_dump(exclude_unset=True)
             shop.stack, shop.model = stack, stack.enter_context(ScriptedModel(shop.answer))
             settings = {"redis": redis, "memory": {"top_k": 0}, **(sections or {})}
@@ -88,7 +88,7 @@ async def open_shop(configure, tmp_path):
             own = {"name": "shop", "description": "Sells ink", "strategy": "react"} | (
                 options or {}
             )
-            agent = Agent(shop.tools(), settings_path=tmp_path, model=model, **own)
+            agent = Agent([*shop.tools(), *tools], settings_path=tmp_path, model=model, **own)
             app = pentabus.serve.app(agent, **{"keys": KEYS, "approvers": ["ann"]} | serve)
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             shop.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
