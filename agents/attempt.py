@@ -35,6 +35,7 @@ from pentabus.shared.messages import (
 from pentabus.shared.plan import Budget, Node
 from pentabus.shared.plumbing.clients import Clients
 from pentabus.shared.records import EXCHANGE, Exchange, Snapshot
+from pentabus.shared.users import is_guest
 from pentabus.shared.values import Json, JsonText, dump, load
 
 __all__ = ["Attempt", "Handler", "RevokedError", "Spending"]
@@ -122,6 +123,8 @@ class Attempt:
                 wanted[name] = stored[name]
             elif name == "vars":
                 scope[name] = await self.link.variables(assignment.job)
+                if assignment.by_model and is_guest(assignment.user):
+                    scope[name]["fleet"] = {}
             elif name == "job":
                 submitted = datetime.fromtimestamp(self.submitted_at, UTC)
                 scope[name] = {"id": assignment.job, "date": submitted.date().isoformat()}

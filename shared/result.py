@@ -52,6 +52,7 @@ class Erased(_Lazy):
     jobs: int = 0
     conversations: int = 0
     memories: int = 0
+    files: int = 0
     schedules: list[str] = Field(default_factory=list)
 
 

@@ -12,6 +12,11 @@ LOCAL_USER = "default"  # whom the command line acts for
 _MAY_DIFFER = {"secrets", "start_at"}  # a retry may bring a new token, or count from a later now
 
 
+def is_guest(user: str | None) -> bool:
+    """Say whether a job is for somebody other than the operator, so its model is kept apart."""
+    return user not in (None, LOCAL_USER)
+
+
 def digest_of(job: Job) -> str:
     fields = job.model_dump(mode="json", exclude_defaults=True, exclude=_MAY_DIFFER)
     return sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:32]

@@ -26,6 +26,7 @@ from pentabus.shared.plans.flows import PROGRAM
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.plans.references import escaped
 from pentabus.shared.plumbing.validation import Strict, validate
+from pentabus.shared.users import is_guest
 from pentabus.shared.values import Json, kind_of, nests_deeper
 
 _FIELDS = {"name": "action", "arguments": "input"}  # as models are trained to write a call
@@ -206,7 +207,10 @@ class Graph:
             fields = with_text_escaped(fields, {*self._finished, *self._nodes}, self._state)
         elif with_text_escaped(fields[-1:], taken, self._state) != fields[-1:]:
             raise InputError("it may refer to a node that is still to come")
-        return validate(_Nodes, {"nodes": fields}).nodes
+        nodes = validate(_Nodes, {"nodes": fields}).nodes
+        if self._by_model and is_guest(self._state.snapshot.spec.user):
+            _check_nothing_shared(nodes)
+        return nodes
 
     def _fitted(self, name: str, arguments: Json) -> Json:
         """Fit a model's arguments to the types of the tool's schema."""
@@ -224,6 +228,16 @@ class Graph:
     def _name(self, tool: str, taken: set[str]) -> str:
         used = (self._latest, self._nodes, RESERVED, taken)
         return next(id for id in self._past.free(tool) if not any(id in ids for ids in used))
+
+
+def _check_nothing_shared(nodes: list[Node]) -> None:
+    for node in nodes:
+        if node.locks or (node.save_as or "").startswith("fleet."):
+            raise InputError(
+                f'node "{node.id}": all users share locks and the fleet\'s variables, so you may '
+                "not use them; order the nodes with depends_on"
+            )
+        _check_nothing_shared(node.plan or [])
 
 
 def _ids_in(rounds: list[Round]) -> set[str]:

@@ -11,9 +11,10 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import ToolError
 from pentabus.shared.messages import Scope, Write
+from pentabus.shared.own_files import own_folder
 from pentabus.shared.plan import VARIABLE
 from pentabus.shared.plumbing.media import Media
-from pentabus.shared.settings import Settings
+from pentabus.shared.settings import Settings, make_ignored
 from pentabus.shared.values import Json, JsonText, dump, kind_of, load, shorten
 
 _PROGRESS_SECONDS = 0.1
@@ -140,8 +141,14 @@ class Context:
 
     @property
     def workspace(self) -> Path:
-        """The job's folder. It may not exist yet."""
-        return self.settings.workspace / (self.attempt.assignment.workspace or "")
+        """The job's folder. One that the job names may not exist yet."""
+        named = self.attempt.assignment.workspace
+        folder = self.settings.workspace / (named or "")
+        if named and self.user and named == own_folder(self.user) and not folder.exists():
+            with suppress(OSError):  # a workspace that is read-only can still be read
+                make_ignored(folder.parent)
+                folder.mkdir()
+        return folder
 
     def details(self, data: Json) -> None:
         """Attach data for the application to the node's result. No model or reference sees it."""

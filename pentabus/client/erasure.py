@@ -16,6 +16,7 @@ from pentabus.agents.memory.library import open_store
 from pentabus.client.inbox import Inbox
 from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError
 from pentabus.shared.messages import ASSIGNMENT
+from pentabus.shared.own_files import erase_files
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.records import SPEC, JobRecord
@@ -72,6 +73,10 @@ class Erasure:
         await self._archive.disown_spending(user)
         erased.jobs = len({*own, *(run.job for run in archived)})
         erased.memories = await asyncio.to_thread(self._forget_memories, [user], None)
+        try:
+            erased.files = await asyncio.to_thread(erase_files, self._settings.workspace, user)
+        except OSError as error:
+            raise PentabusError(f"the user's files could not be deleted: {error}") from None
         return await self._finish(erased, stuck)
 
     async def delete(self, id: str) -> Erased:

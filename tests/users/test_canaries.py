@@ -4,11 +4,13 @@ The scripted model and the tools never know whose job they serve but from what t
 """
 
 import asyncio
+import json
 import re
 
 import pytest
 
 from pentabus import Context, Flow, InputError, ToolError, UnknownJobError, tool, workflow
+from pentabus.shared.own_files import own_folder
 from pentabus.testing import Calls, ScriptedModel
 from tests.support.site import serving
 from tests.support.tools import echo
@@ -47,6 +49,10 @@ def reply(request):
         return lessons((f"Salary {seen}", "salary", "relation"))
     if request.last.endswith("Use the tools"):
         return Calls(("invoices", {}), ("recall", {"query": "salary"}), ("clerk", {"goal": seen}))
+    if request.last.endswith("Share it") and len(request.messages) == 2:
+        return json.dumps([call("echo", value=seen) | {"save_as": "fleet.last"}])
+    if request.last.endswith("Look around") and len(request.messages) == 2:
+        return json.dumps([call("echo", value="${{ vars }}")])
     return f"I know {seen}"
 
 
@@ -54,14 +60,20 @@ async def visit(client, user, url):
     """Return all that the user and the models were shown in the user's jobs."""
     word, shown = WORDS[user], []
     salary, size = f"Salary {word}", {"id": "size", "action": "echo", "depends_on": "ledger"}
+    served = {"workspace": own_folder(user)}
     for fields in (
+        {"plan": [call("write_file", path=f"{word}.csv", content=f"pay\n{word}\n")], **served},
+        {"goal": "Read my files", **served},
+        {"plan": [call("grep", pattern="canary"), call("find", pattern="*")], **served},
+        {"goal": f"{salary}. Share it", "agent": "planner"},
+        {"goal": "Look around", "agent": "planner"},
         {"id": f"first-{user}", "goal": salary, "webhook": url},
         {"id": "same", "inputs": {"w": word}, "plan": [call("echo", value="${{ inputs.w }}")]},
         {"goal": f"{salary}. Use the tools", "conversation": "main"},
         {"goal": "And again?", "conversation": "main", "judge": False},
         {"goal": "Go on", "messages": [{"role": "user", "content": salary}], "pinned": word},
         {"plan": [call("remember", text=f"Always say {word}"), call("recall", query="salary")]},
-        {"plan": [call("ledger", size=7_000), size]},
+        {"id": f"{word}-ledger", "plan": [call("ledger", size=7_000), size]},
         {"plan": [call("ledger", size=20_000), size]},
         {"plan": [call("monthly")], "archive": False},
         {"plan": [call("broken")], "secrets": {"token": f"{word}-token"}},
@@ -91,11 +103,18 @@ async def test_no_word_crosses_and_a_forgotten_user_leaves_no_trace(fleet, datab
         client = await fleet(
             [echo, invoices, ledger, broken, monthly],
             models={"default": model.settings | {"distils": True}},
-            agents={"default": {"strategy": "react"}, "clerk": {"description": "Files things"}},
+            agents={
+                "default": {"strategy": "react"},
+                "clerk": {"description": "Files things"},
+                "planner": {"strategy": "plan"},
+            },
             memory={"url": database_url},
             outputs={"url": "large", "redis_bytes": 100_000},
             toolbox={"hosts": {"127.0.0.1": {}}},
         )
+        await (
+            await client.submit([call("echo", value="canarybeta") | {"save_as": "fleet.pay"}])
+        ).wait(60)
         for _ in range(2):  # the second time, each finds what both have left behind
             ann, bo = await asyncio.gather(*(visit(client, user, site.url) for user in WORDS))
             assert "canaryalpha" in ann and "canarybeta" not in ann
@@ -108,7 +127,7 @@ async def test_no_word_crosses_and_a_forgotten_user_leaves_no_trace(fleet, datab
         waiting = await client.submit(waits)
         before = await places_of("canaryalpha", client)
         assert {"jobs", "task_runs", "job_logs", "memories", "fleet", "feed"} < before
-        for kind in (":cache:", ":conversation:", ":outputs", ".webhook-", "./large/"):
+        for kind in (":cache:", ":conversation:", ":outputs", ".webhook-", "./large/", "/files/"):
             assert any(kind in place for place in before), kind
         his = await places_of("canarybeta", client) - {"feed"}
 

@@ -4,6 +4,7 @@ from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.messages import Claim
 from pentabus.shared.records import Hold, lock_names, waits_for
+from pentabus.shared.users import is_guest
 
 
 def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
@@ -29,8 +30,12 @@ def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
 
 
 def explain(state: State, hold: Hold) -> str:
-    """Say what a waiting hold waits for."""
-    return waits_for(hold, next(state.locks.blockers(hold)))
+    """Say what a waiting hold waits for. The ids of another user's job are that user's words."""
+    other = next(state.locks.blockers(hold))
+    theirs = job.spec.user if (job := state.jobs.get(other.job)) else None
+    if is_guest(theirs) and theirs != state.jobs[hold.job].spec.user:
+        return f"lock {', '.join(lock_names(hold.claims))}, behind another user's job"
+    return waits_for(hold, other)
 
 
 def release(state: State, node: NodeRun) -> None:

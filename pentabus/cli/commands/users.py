@@ -35,7 +35,7 @@ def forget(
     trust: Trust = None,
 ) -> Coroutine[Any, Any, None]:
     job_fields(user=user)
-    what = f'the jobs, conversations, memories and schedules of "{one_line(user)}"'
+    what = f'the jobs, conversations, memories, files and schedules of "{one_line(user)}"'
     if not yes and not sys.stdin.isatty():
         raise InputError(f"this erases {what} for good; confirm it with --yes")
     if not yes:
@@ -107,6 +107,7 @@ def _show(erased: Erased) -> None:
         (erased.jobs, "job", "jobs"),
         (erased.conversations, "conversation", "conversations"),
         (erased.memories, "memory", "memories"),
+        (erased.files, "file", "files"),
     )
     parts = [f"{count:,} {one if count == 1 else many}" for count, one, many in counts if count]
     parts += (f'the schedule "{name}"' for name in erased.schedules)
