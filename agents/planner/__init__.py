@@ -12,7 +12,7 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.planner import custom, routing, tools, turn
 from pentabus.agents.planner.loops import find_loop
 from pentabus.agents.toolbox import import_object
-from pentabus.agents.turns.hooks import Filters, is_guarded
+from pentabus.agents.turns.hooks import Filters, filters_of, guards_of, is_guarded
 from pentabus.agents.turns.memo import MEMO
 from pentabus.agents.turns.state import AgentState
 from pentabus.shared.messages import Done, Expand, Failed, Outcome
@@ -22,12 +22,38 @@ from pentabus.shared.settings.agents import STRATEGIES
 
 
 class Planner:
+    starts_itself = True
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         paths = {agent.strategy for agent in settings.agents.values()} - {*STRATEGIES}
         self._custom = {path: import_object(path, settings) for path in paths}
 
     async def handle(self, attempt: Attempt) -> Outcome:
+        if not attempt.started and self._is_routine(attempt):
+            attempt.put_off_start()
+        elif not attempt.started:
+            await attempt.start()
+        try:
+            return await self._handle(attempt)
+        finally:
+            if not (attempt.started or attempt.stopping):
+                await attempt.start()
+
+    def _is_routine(self, attempt: Attempt) -> bool:
+        """Say whether a turn runs no code of the user's, and follows one that we have survived.
+
+        A worker that dies before a start is not counted against the node. The one that replaces
+        it has kept nothing of the job, so a turn that kills workers is still found out.
+        """
+        own, settings = attempt.assignment, self._settings
+        return attempt.link.jobs.has(own.job) and not (
+            settings.agent(own.agent).strategy in self._custom
+            or guards_of(settings, own.agents)
+            or filters_of(settings, own.agents)
+        )
+
+    async def _handle(self, attempt: Attempt) -> Outcome:
         state = await AgentState.of(attempt, self._settings)
         attempt.earlier_exchange = _stored_exchange(state)
         outcome = await self._take(state)

@@ -69,6 +69,9 @@ class JobCache:
         self._jobs.put(id, job, job.size)
         return job
 
+    def has(self, id: str) -> bool:
+        return self._jobs.get(id) is not None
+
     def forget(self, id: str) -> None:
         self._jobs.drop(id)
 

@@ -160,3 +160,24 @@ async def test_turns_share_a_connection_to_the_model(fleet):
         for writer in connections:
             writer.close()
     assert (result.output, len(connections)) == (task.REPLY, 1)
+
+
+async def test_a_turn_that_is_cancelled_before_its_start_calls_no_model(reader, monkeypatch):
+    get = job_cache.JobCache.get
+
+    async def cancelling(cache, id):
+        is_later_turn, job = cache.has(id), await get(cache, id)
+        if is_later_turn:
+            await client.job(id).cancel()
+        return job
+
+    monkeypatch.setattr(job_cache.JobCache, "get", cancelling)
+    with ScriptedModel(pages(1)[:1]) as model:
+        client = await reader(model)
+        result, _ = await solve(client)
+        assert await client.job(result.id).archived(30)
+    assert (result.status, result.nodes["plan#2"].attempts) == ("cancelled", 0)
+    assert (result.usage.tokens, len(model.requests)) == (
+        model.prompt_tokens + model.completion_tokens,
+        1,
+    )
