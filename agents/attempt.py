@@ -66,6 +66,7 @@ class Attempt:
         self.stand_in: Callable[..., Awaitable[Any]] | None = None  # replaces the model in a replay
         self.earlier_exchange: Exchange | None = None  # a stored one, for its own to build on
         self.last_exchange: Exchange | None = None
+        self._held: list[Note | Tell] | None = None  # for a start that has been put off
         self._credit = assignment.credit
         self._told: asyncio.Future[int] | None = None
         self._heartbeat = heartbeat
@@ -96,9 +97,14 @@ class Attempt:
     ) -> None:
         """Record the start. From here on, a lost attempt that is not idempotent is never rerun."""
         started = self.start_message(idempotent, retry, resolved)
-        if not await self.link.start(started, frees_memory=self.assignment.kind == "archive"):
+        held, self._held = self._held or (), None
+        if not await self.link.start(started, held, frees_memory=self.assignment.kind == "archive"):
             raise RevokedError(REVOKED)
         self.started = True
+
+    def put_off_start(self) -> None:
+        """Send the start along with the first model call. If it makes none, call `start`."""
+        self._held = []
 
     def start_message(self, idempotent: bool, retry: int, resolved: JsonText | None) -> Started:
         if resolved is not None and len(resolved) > _LARGEST_RECORDED_INPUT:
@@ -180,7 +186,11 @@ class Attempt:
         """Add an event to the job's stream. Call it on the worker's loop, after the start."""
         self._notes += 1
         payload = None if data is None else dump(data)
-        self.link.send(Note(self.assignment.token, self._notes, type, text, payload))
+        note = Note(self.assignment.token, self._notes, type, text, payload)
+        if self._held is None:
+            self.link.send(note)
+        else:
+            self._held.append(note)
 
     def watch(self, task: asyncio.Task[Any], tool: str, seconds: float) -> None:
         """Hold a task to its timeout, even if it blocks the event loop."""
@@ -217,10 +227,7 @@ class Attempt:
             if self._told:  # a request goes over another connection, and must not overtake it
                 await asyncio.shield(self._told)
             try:
-                if not credit:
-                    await asyncio.wrap_future(self._ask(reserve))
-                elif not await asyncio.shield(self._tell(reserve)):
-                    raise RevokedError(REVOKED)
+                await self._reserve(reserve, credit)
             except asyncio.CancelledError:  # it may be granted all the same, so release it
                 with suppress(RevokedError):
                     await self._settle(Spending(Usage()), credit)
@@ -232,6 +239,15 @@ class Attempt:
             finally:
                 await self._settle(spending, credit)
 
+    async def _reserve(self, reserve: Reserve, credit: bool) -> None:
+        if self._held is not None:
+            self._held += [self._tell(reserve)] if credit else []
+            await self.start()
+        elif credit and not await self.link.send(self._tell(reserve)):
+            raise RevokedError(REVOKED)
+        if not credit:
+            await asyncio.wrap_future(self._ask(reserve))
+
     async def _settle(self, spending: Spending, credit: bool) -> None:
         """On credit it waits for nothing, so that the turn's report can go along with it."""
         settle = Settle(spending.used, spending.pause)
@@ -239,14 +255,13 @@ class Attempt:
             settle.exchange = EXCHANGE.encode(shortened(exchange, self.earlier_exchange)).decode()
             self.last_exchange = exchange
         if credit:
-            self._tell(settle)
+            self._told = self.link.send(self._tell(settle))
         else:
             await asyncio.wrap_future(self._ask(settle))
 
-    def _tell(self, request: Reserve | Settle) -> asyncio.Future[int]:
+    def _tell(self, request: Reserve | Settle) -> Tell:
         self._notes += 1
-        self._told = self.link.send(Tell(self.assignment.token, self._notes, request))
-        return self._told
+        return Tell(self.assignment.token, self._notes, request)
 
     def _ask(self, request: Request) -> Future[bool]:
         return self._heartbeat.ask(self.assignment.token, self._requests, request)

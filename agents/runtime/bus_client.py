@@ -104,9 +104,12 @@ class BusClient:
                 log.warning("entry %s of queue %s is no assignment; skipped", entry.decode(), queue)
         return assignments
 
-    def start(self, started: Started, *, frees_memory: bool = False) -> asyncio.Future[int]:
-        """Record a start. The future says whether the token was still valid."""
-        text, starts = MESSAGE.encode(started), self._freeing if frees_memory else self._starts
+    def start(
+        self, started: Started, then: Sequence[Message] = (), *, frees_memory: bool = False
+    ) -> asyncio.Future[int]:
+        """Record a start, and `then` with it. The future says whether the token was still valid."""
+        text = b",".join(map(MESSAGE.encode, (started, *then)))
+        starts = self._freeing if frees_memory else self._starts
         return starts.add((started.token, text), len(text))
 
     def send(self, message: Message, *, final: bool = False) -> asyncio.Future[int]:
