@@ -101,7 +101,8 @@ class Flow:
         step = self._journal.ask(name, given, options)
         step.unordered = self._journal.before_upgrade and matching.holds_set(arguments)
         output = await step
-        typed = tool and not isinstance(action, str)
+        # What a model or an event gives must not pass for a value that our own workers wrote.
+        typed = tool and not (isinstance(action, str) or tool.spec.agent or tool.spec.built_in)
         return tool.signature.result.read(output) if tool and typed else shown(output)
 
     async def sleep(self, seconds: float) -> None:

@@ -4,9 +4,11 @@ import asyncio
 import ctypes
 import threading
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 from pentabus.agents.attempt import Attempt
@@ -44,12 +46,16 @@ class Kept:
         self._threads = Threads(_THREADS)
         self._places: dict[tuple[str, str], Place] = {}  # by job and path; the idlest is first
         self._sweeper: asyncio.Task[None] | None = None
+        self._closer: asyncio.Task[None] | None = None
+        self._unwanted: deque[Instance] = deque()
+        self._has_freed = False  # since the last sweep
 
     def close(self) -> None:
-        if self._sweeper:
-            self._sweeper.cancel()
-        for place in self._places.values():
-            self.discard(place)
+        for task in filter(None, (self._sweeper, self._closer)):
+            task.cancel()
+        left = [*self._unwanted, *filter(None, (one.instance for one in self._places.values()))]
+        if left:
+            self._threads.run(lambda: [_Call(instance.close)() for instance in left])
         self._threads.close()
 
     @asynccontextmanager
@@ -87,15 +93,27 @@ class Kept:
             if running and not running.done():
                 place.instance, place.token, instance.journal.loop.allowance = None, None, 0
                 call.interrupt()
-                running.add_done_callback(lambda _: self._threads.run(_Call(instance.close)))
+                running.add_done_callback(lambda _: self._close_soon(instance))
         if not running.done():
             return Failed(f"its code ran for {seconds:g} s without awaiting a step")
         return running.result()
 
     def discard(self, place: Place) -> None:
         if place.instance:
-            self._threads.run(_Call(place.instance.close))
+            self._close_soon(place.instance)
         place.instance = place.token = None
+
+    def _close_soon(self, instance: Instance) -> None:
+        self._unwanted.append(instance)
+        self._has_freed = True
+        if self._closer is None or self._closer.done():
+            self._closer = asyncio.create_task(self._close_all())
+
+    async def _close_all(self) -> None:
+        """One at a time, or a thousand cancels would start a thousand threads."""
+        while self._unwanted:
+            closing = self._threads.run(_Call(self._unwanted.popleft().close))
+            await asyncio.wait([closing], timeout=_SHARE_SECONDS)
 
     def _remove(self, key: tuple[str, str]) -> None:
         if (place := self._places.get(key)) and not place.users:
@@ -103,17 +121,20 @@ class Kept:
 
     async def _sweep(self, redis: Connection) -> None:
         """Let go of code whose job has ended without it, or that has long been idle."""
-        while self._places:
+        while self._places or self._has_freed:
             await asyncio.sleep(_SWEEP_SECONDS + len(self._places) / 500)
             jobs, now = list({job for job, _ in self._places}), time.monotonic()
             with suppress(PentabusError):
-                records = zip(
-                    jobs, await bus.read_records(redis, jobs) if jobs else (), strict=True
-                )
-                over = {job for job, record in records if not record or record.ended_at}
+                records = await bus.read_records(redis, jobs) if jobs else []
+                over = {j for j, one in zip(jobs, records, strict=True) if not one or one.ended_at}
                 for key, place in list(self._places.items()):
                     if key[0] in over or place.used_at < now - _IDLE_SECONDS:
                         self._remove(key)
+            if self._has_freed and self._closer:
+                await asyncio.wait([self._closer], timeout=_SWEEP_SECONDS)
+                self._has_freed = False
+                if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+                    await self._threads.run(partial(trim, 0))  # glibc keeps what threads free
 
 
 class _Call(Generic[T]):
