@@ -137,7 +137,9 @@ class Jobs:
             except InputError:
                 if not (outcome := await question.outcome(job)):  # nobody was quicker
                     raise
-        if not _is_outcome_of(outcome, decision, visitor):
+        if decision is None and outcome.type in DECIDED:  # it only asks to go on
+            reply.notice = f"This was {_verdict(outcome)}.\n\n"
+        elif not _is_outcome_of(outcome, decision, visitor):
             reply.notice = f"{_describe(outcome)}, so your message changed nothing.\n\n"
         return reply
 
@@ -178,7 +180,11 @@ def _is_outcome_of(event: Event, decision: Decision | None, visitor: Visitor) ->
     return bool(event.data["by"] == visitor.user and event.text == decision.text)
 
 
+def _verdict(outcome: Event) -> str:
+    return f"{outcome.type.removeprefix('node.')} by {outcome.data['by']}"
+
+
 def _describe(outcome: Event) -> str:
     if outcome.type in DECIDED:
-        return f"This was already {outcome.type.removeprefix('node.')} by {outcome.data['by']}"
+        return f"This was already {_verdict(outcome)}"
     return "The job no longer waits for this"

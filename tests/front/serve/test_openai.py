@@ -111,7 +111,8 @@ async def test_a_user_who_is_no_approver_waits_for_an_operator(shop):
     job, node = re.search(r"pentabus approve (\w+) '(\w+)'", asked).groups()
     await shop.client.job(job).approve(node, by="cy")
     done = await chat(client, REFUND, asked, "any news?")
-    assert "approved by cy" in done and "refunded 5" in done and shop.refunds == [5]
+    assert done.startswith("This was approved by cy.\n\n")
+    assert "refunded 5" in done and shop.refunds == [5]
 
 
 async def test_the_next_message_answers_a_question_and_usage_is_counted_once(shop):
