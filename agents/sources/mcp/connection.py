@@ -101,6 +101,7 @@ class Connection:
     async def _hold(self, opened: asyncio.Future[Client | str], closing: asyncio.Event) -> None:
         """Hold one connection open. The SDK requires that the task that opened it closes it."""
         reason = "it was closed"
+        self._stderr_tail.clear()  # the last process may have logged another user's call
         try:
             async with AsyncExitStack() as stack, asyncio.timeout(START_SECONDS) as limit:
                 client = await self._open(stack)
