@@ -110,7 +110,7 @@ class Agent(Generic[Output]):
         # By agent, the only tools that its model may call. Written plans may use the others.
         self._offered: dict[str, list[str]] = {}
         if listed and not named and settings.agent("default").tools == ["*"]:
-            self._offered["default"] = [str(given.name) for given in (*self._tools, *team)]
+            self._offered["default"] = [t.name for t in self._tools] + [str(m.name) for m in team]
         if options or named or team or (model and "default" in settings.agents):
             self._configure(dict(options), named, team)
         self._stack = AsyncExitStack()
