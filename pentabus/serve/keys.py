@@ -48,6 +48,8 @@ class Keys:
             user = named
             with suppress(UnicodeError):  # Starlette reads every header as Latin-1
                 user = named.encode("latin-1").decode()
+            if user == LOCAL_USER:  # who may read the fleet's variables, and has the CLI's memories
+                raise RefusedError(403, "reserved_user", f'{header} may not name "{LOCAL_USER}"')
         listed = any(fnmatchcase(user, pattern) for pattern in self._settings.approvers)
         is_local = bool(self.local)
         return Visitor(user, listed or is_local, not (is_local or self._settings.shared_files))

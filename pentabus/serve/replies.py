@@ -1,5 +1,6 @@
 """Follow a job until it ends or asks a person, and turn its model's words into one text."""
 
+import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from pentabus.shared.result import Result
 from pentabus.shared.values import dump
 from pentabus.terminal.replies import is_own_turn
 
+_MODELS_ADDRESS = re.compile(r'(?<=") at https?://\S+')  # for the operator, who has it in the log
 _RESTARTED = "\n\n[The reply starts again.]\n\n"
 
 
@@ -40,7 +42,8 @@ class Reply:
     def error(self) -> str | None:
         if (result := self.result) is None or result.status == "done":
             return None
-        return f"job {result.id} {result.status}: {result.error or 'no reason was given'}"
+        why = _MODELS_ADDRESS.sub("", result.error or "no reason was given")
+        return f"job {result.id} {result.status}: {why}"
 
     async def follow(self, *, wait: bool = True) -> AsyncIterator[str | Event]:
         """Yield the pieces of the text, and the job's other events."""

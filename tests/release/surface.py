@@ -6,6 +6,7 @@
 import dataclasses
 import inspect
 import re
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def _members(name, kind):
     for member, value in vars(kind).items():
         if inspect.isfunction(value) and not member.startswith("_"):
             yield from _signature(f"{name}.{member}", value)
-        elif isinstance(value, property) and not member.startswith("_"):
+        elif isinstance(value, property | cached_property) and not member.startswith("_"):
             yield f"python {name}.{member}"
 
 
@@ -146,7 +147,8 @@ def storage():
         if name not in ("__init__", "of_job"):
             words = inspect.signature(build).parameters.values()
             yield f"redis {build(*(w.name.upper() for w in words if w.default is w.empty))}"
-    read = re.findall(r'(?:_text\(fields, |\bb)"([a-z_]+)"', inspect.getsource(inbox))
+    source = inspect.getsource(inbox) + inspect.getsource(inbox.private_in)
+    read = re.findall(r'(?:_text\(fields, |\bb)"([a-z_]+)"', source)
     yield from (f"inbox {field}" for field in (*read, *inbox._VERDICTS))
     for table in jobs.metadata.tables.values():
         yield from (f"sql {table.name}.{column.name}" for column in table.columns)

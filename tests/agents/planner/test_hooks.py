@@ -155,7 +155,8 @@ def test_a_filter_changes_what_the_model_is_shown_and_nothing_else(run, paid, tm
     replies = [Calls(("plan", {"nodes": [LOOK, pay, ask]})), "Yes."]
     replies += [Calls(("read_result", {"id": "o", "offset": 22})), "Paid.", {"verdict": "accept"}]
     job = {"inputs": {"card": CARD}, "judge": True}
-    result, events, requests = run(replies, f"Pay {CARD}, see note.txt", job, filters=[mask_cards])
+    goal = f"Pay {CARD}, see note.txt"
+    result, events, requests = run(replies, goal, job, tools=["*"], filters=[mask_cards])
     assert not any("1111" in request.text for request in requests)
     assert "[card]" in requests[-1].text and "mask_cards" in texts(events, "filter.applied")
     assert (paid, result["nodes"]["o"]["output"]["card"]) == ([(1, CARD)], CARD)

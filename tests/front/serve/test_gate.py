@@ -79,6 +79,8 @@ async def test_only_the_key_that_the_settings_trust_names_its_user_in_a_header(o
     assert await ask("bo", "cy") == ("cy", False)
     assert await ask("ann", "李@boss") == ("ann", False)
     assert (await shop.http("bo").get("/v1/models")).is_success
+    as_operator = await shop.http("bo").get("/v1/models", headers={"X-User": "default"})
+    assert as_operator.status_code == 403
     with pytest.raises(openai.BadRequestError, match="X-User"):
         await chat(shop.openai("bo"), "Hello")
 

@@ -185,8 +185,9 @@ async def test_words_are_not_sent_twice_when_the_model_starts_again(shop, again,
 @pytest.mark.parametrize("stream", [False, True])
 async def test_a_failed_job_is_an_error_that_the_client_does_not_retry(shop, stream):
     shop.script = [HttpError(410, "no such model")]
-    with pytest.raises(openai.APIError, match="no such model"):
+    with pytest.raises(openai.APIError, match="no such model") as caught:
         await chat(shop.openai(), "Hello", stream=stream)
+    assert "127.0.0.1" not in str(caught.value)
     assert len(await shop.jobs()) == 1
 
 
