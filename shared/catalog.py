@@ -11,7 +11,7 @@ from pentabus.shared.values import Json, dump, kind_of, shorten
 
 ISOLATED = "isolated"  # the queue of isolated tools, which must not hold up the others
 FILE_TOOLS = frozenset({"read_file", "query", "ls", "find"})  # without one, no `look` node runs
-SHOWS_FILE = ("read_file", "write_file")  # after one of these, a model knows what a file holds
+SHOWS_FILE = ("read_file", "write_file", "chart")  # after these, a model knows what a file holds
 _TYPES: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "string": ("text", str),
     "integer": ("a whole number", (int, float)),

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.builtin.files.read_write import write_file
 from pentabus.agents.builtin.shell.bash import approval_reason, bash
+from pentabus.agents.builtin.tables.chart import chart
 from pentabus.agents.executor import crashes
 from pentabus.agents.executor.look import look
 from pentabus.agents.isolation import Order
@@ -334,7 +335,7 @@ class Executor:
         if tool.signature.context:
             context = Context(attempt, self._settings, inputs, secrets)
             arguments[tool.signature.context] = context
-        if context and attempt.assignment.by_model and tool is write_file:
+        if context and attempt.assignment.by_model and tool in (write_file, chart):
             from pentabus.agents.executor.overwrites import check_overwrite
 
             await check_overwrite(context, arguments)

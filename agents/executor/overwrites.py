@@ -1,4 +1,4 @@
-"""Refuse a model's `write_file` over a file that it has not seen, whose content would be lost."""
+"""Refuse a model's `write_file` or `chart` over a file that it has not seen."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -38,5 +38,7 @@ async def check_overwrite(ctx: Context, arguments: dict[str, Json]) -> None:
 
 
 def _holds(real: Path, size: int, arguments: dict[str, Json]) -> bool:
+    if "content" not in arguments:
+        return False
     data = render(arguments["content"], arguments.get("format"), real).encode()
     return len(data) == size and data == real.read_bytes()

@@ -102,3 +102,15 @@ async def test_so_is_one_that_it_wrote_earlier_in_the_conversation(staffed, tmp_
         for goal in ("Write it", "Shorter"):
             await solve(client, goal, conversation="c")
     assert (tmp_path / "old.txt").read_text() == "new"
+
+
+async def test_a_chart_replaces_its_own_picture_and_no_other(staffed, tmp_path):
+    (tmp_path / "logo.svg").write_text("<svg/>")
+    given = {"data": [{"day": "Mon", "n": 1}], "kind": "bar", "x": "day", "y": "n"}
+    paths = {"logo.svg": "A", "new.svg": "B", "./new.svg": "Second"}
+    moves = [Calls(("chart", given | {"path": p, "title": t})) for p, t in paths.items()]
+    with ScriptedModel([*moves, "Done."]) as model:
+        await (await (await staffed(model)).submit({"goal": "Draw it"})).wait(60)
+    assert "have not seen" in model.requests[1].last
+    assert (tmp_path / "logo.svg").read_text() == "<svg/>"
+    assert "Second" in (tmp_path / "new.svg").read_text()
