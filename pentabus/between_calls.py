@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextvars import Context
 from typing import Any, Self
 
 from pentabus.fleet import Fleet, coordinating
@@ -32,7 +33,8 @@ class KeptFleet:
         self._timer: asyncio.TimerHandle | None = None
         self._leading: AsyncExitStack | None = None
         self._changing = asyncio.Lock()
-        self.task = asyncio.create_task(self._keep(opening, replaced))
+        # Later calls must not see the first one's ContextVars.
+        self.task = asyncio.create_task(self._keep(opening, replaced), context=Context())
 
     def serves(self, settings: object) -> bool:
         if self._over.is_set() or settings != self._settings:

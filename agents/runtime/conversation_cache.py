@@ -1,7 +1,6 @@
 """Keep a conversation between its jobs, and fetch only the jobs that were added to it."""
 
 from collections.abc import Callable
-from hashlib import sha1
 from typing import Any, NamedTuple, TypeVar
 
 from pentabus.agents.runtime.recent import Recent
@@ -13,8 +12,7 @@ _MOST_ADDED = 100  # if other workers have served more than this, it is read who
 
 
 class _Item(NamedTuple):
-    digest: bytes
-    size: int
+    text: bytes
     value: Any
 
 
@@ -27,20 +25,19 @@ class ConversationCache:
         """Return its stored jobs. They are shared with other attempts, and must not be changed."""
 
         def item(text: bytes) -> _Item:
-            digest = sha1(text, usedforsecurity=False).hexdigest().encode()
-            return _Item(digest, len(text), parse(text))
+            return _Item(text, parse(text))
 
         redis, key = self._redis, self._redis.keys.conversation(name, user)
         items = self._lists.get(key) or []
         found = items and await redis.retry(
-            redis.script, "tail", [key], [items[-1].digest, _MOST_ADDED]
+            redis.script, "tail", [key], [items[-1].text, _MOST_ADDED]
         )
         if found:
             length, first, added = found
             items = [*items, *map(item, added)][-length:]
-        if not found or len(items) != length or items[0].digest != first:
+        if not found or len(items) != length or items[0].text != first:
             items = [*map(item, await redis.retry(redis.call, "LRANGE", key, 0, -1))]
-        self._lists.put(key, items, sum(one.size for one in items))
+        self._lists.put(key, items, sum(len(one.text) for one in items))
         return [one.value for one in items]
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 So a node that has not ended may be a step behind, where that step has no event.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -38,6 +39,8 @@ class _Read:
     is_change: bool = False
     fields: dict[bytes, bytes] | None = None  # none if the job is too large for one read
     variables: dict[bytes, bytes] = field(default_factory=dict)
+    job: KeptJob | None = None
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class JobCache:
@@ -51,23 +54,13 @@ class JobCache:
     async def get(self, id: str) -> KeptJob:
         old = self._jobs.get(id)
         read = await self._reads.add((id, old.event if old else b""))
-        if read.fields is not None and b"job" not in read.fields:
-            self.forget(id)
-            raise UnknownJobError(f'Redis no longer holds the job "{id}"')
-        if read.fields is None:
-            snapshot = await self._in_pages(id)
-        elif not (old and read.is_change):
-            snapshot = Snapshot.decode(read.fields, read.variables)
-            await self._redis.retry(self._outputs.fill_snapshot, snapshot)
-        elif job := await self._changed(old, read, read.fields):
-            self._jobs.put(id, job, job.size)
-            return job
-        else:
+        async with read.lock:  # those who asked together share it
+            read.job = read.job or await self._built(id, old, read)
+        if read.job is None:
             self.forget(id)
             return await self.get(id)
-        job = KeptJob(snapshot, read.event, len(snapshot.inputs) + _size(snapshot))
-        self._jobs.put(id, job, job.size)
-        return job
+        self._jobs.put(id, read.job, read.job.size)
+        return read.job
 
     def has(self, id: str) -> bool:
         return self._jobs.get(id) is not None
@@ -78,6 +71,19 @@ class JobCache:
     def close(self) -> None:
         self._reads.close()
         self._jobs.close()
+
+    async def _built(self, id: str, old: KeptJob | None, read: _Read) -> KeptJob | None:
+        if read.fields is None:
+            snapshot = await self._in_pages(id)
+        elif b"job" not in read.fields:
+            self.forget(id)
+            raise UnknownJobError(f'Redis no longer holds the job "{id}"')
+        elif old and read.is_change:
+            return await self._changed(old, read, read.fields)
+        else:
+            snapshot = Snapshot.decode(read.fields, read.variables)
+            await self._redis.retry(self._outputs.fill_snapshot, snapshot)
+        return KeptJob(snapshot, read.event, len(snapshot.inputs) + _size(snapshot))
 
     async def _changed(
         self, old: KeptJob, read: _Read, fields: dict[bytes, bytes]
@@ -114,11 +120,15 @@ class JobCache:
         names = [k(id) for id, _ in distinct for k in (keys.job, keys.job_variables, keys.events)]
         arguments = [_MOST_FIELDS, _MOST_BYTES, *(event for _, event in distinct)]
         replies = await redis.retry(redis.script, "changes", names, arguments)
-        reads = {
-            since: _Read(event, bool(rest and rest[0]), *map(_as_dict, rest[1:]))
-            for since, (event, *rest) in zip(distinct, replies, strict=True)
-        }
+        reads = dict(zip(distinct, map(_as_read, replies), strict=True))
         return [reads[since] for since in asked]
+
+
+def _as_read(reply: list[Any]) -> _Read:
+    if len(reply) == 1:
+        return _Read(reply[0])
+    event, is_change, fields, variables = reply
+    return _Read(event, bool(is_change), _as_dict(fields), _as_dict(variables))
 
 
 def _as_dict(words: list[bytes]) -> dict[bytes, bytes]:

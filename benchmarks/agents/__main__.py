@@ -81,6 +81,8 @@ def _verdicts(times: dict[str, dict[str, float]]) -> Iterator[Verdict]:
                 measure = f"{title}: {_SYSTEMS[system][0]} against {_SYSTEMS[peer][0]}"
                 ours, theirs = (1000 * times[name][row] for name in (system, peer))
                 yield ratio(measure, ours, theirs, "ms", "at most", share)
+    if own := times.get("pentabus"):
+        yield ratio("500 turns against 100", own["longer"], own["long"], "s", "at most", 6)
 
 
 def main() -> None:

@@ -9,13 +9,13 @@ from statistics import median
 from time import perf_counter
 from typing import TypeAlias
 
-from benchmarks.agents.task import REPLY, goal_of
+from benchmarks.agents.task import MODEL, REPLY, goal_of, step
 
 Run: TypeAlias = Callable[[str], Awaitable[object]]  # from a goal to its reply
 
 
 @asynccontextmanager
-async def _system(name: str, *, started: bool) -> AsyncIterator[Run]:
+async def _system(name: str, *, started: bool, max_steps: int = 0) -> AsyncIterator[Run]:
     """Only Pentabus has a started and a bare form."""
     if name == "dbos":
         from benchmarks.agents import durable_peer
@@ -35,6 +35,8 @@ async def _system(name: str, *, started: bool) -> AsyncIterator[Run]:
         from pentabus import Agent
 
         agent = Agent() if name == "fleet" else ours.agent
+        if max_steps:
+            agent = Agent([step], model=MODEL, max_steps=max_steps)
 
         async def run(goal: str) -> object:
             return (result := await agent.arun(goal)).error or result.output
@@ -65,6 +67,9 @@ async def main(name: str, repeats: int, size: int) -> None:
         }
     async with _system(name, started=False) as run:
         rows["bare"] = await _seconds(run, 10 * repeats, 1)
+    if name == "pentabus":
+        async with _system(name, started=True, max_steps=5 * size) as run:
+            rows["longer"] = await _seconds(run, repeats, 5 * size - 1)
     print(json.dumps(rows))
 
 

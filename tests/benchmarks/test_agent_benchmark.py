@@ -9,5 +9,5 @@ def test_the_benchmark_of_agents_runs_pentabus_and_prints_its_rows(tmp_path):
     with Processes(tmp_path, PYTHONPATH=str(ROOT)) as processes:
         done = processes.run(sys.executable, "-m", "benchmarks.agents", *options)
     assert done.returncode == 0, done.stderr
-    rows = done.stdout.splitlines()[2:]
+    rows = done.stdout.partition("\n\n")[0].splitlines()[2:]
     assert len(rows) == 5 and "–" not in done.stdout

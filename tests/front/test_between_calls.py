@@ -3,12 +3,14 @@
 import asyncio
 import sys
 import time
+from contextvars import ContextVar
 
 import psutil
 import pytest
 
 from pentabus import Agent, AsyncClient, between_calls
 from pentabus.agents.archive.job_archive import Archive
+from pentabus.testing import ScriptedModel
 from tests.support.processes import Processes, require
 
 PLAN = [{"id": "n", "action": "double", "input": {"n": 2}}]
@@ -58,6 +60,23 @@ async def test_changed_settings_count_from_the_next_call(agent):
         assert event.type != "node.started"
         if event.type == "node.waiting":
             break
+
+
+async def test_a_guard_sees_the_context_variables_of_its_own_call(agent, tmp_path):
+    tenant, seen = ContextVar("tenant", default=None), []
+
+    async def call(name):
+        if name:
+            tenant.set(name)
+        await guarded.arun("Hello")
+
+    with ScriptedModel(lambda _: "Hello.") as model:
+        guards = [lambda *_: seen.append(tenant.get())]
+        guarded = Agent(model=model, guards=guards, settings_path=tmp_path)
+        guarded.settings.redis = agent.settings.redis
+        for name in ("ann", "bo", None):
+            await asyncio.create_task(call(name))
+    assert seen == ["ann", "bo", None]
 
 
 async def test_what_is_idle_stops(agent, monkeypatch):

@@ -1,16 +1,16 @@
 -- Read what has been added to a list since a reader last saw it. Its start may have been trimmed.
 --
 -- KEYS     the list
--- ARGV     the SHA-1 of the last item that the reader has, and the most items to look back
--- Returns  the list's length, the SHA-1 of its first item, and the items after the reader's; or
+-- ARGV     the last item that the reader has, and the most items to look back
+-- Returns  the list's length, its first item, and the items after the reader's; or
 --          false if that is not among the last ones
 local added = {}
 for back = 1, tonumber(ARGV[2]) do
   local item = redis.call('LINDEX', KEYS[1], -back)
   if not item then
     break
-  elseif redis.sha1hex(item) == ARGV[1] then
-    return {redis.call('LLEN', KEYS[1]), redis.sha1hex(redis.call('LINDEX', KEYS[1], 0)), added}
+  elseif item == ARGV[1] then
+    return {redis.call('LLEN', KEYS[1]), redis.call('LINDEX', KEYS[1], 0), added}
   end
   table.insert(added, 1, item)
 end

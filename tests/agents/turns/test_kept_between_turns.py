@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from pentabus import tool
+from pentabus import Agent, tool
 from pentabus.agents.archive.job_archive import Archive
 from pentabus.agents.runtime import job_cache
 from pentabus.agents.runtime.conversation_cache import ConversationCache
@@ -17,7 +17,7 @@ from pentabus.shared.redis.bus import read_exchanges
 from pentabus.shared.redis.connection import Connection
 from pentabus.strategy import Call, Reply
 from pentabus.testing import Calls, HttpError, ScriptedModel
-from tests.support.tools import boom, solve
+from tests.support.tools import boom, extends, solve
 
 
 @tool
@@ -90,7 +90,8 @@ async def test_the_model_is_sent_the_same_whatever_a_worker_has_kept(reader, mon
     get, replies, runs = Recent.get, itertools.cycle(script), []
     with ScriptedModel(lambda _: next(replies)) as model:
         client = await reader(model, {"context_tokens": 4000})
-        for kept in (1, 0.7, 0):
+        for kept, most_fields in ((1, 4000), (0.7, 40), (0, 4000)):
+            monkeypatch.setattr(job_cache, "_MOST_FIELDS", most_fields)
             monkeypatch.setattr(
                 Recent, "get", lambda *key, p=kept: get(*key) if forgetting.random() < p else None
             )
@@ -104,6 +105,16 @@ async def test_the_model_is_sent_the_same_whatever_a_worker_has_kept(reader, mon
             jobs = (key for turn in range(3) for key in keys.of_job(f"job{turn}"))
             await client.redis.call("DEL", keys.conversation("c"), *jobs)
     assert runs[0] == runs[1] == runs[2]
+
+
+async def test_a_conversation_goes_on_where_no_redis_is_installed(tmp_path):
+    with ScriptedModel(pages(2) * 3) as model:
+        agent = Agent([page], model=model, settings_path=tmp_path)
+        agent.settings.redis.url = "memory"
+        async with agent:
+            for _ in range(3):
+                assert (await agent.arun("Read", conversation="c", archive=False)).output == "Read."
+    assert all(map(extends, model.requests, model.requests[1:]))
 
 
 def spoiling(context, tools):
