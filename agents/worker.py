@@ -203,6 +203,8 @@ class Worker:
             handler = self._handlers[role]
             if self.private:
                 attempt.caller = await self.callers.of(attempt.assignment.job)
+                for variable, value in (attempt.caller.variables or {}).items():
+                    variable.set(value)  # in this attempt's task, for guards and validators too
             if not getattr(handler, "starts_itself", False):
                 await attempt.start()
             outcome = await handler.handle(attempt)
