@@ -12,9 +12,17 @@ from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator
 
+from pentabus.agents.toolbox.core_schemas import (
+    copied,
+    has_serializer,
+    is_class,
+    read_as_written,
+    rename_for_inits,
+    schemas,
+)
 from pentabus.agents.toolbox.exact import (
     SECRETS,
     Packer,
@@ -71,13 +79,19 @@ class ValueCodec:
             fits, packed = self._needs(written)
             # Under a wrong annotation a value is converted if it can be, as a Path to str.
             stranded = not fits and written.classes and (written.lost or not self._arrival(output))
-            if stranded or shown(output) is not output:
-                packed = packed or self._findable(written.packed, written.classes)
-            return encode({VALUE: output, EXACT: packed} if packed else output, limits, what)
+            if stranded:
+                packed = self._findable(written.packed, written.classes)
+            if packed or shown(output) is not output:  # data with that key is wrapped too
+                output = {VALUE: output, EXACT: packed}
+            return encode(output, limits, what)
 
-    def read(self, output: Json) -> Any:
-        """Read a step's result. One that does not fit a wrong annotation stays JSON."""
-        if (plain := shown(output)) is not output:
+    def read(self, output: Json, exact: bool = True) -> Any:
+        """Read a step's result. One that does not fit a wrong annotation stays JSON.
+
+        It is `exact` if `write` made it. Any other is only data, whatever its keys.
+        """
+        plain = shown(output) if exact else output
+        if plain is not output and output[EXACT]:
             return self.unpack(output[EXACT])
         if self._shape is not Any:
             with suppress(ValidationError):
@@ -127,25 +141,36 @@ class ValueCodec:
         }
 
     @cached_property
+    def serialized(self) -> set[type]:
+        """The models and dataclasses of the type that have a serializer of the user's."""
+        if self._shape in (Any, str, int, float, bool):
+            return set()
+        with suppress(PydanticUserError):
+            classes = (one for one in schemas(self.adapter.core_schema) if is_class(one))
+            return {one["cls"] for one in classes if any(map(has_serializer, schemas(one)))}
+        return set()
+
+    @cached_property
     def _named(self) -> list[type]:
-        parts = (part for schema in _schemas(self.adapter.core_schema) for part in schema.values())
+        parts = (part for schema in schemas(self.adapter.core_schema) for part in schema.values())
         own = [part for part in parts if isinstance(part, type)]
         return [kind for kind in own if kind.__module__ != "builtins"]
 
     @cached_property
     def _validator(self) -> Any:
         """pydantic writes a field under one alias and may read it under another. Read both."""
-        schema = _copied(self.adapter.core_schema)
-        if not any([_read_as_written(part) for part in _schemas(schema)]):  # noqa: C419
+        schema = copied(self.adapter.core_schema)
+        if not any([read_as_written(part) for part in schemas(schema)]):  # noqa: C419
             return self.adapter.validator
+        rename_for_inits(schema, copied(self.adapter.core_schema))
         return SchemaValidator(schema, _use_prebuilt=False)
 
     @cached_property
     def _checker(self) -> Any:
         """pydantic runs a model's own validators again on an instance. Take that as it is."""
-        schema = _copied(self.adapter.core_schema)
-        for part in list(_schemas(schema)):
-            _read_as_written(part)
+        schema = copied(self.adapter.core_schema)
+        for part in list(schemas(schema)):
+            read_as_written(part)
             inner = part
             while inner.get("type") in ("function-after", "function-wrap"):
                 inner = inner["schema"]
@@ -219,36 +244,3 @@ def _holds_mask(value: Any) -> bool:
     text = dump(packer.pack(value))
     secrets = (name for name, kind in packer.classes.items() if issubclass(kind, SECRETS))
     return any(f'"${name}":{mask}' in text for name in secrets for mask in masks)
-
-
-def _copied(part: Any) -> Any:
-    if type(part) is dict:
-        return {key: item if key == "default" else _copied(item) for key, item in part.items()}
-    return type(part)(map(_copied, part)) if type(part) in (list, tuple) else part
-
-
-def _schemas(part: Any) -> Iterator[dict[str, Any]]:
-    """Yield every object within a schema of pydantic's core."""
-    if type(part) is dict:
-        yield part
-    if type(part) in (dict, list, tuple):
-        for item in part.values() if type(part) is dict else part:
-            yield from _schemas(item)
-
-
-def _read_as_written(schema: dict[str, Any]) -> bool:
-    """Let each field be read under the key that it is written with. Say whether any needed it."""
-    if schema.get("type") not in ("model-fields", "dataclass-args"):
-        return False
-    fields = schema["fields"]
-    fields = fields if isinstance(fields, dict) else {field["name"]: field for field in fields}
-    paths = {name: _paths(field.get("validation_alias", name)) for name, field in fields.items()}
-    taken, changed = {path[0] for listed in paths.values() for path in listed}, False
-    for name, field in fields.items():
-        if (key := field.get("serialization_alias", name)) not in taken:
-            field["validation_alias"], changed = [*paths[name], [key]], True
-    return changed
-
-
-def _paths(alias: Any) -> list[list[str | int]]:
-    return [[alias]] if isinstance(alias, str) else alias if type(alias[0]) is list else [alias]

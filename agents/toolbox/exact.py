@@ -14,9 +14,12 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
+from pickle import PickleError
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -87,7 +90,8 @@ class Packer:
         if is_dataclass(kind):
             own = {field.name: getattr(value, field.name) for field in fields(value)}
             others = {k: v for k, v in getattr(value, "__dict__", {}).items() if k not in own}
-            return {name: self.pack(item) for name, item in own.items()} | self._data_in(others)
+            extra = self._data_in(_uncached(value, others))
+            return {name: self.pack(item) for name, item in own.items()} | extra
         return NotImplemented
 
     def _model(self, model: BaseModel) -> Json:
@@ -221,20 +225,53 @@ class _SortedSet(_Sorted, set[Any]): ...
 class _SortedFrozenSet(_Sorted, frozenset[Any]): ...
 
 
-def identity(value: Any) -> Json:
+def identity(value: Any, opens: Callable[[type], bool] = lambda kind: False) -> Json:
     """Return JSON that tells a value from others, and is the same in every run.
 
-    An object that is no ordinary data, such as a client, is known by its class alone.
+    An object that is no ordinary data is known by its class, and by its state if that `opens`.
+    Raises a ForeignError if it then has none to read, as a lock.
     """
 
     def other(value: Any) -> Any:
+        kind = type(value)
         # Reading any other iterable, such as a cursor, may use it up.
-        if isinstance(value, _DATA) or type(value).__module__.startswith(("numpy", "pandas")):
+        if isinstance(value, _DATA) or kind.__module__.startswith(("numpy", "pandas")):
             with suppress(ForeignError):
                 return ordinary(value)
-        return f"<{type(value).__qualname__}>"
+        if not opens(kind):
+            return f"<{kind.__qualname__}>"
+        if isinstance(value, ModuleType) or (callable(value) and hasattr(value, "__name__")):
+            return f"<{value.__name__}>"
+        try:
+            return [f"<{kind.__qualname__}>", _state(value)]
+        except (TypeError, PickleError, RuntimeError):
+            refuse(value)
 
-    return canonical(Packer(other).pack(value))
+    try:
+        return canonical(Packer(other).pack(value))
+    except RecursionError:
+        if opens(type(value)):
+            raise ForeignError("it refers to itself") from None
+        return type(value).__name__
+
+
+def state_of(value: Any) -> Json:
+    return identity(value, lambda kind: True)
+
+
+def _state(value: Any) -> Any:
+    """Return what `copy` would rebuild an object from."""
+    if isinstance(reduced := value.__reduce_ex__(4), str):
+        return reduced
+    _, given, state, items, pairs = (*reduced, None, None, None)[:5]
+    if type(state) is dict:
+        state = _uncached(value, state)
+    return [given, state, list(items or ()), list(pairs or ())]
+
+
+def _uncached(owner: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+    kinds = {name: type(getattr(type(owner), name, None)) for name in attributes}
+    return {name: part for name, part in attributes.items() if kinds[name] is not cached_property}
 
 
 def canonical(packed: Json) -> Json:

@@ -1,10 +1,10 @@
 """The `@workflow` decorator, and the `Workflow` that it makes: a tool that expands into steps."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import partial
-from types import CodeType, ModuleType
+from copy import deepcopy
+from functools import cached_property, partial
 from typing import Any, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
@@ -13,9 +13,13 @@ from pentabus.agents.toolbox.callables import call_by_name, innermost, is_async
 from pentabus.agents.toolbox.definition import Keywords, Tool
 from pentabus.agents.toolbox.results import encode
 from pentabus.agents.toolbox.signature import read_signature
+from pentabus.agents.workflows import set_order
 from pentabus.agents.workflows.flow import Flow
+from pentabus.agents.workflows.once import Onces
+from pentabus.agents.workflows.own_code import is_beside, reached
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.limits import Limits
+from pentabus.shared.plans.flows import PROGRAM
 from pentabus.shared.values import EXACT, Json, load
 
 P = ParamSpec("P", default=...)
@@ -38,10 +42,18 @@ class Workflow(Tool[P, R]):
             raise SettingsError(f'workflow "{name}": {error}') from None
         super().__init__(function, signature, **options)
         self.spec.workflow = True
+        self._defaults = {
+            key: one.default
+            for key, one in inspect.signature(function).parameters.items()
+            if key in (signature.codecs or ()) and not isinstance(one.default, Hashable)
+        }
+        set_order.keep_source(self._code)
 
     def begin(self, flow: Flow, arguments: dict[str, Any]) -> Any:
         """Return its coroutine."""
-        flow._own = self
+        classes, strict = self._prepared, flow._journal.loop.is_strict
+        flow._own, flow._onces = self, Onces(self._code, classes, strict)
+        arguments = deepcopy(self._defaults) | arguments  # or each replay would add to a list
         function, positional = _with_flow(self.function, flow), self.signature.positional
         if positional:
             return call_by_name(function, positional, arguments)
@@ -60,14 +72,31 @@ class Workflow(Tool[P, R]):
 
     def uses(self) -> list[Tool]:
         """Find the tools that its code names, or that of the helpers in its module."""
-        functions, found = [inspect.unwrap(innermost(self.function))], []
-        for function in functions:
-            for value in _named_by(function):
-                if isinstance(value, Tool):
-                    found.append(value)
-                elif inspect.isfunction(value) and value.__module__ == self.__module__:
-                    functions += [value] * (value not in functions)
-        return found
+
+        def is_helper(value: Any) -> bool:
+            return inspect.isfunction(value) and value.__module__ == self.__module__
+
+        return [one for one in reached([self._code], is_helper) if isinstance(one, Tool)]
+
+    @property
+    def _code(self) -> Any:
+        function = inspect.unwrap(innermost(self.function))
+        return getattr(function, "__func__", function)
+
+    @cached_property
+    def _prepared(self) -> set[type]:
+        """Let its code read sets in order, and return the classes of its own that it names."""
+        is_own = partial(is_beside, self._code.__module__)
+        owner = type(getattr(innermost(self.function), "__self__", None))  # of a method
+
+        def follows(value: Any) -> bool:
+            return is_own(value) or isinstance(value, (Workflow, staticmethod, classmethod))
+
+        for one in reached([self._code, owner], follows):
+            if inspect.isfunction(one) and is_own(one) and self.name != PROGRAM:
+                set_order.fix_order(one)
+        named = reached([self._code], lambda _: False)
+        return {one for one in named if inspect.isclass(one) and is_own(one)}
 
 
 def _has_more(value: Json, given: Json) -> bool:
@@ -78,21 +107,6 @@ def _has_more(value: Json, given: Json) -> bool:
 
 def _with_flow(function: Callable[..., Any], flow: Flow | None) -> Callable[..., Any]:
     return partial(function, flow)
-
-
-def _named_by(function: Any) -> Iterator[Any]:
-    if not hasattr(function, "__code__"):
-        return
-    codes = [function.__code__]
-    for code in codes:
-        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-    names = [name for code in codes for name in code.co_names]
-    values = list(map(function.__globals__.get, names))
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it has no value yet
-            values.append(cell.cell_contents)
-    yield from values
-    yield from (vars(v).get(name) for v in values if isinstance(v, ModuleType) for name in names)
 
 
 @overload

@@ -3,18 +3,18 @@
 import asyncio
 import re
 from collections.abc import Callable, Coroutine, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
-from random import Random
+from random import Random, SystemRandom
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
 from pentabus.agents.toolbox import Tool
 from pentabus.agents.toolbox.codec import send
 from pentabus.agents.toolbox.results import encode
-from pentabus.agents.toolbox.signature import Signature, result_codec
+from pentabus.agents.toolbox.signature import result_codec
 from pentabus.agents.workflows import matching
-from pentabus.agents.workflows.event_task import EventTask
 from pentabus.agents.workflows.journal import Journal, checked_seconds
+from pentabus.agents.workflows.once import Onces
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.limits import Limits
 from pentabus.shared.plans.flows import (
@@ -51,15 +51,30 @@ class ContinueAsNew(BaseException):
         self.given = given
 
 
+class _FlowRandom(Random):
+    """A replay skips the function of a `flow.once`, so what that draws is not of the sequence."""
+
+    loop: object = False
+
+    def random(self) -> float:
+        own = asyncio._get_running_loop() is self.loop
+        return super().random() if own else SystemRandom().random()
+
+    def getrandbits(self, bits: int, /) -> int:
+        own = asyncio._get_running_loop() is self.loop
+        return super().getrandbits(bits) if own else SystemRandom().getrandbits(bits)
+
+
 class Flow:
+    _continuing: "asyncio.Task[Any] | None" = None  # the task that has called `continue_as_new`
     _own: Tool  # its workflow
+    _onces: Onces
 
     def __init__(self, job: str, state: FlowState, tools: Mapping[str, Tool], limits: Limits):
         self.job_id = job
         self.started = datetime.fromtimestamp(state.started_at, UTC)
         self._seed = f"{state.seed}/{state.runs}" if state.runs else state.seed
         self._journal, self._tools, self._limits = Journal(state), tools, limits
-        self._journal.loop.kinds[Flow.event.__code__] = EventTask
 
     def now(self) -> datetime:
         """When the latest step that the code has heard of ended."""
@@ -68,7 +83,9 @@ class Flow:
     @cached_property
     def random(self) -> Random:
         """It gives the same values on a replay, so it is not for secrets."""
-        return Random(self._seed)
+        random = _FlowRandom(self._seed)
+        random.loop = self._journal.loop
+        return random
 
     @overload
     async def call(
@@ -101,25 +118,24 @@ class Flow:
         step = self._journal.ask(name, given, options)
         step.unordered = self._journal.before_upgrade and matching.holds_set(arguments)
         output = await step
-        # What a model or an event gives must not pass for a value that our own workers wrote.
-        typed = tool and not (isinstance(action, str) or tool.spec.agent or tool.spec.built_in)
-        return tool.signature.result.read(output) if tool and typed else shown(output)
+        if tool and not isinstance(action, str):
+            return tool.signature.result.read(output, step.exact)
+        return shown(output) if step.exact else output
 
-    async def sleep(self, seconds: float) -> None:
+    async def sleep(self, seconds: float | timedelta) -> None:
         await self._journal.timer(seconds)
 
-    async def event(self, name: str, timeout: float | None = None) -> Json:
+    async def event(self, name: str, timeout: float | timedelta | None = None) -> Json:
         """Return the value of the next event of this name, or raise TimeoutError."""
         seconds = None if timeout is None else checked_seconds(timeout)
         step = self._journal.ask(EVENT, {"name": _name(name), "timeout": seconds})
+        step.task = asyncio.current_task()
         try:
-            value = await step
+            return await step
         except CallFailed as failure:
             if failure.error.startswith(NO_EVENT):
                 raise TimeoutError(failure.error) from None
             raise
-        self._journal.note_event(step)
-        return value
 
     @overload
     async def once(
@@ -137,13 +153,9 @@ class Flow:
             function.function if isinstance(function, Tool) else function, *listed, **named
         )
         name = getattr(function, "__name__", type(function).__name__)
-        digest = matching.digest_of(call, getattr(self._own, "__qualname__", ""))
-        step, result = (
-            self._journal.ask(ONCE, {"function": name, "given": digest}),
-            result_codec(call),
-        )
-        step.function = call, Signature("", {}, dict, result=result)
-        return result.read(await step)
+        step = self._journal.ask(ONCE, {"function": name, "given": self._onces.digest(call)})
+        step.function = self._onces.function(call, result := result_codec(call))
+        return result.read(await step, step.exact)
 
     def patched(self, name: str) -> bool:
         """Guard a change: false in a run that had passed this place before it, and else true."""
@@ -158,6 +170,7 @@ class Flow:
         """End this run, and start the workflow afresh with these arguments and no history."""
         given = self._own.signature.send(arguments, self._limits)
         self._own.signature.receive(given, trusted=True)  # a mistake is raised at the code's line
+        self._continuing = asyncio.current_task()
         raise ContinueAsNew(given)
 
     def openai(self) -> "AsyncOpenAI":

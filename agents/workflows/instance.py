@@ -11,6 +11,7 @@ from pentabus.agents.toolbox import Tool
 from pentabus.agents.toolbox.results import encode
 from pentabus.agents.workflows import matching
 from pentabus.agents.workflows.definition import Workflow
+from pentabus.agents.workflows.event_task import EventTask, watch
 from pentabus.agents.workflows.flow import CallFailed, ContinueAsNew, Flow
 from pentabus.agents.workflows.journal import Step
 from pentabus.agents.workflows.loop import NOT_DURABLE, FlowTask
@@ -59,6 +60,7 @@ class Instance:
         self._main: FlowTask | None = None
         self._new: list[Step] = []  # asked for, and not known to be recorded
         self._swept: set[FlowTask] = set()
+        self._continued: BaseException | None = None  # raised by a task that nothing awaits
 
     def confirm(self) -> None:
         """Its last turn was committed."""
@@ -117,6 +119,7 @@ class Instance:
             if self._main and self._main.done() and not self._main.cancelled():
                 traceback.clear_frames(getattr(self._main.exception(), "__traceback__", None))
             journal.close()
+            self._flow._continuing = self._continued = None
             self._main, self._given, self._new, self._swept = None, None, [], set()
 
     @property
@@ -135,7 +138,7 @@ class Instance:
     def _hear(self, result: StepResult) -> None:
         journal, loop = self.journal, self.journal.loop
         journal.position, journal.last = journal.position + 1, result.id
-        loop.now = max(loop.now, result.at)
+        loop.now, unread = max(loop.now, result.at), None
         if result.id.startswith(CANCEL) and self._main:
             self._main.cancel()
         elif (step := journal.open.pop(result.id, None)) is None:
@@ -146,13 +149,45 @@ class Instance:
             action, error = step.node.action or "", result.error or "it was cancelled"
             step.set_exception(CallFailed(action, error, result.interrupted))
         else:
+            step.exact, unread = result.exact, self._left_unread(step)
             step.set_result(load(result.output))
         self._settle()
+        if unread:
+            unread.goes_on, unread.on_end = True, None
+
+    def _left_unread(self, step: Step) -> EventTask | None:
+        """If an event ends a task that nothing awaits, let that task give it back."""
+        journal, main = self.journal, self._main
+        lineage = () if step.task is None or journal.before_upgrade else step.task.lineage()
+        task: EventTask | None = next((one for one in lineage if not one.is_awaited), None)
+        if not (task and main) or task is main or task.goes_on or task not in journal.loop.tasks:
+            return None
+        bare = getattr(task.get_coro(), "cr_code", None) is Flow.event.__code__
+        above = [] if bare else [main, *(one for one in task.lineage() if one is not task)]
+        is_unchanged = watch(above, (Flow, Step, Tool))
+        acts, gather = journal.loop.acts, task.gather
+
+        def on_end() -> None:
+            returned, value = task.peek()
+            if returned and acts == journal.loop.acts and is_unchanged():
+                task.give_back = step.drop
+                if gather:  # once that has failed, nothing can read the task
+                    gather.add_done_callback(lambda _: task.cancel())
+                if bare or value is not None:  # else it was there to use the event up
+                    journal.unread = [one for one in (*journal.unread, task) if one.give_back]
+
+        task.on_end = on_end
+        return task
 
     def _settle(self) -> None:
         """Like `asyncio.run`, cancel the tasks that the main one leaves, and let them unwind."""
         journal, loop = self.journal, self.journal.loop
         loop.settle()
+        task = self._flow._continuing
+        if self._main and task and task._log_traceback:  # nothing has passed its exception on
+            self._flow._continuing, self._continued = None, task.exception()
+            self._main.cancel()
+            loop.settle()
         while self._main and self._main.done():
             if not (left := [t for t in loop.tasks if not t.cleans_up and t not in self._swept]):
                 break
@@ -216,10 +251,10 @@ class Instance:
 
     def _ending(self) -> Ending:
         main, tool, limits = self._main, self._tool, self._limits
-        if main is None or main.cancelled():
+        if main is None or (main.cancelled() and not self._continued):
             return Ending("cancelled")
         try:
-            if (error := main.exception()) is None:
+            if (error := self._continued if main.cancelled() else main.exception()) is None:
                 write = tool.signature.result.write if self.journal.state.nested else encode
                 return Ending("returned", write(main.result(), limits))
         except InputError as refusal:

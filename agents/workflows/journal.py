@@ -1,8 +1,8 @@
 """What one run of a workflow's code has asked for, dropped and published, and at which position."""
 
-import asyncio
 import math
 from collections.abc import Callable
+from datetime import timedelta
 from numbers import Real
 from typing import Any
 from zlib import crc32
@@ -28,6 +28,8 @@ class Step(FlowFuture):
     position: int
     after: str | None
     function: tuple[Callable[[], Any], Signature] | None = None  # of `flow.once`
+    task: Any = None  # that waits for its event
+    exact = False  # its output may hold an exact form
     unordered = False  # it has a set, and may have been recorded by 0.2.0
     sent = False  # it has outlasted the moment at which it was asked for
     dropped_at: int | None = None  # the position at which the code cancelled it
@@ -59,7 +61,8 @@ class Journal:
     def __init__(self, state: FlowState) -> None:
         self.state = state  # as of the turn in hand
         first = crc32(state.seed.encode())  # asyncio has one set for the tasks of all loops
-        self.loop = FlowLoop(state.started_at, first, self.timer)  # type: ignore[abstract]
+        self.loop = FlowLoop(state.started_at, first, self.timer, EventTask)  # type: ignore[abstract]
+        self.loop.is_strict = state.upgraded_at == 0
         self.position = 0  # how much of the history the code has seen
         self.last: str | None = None  # the id of the step that it heard of last
         self.asked: list[Step] = []  # since the Instance last took them
@@ -83,6 +86,7 @@ class Journal:
     def ask(
         self, action: str, given: dict[str, Json], options: dict[str, Json] | None = None
     ) -> Step:
+        self._check_caller()
         fields = {"id": "step", "action": action, "input": escaped(given), "on_failure": "continue"}
         node = validate(Node, fields | escaped(options)) if options else Node.from_stored(fields)
         step: Step = self.loop.create_future(Step)
@@ -91,25 +95,25 @@ class Journal:
         self.asked.append(step)
         return step
 
-    def timer(self, seconds: float, is_deadline: bool = False) -> Step:
+    def timer(self, seconds: float | timedelta, is_deadline: bool = False) -> Step:
         kind = {"deadline": True} if is_deadline else {}
         return self.ask(SLEEP, {"seconds": checked_seconds(seconds), **kind})
 
-    def note_event(self, step: Step) -> None:
-        """The running task has got its event."""
-        task = asyncio.current_task(self.loop)
-        if isinstance(task, EventTask) and not (task.is_awaited or self.before_upgrade):
-            task.give_back = step.drop
-            self.unread = [one for one in (*self.unread, task) if one.give_back]
-
     def patched(self, name: str) -> bool:
+        self._check_caller()
         if name not in self.patches:
             old = self.is_recorded(self.position) and name not in self.state.patches
             self.patches[name] = None if old else self.position
         return self.patches[name] is not None
 
     def publish(self, name: str, value: JsonText) -> None:
+        self._check_caller()
         self.published[name] = self.position, value
+        self.loop.acts += 1
+
+    def _check_caller(self) -> None:
+        if not self.loop.is_current:
+            raise InputError("a function of flow.once cannot use the flow, as a replay skips it")
 
     def close(self) -> None:
         self.loop.close()
@@ -117,6 +121,7 @@ class Journal:
 
 
 def checked_seconds(seconds: Any) -> float:
+    seconds = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
     if not isinstance(seconds, Real) or math.isnan(seconds):
         raise InputError(f"a time to wait is a number of seconds, and not {kind_of(seconds)}")
     return min(max(seconds if isinstance(seconds, int) else float(seconds), 0), _LONGEST_WAIT)

@@ -7,11 +7,12 @@ number, and `as_completed` and `wait` keep the order that they were given.
 import asyncio
 import math
 import sys
+import weakref
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextvars import Context
 from itertools import count
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from pentabus.shared.errors import PentabusError
 
@@ -37,6 +38,7 @@ class FlowFuture(asyncio.Future[Any]):
 
 class FlowTask(asyncio.Task[Any]):
     number = 0
+    maker: "weakref.ref[FlowTask] | None" = None
     helps_clean_up = False  # a task that was cleaning up has started it
     _handles_cancel: bool | None = False  # unknown from a cancel until it next asks for something
 
@@ -49,7 +51,18 @@ class FlowTask(asyncio.Task[Any]):
 
     def cancel(self, msg: Any = None) -> bool:
         self._handles_cancel = None
+        cast(FlowLoop, self.get_loop()).acts += not super().done()
         return super().cancel(msg)
+
+    def ended(self) -> None:
+        """It is called before any other of its callbacks."""
+
+    def lineage(self) -> Iterator["FlowTask"]:
+        """It, the task that made it, and so on."""
+        task: FlowTask | None = self
+        while task:
+            yield task
+            task = task.maker() if task.maker else None
 
     def note_request(self) -> None:
         if self._handles_cancel is None:
@@ -92,15 +105,20 @@ class FlowLoop(asyncio.AbstractEventLoop):
     run_in_executor = _refuse("a thread")
 
     def __init__(
-        self, now: float, first: int, on_timer: Callable[[float, bool], asyncio.Future[Any]]
+        self,
+        now: float,
+        first: int,
+        on_timer: Callable[[float, bool], asyncio.Future[Any]],
+        kind: type[FlowTask],
     ) -> None:
         """Tasks are numbered from `first`. `on_timer` gets the seconds, and if it is a deadline."""
         vars(asyncio.tasks)["set"] = _set
         self.now = now
         self.tasks: dict[FlowTask, None] = {}
-        self.kinds: dict[object, type[FlowTask]] = {}  # of task, by its coroutine's code
+        self.is_strict = False  # 0.2.0 did not begin its run, so the newer rules for code apply
+        self.acts = 0  # how often the code has made a step or a task, cancelled, or published
         self.allowance = math.inf  # of callbacks. Any thread may lower it, to stop code that spins
-        self._on_timer = on_timer
+        self._on_timer, self._kind = on_timer, kind
         self._tasks_made, self._futures_made = count(first), count(first)
         self._ready: deque[asyncio.Handle] = deque()
         self._timers: dict[int, asyncio.Future[Any]] = {}  # by the id of their handles
@@ -125,8 +143,13 @@ class FlowLoop(asyncio.AbstractEventLoop):
         self._ready.clear()
         self._timers.clear()
 
+    @property
+    def is_current(self) -> bool:
+        return asyncio._get_running_loop() is self
+
     def note_request(self) -> FlowTask | None:
         """The running task asks for a step or a task."""
+        self.acts += 1
         if isinstance(task := asyncio.current_task(self), FlowTask):
             task.note_request()
             return task
@@ -174,8 +197,8 @@ class FlowLoop(asyncio.AbstractEventLoop):
             sleep.cancel()
 
     def _close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
-        if asyncio._get_running_loop() is self:
-            self.create_task(generator.aclose())
+        if self.is_current:
+            self.create_task(generator.aclose()).helps_clean_up = True
 
     def create_future(self, kind: type[FlowFuture] = FlowFuture) -> Any:
         future = kind(loop=self)
@@ -186,12 +209,16 @@ class FlowLoop(asyncio.AbstractEventLoop):
         options.pop("eager_start", None)
         number, maker = next(self._tasks_made), self.note_request()
         options["name"] = options.get("name") or f"Task-{number}"
-        kind = self.kinds.get(getattr(coro, "cr_code", None), FlowTask)
-        task = kind(coro, number, loop=self, **options)
+        task = self._kind(coro, number, loop=self, **options)
+        task.maker = weakref.ref(maker) if maker else None
         task.helps_clean_up = bool(maker and maker.cleans_up)
         self.tasks[task] = None
-        task.add_done_callback(self.tasks.pop)
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: FlowTask) -> None:
+        del self.tasks[task]
+        task.ended()
 
     def time(self) -> float:
         return self.now

@@ -1,15 +1,9 @@
 """Recognise a step in a replay, by all that it was given, and say how two steps differ."""
 
-import dis
-import inspect
 import json
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import lru_cache, partial
-from hashlib import sha256
+from collections.abc import Iterator
 from itertools import chain
-from types import CodeType, ModuleType
 from typing import Any
 
 from pentabus.agents.toolbox.codec import same_arguments
@@ -18,8 +12,6 @@ from pentabus.agents.workflows.journal import Step
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.flows import ONCE, SLEEP
 from pentabus.shared.values import Json, dump, shorten, shown
-
-_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
 
 
 class Calls:
@@ -80,45 +72,3 @@ def difference(place: str, recorded: Node | None, new: Node | None) -> str:
     if recorded and new and _key(recorded) == _key(new):
         changed += ", with other arguments"
     return f"its code no longer makes the recorded calls. {changed}"
-
-
-def digest_of(call: Callable[..., Any], workflow: str) -> str:
-    """Digest a call for `flow.once`. Its arguments are not stored, since they may be keys."""
-    return sha256(dump(identity(_described(call, workflow))).encode()).hexdigest()[:16]
-
-
-def _described(value: Any, workflow: str) -> Any:
-    if isinstance(value, partial):
-        listed = [_described(one, workflow) for one in (value.func, *value.args)]
-        return [listed, {name: _described(one, workflow) for name, one in value.keywords.items()}]
-    if not (callable(value) and (name := getattr(value, "__qualname__", None))):
-        with suppress(RecursionError):
-            return identity(value)
-        return type(value).__name__
-    held = [getattr(value, "__self__", None)]
-    function, text = inspect.unwrap(value), list[Any]()
-    # What a lambda or a function within the workflow has captured is as good as an argument.
-    if inspect.isfunction(function) and (name.endswith(">") or name.startswith(f"{workflow}.")):
-        written, text = _read(function.__code__)
-        held += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        for free, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            with suppress(ValueError):  # it has no value yet
-                held += [cell.cell_contents] * (free not in written)
-    return [name.rpartition("<locals>.")[2], text, [one for one in held if _is_constant(one)]]
-
-
-def _is_constant(value: Any) -> bool:
-    """The function may change any other value, and a replay does not run it."""
-    by_value = getattr(type(value), "__hash__", None) not in (None, object.__hash__)
-    return by_value and not (value is None or callable(value) or isinstance(value, ModuleType))
-
-
-@lru_cache(maxsize=1024)
-def _read(code: CodeType) -> tuple[set[str], list[Any]]:
-    """Return the outer names that code assigns and, for a lambda, the names and values in it."""
-    steps = list(dis.get_instructions(code))
-    loaded = (step.argval for step in steps if step.opname in _LOADS and code.co_name == "<lambda>")
-    text = [value for value in loaded if isinstance(value, str | int | float)]
-    return {step.argval for step in steps if step.opname == "STORE_DEREF"}, text

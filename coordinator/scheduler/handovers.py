@@ -18,6 +18,9 @@ def wait_for_another(
         return None
     # Workers with equal tools would refuse a call alike, but may differ in a workflow's code.
     serving = [one for one in state.workers if attempt.queue in one.slots]
+    service = node.job.private and node.job.private.service
+    if service and all(one.private for one in serving):  # each process has a queue of its own
+        serving = [one for one in state.workers if one.service == service and one.slots]
     marks = {one.name: one.name if changed else one.tools or one.name for one in serving}
     own, mark = node.state, marks.get(worker, worker)
     tried = {*(own.declined or ()), mark}

@@ -95,7 +95,7 @@ def _end_code(state: State, workflow: NodeRun, flow: FlowState, ending: Ending) 
     runner = workflow.family.children[0]
     if ending.how in ("returned", "continued"):
         flow.continues = ending.how == "continued"
-        endings.succeed(state, runner, ending.text)
+        endings.succeed(state, runner, ending.text, exact=flow.nested)
     elif ending.how == "raised":
         endings.fail(state, runner, ending.text)
     elif workflow.group.stopping:

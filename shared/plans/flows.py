@@ -58,6 +58,7 @@ class StepResult:
     output: JsonText | None = None
     error: str | None = None
     interrupted: bool = False
+    exact: bool = False  # see NodeState
 
 
 @dataclass(slots=True)

@@ -14,6 +14,7 @@ from pentabus.agents.roles import build_worker
 from pentabus.agents.workflows.instance import Instance
 from pentabus.fleet import working
 from pentabus.shared.limits import Limits
+from pentabus.shared.messages import ROLES
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.flows import FlowState, StepResult
 from pentabus.shared.records import NodeDef
@@ -194,3 +195,49 @@ def test_what_0_2_0_recorded_still_replays():
     state = FlowState(9, "seed", made=4, heard=3, told=2, token="1")
     turn = Instance("j", main, {}, state, {}, Limits()).turn(state, recorded, news)
     assert turn.ending.text == "[145,7]"
+
+
+@pytest.mark.parametrize("roles", [["memory"], ROLES])
+async def test_the_processes_of_a_service_hand_on_to_one_another(fleet, roles):
+    @tool(name="ship")
+    def old_ship(item: int) -> int:
+        return item
+
+    @tool
+    def ship(item: int, fast: bool = False) -> int:
+        return item
+
+    @tool
+    def label() -> str:
+        return "new"
+
+    @workflow(name="main")
+    async def old(flow: Flow) -> None:
+        await flow.event("go")
+        await flow.call(old_ship, item=1)
+
+    @workflow(name="main")
+    async def new(flow: Flow) -> list:
+        await flow.event("go")
+        shipped = await flow.call(ship, item=1, fast=True)
+        await flow.event("again")
+        with pytest.raises(CallFailed, match="unknown"):
+            await flow.call("nowhere")
+        return [shipped, await flow.call(label), await flow.call(ship, item=2, fast=True)]
+
+    def process(main):
+        private = "tools" if roles is ROLES else "everything"
+        return build_worker(
+            client.settings, ["executor"], tools=[main], private=private, service="s"
+        )
+
+    client, plan = await fleet(roles=roles), [{"id": "w", "action": "main"}]
+    async with working(first_old := process(old)):
+        job = await client.submit({"plan": plan}, private=first_old.private)
+        await first(job, "node.waiting")
+    async with working(process(new)):
+        await job.signal("go")
+        await first(job, "node.waiting", "w.step3")
+    async with working(process(old)), working(process(new)), working(process(old)):
+        await job.signal("again")
+        assert (result := await job.wait(20)).output == [1, "new", 2], result.error
