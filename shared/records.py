@@ -169,6 +169,7 @@ class NodeState(Record):
     position: int | None = None  # a step's place in its workflow's history
     dropped_at: int | None = None  # the position at which its workflow stopped waiting for it
     uncertain: bool = False  # a step that is not done, and may have had an effect all the same
+    exact: bool = False  # its output was written for a workflow, so `$exact` in it is ours
     declined: list[str] | None = None  # the workers that could not run it; see handovers.py
     superseded: bool = False  # `resume --failed` has put another node in its place
 
@@ -301,6 +302,11 @@ class StoredNode:
         text = self.state.frozen or self.input
         return self.definition.node.input if text is None else load(text)
 
+    @property
+    def shown_output(self) -> Json:
+        output = self.output and load(self.output)
+        return shown(output) if self.state.exact else output
+
 
 @dataclass(slots=True)
 class Snapshot:
@@ -379,7 +385,7 @@ class Snapshot:
                 action=node.action,
                 status=state.status,
                 input=shown(node.arguments),
-                output=node.output and shown(load(node.output)),
+                output=node.shown_output,
                 error=state.error,
                 attempts=state.attempts,
                 started_at=state.started_at,
@@ -439,7 +445,7 @@ def step_result(path: str, own: NodeState, output: JsonText | None) -> StepResul
     """What a workflow's code is told of a step."""
     id, unknown = path.rpartition(".")[2], own.uncertain or own.status == "interrupted"
     output = output if own.status == "done" else None
-    return StepResult(id, own.ended_at or 0, output, own.error, unknown)
+    return StepResult(id, own.ended_at or 0, output, own.error, unknown, own.exact)
 
 
 def published(variables: dict[str, JsonText]) -> dict[str, Json]:

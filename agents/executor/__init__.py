@@ -19,6 +19,7 @@ from pentabus.agents.executor.look import look
 from pentabus.agents.isolation import Order
 from pentabus.agents.sources.registry import Toolbox
 from pentabus.agents.toolbox import Context, Tool, cache
+from pentabus.agents.toolbox.altered import Altered
 from pentabus.agents.toolbox.calls import RunningCall
 from pentabus.agents.toolbox.results import encode
 from pentabus.agents.toolbox.secrets import Secrets
@@ -54,6 +55,8 @@ class Executor:
         self._toolbox = toolbox
         self._secrets = Secrets(settings)
         self._threads = Threads(settings.workers.threads)
+        taken = (t.signature.codecs or {} for t in toolbox.tools.values() if not t.spec.built_in)
+        self._altered = Altered(codec for codecs in taken for codec in codecs.values())
         self._workflows = Workflows(settings, toolbox.tools)
         self._caller: Caller | None = None
         self._quarantined: dict[str, str] = {}
@@ -135,6 +138,8 @@ class Executor:
             if not await self._toolbox.refresh(node.action or ""):
                 raise
             tool, arguments = self._bind(assignment, given)
+        if not assignment.trusted and self._altered.is_in(arguments):
+            self._altered.check(arguments, await attempt.link.variables(assignment.job))
         if assignment.guarded and tool and assignment.frozen is None:
             if refusal := await self._guard(attempt, tool, given, arguments):
                 return Failed(refusal)
@@ -178,7 +183,7 @@ class Executor:
         if isinstance(tool, Workflow):
             return await self._start_workflow(attempt, tool, given)
         outcome = await self._call(attempt, tool, arguments, given)
-        if entry and isinstance(outcome, Done):
+        if entry and isinstance(outcome, Done) and not self._altered.is_noted(outcome):
             await entry.put(outcome)
         return outcome
 
@@ -341,6 +346,7 @@ class Executor:
             await check_overwrite(context, arguments)
         is_step = attempt.assignment.trusted
         call = RunningCall(tool, given, arguments, context, self._limits, secrets, is_step)
+        call.altered = None if is_step else self._altered
         lent = attempt.caller.variables
         variables = copy_context() if lent is None else lent.copy()
         if self._spans:

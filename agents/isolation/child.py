@@ -15,6 +15,7 @@ from pentabus.agents.attempt import Attempt
 from pentabus.agents.isolation import Order
 from pentabus.agents.runtime.callers import Caller
 from pentabus.agents.toolbox import Context, Tool
+from pentabus.agents.toolbox.altered import Altered
 from pentabus.agents.toolbox.calls import RunningCall, Unawaited
 from pentabus.agents.toolbox.secrets import Secrets
 from pentabus.shared.errors import ToolError
@@ -83,6 +84,7 @@ def run_call(
     if tool.signature.context:
         context = arguments[tool.signature.context] = BackgroundLoop().call(make_context())
     call = RunningCall(tool, order.given, arguments, context, settings.limits, secrets, is_step)
+    call.altered = None if is_step else Altered([tool.signature.result])
     if isinstance(outcome := call.in_thread(), Unawaited):
         outcome = asyncio.run(call.on_loop(outcome.awaitable))
     if context:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.runtime.loop_watch import BlockedError
+from pentabus.agents.toolbox.altered import Altered
 from pentabus.agents.toolbox.context import Context
 from pentabus.agents.toolbox.definition import Tool
 from pentabus.agents.toolbox.results import encode
@@ -54,6 +55,7 @@ class RunningCall:
     limits: Limits
     secrets: Secrets
     is_step: bool = False  # a workflow gets its result, as the Python value that it is
+    altered: Altered | None = None
 
     def in_thread(self) -> CallOutcome | Unawaited:
         try:
@@ -126,6 +128,8 @@ class RunningCall:
                     write.value = self._encode(load(write.value), f'the variable "{write.name}"')
                 if (details := with_media(context.attached, context.media)) is not None:
                     done.details = self._encode(details, "the value of details()")
+            if notes := self.altered and self.altered.notes(output):
+                done.writes = [*(done.writes or ()), *notes]
         except InputError as error:
             # The call has had its effect, so nobody must take it for one that had none.
             lost = not self.tool.spec.idempotent

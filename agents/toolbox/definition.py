@@ -1,5 +1,6 @@
 """The `@tool` decorator, the `Tool` that it makes, and the options that it takes."""
 
+import asyncio
 import inspect
 import json
 import re
@@ -101,6 +102,12 @@ class Tool(Generic[P, R]):
         self.name = name
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        in_workflow = getattr(asyncio._get_running_loop(), "is_strict", False)
+        if in_workflow and not (self.spec.idempotent or self.spec.workflow):
+            raise InputError(
+                f"a workflow would call {self.name} again at each replay. "
+                f"Write `await flow.call({self.name}, ...)`"
+            )
         return self.function(*args, **kwargs)
 
     @overload

@@ -171,7 +171,7 @@ def _succeed(state: State, node: NodeRun, outcome: Done) -> None:
         if not node.ended:
             endings.fail(state, node, str(error))
     else:
-        endings.succeed(state, node, outcome.output, writes)
+        endings.succeed(state, node, outcome.output, writes, node.is_trusted_step)
         if node.owner.goal:
             agents.note_call(state, node)
     lock_requests.release(state, node)

@@ -20,8 +20,13 @@ PREVIEW = 200
 
 
 def succeed(
-    state: State, node: NodeRun, output: JsonText, writes: list[Write] | None = None
+    state: State,
+    node: NodeRun,
+    output: JsonText,
+    writes: list[Write] | None = None,
+    exact: bool = False,
 ) -> None:
+    """The output is `exact` if a worker wrote it for a workflow."""
     if node.spec.save_as:
         writes = [*(writes or ()), variables.saving(node.spec.save_as, output)]
     try:
@@ -34,6 +39,7 @@ def succeed(
             fail(state, node, str(error))
         return
     node.output, node.state.error = output, None
+    node.state.exact = exact and start_of(output).startswith(f'{{"{values.VALUE}":')
     state.out.values.append((node.job, f"o:{node.path}", output))
     _end(
         state,

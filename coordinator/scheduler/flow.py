@@ -137,7 +137,8 @@ def _advance_group(state: State, node: NodeRun) -> None:
         error = limits.exceeded("the children's outputs are too large", "output_bytes")
         endings.fail(state, node, error)
     else:
-        endings.succeed(state, node, f"[{','.join(outputs)}]" if group.listed else node.result)
+        output = f"[{','.join(outputs)}]" if group.listed else node.result
+        endings.succeed(state, node, output, exact=bool(group.flow and group.flow.nested))
 
 
 def _ended_by_itself(state: State, node: NodeRun) -> bool:

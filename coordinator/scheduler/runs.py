@@ -157,6 +157,11 @@ class NodeRun:
         return self.kind in ("work", "check") and self.spec.action is not None
 
     @property
+    def is_trusted_step(self) -> bool:
+        """Whether a workflow that a person wrote has asked for it."""
+        return bool(self.parent and self.parent.flow and self.parent.flow.trusted)
+
+    @property
     def runs_code(self) -> bool:
         """Whether it needs a worker that has its parent's code."""
         return self.kind == "run" or self.spec.action == ONCE

@@ -82,7 +82,7 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json
     )
     return _brief(node, node.definition.after or []) | {
         "input": shown(node.arguments),
-        "output": node.output and shown(load(node.output)),
+        "output": node.shown_output,
         "details": without_media(node.details),
         "error": state.error,
         "reason": state.reason,

@@ -22,9 +22,10 @@ from pentabus.coordinator.scheduler import endings
 from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import ToolSpec
+from pentabus.shared.handles import has_handles
 from pentabus.shared.messages import Wait
 from pentabus.shared.plans.flows import OWN_STEPS
-from pentabus.shared.values import Json, JsonText, dump, load
+from pentabus.shared.values import Json, JsonText, dump, load, shown
 
 
 def note_call(state: State, node: NodeRun, resolved: JsonText | None = None) -> None:
@@ -74,7 +75,10 @@ def check_repeat(state: State, node: NodeRun, wait: Wait) -> bool:
 def take_result(state: State, node: NodeRun, earlier: NodeRun) -> None:
     own = node.state
     own.kept_from, own.digest = earlier.path, own.digest or earlier.state.digest
-    endings.succeed(state, node, earlier.output or "null")
+    output, exact = earlier.output or "null", earlier.state.exact
+    if exact and not (node.is_trusted_step or has_handles(output)):  # a model sees only the JSON
+        output, exact = dump(shown(load(output))), False
+    endings.succeed(state, node, output, exact=exact)
     own.reason = f'it has the output of "{earlier.path}", and did not run again'
     note_call(state, node, earlier.state.frozen)
 

@@ -1,12 +1,15 @@
 """Choose a ready node's queue, and publish the Assignment that a worker gets."""
 
+from collections.abc import Container
+
 from pentabus.coordinator.scheduler.expansions import agent_of
 from pentabus.coordinator.scheduler.resources import history
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
-from pentabus.shared.catalog import threads_of
+from pentabus.shared.catalog import ToolSpec, threads_of
 from pentabus.shared.handles import has_handles
 from pentabus.shared.messages import SERVICE, Assignment, Private
+from pentabus.shared.plans.flows import OWN_STEPS
 from pentabus.shared.records import AttemptRecord
 
 # Larger values stay in Redis, where the worker fetches them.
@@ -20,17 +23,27 @@ def queue_of(state: State, node: NodeRun) -> str:
     tool = state.tool_of(job, called.spec.action) if called.calls_tool else None
     name = tool.queue if tool else node.definition.role
     # Use the submitter's private queue while that has a worker. After that, the fleet takes over.
-    if (private := job.private) and (private.everything or (tool and tool.name in job.tools)):
-        name = _private_queue(state, private) or name
+    if (private := job.private) and (private.everything or _is_own_tool(called, tool)):
+        name = _private_queue(state, private, node.state.declined or ()) or name
     return threads_of(name) if tool and tool.threaded and node.spec.for_each is None else name
 
 
-def _private_queue(state: State, private: Private) -> str | None:
-    """A service's job goes to another of its processes, or waits for one."""
-    if state.queues[private.queue].slots:
+def _is_own_tool(call: NodeRun, tool: ToolSpec | None) -> bool:
+    """A tool that nobody knows may have come with a newer version of the submitter's workflow."""
+    if tool or not (call.parent and call.is_trusted_step) or call.spec.action in OWN_STEPS:
+        return bool(tool and tool.name in call.job.tools)
+    return _is_own_tool(call.parent, None) or call.parent.spec.action in call.job.tools
+
+
+def _private_queue(state: State, private: Private, declined: Container[str | None]) -> str | None:
+    """A service's job goes to another of its processes that may run it, or waits for one."""
+    if state.queues[private.queue].slots and not (private.service and declined):
         return private.queue
-    heirs = (w.name for w in state.workers if w.service == private.service and w.slots)
-    return private.service and next(heirs, SERVICE + private.service)
+    if not private.service:
+        return None
+    heirs = [w for w in state.workers if w.service == private.service and w.slots]
+    heirs.sort(key=lambda w: w.name in declined or w.tools in declined)
+    return heirs[0].name if heirs else SERVICE + private.service
 
 
 def unqueue(state: State, node: NodeRun) -> None:
