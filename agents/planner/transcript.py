@@ -20,6 +20,7 @@ class Move:
     text: str = ""  # its words, beside the calls or as the reply
     calls: list[Observation] = field(default_factory=list)
     reply: Json = None
+    file: str | None = None  # the path of a file whose text is still to be asked for
     cannot: str | None = None
     whole: bool = False  # the last call's result is to be its reply
     fault: str = ""  # why it cannot be read

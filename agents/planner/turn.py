@@ -16,7 +16,7 @@ from pentabus.agents.planner.news import News
 from pentabus.agents.planner.strategies import Policy, policy_of
 from pentabus.agents.planner.stream import EarlyStart
 from pentabus.agents.planner.transcript import Move, Transcript
-from pentabus.agents.planner.wires import wire_of
+from pentabus.agents.planner.wires import whole_file, wire_of
 from pentabus.agents.turns.hooks import Filters, is_guarded, objection_to
 from pentabus.agents.turns.memo import Turn
 from pentabus.agents.turns.moves import Reply
@@ -63,6 +63,8 @@ async def _take(state: AgentState, policy: Policy, show: Filters, shrunk: bool) 
             # Nodes that have started cannot be taken back; a replan builds on what they leave.
             return Failed(str(error), cause="rejected")
     move = wire.read(call, answer, offered)
+    if move.file is not None:
+        move = await whole_file.completed(state, call, transcript, move)
     transcript.add_move(move)
     return await _act(state, move, graph)
 

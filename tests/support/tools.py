@@ -59,6 +59,7 @@ def offered(request):
     """The agent's tools in a request, on either wire, without the Planner's own."""
     native = [tool["function"]["name"] for tool in request.body.get("tools", ())]
     listed = native or re.findall(r"(?m)^- ([\w.]+)\(", request.text)
+    listed += ["write_file"] * ("write_file_named" in str(request.body))
     return set(listed) - {"plan", "read_result", "find_tools", "call_tool"}
 
 

@@ -14,6 +14,7 @@ from pentabus.agents.turns.state import AgentState
 from pentabus.shared.errors import InputError
 from pentabus.shared.values import Json, kind_of
 
+WRITE = "write_file_named"
 _CALL_FIELDS = {"name", "arguments"}
 _FENCE = re.compile(r"\A\s*(```\w*)?\s*|\s*(```)?\s*\Z")
 _OPENS_PLAN = re.compile(r'(\{\s*"nodes"\s*:\s*)?\[\s*\{\s*"id"\s*:\s*"\w+"\W*"action"')
@@ -65,6 +66,8 @@ def _read(state: AgentState, policy: Policy, value: Json) -> Move | None:
         thought, value, whole = str(value.get("thought") or ""), value.get("next", value), False
     if isinstance(value, dict) and isinstance(value.get("sql"), str):
         return Move(thought, [Observation("", "query", {"sql": value["sql"]})])
+    if isinstance(value, dict) and isinstance(value.get(WRITE), str):
+        return Move(thought, file=value[WRITE])
     if listed := _listed(value):
         if whole or (policy.may_plan and any(node.keys() - _CALL_FIELDS for node in listed)):
             return Move(thought, [Observation("", PLAN.name, {"nodes": listed})], whole=whole)

@@ -13,10 +13,15 @@ _KINDS = ("string", "number", "boolean", "null", "array", "object")
 
 
 def move_schema(
-    tools: Catalog, reply: dict[str, Json] | None, *, sql: bool, thinks: bool, may_give_up: bool
+    tools: Catalog,
+    reply: dict[str, Json] | None,
+    short_forms: list[str],
+    *,
+    thinks: bool,
+    may_give_up: bool,
 ) -> dict[str, Json]:
-    """Allow a thought, then one of: a query, calls, a reply that fits `reply`, or giving up."""
-    choices: dict[str, Json] = {"sql": _TEXT} if sql else {}
+    """Allow a thought, then a short form, calls, a reply that fits `reply`, or giving up."""
+    choices: dict[str, Json] = dict.fromkeys(short_forms, _TEXT)
     if tools:
         choices["calls"] = _calls(tools)
     if reply is not None:

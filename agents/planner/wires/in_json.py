@@ -14,7 +14,7 @@ from pentabus.agents.models.request import Answer, Listener, ModelCall
 from pentabus.agents.models.text import Message, clip, count_tokens, prompt_file
 from pentabus.agents.planner.tools import CALL_TOOL, FIND_TOOLS, PLAN, READ_RESULT
 from pentabus.agents.planner.transcript import Move, Transcript
-from pentabus.agents.planner.wires.decision import move_in_json
+from pentabus.agents.planner.wires.decision import WRITE, move_in_json
 from pentabus.agents.planner.wires.grammar import move_schema
 from pentabus.agents.planner.wires.rows import as_rows
 from pentabus.agents.planner.wires.signatures import signature
@@ -25,6 +25,7 @@ from pentabus.shared.values import dump, load
 
 _ARGUMENT_TOKENS = 40
 _GOAL_TOKENS = 120
+_SHORT_FILE = 2000  # characters. A file this short is written again whole, and not edited
 _GO_ON = "If that is done, reply. If not, make the call that is missing."
 _ANSWER = "If the results give the answer, reply with it. If not, make the call that is missing."
 
@@ -42,11 +43,14 @@ class JsonWire(Wire):
         kind = "on_tables" if self._is_on_tables(offered) else "on_texts"
         rules = prompt_file(f"{kind}.md" if self._is_on_files else "in_json.md")
         listed = sorted(self._listed(offered).values(), key=lambda tool: tool.built_in)
-        return "\n\n".join([rules, "Tools:\n" + "\n".join(map(signature, listed)), *instructions])
+        unusable = [WRITE] * (not _can_write(offered)) + ['"calls"'] * (not listed)
+        lines = [line for line in rules.splitlines() if not any(map(line.count, unusable))]
+        lines += ["", "Tools:", *map(signature, listed)] * bool(listed)
+        return "\n\n".join(["\n".join(lines), *instructions])
 
     def message(self, entry: Entry, offered: Catalog) -> Message:
         if entry.role == "tool":
-            return Message(role="user", content=self._result(entry))
+            return Message(role="user", content=self._result(entry, offered))
         if entry.role == "user":
             if entry.said:
                 self._goal, self._has_changed = entry.said, False
@@ -67,10 +71,11 @@ class JsonWire(Wire):
         is_named = any(file.named and file.tables for file in self._findings.files)
         must_read = is_named and "query" in usable and not (state.calls or self.policy.note)
         reply = {"type": "string"} if state.output_schema is None else state.output_schema
+        short_forms = ["sql"] * sql + [WRITE] * (_can_write(offered) and not must_read)
         schema = move_schema(
             usable,
             None if must_read else reply,
-            sql=sql and self.policy.may_call,
+            short_forms if self.policy.may_call else [],
             thinks=has_failed or not (sql or (self._is_on_files and not state.calls)),
             may_give_up=has_failed or not state.calls,  # else a reply can say what was not found
         )
@@ -102,6 +107,11 @@ class JsonWire(Wire):
         """`read_result` and `call_tool` are described by the results that call for them."""
         state, found = self.state, self._findings
         unlisted = [READ_RESULT, CALL_TOOL, *[offered.get("query")] * self._is_on_tables(offered)]
+        if _can_write(offered):
+            unlisted.append(offered["write_file"])
+            is_short = all(f.tables or f.characters < _SHORT_FILE for f in found.files)
+            if self._is_on_files and is_short and not found.has_other_texts:
+                unlisted += map(offered.get, ("append_file", "edit_file", "read_file"))
         if FIND_TOOLS.name in offered:  # the room is short
             hides_own = any(not (t.built_in or n in offered) for n, t in state.catalog.items())
             is_open = not (self.state.has_own_tools or found.files or found.missing)
@@ -121,7 +131,7 @@ class JsonWire(Wire):
             usable[READ_RESULT.name] = offered[READ_RESULT.name]
         return usable
 
-    def _result(self, entry: Entry) -> str:
+    def _result(self, entry: Entry, offered: Catalog) -> str:
         """This wire has no ids, so results that came together are told apart by their arguments."""
         calls = self._calls
         given = next((call.arguments for call in calls if call.id == entry.call_id), "")
@@ -129,13 +139,21 @@ class JsonWire(Wire):
         text = f"{name} returned:{as_rows(entry.content) or ' ' + entry.content}"
         tool = self.state.catalog.get(entry.tool)
         self._has_changed |= bool(tool and not tool.read_only)
-        return f"{text}\n\n{self._reminder()}" if calls and calls[-1].id == entry.call_id else text
+        is_last = calls and calls[-1].id == entry.call_id
+        return f"{text}\n\n{self._reminder(offered)}" if is_last else text
 
-    def _reminder(self) -> str:
+    def _reminder(self, offered: Catalog) -> str:
         """After a change the goal is not said again, since a model would then do it again."""
         if self._has_changed:
             return "If the goal is reached, reply. If not, make the call that is missing."
         goal = f"The goal is: {clip(self._goal, _GOAL_TOKENS)}"
-        if self._is_on_files and (missing := self._findings.missing):
-            return f"{goal}\n{missing[0]} does not exist so far. {_GO_ON}"
+        if self._is_on_files and _can_write(offered) and (missing := self._findings.missing):
+            move = dump({"next": {WRITE: missing[0]}})
+            return (
+                f"{goal}\nNothing is in {missing[0]} yet. If the goal asks for that, reply {move}"
+            )
         return f"{goal}\n{_ANSWER if self._is_on_files else _GO_ON}"
+
+
+def _can_write(offered: Catalog) -> bool:
+    return "write_file" in offered and offered["write_file"].built_in

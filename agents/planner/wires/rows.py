@@ -22,5 +22,6 @@ def as_rows(result: str) -> str | None:
         return None
     cells = ([*map(as_text, row)] for row in [found["columns"], *rows])
     csv.writer(out, lineterminator="\n").writerows(cells)
-    head = " 1 row" if len(rows) == 1 else " rows" if mark else f" {len(rows)} rows"
+    # Beside a single figure, a count of rows would be taken for the answer.
+    head = "" if len(rows) == 1 else " rows" if mark else f" {len(rows)} rows"
     return "\n".join([head, out.getvalue().removesuffix("\n"), *(f"Note: {n}" for n in notes if n)])

@@ -140,7 +140,7 @@ async def test_the_goals_words_do_not_choose_the_tools(first_request, options):
 
 
 async def test_a_small_window_is_offered_what_the_look_has_a_use_for(first_request):
-    tools = offered(await first_request("orders.csv", options=SMALL))
+    tools = offered(await first_request("Any orders?", options=SMALL))
     assert {"query", "write_file"} <= tools and "edit_file" not in tools
 
 
