@@ -91,7 +91,11 @@ async def undoing(flow: Flow, seconds: float, patience: float) -> None:
             async with asyncio.timeout(patience):  # step1
                 await flow.call(effect, seconds=seconds)
     finally:
-        await flow.call(undo, node="flow.step2")
+        undone = asyncio.create_task(flow.call(undo, node="flow.step2"))
+        try:
+            await asyncio.shield(undone)  # the cancel may come only now
+        finally:
+            await undone
 
 
 @workflow

@@ -78,5 +78,6 @@ async def test_every_built_in_together_leaves_most_of_a_small_window_free(fleet)
     assert left_out == {
         "send_message", "receive_message",
         "get_variable", "set_variable", "add_to_variable", "compare_and_set",
+        "write_file",  # which is a move of its own
     }  # fmt: skip
     assert prompt_tokens(request.messages) < 8192 * 0.4

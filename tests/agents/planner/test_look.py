@@ -140,8 +140,8 @@ async def test_the_goals_words_do_not_choose_the_tools(first_request, options):
 
 
 async def test_a_small_window_is_offered_what_the_look_has_a_use_for(first_request):
-    tools = offered(await first_request("Any orders?", options=SMALL))
-    assert {"query", "write_file"} <= tools and "edit_file" not in tools
+    tools = offered(await first_request("orders.csv", options=SMALL))
+    assert "query" in tools and "edit_file" not in tools
 
 
 async def test_a_tool_that_the_agent_lists_is_always_offered(first_request):

@@ -55,3 +55,12 @@ async def test_a_file_that_was_not_seen_is_not_replaced(write):
     long = "word " * 20_000
     text, _ = await write(NAMED, "```\nShort.\n```", DONE, before=long)
     assert text == long
+
+
+async def test_a_named_table_is_queried_before_a_file_may_be_written(staffed, tmp_path):
+    (tmp_path / "orders.csv").write_text("n\n" + "1\n" * 100)
+    with ScriptedModel([{"next": {"sql": "SELECT sum(n) FROM orders"}}, DONE]) as model:
+        client = await staffed(model, options=SMALL)
+        await (await client.submit({"goal": "Save the sum of orders.csv to notes.md"})).wait(30)
+    allowed = ["write_file_named" in str(r.body["response_format"]) for r in model.requests]
+    assert allowed == [False, True]

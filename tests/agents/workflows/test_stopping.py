@@ -236,3 +236,21 @@ async def test_a_cancelled_workflows_values_are_freed_without_the_collector(flee
         await eventually(lambda: not alive)
     finally:
         gc.enable()
+
+
+async def test_a_shielded_undo_outlasts_a_cancel_that_comes_during_it(fleet, memory):
+    stock = Stock()
+
+    @workflow
+    async def main(flow: Flow) -> None:
+        undo = asyncio.create_task(flow.call("release", approval=True))
+        try:
+            await asyncio.shield(undo)
+        finally:
+            await undo
+
+    job = await start(await fleet(tools=[main, *stock.tools]), "main")
+    await first(job, "job.waiting")
+    await job.cancel()
+    await job.approve((await job.status()).waiting[0].node)
+    assert ((await job.wait()).status, stock.ledger) == ("cancelled", ["released"])
