@@ -246,11 +246,14 @@ class _Server:
         return Path(f"/tmp/pentabus-{os.getuid()}-{hashlib.sha256(raw).hexdigest()[:16]}/socket")
 
     def _stop(self, pid: IO[str]) -> None:
-        if os.fstat(pid.fileno()).st_nlink:  # else the URL is gone, or is a new server's
+        # If the folder was deleted, what is there now is a new server's.
+        if is_ours := os.fstat(pid.fileno()).st_nlink:
             self._url.unlink(missing_ok=True)
         _stop_process(pid)
-        with suppress(OSError):
-            self._socket_path().parent.rmdir()  # only the one under /tmp is ever empty
+        sockets = self._socket_path().parent
+        if sockets != self._data.resolve() and (is_ours or not self._data.exists()):
+            with suppress(OSError):
+                sockets.rmdir()
 
 
 def _stop_process(pid: IO[str]) -> None:
