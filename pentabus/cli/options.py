@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")]
+Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")]
 Config = Annotated[
     Path | None,
     Option("--config", "-c", help="A settings file, or a folder. [default: ./pentabus.yaml]"),

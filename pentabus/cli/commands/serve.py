@@ -1,10 +1,7 @@
 """`serve`: start the HTTP server in `pentabus/serve/`."""
 
-from typing import Annotated
-
-from typer import Option
-
 from pentabus.cli.connect import find_fleet
+from pentabus.cli.options import Host, Port
 from pentabus.cli.runner import Commands, Trusted, say_ready
 from pentabus.serve import check_extra
 from pentabus.terminal.io import on_interrupt, say
@@ -15,8 +12,8 @@ commands = Commands()
 @commands.add()
 async def serve(
     settings: Trusted,
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8378,
-    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Port = 8378,
+    host: Host = "127.0.0.1",
 ) -> None:
     check_extra()
     from pentabus.serve.server import Server

@@ -7,7 +7,7 @@ from typer import Option
 
 from pentabus.cli.arguments import job_fields
 from pentabus.cli.connect import find_fleet
-from pentabus.cli.options import User
+from pentabus.cli.options import Host, Port, User
 from pentabus.cli.runner import Commands, Trusted, say_ready
 from pentabus.client import AsyncClient
 from pentabus.local import embedded
@@ -43,8 +43,8 @@ async def mcp(
 @commands.add()
 async def dashboard(
     settings: Settings,
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8377,
-    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Port = 8377,
+    host: Host = "127.0.0.1",
 ) -> None:
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise InputError("the dashboard needs its extra; type: pip install '.[dashboard]'")
