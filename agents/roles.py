@@ -6,10 +6,10 @@ from importlib import import_module
 from typing import Any, Literal
 
 from pentabus.agents.attempt import Handler
-from pentabus.agents.builtin.remember import recall, remember
-from pentabus.agents.isolation import import_paths
-from pentabus.agents.sources.registry import Toolbox
-from pentabus.agents.toolbox import Tool, import_object
+from pentabus.agents.tools.builtin.remember import recall, remember
+from pentabus.agents.tools.isolation import import_paths
+from pentabus.agents.tools.sources.registry import Toolbox
+from pentabus.agents.tools.toolbox import Tool, import_object
 from pentabus.agents.worker import Worker
 from pentabus.shared.catalog import ISOLATED, ToolSpec, threads_of
 from pentabus.shared.errors import SettingsError
@@ -104,6 +104,6 @@ def build_handler(settings: Settings, role: Role, toolbox: Toolbox | None) -> Ha
                 f'workers.{role}.handler: "{path}" must be a class with `async def handle(attempt)`'
             )
     else:
-        build = getattr(import_module(f"pentabus.agents.{role}"), role.title())
+        build = getattr(import_module(f"pentabus.agents.{role}.handler"), role.title())
     handler: Handler = build(settings, toolbox) if role == "executor" else build(settings)
     return handler

@@ -18,9 +18,9 @@ import duckdb
 import openpyxl
 import psutil
 
-from pentabus.agents.builtin.files.workspace import Workspace
-from pentabus.agents.builtin.tables.preview import preview
-from pentabus.agents.builtin.tables.query import query
+from pentabus.agents.tools.builtin.files.workspace import Workspace
+from pentabus.agents.tools.builtin.tables.preview import preview
+from pentabus.agents.tools.builtin.tables.query import query
 from pentabus.shared.configuration import settings_from
 
 RUNS = 5

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pentabus.agent import Agent
-    from pentabus.agents.toolbox import Context, tool
+    from pentabus.agents.tools.toolbox import Context, tool
     from pentabus.agents.workflows import CallFailed, Flow, workflow
     from pentabus.client.async_client import AsyncClient
     from pentabus.client.async_job import AsyncJob

@@ -38,7 +38,7 @@ from pentabus.shared.values import Json, dump, kind_of, load
 from pentabus.trust import settle
 
 if TYPE_CHECKING:
-    from pentabus.agents.toolbox import Tool
+    from pentabus.agents.tools.toolbox import Tool
 
 Task = str | Mapping[str, Json] | list[Json] | Job | Path  # a goal, a job, a plan or a job file
 
@@ -370,6 +370,6 @@ def _as_paths(key: str, given: Any) -> list[str]:
 
 def _as_tools(functions: list[Callable[..., Any]]) -> list["Tool"]:
     """Read their signatures now, while the types that their caller defined can still be found."""
-    from pentabus.agents.toolbox.definition import as_tool
+    from pentabus.agents.tools.toolbox.definition import as_tool
 
     return list(map(as_tool, functions))

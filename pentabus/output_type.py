@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, ValidationError
 
-from pentabus.agents.toolbox.codec import ValueCodec
+from pentabus.agents.tools.toolbox.codec import ValueCodec
 from pentabus.shared.errors import InputError
 from pentabus.shared.result import Result
 from pentabus.shared.values import Json

@@ -1,7 +1,7 @@
 """What a custom strategy, a guard and a filter take and return."""
 
-from pentabus.agents.turns.memo import Observation
-from pentabus.agents.turns.moves import Call, Escalate, Reply, Retry, TurnContext
+from pentabus.agents.planner.turns.memo import Observation
+from pentabus.agents.planner.turns.moves import Call, Escalate, Reply, Retry, TurnContext
 from pentabus.shared.catalog import Catalog, ToolSpec
 
 __all__ = [

@@ -27,7 +27,7 @@ from pentabus.shared.plumbing.media import without_media
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting
 from pentabus.shared.values import Json, JsonText, load, shown
 
-FORMAT = 3  # 1 had no handles, and 2 no keys by user (see agents/archive/conversations.py)
+FORMAT = 3  # 1 had no handles, and 2 no keys by user (see agents/memory/archive/conversations.py)
 ROOT = ""
 _MOST_WAITS = 100  # of one node; the oldest are then merged
 DELIVERY = "webhook#1"  # the only node of a job that delivers another job's webhook

@@ -9,7 +9,7 @@ Json: TypeAlias = Any
 JsonText: TypeAlias = str
 
 # A workflow's step has this key beside its JSON, where that alone would lose something. Its output
-# is then an object of the two keys. See agents/toolbox/codec.py.
+# is then an object of the two keys. See agents/tools/toolbox/codec.py.
 EXACT, VALUE = "$exact", "$value"
 
 _CONTAINERS = frozenset({dict, list})

@@ -4,14 +4,14 @@ import re
 from contextlib import suppress
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.findings import findings_of
 from pentabus.agents.models.client import ModelCall, complete_as, learn_limits, shrinking
 from pentabus.agents.models.media import media_of
 from pentabus.agents.models.text import Message, as_text, clip, json_values, prompt_file, share
-from pentabus.agents.prompts.files import view
-from pentabus.agents.turns.hooks import Filters
-from pentabus.agents.turns.past import observe
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.file_view import view
+from pentabus.agents.planner.turns.findings import findings_of
+from pentabus.agents.planner.turns.hooks import Filters
+from pentabus.agents.planner.turns.past import observe
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.errors import InputError
 from pentabus.shared.records import StoredNode
 from pentabus.shared.settings import Settings
@@ -60,7 +60,7 @@ async def judge(attempt: Attempt, settings: Settings, output: Json) -> tuple[boo
             "Goal": goal,
         }
         messages: list[Message] = [
-            {"role": "system", "content": prompt_file("judge.md")},
+            {"role": "system", "content": prompt_file("evaluator/judge.md")},
             {"role": "user", "content": "\n\n".join(f"{k}:\n{v}" for k, v in parts.items() if v)},
         ]
         most = None if reply == model.output_tokens else reply

@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from pentabus.agents.isolation import import_paths
-from pentabus.agents.toolbox import Tool
+from pentabus.agents.tools.isolation import import_paths
+from pentabus.agents.tools.toolbox import Tool
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.redis.connection import log
 from pentabus.shared.settings import Settings, make_ignored

@@ -11,14 +11,14 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import PurePosixPath
 
-from pentabus.agents.builtin.files.documents import read_document
-from pentabus.agents.builtin.files.search import walk
-from pentabus.agents.builtin.files.workspace import Workspace
-from pentabus.agents.builtin.quoting import identifier
-from pentabus.agents.builtin.tables.preview import is_table, preview
-from pentabus.agents.findings import Findings, SeenFile
-from pentabus.agents.text.words import rank, spaced, words
-from pentabus.agents.toolbox import Context, tool
+from pentabus.agents.memory.text.words import rank, spaced, words
+from pentabus.agents.planner.turns.findings import Findings, SeenFile
+from pentabus.agents.tools.builtin.files.documents import read_document
+from pentabus.agents.tools.builtin.files.search import walk
+from pentabus.agents.tools.builtin.files.workspace import Workspace
+from pentabus.agents.tools.builtin.quoting import identifier
+from pentabus.agents.tools.builtin.tables.preview import is_table, preview
+from pentabus.agents.tools.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 from pentabus.shared.limits import MIB
 from pentabus.shared.plumbing.media import LARGEST, PDF, Media, is_data_url

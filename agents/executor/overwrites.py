@@ -3,10 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from pentabus.agents.builtin.files.formats import render
-from pentabus.agents.builtin.files.workspace import Workspace
-from pentabus.agents.toolbox import Context
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.state import AgentState
+from pentabus.agents.tools.builtin.files.formats import render
+from pentabus.agents.tools.builtin.files.workspace import Workspace
+from pentabus.agents.tools.toolbox import Context
 from pentabus.shared.catalog import SHOWS_FILE
 from pentabus.shared.errors import InputError, ToolError
 from pentabus.shared.values import Json

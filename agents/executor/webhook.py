@@ -8,7 +8,7 @@ from base64 import b64decode, b64encode
 from httpx2 import URL
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.builtin.web import fetch
+from pentabus.agents.tools.builtin.web import fetch
 from pentabus.shared.errors import ToolError
 from pentabus.shared.messages import Done, Failed
 from pentabus.shared.plumbing.retry_after import retry_after

@@ -4,11 +4,11 @@ import asyncio
 import math
 import time
 
-from pentabus.agents.archive.conversations import assign_old_conversations
-from pentabus.agents.archive.database import DatabaseError
-from pentabus.agents.archive.eraser import Eraser
-from pentabus.agents.archive.job_archive import Archive, Logs
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.memory.archive.conversations import assign_old_conversations
+from pentabus.agents.memory.archive.database import DatabaseError
+from pentabus.agents.memory.archive.eraser import Eraser
+from pentabus.agents.memory.archive.job_archive import Archive, Logs
 from pentabus.shared.errors import PentabusError, describe
 from pentabus.shared.messages import Done, Failed, Outcome
 from pentabus.shared.plumbing.batcher import Batcher

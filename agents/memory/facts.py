@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from pentabus.agents.archive.escaping import plain
+from pentabus.agents.memory.archive.escaping import plain
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings.memory import Category
 from pentabus.shared.values import Json, dump

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pentabus.agents.memory.facts import Fact
-from pentabus.agents.text.bm25 import Bm25
-from pentabus.agents.text.words import words
+from pentabus.agents.memory.text.bm25 import Bm25
+from pentabus.agents.memory.text.words import words
 
 Vectors: TypeAlias = NDArray[np.float32]
 

@@ -17,8 +17,8 @@ from pentabus.agents.memory.sources import (
 )
 from pentabus.agents.models.client import ModelCall, complete_as, learn_limits
 from pentabus.agents.models.text import Message, as_text, clip, json_values, prompt_file, turns
-from pentabus.agents.toolbox.secrets import Secrets
-from pentabus.agents.turns.hooks import filtered
+from pentabus.agents.planner.turns.hooks import filtered
+from pentabus.agents.tools.toolbox.secrets import Secrets
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.memory import Category
@@ -97,7 +97,7 @@ def prompt(goal: str, result: str, known: list[Fact]) -> list[Message]:
     """The known topics are shown so that a changed fact gets its old topic, and supersedes."""
     lines = [f"Known ({f.topic}): {shorten(f.text, 120)}" for f in known if f.topic]
     return [
-        {"role": "system", "content": prompt_file("learn.md")},
+        {"role": "system", "content": prompt_file("memory/learn.md")},
         *turns(load(prompt_file("lessons.json"))),
         {"role": "user", "content": "\n".join([*lines, f"User: {goal}", f"Result: {result}"])},
     ]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.memory.facts import Fact, Scope, Store
 from pentabus.agents.memory.store import SqlStore
-from pentabus.agents.toolbox import import_object
+from pentabus.agents.tools.toolbox import import_object
 from pentabus.shared.errors import SettingsError, UnknownJobError
 from pentabus.shared.records import SPEC
 from pentabus.shared.settings import Settings

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
-from pentabus.agents.archive.schema import SCOPE, memories, memory_scopes, readable
+from pentabus.agents.memory.archive.schema import SCOPE, memories, memory_scopes, readable
 from pentabus.agents.memory.facts import Fact, Scope
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]

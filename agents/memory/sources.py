@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.findings import findings_of
 from pentabus.agents.memory.facts import Source
+from pentabus.agents.memory.text.words import words
 from pentabus.agents.models.text import as_text
-from pentabus.agents.text.words import words
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.findings import findings_of
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.records import ROOT
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import load

@@ -13,8 +13,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from pentabus.agents.archive.database import Database
-from pentabus.agents.archive.escaping import plain
+from pentabus.agents.memory.archive.database import Database
+from pentabus.agents.memory.archive.escaping import plain
 from pentabus.agents.memory.embeddings import Embedder
 from pentabus.agents.memory.facts import Fact, Scope
 from pentabus.shared.errors import ModelError, PentabusError

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from pentabus.agents.json_schema import check_schema, misfit
 from pentabus.agents.models.account import Account
 from pentabus.agents.models.client import ModelCall, complete, complete_as
 from pentabus.agents.models.deltas import Deltas
 from pentabus.agents.models.request import Answer
 from pentabus.agents.models.text import Message, json_values, prompt_file
 from pentabus.shared.errors import InputError, ModelError
+from pentabus.shared.json_schema import check_schema, misfit
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, dump
@@ -33,7 +33,7 @@ async def answer(
     with deltas:
         if schema is not None:
             check_schema(schema)
-            form = prompt_file("ask.md").format(schema=dump(schema))
+            form = prompt_file("models/ask.md").format(schema=dump(schema))
             call = replace(call, messages=[{"role": "system", "content": form}, *messages])
             return await complete_as(account, settings, call, "answer", partial(fitting, schema))
         return reply_text(call, await complete(account, settings, call))

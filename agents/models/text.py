@@ -28,8 +28,9 @@ class Message(TypedDict):
 
 
 @cache
-def prompt_file(name: str) -> str:
-    return (Path(__file__).parent.parent / "prompts" / name).read_text("utf-8").strip()
+def prompt_file(path: str) -> str:
+    """Read a prompt, by its path in `agents/`."""
+    return (Path(__file__).parent.parent / path).read_text("utf-8").strip()
 
 
 def turns(examples: Sequence[Json]) -> list[Message]:

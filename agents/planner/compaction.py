@@ -15,8 +15,8 @@ from typing import TypeAlias
 from pentabus.agents.models.text import clip, count_tokens, share
 from pentabus.agents.planner.transcript import Transcript, counted
 from pentabus.agents.planner.trimming import LEAST, cut
-from pentabus.agents.turns.memo import Entry
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.memo import Entry
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.settings.agents import Weights
 
 Part: TypeAlias = list[Entry]  # a move and all that follows it, or what came before the first

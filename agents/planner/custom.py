@@ -6,10 +6,10 @@ from typing import Any
 from pentabus.agents.planner.graph import Graph
 from pentabus.agents.planner.strategies import Policy
 from pentabus.agents.planner.turn import reply
-from pentabus.agents.turns.hooks import Filters, call_users
-from pentabus.agents.turns.memo import Observation, Turn
-from pentabus.agents.turns.moves import Call, Escalate, Reply, TurnContext
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.hooks import Filters, call_users
+from pentabus.agents.planner.turns.memo import Observation, Turn
+from pentabus.agents.planner.turns.moves import Call, Escalate, Reply, TurnContext
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Failed, Outcome
 from pentabus.shared.values import Json, dump, load, shorten

@@ -14,10 +14,10 @@ from pentabus.agents.models.protocol.tool_calls import mend_arguments
 from pentabus.agents.planner.references import check_references, with_text_escaped
 from pentabus.agents.planner.strategies import Policy
 from pentabus.agents.planner.tools import CALL_TOOL, OWN, PLAN, READ_RESULT
-from pentabus.agents.turns.hooks import is_guarded
-from pentabus.agents.turns.memo import Observation
-from pentabus.agents.turns.past import Round
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.hooks import is_guarded
+from pentabus.agents.planner.turns.memo import Observation
+from pentabus.agents.planner.turns.past import Round
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.catalog import check_call
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import Expand

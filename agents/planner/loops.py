@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pentabus.agents.turns.memo import Observation
-from pentabus.agents.turns.past import Round
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.memo import Observation
+from pentabus.agents.planner.turns.past import Round
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.values import dump, shorten
 
 _MOST_POLLS = 10

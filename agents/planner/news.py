@@ -11,10 +11,10 @@ from pentabus.agents.models.text import clip
 from pentabus.agents.planner import opening, results
 from pentabus.agents.planner.transcript import Move, Transcript
 from pentabus.agents.planner.trimming import cut_result
-from pentabus.agents.turns.hooks import Filters
-from pentabus.agents.turns.memo import Entry, Observation
-from pentabus.agents.turns.past import EarlierJob, Round
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.hooks import Filters
+from pentabus.agents.planner.turns.memo import Entry, Observation
+from pentabus.agents.planner.turns.past import EarlierJob, Round
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.plans.chat import ChatMessage
 from pentabus.shared.values import load
 

@@ -2,12 +2,12 @@
 
 from datetime import date
 
-from pentabus.agents.findings import Findings, findings_of
 from pentabus.agents.models.text import share
 from pentabus.agents.planner.tools import peers_of
-from pentabus.agents.prompts.files import FileView, view
-from pentabus.agents.turns.hooks import Filters
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.file_view import FileView, view
+from pentabus.agents.planner.turns.findings import Findings, findings_of
+from pentabus.agents.planner.turns.hooks import Filters
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.catalog import FILE_TOOLS, Catalog
 from pentabus.shared.records import ROOT
 from pentabus.shared.values import dump

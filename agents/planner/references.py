@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.plan import Node
 from pentabus.shared.plans import references

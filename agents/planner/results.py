@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from pentabus.agents.models.text import count_tokens
 from pentabus.agents.planner.tools import FIND_TOOLS, READ_RESULT, best_for, tools_offered
+from pentabus.agents.planner.turns.hooks import Filters
+from pentabus.agents.planner.turns.memo import Observation
+from pentabus.agents.planner.turns.past import NOT_AGAIN, EarlierJob, Round, observe
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.agents.planner.wires.signatures import signature
-from pentabus.agents.turns.hooks import Filters
-from pentabus.agents.turns.memo import Observation
-from pentabus.agents.turns.past import NOT_AGAIN, EarlierJob, Round, observe
-from pentabus.agents.turns.state import AgentState
 from pentabus.shared.catalog import SHOWS_FILE
 from pentabus.shared.errors import suggest
 from pentabus.shared.records import StoredNode

@@ -8,9 +8,9 @@ from pentabus.agents.models.client import complete_as, learn_limits
 from pentabus.agents.models.question import fitting
 from pentabus.agents.models.request import ModelCall
 from pentabus.agents.models.text import Message, clip, prompt_file, share
-from pentabus.agents.sources.skills import Skill, read_skill
-from pentabus.agents.turns.hooks import Filters
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.hooks import Filters
+from pentabus.agents.planner.turns.state import AgentState
+from pentabus.agents.tools.sources.skills import Skill, read_skill
 from pentabus.shared import expressions
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.messages import Expand, Outcome, Wait
@@ -85,7 +85,10 @@ async def _by_model(state: AgentState, routes: dict[str, Route], show: Filters) 
     before = "".join(f"Before: {clip(text, 100)}\n" for text in said)
     goal = clip(await show(state.goal), state.room // 4)
     messages: list[Message] = [
-        {"role": "system", "content": prompt_file("route.md").format(routes=listed)},
+        {
+            "role": "system",
+            "content": prompt_file("planner/prompts/route.md").format(routes=listed),
+        },
         {"role": "user", "content": f"{before}Goal: {goal}"},
     ]
     fields = {"reason": {"type": "string"}, "route": {"enum": [*described, _NONE]}}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.state import AgentState
 
 _LAST_TURN = "This is your last turn. Reply now with what you have, and say what is left undone."
 _ONE_ROUND = "Reply now, from these results. No more calls will run."

@@ -6,8 +6,8 @@ import re
 from pentabus.agents.models.deltas import Deltas, reply_in
 from pentabus.agents.planner.graph import Graph
 from pentabus.agents.planner.tools import PLAN
-from pentabus.agents.turns.hooks import is_guarded
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.hooks import is_guarded
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.errors import InputError
 from pentabus.shared.values import Json, dump, load
 

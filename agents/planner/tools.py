@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from pentabus.agents.findings import findings_of
+from pentabus.agents.memory.text.words import rank
 from pentabus.agents.planner.strategies import Policy
-from pentabus.agents.text.words import rank
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.findings import findings_of
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.records import ROOT
 from pentabus.shared.settings.agents import STRATEGIES

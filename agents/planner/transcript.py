@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.text import count_tokens
-from pentabus.agents.turns.memo import Entry, Memo, Observation
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.memo import Entry, Memo, Observation
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.values import Json, dump
 
 

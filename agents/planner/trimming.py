@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pentabus.agents.models.text import as_text, clip, count_tokens
 from pentabus.agents.planner.transcript import counted
-from pentabus.agents.turns.memo import Entry
+from pentabus.agents.planner.turns.memo import Entry
 from pentabus.shared.settings.agents import Weights
 from pentabus.shared.values import Json, dump, load
 

@@ -16,11 +16,11 @@ from pentabus.agents.planner.news import News
 from pentabus.agents.planner.strategies import Policy, policy_of
 from pentabus.agents.planner.stream import EarlyStart
 from pentabus.agents.planner.transcript import Move, Transcript
+from pentabus.agents.planner.turns.hooks import Filters, is_guarded, objection_to
+from pentabus.agents.planner.turns.memo import Turn
+from pentabus.agents.planner.turns.moves import Reply
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.agents.planner.wires import whole_file, wire_of
-from pentabus.agents.turns.hooks import Filters, is_guarded, objection_to
-from pentabus.agents.turns.memo import Turn
-from pentabus.agents.turns.moves import Reply
-from pentabus.agents.turns.state import AgentState
 from pentabus.shared.errors import InputError, ModelError
 from pentabus.shared.messages import Done, Expand, Failed, Outcome
 from pentabus.shared.values import Json, load

@@ -9,10 +9,10 @@ from typing import Any, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
-from pentabus.agents.toolbox.callables import call_by_name, innermost, is_async
-from pentabus.agents.toolbox.definition import Keywords, Tool
-from pentabus.agents.toolbox.results import encode
-from pentabus.agents.toolbox.signature import read_signature
+from pentabus.agents.tools.toolbox.callables import call_by_name, innermost, is_async
+from pentabus.agents.tools.toolbox.definition import Keywords, Tool
+from pentabus.agents.tools.toolbox.results import encode
+from pentabus.agents.tools.toolbox.signature import read_signature
 from pentabus.agents.workflows import set_order
 from pentabus.agents.workflows.flow import Flow
 from pentabus.agents.workflows.once import Onces

@@ -8,10 +8,10 @@ from functools import cached_property, partial
 from random import Random, SystemRandom
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
-from pentabus.agents.toolbox import Tool
-from pentabus.agents.toolbox.codec import send
-from pentabus.agents.toolbox.results import encode
-from pentabus.agents.toolbox.signature import result_codec
+from pentabus.agents.tools.toolbox import Tool
+from pentabus.agents.tools.toolbox.codec import send
+from pentabus.agents.tools.toolbox.results import encode
+from pentabus.agents.tools.toolbox.signature import result_codec
 from pentabus.agents.workflows import matching
 from pentabus.agents.workflows.journal import Journal, checked_seconds
 from pentabus.agents.workflows.once import Onces

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from contextvars import Context
 from pathlib import Path
 
-from pentabus.agents.toolbox import Tool
-from pentabus.agents.toolbox.results import encode
+from pentabus.agents.tools.toolbox import Tool
+from pentabus.agents.tools.toolbox.results import encode
 from pentabus.agents.workflows import matching
 from pentabus.agents.workflows.definition import Workflow
 from pentabus.agents.workflows.event_task import EventTask, watch

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 from zlib import crc32
 
-from pentabus.agents.toolbox.signature import Signature
+from pentabus.agents.tools.toolbox.signature import Signature
 from pentabus.agents.workflows.event_task import EventTask
 from pentabus.agents.workflows.loop import FlowFuture, FlowLoop
 from pentabus.shared.errors import InputError

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.toolbox.threads import Threads
+from pentabus.agents.tools.toolbox.threads import Threads
 from pentabus.agents.workflows.instance import Instance
 from pentabus.shared.errors import PentabusError, describe
 from pentabus.shared.messages import Failed

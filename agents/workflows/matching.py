@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from pentabus.agents.toolbox.codec import same_arguments
-from pentabus.agents.toolbox.exact import identity
+from pentabus.agents.tools.toolbox.codec import same_arguments
+from pentabus.agents.tools.toolbox.exact import identity
 from pentabus.agents.workflows.journal import Step
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.flows import ONCE, SLEEP

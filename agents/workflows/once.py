@@ -12,10 +12,10 @@ from operator import is_
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from pentabus.agents.toolbox.codec import ValueCodec
-from pentabus.agents.toolbox.exact import identity, state_of
-from pentabus.agents.toolbox.ordinary import ForeignError
-from pentabus.agents.toolbox.signature import Signature
+from pentabus.agents.tools.toolbox.codec import ValueCodec
+from pentabus.agents.tools.toolbox.exact import identity, state_of
+from pentabus.agents.tools.toolbox.ordinary import ForeignError
+from pentabus.agents.tools.toolbox.signature import Signature
 from pentabus.agents.workflows.own_code import codes_in
 from pentabus.agents.workflows.set_order import ADDED_NAMES
 from pentabus.shared.errors import InputError

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from pentabus.agents.toolbox import Context, tool
+from pentabus.agents.tools.toolbox import Context, tool
 from pentabus.shared.configuration import model_named
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.messages import Usage

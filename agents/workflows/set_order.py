@@ -13,8 +13,8 @@ from functools import lru_cache, partial
 from types import BuiltinMethodType, CodeType, FunctionType
 from typing import Any
 
-from pentabus.agents.toolbox.exact import identity, state_of
-from pentabus.agents.toolbox.ordinary import ForeignError
+from pentabus.agents.tools.toolbox.exact import identity, state_of
+from pentabus.agents.tools.toolbox.ordinary import ForeignError
 from pentabus.agents.workflows.own_code import codes_in
 from pentabus.shared.values import dump
 

@@ -1,7 +1,7 @@
 """The actions that only workflows call. Only 0.2.0 sent its sleeps and waits to a worker."""
 
-from pentabus.agents.builtin.waiting import sleep, wait_for_event
-from pentabus.agents.toolbox import Tool, tool
+from pentabus.agents.tools.builtin.waiting import sleep, wait_for_event
+from pentabus.agents.tools.toolbox import Tool, tool
 from pentabus.agents.workflows.openai_client import chat
 from pentabus.shared.plans.flows import CHAT, EVENT, SLEEP
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.toolbox import Tool
-from pentabus.agents.toolbox.results import encode
-from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.agents.tools.toolbox import Tool
+from pentabus.agents.tools.toolbox.results import encode
+from pentabus.agents.tools.toolbox.secrets import Secrets
 from pentabus.agents.workflows.definition import Workflow
 from pentabus.agents.workflows.instance import Instance
 from pentabus.agents.workflows.kept import Kept, Place

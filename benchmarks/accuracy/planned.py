@@ -5,8 +5,8 @@ from typing import Any
 
 from benchmarks.accuracy.bfcl import Question
 from benchmarks.accuracy.nestful import OPERATIONS
-from pentabus.agents.sources.parameters import schema_of, signature_of
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.sources.parameters import schema_of, signature_of
+from pentabus.agents.tools.toolbox.definition import Tool
 from pentabus.evals.cases import Case
 from pentabus.evals.journal import Journal
 from pentabus.evals.runner import run_cases

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from pentabus.agents.json_schema import misfit
 from pentabus.client.records import Records
 from pentabus.shared.errors import InputError
+from pentabus.shared.json_schema import misfit
 from pentabus.shared.values import Json, JsonText, dump, kind_of, load
 
 

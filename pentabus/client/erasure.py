@@ -9,9 +9,9 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
 
-from pentabus.agents.archive.conversations import assign_old_conversations
-from pentabus.agents.archive.database import DatabaseError
-from pentabus.agents.archive.eraser import Eraser
+from pentabus.agents.memory.archive.conversations import assign_old_conversations
+from pentabus.agents.memory.archive.database import DatabaseError
+from pentabus.agents.memory.archive.eraser import Eraser
 from pentabus.agents.memory.library import open_store
 from pentabus.client.inbox import Inbox
 from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError

@@ -13,7 +13,7 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import shorten
 
 if TYPE_CHECKING:
-    from pentabus.agents.archive.job_archive import Archive
+    from pentabus.agents.memory.archive.job_archive import Archive
 
 T = TypeVar("T")
 
@@ -51,7 +51,9 @@ class History:
         return True
 
     async def _from_archive(self, read: Callable[["Archive"], T]) -> T:
-        from pentabus.agents.archive.job_archive import Archive  # SQLAlchemy is slow to import
+        from pentabus.agents.memory.archive.job_archive import (
+            Archive,  # SQLAlchemy is slow to import
+        )
 
         with closing(Archive(self._settings, self._run)) as archive:
             return await asyncio.to_thread(read, archive)

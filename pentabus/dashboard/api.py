@@ -13,8 +13,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from pentabus.agents.archive.job_archive import Archive
-from pentabus.agents.archive.spending import By
+from pentabus.agents.memory.archive.job_archive import Archive
+from pentabus.agents.memory.archive.spending import By
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
 from pentabus.client.history import History

@@ -8,8 +8,8 @@ import time
 
 from pydantic import Field
 
-from pentabus.agents.archive.job_archive import Archive
-from pentabus.agents.archive.search import matches
+from pentabus.agents.memory.archive.job_archive import Archive
+from pentabus.agents.memory.archive.search import matches
 from pentabus.client import AsyncClient
 from pentabus.client.locks import blocked, note_for
 from pentabus.shared.errors import PentabusError

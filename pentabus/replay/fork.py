@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 
-from pentabus.agents.turns.memo import MEMO, Turn
+from pentabus.agents.planner.turns.memo import MEMO, Turn
 from pentabus.client import AsyncClient
 from pentabus.replay.recording import Recording
 from pentabus.shared.events import Event

@@ -11,14 +11,14 @@ from functools import partial
 from typing import Any
 
 from pentabus.agents.attempt import Attempt, Handler
-from pentabus.agents.executor import Executor
+from pentabus.agents.executor.handler import Executor
 from pentabus.agents.models.faults import TOO_LONG, Fault
 from pentabus.agents.models.media import as_recorded
 from pentabus.agents.models.protocol.tool_calls import Piece, ToolCalls
+from pentabus.agents.planner.turns.memo import MEMO, Turn
 from pentabus.agents.roles import build_handler
-from pentabus.agents.sources.registry import Toolbox
-from pentabus.agents.toolbox import Tool
-from pentabus.agents.turns.memo import MEMO, Turn
+from pentabus.agents.tools.sources.registry import Toolbox
+from pentabus.agents.tools.toolbox import Tool
 from pentabus.agents.workflows import Workflow
 from pentabus.replay.differences import Divergence, of_requests
 from pentabus.replay.recording import Recording

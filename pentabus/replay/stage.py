@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pentabus.agents.models.limits import recall_limits
-from pentabus.agents.sources.registry import Toolbox
-from pentabus.agents.toolbox import Tool
+from pentabus.agents.tools.sources.registry import Toolbox
+from pentabus.agents.tools.toolbox import Tool
 from pentabus.agents.worker import Worker
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob

@@ -206,7 +206,9 @@ class Settings(Strict):
     redis: RedisSettings = Field(default_factory=RedisSettings)
     models: dict[str, ModelSettings] = Field(default_factory=dict)
     toolbox: ToolboxSettings = Field(default_factory=ToolboxSettings)
-    tools: Several[dict[str, Json]] = Field(default_factory=list, repr=False)  # see agents/sources
+    tools: Several[dict[str, Json]] = Field(
+        default_factory=list, repr=False
+    )  # see agents/tools/sources
     agents: dict[str, AgentSettings] = Field(default_factory=dict)
     workers: WorkerSettings = Field(default_factory=WorkerSettings)
     resources: dict[str, PositiveInt] = Field(default_factory=dict)

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from pentabus import Agent, AsyncClient, between_calls
-from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.testing import ScriptedModel
 from tests.support.processes import Processes, require
 

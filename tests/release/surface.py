@@ -15,10 +15,10 @@ from pydantic import BaseModel, TypeAdapter
 
 from pentabus import Event, Result
 from pentabus.agents import attempt
-from pentabus.agents.archive.schema import jobs
-from pentabus.agents.toolbox import Toolbox
-from pentabus.agents.toolbox.context import Variables
-from pentabus.agents.toolbox.definition import Keywords
+from pentabus.agents.memory.archive.schema import jobs
+from pentabus.agents.tools.toolbox import Toolbox
+from pentabus.agents.tools.toolbox.context import Variables
+from pentabus.agents.tools.toolbox.definition import Keywords
 from pentabus.cli.app import app
 from pentabus.coordinator import inbox
 from pentabus.dashboard import api

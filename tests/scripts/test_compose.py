@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.settings import Settings
 from tests.support import main_job

@@ -40,7 +40,7 @@ def test_imports_that_point_the_right_way_pass(tmp_path):
         ("coordinator/scheduler/new.py", "pentabus.shared.redis.bus"),
         ("coordinator/scheduler/new.py", "pentabus.coordinator.storage.store"),
         ("coordinator/scheduler/new.py", "pentabus.coordinator.scheduler.agents.mail"),
-        ("agents/toolbox/new.py", "pentabus.agents.builtin"),
+        ("agents/tools/toolbox/new.py", "pentabus.agents.tools.builtin"),
         ("pentabus/evals/new.py", "pentabus.cli"),
         ("pentabus/dashboard/new.py", "pentabus.shared.redis.bus"),
     ],

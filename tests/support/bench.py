@@ -5,8 +5,8 @@ from concurrent.futures import Future
 from types import SimpleNamespace
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.executor import Executor
-from pentabus.agents.sources.registry import Toolbox
+from pentabus.agents.executor.handler import Executor
+from pentabus.agents.tools.sources.registry import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import Assignment, Done, Failed
 from pentabus.shared.plan import Node

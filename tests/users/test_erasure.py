@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from pentabus import Agent, AsyncClient, InputError, PentabusError, UnknownJobError, tool
-from pentabus.agents.archive import eraser
-from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.memory.archive import eraser
+from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.shared.values import dump
 from pentabus.testing import ScriptedModel
 from tests.support.tools import Doors, echo, say

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from pentabus import Agent
-from tests.agents.sources.test_mcp import JOB, TIME, time_servers
+from tests.agents.tools.sources.test_mcp import JOB, TIME, time_servers
 
 
 async def test_a_failed_start_shows_nothing_that_the_last_server_logged(redis_url, tmp_path):

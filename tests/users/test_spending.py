@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.coordinator.inbox import Submit
 from pentabus.coordinator.scheduler.core import Scheduler
 from pentabus.shared.configuration import settings_from

@@ -2,11 +2,11 @@
 
 from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.agents.planner.strategies import Policy
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.agents.planner.wires.code import CodeWire
 from pentabus.agents.planner.wires.in_json import JsonWire
 from pentabus.agents.planner.wires.native import NativeWire
 from pentabus.agents.planner.wires.wire import Wire
-from pentabus.agents.turns.state import AgentState
 
 
 def wire_of(state: AgentState, policy: Policy) -> Wire:

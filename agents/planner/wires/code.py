@@ -9,9 +9,9 @@ from pentabus.agents.models.request import Answer, Listener, ModelCall
 from pentabus.agents.models.text import Message, clip, count_tokens, prompt_file
 from pentabus.agents.planner import opening
 from pentabus.agents.planner.transcript import Move, Transcript
+from pentabus.agents.planner.turns.memo import Entry, Observation
 from pentabus.agents.planner.wires.stubs import function_name, listing, stub
 from pentabus.agents.planner.wires.wire import Wire, as_words
-from pentabus.agents.turns.memo import Entry, Observation
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.errors import InputError
 from pentabus.shared.plans.flows import PROGRAM
@@ -25,7 +25,10 @@ class CodeWire(Wire):
         return count_tokens(listing(tool))
 
     def system(self, offered: Catalog, instructions: list[str]) -> str:
-        parts = [prompt_file("code.md"), "\n".join(map(listing, _functions(offered)))]
+        parts = [
+            prompt_file("planner/prompts/code.md"),
+            "\n".join(map(listing, _functions(offered))),
+        ]
         if names := self._variables():
             parts.append(f"These inputs are variables: {', '.join(names)}")
         return "\n\n".join([*parts, *instructions])

@@ -3,15 +3,15 @@
 import re
 from contextlib import suppress
 
-from pentabus.agents.json_schema import misfit
 from pentabus.agents.models.request import Answer
 from pentabus.agents.models.text import as_text, clip, json_spans
 from pentabus.agents.planner.strategies import Policy
 from pentabus.agents.planner.tools import PLAN
 from pentabus.agents.planner.transcript import Move
-from pentabus.agents.turns.memo import Observation
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.memo import Observation
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.errors import InputError
+from pentabus.shared.json_schema import misfit
 from pentabus.shared.values import Json, kind_of
 
 WRITE = "write_file_named"

@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from pentabus.agents.findings import Findings, findings_of
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.request import Answer, Listener, ModelCall
 from pentabus.agents.models.text import Message, clip, count_tokens, prompt_file
 from pentabus.agents.planner.tools import CALL_TOOL, FIND_TOOLS, PLAN, READ_RESULT
 from pentabus.agents.planner.transcript import Move, Transcript
+from pentabus.agents.planner.turns.findings import Findings, findings_of
+from pentabus.agents.planner.turns.memo import Entry
 from pentabus.agents.planner.wires.decision import WRITE, move_in_json
 from pentabus.agents.planner.wires.grammar import move_schema
 from pentabus.agents.planner.wires.rows import as_rows
 from pentabus.agents.planner.wires.signatures import signature
 from pentabus.agents.planner.wires.wire import Wire, as_words
-from pentabus.agents.turns.memo import Entry
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.values import dump, load
 
@@ -41,7 +41,7 @@ class JsonWire(Wire):
 
     def system(self, offered: Catalog, instructions: list[str]) -> str:
         kind = "on_tables" if self._is_on_tables(offered) else "on_texts"
-        rules = prompt_file(f"{kind}.md" if self._is_on_files else "in_json.md")
+        rules = prompt_file(f"planner/prompts/{kind if self._is_on_files else 'in_json'}.md")
         listed = sorted(self._listed(offered).values(), key=lambda tool: tool.built_in)
         unusable = [WRITE] * (not _can_write(offered)) + ['"calls"'] * (not listed)
         lines = [line for line in rules.splitlines() if not any(map(line.count, unusable))]

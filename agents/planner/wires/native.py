@@ -8,9 +8,9 @@ from pentabus.agents.models.question import reply_text
 from pentabus.agents.models.request import Answer, Listener, ModelCall
 from pentabus.agents.models.text import Message, prompt_file, schema_tokens
 from pentabus.agents.planner.transcript import Move, Transcript
+from pentabus.agents.planner.turns.memo import Entry, Observation
 from pentabus.agents.planner.wires.decision import move_in_reply
 from pentabus.agents.planner.wires.wire import Wire, as_words
-from pentabus.agents.turns.memo import Entry, Observation
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.values import Json, kind_of, load
 
@@ -22,7 +22,7 @@ class NativeWire(Wire):
         return schema_tokens(_function(tool))
 
     def system(self, offered: Catalog, instructions: list[str]) -> str:
-        return "\n\n".join([prompt_file("agent.md")] * bool(offered) + instructions)
+        return "\n\n".join([prompt_file("planner/prompts/agent.md")] * bool(offered) + instructions)
 
     def fixed_tokens(self, system: str, offered: Catalog) -> int:
         return super().fixed_tokens(system, offered) + sum(map(self.cost, offered.values()))

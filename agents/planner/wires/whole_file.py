@@ -8,9 +8,9 @@ from pentabus.agents.models.request import Listener, ModelCall
 from pentabus.agents.models.text import Message, as_text, prompt_file
 from pentabus.agents.planner import opening
 from pentabus.agents.planner.transcript import Move, Transcript
+from pentabus.agents.planner.turns.memo import Entry, Observation
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.agents.planner.wires.rows import as_rows
-from pentabus.agents.turns.memo import Entry, Observation
-from pentabus.agents.turns.state import AgentState
 from pentabus.shared.values import load
 
 # From the first fence to the last, since the file may have code blocks of its own. A model may
@@ -29,7 +29,7 @@ async def completed(state: AgentState, call: ModelCall, transcript: Transcript, 
     if len(told) > 1:
         told += [f"The goal is: {entry.said}" for entry in transcript.entries if entry.said][-1:]
     told.append(f"Write the whole of the finished {move.file}, in one code block.")
-    system = [prompt_file("whole_file.md"), *opening.instructions(state, {})]
+    system = [prompt_file("planner/prompts/whole_file.md"), *opening.instructions(state, {})]
     messages = [
         Message(role="system", content="\n\n".join(system)),
         Message(role="user", content="\n\n".join(told)),

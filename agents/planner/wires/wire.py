@@ -8,8 +8,8 @@ from pentabus.agents.models.request import Answer, Listener, ModelCall
 from pentabus.agents.models.text import Message, count_tokens
 from pentabus.agents.planner.strategies import Policy
 from pentabus.agents.planner.transcript import Move, Transcript
-from pentabus.agents.turns.memo import Entry
-from pentabus.agents.turns.state import AgentState
+from pentabus.agents.planner.turns.memo import Entry
+from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.records import StoredNode
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 Row = dict[str, Any]
 Call = tuple[str, dict[str, Any]]  # a tool's name, and its arguments

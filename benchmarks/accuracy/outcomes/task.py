@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.accuracy.outcomes.case import Toolkit
 from benchmarks.accuracy.outcomes.proxy import Caps
 from pentabus import tool
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 
 @dataclass(frozen=True)

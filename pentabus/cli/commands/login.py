@@ -7,7 +7,7 @@ from typing import Annotated
 import httpx2
 from typer import Argument, Option
 
-from pentabus.agents.sources.declared import mcp_entries
+from pentabus.agents.tools.sources.declared import mcp_entries
 from pentabus.cli.connect import find_fleet
 from pentabus.cli.runner import Commands
 from pentabus.shared.errors import InputError
@@ -27,7 +27,7 @@ async def login(
 ) -> None:
     if not (entries := [entry for entry in mcp_entries(settings) if entry.url]):
         raise InputError("the settings have no MCP server with a URL")
-    from pentabus.agents.sources.mcp.login import Login, entry_named
+    from pentabus.agents.tools.sources.mcp.login import Login, entry_named
 
     entry = entry_named(name, entries)
     await find_fleet(settings)
@@ -44,7 +44,7 @@ async def login(
 
 def _open_pasted() -> None:
     """A browser elsewhere cannot reach the listener on this machine, so call that in its place."""
-    from pentabus.agents.sources.mcp.login import uses_proxy
+    from pentabus.agents.tools.sources.mcp.login import uses_proxy
 
     with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as typed:
         for line in typed:  # unbuffered, or the exit would wait for this thread's lock

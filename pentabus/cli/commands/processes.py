@@ -113,7 +113,7 @@ def _exit_stuck() -> None:
 def _isolated(
     settings: Settings, names: list[str], concurrency: int | None, queues: list[str]
 ) -> None:
-    from pentabus.agents.isolation.pool import serve
+    from pentabus.agents.tools.isolation.pool import serve
 
     if set(names) != {ISOLATED}:
         raise InputError(f"--role {ISOLATED} forks, so it shares its process with no other role")

@@ -76,7 +76,7 @@ async def _run(
         raise InputError(f"--save-plan: {save_plan} is not a file in a folder that exists")
     tools = []
     if extensions:
-        from pentabus.agents.sources.registry import extension_tools
+        from pentabus.agents.tools.sources.registry import extension_tools
 
         tools = extension_tools(extensions)
     async with open_fleet(settings, tools) as fleet:

@@ -43,7 +43,7 @@ async def tools(
 
 
 def _local_tools(settings: Settings) -> Catalog:
-    from pentabus.agents.sources.registry import Toolbox
+    from pentabus.agents.tools.sources.registry import Toolbox
 
     return {spec.name: spec for spec in Toolbox(settings).specs()}
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from pentabus.agents.archive.job_archive import Archive
-from pentabus.agents.archive.spending import By
+from pentabus.agents.memory.archive.job_archive import Archive
+from pentabus.agents.memory.archive.spending import By
 from pentabus.cli.arguments import job_fields
 from pentabus.cli.connect import connect, find_fleet
 from pentabus.cli.options import AsJson, Id, Trust

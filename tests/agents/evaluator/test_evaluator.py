@@ -108,7 +108,7 @@ async def test_the_judge_sees_the_instructions_and_the_conversation(fleet):
 
 def test_checks_alone_load_no_model_code():
     code = (
-        "import sys, pentabus.agents.evaluator, pentabus.agents.builtin.ask;"
+        "import sys, pentabus.agents.evaluator, pentabus.agents.tools.builtin.ask;"
         "print([m for m in sys.modules if m == 'openai' or m.endswith('models.client')])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

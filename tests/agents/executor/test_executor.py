@@ -1,7 +1,7 @@
 import pytest
 from pydantic import BaseModel
 
-from pentabus.agents.toolbox import tool
+from pentabus.agents.tools.toolbox import tool
 from pentabus.shared.messages import Claim, Done, Expand, Failed, Skipped, Wait
 from tests.support.bench import Bench
 

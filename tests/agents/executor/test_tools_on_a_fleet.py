@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from pentabus.agents.toolbox import Context, tool
+from pentabus.agents.tools.toolbox import Context, tool
 from tests.support.maths import FUNCTIONS, gold_plan, nestful
 
 

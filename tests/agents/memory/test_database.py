@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from pentabus.agents.archive import schema
-from pentabus.agents.archive.database import DatabaseError
-from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.memory.archive import schema
+from pentabus.agents.memory.archive.database import DatabaseError
+from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.agents.memory.facts import Scope, new_fact
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.plan import Job

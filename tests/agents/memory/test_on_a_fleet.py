@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from pentabus import Agent
-from pentabus.agents import memory as handler
+from pentabus.agents.memory import handler
 from pentabus.agents.memory.library import open_store
 from pentabus.agents.roles import build_worker
 from pentabus.shared.errors import SettingsError

@@ -9,7 +9,7 @@ import pytest
 from benchmarks import recall
 from pentabus.agents.memory.facts import Scope, new_fact
 from pentabus.agents.memory.index import Index
-from pentabus.agents.text.words import words
+from pentabus.agents.memory.text.words import words
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import InputError
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from pentabus.agents.models.text import prompt_tokens
-from pentabus.agents.toolbox import tool
+from pentabus.agents.tools.toolbox import tool
 from pentabus.shared.errors import ToolError
 from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
 

@@ -9,8 +9,8 @@ import pytest
 
 from pentabus import Agent, tool
 from pentabus.agents.planner.wires.native import wire_name
-from pentabus.agents.sources.parameters import schema_of, signature_of
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.sources.parameters import schema_of, signature_of
+from pentabus.agents.tools.toolbox.definition import Tool
 from pentabus.testing import Calls, ScriptedModel
 from tests.support.tools import extends, solve, texts
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from pentabus.agents.archive.job_archive import Archive
+from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.local.supervisor import Child, _keep_alive
 from pentabus.shared.configuration import settings_from
 from tests.support.processes import Processes, alive, require, until

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agents.isolation.test_bash import sandboxed
+from tests.agents.tools.isolation.test_bash import sandboxed
 from tests.front.serve.conftest import calls
 
 STOCK = "item,count\nink,3\n"

@@ -14,7 +14,7 @@ from benchmarks.accuracy.outcomes.case import Case, Toolkit, mixed
 from benchmarks.accuracy.outcomes.sets import HALVES
 from benchmarks.accuracy.outcomes.words import Number
 from pentabus import ToolError, tool
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 # No gold plan uses these, but a system may find another way to the answer.
 _OTHERS: dict[str, Callable[..., float]] = {

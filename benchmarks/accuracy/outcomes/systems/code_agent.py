@@ -9,7 +9,7 @@ from benchmarks.accuracy.outcomes.fence import confine
 from benchmarks.accuracy.outcomes.judge import Ending
 from benchmarks.accuracy.outcomes.systems.lent import built_in, checked
 from benchmarks.accuracy.outcomes.task import Task
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 _IMPORTS = ["pandas", "pandas.*", "numpy", "numpy.*", "openpyxl", "openpyxl.*", "csv", "json", "io"]
 _IMPORTS += ["os", "os.path", "posixpath", "pathlib", "glob", "decimal", "fractions", "calendar"]

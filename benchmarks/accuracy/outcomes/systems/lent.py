@@ -12,14 +12,14 @@ from pydantic import ConfigDict, validate_call
 
 from benchmarks.accuracy.outcomes.task import Task
 from pentabus import tool
-from pentabus.agents.toolbox.definition import Tool
-from pentabus.agents.toolbox.secrets import Secrets
+from pentabus.agents.tools.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.secrets import Secrets
 from pentabus.shared.configuration import settings_from
 
 
 def built_in(task: Task, module: str, name: str) -> Tool:
     """A built-in tool that works in the case's folder, with a stand-in for its Context."""
-    original: Tool = getattr(import_module(f"pentabus.agents.builtin.{module}"), name)
+    original: Tool = getattr(import_module(f"pentabus.agents.tools.builtin.{module}"), name)
     settings = settings_from({}, task.folder)
     ctx = SimpleNamespace(settings=settings, workspace=task.folder, secrets=Secrets(settings))
 

@@ -11,7 +11,7 @@ from benchmarks.accuracy.outcomes.systems.calculator import calculate
 from benchmarks.accuracy.outcomes.systems.lent import built_in, checked
 from benchmarks.accuracy.outcomes.task import Task
 from pentabus import ToolError
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 
 def run(task: Task) -> Ending:

@@ -10,10 +10,10 @@ from typing import Annotated
 
 from typer import Option
 
-from pentabus.agents.archive.job_archive import Archive
-from pentabus.agents.builtin.shell.sandbox import bubblewrap
-from pentabus.agents.sources.registry import Toolbox
-from pentabus.agents.text.words import words
+from pentabus.agents.memory.archive.job_archive import Archive
+from pentabus.agents.memory.text.words import words
+from pentabus.agents.tools.builtin.shell.sandbox import bubblewrap
+from pentabus.agents.tools.sources.registry import Toolbox
 from pentabus.cli.commands.doctor.finding import Finding
 from pentabus.cli.commands.doctor.model_checks import check_model
 from pentabus.cli.connect import find_fleet

@@ -1,7 +1,7 @@
 """A call that 0.1.0 finished has no digest, and must not be made again. The model is scripted."""
 
 from pentabus import tool
-from pentabus.agents.toolbox import Tool
+from pentabus.agents.tools.toolbox import Tool
 from pentabus.testing import Calls, ScriptedModel
 from tests.support.tools import boom, echo, say
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from pentabus.agents.builtin.web import fetch
 from pentabus.agents.executor import webhook
+from pentabus.agents.tools.builtin.web import fetch
 from pentabus.coordinator.scheduler.triggers.webhooks import pause
 from pentabus.fleet import open_fleet
 from pentabus.shared.errors import InputError

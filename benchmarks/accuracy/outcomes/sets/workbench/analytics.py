@@ -12,7 +12,7 @@ from benchmarks.accuracy.outcomes.sets.workbench.office import (
     within,
 )
 from pentabus import tool
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 _SOURCES = ("direct", "referral", "search_engine", "social_media")
 _CHOICES = {

@@ -9,7 +9,7 @@ from benchmarks.accuracy.outcomes.sets.workbench.office import (
     within,
 )
 from pentabus import tool
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 
 def tools(office: Office) -> list[Tool]:

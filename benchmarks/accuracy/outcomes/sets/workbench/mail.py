@@ -7,7 +7,7 @@ from benchmarks.accuracy.outcomes.sets.workbench.office import (
     within,
 )
 from pentabus import tool
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 _NOW = "2023-11-30 00:00:00"
 _ADDRESS = "sender/recipient"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.accuracy.outcomes.case import Row, Toolkit
 from pentabus import tool
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 MOST_FOUND = 5
 _FILES = {

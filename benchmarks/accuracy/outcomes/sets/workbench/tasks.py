@@ -7,7 +7,7 @@ from benchmarks.accuracy.outcomes.sets.workbench.office import (
     unlisted,
 )
 from pentabus import tool
-from pentabus.agents.toolbox.definition import Tool
+from pentabus.agents.tools.toolbox.definition import Tool
 
 
 def tools(office: Office) -> list[Tool]:
