@@ -10,8 +10,8 @@ from pentabus.shared.jobs import claimed_id, parse_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
 from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
-from pentabus.shared.plans.flows import EVENT_NAME, LONGEST_NAME
 from pentabus.shared.plans.schedules import ScheduleSpec, draft
+from pentabus.shared.plans.workflows import EVENT_NAME, LONGEST_NAME
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.records import private_in
 from pentabus.shared.values import Json, JsonText, dump, load, shorten

@@ -12,7 +12,7 @@ from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.runs import break_cycles
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.storage.intake import Arrival, Intake
-from pentabus.coordinator.storage.keeper import LeaseKeeper
+from pentabus.coordinator.storage.lease_renewer import LeaseKeeper
 from pentabus.coordinator.storage.store import DeposedError, LeaderStore
 from pentabus.coordinator.storage.writes import commands_for
 from pentabus.shared.errors import BusError, describe

@@ -36,7 +36,7 @@ __all__ = [
 # Imported at first use, so that the command line starts quickly.
 _EXPORTS = {
     "agent": ("Agent",),
-    "agents.toolbox": ("Context", "tool"),
+    "agents.tools.toolbox": ("Context", "tool"),
     "agents.workflows": ("CallFailed", "Flow", "workflow"),
     "client.blocking": ("Client", "Job"),
     "client": ("AsyncClient",),

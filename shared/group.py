@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from pentabus.shared.messages import Claim, Expand
-from pentabus.shared.plans.flows import FlowState
+from pentabus.shared.plans.workflows import FlowState
 
 Remedy: TypeAlias = Literal["fail", "escalate", "replan", "rework"]
 FINAL = ("fail", "escalate")  # the remedies that end a group. The others start a new round

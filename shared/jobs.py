@@ -12,7 +12,7 @@ from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Claim
 from pentabus.shared.plan import JOB_ID, Job, Node
 from pentabus.shared.plans import references
-from pentabus.shared.plans.graph import ALWAYS, Reads, Step, check_names, check_plan
+from pentabus.shared.plans.graph import ALWAYS, CheckedNode, Reads, check_names, check_plan
 from pentabus.shared.plumbing.codec import in_bulk
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
@@ -64,7 +64,7 @@ def parse_job(document: Json, limits: Limits) -> Job:
 
 
 @in_bulk()
-def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[Step]:
+def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[CheckedNode]:
     """Return the steps of the job's plan, or raise an InputError that names the first fault."""
     if _depth(job.plan) > limits.expansion_depth:
         raise InputError(limits.exceeded("plans are nested too deeply", "expansion_depth"))

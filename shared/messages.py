@@ -13,7 +13,7 @@ from pydantic import Discriminator
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import FlowState, FlowTurn, StepResult
+from pentabus.shared.plans.workflows import FlowState, FlowTurn, StepResult
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, JsonText, dump

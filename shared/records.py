@@ -21,7 +21,7 @@ from typing import Literal, TypeAlias
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Claim, NodeKind, Private, Response, Role, Usage, Wait, kind_at
 from pentabus.shared.plan import Budget, Job, Node
-from pentabus.shared.plans.flows import PUBLISHED, StepResult
+from pentabus.shared.plans.workflows import PUBLISHED, StepResult
 from pentabus.shared.plumbing.codec import Codec, Record, RecordCodec, in_bulk
 from pentabus.shared.plumbing.media import without_media
 from pentabus.shared.result import JobStatus, NodeResult, NodeStatus, Result, Waiting

@@ -31,14 +31,14 @@ from pentabus.shared.errors import BarredError, InputError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import PROGRAM, FlowState
 from pentabus.shared.plans.references import resolve
+from pentabus.shared.plans.workflows import PROGRAM, FlowState
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.telemetry import telemetry_imports
 from pentabus.shared.values import Json, JsonText, dump, kind_of, load
 
 if TYPE_CHECKING:
-    from pentabus.agents.tools.isolation.caller import Caller
+    from pentabus.agents.tools.isolation.caller import IsolatedCalls
 
 _MOST_INPUT_SEARCHED = 10_000  # characters of the job's inputs to search for file names
 
@@ -55,7 +55,7 @@ class Executor:
         taken = (t.signature.codecs or {} for t in toolbox.tools.values() if not t.spec.built_in)
         self._altered = Altered(codec for codecs in taken for codec in codecs.values())
         self._workflows = Workflows(settings, toolbox.tools)
-        self._caller: Caller | None = None
+        self._caller: IsolatedCalls | None = None
         self._quarantined: dict[str, str] = {}
         self._permitted_tools: dict[tuple[str, ...], dict[str, Tool]] = {}  # by chain of agents
         self._permitted_at = toolbox.changed_at
@@ -379,11 +379,11 @@ class Executor:
             return "{}"
         return await attempt.inputs_text()
 
-    def _isolated_caller(self) -> "Caller":
+    def _isolated_caller(self) -> "IsolatedCalls":
         if self._caller is None:
-            from pentabus.agents.tools.isolation.caller import Caller
+            from pentabus.agents.tools.isolation.caller import IsolatedCalls
 
-            self._caller = Caller(self._settings, self._toolbox, self._quarantined)
+            self._caller = IsolatedCalls(self._settings, self._toolbox, self._quarantined)
         return self._caller
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from pentabus.agents.models import lessons
+from pentabus.agents.models import learning
 from pentabus.agents.models.account import Account
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.limits import (
@@ -70,14 +70,14 @@ async def complete(account: Account, settings: Settings, call: ModelCall) -> Ans
         try:
             answer = await _ask_model(account, settings, replace(call, model=key))
         except NoToolsError:
-            await lessons.publish(account, model, known)
+            await learning.publish(account, model, known)
             raise
         except _DownError as error:
             faults[key] = str(error)
             if key := model.fallback:
                 account.emit("node.progress", f'{error}; turning to the model "{key}"')
         else:
-            await lessons.publish(account, model, known)
+            await learning.publish(account, model, known)
             return answer
     raise ModelError("; its fallback, ".join(faults.values()))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Self
 
-from pentabus.agents.models import lessons
+from pentabus.agents.models import learning
 from pentabus.agents.models.account import Account
 from pentabus.agents.models.faults import TOO_LONG
 from pentabus.agents.models.providers.known_models import listing, priced
@@ -43,7 +43,7 @@ async def learn_limits(account: Account, model: ModelSettings) -> None:
         return
     await find_window(model)
     if time.monotonic() >= (lookup := _lookup_of(model)).lessons_due:
-        await lessons.fetch(account, model)
+        await learning.fetch(account, model)
         lookup.lessons_due = time.monotonic() + _LESSONS_SECONDS
 
 

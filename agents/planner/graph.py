@@ -22,9 +22,9 @@ from pentabus.shared.catalog import check_call
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import Expand
 from pentabus.shared.plan import RESERVED, Node
-from pentabus.shared.plans.flows import PROGRAM
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.plans.references import escaped
+from pentabus.shared.plans.workflows import PROGRAM
 from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.users import is_guest
 from pentabus.shared.values import Json, kind_of, nests_deeper

@@ -19,7 +19,7 @@ from pentabus.agents.workflows.once import Onces
 from pentabus.agents.workflows.own_code import is_beside, reached
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.limits import Limits
-from pentabus.shared.plans.flows import PROGRAM
+from pentabus.shared.plans.workflows import PROGRAM
 from pentabus.shared.values import EXACT, Json, load
 
 P = ParamSpec("P", default=...)

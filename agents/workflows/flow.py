@@ -17,7 +17,7 @@ from pentabus.agents.workflows.journal import Journal, checked_seconds
 from pentabus.agents.workflows.once import Onces
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.limits import Limits
-from pentabus.shared.plans.flows import (
+from pentabus.shared.plans.workflows import (
     EVENT,
     EVENT_NAME,
     LONGEST_NAME,

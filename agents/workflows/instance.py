@@ -18,7 +18,7 @@ from pentabus.agents.workflows.loop import NOT_DURABLE, FlowTask
 from pentabus.shared.errors import InputError, describe
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Failed
-from pentabus.shared.plans.flows import (
+from pentabus.shared.plans.workflows import (
     CANCEL,
     ONCE,
     PROGRAM,

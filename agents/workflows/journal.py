@@ -12,8 +12,8 @@ from pentabus.agents.workflows.event_task import EventTask
 from pentabus.agents.workflows.loop import FlowFuture, FlowLoop
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import SLEEP, WAITS, FlowState
 from pentabus.shared.plans.references import escaped
+from pentabus.shared.plans.workflows import SLEEP, WAITS, FlowState
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.values import Json, JsonText, kind_of
 

@@ -10,7 +10,7 @@ from pentabus.agents.tools.toolbox.codec import same_arguments
 from pentabus.agents.tools.toolbox.exact import identity
 from pentabus.agents.workflows.journal import Step
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import ONCE, SLEEP
+from pentabus.shared.plans.workflows import ONCE, SLEEP
 from pentabus.shared.values import Json, dump, shorten, shown
 
 

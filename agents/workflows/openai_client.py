@@ -9,7 +9,7 @@ from pentabus.agents.tools.toolbox import Context, tool
 from pentabus.shared.configuration import model_named
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.messages import Usage
-from pentabus.shared.plans.flows import CHAT
+from pentabus.shared.plans.workflows import CHAT
 from pentabus.shared.values import Json, dump, load
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from pentabus.agents.workflows.definition import workflow
 from pentabus.agents.workflows.flow import CallFailed, Flow
 from pentabus.agents.workflows.program_rewrite import rewritten
 from pentabus.shared.errors import InputError, SettingsError, ToolError
-from pentabus.shared.plans.flows import PROGRAM
+from pentabus.shared.plans.workflows import PROGRAM
 from pentabus.shared.values import Json, shorten
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from pentabus.agents.tools.builtin.waiting import sleep, wait_for_event
 from pentabus.agents.tools.toolbox import Tool, tool
 from pentabus.agents.workflows.openai_client import chat
-from pentabus.shared.plans.flows import CHAT, EVENT, SLEEP
+from pentabus.shared.plans.workflows import CHAT, EVENT, SLEEP
 
 STEPS: dict[str, Tool] = {
     SLEEP: tool(sleep, name=SLEEP, idempotent=True),

@@ -13,7 +13,7 @@ from pentabus.agents.workflows.instance import Instance
 from pentabus.agents.workflows.kept import Kept, Place
 from pentabus.shared.errors import UnknownJobError
 from pentabus.shared.messages import Done, Expand, Failed, Outcome, epoch_of
-from pentabus.shared.plans.flows import PROGRAM, FlowState, FlowTurn, StepResult, history_field
+from pentabus.shared.plans.workflows import PROGRAM, FlowState, FlowTurn, StepResult, history_field
 from pentabus.shared.records import NodeDef, Snapshot, step_result
 from pentabus.shared.redis import bus
 from pentabus.shared.settings import Settings

@@ -1,10 +1,10 @@
 """The pure scheduler: messages and the time go in, effects come out. It does no I/O.
 
     inbox entry ------> commands.py --+
-    worker's message -> attempts.py --+--> agenda --> flow.py --> resources/queues.py --> Effects
+    worker's message -> attempts.py --+--> agenda --> advancing.py --> queues.py --> Effects
     periodic tick ----> watchdog.py --+
 
-Each input changes `State` and puts the affected nodes on the agenda. `flow.advance` takes each
+Each input changes `State` and puts the affected nodes on the agenda. `advancing.advance` takes each
 node's next step, and `flush` publishes ready nodes and returns the `Effects` to commit.
 """
 
@@ -14,11 +14,11 @@ from heapq import heappop
 
 from pentabus.coordinator.inbox import Command, Refuse, Submit
 from pentabus.coordinator.scheduler import (
+    advancing,
     agents,
     attempts,
     commands,
     endings,
-    flow,
     requests,
     time_skipping,
     watchdog,
@@ -241,5 +241,5 @@ class Scheduler:
         while state.agenda:
             node = state.agenda.popleft()
             state.suspect = node.job.id
-            flow.advance(state, node)
+            advancing.advance(state, node)
         state.suspect = None

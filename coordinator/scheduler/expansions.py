@@ -9,7 +9,7 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.group import Group
 from pentabus.shared.messages import NodeKind, Role
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.graph import PER_ITEM, Names, Step, check_plan, reads_of
+from pentabus.shared.plans.graph import PER_ITEM, CheckedNode, Names, check_plan, reads_of
 from pentabus.shared.records import ROOT, NodeDef, NodeState
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, JsonText, dump
@@ -58,7 +58,7 @@ def add_job(state: State, job: JobRun, text: str | None = None) -> NodeRun:
 
 
 def add_plan(
-    state: State, parent: NodeRun, steps: Sequence[Step], guarded: dict[str, str] | None
+    state: State, parent: NodeRun, steps: Sequence[CheckedNode], guarded: dict[str, str] | None
 ) -> None:
     job, names = parent.job, parent.family.names
     prefix = parent.inner("")

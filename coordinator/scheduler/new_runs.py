@@ -6,7 +6,7 @@ from pentabus.coordinator.scheduler.resources import signals
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, link
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.handles import handles_in, has_handles
-from pentabus.shared.plans.flows import FlowState, history_field
+from pentabus.shared.plans.workflows import FlowState, history_field
 from pentabus.shared.records import NodeState
 
 

@@ -8,7 +8,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_job, move_node
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import Wait
-from pentabus.shared.plans.graph import Step
+from pentabus.shared.plans.graph import CheckedNode
 from pentabus.shared.values import dump
 
 
@@ -111,7 +111,7 @@ def _replace(state: State, parent: NodeRun, nodes: list[NodeRun]) -> None:
     for node in nodes:
         own = node.definition
         after = [node.job.nodes[path].spec.id for path in own.after or ()]
-        steps.append(Step(node.spec, own.uses or [], after, own.rank))
+        steps.append(CheckedNode(node.spec, own.uses or [], after, own.rank))
         node.state.superseded = True
         state.touch(node)
     expansions.add_plan(state, parent, steps, nodes[0].definition.guarded if nodes else None)

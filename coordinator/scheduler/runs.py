@@ -10,7 +10,7 @@ from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plan import Job
-from pentabus.shared.plans.flows import ONCE, FlowState
+from pentabus.shared.plans.workflows import ONCE, FlowState
 from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText, load
 

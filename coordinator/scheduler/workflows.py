@@ -7,7 +7,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Done, Outcome
-from pentabus.shared.plans.flows import PUBLISHED, SLEEP, WAITS, Ending, FlowState, FlowTurn
+from pentabus.shared.plans.workflows import PUBLISHED, SLEEP, WAITS, Ending, FlowState, FlowTurn
 from pentabus.shared.records import NodeDef
 from pentabus.shared.values import shorten
 

@@ -8,8 +8,8 @@ from getpass import getuser
 
 from pentabus.client.edits import checked_edit
 from pentabus.client.endings import Endings
-from pentabus.client.history import History
 from pentabus.client.inbox import Inbox
+from pentabus.client.job_reader import JobReader
 from pentabus.client.locks import explain_locks
 from pentabus.client.records import Records
 from pentabus.client.tails import position
@@ -45,7 +45,7 @@ class AsyncJob:
         self.unconfirmed: str | None = None  # its last command, if no Coordinator has answered it
         self._just_sent = just_sent
         self._redis, self._inbox, self._records, self._endings = redis, inbox, records, endings
-        self._history = History(settings, records, id)
+        self._reader = JobReader(settings, records, id)
 
     async def status(self) -> Result:
         """Return the job's current state, from Redis, the inbox or the archive."""
@@ -110,7 +110,7 @@ class AsyncJob:
                 break
             block = _RECHECK_SECONDS * wait
         if not await redis.retry(self.record):  # it has left Redis
-            for event in await self._history.archived_events():
+            for event in await self._reader.archived_events():
                 if position(event.id or "0") > position(last):
                     yield event
 
@@ -211,11 +211,11 @@ class AsyncJob:
 
     async def snapshot(self) -> Snapshot:
         """All that is stored about the job, from Redis or else from the archive."""
-        return await self._history.snapshot()
+        return await self._reader.snapshot()
 
     async def exchanges(self) -> list[Exchange]:
         """The job's model requests with their replies, in the order that they ended."""
-        return await self._history.exchanges()
+        return await self._reader.exchanges()
 
     async def _command(self, **fields: Word | None) -> None:
         try:
@@ -229,11 +229,11 @@ class AsyncJob:
         try:
             await self._command(**fields)
         except UnknownJobError:
-            if not await self._history.restore():
+            if not await self._reader.restore():
                 raise
             await self._command(**fields)
         if self.unconfirmed and not (await self._inbox.holds(self.id) or await self.record()):
-            await self._history.restore()  # for the Coordinator that will read the command
+            await self._reader.restore()  # for the Coordinator that will read the command
 
     async def skip_time_in_tests(self) -> None:
         if skips_time():

@@ -17,8 +17,8 @@ from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.agents.memory.archive.spending import By
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
-from pentabus.client.history import History
 from pentabus.client.job_commands import command_models
+from pentabus.client.job_reader import JobReader
 from pentabus.client.locks import explain_locks
 from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import read_fleet
@@ -173,13 +173,13 @@ class Api:
         queued, error = await self._client.receipt(entry or "")
         return {"queued": queued, "refusal": error}
 
-    async def _earlier(self, request: Request) -> History | None:
+    async def _earlier(self, request: Request) -> JobReader | None:
         """The run that the request names, unless that is the one in Redis."""
         run = validate(_Run, {"run": request.query_params.get("run") or None}).run
         job = self._job(request)
         if run is None or ((record := await job.record()) and record.submitted_at == run):
             return None
-        return History(self._client.settings, None, job.id, run)
+        return JobReader(self._client.settings, None, job.id, run)
 
     def _job(self, request: Request) -> AsyncJob:
         return self._client.job(request.path_params["id"])

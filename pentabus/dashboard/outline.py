@@ -8,7 +8,7 @@ from pentabus.dashboard.listing import requests_of, row
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.messages import Usage
 from pentabus.shared.plans.display_order import display_order
-from pentabus.shared.plans.flows import PUBLISHED
+from pentabus.shared.plans.workflows import PUBLISHED
 from pentabus.shared.plumbing.media import without_media
 from pentabus.shared.records import (
     ROOT,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pentabus.client import AsyncClient
-from pentabus.client.history import History
+from pentabus.client.job_reader import JobReader
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.events import Event
 from pentabus.shared.records import Exchange, Snapshot, StoredNode
@@ -23,7 +23,7 @@ class Recording:
     @classmethod
     async def read(cls, settings: Settings, client: AsyncClient | None, id: str) -> "Recording":
         job = client.job(id) if client else None
-        history = History(settings, client.records if client else None, id)
+        history = JobReader(settings, client.records if client else None, id)
         snapshot, earlier = await history.snapshot(), []
         if job is None:
             events = await history.archived_events()

@@ -23,7 +23,7 @@ from pentabus.shared.catalog import threads_of
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES, Private, WorkerInfo
 from pentabus.shared.plan import Job, Node
-from pentabus.shared.plans.flows import OWN_STEPS, PROGRAM
+from pentabus.shared.plans.workflows import OWN_STEPS, PROGRAM
 from pentabus.shared.records import ROOT
 from pentabus.shared.result import Result
 from pentabus.shared.settings import BudgetSettings, ModelSettings, Settings

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from pentabus.shared.messages import kind_at
-from pentabus.shared.plans.graph import Step, critical_path
+from pentabus.shared.plans.graph import CheckedNode, critical_path
 from pentabus.shared.result import Result
 from pentabus.shared.values import Json, dump, shorten
 from pentabus.terminal.io import one_line, paragraphs, safe_json, say, warn, write
@@ -91,12 +91,12 @@ def show_status(result: Result) -> None:
         say("\n" + pretty(result.output))
 
 
-def longest_chain(steps: list[Step]) -> list[str]:
+def longest_chain(steps: list[CheckedNode]) -> list[str]:
     after = {step.node.id: step.after for step in steps}
     return critical_path(after, dict.fromkeys(after, 1))
 
 
-def show_plan(steps: list[Step]) -> None:
+def show_plan(steps: list[CheckedNode]) -> None:
     rows = [["NODE", "ACTION", "AFTER", "INPUT"]]
     for step in steps:
         node = step.node

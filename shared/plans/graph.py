@@ -23,7 +23,7 @@ _REFERENCE = re.compile(r"(?<!\$)(\$\{\{\s*)(\w+)")
 
 
 @dataclass(slots=True)
-class Step:
+class CheckedNode:
     """A node with its edges worked out."""
 
     node: Node
@@ -72,7 +72,7 @@ class Reads:
 
 def check_plan(
     nodes: Sequence[Node], catalog: Catalog | None = None, outer: Collection[str] = ()
-) -> list[Step]:
+) -> list[CheckedNode]:
     """Return a plan's steps in the order listed, or raise an InputError that names the node.
 
     `outer` holds names from around the plan. Without a catalog the tools and their arguments go
@@ -84,7 +84,7 @@ def check_plan(
             raise InputError(f'two nodes have the id "{node.id}"')
         ids.add(node.id)
     known = Names(ids, ALWAYS, outer) if outer else ids | ALWAYS
-    steps: dict[str, Step] = {}
+    steps: dict[str, CheckedNode] = {}
     readers: list[tuple[str, str]] = []
     for node in nodes:
         try:
@@ -157,7 +157,9 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
     return Node.model_validate(fields | {"id": names.get(node.id, node.id)})
 
 
-def _step(node: Node, catalog: Catalog | None, known: Collection[str]) -> tuple[Step, list[str]]:
+def _step(
+    node: Node, catalog: Catalog | None, known: Collection[str]
+) -> tuple[CheckedNode, list[str]]:
     reads = reads_of(node)
     after = dict.fromkeys(node.depends_on)
     check_names(reads.names, known)
@@ -171,7 +173,7 @@ def _step(node: Node, catalog: Catalog | None, known: Collection[str]) -> tuple[
         check_call(catalog, node.action, node.input, node.retry)
     after.update(reads.names)
     waits = [name for name in after if name not in ALWAYS and name not in PER_ITEM]
-    return Step(node, list(reads.names), waits), reads.variables
+    return CheckedNode(node, list(reads.names), waits), reads.variables
 
 
 def reads_of(node: Node) -> Reads:
@@ -191,7 +193,7 @@ def reads_of(node: Node) -> Reads:
     return reads
 
 
-def _order(steps: dict[str, Step]) -> list[Step]:
+def _order(steps: dict[str, CheckedNode]) -> list[CheckedNode]:
     """Put the steps in dependency order. Most plans are listed that way, and need no sorting."""
     ahead = set(steps)
     for name, step in steps.items():
@@ -215,7 +217,7 @@ def _order(steps: dict[str, Step]) -> list[Step]:
     raise InputError(f"the plan has a cycle: {' -> '.join([*cycle, cycle[0]])}")
 
 
-def _wait_for_savers(steps: dict[str, Step], readers: list[tuple[str, str]]) -> bool:
+def _wait_for_savers(steps: dict[str, CheckedNode], readers: list[tuple[str, str]]) -> bool:
     """Make a variable's readers wait for the nodes that save it, unless those wait for them."""
     savers: dict[str, list[str]] = {}
     for name, step in steps.items():
@@ -242,7 +244,7 @@ def _saved_by(node: Node) -> Iterator[str]:
         yield from _saved_by(inner)
 
 
-def _digraph(steps: dict[str, Step]) -> "networkx.DiGraph[str]":
+def _digraph(steps: dict[str, CheckedNode]) -> "networkx.DiGraph[str]":
     import networkx
 
     graph: networkx.DiGraph[str] = networkx.DiGraph()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from pentabus.client import AsyncClient
-from pentabus.client.history import History
+from pentabus.client.job_reader import JobReader
 from pentabus.shared.errors import InputError, UnknownJobError
 from pentabus.shared.events import EVENT
 from tests.chaos.audit import Evidence, JobFacts, audit, by_node, crowds
@@ -244,7 +244,7 @@ class Driver:
 
     async def _facts(self, id):
         client, order = self.client, self.orders[id]
-        job, history = client.job(id), History(client.settings, client.records, id)
+        job, history = client.job(id), JobReader(client.settings, client.records, id)
         held = await job.record()
         if not (held or self.faults["maxmemory redis"]):  # a full Redis lets archived jobs go
             return JobFacts("missing", order.calls)

@@ -8,7 +8,7 @@ from redis import Redis
 from pentabus.agents.roles import build_worker
 from pentabus.client import AsyncClient
 from pentabus.coordinator.process import Coordinator
-from pentabus.coordinator.scheduler import flow
+from pentabus.coordinator.scheduler import advancing
 from pentabus.coordinator.scheduler.resources import dispatch
 from pentabus.coordinator.storage.store import DeposedError, LeaderStore
 from pentabus.shared.redis.connection import Connection
@@ -143,7 +143,7 @@ def test_a_job_that_takes_many_leases_to_parse_stops_neither_the_leader_nor_othe
     assert "leads, with" not in pair[1].output
 
 
-@pytest.mark.parametrize(("module", "step_name"), [(dispatch, "publish"), (flow, "advance")])
+@pytest.mark.parametrize(("module", "step_name"), [(dispatch, "publish"), (advancing, "advance")])
 async def test_a_job_that_breaks_the_scheduler_stops_no_other(
     fleet, monkeypatch, module, step_name
 ):

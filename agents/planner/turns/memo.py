@@ -5,7 +5,7 @@ from typing import Literal
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.text import as_text
-from pentabus.shared.plans.flows import PROGRAM
+from pentabus.shared.plans.workflows import PROGRAM
 from pentabus.shared.plumbing.codec import Codec
 from pentabus.shared.values import Json
 

@@ -14,7 +14,7 @@ from pentabus.agents.planner.wires.stubs import function_name, listing, stub
 from pentabus.agents.planner.wires.wire import Wire, as_words
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.errors import InputError
-from pentabus.shared.plans.flows import PROGRAM
+from pentabus.shared.plans.workflows import PROGRAM
 
 _NEEDLESS = ("compute", "template")  # Python does that itself
 _BLOCK = re.compile(r"(?s)```(?:python|py)?[ \t]*\n(.*?)```")

@@ -7,7 +7,7 @@ from pydantic import Field
 from pentabus.agents.tools.toolbox import Context, tool
 from pentabus.agents.tools.toolbox.calls import WaitingError
 from pentabus.shared.messages import Wait
-from pentabus.shared.plans.flows import EVENT_NAME, LONGEST_NAME
+from pentabus.shared.plans.workflows import EVENT_NAME, LONGEST_NAME
 from pentabus.shared.values import Json
 
 _Seconds = Annotated[float, Field(ge=0, le=10 * 366 * 86_400)]

@@ -1,7 +1,7 @@
 """Run each call of a tool with `isolation: process` in its own process, forked by an RQ worker.
 
-The Executor holds the attempt, and puts an Order on an RQ queue (`caller`). An RQ worker (`runner`,
-one of a `pool`) records the start, forks the call (`child`), and passes its messages back on a
+The Executor holds the attempt, and puts an Order on an RQ queue (`caller`). An `rq_worker`, one of
+a `pool`, records the start, forks the call (`child`), and passes its messages back on a
 stream. The last is its Report, sent once its process group has been killed.
 
 It may import the tools and their sources, but no handler.

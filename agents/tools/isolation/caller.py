@@ -23,7 +23,7 @@ _NO_WORKER = "no worker runs isolated tools; start one with `pentabus worker --r
 _READS_PER_LEASE = 4
 
 
-class Caller:
+class IsolatedCalls:
     def __init__(self, settings: Settings, toolbox: Toolbox, quarantined: dict[str, str]) -> None:
         self._quarantined = (
             quarantined  # import paths by name. A pool of the worker's own runs these

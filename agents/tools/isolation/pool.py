@@ -29,7 +29,7 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import load
 
 if TYPE_CHECKING:
-    from pentabus.agents.tools.isolation.runner import Runner
+    from pentabus.agents.tools.isolation.rq_worker import RqWorker
 
 _PAUSE_SECONDS = 0.5
 
@@ -46,7 +46,7 @@ def serve(
     """Serve until a signal or, with `lifeline`, until the standard input closes."""
     os.environ["RQ_KEY_PREFIX"] = Keys(settings.redis.namespace).rq  # read when rq is imported
     from pentabus.agents.tools.builtin.shell.sandbox import bubblewrap
-    from pentabus.agents.tools.isolation.runner import Runner
+    from pentabus.agents.tools.isolation.rq_worker import RqWorker
 
     del os.environ["RQ_KEY_PREFIX"]
     paths = private.tools if private else {}
@@ -62,7 +62,7 @@ def serve(
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda got, _: signals.append(got))
-    runners: dict[BaseProcess, Runner] = {}
+    runners: dict[BaseProcess, RqWorker] = {}
     gc.freeze()
     on_ready()
     last_error = None
@@ -70,7 +70,7 @@ def serve(
         _reap(runners)
         try:
             while len(runners) < size:
-                runner = Runner(settings, tools, queues)
+                runner = RqWorker(settings, tools, queues)
                 process = multiprocessing.get_context("fork").Process(target=runner.serve)
                 process.start()
                 runners[process] = runner
@@ -88,7 +88,7 @@ def serve(
     placeholders.remove(settings)
 
 
-def _drain(runners: "dict[BaseProcess, Runner]", seconds: float, signals: list[int]) -> None:
+def _drain(runners: "dict[BaseProcess, RqWorker]", seconds: float, signals: list[int]) -> None:
     deadline = time.monotonic() + seconds
     for process in runners:
         process.terminate()
@@ -99,7 +99,7 @@ def _drain(runners: "dict[BaseProcess, Runner]", seconds: float, signals: list[i
         process.join()
 
 
-def _reap(runners: "dict[BaseProcess, Runner]") -> None:
+def _reap(runners: "dict[BaseProcess, RqWorker]") -> None:
     for process in [process for process in runners if not process.is_alive()]:
         with suppress(*FAULTS):
             runner: Any = runners.pop(process)

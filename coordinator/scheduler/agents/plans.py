@@ -12,8 +12,8 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.group import Remedy
 from pentabus.shared.messages import Done, Expand, Failed
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import PROGRAM
 from pentabus.shared.plans.graph import check_plan
+from pentabus.shared.plans.workflows import PROGRAM
 from pentabus.shared.values import dump
 
 

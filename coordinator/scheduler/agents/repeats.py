@@ -24,7 +24,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.handles import has_handles
 from pentabus.shared.messages import Wait
-from pentabus.shared.plans.flows import OWN_STEPS
+from pentabus.shared.plans.workflows import OWN_STEPS
 from pentabus.shared.values import Json, JsonText, dump, load, shown
 
 

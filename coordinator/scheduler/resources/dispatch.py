@@ -9,7 +9,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import ToolSpec, threads_of
 from pentabus.shared.handles import has_handles
 from pentabus.shared.messages import SERVICE, Assignment, Private
-from pentabus.shared.plans.flows import OWN_STEPS
+from pentabus.shared.plans.workflows import OWN_STEPS
 from pentabus.shared.records import AttemptRecord
 
 # Larger values stay in Redis, where the worker fetches them.

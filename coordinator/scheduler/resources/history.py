@@ -1,4 +1,4 @@
-"""A workflow's history: the order in which its steps ended. `shared/plans/flows.py` explains it."""
+"""A workflow's history: the order in which its steps ended. See `shared/plans/workflows.py`."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.handles import has_handles
 from pentabus.shared.messages import Assignment
-from pentabus.shared.plans.flows import CHAT, OWN_STEPS, WAITS, FlowState, history_field
+from pentabus.shared.plans.workflows import CHAT, OWN_STEPS, WAITS, FlowState, history_field
 from pentabus.shared.records import step_result
 
 _MOST_INLINE = 256 * 1024  # characters; a worker fetches a longer history itself

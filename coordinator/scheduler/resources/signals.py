@@ -16,7 +16,7 @@ from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.scheduler.transitions import move_node
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import Wait
-from pentabus.shared.plans.flows import EVENT, NO_EVENT, SLEEP
+from pentabus.shared.plans.workflows import EVENT, NO_EVENT, SLEEP
 from pentabus.shared.values import JsonText, dump, load, shorten
 
 _MOST_UNREAD = 10_000

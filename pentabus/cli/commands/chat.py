@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing, contextmanager, suppress
 
 from pentabus.cli.arguments import job_fields
+from pentabus.cli.command import Commands, Trusted
 from pentabus.cli.options import AgentName, Conversation, User
-from pentabus.cli.runner import Commands, Trusted
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.errors import InputError, PentabusError, suggest
 from pentabus.shared.jobs import parse_job

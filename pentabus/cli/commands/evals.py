@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pentabus.cli.arguments import settings_for
+from pentabus.cli.command import Commands
 from pentabus.cli.options import AsJson, Config, Trust
-from pentabus.cli.runner import Commands
 from pentabus.evals.cases import read_cases
 from pentabus.evals.journal import Journal, digest
 from pentabus.evals.runner import run_cases

@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from pentabus.cli import options
 from pentabus.cli.arguments import attach, edits_from, job_from, value_of
+from pentabus.cli.command import Commands, TakesGoal
 from pentabus.cli.connect import connect, read_recording
-from pentabus.cli.runner import Commands, TakesGoal
 from pentabus.client import AsyncClient
 from pentabus.fleet import check_for_fleet
 from pentabus.local import embedded

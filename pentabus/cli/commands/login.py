@@ -8,8 +8,8 @@ import httpx2
 from typer import Argument, Option
 
 from pentabus.agents.tools.sources.declared import mcp_entries
+from pentabus.cli.command import Commands
 from pentabus.cli.connect import find_fleet
-from pentabus.cli.runner import Commands
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings import Settings
 from pentabus.terminal.io import say, warn

@@ -10,8 +10,8 @@ from typer import Argument, Option
 from pentabus.agents.memory.facts import Fact, Scope, Store, new_fact
 from pentabus.agents.memory.library import open_store
 from pentabus.agents.memory.store import SqlStore
+from pentabus.cli.command import Commands, trusted
 from pentabus.cli.options import AsJson, Trust
-from pentabus.cli.runner import Commands, trusted
 from pentabus.shared.errors import InputError
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.validation import validate

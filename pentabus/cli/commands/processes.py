@@ -12,8 +12,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from pentabus.cli.command import Commands, Trusted, say_ready
 from pentabus.cli.options import Verbose
-from pentabus.cli.runner import Commands, Trusted, say_ready
 from pentabus.local import embedded
 from pentabus.local.supervisor import supervise
 from pentabus.shared.catalog import ISOLATED

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from pentabus.cli.runner import Commands
+from pentabus.cli.command import Commands
 from pentabus.schemas import SCHEMAS, write_schemas
 from pentabus.shared.errors import InputError
 from pentabus.terminal.io import say

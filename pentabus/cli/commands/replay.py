@@ -13,9 +13,9 @@ from typer import Option
 from pentabus.agents.models.client import ModelCall
 from pentabus.agents.models.standalone import ask
 from pentabus.cli.arguments import split_input, text_of, value_of
+from pentabus.cli.command import Commands, Trusted, trusted
 from pentabus.cli.connect import read_recording
 from pentabus.cli.options import AsEvents, AsJson, Id, Trust, Verbose
-from pentabus.cli.runner import Commands, Trusted, trusted
 from pentabus.fleet import open_fleet
 from pentabus.replay.fork import Fork
 from pentabus.shared.errors import InputError, suggest

@@ -9,7 +9,7 @@ from typer import Option
 
 from pentabus.cli import options
 from pentabus.cli.arguments import attach, job_from, secrets_from, value_of
-from pentabus.cli.runner import Commands, TakesGoal, Trusted, trusted
+from pentabus.cli.command import Commands, TakesGoal, Trusted, trusted
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.catalog import narrow, unknown_tool
 from pentabus.shared.documents import dump_yaml

@@ -10,9 +10,9 @@ import typer
 from typer import Argument, Option
 
 from pentabus.cli.arguments import job_from, settings_for
+from pentabus.cli.command import Commands, TakesGoal, execute
 from pentabus.cli.connect import connect, find_fleet
 from pentabus.cli.options import AsJson, Config, Inputs, Target, Tools
-from pentabus.cli.runner import Commands, TakesGoal, execute
 from pentabus.client import AsyncClient
 from pentabus.fleet import check_for_fleet
 from pentabus.shared.errors import InputError

@@ -1,8 +1,8 @@
 """`serve`: start the HTTP server in `pentabus/serve/`."""
 
+from pentabus.cli.command import Commands, Trusted, say_ready
 from pentabus.cli.connect import find_fleet
 from pentabus.cli.options import Host, Port
-from pentabus.cli.runner import Commands, Trusted, say_ready
 from pentabus.serve import check_extra
 from pentabus.terminal.io import on_interrupt, say
 

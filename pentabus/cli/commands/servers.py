@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from pentabus.cli.arguments import job_fields
+from pentabus.cli.command import Commands, Trusted, say_ready
 from pentabus.cli.connect import find_fleet
 from pentabus.cli.options import Host, Port, User
-from pentabus.cli.runner import Commands, Trusted, say_ready
 from pentabus.client import AsyncClient
 from pentabus.local import embedded
 from pentabus.servers.rpc import serve as serve_rpc

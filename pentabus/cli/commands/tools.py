@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument
 
+from pentabus.cli.command import Commands, Trusted
 from pentabus.cli.connect import connect, find_fleet
 from pentabus.cli.options import AsJson
-from pentabus.cli.runner import Commands, Trusted
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.settings import Settings

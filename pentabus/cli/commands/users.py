@@ -12,9 +12,9 @@ from typer import Option
 from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.agents.memory.archive.spending import By
 from pentabus.cli.arguments import job_fields
+from pentabus.cli.command import Commands, trusted
 from pentabus.cli.connect import connect, find_fleet
 from pentabus.cli.options import AsJson, Id, Trust
-from pentabus.cli.runner import Commands, trusted
 from pentabus.client import AsyncClient
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import Usage

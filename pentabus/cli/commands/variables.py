@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pentabus.cli.arguments import value_of
+from pentabus.cli.command import Commands
 from pentabus.cli.connect import connect
 from pentabus.cli.options import AsJson
-from pentabus.cli.runner import Commands
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.plan import VARIABLE
 from pentabus.shared.settings import Settings

@@ -8,7 +8,7 @@ from itertools import chain
 from pentabus import Flow, workflow
 from pentabus.agents.workflows.instance import Instance
 from pentabus.shared.limits import Limits
-from pentabus.shared.plans.flows import FlowState
+from pentabus.shared.plans.workflows import FlowState
 
 REGIONS = frozenset({"north", "south", "east", "west"})
 Size = Enum("Size", "SMALL MEDIUM LARGE HUGE")

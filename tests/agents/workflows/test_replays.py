@@ -16,7 +16,7 @@ from pentabus.fleet import working
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import ROLES
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import FlowState, StepResult
+from pentabus.shared.plans.workflows import FlowState, StepResult
 from pentabus.shared.records import NodeDef
 from tests.agents.workflows.starting import eventually, executor, start
 from tests.support.tools import echo, first

@@ -7,7 +7,7 @@ from pentabus import CallFailed, Flow, workflow
 from pentabus.agents.workflows.instance import Instance
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Done, Expand, Failed
-from pentabus.shared.plans.flows import FlowState
+from pentabus.shared.plans.workflows import FlowState
 from pentabus.shared.records import step_result
 from pentabus.shared.values import dump
 

@@ -7,7 +7,7 @@ from pentabus.coordinator.scheduler.runs import ENDED
 from pentabus.shared.events import ENDINGS
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import Usage
-from pentabus.shared.plans.flows import EVENT, WAITS
+from pentabus.shared.plans.workflows import EVENT, WAITS
 from pentabus.shared.records import JOB_RECORD, NODE_STATE
 from pentabus.shared.values import load
 from tests.coordinator.simulation.jobs import CATALOG, RESOURCES

@@ -14,11 +14,11 @@ from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.agents.memory.text.words import words
 from pentabus.agents.tools.builtin.shell.sandbox import bubblewrap
 from pentabus.agents.tools.sources.registry import Toolbox
+from pentabus.cli.command import Commands, trusted
 from pentabus.cli.commands.doctor.finding import Finding
 from pentabus.cli.commands.doctor.model_checks import check_model
 from pentabus.cli.connect import find_fleet
 from pentabus.cli.options import AsJson, Config, Trust
-from pentabus.cli.runner import Commands, trusted
 from pentabus.client import AsyncClient
 from pentabus.local import embedded
 from pentabus.shared.catalog import Catalog, allows

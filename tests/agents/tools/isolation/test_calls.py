@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from pentabus import Agent, tool
-from pentabus.agents.tools.isolation.runner import Runner
+from pentabus.agents.tools.isolation.rq_worker import Runner
 from pentabus.shared.errors import SettingsError
 from tests.agents.tools.isolation import tools
 from tests.chaos.rig import Rig

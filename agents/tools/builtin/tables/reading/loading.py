@@ -15,10 +15,10 @@ import duckdb
 from pentabus.agents.tools.builtin.numbers import Mark
 from pentabus.agents.tools.builtin.tables.reading.columns import make_table
 from pentabus.agents.tools.builtin.tables.reading.layout import EmptyError
-from pentabus.agents.tools.builtin.tables.reading.records import read_json, read_parquet
 from pentabus.agents.tools.builtin.tables.reading.table import Database, Raw, Table
 from pentabus.agents.tools.builtin.tables.reading.table_names import Source, Stamp, stamp_of
 from pentabus.agents.tools.builtin.tables.reading.text import read_text
+from pentabus.agents.tools.builtin.tables.reading.typed_files import read_json, read_parquet
 from pentabus.agents.tools.builtin.tables.reading.workbook import read_workbook
 from pentabus.agents.tools.builtin.tables.table_files import JSON
 from pentabus.shared.errors import ToolError

@@ -49,7 +49,7 @@ _WATCHDOG = 'while read -r line; do group=$line; done; [ -z "$group" ] || kill -
 _STOPPED = Failed("stopped before it ended", cause="stopped")
 
 
-class Runner(BaseWorker):
+class RqWorker(BaseWorker):
     def __init__(self, settings: Settings, tools: Mapping[str, Tool], queues: Sequence[str]):
         self._settings, self._tools, self._pool_pid = settings, tools, os.getpid()
         self._keys = Keys(settings.redis.namespace)

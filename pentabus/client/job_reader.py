@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class History:
+class JobReader:
     """With no `records`, it reads only the archive. `run` is as for an Archive."""
 
     def __init__(

@@ -16,7 +16,7 @@ from pentabus.shared.handles import size_of
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import no_worker
 from pentabus.shared.plan import Node
-from pentabus.shared.plans.flows import WAITS
+from pentabus.shared.plans.workflows import WAITS
 from pentabus.shared.records import LEARNING, NodeDef, NodeState
 from pentabus.shared.values import load
 
