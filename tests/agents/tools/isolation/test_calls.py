@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from pentabus import Agent, tool
-from pentabus.agents.tools.isolation.rq_worker import Runner
+from pentabus.agents.tools.isolation.rq_worker import RqWorker
 from pentabus.shared.errors import SettingsError
 from tests.agents.tools.isolation import tools
 from tests.chaos.rig import Rig
@@ -211,6 +211,6 @@ async def test_a_call_runs_on_every_kind_of_server(rig, fleet, start, kind):
 
 
 def test_no_connection_of_a_runner_waits_for_ever_on_a_silent_server(configure):
-    runner = Runner(configure(), {}, ["isolated"])
+    runner = RqWorker(configure(), {}, ["isolated"])
     with runner.connection as client:  # its first connection was made before RQ saw the client
         assert client.connection_pool.get_connection().socket_timeout == runner.connection_timeout
