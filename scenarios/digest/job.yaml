@@ -1,6 +1,13 @@
 # Every source is read at once. One that fails leaves null, and the digest names it.
 inputs:
   days: 3
+  language: English # of the summaries
+  labels: # the digest's own words
+    title: Digest of
+    quiet: Nothing in the last {days} days.
+    no_summary: The model gave no summary.
+    cut: Not complete
+    dead: Could not be read
   feeds:
     - https://lwn.net/headlines/rss
     - https://news.ycombinator.com/rss
@@ -43,6 +50,7 @@ plan:
           prompt: |
             ${{ news }}
             Summarise the news above in at most three sentences of plain text. Add nothing.
+            Write in ${{ inputs.language }}.
 
   - id: page_summaries
     for_each: ${{ pages }}
@@ -54,6 +62,7 @@ plan:
         ${{ item }}
 
         Summarise the page above in at most three sentences of plain text. Add nothing.
+        Write in ${{ inputs.language }}.
     on_failure: continue
 
   - id: digest
@@ -77,29 +86,29 @@ plan:
         {%- else %}{{ text(title or url) }}{% endif %}
         {%- endmacro -%}
         {% set dead = [] -%}
-        # Digest of {{ date }}
+        # {{ inputs.labels.title }} {{ date }}
         {% for feed in feeds %}{% set url = inputs.feeds[loop.index0] -%}
         {% if feed is none %}{{ dead.append(url) or "" }}{% else %}
         ## {{ link(feed.title, url) }}
 
         {% if feed.entries -%}
-        {{ text(feed_summaries[loop.index0] or "The model gave no summary.") }}
+        {{ text(feed_summaries[loop.index0] or inputs.labels.no_summary) }}
 
         {% for entry in feed.entries | sort(attribute="date", reverse=true) -%}
         - {{ entry.date[:10] }} {{ link(entry.title, entry.link) }}
         {% endfor %}{% else -%}
-        Nothing in the last {{ inputs.days }} days.
+        {{ inputs.labels.quiet | replace("{days}", inputs.days | string) }}
         {% endif %}{% if feed.cut is defined %}
-        Not complete: {{ text(feed.cut) }}.
+        {{ inputs.labels.cut }}: {{ text(feed.cut) }}.
         {% endif %}{% endif %}{% endfor -%}
         {% for page in pages %}{% set url = inputs.pages[loop.index0] -%}
         {% if page is none %}{{ dead.append(url) or "" }}{% else %}
         ## {{ link(url, url) }}
 
-        {{ text(page_summaries[loop.index0] or "The model gave no summary.") }}
+        {{ text(page_summaries[loop.index0] or inputs.labels.no_summary) }}
         {% endif %}{% endfor -%}
         {% if dead %}
-        ## Could not be read
+        ## {{ inputs.labels.dead }}
 
         {% for url in dead -%}
         - {{ link(url, url) }}
