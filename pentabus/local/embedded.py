@@ -17,7 +17,9 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import logging
+import mmap
 import os
+import re
 import shutil
 import signal
 import socket
@@ -40,6 +42,8 @@ _INSTALL = "install it with `apt install redis-server` or `brew install redis`"
 NOT_DURABLE = f"Redis is not installed, so unfinished jobs will not survive a restart; {_INSTALL}"
 _LONGEST_SOCKET_PATH = 100  # bytes; Linux allows 107 and macOS 103
 _STOP_SECONDS = 30
+_SECRETS_SECONDS = 60  # between looks for secrets in the append-only file
+_REWRITING = re.compile(rb"aof_rewrite_(in_progress|scheduled):1")
 _log = logging.getLogger("pentabus")
 
 
@@ -59,6 +63,8 @@ class Served(str):
 
     def ensure(self) -> bool:
         """Restart the embedded server at the same URL if it has died. Return whether it had."""
+        if self._server and self.is_intact:
+            self._server.drop_secrets_if_due()
         if self.is_intact or not (self._server and self._server.restart()):
             return False
         _log.warning("the embedded Redis had stopped, and was started again")
@@ -140,6 +146,7 @@ class _Server:
         self._users = folder / "redis.users"
         self._pid = folder / "redis.pid"
         self._url = folder / "redis.url"
+        self._secrets_due = time.monotonic() + _SECRETS_SECONDS
 
     def url(self) -> str | None:
         try:
@@ -203,6 +210,34 @@ class _Server:
             draft.replace(self._url)
             return True
 
+    def drop_secrets_if_due(self) -> None:
+        if time.monotonic() > self._secrets_due:
+            self._secrets_due = time.monotonic() + _SECRETS_SECONDS
+            self._drop_secrets()
+
+    def _drop_secrets(self) -> bool:
+        """Start a rewrite if a job's secrets were set or deleted since the last. Say whether."""
+        for log in self._data.glob("appendonlydir/*.incr.aof"):
+            with (
+                suppress(OSError, ValueError),  # it has been replaced, or is empty
+                log.open("rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as commands,
+            ):
+                if commands.find(b"secrets") >= 0:
+                    return bool(_ask(self._socket_path(), "BGREWRITEAOF"))
+        return False
+
+    def _shut_down(self) -> None:
+        """Redis would take up to 0.1 s to notice a signal."""
+        path, deadline = self._socket_path(), time.monotonic() + _STOP_SECONDS
+        for _ in range(2):  # a rewrite that was already running may have copied them
+            if self._drop_secrets():
+                while time.monotonic() < deadline and _REWRITING.search(
+                    _ask(path, "INFO persistence")
+                ):
+                    time.sleep(0.005)
+        _ask(path, "SHUTDOWN")
+
     def reap(self) -> None:
         with suppress(FileNotFoundError), self._users.open() as users, self._pid.open() as pid:
             fcntl.flock(users, fcntl.LOCK_EX)
@@ -218,7 +253,7 @@ class _Server:
         options += ["--auto-aof-rewrite-min-size", "8mb"]  # each start reads the whole file
         process = _detach([program, *options], self._data, log, [pid.fileno()])
         print(process.pid, file=pid, flush=True)
-        while not _answers(path):
+        while not _ask(path, "PING").startswith(b"+PONG"):  # it is loading its file
             if process.poll() is not None:
                 said = " ".join((self._data / "log").read_text(errors="replace").splitlines()[-3:])
                 raise BusError(f"{program} did not start in {self._data}: {said}")
@@ -249,6 +284,7 @@ class _Server:
         # If the folder was deleted, what is there now is a new server's.
         if is_ours := os.fstat(pid.fileno()).st_nlink:
             self._url.unlink(missing_ok=True)
+            self._shut_down()
         _stop_process(pid)
         sockets = self._socket_path().parent
         if sockets != self._data.resolve() and (is_ours or not self._data.exists()):
@@ -308,13 +344,14 @@ def _detach(
     return process
 
 
-def _answers(path: Path) -> bool:
+def _ask(path: Path, command: str) -> bytes:
+    """Return the start of the server's reply, or nothing if it does not answer."""
     with socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
         connection.settimeout(1)
         connection.connect(str(path))
-        connection.sendall(b"PING\r\n")
-        return connection.recv(16).startswith(b"+PONG")  # not while it loads its file
-    return False
+        connection.sendall(f"{command}\r\n".encode())
+        return connection.recv(4096)
+    return b""
 
 
 if __name__ == "__main__":

@@ -3,11 +3,14 @@ import signal
 import stat
 import subprocess
 import sys
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import pytest
 import redis
 
+from pentabus import Agent
 from pentabus.local import embedded
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import BusError, SettingsError
@@ -73,6 +76,29 @@ def test_data_outlives_the_server(tmp_path):
     assert running(tmp_path) is None
     with embedded.serve(settings) as url:
         assert connect(url).get("kept") == b"yes"
+
+
+def on_disk(folder, text):
+    logs = (folder / ".pentabus/redis").rglob("*.aof"), (folder / ".pentabus/redis").rglob("*.rdb")
+    with suppress(FileNotFoundError):  # Redis has just replaced it
+        return any(text.encode() in file.read_bytes() for file in chain(*logs))
+    return True
+
+
+@pytest.mark.parametrize("keeps_running", [False, True])
+def test_a_jobs_secrets_do_not_stay_on_disk(tmp_path, monkeypatch, keeps_running):
+    require("redis-server")
+    monkeypatch.setattr(embedded, "_SECRETS_SECONDS", 0 if keeps_running else 600)
+    plan = [{"id": "n", "action": "compute", "input": {"expression": "1"}}]
+    with Agent(settings_path=tmp_path) as agent:
+        result = agent.run(plan, secrets={"token": "sesame-98765"})
+        if keeps_running:
+            until(lambda: not on_disk(tmp_path, "sesame-98765"))
+        else:
+            assert on_disk(tmp_path, "sesame-98765")
+    assert not on_disk(tmp_path, "sesame-98765")
+    with Agent(settings_path=tmp_path) as agent:
+        assert agent.job(result.id).wait().output == 1
 
 
 def test_users_that_start_together_share_a_server_that_the_last_stops(tmp_path, either_server):
