@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib import import_module
 from typing import Any, Literal
 
 from pentabus.agents.attempt import Handler
@@ -14,10 +13,12 @@ from pentabus.agents.worker import Worker
 from pentabus.shared.catalog import ISOLATED, ToolSpec, threads_of
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Private, Role, WorkerInfo
+from pentabus.shared.plumbing.loading import load_module, loading
 from pentabus.shared.redis.bus import process_name
 from pentabus.shared.settings import RoleSettings, Settings
 
 
+@loading()
 def build_worker(
     settings: Settings,
     roles: Sequence[Role],
@@ -104,6 +105,6 @@ def build_handler(settings: Settings, role: Role, toolbox: Toolbox | None) -> Ha
                 f'workers.{role}.handler: "{path}" must be a class with `async def handle(attempt)`'
             )
     else:
-        build = getattr(import_module(f"pentabus.agents.{role}.handler"), role.title())
+        build = getattr(load_module(f"pentabus.agents.{role}.handler"), role.title())
     handler: Handler = build(settings, toolbox) if role == "executor" else build(settings)
     return handler

@@ -1,6 +1,5 @@
 """Pentabus: a durable multi-agent runtime on Redis streams. It may import all its packages."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -48,9 +47,10 @@ _EXPORTS = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "serve":
-        return import_module("pentabus.serve")
-    for module, names in _EXPORTS.items():
-        if name in names:
-            return getattr(import_module(f"pentabus.{module}"), name)
-    raise AttributeError(f"module 'pentabus' has no attribute {name!r}")
+    module = next((module for module, names in _EXPORTS.items() if name in names), None)
+    if not module and name != "serve":
+        raise AttributeError(f"module 'pentabus' has no attribute {name!r}")
+    from pentabus.shared.plumbing.loading import load_module
+
+    loaded = load_module(f"pentabus.{module or name}")
+    return getattr(loaded, name) if module else loaded

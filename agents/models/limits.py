@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from typing import Self
 
 from pentabus.agents.models import learning
@@ -14,6 +13,7 @@ from pentabus.agents.models.providers.known_models import listing, priced
 from pentabus.agents.models.providers.quirks import NAMED_SIZE, Dialect, dialect_of
 from pentabus.agents.models.providers.window import CREDIBLE, Statement, Window, window_of
 from pentabus.agents.models.text import prompt_tokens
+from pentabus.shared.plumbing.loading import load_module
 from pentabus.shared.records import Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 
@@ -65,7 +65,7 @@ async def _look_up(model: ModelSettings, lookup: _Lookup, even_if_set: bool) -> 
     known = await asyncio.to_thread(listing, model)  # which also imports the prices
     unlisted = needs_size and not known.context_tokens and dialect_of(model).lists_sizes
     if unlisted if known.hosted else needs_size or needs_kind:
-        await asyncio.to_thread(import_module, "httpx2")
+        await asyncio.to_thread(load_module, "httpx2")
         from pentabus.agents.models.providers.probes import ask_server
 
         said = await ask_server(model, load=needs_size, hosted=known.hosted)

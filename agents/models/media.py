@@ -93,10 +93,10 @@ def _with_files(message: Message, files: list[Media], dialect: Dialect) -> list[
 
 def as_recorded(body: dict[str, Json]) -> dict[str, Json]:
     """Record only a request's text. Its files are stored once, with the nodes that read them."""
+    messages = [_as_text(m) if type(m.get("content")) is list else m for m in body["messages"]]
+    return body | {"messages": messages}
 
-    def as_text(message: Json) -> Json:
-        if not isinstance(parts := message.get("content"), list):
-            return message
-        return message | {"content": "\n".join(p.get("text") or f"[{p['type']}]" for p in parts)}
 
-    return body | {"messages": [*map(as_text, body["messages"])]}
+def _as_text(message: Json) -> Json:
+    texts = (part.get("text") or f"[{part['type']}]" for part in message["content"])
+    return message | {"content": "\n".join(texts)}

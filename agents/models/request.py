@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module
 
 from pentabus.agents.models.account import Account
 from pentabus.agents.models.faults import Fault
@@ -17,7 +16,7 @@ from pentabus.agents.models.providers.quirks import MISCALLED, THOUGHT_OUT, Dial
 from pentabus.agents.models.text import Message, count_tokens, prompt_tokens
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Reserve, Usage
-from pentabus.shared.plumbing.codec import in_bulk
+from pentabus.shared.plumbing.loading import load_module
 from pentabus.shared.plumbing.media import Media
 from pentabus.shared.providers import provider_of, url_of
 from pentabus.shared.records import Exchange
@@ -139,10 +138,9 @@ async def send(
     return Answer(reply.text, cut, reply.calls, reply.reasoning, thought_out, spending.used)
 
 
-@in_bulk()
 def _import_sdk(name: str) -> None:
     try:
-        import_module(name)
+        load_module(name)
     except ModuleNotFoundError:
         raise SettingsError(
             f"the {name} package is missing; type: pip install '.[{name}]'"

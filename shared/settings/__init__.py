@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 from pydantic import (
     Field,
@@ -31,6 +31,8 @@ from pentabus.shared.settings.serve import ServeSettings
 from pentabus.shared.settings.telemetry import TelemetrySettings
 from pentabus.shared.values import Json
 
+Api: TypeAlias = Literal["chat", "responses", "messages"]
+Structure: TypeAlias = Literal["json_schema", "json_object", "plain"]
 _SECRET = r"whsec_(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 NO_MODEL = (
     "no model is configured. For a local Ollama, type:\n"
@@ -85,8 +87,8 @@ class ModelSettings(Strict):
     server: (
         Literal["openai", "anthropic", "deepseek", "qwen", "ollama", "llama.cpp", "other"] | None
     ) = None
-    api: Literal["chat", "responses", "messages"] | None = None  # by default, by the server
-    structured_output: Literal["json_schema", "json_object", "plain"] | None = None
+    api: Api | None = None  # by default, by the server
+    structured_output: Structure | None = None
     native_tools: bool | None = None  # by default, by what the server can do
     vision: bool = True  # it is sent images and PDFs, until the server refuses them
     distils: bool = True  # false: its jobs leave no long-term memories, whatever memory.learn says

@@ -11,6 +11,8 @@ _INSTRUCTIONS = ("system", "developer")
 
 def with_caching(body: dict[str, Json], dialect: Dialect) -> dict[str, Json]:
     """Take and return a request in the chat protocol's form. What its caller has chosen stays."""
+    if not dialect.caching:
+        return body
     messages = body["messages"]
     roles = [message["role"] for message in messages]
     opening = next((at for at, role in enumerate(roles) if role not in _INSTRUCTIONS), len(roles))

@@ -14,6 +14,8 @@ from pentabus.shared.values import Json
 # What opens a call: for SmolLM3 and Qwen, Granite, Mistral, and Llama.
 _MARKS = ("<tool_call>", "<|tool_call|>", "[TOOL_CALLS]", "<|python_tag|>")
 _MARK = re.compile("|".join(map(re.escape, _MARKS)))
+_STARTS = (re.escape(mark[:n]) for mark in _MARKS for n in range(1, len(mark)))
+_BEGUN = re.compile(rf"(?:{'|'.join(_STARTS)})\Z")
 _BARE = ("[", "{", "```json")  # Granite's mark is a special token, which a server may drop
 _NAME = re.compile(r'\s*\[?\s*\{\s*"name"\s*:\s*"([^"]+)"')
 # The names in calls that Groq refuses: Llama's, with or without its tag, and Kimi's.
@@ -43,11 +45,9 @@ class WrittenCalls:
         self._holding = self._holding or (not self._sent_text and opening.startswith(_BARE))
         if self._holding or (not self._sent_text and any(b.startswith(opening) for b in _BARE)):
             return ""
-        if mark := _MARK.search(text):
-            self._holding, end = True, mark.start()
-        else:
-            begun = (n for mark in _MARKS for n in range(len(mark)) if text.endswith(mark[:n]))
-            end = len(text) - max(begun)
+        mark = _MARK.search(text)
+        self._holding = bool(mark)
+        end = found.start() if (found := mark or _BEGUN.search(text)) else len(text)
         self._held, self._sent_text = text[end:], self._sent_text or end > 0
         return text[:end]
 

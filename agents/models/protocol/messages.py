@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
 
+from pydantic_core import to_json
+
 from pentabus.agents.models.protocol.caching import MARK
 from pentabus.agents.models.protocol.reasoning import BLOCKS, unpacked
 from pentabus.agents.models.protocol.reply import delta
 from pentabus.agents.models.providers.quirks import Dialect
 from pentabus.agents.models.text import plain_text, whole_characters
-from pentabus.shared.values import Json, dump, load
+from pentabus.shared.values import Json, load
 
 _THOUGHTS = ("thinking", "redacted_thinking")
+_NOT_IN_IDS = re.compile(r"[^A-Za-z0-9_-]")
 _LEAST_BUDGET = 1024
 _BUDGETS = {"low": _LEAST_BUDGET, "medium": 4096}  # a higher effort gets all that the cap allows
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
@@ -40,15 +43,15 @@ def request(chat: dict[str, Json], dialect: Dialect) -> tuple[dict[str, Json], s
     _translate_effort(body, dialect)
     seal = sha256(body["model"].encode())
     if dialect.adaptive:
-        seal.update(dump(body.get("tools")).encode())
+        seal.update(to_json(body.get("tools")))
     turns: list[dict[str, Json]] = []
     previous = ""
     for given in body["messages"]:
         message, carried = unpacked(given)
         role, blocks, kept = message["role"], _blocks(message), carried.get(BLOCKS, {})
-        fits = dialect.takes_thoughts and kept.get("seal") == seal.hexdigest()
+        fits = kept and dialect.takes_thoughts and kept.get("seal") == seal.hexdigest()
         if dialect.adaptive:
-            seal.update(dump([role, *map(_unmarked, blocks)]).encode())
+            seal.update(to_json([role, *(_unmarked(b) if MARK in b else b for b in blocks)]))
         if role in ("system", "developer") and not turns:
             body["system"] = body.get("system", []) + blocks
         elif role == previous == "tool":
@@ -114,11 +117,15 @@ def _translate_effort(body: dict[str, Json], dialect: Dialect) -> None:
 
 def _blocks(message: dict[str, Json]) -> list[dict[str, Json]]:
     content = message.get("content") or ""
-    parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
     if message["role"] == "tool":
-        result = {"tool_use_id": _id(message["tool_call_id"]), "content": plain_text(content)}
-        return [{"type": "tool_result"} | result | _mark_of(parts[-1])]
-    blocks = [_block(p) | _mark_of(p) for p in parts if p["type"] != "text" or p["text"].strip()]
+        id, text = _id(message["tool_call_id"]), plain_text(content)
+        result = {"type": "tool_result", "tool_use_id": id, "content": text}
+        return [result | _mark_of(content[-1]) if isinstance(content, list) else result]
+    if isinstance(content, list):
+        parts = (part for part in content if part["type"] != "text" or part["text"].strip())
+        blocks = [_block(part) | _mark_of(part) for part in parts]
+    else:
+        blocks = [{"type": "text", "text": content}] if content.strip() else []
     for call in message.get("tool_calls") or ():
         name, arguments = call["function"]["name"], _object(call["function"]["arguments"])
         blocks.append({"type": "tool_use", "id": _id(call["id"]), "name": name, "input": arguments})
@@ -150,7 +157,7 @@ def _unmarked(block: dict[str, Json]) -> dict[str, Json]:
 
 def _id(id: str) -> str:
     """A fallback model may have made it."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", id)
+    return _NOT_IN_IDS.sub("_", id)
 
 
 def _object(arguments: str) -> Json:

@@ -6,9 +6,11 @@ from hashlib import sha256
 
 from pentabus.shared.values import Json, dump, load
 
+_PLAIN = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+
 
 def plain_name(name: str) -> str:
-    if re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+    if _PLAIN.fullmatch(name):
         return name
     from anyascii import anyascii
 

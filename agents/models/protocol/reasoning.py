@@ -94,18 +94,28 @@ def join_details(fragments: list[dict[str, Json]]) -> list[dict[str, Json]]:
 
 def unpacked(message: dict[str, Json]) -> tuple[dict[str, Json], dict[str, Json]]:
     """Return a message without the reasoning that its first call carries, and that reasoning."""
-    first, *others = message.get("tool_calls") or [{}]
-    extra = first.get("extra_content")
+    calls = message.get("tool_calls") or ()
+    extra = calls and calls[0].get("extra_content")
     if not isinstance(extra, dict) or not extra.keys() & _CARRIED:
         return message, {}
-    first = {key: value for key, value in first.items() if key != "extra_content"}
+    first = {key: value for key, value in calls[0].items() if key != "extra_content"}
     if rest := {key: value for key, value in extra.items() if key not in _CARRIED}:
         first["extra_content"] = rest
-    return message | {"tool_calls": [first, *others]}, extra
+    return message | {"tool_calls": [first, *calls[1:]]}, extra
 
 
-def with_reasoning(message: dict[str, Json], dialect: Dialect) -> dict[str, Json]:
-    """Write a past message's reasoning as a server of the chat protocol takes it."""
+def with_reasoning(messages: list[Json], dialect: Dialect) -> list[Json]:
+    """Write past reasoning as a server of the chat protocol takes it."""
+    return [
+        _with_reasoning(m, dialect)
+        if "reasoning_content" in m
+        or ((calls := m.get("tool_calls")) and "extra_content" in calls[0])
+        else m
+        for m in messages
+    ]
+
+
+def _with_reasoning(message: dict[str, Json], dialect: Dialect) -> dict[str, Json]:
     message, carried = unpacked(message)
     if not dialect.takes_thoughts:
         return {key: value for key, value in message.items() if key != "reasoning_content"}

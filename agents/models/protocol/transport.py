@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 import httpx2
+from pydantic_core import to_json
 
 from pentabus.agents.models.faults import Fault
 from pentabus.agents.models.protocol import messages, responses
@@ -26,7 +27,7 @@ from pentabus.agents.models.providers.quirks import (
 from pentabus.shared.plumbing.clients import Clients
 from pentabus.shared.plumbing.retry_after import retry_after
 from pentabus.shared.settings import ModelSettings
-from pentabus.shared.values import Json, dump, load
+from pentabus.shared.values import Json, load
 
 _CONNECT_SECONDS = 10
 
@@ -115,7 +116,7 @@ async def _chunks(
         ) as client:
             stream = await client.post(
                 request.route,
-                content=dump(request.body).encode(),
+                content=to_json(request.body, inf_nan_mode="null"),
                 cast_to=object,
                 stream=True,
                 stream_cls=sdk.AsyncStream[object],
@@ -161,7 +162,7 @@ def _translated(chat: dict[str, Json], dialect: Dialect, address: Address) -> _R
         body = responses.request(chat, dialect.limit_field, dialect.takes_thoughts)
         body["model"] = address.deployment or body["model"]
         return _Request("/responses", body, "status", responses.chunks)
-    body = chat | {"messages": [with_reasoning(message, dialect) for message in chat["messages"]]}
+    body = chat | {"messages": with_reasoning(chat["messages"], dialect)}
     return _Request("/chat/completions", body, "choices", lambda data, whole: [data])
 
 

@@ -6,21 +6,23 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from statistics import median_low
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.shared.messages import Usage
+from pentabus.shared.plumbing.loading import loading
 from pentabus.shared.providers import provider_at, url_of
-from pentabus.shared.settings import ModelSettings, Price
+from pentabus.shared.settings import ModelSettings
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.types import ModelInfo, Provider
 
 _PROVIDERS = ("openai", "anthropic", "deepseek")  # the values of the setting `server` that name one
 # Providers that have more addresses than genai-prices knows, with its ids for them.
 _IDS = {"openai": "openai", "x_ai": "x-ai", "together": "together", "openrouter": "openrouter"}
 _REGIONAL = r"https://\w+\.api\.(openai\.com|x\.ai)"
 _REGIONAL_MARKUP = 1.1
+_RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 # Models that nobody else can run, so that a gateway passes on their maker's price. With each, the
 # provider that lists it, and the prefix of its name there. genai-prices lacks DashScope.
 _CLOSED = (
@@ -54,6 +56,13 @@ class KnownModel:
         return self.entry.context_window if self.entry and not self.by_name else None
 
 
+@loading()
+def _providers() -> "list[Provider]":
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot().providers
+
+
 def listing(model: ModelSettings) -> KnownModel:
     """Look a model up by provider and name. A local model may share a hosted one's name."""
     known = _listing(url_of(model), model.server, model.name)
@@ -66,9 +75,7 @@ def listing(model: ModelSettings) -> KnownModel:
 def _listing(url: str, server: str | None, name: str) -> KnownModel:
     if not url.startswith("https://") and server not in _PROVIDERS:
         return KnownModel()
-    from genai_prices.data_snapshot import get_snapshot
-
-    providers, at = get_snapshot().providers, provider_at(url)
+    providers, at = _providers(), provider_at(url)
     host = next(
         (p for p in providers if re.match(p.api_pattern, url) or p.id == _IDS.get(at)), None
     )
@@ -85,9 +92,7 @@ def _listing_by_name(name: str, hosted: bool) -> KnownModel:
     for plain in () if name.endswith(":free") else _plainer(name):
         for pattern, id, prefix in _CLOSED:
             if re.match(pattern, plain):
-                from genai_prices.data_snapshot import get_snapshot
-
-                lister = next(p for p in get_snapshot().providers if p.id == id)
+                lister = next(p for p in _providers() if p.id == id)
                 if entry := lister.find_model(prefix + plain):
                     return KnownModel(hosted, entry, lister.name, by_name=True)
     return KnownModel(hosted)
@@ -109,9 +114,7 @@ def size_by_name(name: str) -> int | None:
 
 
 def _listed_size(name: str) -> int | None:
-    from genai_prices.data_snapshot import get_snapshot
-
-    providers = get_snapshot().providers
+    providers = _providers()
     for maker in providers:
         entry = maker.model_match and maker.model_match.is_match(name) and maker.find_model(name)
         if entry and entry.context_window:
@@ -132,28 +135,31 @@ def priced(
     cached = min(cached, prompt)
     stored = min(stored, prompt - cached)
     usage = Usage(prompt, completion, cached_tokens=cached, cache_write_tokens=stored)
-    if model.price is not None:
-        usage.usd = _at_price(model.price, usage)
+    if price := model.price:
+        usage.usd = _cost(usage, price.input, price.output, price.cached_input, price.cache_write)
     elif (known := listing(model)).entry:
-        from genai_prices import Usage as Tokens
-
-        tokens = Tokens(
-            input_tokens=prompt,
-            output_tokens=completion,
-            cache_read_tokens=cached,
-            cache_write_tokens=stored,
-        )
-        usd = known.entry.get_prices(datetime.now(UTC)).calc_price(tokens)["total_price"]
-        usage.usd = float(usd) * known.markup
+        # Its own `calc_price` checks the whole listing at each call, and is slow.
+        listed = vars(known.entry.get_prices(datetime.now(UTC)))
+        rates = (_rate(listed.get(key), prompt) for key in _RATES)
+        fee = float(listed.get("requests_kcount") or 0) / 1000
+        usage.usd = (_cost(usage, *rates) + fee) * known.markup
     else:
         usage.unpriced = True
     return usage
 
 
-def _at_price(price: Price, usage: Usage) -> float:
-    total = usage.prompt_tokens * price.input + usage.completion_tokens * price.output
-    if price.cached_input is not None:
-        total += usage.cached_tokens * (price.cached_input - price.input)
-    if price.cache_write is not None:
-        total += usage.cache_write_tokens * (price.cache_write - price.input)
+def _rate(listed: Any, prompt: int) -> float | None:
+    """The highest tier that the prompt reaches counts for all of its tokens."""
+    if hasattr(listed, "tiers"):
+        listed = next((t.price for t in reversed(listed.tiers) if prompt > t.start), listed.base)
+    return None if listed is None else float(listed)
+
+
+def _cost(usage: Usage, *rates: float | None) -> float:
+    """Take the four rates of `_RATES`. A cache's rate is by default that of input."""
+    input, output, read, write = rates
+    plain = usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens
+    total = plain * (input or 0) + usage.completion_tokens * (output or 0)
+    for tokens, rate in (usage.cached_tokens, read), (usage.cache_write_tokens, write):
+        total += tokens * ((input or 0) if rate is None else rate)
     return total / 1e6

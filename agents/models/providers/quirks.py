@@ -2,21 +2,22 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 from urllib.parse import parse_qsl
 
 from pentabus.shared.providers import provider_at, provider_of, url_of
-from pentabus.shared.settings import ModelSettings
+from pentabus.shared.settings import Api, ModelSettings, Structure
 from pentabus.shared.values import Json
 
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    api: Literal["chat", "responses", "messages"] = "chat"
+    api: Api = "chat"
     caching: Literal["key", "marks"] | None = None  # what it needs in order to cache a prompt
     self_hosted: bool = False  # a model's name there is whatever its owner chose
     lists_sizes: bool = False  # a provider whose /models states the size of each context
-    structure: Literal["json_schema", "json_object", "plain"] = "json_schema"
+    structure: Structure = "json_schema"
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     temperature: bool = True
     reasoning: bool = True
@@ -173,31 +174,44 @@ ABOUT_ONE_REQUEST = _any_of(
 
 
 def dialect_of(model: ModelSettings) -> Dialect:
-    learnt = {field: value for field, value in model.learnt.items() if field != "provider"}
-    provider = provider_of(model)
-    generic = model.server == "other" and "provider" not in model.learnt
-    dialect = Dialect() if generic else SERVERS.get(provider, Dialect())
-    is_messages = "anthropic" in (provider, model.server) or re.search(
-        _MESSAGES_PATH, url_of(model)
-    )
+    chosen = model.server, model.api, model.structured_output, model.native_tools, model.vision
+    return _dialect(model.name, url_of(model), provider_of(model), *chosen, **model.learnt)
+
+
+@lru_cache(256)  # each call asks several times
+def _dialect(
+    name: str,
+    url: str,
+    served_by: str,
+    server: str | None,
+    chosen_api: Api | None,
+    chosen_structure: Structure | None,
+    native_tools: bool | None,
+    vision: bool,
+    /,
+    **learnt: Json,
+) -> Dialect:
+    is_generic = not learnt.pop("provider", None) and server == "other"
+    dialect = Dialect() if is_generic else SERVERS.get(served_by, Dialect())
+    is_messages = "anthropic" in (served_by, server) or re.search(_MESSAGES_PATH, url)
+    name = "" if dialect.self_hosted else name.lower()
     dialect = replace(
         dialect,
-        api=model.api or ("messages" if is_messages else "chat"),
-        structure=model.structured_output or dialect.structure,
-        tools=model.native_tools is not False,
+        api=chosen_api or ("messages" if is_messages else "chat"),
+        structure=chosen_structure or dialect.structure,
+        tools=native_tools is not False,
+        plain_names="claude" in name,
+        images=vision,
+        pdfs=vision and dialect.pdfs,
     )
-    name = "" if dialect.self_hosted else model.name.lower()
-    dialect = replace(dialect, plain_names="claude" in name)
     if "claude" in name and not re.search(_CLAUDE_BEFORE_4_6, name):
         dialect = replace(dialect, adaptive=True, temperature=bool(re.search(_CLAUDE_4_6, name)))
     if dialect.api == "messages":  # on which llama.cpp has no grammar
         dialect = replace(dialect, caching="marks", prefers_json=False)
-    elif dialect.api == "chat" and provider != "anthropic" and _needs_marks(provider, name):
+    elif dialect.api == "chat" and served_by != "anthropic" and _needs_marks(served_by, name):
         dialect = replace(dialect, caching="marks")
-    if not model.vision:
-        dialect = replace(dialect, images=False, pdfs=False)
     dialect = replace(dialect, **learnt)
-    return dialect if model.native_tools is None else replace(dialect, prefers_json=False)
+    return dialect if native_tools is None else replace(dialect, prefers_json=False)
 
 
 def _needs_marks(provider: str, name: str) -> bool:

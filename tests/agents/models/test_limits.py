@@ -6,13 +6,15 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from datetime import UTC, datetime
 
+import genai_prices
 import pytest
 
 from pentabus import testing
 from pentabus.agents.models.client import ModelCall, complete_as
 from pentabus.agents.models.limits import learn_limits, recall_limits
-from pentabus.agents.models.providers import probes
+from pentabus.agents.models.providers import known_models, probes
 from pentabus.agents.models.providers.known_models import priced
 from pentabus.agents.models.providers.quirks import dialect_of
 from pentabus.agents.models.question import fitting
@@ -88,6 +90,19 @@ async def test_cached_tokens_are_priced(cached, price, millionths):
     ) as model:
         await say(configured(model, **GPT, price=price), ledger)
     assert ledger.settled[0].used.usd == pytest.approx(millionths / 1e6)
+
+
+@pytest.mark.filterwarnings("ignore:Unsupported price key")
+@pytest.mark.parametrize("prompt", [1000, 200_000, 300_000])
+def test_every_listed_model_costs_what_genai_prices_says(monkeypatch, prompt):
+    model = ModelSettings(name="any")
+    counts = {"output_tokens": 70, "cache_read_tokens": 500, "cache_write_tokens": 300}
+    tokens = genai_prices.Usage(input_tokens=prompt, **counts)
+    for entry in (entry for provider in known_models._providers() for entry in provider.models):
+        known = known_models.KnownModel(entry=entry)
+        monkeypatch.setattr(known_models, "listing", lambda _, known=known: known)
+        theirs = entry.get_prices(datetime.now(UTC)).calc_price(tokens)["total_price"]
+        assert priced(model, prompt, 70, 500, 300).usd == pytest.approx(float(theirs)), entry.id
 
 
 async def test_a_known_models_cap_leaves_room_in_a_small_budget():
