@@ -14,7 +14,6 @@ from pathlib import Path
 from pentabus import Client
 from pentabus.testing import Calls, ScriptedModel
 from tests.chaos.rig import Rig
-from tests.release.surface import SNAPSHOT
 from tests.support.processes import ROLES, until
 
 CENTURY = 36_500  # days: nothing in the recording may expire
@@ -91,7 +90,6 @@ def record(rig, target):
                 rig.kill(process)
             submit("queued", plan=[COUNT, SAY])
     server.admin.save()
-    shutil.copy(SNAPSHOT, target)
     shutil.copy(rig.folder / f"redis-{server.port}/dump.rdb", target)
     with closing(sqlite3.connect(rig.folder / ".pentabus/pentabus.db")) as database:
         (target / "database.sql").write_text("\n".join(database.iterdump()) + "\n")
