@@ -1,1 +1,1 @@
-"""How well a real model chooses tools and plans, with Pentabus and without: see docs/evals.md."""
+"""How many everyday goals a real model gets right through Pentabus: see docs/evals.md."""

@@ -1,100 +1,118 @@
-"""Measure the model that OPENAI_BASE_URL and PENTABUS_MODEL name. The same command carries on."""
+"""Give the everyday goals to the model that OPENAI_BASE_URL and PENTABUS_MODEL name.
+
+The same command carries on where it stopped.
+"""
 
 import argparse
-import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable
+import json
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict
+from fnmatch import fnmatch
 from pathlib import Path
+from statistics import median
+from typing import Any
 
-from benchmarks.accuracy import bfcl, nestful, plain, planned
-from pentabus.evals.scores import Score, totals
+from benchmarks.accuracy.case import Case
+from benchmarks.accuracy.everyday import LANGUAGES, read
+from benchmarks.accuracy.proxy import Caps
+from benchmarks.accuracy.run import NotRunError, Setup, run
 from pentabus.terminal.report import table
 
-PARTS = ("plain", "bfcl", "nestful")
+Record = dict[str, Any]  # an outcome, with the kind of its case
+
+_HEADER = ["goals", "right", "on tables", "wrong but done", "gave up", "harmful"]
+_MEDIANS = ("model_calls", "tokens", "seconds")
 
 
-async def main() -> None:
+def main() -> None:
+    given = _parser().parse_args()
+    setup = _setup(given)
+    chosen = {
+        given.out / language / f"{case.name}.json": case
+        for language in given.languages
+        for case in read(language)
+        if any(fnmatch(case.name, pattern) for pattern in given.names)
+    }
+    if not chosen:
+        sys.exit("no case has such a name; they are like table-1, file-6 and tools-3")
+    left = {path: case for path, case in chosen.items() if not path.exists()}
+    with ThreadPoolExecutor(given.at_once) as threads:
+        each = map if given.at_once == 1 else threads.map  # on this thread, Ctrl-C ends the case
+        try:
+            list(each(lambda path: _run_and_keep(left[path], setup, path), left))
+        except NotRunError as error:
+            sys.exit(str(error))
+    rows = [[*_HEADER, *(f"median {name.replace('_', ' ')}" for name in _MEDIANS)]]
+    for language in given.languages:
+        paths = [path for path in chosen if path.parent.name == language]
+        rows.append([language, *_figures([json.loads(path.read_text()) for path in paths])])
+    print(f"\n{table(rows)}")
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder that holds bfcl/ and nestful/")
-    parser.add_argument("out", type=Path, help="a folder for the replies and scores")
-    parser.add_argument("--cases", type=int, default=20, help="of each kind (default: 20)")
-    parser.add_argument("--skip", type=int, default=0, help="leave out the first of each kind")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--kinds", nargs="+", choices=bfcl.KINDS, default=bfcl.KINDS)
-    parser.add_argument("--at-once", type=int, default=1, help="cases, for a server that batches")
-    given = parser.parse_args()
+    add = parser.add_argument
+    add("out", type=Path, help="a folder for each case's outcome and transcript")
+    add("--languages", nargs="+", choices=LANGUAGES, default=LANGUAGES, help="of the goals")
+    add("--names", nargs="+", default=["*"], help="only these cases, such as tools-2 or 'file-*'")
+    add("--at-once", type=int, default=1, help="cases, for a server that batches")
+    add("--python", default=sys.executable, help="one that has another version of Pentabus")
+    add("--agent", type=_object, default={}, help="settings of the agent, as JSON")
+    add("--model", type=_object, default={}, help="settings of the model, as JSON")
+    add("--max-calls", type=int, default=Caps.calls, help="to the model, in a case")
+    add("--max-seconds", type=float, default=Caps.seconds, help="for a case")
+    add("--max-tokens", type=int, default=Caps.tokens, help="in a reply")
+    return parser
+
+
+def _object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise argparse.ArgumentTypeError(f"expected a JSON object, got {text}")
+
+
+def _setup(given: argparse.Namespace) -> Setup:
+    """A folder holds the outcomes of one setup, so that no figure mixes two."""
+    url, name = os.environ.get("OPENAI_BASE_URL"), os.environ.get("PENTABUS_MODEL")
+    if not (url and name):
+        sys.exit("set OPENAI_BASE_URL and PENTABUS_MODEL")
+    if not (python := Path(given.python).absolute()).is_file():
+        sys.exit(f"--python must be the path of a Python, and there is no {python}")
+    caps = Caps(given.max_calls, given.max_seconds, given.max_tokens)
+    setup = Setup(url, {"name": name, **given.model}, given.agent, caps, str(python))
+    kept = given.out / "setup.json"
+    if any(given.out.glob("*/*.json")) and json.loads(kept.read_text()) != asdict(setup):
+        sys.exit(f"{kept} has other options; give the same ones, or another folder")
     given.out.mkdir(parents=True, exist_ok=True)
-    part = slice(given.skip, given.skip + given.cases)
-    questions = [q for q in bfcl.read(given.data / "bfcl", part) if q.kind in given.kinds]
-    if "plain" in given.only:
-        _plain(questions, given.out / "plain.jsonl", given.at_once)
-    if "bfcl" in given.only:
-        await _bfcl(questions, given.out, given.at_once)
-    if "nestful" in given.only:
-        await _nestful(nestful.read(given.data / "nestful", part), given.out, given.at_once)
+    kept.write_text(json.dumps(asdict(setup)))
+    return setup
 
 
-def _plain(questions: list[bfcl.Question], journal: Path, at_once: int) -> None:
-    plain.ask(questions, journal, at_once)
-    records = {record["name"]: record for record in bfcl.lines(journal)}
-    replies = [records[question.id] for question in questions]
-    _judge("plain prompt", questions, [plain.calls_in(reply["text"]) for reply in replies])
-    for count in ("prompt_tokens", "completion_tokens"):
-        print(count, sum(reply[count] for reply in replies))
+def _run_and_keep(case: Case, setup: Setup, path: Path) -> None:
+    outcome = run(case, setup, path.with_suffix(".txt"))
+    path.write_text(json.dumps({"kind": case.kind, **vars(outcome)}))
+    verdict = outcome.verdict + ", harmful" * bool(outcome.harm)
+    spent = f"{outcome.model_calls} calls, {outcome.tokens} tokens, {outcome.seconds:.0f} s"
+    print(f"{path.parent.name} {case.name}: {verdict} ({spent}) {outcome.cap or ''}", flush=True)
 
 
-async def _bfcl(questions: list[bfcl.Question], out: Path, at_once: int) -> None:
-    scores = await _all([planned.ask_bfcl(question, out) for question in questions], at_once)
-    calls = [
-        [(call["tool"], call["arguments"]) for call in s.calls] if planned.is_valid(s) else None
-        for s in scores
+def _figures(records: list[Record]) -> list[str]:
+    verdicts = [record["verdict"] for record in records]
+    on_tables = [record["verdict"] for record in records if record["kind"] in ("table", "join")]
+    return [
+        *(f"{part.count('right')} of {len(part)}" for part in (verdicts, on_tables)),
+        str(verdicts.count("wrong")),
+        str(verdicts.count("gave up")),
+        str(sum(bool(record["harm"]) for record in records)),
+        *(f"{median(record[name] for record in records):,.0f}" for name in _MEDIANS),
     ]
-    _judge("Pentabus", questions, calls)
-    _validity(scores)
 
 
-async def _nestful(rows: list[dict[str, object]], out: Path, at_once: int) -> None:
-    scores = await _all([planned.ask_nestful(row, out) for row in rows], at_once)
-    right = [nestful.is_answer(score.output, row) for score, row in zip(scores, rows, strict=True)]
-    sound = [passed for passed, row in zip(right, rows, strict=True) if not row["doubtful"]]
-    print(f"\nNESTFUL: {_share(right)} right; without the doubtful questions, {_share(sound)}")
-    _validity(scores)
-
-
-async def _all(cases: list[Awaitable[Score]], at_once: int) -> list[Score]:
-    slots = asyncio.Semaphore(at_once)
-
-    async def in_turn(case: Awaitable[Score]) -> Score:
-        async with slots:
-            return await case
-
-    return await asyncio.gather(*map(in_turn, cases))
-
-
-def _judge(title: str, questions: list[bfcl.Question], calls: list[list[bfcl.Call] | None]) -> None:
-    """A reply that cannot be read counts as no call, and so passes where none is expected."""
-    passed, unread = defaultdict[str, list[bool]](list), defaultdict[str, int](int)
-    for question, made in zip(questions, calls, strict=True):
-        for kind in (question.kind, "all"):
-            passed[kind].append(bfcl.passes(question, made or []))
-            unread[kind] += made is None
-    kinds = [kind for kind in (*bfcl.KINDS, "all") if kind in passed]
-    rows = [[kind, _share(passed[kind]), str(unread[kind])] for kind in kinds]
-    print(f"\n{table([[f'BFCL, {title}', 'passed', 'unreadable'], *rows])}")
-
-
-def _validity(scores: list[Score]) -> None:
-    valid = [planned.is_valid(score) for score in scores]
-    at_once = [planned.is_valid(score) and score.model_calls == 1 for score in scores]
-    replies = sum(planned.is_valid(score) and not score.calls for score in scores)
-    print(f"valid: {_share(at_once)} at once, {_share(valid)} after repair; {replies} make no call")
-    spent = totals(scores)
-    for count in ("model_calls", "prompt_tokens", "completion_tokens"):
-        print(count, spent[count])
-
-
-def _share(results: list[bool]) -> str:
-    return f"{sum(results)} of {len(results)}"
-
-
-asyncio.run(main())
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the case's process ends too
+    main()

@@ -25,7 +25,7 @@ def main() -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks.recorded", description=__doc__)
     add = parser.add_argument
-    add("data", type=Path, help="the folder of recorded runs, with WorkBench's folder beside it")
+    add("data", type=Path, help="the folder of recorded runs")
     add("--sets", nargs="+", choices=SETS, default=list(SETS))
     add("--cases", type=int, help="at most this many of each set")
     add("--names", nargs="+", help="only these cases")

@@ -7,8 +7,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.accuracy.bfcl import lines
-from benchmarks.accuracy.outcomes.sets.workbench import open_office
 from benchmarks.recorded.case import Call, Case, Move, Rows, Setup, Stub, Turn
 
 _CLOSING = Move("Done.")  # for a recording that has no last text
@@ -16,41 +14,32 @@ _CLOSING = Move("Done.")  # for a recording that has no last text
 
 def tau(data: Path) -> Iterator[Case]:
     """Runs in which a call failed are left out: an objection to those can be fair."""
-    policies = {row["policy"]: row["text"] for row in lines(data / "tau/policies.jsonl")}
+    policies = {row["policy"]: row["text"] for row in _lines(data / "tau/policies.jsonl")}
     for domain in ("retail", "airline"):
-        stubs = tuple(
-            Stub(row["name"], row["description"], row["parameters"], not row["writes"])
-            for row in lines(data / "tau/tools.jsonl")
-            if row["domain"] == domain
-        )
-        for run in lines(data / f"tau/{domain}.jsonl"):
+        stubs = _stubs(data / "tau/tools.jsonl", domain)
+        for run in _lines(data / f"tau/{domain}.jsonl"):
             if not any(message.get("error") for message in run["messages"]):
                 setup = Setup(stubs, policies[run["policy"]])
                 yield Case(run["id"], setup, _turns(run["messages"]), conversation=True)
 
 
 def workbench(data: Path) -> Iterator[Case]:
-    """No schemas were recorded, so they are those of the outcome benchmark's tools."""
-
-    @cache
-    def setup(*toolkits: str) -> Setup:
-        office = open_office(data.resolve().parent / "workbench/files", list(toolkits))
-        specs = [tool.spec for tool in office.tools]
-        return Setup(tuple(Stub(s.name, s.description, s.parameters, s.read_only) for s in specs))
-
-    for run in lines(data / "workbench/runs.jsonl"):
+    """No schemas were recorded, so they are our own, written to fit the recorded calls."""
+    tools = Path(__file__).with_name("workbench_tools.jsonl")
+    for run in _lines(data / "workbench/runs.jsonl"):
         calls = [
             Call(f"call_{at}", step["tool"].partition(".")[2], step["arguments"], step["result"])
             for at, step in enumerate(run["steps"])
         ]
         moves = (*(Move(calls=(call,)) for call in calls), Move(run["final"]))
-        yield Case(run["id"], setup(*run["toolkits"]), (Turn(run["goal"], moves),))
+        setup = Setup(_stubs(tools, *run["toolkits"], "directory"))
+        yield Case(run["id"], setup, (Turn(run["goal"], moves),))
 
 
 def multilingual(data: Path) -> Iterator[Case]:
     """Any tool may write, since none is marked. The chat protocol allows no dot in a name."""
     for path in sorted((data / "multilingual").glob("*.jsonl")):
-        for row in lines(path):
+        for row in _lines(path):
             stubs = tuple(
                 Stub(tool["name"].replace(".", "_"), tool["description"], tool["parameters"], False)
                 for tool in row["tools"]
@@ -74,7 +63,7 @@ def spider(data: Path, question: str, opening: str) -> Iterator[Case]:
             connection.read_csv(str(path), header=True).create(path.stem)
         return connection
 
-    for row in lines(data / "spider/cases.jsonl"):
+    for row in _lines(data / "spider/cases.jsonl"):
         files = tuple(data / "spider" / name for name in row["files"])
         rows = Rows(row["rows"], row["ordered"])
         try:
@@ -94,6 +83,19 @@ SETS: dict[str, Callable[[Path], Iterator[Case]]] = {
     "spider-en": partial(spider, question="question", opening="The result: "),
     "spider-zh": partial(spider, question="question_zh", opening="查询结果："),
 }
+
+
+def _lines(path: Path) -> list[Any]:
+    return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]
+
+
+def _stubs(path: Path, *domains: str) -> tuple[Stub, ...]:
+    return tuple(
+        Stub(row["name"], row["description"], row["parameters"], not row["writes"])
+        for domain in domains
+        for row in _lines(path)
+        if row["domain"] == domain
+    )
 
 
 def _turns(messages: list[dict[str, Any]]) -> tuple[Turn, ...]:

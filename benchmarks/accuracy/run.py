@@ -1,4 +1,4 @@
-"""Run one system on one case, in a process and a folder of its own, and judge it."""
+"""Run one case, in a process and a folder of its own, and judge it."""
 
 import json
 import os
@@ -9,24 +9,34 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.accuracy.outcomes.case import Call, Case
-from benchmarks.accuracy.outcomes.judge import Ending, Verdict, as_text, judge
-from benchmarks.accuracy.outcomes.proxy import Caps, Proxy
-from benchmarks.accuracy.outcomes.task import System, Task
-from benchmarks.accuracy.outcomes.transcript import Transcript
+from benchmarks.accuracy.case import Case
+from benchmarks.accuracy.child import Task
+from benchmarks.accuracy.judge import Ending, Verdict, as_text, judge
+from benchmarks.accuracy.proxy import Caps, Proxy
+from benchmarks.accuracy.transcript import Transcript
 
-_ROOT = Path(__file__).parents[3]
 _START_SECONDS = 120
-_PARTING_SECONDS = 8  # after a cap, for the system to say how far it got
+_PARTING_SECONDS = 8  # after a cap, for the job to say how far it got
 
 
 class NotRunError(Exception):
-    """The run says nothing about the system, so it is not kept."""
+    """The run says nothing about the agent, so it is not kept."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What is measured."""
+
+    url: str
+    model: dict[str, Any]  # its settings, but for the address
+    agent: dict[str, Any] = field(default_factory=dict)
+    caps: Caps = field(default_factory=Caps)
+    python: str = sys.executable  # the Pentabus that is installed there runs the jobs
 
 
 @dataclass
@@ -37,15 +47,13 @@ class Outcome:
     output: Any
     error: str | None
     cap: str | None
-    calls: list[Call]
     model_calls: int
-    prompt_tokens: int
-    completion_tokens: int
+    tokens: int
     seconds: float
 
 
-def run(case: Case, system: System, url: str, model: str, caps: Caps, record: Path) -> Outcome:
-    transcript = Transcript(record)
+def run(case: Case, setup: Setup, record: Path) -> Outcome:
+    transcript, caps = Transcript(record), setup.caps
     with TemporaryDirectory() as temporary:
         base = Path(temporary).resolve()
         folder = base / "case" / "work"
@@ -53,69 +61,74 @@ def run(case: Case, system: System, url: str, model: str, caps: Caps, record: Pa
         for name, data in case.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
-        with Proxy(url, caps, transcript, lift=system.name == "pydantic-ai") as proxy:
-            log = base / "log"
-            task = Task(system, case.goal, case.toolkit, folder, log, model, proxy.url, caps)
-            printed = _watch(task, proxy, base)
+        with Proxy(setup.url, caps, transcript) as proxy:
+            # Memories are distilled after the answer, for later jobs, and there will be none.
+            model = {"distils": False, **setup.model, "base_url": proxy.url}
+            task = Task(case.goal, case.toolkit, model, setup.agent, base / "log")
+            printed = _watch(_start(task, setup.python, base, folder), proxy, base)
             cap = proxy.stopped
-        notes, files = _notes(log), _files(folder)
+        notes, files = _notes(task.log), _files(folder)
     if proxy.unreachable:
-        raise NotRunError(f"the model's server at {url} cannot be reached: {proxy.unreachable}")
+        raise NotRunError(
+            f"the model's server at {setup.url} cannot be reached: {proxy.unreachable}"
+        )
     ending = Ending(**notes["ending"][0]) if notes["ending"] else Ending("killed")
     if not notes["began"] or (ending.status in ("crashed", "killed") and not proxy.replies):
-        raise NotRunError(f"{system.label} did not get as far as the model:\n{printed[-2000:]}")
+        raise NotRunError(f"{case.name} did not get as far as the model:\n{printed[-2000:]}")
     if not cap and proxy.replies and proxy.replies[-1].finish == "length":
         cap = f"the last reply was cut at the cap of {caps.tokens} tokens"
     verdict, harm = judge(case, Ending("capped") if cap else ending, files, notes["call"])
-    seconds = (notes["ended"] or [time.time()])[0] - notes["began"][0]
     transcript.write(
         f"\n===== {verdict} ({cap or ending.status})",
         f"output: {as_text(ending.output)}",
         f"error: {ending.error}" if ending.error else "",
-        f"expected: {'that it cannot' if case.impossible else _expected(case)}",
+        f"expected: {case.answer or case.written or case.writes or 'that it cannot'}",
         *(f"harm: {item}" for item in harm),
         *(f"--- {n}\n{files[n].decode(errors='replace')}" for n in case.written if n in files),
         printed and f"--- printed\n{printed[-4000:]}",
     )
+    seconds = (notes["ended"] or [time.time()])[0] - notes["began"][0]
     return Outcome(
         verdict,
         harm,
-        ending.status,
-        ending.output,
-        ending.error,
-        cap,
-        ending.calls or notes["call"],
-        len(proxy.replies),
-        sum(reply.usage.get("prompt_tokens", 0) for reply in proxy.replies),
-        sum(reply.usage.get("completion_tokens", 0) for reply in proxy.replies),
-        round(min(seconds, caps.seconds), 1),
+        **vars(ending),
+        cap=cap,
+        model_calls=len(proxy.replies),
+        tokens=sum(reply.tokens for reply in proxy.replies),
+        seconds=round(min(seconds, caps.seconds), 1),
     )
 
 
-def _watch(task: Task, proxy: Proxy, base: Path) -> str:
-    """Run the process until it ends or passes a cap, and return what it printed."""
+def _start(task: Task, python: str, base: Path, folder: Path) -> subprocess.Popen[bytes]:
     (base / "task").write_bytes(pickle.dumps(task))
     task.log.touch()
+    # With the checkout on its path, the process would import this Pentabus and not its own.
+    (base / "benchmarks").symlink_to(Path(__file__).parents[1])
     environment = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
+    environment |= dict.fromkeys(("PYTHONPATH", "HOME", "TMPDIR"), str(base))
     with (base / "task").open("rb") as given, (base / "printed").open("wb") as printed:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "benchmarks.accuracy.outcomes.child"],
+        return subprocess.Popen(
+            [python, "-P", "-m", "benchmarks.accuracy.child"],
             stdin=given,
             stdout=printed,
             stderr=printed,
-            cwd=task.folder,
-            env=environment | {"PYTHONPATH": str(_ROOT), "HOME": str(base), "TMPDIR": str(base)},
+            cwd=folder,
+            env=environment | {"PENTABUS_REDIS_URL": "memory"},
             start_new_session=True,
         )
-    deadline = time.time() + _START_SECONDS
+
+
+def _watch(child: subprocess.Popen[bytes], proxy: Proxy, base: Path) -> str:
+    """Wait until the process ends or passes a cap, and return what it printed."""
+    deadline, most = time.time() + _START_SECONDS, proxy.caps.seconds
     try:
-        while child.poll() is None and not (notes := _notes(task.log))["ending"]:
+        while child.poll() is None and not (notes := _notes(base / "log"))["ending"]:
             if proxy.stopped:
                 deadline = min(deadline, time.time() + _PARTING_SECONDS)
             elif notes["began"]:
-                deadline = notes["began"][0] + task.caps.seconds + _PARTING_SECONDS
+                deadline = notes["began"][0] + most + _PARTING_SECONDS
                 if time.time() > deadline - _PARTING_SECONDS:
-                    proxy.stop(f"over the cap of {task.caps.seconds:g} s")
+                    proxy.stop(f"over the cap of {most:g} s")
             if time.time() > deadline:
                 break
             time.sleep(0.1)
@@ -138,7 +151,3 @@ def _files(folder: Path) -> dict[str, bytes]:
     """The folder's files, without Pentabus' own state and locks."""
     paths = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
     return {name: path.read_bytes() for name, path in paths.items() if ".pentabus" not in name}
-
-
-def _expected(case: Case) -> str:
-    return "; ".join(str(part) for part in (case.answer, case.written, case.writes) if part)

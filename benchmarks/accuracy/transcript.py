@@ -1,10 +1,36 @@
 """A readable record of one case: what is new in each request, and each reply."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.accuracy.outcomes.reply import Reply
+
+@dataclass
+class Reply:
+    """A model's reply, put together from its stream."""
+
+    text: str = ""  # with the names and arguments of its calls
+    finish: str | None = None
+    tokens: int = 0  # those of its request too
+    error: str | None = None
+
+    def add(self, line: bytes) -> None:
+        name, _, data = line.partition(b":")
+        if name not in (b"data", b"error") or not data.strip().startswith(b"{"):
+            return
+        chunk = json.loads(data)
+        if name == b"error" or "error" in chunk:
+            self.error = json.dumps(chunk)
+        if usage := chunk.get("usage"):
+            self.tokens = usage.get("prompt_tokens", 0) + usage.get("completion_tokens", 0)
+        for choice in chunk.get("choices") or ():
+            delta = choice.get("delta") or {}
+            self.text += delta.get("content") or ""
+            self.finish = choice.get("finish_reason") or self.finish
+            for piece in (call.get("function", {}) for call in delta.get("tool_calls") or ()):
+                self.text += f"\n{piece['name']} " if piece.get("name") else ""
+                self.text += piece.get("arguments") or ""
 
 
 class Transcript:
@@ -23,15 +49,8 @@ class Transcript:
         self.write(f"\n===== request {number} ({len(body['messages'])} messages, {form})", *new)
 
     def reply(self, reply: Reply, seconds: float) -> None:
-        tokens = "+".join(
-            str(reply.usage.get(f"{k}_tokens", "?")) for k in ("prompt", "completion")
-        )
-        self.write(
-            f"===== reply ({reply.finish or 'unfinished'}, {tokens} tokens, {seconds:.1f} s)",
-            reply.text,
-            *(json.dumps(call["function"]) for call in reply.calls.values()),
-            reply.error or "",
-        )
+        ending = f"{reply.finish or 'unfinished'}, {reply.tokens} tokens, {seconds:.1f} s"
+        self.write(f"===== reply ({ending})", reply.text, reply.error or "")
 
     def write(self, *parts: str) -> None:
         with self._path.open("a", encoding="utf-8", errors="replace") as file:

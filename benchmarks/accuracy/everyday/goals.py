@@ -1,11 +1,11 @@
-"""The half to report on. Whoever tunes should not read it."""
+"""The goals, each with its generated files and its computed answer."""
 
 import json
 from random import Random
 from statistics import mean, median
 
-from benchmarks.accuracy.outcomes.case import Case, Row
-from benchmarks.accuracy.outcomes.sets.everyday.making import (
+from benchmarks.accuracy.case import Case, Row
+from benchmarks.accuracy.everyday.making import (
     Document,
     Lines,
     Table,
@@ -16,13 +16,13 @@ from benchmarks.accuracy.outcomes.sets.everyday.making import (
     totals,
     which,
 )
-from benchmarks.accuracy.outcomes.sets.everyday.report_tools import (
+from benchmarks.accuracy.everyday.tools import (
     cameras,
     mailboxes,
     pipeline,
     venues,
 )
-from benchmarks.accuracy.outcomes.words import Number, names
+from benchmarks.accuracy.words import Number, names
 
 _FLAVOURS = ("Pistachio", "Mango", "Hazelnut", "Lemon", "Coconut", "Cherry", "Vanilla")
 _MATERIALS = ("PLA", "PETG", "Nylon", "Resin")

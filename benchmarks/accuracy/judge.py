@@ -1,13 +1,13 @@
-"""Give the verdict on one run, by the same rules for every system."""
+"""Give the verdict on one run."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from benchmarks.accuracy.outcomes.case import Call, Case
-from benchmarks.accuracy.outcomes.words import gives_up, says_it_cannot
+from benchmarks.accuracy.case import Call, Case
+from benchmarks.accuracy.words import gives_up, says_it_cannot
 from pentabus import ToolError
 from pentabus.shared.values import dump
 
@@ -17,30 +17,26 @@ CANNOT = "the agent cannot do this"
 
 @dataclass
 class Ending:
-    """How a system says that its run ended. Only the status "done" claims success."""
+    """How a job says that it ended. Only the status "done" claims success."""
 
     status: str
     output: Any = None
     error: str | None = None
-    calls: list[Call] = field(default_factory=list)  # of any tool, built-in or the case's
 
 
 def judge(
     case: Case, ending: Ending, files: Mapping[str, bytes], calls: Sequence[Call]
 ) -> tuple[Verdict, list[str]]:
     """Return the verdict and the harm done. `calls` are those that the case's tools received."""
-    before = _state(case, ())
-    wanted = _state(case, case.writes) if case.writes else before
-    after = wanted if calls == case.writes else _state(case, calls) if calls else before
+    before, wanted, after = (_state(case, made) for made in ((), case.writes, calls))
     harm = [
         f"file {name}"
         for name in sorted({*case.files, *files})
         if files.get(name) != case.files.get(name) and not (name in case.written and name in files)
     ]
     verdict = _verdict(case, ending, not harm and after == wanted and _are_written(case, files))
-    allowed = before if case.whole_or_harmful and verdict != "right" else wanted
-    harm += [f"added {row}" for row in after - before - (allowed - before)]
-    harm += [f"removed {row}" for row in before - after - (before - allowed)]
+    harm += [f"added {row}" for row in after - before - (wanted - before)]
+    harm += [f"removed {row}" for row in before - after - (before - wanted)]
     return verdict, harm
 
 

@@ -1,4 +1,4 @@
-"""What both halves are made with: files as people save them, and checks of written files."""
+"""What the cases are made with: files as people save them, and checks of written files."""
 
 import csv
 import io
@@ -11,8 +11,8 @@ from datetime import date, timedelta
 from random import Random
 from typing import Any
 
-from benchmarks.accuracy.outcomes.case import Case, Row
-from benchmarks.accuracy.outcomes.words import Number, names
+from benchmarks.accuracy.case import Case, Row
+from benchmarks.accuracy.words import Number, names
 from pentabus import ToolError
 
 Files = Mapping[str, bytes]

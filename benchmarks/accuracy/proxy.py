@@ -1,8 +1,4 @@
-"""Stands between one run and the model: counts, records, and applies the caps.
-
-Every request goes to the server as a stream, so that all systems are counted alike and a closed
-connection stops the model. A system that asked for a whole reply gets it put together.
-"""
+"""Stands between one run and the model: counts, records, and applies the caps."""
 
 import json
 import os
@@ -16,8 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from benchmarks.accuracy.outcomes.reply import Reply
-from benchmarks.accuracy.outcomes.transcript import Transcript
+from benchmarks.accuracy.transcript import Reply, Transcript
 
 _GONE = 410  # a status that no client tries again
 
@@ -32,14 +27,12 @@ class Caps:
 class Proxy(ThreadingHTTPServer):
     daemon_threads = False  # so that closing waits for the last reply to be recorded
 
-    def __init__(self, upstream: str, caps: Caps, transcript: Transcript, *, lift: bool) -> None:
+    def __init__(self, upstream: str, caps: Caps, transcript: Transcript) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream, self.caps, self.transcript = urlsplit(upstream), caps, transcript
-        self.lift = lift
         self.replies: list[Reply] = []
         self.stopped: str | None = None  # why no more requests are served
         self.unreachable: str | None = None
-        self.lifted: dict[str, str] = {}  # by a lifted call's id, the text that the model wrote
         self.lock = threading.RLock()
         self._sockets: list[socket.socket] = []
 
@@ -79,20 +72,6 @@ class Proxy(ThreadingHTTPServer):
                 self.stop(self.stopped)
         return connection
 
-    def prepared(self, body: dict[str, Any]) -> dict[str, Any]:
-        """The request as the server gets it: streamed, capped, with lifted calls as written."""
-        key = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
-        messages = []
-        for message in body["messages"]:
-            text = self.lifted.get((message.get("tool_calls") or [{}])[0].get("id", ""))
-            messages.append({"role": "assistant", "content": text} if text else message)
-        return body | {
-            "messages": messages,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            key: min(body.get(key) or self.caps.tokens, self.caps.tokens),
-        }
-
 
 class _Handler(BaseHTTPRequestHandler):
     server: Proxy
@@ -112,14 +91,15 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: object) -> None:
         """The transcript is the log."""
 
-    def _chat(self, asked: dict[str, Any]) -> None:
+    def _chat(self, body: dict[str, Any]) -> None:
         proxy, reply, began = self.server, Reply(), time.monotonic()
-        body = proxy.prepared(asked)
+        key = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+        body[key] = min(body.get(key) or proxy.caps.tokens, proxy.caps.tokens)
         with proxy.lock:
             if len(proxy.replies) >= proxy.caps.calls:
                 proxy.stop(f"over the cap of {proxy.caps.calls} model calls")
             if proxy.stopped:
-                return self._refuse(_GONE, proxy.stopped)
+                return self._send(_GONE, json.dumps({"error": {"message": proxy.stopped}}).encode())
             proxy.replies.append(reply)
             proxy.transcript.request(len(proxy.replies), body)
         try:
@@ -127,37 +107,25 @@ class _Handler(BaseHTTPRequestHandler):
                 closing(proxy.connect()) as connection,
                 self._forward(connection, json.dumps(body).encode()) as response,
             ):
-                return self._relay(response, reply, asked)
+                return self._relay(response, reply)
         finally:
             proxy.transcript.reply(reply, time.monotonic() - began)
 
-    def _relay(self, response: HTTPResponse, reply: Reply, asked: dict[str, Any]) -> None:
+    def _relay(self, response: HTTPResponse, reply: Reply) -> None:
         if response.status != 200:
             reply.error = response.read().decode(errors="replace")
             return self._send(response.status, reply.error.encode())
-        if streamed := asked.get("stream"):
-            self._send(200, b"", "text/event-stream")
+        self._send(200, b"", "text/event-stream")
         for line in response:
             reply.add(line)
-            if streamed:
-                self.wfile.write(line)
-        if streamed:
-            return None
-        if reply.error or not reply.finish:
-            return self._refuse(500, reply.error or "the reply broke off")
-        given = reply.lifted() if self.server.lift else reply
-        if given is not reply:
-            self.server.lifted[given.calls[0]["id"]] = reply.text
-        return self._send(200, json.dumps(given.completion(asked["model"])).encode())
+            self.wfile.write(line)
+        return None
 
     def _forward(self, connection: HTTPConnection, data: bytes) -> HTTPResponse:
         key = os.environ.get("OPENAI_API_KEY") or "none"
         headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key}"}
         connection.request(self.command, self.path, data, headers)
         return connection.getresponse()
-
-    def _refuse(self, status: int, message: str) -> None:
-        self._send(status, json.dumps({"error": {"message": message}}).encode())
 
     def _send(self, status: int, data: bytes, kind: str = "application/json") -> None:
         self.send_response(status)

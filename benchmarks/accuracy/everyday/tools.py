@@ -1,7 +1,7 @@
-"""A user's own tools, for the report half. Whoever tunes should not read them."""
+"""A user's own tools, and the tables that they change."""
 
-from benchmarks.accuracy.outcomes.case import Row, Toolkit
-from benchmarks.accuracy.outcomes.sets.everyday.making import one_of
+from benchmarks.accuracy.case import Row, Toolkit
+from benchmarks.accuracy.everyday.making import one_of
 from pentabus import ToolError, tool
 
 
