@@ -3,6 +3,7 @@
 inputs:
   file: sales.csv
   large_order: 100 # units
+  chart: false # true needs the extra `charts`
 
 plan:
   - id: totals
@@ -59,7 +60,7 @@ plan:
   - id: picture
     action: chart
     input: {data: "${{ revenue }}", kind: bar, x: region, y: EUR, path: revenue.png, title: Revenue by region}
-    on_failure: continue # it needs the extra `charts`
+    when: inputs.chart
 
 output: ${{ report }}
 

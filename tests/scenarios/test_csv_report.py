@@ -21,15 +21,18 @@ def cli(tmp_path):
         yield command_line
 
 
-@pytest.mark.parametrize("redis_installed", [True, False])
-def test_the_report_has_the_files_figures(cli, redis_installed):
-    if not redis_installed:
+@pytest.mark.parametrize("all_installed", [True, False])
+def test_the_report_has_the_files_figures(cli, all_installed):
+    if not all_installed:
         cli.environment["PATH"] = ""
-    result = cli.json("run", "scenario")
+    result = cli.json("run", "scenario", *(["--input", "chart=true"] if all_installed else []))
     report = (cli.folder / "scenario/report.md").read_text()
     orders = list(csv.DictReader((SCENARIO / "sales.csv").read_text().splitlines()))
     assert result["output"] == report
-    assert (cli.folder / "scenario/revenue.png").read_bytes().startswith(b"\x89PNG")
+    if all_installed:
+        assert (cli.folder / "scenario/revenue.png").read_bytes().startswith(b"\x89PNG")
+    else:
+        assert result["nodes"]["picture"]["status"] == "skipped"
     for column in ("region", "product"):
         for name in {order[column] for order in orders}:
             own = [order for order in orders if order[column] == name]
