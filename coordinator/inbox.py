@@ -1,7 +1,7 @@
 """Parse an inbox entry into a command. A malformed entry becomes a `Refuse`, and never raises."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, TypeAlias
 
 from pentabus.shared.documents import parse_document
@@ -40,20 +40,28 @@ class Refuse:
 
 
 @dataclass(slots=True)
-class Cancel:
+class ToJob:
+    """A command to one job."""
+
     job: str
+    _: KW_ONLY
+    run: float | None = None  # when that job was submitted, since an id can be used again
+    key: str | None = None  # of several commands with this key, only the first counts
+
+
+@dataclass(slots=True)
+class Cancel(ToJob):
     by: str | None = None
     force: bool = False  # its workflows do not clean up
 
 
 @dataclass(slots=True)
-class SkipTime:
-    job: str
+class SkipTime(ToJob):
+    pass
 
 
 @dataclass(slots=True)
-class Resume:
-    job: str
+class Resume(ToJob):
     budget: Budget | None = None
     private: Private | None = None
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
@@ -61,27 +69,24 @@ class Resume:
 
 
 @dataclass(slots=True)
-class SendSignal:
-    job: str
+class SendSignal(ToJob):
     name: str
     value: JsonText
-    id: str | None = None  # a second signal with this id is ignored
 
 
 @dataclass(slots=True)
-class Steer:
-    job: str
+class Steer(ToJob):
     text: str
 
 
 @dataclass(slots=True)
-class Decide:
-    job: str
+class Decide(ToJob):
     node: str
     verdict: Verdict
     text: str | None = None
     by: str | None = None
     edit: dict[str, Json] | None = None  # the arguments that the approver has changed
+    since: float | None = None  # when the request began, since a node can ask again
 
 
 @dataclass(slots=True)
@@ -139,29 +144,38 @@ def parse_entry(entry: str, fields: dict[bytes, bytes], limits: Limits) -> Comma
 
 
 def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
-    by = _text(fields, "by")
+    by, key, run = _text(fields, "by"), _text(fields, "key"), _time(fields, "run")
+    if len(key or "") > LONGEST_NAME:
+        raise InputError(f"a key, or an event's id, may have {LONGEST_NAME} characters")
     if job := _text(fields, "cancel"):
-        return Cancel(job, by, b"force" in fields)
+        return Cancel(job, by, b"force" in fields, run=run)
     if job := _text(fields, "skip_time"):
         return SkipTime(job)
     if job := _text(fields, "resume"):
         asked = parse_document(fields.get(b"budget", b"{}"), limits)
         budget = validate(Budget, asked, "budget") if asked else None
         secrets = validate(Job, {"secrets": _document(fields, "secrets", limits)}).secrets
-        return Resume(job, budget, private_in(fields), secrets, b"failed" in fields)
+        return Resume(
+            job, budget, private_in(fields), secrets, b"failed" in fields, run=run, key=key
+        )
     if job := _text(fields, "signal"):
-        return _parse_signal(job, fields, limits)
+        event = _text(fields, "name") or ""
+        if not re.fullmatch(EVENT_NAME, event) or len(event) > LONGEST_NAME:
+            raise InputError("a signal needs a name of up to 200 letters, digits and _ . @ = + -")
+        _text(fields, "value")  # refuses one that is too long
+        return SendSignal(job, event, dump(_document(fields, "value", limits)), run=run, key=key)
     if job := _text(fields, "steer"):
         if not (message := _text(fields, "text") or "").strip() or len(message) > _LONGEST_MESSAGE:
             raise InputError(f"steer needs a text, of up to {_LONGEST_MESSAGE:,} characters")
-        return Steer(job, message)
+        return Steer(job, message, run=run, key=key)
     for verdict in _VERDICTS:
         if job := _text(fields, verdict):
             text = _text(fields, "text" if verdict == "answer" else "reason")
             edit = _document(fields, "input", limits) if verdict == "approve" else None
             if not isinstance(edit, dict | None):
                 raise InputError("input must be an object, of the arguments to change")
-            return Decide(job, _text(fields, "node") or "", verdict, text, by, edit)
+            node, since = _text(fields, "node") or "", _time(fields, "since")
+            return Decide(job, node, verdict, text, by, edit, since, run=run)
     if _text(fields, "erase"):
         ids = _document(fields, "erase", limits)
         if not isinstance(ids, list) or not all(JOB_ID.fullmatch(id) for id in map(str, ids)):
@@ -182,17 +196,6 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
         "an inbox entry needs one of the fields job, goal, cancel, resume, approve, reject, "
         "answer, signal, steer, set, unset or schedule"
     )
-
-
-def _parse_signal(job: str, fields: dict[bytes, bytes], limits: Limits) -> SendSignal:
-    name, id = _text(fields, "name") or "", _text(fields, "key")
-    if not re.fullmatch(EVENT_NAME, name) or max(len(name), len(id or "")) > LONGEST_NAME:
-        raise InputError(
-            "a signal needs a name of up to 200 letters, digits and _ . @ = + -, "
-            f"and its id may have {LONGEST_NAME} characters"
-        )
-    _text(fields, "value")  # refuses one that is too long
-    return SendSignal(job, name, dump(_document(fields, "value", limits)), id)
 
 
 def _parse_schedule(fields: dict[bytes, bytes], limits: Limits) -> ChangeSchedules:
@@ -218,6 +221,13 @@ def _text(fields: dict[bytes, bytes], name: str) -> str | None:
         return value.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"the field {name} is not UTF-8 text") from None
+
+
+def _time(fields: dict[bytes, bytes], name: str) -> float | None:
+    try:
+        return float(fields[name.encode()]) if name.encode() in fields else None
+    except ValueError:
+        raise InputError(f"the field {name} must be a time, in seconds since the epoch") from None
 
 
 def _document(fields: dict[bytes, bytes], name: str, limits: Limits) -> Json:

@@ -1,10 +1,11 @@
 """Read a JSON or YAML document into plain JSON values, within the limits."""
 
 import json
+import math
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
@@ -65,7 +66,9 @@ def _parse(text: str, limits: Limits) -> Json:
     if not text.lstrip().startswith(("{", "[")):
         return _parse_yaml(text, limits)
     try:
-        return json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)
+        return json.loads(
+            text, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite
+        )
     except json.JSONDecodeError as error:
         broken = f"broken JSON at line {error.lineno}, column {error.colno}: {error.msg}"
     # YAML's flow style starts the same way. With a quoted first key it was meant as JSON, and
@@ -83,8 +86,10 @@ def _unique_keys(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     return mapping
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):  # it would be written as null
+        raise ValueError(text)
+    return number
 
 
 def _parse_yaml(text: str, limits: Limits) -> Json:
@@ -167,9 +172,10 @@ def _yaml_loader() -> Any:
     Loader.yaml_constructors = {
         tag: construct
         for tag, construct in Loader.yaml_constructors.items()
-        if tag is None or tag.endswith((":null", ":int", ":float", ":str", ":seq", ":map"))
+        if tag is None or tag.endswith((":null", ":int", ":str", ":seq", ":map"))
     }
     Loader.add_constructor("tag:yaml.org,2002:bool", lambda _, node: node.value.lower() == "true")
+    Loader.add_constructor("tag:yaml.org,2002:float", lambda _, node: _finite(node.value))
     for name, pattern in _SCALARS.items():
         Loader.add_implicit_resolver(f"tag:yaml.org,2002:{name}", re.compile(f"({pattern})$"), None)
     return Loader

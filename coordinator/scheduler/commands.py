@@ -14,6 +14,7 @@ from pentabus.coordinator.inbox import (
     SkipTime,
     Steer,
     Submit,
+    ToJob,
 )
 from pentabus.coordinator.scheduler import (
     agents,
@@ -34,9 +35,9 @@ from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.jobs import check_agent, check_job, job_claims
 from pentabus.shared.messages import Wait
 from pentabus.shared.plan import Job
-from pentabus.shared.records import JobRecord
+from pentabus.shared.records import JobRecord, Waited
 from pentabus.shared.users import check_same, digest_of
-from pentabus.shared.values import Json, dump, edited, load, shorten, shown
+from pentabus.shared.values import Json, differing, dump, edited, load, shorten, shown
 
 
 def carry_out(state: State, entry: str, command: Command) -> None:
@@ -64,22 +65,30 @@ def carry_out(state: State, entry: str, command: Command) -> None:
             _resubmit(state, job, command)
     elif job is None:
         raise InputError(f'there is no job "{shorten(command.job, 80)}" in Redis')
-    elif isinstance(command, Cancel):
-        if not job.ended:
-            stops.cancel_job(state, job, f"cancelled by {command.by or 'request'}", command.force)
-    elif isinstance(command, SkipTime):
-        if not job.ended:
-            time_skipping.include(state, job)
-    elif isinstance(command, Resume):
-        resumes.resume(state, job, command)
-    elif isinstance(command, SendSignal):
-        signals.receive(state, job, command)
-    elif isinstance(command, Steer):
-        agents.steer(state, job, command)
-    else:
-        _decide(state, job, command)
+    elif command.run not in (None, job.record.submitted_at):
+        raise InputError(f'the id "{job.id}" now belongs to another job, so this had no effect')
+    elif not (command.key and signals.has_seen(job, command.key)):
+        _apply(state, job, command)
+        if command.key:
+            signals.note_seen(state, job, command.key)
     if job in state.skipping:
         time_skipping.include(state, job)
+
+
+def _apply(state: State, job: JobRun, command: ToJob) -> None:
+    match command:
+        case Cancel(by=by, force=force) if not job.ended:
+            stops.cancel_job(state, job, f"cancelled by {by or 'request'}", force)
+        case SkipTime() if not job.ended:
+            time_skipping.include(state, job)
+        case Resume():
+            resumes.resume(state, job, command)
+        case SendSignal():
+            signals.receive(state, job, command)
+        case Steer():
+            agents.steer(state, job, command)
+        case Decide():
+            _decide(state, job, command)
 
 
 def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
@@ -134,12 +143,11 @@ def _resubmit(state: State, job: JobRun, submit: Submit) -> None:
 
 def _decide(state: State, job: JobRun, decision: Decide) -> None:
     node = job.nodes.get(decision.node)
-    if node and not node.state.asks_person:
-        raise InputError(_too_late(node, decision))
     if node is None:
         asking = [path for path, node in job.nodes.items() if node.state.asks_person]
         others = suggest(decision.node, asking) or "; none of the job's nodes does"
         raise InputError(f'node "{shorten(decision.node, 80)}" does not wait for a person{others}')
+    request = _open_request(node, decision)
     wait, by = node.state.wait or Wait(), decision.by or "an operator"
     needed = "answer" if wait.message is not None else "approve"
     if decision.verdict not in (needed, "reject"):
@@ -149,6 +157,7 @@ def _decide(state: State, job: JobRun, decision: Decide) -> None:
     past = {"approve": "approved", "reject": "rejected", "answer": "answered"}[decision.verdict]
     edited = _edit(state, node, wait, decision.edit) if decision.edit else {}
     node.state.decided_by, node.state.verdict = by, past
+    request.decision = f"{past} by {by}{', with changed arguments' if edited else ''}"
     state.emit(f"node.{past}", node, text=decision.text, data={"by": by, **edited})
     if decision.verdict == "reject":
         error = f"rejected by {by}" + (f": {decision.text}" if decision.text else "")
@@ -166,12 +175,20 @@ def _decide(state: State, job: JobRun, decision: Decide) -> None:
     state.agenda.append(node)
 
 
-def _too_late(node: NodeRun, decision: Decide) -> str:
+def _open_request(node: NodeRun, decision: Decide) -> Waited:
+    """Return the request that the decision is meant for, or say why it comes too late."""
     own = node.state
+    asked = (wait for wait in reversed(own.waited or ()) if wait.need in ("approval", "answer"))
+    request = next((wait for wait in asked if decision.since in (None, wait.since)), None)
+    if own.asks_person and request and request.until is None:
+        return request
+    if request and request.decision:
+        why = f"it was already {request.decision}"
+    else:
+        why = "nobody decided it" if own.asks_person else f"it is {own.status}"
+    now = "has made a new request since" if own.asks_person else "does not wait for a person"
     what = {"approve": "approval", "reject": "rejection", "answer": "answer"}[decision.verdict]
-    why = f"it was already {own.verdict or 'decided'} by {own.decided_by}"
-    why = why if own.decided_by else f"it is {own.status}"
-    return f'node "{node.path}" does not wait for a person: {why}; your {what} had no effect'
+    raise InputError(f'node "{node.path}" {now}: {why}; your {what} had no effect')
 
 
 def _edit(state: State, node: NodeRun, wait: Wait, changes: dict[str, Json]) -> dict[str, Json]:
@@ -180,7 +197,8 @@ def _edit(state: State, node: NodeRun, wait: Wait, changes: dict[str, Json]) -> 
     if not node.calls_tool or own.group:
         raise InputError(f'node "{node.path}" is no single call, so it has no arguments to change')
     before = load(own.frozen) if own.frozen else node.spec.input
-    if (after := edited(before, changes)) == before:
+    after = edited(before, changes)
+    if not differing(shown(before), shown(after)):
         return {}
     check_call(catalog, node.spec.action or "", shown(after), resolved=True)
     own.edited_from, own.frozen = own.edited_from or dump(before), dump(after)

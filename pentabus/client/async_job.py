@@ -4,7 +4,9 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
+from copy import copy
 from getpass import getuser
+from typing import Self
 
 from pentabus.client.edits import checked_edit
 from pentabus.client.endings import Endings
@@ -45,7 +47,13 @@ class AsyncJob:
         self.unconfirmed: str | None = None  # its last command, if no Coordinator has answered it
         self._just_sent = just_sent
         self._redis, self._inbox, self._records, self._endings = redis, inbox, records, endings
-        self._reader = JobReader(settings, records, id)
+        self._settings, self._reader = settings, JobReader(settings, records, id)
+
+    def of_run(self, run: float | None) -> Self:
+        """A handle whose commands are refused unless they reach the job submitted at this time."""
+        job = copy(self)
+        job._reader = JobReader(self._settings, self._records, self.id, run)
+        return job
 
     async def status(self) -> Result:
         """Return the job's current state, from Redis, the inbox or the archive."""
@@ -161,10 +169,12 @@ class AsyncJob:
         private: Private | None = None,
         secrets: Mapping[str, str] | None = None,
         failed: bool = False,
+        key: str | None = None,
     ) -> None:
         """Carry on a failed, cancelled or escalated job, keeping every finished node.
 
         With `failed`, run again the failures that a finished job continued past, and what follows.
+        Of several with the same `key`, only the first counts.
         """
         await self._command_even_if_archived(
             resume=self.id,
@@ -172,6 +182,7 @@ class AsyncJob:
             private=PRIVATE.encode(private) if private else None,
             secrets=dump(dict(secrets)) if secrets else None,
             failed=1 if failed else None,
+            key=key,
         )
 
     async def signal(self, name: str, value: Json = None, *, id: str | None = None) -> None:
@@ -182,29 +193,47 @@ class AsyncJob:
             raise InputError(f"an event's value must be JSON: {error}") from None
         await self._command_even_if_archived(signal=self.id, name=name, value=text, key=id)
 
-    async def steer(self, text: str) -> None:
+    async def steer(self, text: str, *, key: str | None = None) -> None:
         """Give the job's agent a user's message for its next turn.
 
         If it comes during the last turn, the agent takes one more. An ended job refuses it.
+        Of several with the same `key`, only the first counts.
         """
         try:
             message = text.encode()
         except UnicodeError:
             raise InputError("the message is not UTF-8 text") from None
-        await self._command(steer=self.id, text=message)
+        await self._command(steer=self.id, text=message, key=key)
 
     async def approve(
-        self, node: str, by: str | None = None, *, input: Mapping[str, Json] | None = None
+        self,
+        node: str,
+        by: str | None = None,
+        *,
+        input: Mapping[str, Json] | None = None,
+        since: float | None = None,
     ) -> None:
-        """Let a waiting call run. `input` holds the arguments to change in it."""
+        """Let a waiting call run. `input` holds the arguments to change in it.
+
+        With `since`, a decision counts only for the request that the node made at that time.
+        """
         edit = None if input is None else await checked_edit(self._records, self.id, node, input)
-        await self._command(approve=self.id, node=node, input=edit, by=by or _user())
+        await self._command(approve=self.id, node=node, input=edit, by=by or _user(), since=since)
 
-    async def reject(self, node: str, reason: str | None = None, by: str | None = None) -> None:
-        await self._command(reject=self.id, node=node, reason=reason, by=by or _user())
+    async def reject(
+        self,
+        node: str,
+        reason: str | None = None,
+        by: str | None = None,
+        *,
+        since: float | None = None,
+    ) -> None:
+        await self._command(reject=self.id, node=node, reason=reason, by=by or _user(), since=since)
 
-    async def answer(self, node: str, text: str, by: str | None = None) -> None:
-        await self._command(answer=self.id, node=node, text=text, by=by or _user())
+    async def answer(
+        self, node: str, text: str, by: str | None = None, *, since: float | None = None
+    ) -> None:
+        await self._command(answer=self.id, node=node, text=text, by=by or _user(), since=since)
 
     async def record(self) -> JobRecord | None:
         return await self._records.record(self.id)
@@ -219,7 +248,7 @@ class AsyncJob:
 
     async def _command(self, **fields: Word | None) -> None:
         try:
-            self.unconfirmed = await self._inbox.command(**fields)
+            self.unconfirmed = await self._inbox.command(**fields, run=self._reader.run)
         except InputError as error:
             if isinstance(error, SettingsError) or await self.record():
                 raise

@@ -19,22 +19,33 @@ T = TypeVar("T")
 
 
 class JobReader:
-    """With no `records`, it reads only the archive. `run` is as for an Archive."""
+    """Of jobs with one id it reads the latest, or the one that was submitted at `run`.
+
+    With no `records`, it reads only the archive.
+    """
 
     def __init__(
         self, settings: Settings, records: Records | None, id: str, run: float | None = None
     ) -> None:
-        self._settings, self._records, self._id, self._run = settings, records, id, run
+        self._settings, self._records, self._id, self.run = settings, records, id, run
 
     async def snapshot(self) -> Snapshot:
         held = await self._records.snapshot(self._id) if self._records else None
-        if snapshot := held or await self._from_archive(lambda a: a.snapshot(self._id)):
+        if held and self.run in (None, held.record.submitted_at):
+            return held
+        if snapshot := await self._from_archive(lambda archive: archive.snapshot(self._id)):
             return snapshot
+        if held:
+            raise UnknownJobError(f'this job was not kept; its id "{self._id}" belongs to another')
         where = ", in Redis or" if self._records else ""
         raise UnknownJobError(f'there is no job "{shorten(self._id, 80)}"{where} in the archive')
 
+    async def is_in_redis(self) -> bool:
+        record = await self._records.record(self._id) if self._records else None
+        return record is not None and self.run in (None, record.submitted_at)
+
     async def exchanges(self) -> list[Exchange]:
-        if self._records and await self._records.record(self._id):
+        if self._records and await self.is_in_redis():
             return await self._records.exchanges(self._id)
         return await self._from_archive(lambda archive: archive.exchanges(self._id))
 
@@ -55,5 +66,5 @@ class JobReader:
             Archive,  # SQLAlchemy is slow to import
         )
 
-        with closing(Archive(self._settings, self._run)) as archive:
+        with closing(Archive(self._settings, self.run)) as archive:
             return await asyncio.to_thread(read, archive)

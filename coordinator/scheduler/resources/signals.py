@@ -3,7 +3,7 @@
 event:NAME        [how many of this name have been taken, how many have come]
 event:NAME:N      the value of one that has not been taken
 event:NAME:N:at   when it was sent
-signal:ID         when a signal with this id came
+signal:KEY        when an event, a message or a resume with this key came
 """
 
 from collections.abc import Iterator
@@ -25,17 +25,21 @@ _RECHECK_SECONDS = 0.01
 _SLACK_SECONDS = 0.05  # how far a sleep may run ahead of the inbox
 
 
+def has_seen(job: JobRun, key: str) -> bool:
+    return f"signal:{key}" in job.variables
+
+
+def note_seen(state: State, job: JobRun, key: str) -> None:
+    _set(state, job, f"signal:{key}", dump(state.now))
+
+
 def receive(state: State, job: JobRun, signal: SendSignal) -> None:
-    name, seen = signal.name, f"signal:{signal.id}"
-    if signal.id and seen in job.variables:
-        return
+    name = signal.name
     if job.record.status == "done" or job.record.refused:
         raise InputError(f'the job "{job.id}" is {job.record.status}, so it takes no more events')
     taken, came = _counts(job, name)
     if came - taken >= _MOST_UNREAD:
         raise InputError(f'{_MOST_UNREAD:,} events "{name}" are unread, which is the most')
-    if signal.id:
-        _set(state, job, seen, dump(state.now))
     _put(state, job, name, came, signal.value, min(state.now, state.heard_until))
     _set(state, job, f"event:{name}", dump([taken, came + 1]))
     state.emit("signal.received", job, text=name, preview=shorten(signal.value, endings.PREVIEW))

@@ -1,5 +1,6 @@
 """Cancel, resume, and a person's approval."""
 
+import asyncio
 import threading
 
 import pytest
@@ -147,3 +148,39 @@ async def test_an_approval_rule_takes_a_pattern_and_names_the_defaults_that_appl
 async def test_an_approval_rule_that_would_guard_nothing_is_refused(fleet, rules, cause):
     with pytest.raises(InputError, match=cause):
         await fleet(toolbox={"approvals": rules})
+
+
+async def test_a_command_counts_only_for_the_run_and_the_request_that_it_names(fleet):
+    client = await fleet([echo])
+    job = await client.submit({"plan": [say("a", approval=True)]})
+
+    async def request():
+        while not (await job.status()).waiting:
+            await asyncio.sleep(0.01)
+        return (await job.snapshot()).nodes["a"].state.waited[-1].since
+
+    old, run = await request(), (await job.record()).submitted_at
+    other = job.of_run(run - 1)
+    for command in (other.cancel(), other.approve("a"), other.signal("x"), other.steer("x")):
+        with pytest.raises(InputError, match="belongs to another job"):
+            await command
+    await job.of_run(run).reject("a", by="alice", since=old)
+    await job.wait()
+    for _ in range(2):  # the second would be refused, were it not known by its key
+        await job.resume(key="once")
+    new = await request()
+    assert (await job.status()).nodes["a"].decided_by is None
+    with pytest.raises(InputError, match="a new request since: it was already rejected by alice"):
+        await job.approve("a", since=old)
+    await job.cancel()
+    with pytest.raises(InputError, match="it is cancelled; your approval had no effect"):
+        await job.approve("a", since=new)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, False), ([True], [1]), (48, 48.0)])
+async def test_an_edit_counts_even_if_python_finds_the_values_equal(fleet, before, after):
+    client = await fleet([echo])
+    job = await client.submit({"plan": [say("a", before, approval=True)]})
+    await first(job, "job.waiting")
+    await job.approve("a", input={"value": after})
+    assert repr((await job.wait()).output) == repr(after)
