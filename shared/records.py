@@ -123,6 +123,7 @@ class Waited:
     reason: str
     since: float
     until: float | None = None
+    decision: str | None = None  # if a person ended it: "approved by ann"
 
 
 @dataclass(slots=True)
@@ -241,6 +242,8 @@ class Exchange:
     context_tokens: int | None = None  # the context size that was assumed for the model
     provider: str | None = None  # who served it, as shared/providers.py names them
     base: Base | None = None  # only while it is stored; see exchanges.py
+    thinking: str | None = None
+    received: str | None = None  # what had come of a reply that broke off
 
 
 @dataclass(slots=True)

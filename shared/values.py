@@ -49,10 +49,15 @@ def preview(text: JsonText, limit: int) -> str:
     return shorten(start + "}" * bool(exact), limit)
 
 
+def differing(before: dict[str, Json], after: dict[str, Json]) -> dict[str, Json]:
+    """The arguments that are new or changed. To `==`, 0 and false would be the same."""
+    return {k: v for k, v in after.items() if k not in before or dump(v) != dump(before[k])}
+
+
 def edited(arguments: dict[str, Json], changes: dict[str, Json]) -> dict[str, Json]:
     """Change a call's arguments. One that changes loses its exact form, and nobody can set one."""
-    same = {key for key in arguments if changes.get(key, arguments[key]) == arguments[key]}
-    exact = {key: form for key, form in arguments.get(EXACT, {}).items() if key in same}
+    changed = differing(arguments, changes)
+    exact = {key: form for key, form in arguments.get(EXACT, {}).items() if key not in changed}
     after = {key: value for key, value in (arguments | changes).items() if key != EXACT}
     return after | {EXACT: exact} if exact else after
 

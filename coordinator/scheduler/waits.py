@@ -69,6 +69,7 @@ def begin(state: State, node: NodeRun, need: Need, reason: str) -> None:
     elif not own.asks_person:
         state.emit("node.waiting", node, text=own.reason)
     else:
+        own.decided_by = own.verdict = None  # they were about an earlier request
         call = {"needs": need, "input": shown(load(own.frozen) if own.frozen else node.spec.input)}
         state.emit("node.waiting", node, text=own.reason, data=call)
         _count_asking(state, node.job, 1)

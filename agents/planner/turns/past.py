@@ -9,7 +9,7 @@ from itertools import islice
 from pentabus.agents.models.text import as_text
 from pentabus.agents.planner.turns.memo import MEMO, Memo, Observation, Turn
 from pentabus.shared.records import Exchange, Snapshot, StoredNode
-from pentabus.shared.values import Json, dump, load
+from pentabus.shared.values import Json, differing, dump, load
 
 NOT_AGAIN = (
     "(Not run again: you made this same call before something went wrong, and this is that "
@@ -141,8 +141,7 @@ def observe(node: StoredNode) -> Observation:
     if state.kept_from:
         call.edit = NOT_AGAIN
     elif state.edited_from:
-        before = load(state.edited_from)
-        changes = {k: v for k, v in call.arguments.items() if k not in before or before[k] != v}
+        changes = differing(load(state.edited_from), call.arguments)
         call.edit = (
             f"(The person who approved it changed it to {dump(changes)}. That decision is final.)"
         )
