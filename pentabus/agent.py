@@ -243,7 +243,7 @@ class Agent(Generic[Output]):
             return self.open_fleet()
         kept, settings = fleets.get(loop), self.settings.model_dump()
         if not (kept and kept.serves(settings)):
-            fleets[loop] = kept = new = KeptFleet(self._open(leading=False), settings, kept)
+            fleets[loop] = kept = new = KeptFleet(self.open_fleet(), settings, kept)
             new.task.add_done_callback(lambda _: fleets.get(loop) is new and fleets.pop(loop))
         return kept.use()
 
@@ -253,11 +253,6 @@ class Agent(Generic[Output]):
 
     def open_fleet(self, service: str | None = None) -> AbstractAsyncContextManager[Fleet]:
         """Open a fleet for this Agent's jobs. `service` counts if it has no such name itself."""
-        return self._open(service)
-
-    def _open(
-        self, service: str | None = None, leading: bool = True
-    ) -> AbstractAsyncContextManager[Fleet]:
         settings = self.settings.model_copy(deep=True)  # the fleet writes its URL into them
         check = self._output.fault if self._output else None
         service = self._service or service
@@ -268,7 +263,6 @@ class Agent(Generic[Output]):
             service=service,
             check_output=check,
             offered=self._offered,
-            leading=leading,
         )
 
     def _configure(self, options: Json, named: list[str], team: list["Agent[Any]"]) -> None:

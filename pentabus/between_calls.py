@@ -1,6 +1,6 @@
 """Keep what an Agent's bare call has started for a moment, since another call often follows.
 
-Only idle parts are kept: Redis, the connections and the private worker, which serves nobody else.
+Redis, the connections and the private worker, which serves nobody else, stay as they are.
 The Coordinator resigns with the last call, as an idle leader would decide other processes' jobs.
 """
 
@@ -9,11 +9,11 @@ import inspect
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import Context
 from typing import Any, Self
 
-from pentabus.fleet import Fleet, coordinating
+from pentabus.fleet import Fleet
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 
 IDLE_SECONDS = 1.0
@@ -31,8 +31,6 @@ class KeptFleet:
         self._over = asyncio.Event()
         self._calls = 0
         self._timer: asyncio.TimerHandle | None = None
-        self._leading: AsyncExitStack | None = None
-        self._changing = asyncio.Lock()
         # Later calls must not see the first one's ContextVars.
         self.task = asyncio.create_task(self._keep(opening, replaced), context=Context())
 
@@ -52,18 +50,14 @@ class KeptFleet:
         ended_well = False
         try:
             fleet = await asyncio.shield(self._opened)
-            async with self._changing:
-                if not (self._leading or fleet.standing):
-                    self._leading = AsyncExitStack()
-                    await self._leading.enter_async_context(coordinating(fleet.settings))
+            if fleet.coordinator:
+                await fleet.coordinator.start()
             yield fleet
-            ended_well = True
+            if fleet.coordinator and self._calls == 1:
+                await fleet.coordinator.resign()
+            ended_well = True  # else it goes on leading, since closing may have a job to cancel
         finally:
-            try:
-                if self._calls == 1 and ended_well:  # else closing may yet have a job to cancel
-                    await self._resign()
-            finally:
-                self._calls -= 1
+            self._calls -= 1
             if not self._calls and ended_well and _will_be_cancelled():
                 self._timer = self._loop.call_later(IDLE_SECONDS, self._over.set)
             elif not self._calls:
@@ -74,12 +68,6 @@ class KeptFleet:
         if not self._opened.done():  # Redis may be down
             self.task.cancel()
         await asyncio.wait([self.task])
-
-    async def _resign(self) -> None:
-        async with self._changing:
-            leading, self._leading = self._leading, None
-            if leading:
-                await leading.aclose()
 
     async def _keep(
         self, opening: AbstractAsyncContextManager[Fleet], replaced: Self | None
@@ -94,7 +82,6 @@ class KeptFleet:
                 finally:
                     self._over.set()
                     await fleet.wind_down()
-                    await self._resign()
         except Exception as error:
             if self._opened.done():
                 raise

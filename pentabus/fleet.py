@@ -7,8 +7,10 @@ Coordinators one leads while the others stand by.
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -23,6 +25,7 @@ from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
+from pentabus.shared.plumbing.loading import load_module
 from pentabus.shared.records import LEARNING
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
@@ -31,11 +34,13 @@ from pentabus.shared.values import Json
 
 if TYPE_CHECKING:
     from pentabus.agents.worker import Worker
+    from pentabus.coordinator.process import Coordinator
 
 Tools = Sequence[Callable[..., Any]]
 _SHUTDOWN_SECONDS = 10
 _STUCK_SECONDS = 3
 _LEARNING_SECONDS = 130  # the Memory worker gives up sooner
+_ARCHIVE = "pentabus.agents.memory.archive.schema"  # which imports SQLAlchemy
 _log = logging.getLogger("pentabus")
 
 
@@ -45,7 +50,7 @@ class Fleet:
     client: AsyncClient
     private: Private | None  # what this process serves itself
     served: embedded.Served
-    standing: bool  # so this process runs no Coordinator
+    coordinator: "OwnCoordinator | None" = None  # none if a fleet stands
     unfinished: set[str] = field(default_factory=set)  # the jobs that need this process
     _unclaimed: dict[str, Job] = field(default_factory=dict)  # another process may still own these
     learning: set[asyncio.Task[bool]] = field(default_factory=set)  # awaited only at exit
@@ -219,12 +224,10 @@ async def open_fleet(
     service: str | None = None,
     check_output: Callable[[Json], str | None] | None = None,
     offered: dict[str, list[str]] | None = None,
-    leading: bool = True,
 ) -> AsyncIterator[Fleet]:
     """`tools` always run in this process. With `alone`, so does every other node.
 
     Leaving cancels the jobs that need this process, unless they belong to a `service`.
-    Without `leading`, it is for the caller to run a Coordinator if no fleet stands.
     """
     if service:
         embedded.require_redis(settings, "a service")
@@ -244,9 +247,10 @@ async def open_fleet(
             worker.callers.default = Caller(check_output=check_output)
             if worker.private:
                 worker.private.offered = offered or {}
-        if leading and not standing:
-            await stack.enter_async_context(coordinating(settings))
-        fleet = Fleet(settings, client, worker.private if worker else None, served, standing)
+        fleet = Fleet(settings, client, worker.private if worker else None, served)
+        if not standing:
+            fleet.coordinator = await stack.enter_async_context(aclosing(OwnCoordinator(settings)))
+            await fleet.coordinator.start()
         if worker:
             fleet.callers = worker.callers
             fleet.working = await stack.enter_async_context(working(worker, drain=bool(service)))
@@ -259,19 +263,44 @@ async def open_fleet(
             await fleet.wind_down()
 
 
+class OwnCoordinator:
+    """A Coordinator on its own thread: a tool may block our loop while it awaits a reply."""
+
+    def __init__(self, settings: Settings) -> None:
+        process = load_module("pentabus.coordinator.process")
+        self._coordinator: Coordinator = process.Coordinator(settings, standing=False)
+        self._background = BackgroundLoop()
+        self._running: Future[None] | None = None
+        self._resigning = False
+
+    async def start(self) -> None:
+        """Lead or stand by, unless it does so already."""
+        if self._resigning:
+            await self.resign()
+        self._running = self._running or self._background.submit(self._coordinator.take_part())
+
+    async def resign(self) -> None:
+        if not (running := self._running):
+            return
+        if not self._resigning:
+            self._resigning = True
+            self._coordinator.stop()
+        await asyncio.shield(asyncio.wrap_future(running))
+        if self._running is running:  # else another caller has started it again
+            self._running, self._resigning = None, False
+
+    async def aclose(self) -> None:
+        try:
+            await self.resign()
+        finally:
+            self._background.close(self._coordinator.close())
+
+
 @asynccontextmanager
 async def coordinating(settings: Settings) -> AsyncIterator[None]:
-    """Run a Coordinator on its own thread: a tool may block our loop while it awaits a reply."""
-    from pentabus.coordinator.process import Coordinator
-
-    coordinator = Coordinator(settings, standing=False)
-    with closing(BackgroundLoop()) as background:
-        running = background.submit(coordinator.run())
-        try:
-            yield
-        finally:
-            coordinator.stop()
-            await asyncio.wrap_future(running)
+    async with aclosing(OwnCoordinator(settings)) as coordinator:
+        await coordinator.start()
+        yield
 
 
 @asynccontextmanager
@@ -295,6 +324,8 @@ async def _supervise(fleet: Fleet) -> None:
     while True:
         await asyncio.sleep(1)
         fleet.start_settling()
+        if fleet.own and fleet.unfinished and _ARCHIVE not in sys.modules:
+            await asyncio.to_thread(load_module, _ARCHIVE)  # while the job waits, not after its end
         with suppress(PentabusError, OSError):  # the Coordinator reports trouble with Redis
             fleet.served.ensure()
             await fleet.adopt()

@@ -10,6 +10,7 @@ import pytest
 
 from pentabus import Agent, AsyncClient, between_calls
 from pentabus.agents.memory.archive.job_archive import Archive
+from pentabus.fleet import OwnCoordinator
 from pentabus.testing import ScriptedModel
 from tests.support.processes import Processes, require
 
@@ -51,6 +52,18 @@ async def test_calls_share_a_worker_and_leave_no_leader_and_nothing_to_archive(a
     assert len(Archive(agent.settings).recent(10)) == 6
     async with AsyncClient(settings=agent.settings) as client:
         assert await client.leader() is None
+
+
+async def test_a_call_that_comes_as_the_last_one_resigns_gets_a_leader(agent, monkeypatch):
+    resign, later = OwnCoordinator.resign, []
+
+    async def resign_as_a_call_comes(coordinator):
+        if not later:
+            later.append(asyncio.create_task(agent.arun(PLAN)))
+        await resign(coordinator)
+
+    monkeypatch.setattr(OwnCoordinator, "resign", resign_as_a_call_comes)
+    assert [(await agent.arun(PLAN)).output, (await later[0]).output] == [4, 4]
 
 
 async def test_changed_settings_count_from_the_next_call(agent):
