@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pentabus.coordinator.inbox import Command, Resume, Submit
@@ -70,15 +71,21 @@ class Coordinator:
                 self._observers.append(traces.Traces(settings))
 
     def stop(self) -> None:
-        """Resign and make `run` return. Any thread may call it."""
+        """Resign, and make `run` or `take_part` return. Any thread may call it."""
         self._stopped.set()
         with suppress(RuntimeError):  # the event loop has already closed
             self._interrupt()
 
     async def run(self, ready: Callable[[], None] = lambda: None) -> None:
         """Lead or stand by until stopped. `ready` is called once Redis has accepted us."""
-        loop, store = asyncio.get_running_loop(), self._store
-        self._keeper = LeaseKeeper(store)
+        try:
+            await self.take_part(ready)
+        finally:
+            await self.close()
+
+    async def take_part(self, ready: Callable[[], None] = lambda: None) -> None:
+        """As `run`, but keep the connections. It may be called again on the same event loop."""
+        loop = asyncio.get_running_loop()
         serving = asyncio.create_task(self._serve(ready))
         self._interrupt = lambda: loop.call_soon_threadsafe(serving.cancel)
         try:
@@ -89,20 +96,28 @@ class Coordinator:
                 raise
         finally:
             serving.cancel()
-            self._keeper.close()
             with suppress(BusError, TimeoutError):
                 async with asyncio.timeout(1):
-                    await store.resign()
-            await store.redis.close()
-            for observer in self._observers:
-                await asyncio.to_thread(observer.close)
+                    await self._store.resign()
+            self._stopped.clear()
+
+    async def close(self) -> None:
+        if "_keeper" in vars(self):
+            self._keeper.close()
+        await self._store.redis.close()
+        for observer in self._observers:
+            await asyncio.to_thread(observer.close)
+
+    @cached_property
+    def _keeper(self) -> LeaseKeeper:
+        return LeaseKeeper(self._store)
 
     async def _serve(self, ready: Callable[[], None]) -> None:
         store, redis = self._store, self._store.redis
-        await redis.retry(redis.check)
-        for risk in await redis.risks():
-            if self._standing:
-                log.warning(risk)
+        if not store.epoch:  # it has been checked if we have led before
+            await redis.retry(redis.check)
+        for risk in await redis.risks() if self._standing else ():
+            log.warning(risk)
         ready()
         if self._standing:
             await store.declare(self._declared)

@@ -60,6 +60,8 @@ def _time(system: str, repeats: int, size: int) -> dict[str, float]:
         processes.python("model", "benchmarks.agents.model")
         processes.expect("model", "/v1\n")
         os.environ["OPENAI_BASE_URL"] = (processes.folder / "model.log").read_text().strip()
+        # As after an install, each system has its bytecode. The first script writes it.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         rows = {}
         if script := _SYSTEMS[system][1]:
             times = [_script_seconds(processes, script) for _ in range(repeats + 1)]
