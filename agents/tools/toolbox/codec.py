@@ -62,8 +62,8 @@ class ValueCodec:
         read = self._validator.validate_json(text := dump(value))
         if _MASK in text and _holds_mask(read):
             raise InputError(
-                f"a secret has arrived as its mask, {_MASK}. Only a workflow passes a SecretStr "
-                "on; elsewhere, use the job's secrets"
+                f"a secret has arrived as its mask, {_MASK}, since none passes between tools; "
+                "use the job's secrets"
             )
         return read
 
@@ -224,6 +224,11 @@ def _write(value: Any, limits: Limits, what: str) -> _Written:
     packed = packer.pack(value)
     if not packer.classes:
         return _Written(packed, packed, {}, set())
+    if any(issubclass(kind, SECRETS) for kind in packer.classes.values()):
+        raise ForeignError(
+            "it holds a secret, and what passes between steps is stored. Give it in the job's "
+            "secrets, or have the tool that needs it fetch it"
+        )
     copy = (readable := Readable(packer.classes)).unpack(packed)
     return _Written(load(encode(copy, limits, what)), packed, packer.classes, readable.lost)
 

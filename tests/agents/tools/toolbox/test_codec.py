@@ -34,6 +34,7 @@ from pydantic import (
     PlainValidator,
     PrivateAttr,
     RootModel,
+    Secret,
     SecretStr,
     computed_field,
     model_validator,
@@ -59,7 +60,7 @@ class Money(BaseModel):
 
 
 class Login(BaseModel):
-    password: SecretStr
+    password: SecretStr | None = None
     pin: int = Field(0, exclude=True)
 
 
@@ -129,8 +130,7 @@ VALUES = [
     (Money, Tip(cents=1, waiter="Li")),
     (Fee | Money, Money(cents=5)),
     (Fee, Fee(fee=7)),
-    (Login, Login(password="hunter2", pin=4)),
-    (SecretStr, SecretStr("hunter2")),
+    (Login, Login(pin=4)),
     (Booking, Booking(day=date(2027, 1, 2))),
     (Reading, Reading(value=math.nan)),
     (Reading, Reading()),
@@ -177,7 +177,7 @@ def picture(value):
         return type(value), [picture(item) for item in value]
     if isinstance(value, dict):
         return type(value), picture(list(value.items()))
-    return repr(value.get_secret_value() if isinstance(value, SecretStr) else value)
+    return repr(value)
 
 
 def containers(inner):
@@ -259,10 +259,19 @@ async def test_what_cannot_be_carried_is_refused_and_the_effect_is_told(tmp_path
     for value, why in {threading.Lock(): "the class lock", SecretStr("a"): "a secret"}.items():
         with pytest.raises(InputError, match=rf"cannot be carried: .*{why}"):
             send({"x": value}, None, LIMITS, "the input")
-    with pytest.raises(AssertionError, match=r"input\.value must be text"):
-        await through_a_step(tmp_path, str, SecretStr("hunter2"))
     bench = Bench(tmp_path, [tool(name="pay")(lambda: object())])
     assert (await bench.handle({"action": "pay"}, trusted=True)).cause == "timeout"
+
+
+@pytest.mark.parametrize("shape", [Any, Login, str])
+def test_a_secret_is_never_written_for_a_step(shape):
+    signature, private = echo_tool(shape).signature, Reading()
+    private._seen = SecretStr("a")
+    for value in (SecretStr("a"), Login(password="a"), {"in": [Secret(1)]}, private):
+        with pytest.raises(InputError, match="it holds a secret"):
+            signature.send({"value": value}, LIMITS)
+        with pytest.raises(InputError, match="it holds a secret"):
+            signature.result.write(value, LIMITS)
 
 
 async def test_a_plan_passes_one_result_to_the_next_tool(tmp_path):
@@ -289,12 +298,12 @@ async def test_only_a_workflow_can_send_exact_values(tmp_path):
 
 
 def test_a_step_is_known_by_its_exact_values_and_shown_without_them():
-    signature = echo_tool(SecretStr).signature
-    a, b = (signature.send({"value": SecretStr(text)}, LIMITS) for text in "ab")
-    assert shown(a) == {"value": "**********"}
+    signature = echo_tool(Login).signature
+    a, b = (signature.send({"value": Login(pin=pin)}, LIMITS) for pin in (1, 2))
+    assert shown(a) == {"value": {"password": None}}
     assert same_arguments(a, a) and same_arguments(shown(a), a) and not same_arguments(a, b)
-    assert preview(dump(a), 200) == '{"value":"**********"}'
-    assert preview(signature.result.write(SecretStr("a"), LIMITS), 200) == '"**********"'
+    assert preview(dump(a), 200) == '{"value":{"password":null}}'
+    assert preview(signature.result.write(Login(pin=1), LIMITS), 200) == '{"password":null}'
     assert edited(a, shown(a) | {"$exact": 1}) == a and edited(a, {"value": "c"}) == {"value": "c"}
     assert identity([SecretStr("a")]) != identity([SecretStr("b")])
     assert identity(range(2)) != identity(range(3))

@@ -5,14 +5,14 @@ from datetime import date
 from decimal import Decimal
 from urllib.parse import quote
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field
 
 from pentabus import CallFailed, Flow, tool, workflow
 from pentabus.shared.values import dump
 
 
 class Card(BaseModel):
-    pin: SecretStr
+    pin: str = Field(exclude=True)
     limit: float = 0
 
 
@@ -23,7 +23,7 @@ def issue() -> Card:
 
 @tool(approval=True)
 def charge(card: Card, eur: Decimal, extra: dict) -> dict:
-    return {"right": card.pin.get_secret_value() == "hunter2" and card.limit > eur, 1: eur} | extra
+    return {"right": card.pin == "hunter2" and card.limit > eur, 1: eur} | extra
 
 
 @workflow
@@ -36,7 +36,7 @@ async def outer(flow: Flow) -> str:
     return repr(await flow.call(inner, card=await flow.call(issue)))
 
 
-async def test_values_arrive_with_an_approvers_edit_and_no_secret_is_shown(fleet):
+async def test_values_arrive_with_an_approvers_edit_and_no_excluded_field_is_shown(fleet):
     job = await (await fleet([outer])).submit([{"id": "w", "action": "outer"}])
     seen = []
     async for event in job.events():
