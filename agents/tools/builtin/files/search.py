@@ -58,18 +58,20 @@ async def grep(pattern: str, path: str = ".", glob: str = "*", *, ctx: Context) 
     """Find the lines that match a regular expression, in a file or all files of a folder."""
     matches: list[Match] = []
     too_large: list[str] = []
+    unsure: list[str] = []
     files, limits = walk(Workspace(ctx), path, glob), ctx.settings.limits
     while len(matches) <= MAX_MATCHES:
         batch, size = await asyncio.to_thread(_next_batch, files, too_large)
         seconds = limits.expression_seconds * max(1, size // _BATCH_BYTES)
         # Only a process can be stopped in the middle of a runaway pattern.
-        matches += await confined.call(
+        found, doubts = await confined.call(
             "pentabus.agents.tools.builtin.files.matching:search",
             pattern,
             dump({"files": batch, "most": MAX_MATCHES + 1 - len(matches)}),
             limits.model_copy(update={"expression_seconds": seconds}),
             "the pattern",
         )
+        matches, unsure = matches + found, unsure + doubts
         if not batch:
             break
     for match in matches:
@@ -78,9 +80,10 @@ async def grep(pattern: str, path: str = ".", glob: str = "*", *, ctx: Context) 
     cuts = [f"the first {MAX_MATCHES}; narrow the pattern or path"] * (len(matches) > MAX_MATCHES)
     if too_large:
         cuts.append(f"not searched, over {MAX_FILE_BYTES:,} bytes: {shorten(dump(too_large), 300)}")
-    return (
-        {"matches": matches[:MAX_MATCHES], "cut": ". ".join(cuts)} if cuts else {"matches": matches}
-    )
+    if unsure:
+        cuts.append(f"only ASCII searched, for an unknown encoding: {shorten(dump(unsure), 300)}")
+    result: Matches = {"matches": matches[:MAX_MATCHES]}
+    return {**result, "cut": ". ".join(cuts)} if cuts else result
 
 
 def _next_batch(
