@@ -16,12 +16,14 @@ from pentabus.agents.tools.builtin.tables.reading.dates import as_dates, looks_l
 from pentabus.agents.tools.builtin.tables.reading.layout import is_total
 from pentabus.agents.tools.builtin.tables.reading.safe_names import column_names, fold
 from pentabus.agents.tools.builtin.tables.reading.table import Column, Database, Raw, Stated, Table
+from pentabus.agents.tools.builtin.tables.reading.totals import Total, find_totals
 from pentabus.shared.values import shorten
 
 _FIRST_ROWS = 1000
 _MAX_SHAPES = 5000
 _FULL_WIDTH, _ASCII = "０１２３４５６７８９．，（）－−＋", "0123456789.,()--+"
 _CODE = re.compile(r"0\d+|\+\d{7,}")  # as a postcode or a telephone number
+_NUMBER = re.compile(r"\w*INT(EGER)?$|(DOUBLE|FLOAT)$|DECIMAL.*\)$")
 _LETTER_CODE = re.compile(r"[A-Z][A-Z\d]{1,4}")
 
 
@@ -72,21 +74,27 @@ class _Census:
         return sum(c.rows for c in dates) * 2 > sum(c.rows for c in self.present) + self.stored
 
 
-def make_table(db: Database, raw: Raw, name: str, decimal: Mark | None) -> Table:
-    """Turn the table `raw` into the table `name`."""
-    names = column_names(raw.titles)
-    columns = [Column(t, names[at], f"c{at}") for at, t in enumerate(raw.titles)]
-    for at, column in enumerate(columns):
-        if note := raw.column_notes.get(at):
-            column.notes.append(f"column {column.title}: {note}")
-    [(count,)] = db.execute("SELECT count(*) FROM raw").fetchall()
-    if values := _Typing(db, raw, columns, count, decimal).values():
+def make_table(
+    db: Database, raw: Raw, name: str, decimal: Mark | None, asked: frozenset[str]
+) -> Table:
+    """Turn the table `raw` into the table `name`. Of its totals, only the `asked` labels stay."""
+    typing = _Typing(db, raw, decimal)
+    if totals := [total for total in typing.totals() if total.label not in asked]:
+        raw.notes.append(typing.left_out(totals))
+        places = ", ".join(str(total.row) for total in totals)
+        db.execute(f"CREATE OR REPLACE TABLE raw AS FROM raw WHERE rowid NOT IN ({places})")
+        raw.total -= len(totals)
+        typing = _Typing(db, raw, decimal)  # a label may have stood among dates or numbers
+    columns, count = typing.columns, typing.count
+    raw.notes += [] if asked else typing.notes
+    if values := typing.values:
         kept = {column.cell: column.cell for column in columns} | values
         select = ", ".join(f"{value} AS {cell}" for cell, value in kept.items())
         db.execute(f"CREATE TABLE {name} AS SELECT {select} FROM raw; DROP TABLE raw").fetchall()
     else:
         db.execute(f"ALTER TABLE raw RENAME TO {name}").fetchall()
-    table = Table(name, columns, max(count, raw.total), raw.notes, raw.total <= count)
+    labels = {total.label for total in totals}
+    table = Table(name, columns, max(count, raw.total), raw.notes, raw.total <= count, labels)
     types = {cell: kind for cell, kind, *_ in db.execute(f"DESCRIBE {name}").fetchall()}
     for column in table.all_columns:
         column.type = types[column.cell]
@@ -96,11 +104,17 @@ def make_table(db: Database, raw: Raw, name: str, decimal: Mark | None) -> Table
 
 
 class _Typing:
-    def __init__(
-        self, db: Database, raw: Raw, columns: list[Column], count: int, decimal: Mark | None
-    ) -> None:
-        self._db, self._raw, self._columns, self._decimal = db, raw, columns, decimal
-        self._is_short = count <= _FIRST_ROWS
+    """`values` has the SQL for each cell that must be converted, and `columns` have their notes."""
+
+    def __init__(self, db: Database, raw: Raw, decimal: Mark | None) -> None:
+        names = column_names(raw.titles)
+        columns = [Column(t, names[at], f"c{at}") for at, t in enumerate(raw.titles)]
+        for at, column in enumerate(columns):
+            if note := raw.column_notes.get(at):
+                column.notes.append(f"column {column.title}: {note}")
+        self._db, self._raw, self.columns, self._decimal = db, raw, columns, decimal
+        [(self.count,)] = db.execute("SELECT count(*) FROM raw").fetchall()
+        self._is_short = self.count <= _FIRST_ROWS
         open_ = [(c, s) for c, s in zip(columns, raw.stated, strict=True) if s != "type"]
         first = ", ".join(["rowid", *(_text_in(column, stated) for column, stated in open_)])
         rows = db.execute(f"SELECT {first} FROM raw LIMIT {_FIRST_ROWS}").fetchall()
@@ -108,10 +122,8 @@ class _Typing:
             self._census(column, stated, [row[at] for row in rows])
             for at, (column, stated) in enumerate(open_, 1)
         ]
-        self._values: dict[str, str] = {}
-
-    def values(self) -> dict[str, str]:
-        """Return the SQL for each cell that must be converted, and give the columns their notes."""
+        self.values: dict[str, str] = {}
+        self.notes: list[str] = []
         texts = [census for census in self._censuses if not self._as_numbers(census)]
         dated = [census for census in texts if census.is_mostly_dates]
         dates = as_dates(self._db, [(c.column, {cell.text for cell in c.cells}) for c in dated])
@@ -120,9 +132,25 @@ class _Typing:
             self._note_spellings(census)
             if label := next((cell for cell in census.cells if is_total(cell.text)), None):
                 where = self._cite(census.column, label)
-                self._raw.notes.append(f"{where} may total other rows; if so, leave it out of sums")
+                self.notes.append(f"{where} may total other rows; if so, leave it out of sums")
         self._as_text([census for census in texts if census.stated == "nothing"])
-        return self._values | dates
+        self.values |= dates
+
+    def totals(self) -> list[Total]:
+        cells = {c.cell: c.as_number.replace("_0", c.cell) or c.cell for c in self.columns}
+        values = list((cells | self.values).values())
+        types = self._db.execute(f"DESCRIBE SELECT {', '.join(values)} FROM raw").fetchall()
+        numbers = [v for v, (_, kind, *_) in zip(values, types, strict=True) if _NUMBER.match(kind)]
+        texts = [c.column.cell for c in self._censuses if c.odd]
+        return find_totals(self._db, texts, numbers)
+
+    def left_out(self, totals: list[Total]) -> str:
+        labels = shorten(", ".join(dict.fromkeys(f'"{total.label}"' for total in totals)), 200)
+        more = f" and {len(totals) - 1:,} more" * (len(totals) > 1)
+        return (
+            f"left out as totalling other rows: {self._place(totals[0].row)}{more}, "
+            f"labelled {labels}; a filter that names a label has its rows back"
+        )
 
     def _census(self, column: Column, stated: Stated, first: list[str | None]) -> _Census:
         c, db = column.cell, self._db
@@ -166,17 +194,17 @@ class _Typing:
                 "cast them to compare"
             )
             return False
-        self._values[column.cell] = self._cast(census, column.cell, mark)
+        self.values[column.cell] = self._cast(census, column.cell, mark)
         for cell in census.cells:
             if (found := NO_VALUE.fullmatch(cell.text)) and found["fault"]:
                 column.notes.append(f"{self._cite(column, cell)} was counted as missing")
         if census.odd:
-            taken = {name for c in self._columns for name in (c.name, c.title.lower())}
+            taken = {name for c in self.columns for name in (c.name, c.title.lower())}
             name = f"{column.name}_text"
             while name in taken:
                 name += "_"
             column.written = Column(name, name, f"w{column.cell}")
-            self._values[column.written.cell] = column.cell
+            self.values[column.written.cell] = column.cell
             count = sum(cell.rows for cell in census.odd)
             which = f"the {count:,} such cells count" if count > 1 else "it counts"
             column.notes.append(
@@ -284,7 +312,7 @@ class _Typing:
         for census in censuses:
             c, texts = census.column.cell, {cell.text.lower() for cell in census.cells}
             if census.present and texts <= {"true", "false", "na"}:
-                self._values[c] = f"TRY_CAST({c} AS BOOLEAN)"
+                self.values[c] = f"TRY_CAST({c} AS BOOLEAN)"
             elif ("na" in texts or not self._is_short) and self._has(f"{c} = 'NA'"):
                 with_na.append(census)
         words = [census.column.cell for census in with_na if not _are_codes(census)]
@@ -293,7 +321,7 @@ class _Typing:
             # Among codes it is missing only if each of its rows lacks a word as well.
             alone = " AND ".join([f"{c} = 'NA'", *(f"{w} IS DISTINCT FROM 'NA'" for w in words)])
             if not self._has(alone):
-                self._values[c] = f"nullif({c}, 'NA')"
+                self.values[c] = f"nullif({c}, 'NA')"
                 census.column.notes.append(f'column {census.column.title}: "NA" was read as NULL')
 
     def _note_spellings(self, census: _Census) -> None:
@@ -306,13 +334,13 @@ class _Typing:
                     return
 
     def _cite(self, column: Column, cell: _Cell) -> str:
-        where = f"row {cell.first + 1}"
-        if self._raw.has_lines:
-            [(line,)] = self._db.execute(
-                f"SELECT line FROM raw WHERE rowid = {cell.first}"
-            ).fetchall()
-            where = f"line {line}"
-        return f'{where}, column {column.title}: "{shorten(cell.text, 40)}"'
+        return f'{self._place(cell.first)}, column {column.title}: "{shorten(cell.text, 40)}"'
+
+    def _place(self, row: int) -> str:
+        if not self._raw.has_lines:
+            return f"row {row + 1}"
+        [(line,)] = self._db.execute(f"SELECT line FROM raw WHERE rowid = {row}").fetchall()
+        return f"line {line}"
 
 
 def _text_in(column: Column, stated: Stated) -> str:

@@ -13,9 +13,7 @@ MAX_COLUMNS = 2000
 FIRST_ROWS = 100  # the header is among these
 LAST_ROWS = 20  # and totals and remarks among these
 
-_TOTAL = re.compile(
-    r"((grand |sub-?)?tota(ls?|al|le)|sum(me)?|gesamt|[合总總小] *[计計])[:：]?", re.I
-)
+TOTAL = r"(grand |sub-? ?)?tota(ls?|al|le)|(zwischen)?sum(me)?|gesamt|[合总總小] *[计計]|汇总|彙總"
 
 
 class EmptyError(ToolError):
@@ -104,7 +102,7 @@ def _find_header(rows: list[Row]) -> int:
 
 
 def is_total(label: str) -> bool:
-    return bool(_TOTAL.fullmatch(label))
+    return bool(re.fullmatch(f"(?i)({TOTAL})[:：]?", label))
 
 
 def is_year(cell: str) -> bool:

@@ -32,6 +32,7 @@ class Options:
     encoding: str | None = None
     decimal: Mark | None = None
     limit: int | None = None  # read only this many rows, unless it is a workbook
+    totals: frozenset[str] = frozenset()  # the labels of the rows of totals that stay
 
 
 @dataclass(slots=True)
@@ -86,7 +87,7 @@ class Loader:
                 name = f"t{uuid.uuid4().hex}"
                 raw = self._read(source, file, scratch / name, options)
                 (scratch / name).unlink(missing_ok=True)
-                table = make_table(self.db, raw, name, options.decimal)
+                table = make_table(self.db, raw, name, options.decimal, options.totals)
         if stamp.is_settled(now):
             self._kept[key] = table
         else:

@@ -55,6 +55,7 @@ class Table:
     count: int
     notes: list[str]
     is_whole: bool  # false in the preview of a large file
+    totals: set[str]  # the labels of the rows that were left out as totals
 
     @cached_property
     def all_columns(self) -> list[Column]:

@@ -126,7 +126,7 @@ class _Query:
 
     def _select(self, statement: Statement, reference: Reference, source: Source) -> str:
         if source not in self._tables:
-            self._tables[source] = self._session.load(source)
+            self._tables[source] = self._session.load(source, filters=statement.wanted)
         table = self._tables[source]
         spelt: dict[str, dict[str, Column]] = {}
         for name in statement.names:

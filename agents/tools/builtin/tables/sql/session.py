@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -16,6 +16,7 @@ import duckdb
 
 from pentabus.agents.tools.builtin.numbers import int_if_whole
 from pentabus.agents.tools.builtin.quoting import sql_text
+from pentabus.agents.tools.builtin.tables.reading.layout import TOTAL
 from pentabus.agents.tools.builtin.tables.reading.loading import Loader, Options
 from pentabus.agents.tools.builtin.tables.reading.table import Column, Database, Table
 from pentabus.agents.tools.builtin.tables.reading.table_names import Catalog, Source
@@ -49,8 +50,15 @@ class Session:
     def fetch(self, sql: str) -> list[Any]:
         return self.db.execute(sql).fetchall()
 
-    def load(self, source: Source, limit: int | None = None) -> Table:
-        return self.loader.load(source, replace(self.options, limit=limit), self.scratch)
+    def load(self, source: Source, limit: int | None = None, filters: Iterable[str] = ()) -> Table:
+        """Rows that total others are left out, unless a text of the `filters` asks for them."""
+        options = replace(self.options, limit=limit)
+        table = self.loader.load(source, options, self.scratch)
+        texts = [text.strip("%= ").lower() for text in filters if re.search(f"(?i){TOTAL}", text)]
+        exact = frozenset(label for label in table.totals if label.lower() in texts)
+        if asked := exact or frozenset(t for t in table.totals for x in texts if x in t.lower()):
+            return self.loader.load(source, replace(options, totals=asked), self.scratch)
+        return table
 
 
 def in_session(work: Callable[[Session, str, Json], Json]) -> Callable[[str, Json], Json]:

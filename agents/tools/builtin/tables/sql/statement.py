@@ -20,6 +20,7 @@ _PIVOT_WORDS = re.compile(
     r"|\bPIVOT(?:_WIDER)?\b(?!\s*\((?!\s*(?:SELECT|FROM|WITH|VALUES)\b))",
     re.IGNORECASE,
 )
+_WANTING = ("COMPARE_EQUAL", "COMPARE_IN", "~~", "~~*", "contains")  # tests that ask for a text
 _GENERATORS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
 
 
@@ -47,6 +48,8 @@ class Statement:
         names = [*(name for names in lists for name in names), *excluded]
         self.names = list(dict.fromkeys(name for name in names if isinstance(name, str)))
         self.aliases = {node["alias"].lower() for node in self.nodes if node.get("alias")}
+        tests = (n for n in self.nodes if (n.get("function_name") or n.get("type")) in _WANTING)
+        self.wanted = [text for test in tests for o in operands(test) if (text := text_of(o))]
         self.uses_all = any(node.get("class") == "STAR" for node in self.nodes)
 
 

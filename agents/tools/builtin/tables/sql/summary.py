@@ -5,6 +5,7 @@ import operator
 import re
 import statistics
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pentabus.agents.tools.builtin.numbers import int_if_whole, parse_number
@@ -34,7 +35,8 @@ class _Cells(NamedTuple):
 
 @in_session
 def summarise(session: Session, path: str, request: Json) -> dict[str, Json]:
-    table = session.load(session.catalog.by_path[path])
+    wanted = (one if isinstance(one, list) else [one] for one in request["where"].values())
+    table = session.load(session.catalog.by_path[path], filters=map(str, chain(*wanted)))
     try:
         return _summarise(session, table, request)
     except ToolError as error:

@@ -125,9 +125,45 @@ async def test_a_named_table_has_the_cells_that_it_states(ask, bench):
     assert (await bench.output("query", sql="FROM rates"))["rows"] == [[0.2]]
 
 
-async def test_a_subtotal_among_the_rows_is_pointed_out(ask):
-    rows = [["k", "n"], ["a", 1], ["小计", 1], ["b", 2]]
-    assert "may total other rows" in (await ask("SELECT sum(n) FROM a", rows))["notes"][0]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "k,n a,1 b,2 小计,3 c,4 小计,4 合计,7",
+        "k,n Subtotal,3 a,1 b,2 Subtotal,4 c,4",
+        "k,n Total,7 a,1 b,2 c,4",
+        "k,n a,1 Subtotal,1 b,2 Subtotal,2 Total,3 c,4",
+        "area,k,n 华北,a,1 华北,b,2 华北_汇总,,3 华南,c,4 华南_汇总,,4 总计,,7",
+        "area,k,n N,a,1 N,b,2 N_Total,,3 S,c,4 S_Total,,4",
+        "k,year,n a,2024,1 b,2024,2 Total,2024,3 c,2025,4",
+        "id,n 1,1 2,2 Subtotal:,3 3,4",
+        "day,n 2024-01-01,1 2024-01-02,2 Sum,3 2024-02-01,4",
+        "k,price,n a,5,1 b,6,2 Fresh_Total,9,3 c,4,1",  # a product, whose 3 is chance
+    ],
+)
+async def test_a_row_that_totals_others_is_not_summed(ask, bench, tmp_path, lines):
+    text = lines.replace(" ", "\n").replace("_", " ")
+    (tmp_path / "b.csv").write_text(text)
+    rows = [[int(c) if c.isdigit() else c for c in line.split(",")] for line in text.split("\n")]
+    for table in "ab":
+        assert (await ask(f"SELECT sum(n) FROM {table}", rows))["rows"] == [[7]]
+    stats = await bench.output("csv_stats", path="b.csv", columns=["n"])
+    assert stats["columns"]["n"]["sum"] == 7
+
+
+async def test_a_total_is_there_for_a_query_that_asks_for_it(ask, bench):
+    rows = [["sex", "n"], ["Total", 3], ["m", 1], ["f", 2]]
+    assert 'other rows: line 2, labelled "Total"' in (await ask("FROM a", rows))["notes"][0]
+    assert (await ask("SELECT n FROM a WHERE sex = 'Total'", rows))["rows"] == [[3]]
+    assert (await ask("SELECT 'Total', sum(n) FROM a", rows))["rows"] == [["Total", 3]]
+    assert (await bench.output("csv_stats", path="a.xlsx", where={"sex": "total"}))["rows"] == 1
+    brands = await ask("SELECT sum(n) FROM a", [["k", "n"], ["BP", 1], ["Total", 9], ["Eni", 2]])
+    assert brands["rows"] == [[12]] and "may total other rows" in brands["notes"][0]
+
+
+async def test_a_subtotal_is_found_far_down_a_long_file(bench, tmp_path):
+    rows = "".join(f"name {n} {'x' * 200},2\n" for n in range(3000))
+    (tmp_path / "a.csv").write_text(f"k,n\n{rows}Subtotal,6000\n{rows}")
+    assert (await bench.output("query", sql="SELECT sum(n) FROM a"))["rows"] == [[12_000]]
 
 
 async def test_another_column_does_not_settle_a_doubtful_decimal_mark(bench, tmp_path):
@@ -151,6 +187,7 @@ async def test_another_column_does_not_settle_a_doubtful_decimal_mark(bench, tmp
         ("Łódź", "cp1250", PLAIN),
         ("Москва", "cp1251", ""),
         ("tea £3", "cp1252", ""),
+        ("Crème", "cp1252", ""),
         ("北京", "utf-16", PLAIN),
     ],
     ids=lambda value: ascii(value[:9]),
@@ -162,6 +199,26 @@ async def test_each_tool_finds_the_encoding_and_says_so(bench, tmp_path, word, e
     assert "the encoding was taken to be" in result["notes"][0]
     assert (await bench.output("csv_stats", path="a.csv", where={"city": word}))["rows"] == 1
     assert word in await bench.output("read_file", path="a.csv")
+    assert len((await bench.output("grep", pattern=word))["matches"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("Genève", "cp1252"), ("Hélène", "cp1252"), ("Tromsø", "cp1252"), ("Gdańsk", "cp1250")],
+)
+async def test_a_word_that_two_encodings_could_mean_is_not_guessed(bench, tmp_path, word, encoding):
+    (tmp_path / "a.csv").write_bytes(f"n,city\n1,{word}\n".encode(encoding))
+    error = await bench.error("query", sql="FROM a")
+    assert f'gives "{word}"' in error and "set encoding" in error
+    assert (await bench.output("query", sql="FROM a", encoding=encoding))["rows"] == [[1, word]]
+    assert "unknown encoding" in (await bench.output("grep", pattern="city"))["cut"]
+
+
+async def test_many_spanish_words_are_not_taken_for_slovak(bench, tmp_path):
+    words = """España Japón Perú México Panamá Bélgica Canadá Hungría Túnez Líbano Irán Taiwán Haití
+        Etiopía Sudán Camerún alemán francés inglés español dólar árabe japonés catalán""".split()  # noqa: SIM905
+    (tmp_path / "a.csv").write_bytes("\n".join(["name", *words]).encode("cp1252"))
+    assert (await bench.output("query", sql="FROM a"))["rows"] == [[word] for word in words]
 
 
 async def test_an_encoding_can_be_given(bench, tmp_path):
