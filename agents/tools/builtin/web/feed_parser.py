@@ -1,7 +1,9 @@
 """Parse a feed for `read_feed`. It runs in a child process, as XML entities can expand hugely."""
 
 import io
+import re
 from base64 import b64decode
+from datetime import datetime, timedelta
 from xml.sax import SAXParseException
 
 import feedparser  # type: ignore[import-untyped]
@@ -9,6 +11,10 @@ import feedparser  # type: ignore[import-untyped]
 from pentabus.agents.tools.builtin.web.markup import one_line
 from pentabus.shared.errors import InputError
 from pentabus.shared.values import Json
+
+_OTHER_ZONE = re.compile(r":\d\d (?!GMT|UTC|[AECMP][SD]T\b)([A-Z]{3,5})$")
+_HOURS = {"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3}
+_HOURS |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 
 
 def parse(data: str, request: Json) -> Json:
@@ -46,5 +52,11 @@ def _date(entry: Json) -> str | None:
         if kind in entry and (parts := entry.get(f"{kind}_parsed")):
             # Hugo dates an undated page in the year 0001, which feedparser reads as 2001.
             year = 1 if " 0001 " in entry[kind] else parts.tm_year
-            return "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z".format(year, *parts[1:6])
+            moment = datetime(year, *parts[1:6])
+            # It takes a zone that RSS does not define for UTC.
+            if named := _OTHER_ZONE.search(entry[kind]):
+                if named[1] not in _HOURS:
+                    return moment.date().isoformat()
+                moment -= timedelta(hours=_HOURS[named[1]] if year > 1 else 0)
+            return f"{moment.isoformat()}Z"
     return None

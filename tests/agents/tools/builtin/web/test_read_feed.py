@@ -62,3 +62,11 @@ async def test_what_is_no_feed_is_refused(bench, tmp_path):
     (tmp_path / "other").write_text("\n")
     assert "other is empty" in await bench.error("read_feed", url="other")
     assert "outside the workspace" in await bench.error("read_feed", url="../feed.xml")
+
+
+async def test_a_zone_is_never_taken_for_utc(bench, tmp_path):
+    dates = {"CEST": "2026-06-21T08:00:00Z", "EST": "2026-06-21T15:00:00Z", "IST": "2026-06-21"}
+    items = (f"<item><pubDate>Sun, 21 Jun 2026 10:00:00 {zone}</pubDate></item>" for zone in dates)
+    (tmp_path / "f.xml").write_text(f'<rss version="2.0"><channel>{"".join(items)}</channel></rss>')
+    feed = await bench.output("read_feed", url="f.xml")
+    assert [entry["date"] for entry in feed["entries"]] == list(dates.values())
