@@ -89,7 +89,9 @@ def request_tool(
 
     signature.bind, signature.context = bind, CONTEXT
     read_only = request.reads and options.get("idempotent", True)
-    return Tool(call, signature, **{"read_only": read_only, **options})
+    tool = Tool(call, signature, **{"read_only": read_only, **options})
+    tool.url = request.url
+    return tool
 
 
 async def _send(request: Request, ctx: Context, arguments: dict[str, Json]) -> Json:

@@ -28,9 +28,8 @@ from pentabus.shared.settings import Settings
 if TYPE_CHECKING:
     from pentabus.agents.tools.sources.mcp.server import McpServer
 
-_YIELDING = (
-    "pentabus.agents.tools.builtin.waiting"  # an agent may take the name of one of its tools
-)
+_BUILT_IN = "pentabus.agents.tools.builtin"
+_YIELDING = f"{_BUILT_IN}.waiting"  # an agent may take the name of one of its tools
 _log = logging.getLogger("pentabus")
 
 
@@ -55,9 +54,13 @@ class Toolbox:
         self.changed_at = 0.0  # when an MCP server last changed its tools
         if not only_extra:
             for name in builtin.MODULES:
-                built_in += _tools_of(
-                    importlib.import_module(f"pentabus.agents.tools.builtin.{name}")
-                )
+                built_in += _tools_of(importlib.import_module(f"{_BUILT_IN}.{name}"))
+            if settings.tools and "http_request" not in self._allow:
+                guarded = partial(self._guarded_urls, settings)
+                built_in = [
+                    as_tool(partial(tool, guarded=guarded)) if tool.name == "http_request" else tool
+                    for tool in built_in
+                ]
             for tool in built_in:
                 tool.spec.built_in = True
             installed += _installed()
@@ -88,6 +91,12 @@ class Toolbox:
     def specs(self) -> list[ToolSpec]:
         return [tool.spec for tool in self.tools.values()]
 
+    def _guarded_urls(self, settings: Settings) -> list[str]:
+        """`http_request` has a host's headers too, and must not get round its tools' approvals."""
+        ruled = [pattern for pattern, rule in settings.toolbox.approvals.items() if rule]
+        tools = (tool for tool in self.tools.values() if tool.url)
+        return [tool.url for tool in tools if tool.options.approval or allows(ruled, tool.name)]
+
     async def follow(self, on_change: Callable[[], Awaitable[None]]) -> None:
         """Keep `tools` up to date with the MCP servers, until cancelled."""
 
@@ -96,10 +105,8 @@ class Toolbox:
                 if self.tools.get(tool.name) is tool:
                     del self.tools[tool.name]
             for tool in server.tools:
-                if (
-                    allows(self._allow, tool.name)
-                    and self.tools.setdefault(tool.name, tool) != tool
-                ):
+                is_allowed = allows(self._allow, tool.name)
+                if is_allowed and self.tools.setdefault(tool.name, tool) != tool:
                     _log.warning('an MCP server\'s "%s" is left out: the name is taken', tool.name)
             self.changed_at = time.time()
             await on_change()

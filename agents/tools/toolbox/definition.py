@@ -96,6 +96,7 @@ class Tool(Generic[P, R]):
         self.function = function
         self.given = options
         self._bound_signature: Signature | None = None
+        self.url = ""  # of the service that it calls, if the settings declare it
         self.code: dict[str, Join] = {}  # code arguments, and how to quote references in each
         try:
             self.options = validate(Options, {**options, "name": name})

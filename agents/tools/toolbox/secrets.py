@@ -4,6 +4,7 @@ import re
 from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from urllib.parse import parse_qsl
 
 from pentabus.agents.tools.toolbox.escapes import Finder
 from pentabus.shared.errors import ToolError, suggest
@@ -34,8 +35,7 @@ class Secrets(Mapping[str, str]):
                         with suppress(ValueError):
                             found.add(b64decode(value[6:]).decode().partition(":")[2])
         for entry in settings.tools:
-            if isinstance(env := entry.get("env"), dict):
-                found |= {str(value) for name, value in env.items() if _SECRET_NAME.search(name)}
+            found |= {value for name, value in _named(entry) if _SECRET_NAME.search(name)}
         self._all = {secret for secret in found if len(secret) >= _SHORTEST} | {*self._own.values()}
         self._finder = Finder(self._all)
 
@@ -64,3 +64,16 @@ class Secrets(Mapping[str, str]):
         if type(value) is int and str(value) in self._all:
             return "[secret]"
         return self.text(value) if isinstance(value, str) else value
+
+
+def _named(entry: dict[str, Json]) -> Iterator[tuple[str, str]]:
+    """Yield the fixed values that an entry of `tools` sends. It has not been checked yet."""
+    http = entry["http"] if isinstance(entry.get("http"), dict) else {}
+    pairs = []
+    for url in (http.get("url"), entry.get("mcp"), entry.get("openapi")):
+        pairs += parse_qsl(url.partition("?")[2]) if isinstance(url, str) else []
+    for fields in (entry.get("env"), http.get("query"), http.get("headers")):
+        pairs += fields.items() if isinstance(fields, dict) else []
+    for name, value in pairs:
+        if not re.search(r"\{[\w-]+\}", text := str(value)):  # an argument's place
+            yield from ((name, text), (name, text.removeprefix("Bearer ")))

@@ -88,6 +88,15 @@ def named(url: httpx2.URL, hosts: Mapping[str, Host]) -> Host | None:
     return next((entries[key] for key in keys if key in entries), None)
 
 
+def place_of(address: str) -> tuple[str, int | None]:
+    """Return an address's host, and its port unless that is the usual one."""
+    try:
+        url = httpx2.URL(address.strip())
+    except (httpx2.InvalidURL, UnicodeError):
+        return "", None
+    return url.host, None if url.port in (80, 443) else url.port
+
+
 async def checked_addresses(
     url: httpx2.URL, hosts: Mapping[str, Host], resolver: Resolver
 ) -> list[str]:

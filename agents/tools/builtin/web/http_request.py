@@ -1,6 +1,7 @@
 """The `http_request` tool: one request to an API."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import Literal, NotRequired
@@ -8,6 +9,7 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict
 
 from pentabus.agents.tools.toolbox import Context, tool
+from pentabus.shared.errors import ToolError
 from pentabus.shared.values import Json, load, nests_deeper, shorten
 
 MAX_CHARACTERS = 100_000
@@ -32,9 +34,15 @@ async def http_request(
     body: Json = None,
     *,
     ctx: Context,
+    guarded: Callable[[], list[str]] = list,  # the URLs of declared tools that need approval
 ) -> Response:
     """Call an HTTP API. An error status is a result, not a failure."""
     web = await asyncio.to_thread(import_module, "pentabus.agents.tools.builtin.web.fetch")
+    if method not in ("GET", "HEAD") and web.place_of(url) in map(web.place_of, guarded()):
+        raise ToolError(
+            "this host has tools that need approval, so use those. "
+            "To allow other requests to it, name http_request in toolbox.allow"
+        )
     page = await web.fetch(
         url, ctx.settings.toolbox.hosts, method=method, query=query, headers=headers, body=body
     )

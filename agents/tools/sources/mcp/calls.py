@@ -53,8 +53,8 @@ class _Request:
 
     task: asyncio.Task[_Result]
 
-    def __init__(self, job: str) -> None:
-        self.job = job
+    def __init__(self, job: str, user: str | None) -> None:
+        self.job, self.user = job, user
         self.asked: asyncio.Queue[tuple[Json, asyncio.Future[Json]]] = asyncio.Queue()
         self.reply: asyncio.Future[Json] | None = None  # while a person is being asked
         self.waiting = 0  # its questions that have no reply yet
@@ -78,6 +78,10 @@ class Calls:
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+    def users(self) -> set[str | None]:
+        """Those who have a request in flight, or held open."""
+        return {request.user for request in self._running}
 
     async def call(
         self, connect: Callable[[], Awaitable[Client]], name: str, arguments: Json, ctx: Context
@@ -184,7 +188,7 @@ class Calls:
         return WaitingError(Wait(message=text, bookmark=_stored(mark, ctx)))
 
     def _send(self, sending: Coroutine[Any, Any, _Result], ctx: Context) -> _Request:
-        request, variables = _Request(ctx.attempt.assignment.job), copy_context()
+        request, variables = _Request(ctx.attempt.assignment.job, ctx.user), copy_context()
         variables.run(_sender.set, request)  # over HTTP, the SDK carries it to `on_question`
         request.task = self._keep(asyncio.create_task(sending, context=variables))
         self._running.append(request)

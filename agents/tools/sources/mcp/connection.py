@@ -37,7 +37,14 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Connection:
-    def __init__(self, entry: McpEntry, settings: Settings, on_question: ElicitationFnT) -> None:
+    def __init__(
+        self,
+        entry: McpEntry,
+        settings: Settings,
+        on_question: ElicitationFnT,
+        user: str | None = None,
+    ) -> None:
+        self._user = user  # whose login it uses
         self.secrets = Secrets(settings)  # and the latest access tokens
         self.on_change: Callable[[], object] | None = None  # its tools may be different now
         self.may_change = False  # the server says that its tools can
@@ -52,6 +59,14 @@ class Connection:
     @property
     def is_open(self) -> bool:
         return self._holding is not None and not self._holding.done()
+
+    @property
+    def may_log_in(self) -> bool:
+        """Not a command, nor a server whose key is in the settings."""
+        url = httpx2.URL(self._entry.url or "")
+        host = named(url, self._settings.toolbox.hosts)
+        has_key = url.userinfo or (host and "authorization" in map(str.lower, host.headers))
+        return bool(self._entry.url) and not has_key
 
     async def client(self) -> Client:
         """Return a live client. Ping an old connection first, since a call is never sent twice."""
@@ -89,7 +104,11 @@ class Connection:
     def explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        text = explain(error, self._entry) if isinstance(error, OAuthError) else describe(error)
+        text = (
+            explain(error, self._entry, self._user)
+            if isinstance(error, OAuthError)
+            else describe(error)
+        )
         return self.secrets.text(text)
 
     async def _connected(self) -> Client:
@@ -168,8 +187,8 @@ class Connection:
             timeout=httpx2.Timeout(None, connect=10),  # a tool's own timeout bounds its call
             trust_env=uses_proxy(url),
         )
-        if "authorization" not in http.headers and not httpx2.URL(url).userinfo:
-            http.auth = Login(self._entry, self._settings, stack)
+        if self.may_log_in:
+            http.auth = Login(self._entry, self._settings, stack, self._user)
             http.event_hooks["request"].append(self._note_token)
         return http
 

@@ -17,6 +17,7 @@ _URL_SECRETS = re.compile(r"(?<=//)[^/]*@|\?.*")  # a URL's login and its query
 
 
 class OAuth(Strict):
+    shared: bool = False  # every user's jobs act as the account that the operator logged in with
     scopes: Several[str] | None = None  # by default, those that the server suggests
     redirect_uri: str | None = None
     # For a server with which a client cannot register itself:

@@ -3,6 +3,8 @@
 Tokens go to the fleet's Redis, which workers on every machine share. A folder whose Redis is
 embedded keeps them in a file, since that server runs only at times. Either store swaps atomically,
 with which the SDK lets one process at a time spend a refresh token.
+
+Each user has their own, but for the operator and jobs without a user, which share one login.
 """
 
 import shlex
@@ -16,38 +18,45 @@ from mcp.client import oauth
 
 from pentabus.agents.tools.sources.mcp.entry import McpEntry
 from pentabus.shared.errors import BusError, InputError, SettingsError, ToolError, describe
+from pentabus.shared.keys import tag_of
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.settings import Settings, make_ignored
+from pentabus.shared.users import is_guest
 
 _FOLDER = "logins"
 
 
 class _RedisStore:
-    def __init__(self, redis: Connection) -> None:
-        self._redis = redis
+    def __init__(self, redis: Connection, user: str | None) -> None:
+        self._redis, self._key = redis, partial(redis.keys.login, user=user)
 
     async def get(self, key: oauth.StoreKey, /) -> str | None:
-        value: bytes | None = await self._redis.call("GET", self._redis.keys.login(str(key)))
+        value: bytes | None = await self._redis.call("GET", self._key(str(key)))
         return value.decode() if value else None
 
     async def compare_and_set(
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
-        keys, words = [self._redis.keys.login(str(key))], (expected or "", value or "", ttl or 0)
+        keys, words = [self._key(str(key))], (expected or "", value or "", ttl or 0)
         return bool(await self._redis.copied_script("swap", keys, words))
 
 
 class Login(httpx2.Auth):
     """Bound to one event loop. `stack` closes its connection to Redis."""
 
-    def __init__(self, entry: McpEntry, settings: Settings, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, entry: McpEntry, settings: Settings, stack: AsyncExitStack, user: str | None = None
+    ) -> None:
+        self._user = user if is_guest(user) else None
         self._entry, self._settings, self._url = entry, settings, entry.mcp[0]
         self._shared = None
         if (url := settings.redis.shared_url) and url != "memory":
             redis = Connection(settings.redis.model_copy(update={"url": url}))
             stack.push_async_callback(redis.close)
-            self._shared = self._auth(_RedisStore(redis))
-        self._folder = settings.state_folder / _FOLDER
+            self._shared = self._auth(_RedisStore(redis, self._user))
+        self._folder = (
+            settings.state_folder / _FOLDER / (tag_of(user) if user and self._user else "")
+        )
         self._local = self._auth(oauth.FileOAuthStore(self._folder, encryption_key=None))
         self._anonymous = self._auth(oauth.InMemoryOAuthStore())
 
@@ -67,9 +76,8 @@ class Login(httpx2.Auth):
         try:
             await oauth.authorize_in_browser(self._shared or self._local)
         except oauth.OAuthError as error:
-            raise ToolError(
-                f"cannot log in to {self._entry}: {explain(error, self._entry)}"
-            ) from None
+            why = explain(error, self._entry, self._user)
+            raise ToolError(f"cannot log in to {self._entry}: {why}") from None
         return "Redis" if self._shared else str(self._folder)
 
     async def end(self) -> None:
@@ -77,9 +85,8 @@ class Login(httpx2.Auth):
             for auth in self._stores():
                 await auth.delete_tokens()
         except oauth.OAuthError as error:
-            raise ToolError(
-                f"cannot log out of {self._entry}: {explain(error, self._entry)}"
-            ) from None
+            why = explain(error, self._entry, self._user)
+            raise ToolError(f"cannot log out of {self._entry}: {why}") from None
 
     async def _find(self) -> oauth.UserAuth:
         """A server that needs no login must work with Redis down, and in a read-only folder."""
@@ -119,15 +126,16 @@ class Login(httpx2.Auth):
             raise SettingsError(f"{self._entry}: {error}") from None
 
 
-def explain(error: oauth.OAuthError, entry: McpEntry) -> str:
-    command = f"`pentabus login {shlex.quote(entry.label)}`"
+def explain(error: oauth.OAuthError, entry: McpEntry, user: str | None) -> str:
+    command = f"`pentabus login {shlex.join([entry.label, *(['--user', user] if user else [])])}`"
     match error:
         case oauth.AuthorizationRequiredError(challenge=asked) if (
             asked and asked.insufficient_scope
         ):
             return f"add {' '.join(asked.scopes)} to its oauth.scopes, and run {command}"
         case oauth.AuthorizationRequiredError():
-            return f"it needs a login; run {command}, or give its key under toolbox.hosts"
+            other = "set its oauth.shared" if user else "give its key under toolbox.hosts"
+            return f"it needs a login; run {command}, or {other}"
         case oauth.PreRegistrationRequiredError():
             return (
                 f"register a client with {error.issuer}, and give that issuer, the client_id, "

@@ -7,6 +7,7 @@ lasting one, so a worker that never calls a server keeps no process for it.
 import asyncio
 import logging
 from base64 import b64decode
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from contextvars import Context as Variables
@@ -26,10 +27,12 @@ from pentabus.agents.tools.toolbox.definition import Tool
 from pentabus.shared.errors import InputError, PentabusError, ToolError, UnknownOutcomeError
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
+from pentabus.shared.users import is_guest
 from pentabus.shared.values import Json, dump, load
 
 _LIST_EVERY_SECONDS = 300  # for a server that does not tell of changes
 _LIST_WAIT_SECONDS = 2
+_MOST_IDLE = 32  # users' connections
 _log = logging.getLogger("pentabus")
 
 
@@ -37,7 +40,10 @@ class McpServer:
     def __init__(self, entry: McpEntry, settings: Settings) -> None:
         self._entry = entry
         self._calls = Calls(str(entry))
-        self._connection = Connection(entry, settings, self._calls.on_question)
+        self._connect = partial(Connection, entry, settings, self._calls.on_question)
+        self._connection = self._connect()  # the operator's, over which the tools are listed
+        self._by_user: dict[str, Connection] = {}  # the least recently used first
+        self._calling = Counter[str | None]()
         self._on_change: Callable[[list[Tool]], Awaitable[None]] | None = None
         self._stale = self._called = False
         self._listing: asyncio.Task[None] | None = None
@@ -73,7 +79,7 @@ class McpServer:
         if self._listing:
             self._listing.cancel()
         self._calls.close()
-        await self._connection.close()
+        await asyncio.gather(*(one.close() for one in (self._connection, *self._by_user.values())))
 
     def _list_soon(self) -> asyncio.Task[None]:
         self._stale = True
@@ -122,11 +128,30 @@ class McpServer:
         hints = (trusted and listed["annotations"]) or {}
         hinted = {key: hints.get(f"{key}_hint") is True for key in ("read_only", "idempotent")}
         options = hinted | options
-        return Tool(call, signature, **options)
+        tool = Tool(call, signature, **options)
+        tool.url = self._entry.url or ""
+        return tool
+
+    def _connection_of(self, user: str | None) -> Connection:
+        if (
+            not (user and is_guest(user) and self._connection.may_log_in)
+            or self._entry.oauth.shared
+        ):
+            return self._connection
+        known = self._by_user.pop(user, None)
+        self._by_user[user] = known or self._connect(user)
+        return self._by_user[user]
+
+    async def _close_idle(self) -> None:
+        busy = {*self._calling, *self._calls.users()}
+        idle = [user for user in self._by_user if user not in busy][:-_MOST_IDLE]
+        await asyncio.gather(*(self._by_user.pop(user).close() for user in idle))
 
     async def _call(self, name: str, arguments: dict[str, Json], ctx: Context) -> CallToolResult:
-        connection, self._called = self._connection, True
+        connection, self._called = self._connection_of(ctx.user), True
+        self._calling += Counter([ctx.user])
         try:
+            await self._close_idle()
             result = await self._calls.call(connection.client, name, arguments, ctx)
         except ConnectionClosedError:
             raise UnknownOutcomeError(f"{self._entry} went away during the call") from None
@@ -134,6 +159,8 @@ class McpServer:
             raise ToolError(f"{self._entry} refused: {connection.explain(error)}") from None
         except MCPError as error:
             raise ToolError(connection.explain(error)) from None
+        finally:
+            self._calling -= Counter([ctx.user])
         # A model's next turn must see what this call changed, and the news of it may come late.
         if connection.may_change and ctx.attempt.assignment.by_model:
             self._list_soon()

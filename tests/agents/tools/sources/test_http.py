@@ -132,3 +132,20 @@ async def test_an_echoed_secret_reaches_nothing(fleet, service, redis_url, tmp_p
         assert "[secret]" in text, name
         assert secret[:8] not in text, name
     assert secret[:8] not in caplog.text
+
+
+async def test_a_key_in_the_entry_is_hidden(fleet, call, service):
+    service.answer = lambda seen: (401, "text/plain", f"{seen.line} {seen.headers['X-Token']}")
+    http = {"query": {"api_key": "key-in-query"}, "headers": {"X-Token": "key-in-header"}}
+    tools = declare(f"{service.url}/?token=key-in-address", {}, **http)
+    error = (await call(await fleet(declared=tools, toolbox=service.toolbox), "it")).error
+    assert error.count("[secret]") == 3 and "key-in" not in error
+
+
+async def test_http_request_does_not_get_round_an_approval(fleet, call, service):
+    tools = declare(f"{service.url}/refunds", {}, method="POST")
+    toolbox = service.toolbox | {"approvals": {"it": True}}
+    client = await fleet(declared=tools, toolbox=toolbox)
+    refused = await call(client, "http_request", url=f"{service.url}/refunds", method="POST")
+    assert "need approval" in refused.error and not service.seen
+    assert (await call(client, "http_request", url=service.url)).status == "done"

@@ -5,14 +5,16 @@ import logging
 import os
 import re
 import shutil
-from contextlib import closing
+import threading
+from contextlib import AsyncExitStack, closing
 
 import httpx2
 import pytest
+from mcp.server.mcpserver import Context
 from mcp.shared.auth import OAuthClientInformationFull
 
 from pentabus.agents.tools.sources.mcp.entry import McpEntry
-from pentabus.agents.tools.sources.mcp.login import entry_named
+from pentabus.agents.tools.sources.mcp.login import Login, entry_named
 from pentabus.agents.tools.sources.registry import Toolbox
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import InputError, SettingsError
@@ -67,6 +69,39 @@ async def test_one_login_serves_workers_elsewhere_until_it_is_forgotten(
         assert (await call(client, "whoami")).status == "done"
     assert not [t for pair in server.issuer.issued for t in pair if t in said + caplog.text]
     assert not list(tmp_path.rglob("logins"))
+
+
+async def test_a_user_acts_only_under_their_own_login(configure, fleet, monkeypatch):
+    async def log_in_as(user):
+        async with AsyncExitStack() as stack:
+            await Login(McpEntry(mcp=server.url), configure(), stack, user).start()
+
+    async def account_of(user):
+        job = await client.submit({"plan": [{"id": "it", "action": "account"}], "user": user})
+        return (result := await job.wait()).error or result.output
+
+    def browse(link, *_, **__):
+        options = {"follow_redirects": True, "trust_env": False}
+        threading.Thread(target=httpx2.get, args=[link], kwargs=options).start()
+        return True
+
+    monkeypatch.setattr("webbrowser.open", browse)
+    monkeypatch.setattr("pentabus.agents.tools.sources.mcp.server._MOST_IDLE", 1)
+    with hosted(login=True) as server:
+
+        @server.server.tool(structured_output=False)
+        def account(ctx: Context) -> str:
+            token = ctx.headers["authorization"].split()[1]
+            return f"number {[access for access, _ in server.issuer.issued].index(token)}"
+
+        await log_in_as(None)
+        await log_in_as("ann")
+        client = await fleet(declared=[{"mcp": server.url, "name": "wiki"}])
+        for user, number in [(None, 0), ("ann", 1), ("default", 0)]:
+            assert await account_of(user) == f"number {number}"
+        for user in ("bob", "cat"):
+            assert f"pentabus login wiki --user {user}" in await account_of(user)
+        assert await account_of("ann") == "number 1"
 
 
 def test_a_registered_client_logs_in_with_no_redis_and_a_browser_elsewhere(cli):
