@@ -35,9 +35,9 @@ class Keys:
         """Stream: Assignments, read through the consumer group `workers`."""
         return f"{self.prefix}nodes:{name}"
 
-    def login(self, name: str) -> str:
+    def login(self, name: str, user: str | None = None) -> str:
         """String: the OAuth tokens for an MCP server, or a login that is under way."""
-        return f"{self.prefix}login:{name}"
+        return f"{self.of_user(user)}login:{name}"
 
     def signals(self, worker: str) -> str:
         """Stream: replies and stops for one worker."""
