@@ -33,6 +33,20 @@ from pentabus.shared.values import dump, load
 _AT_ONCE = 200
 _MARGIN_SECONDS = 60  # by which two hosts' clocks may differ
 _LEASES = 3  # within which a call has been stopped, or its worker is known to be lost
+ERASED = "erased"  # what a served request has started, once its job is gone
+# A request with an id of its own must not run again. One without is known by its content, and goes.
+_END_REQUESTS = f"""
+for _, key in ipairs(KEYS) do
+  local started = redis.call('HGET', key, 'started') or '{ERASED}'
+  local job, content = string.match(started, '^(%x+) (%x+)$')
+  if started ~= '{ERASED}' and (ARGV[1] == '' or ARGV[1] == job) then
+    if job and string.sub(key, -#content) ~= content then
+      redis.call('HSET', key, 'started', '{ERASED}')
+    else
+      redis.call('DEL', key)
+    end
+  end
+end"""
 
 
 class Erasure:
@@ -50,6 +64,7 @@ class Erasure:
         await self._prepare()
         erased = Erased(schedules=await self._remove_schedules(user))
         held = await self._held()
+        await self._end_requests(user)
         await self._order([], user)  # no job of the user's goes on, or starts another
         held += await self._held()
         runs = {(run.job, run.entry) for run in await self._archive.runs(user=user)}
@@ -60,7 +75,8 @@ class Erasure:
 
         async for found in scan(redis, keys.of_user(user)):
             erased.conversations += sum(k.startswith(keys.conversation("", user)) for k in found)
-            await redis.call("UNLINK", *found)
+            if found := [key for key in found if not key.startswith(keys.request(user, ""))]:
+                await redis.call("UNLINK", *found)
         async for found in scan(redis, keys.cache("")):  # 0.2.0 kept everybody's results there
             await redis.call("UNLINK", *found)
         if user == LOCAL_USER:
@@ -82,13 +98,15 @@ class Erasure:
     async def delete(self, id: str) -> Erased:
         await self._prepare()
         held = await self._held(id)
-        specs = [spec for record, spec in held if record.id == id]
-        if not specs and not await self._archive.runs(jobs=[id]):
+        users = {spec.user for record, spec in held if record.id == id}
+        users |= {run.user for run in await self._archive.runs(jobs=[id])}
+        if not users:
             raise UnknownJobError(f'there is no job "{id}", in Redis or in the archive')
+        for user in filter(None, users):
+            await self._end_requests(user, id)
         stuck = await self._leave_redis({id}, held, ())
 
         runs = await self._archive.runs(jobs=[id])
-        users = {*(spec.user for spec in specs), *(run.user for run in runs)}
         users |= {None, LOCAL_USER} if users & {None, LOCAL_USER} else set()  # one, in 0.2.0
         for user in users:
             async for found in scan(self._redis, self._redis.keys.conversation("", user)):
@@ -127,6 +145,10 @@ class Erasure:
     async def _order(self, jobs: Sequence[str], user: str | None = None) -> None:
         if await self._inbox.command(erase=dump(jobs), user=user):
             raise BusError("the Coordinator has not answered, so not all is erased; try again")
+
+    async def _end_requests(self, user: str, job: str = "") -> None:
+        async for found in scan(self._redis, self._redis.keys.request(user, "")):
+            await self._redis.call("EVAL", _END_REQUESTS, len(found), *found, job)
 
     async def _held(self, start: str = "") -> list[tuple[JobRecord, Job]]:
         """The jobs in Redis whose ids begin so, each with nothing of its spec but the user."""

@@ -118,7 +118,7 @@ class Application:
         if not find_spec(package):
             missing = f"this protocol needs its extra on the server: pip install '.[{extra}]'"
             raise RefusedError(501, "not_installed", missing)
-        known = "/v1/models, /v1/chat/completions, /ag-ui/AGENT, /a2a/AGENT and /mcp"
+        known = "/v1/models, /v1/chat/completions, /v1/files, /ag-ui/AGENT, /a2a/AGENT and /mcp"
         raise RefusedError(
             404, "unknown_url", f"there is no {shorten(path, 80)}; there are {known}"
         )

@@ -8,17 +8,17 @@ from functools import partial
 from hashlib import sha256
 from time import monotonic
 
-from pentabus.client.async_job import AsyncJob
+from pentabus.client.erasure import ERASED
 from pentabus.client.requests import Requests
 from pentabus.fleet import Fleet
 from pentabus.serve.errors import RefusedError
 from pentabus.serve.keys import Visitor
 from pentabus.serve.questions import DECIDED, REFERENCE, Decision, Question
-from pentabus.serve.replies import Reply
+from pentabus.serve.replies import Reply, is_out_of_budget
 from pentabus.shared.errors import InputError, UnknownJobError, suggest
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
-from pentabus.shared.messages import ROLES
+from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.own_files import own_folder
 from pentabus.shared.plan import Job
 from pentabus.shared.values import Json, dump, shorten
@@ -62,7 +62,7 @@ class Jobs:
         Requests with one `key` are copies. Without a key, equal requests are copies until one has
         had its reply, and after that only if the caller says that it retries.
         """
-        fields = fields | {"agent": self.agent(agent), "user": _user(visitor)}
+        fields = fields | {"agent": self.agent(agent), "user": visitor.named}
         if visitor.has_own_files:
             fields["workspace"] = own_folder(visitor.user)
         if self._served.output_schema:
@@ -75,6 +75,9 @@ class Jobs:
             held = await self.requests.claim(
                 visitor.user, request, mine, even_replied=bool(key) or is_retry
             )
+            if held == ERASED:
+                gone = "the job of this request has been erased; give a new request a new id"
+                raise RefusedError(410, "job_erased", gone)
             spec.id, _, first_content = held.partition(" ")
             if first_content != content:
                 other = "an earlier request had this id, and other content; give each its own id"
@@ -94,12 +97,15 @@ class Jobs:
                 is_retry = False
                 continue
             if earlier is None or earlier.refused:
-                job = await self._submit(spec)
+                job = await self.client.submit(spec, private=await self._private(spec))
+            elif key and is_out_of_budget(earlier):  # its caller was told to come back
+                with suppress(InputError):  # another copy has resumed it
+                    await job.resume(private=await self._private(spec))
             return Reply(visitor, job, spec, is_repeat=bool(earlier), on_delivery=replied)
 
     async def find(self, visitor: Visitor, agent: str, id: str) -> Reply:
         """Another user's job looks the same as none."""
-        wanted = self.agent(agent), _user(visitor)
+        wanted = self.agent(agent), visitor.named
         with suppress(UnknownJobError):
             job = self.client.job(id)
             async for _ in job.events():  # it may still be in the inbox
@@ -143,24 +149,19 @@ class Jobs:
             reply.notice = f"{_describe(outcome)}, so your message changed nothing.\n\n"
         return reply
 
-    async def _submit(self, spec: Job) -> AsyncJob:
+    async def _private(self, spec: Job) -> Private | None:
+        """Check a job, and choose who serves it: this process, or else a standing fleet."""
         if self._served.prefers_fleet and monotonic() > self._looked_at + 1:
             roles = {r for w in await self.client.workers() if not w.private for r in w.roles}
             self._has_workers, self._looked_at = roles >= {*ROLES}, monotonic()
-        if not self._has_workers:
-            await self._fleet.check(spec)
-        private = None if self._has_workers else self._fleet.private
-        return await self.client.submit(spec, private=private)
+        if self._has_workers:
+            return None
+        await self._fleet.check(spec)
+        return self._fleet.private
 
 
 def digest(value: Json) -> str:
     return sha256(dump(value).encode()).hexdigest()[:32]
-
-
-def _user(visitor: Visitor) -> str:
-    if visitor.unnamed:  # all of that front's users would share their memories
-        raise InputError(f"this key must name its user in the header {visitor.unnamed}")
-    return visitor.user
 
 
 async def _decide(reply: Reply, question: Question, decision: Decision) -> None:

@@ -11,6 +11,7 @@ from filelock import FileLock
 from starlette.requests import HTTPConnection
 
 from pentabus.serve.errors import RefusedError
+from pentabus.shared.errors import InputError
 from pentabus.shared.settings import Settings, make_ignored
 from pentabus.shared.users import LOCAL_USER
 
@@ -24,6 +25,12 @@ class Visitor:
     has_own_files: bool = True
     unnamed: str | None = None  # the header in which a chat front should have named its user
     gone: bool = False  # it has hung up
+
+    @property
+    def named(self) -> str:
+        if self.unnamed:  # all of that front's users would share their memories
+            raise InputError(f"this key must name its user in the header {self.unnamed}")
+        return self.user
 
 
 class Keys:

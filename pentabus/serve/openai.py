@@ -1,8 +1,9 @@
 """The OpenAI API: each agent is a model, and each chat completion is a job."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from itertools import pairwise
 from time import time
 from typing import Literal
@@ -12,18 +13,21 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from pentabus.serve import files
 from pentabus.serve.chat import Message, job_fields, without_failed_tries
 from pentabus.serve.errors import RefusedError
 from pentabus.serve.gate import visitor_of
 from pentabus.serve.jobs import Jobs
 from pentabus.serve.questions import APPROVE, REFERENCE, Question
-from pentabus.serve.replies import Reply
+from pentabus.serve.replies import Reply, is_out_of_budget
 from pentabus.serve.streams import EventStream, read_body
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.values import Json, dump
 
 # The protocol has no state, so a reply that asks ends with a line that names its question.
 _LAST_LINE = re.compile(rf"\((approval|question) ({REFERENCE.pattern})\)\s*\Z")
+_HELD_BACK_SECONDS = 5
+_DAY_SECONDS = 86_400
 
 
 class _Schema(BaseModel):
@@ -60,7 +64,7 @@ def error_body(error: RefusedError) -> Json:
 
 @asynccontextmanager
 async def routes(jobs: Jobs) -> AsyncIterator[list[BaseRoute]]:
-    started = int(time())
+    started, has_cap = int(time()), jobs.settings.budget.per_user.model_fields_set
 
     def model(name: str) -> Json:
         jobs.agent(name)
@@ -76,7 +80,7 @@ async def routes(jobs: Jobs) -> AsyncIterator[list[BaseRoute]]:
         asked = await read_body(request, _Completion, jobs.settings.limits)
         reply = await _reply(jobs, request, asked)
         head = {"id": f"chatcmpl-{reply.job.id}", "created": int(time()), "model": asked.model}
-        if asked.stream:
+        if asked.stream and not (has_cap and await _is_turned_away(reply)):
             counts = bool(asked.stream_options and asked.stream_options.include_usage)
             return EventStream(_chunks(reply, head, counts))
         await reply.complete()
@@ -92,6 +96,7 @@ async def routes(jobs: Jobs) -> AsyncIterator[list[BaseRoute]]:
         Route("/v1/models", models),
         Route("/v1/models/{name:path}", models),
         Route("/v1/chat/completions", complete, methods=["POST"]),
+        *files.routes(jobs.settings.workspace),
     ]
 
 
@@ -156,10 +161,26 @@ async def _chunks(reply: Reply, head: dict[str, Json], counts: bool) -> AsyncIte
         reply.delivered()
 
 
+async def _is_turned_away(reply: Reply) -> bool:
+    """A stream has the status 200, so hold it back until the user's budget has let a call by."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_HELD_BACK_SECONDS):
+            async for event in reply.job.events(reply.after, wait=not reply.question):
+                if event.type in ("text.delta", "model.used"):
+                    return False
+            return is_out_of_budget(await reply.job.status())
+    return False
+
+
 def _raise_failure(reply: Reply) -> None:
-    if reply.result and reply.error:
-        status, final = 400 if reply.result.refused else 500, {"x-should-retry": "false"}
-        raise RefusedError(status, f"job_{reply.result.status}", reply.error, final)
+    if not (reply.result and reply.error):
+        return
+    headers = {"x-should-retry": "false"}
+    if is_out_of_budget(reply.result):
+        headers["retry-after"] = str(_DAY_SECONDS - int(time()) % _DAY_SECONDS)
+        raise RefusedError(429, "insufficient_quota", reply.error, headers)
+    status = 400 if reply.result.refused else 500
+    raise RefusedError(status, f"job_{reply.result.status}", reply.error, headers)
 
 
 def _usage(reply: Reply) -> Json:

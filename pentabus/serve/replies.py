@@ -18,6 +18,11 @@ _MODELS_ADDRESS = re.compile(r'(?<=") at https?://\S+')  # for the operator, who
 _RESTARTED = "\n\n[The reply starts again.]\n\n"
 
 
+def is_out_of_budget(result: Result) -> bool:
+    """Say whether the job stopped because its user has spent the day's budget."""
+    return result.status == "escalated" and "(setting budget.per_user)" in (result.error or "")
+
+
 @dataclass
 class Reply:
     """What one request gets. Once it has been followed, it has a `question` or a `result`."""
@@ -42,8 +47,7 @@ class Reply:
     def error(self) -> str | None:
         if (result := self.result) is None or result.status == "done":
             return None
-        why = _MODELS_ADDRESS.sub("", result.error or "no reason was given")
-        return f"job {result.id} {result.status}: {why}"
+        return f"job {result.id} {result.status}: {result.error or 'no reason was given'}"
 
     async def follow(self, *, wait: bool = True) -> AsyncIterator[str | Event]:
         """Yield the pieces of the text, and the job's other events."""
@@ -71,6 +75,7 @@ class Reply:
             if event.type != "text.delta":
                 yield event
         result = await job.status()
+        result.error = result.error and _MODELS_ADDRESS.sub("", result.error)
         self.result = result if result.ended or wait else None
         if self.result and not self.error and (piece := text.end_with(self.output)):
             yield piece

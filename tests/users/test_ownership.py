@@ -100,3 +100,19 @@ async def test_a_job_with_no_user_neither_learns_nor_recalls(fleet):
     assert not {"recall#1", "learn#1"} & result.nodes.keys()
     assert "DE89" not in model.requests[0].text
     assert refused.output == {"remembered": False, "reason": "the job has no user"}
+
+
+@pytest.mark.parametrize("holder", ["ann", "bo", None])
+async def test_a_wait_for_a_lock_names_only_the_users_own_jobs(fleet, holder):
+    client = await fleet([echo])
+    plan = [say("x", "hi") | {"approval": True}]
+
+    async def waiting(id, user):
+        job = await client.submit({"id": id, "user": user, "locks": "till", "plan": plan})
+        async for event in job.events():
+            if "waits for" in (event.text or "") or event.type == "job.waiting":
+                return f"{event} {await job.status()}"
+
+    await waiting("a-secret", holder)
+    seen = await waiting("second", "ann")
+    assert "lock till" in seen and ("a-secret" in seen) == (holder == "ann")

@@ -1,5 +1,8 @@
 """The team's files are for all to read. What a served user's job writes is that user's alone."""
 
+import os
+
+import openai
 import pytest
 
 from tests.agents.tools.isolation.test_bash import sandboxed
@@ -123,3 +126,28 @@ async def test_stores_that_lie_in_the_workspace_are_not_the_teams_files(open_sho
         said = reply.choices[0].message.content
         assert "team.db" not in said or "may not touch" in said
     assert "may not touch" in said
+
+
+async def test_a_user_downloads_their_own_files_and_nothing_else(open_team):
+    team = await open_team()
+    hers, his = team.openai("ann").files, team.openai("bo").files
+    assert (await hers.list()).data == []
+    await team.call("ann", "write_file", path="报告/content", content="<b>一</b>")
+    (file,) = (await hers.list()).data
+    assert (file.filename, file.bytes) == ("报告/content", 10)
+    assert await hers.retrieve(file.id) == file
+    for id in (file.id, file.filename):
+        got = await hers.content(id)
+        assert got.text == "<b>一</b>"
+        assert "attachment" in got.response.headers["content-disposition"]
+
+    await team.call("bo", "write_file", path="mine.txt", content="his")
+    ann, bo = sorted(team.files.glob(".pentabus/files/*-*"))
+    (bo / "folder").symlink_to(ann)
+    (bo / "link").symlink_to(ann / file.filename)
+    os.mkfifo(bo / "pipe")
+    assert [file.filename for file in (await his.list()).data] == ["mine.txt"]
+    outside = ["link", "pipe", f"folder/{file.filename}", f"../{ann.name}/{file.filename}", "a\0"]
+    for id in (file.id, "rules.txt", "file-", str(ann / file.filename), *outside):
+        with pytest.raises(openai.NotFoundError):
+            await his.content(id)

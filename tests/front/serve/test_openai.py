@@ -214,3 +214,36 @@ async def test_bad_requests_name_their_fault_and_start_nothing(shop):
     for text in (b"", b"{", b"\xff", b"[" * 100_000, b'{"model": "\\ud800"}', b"[]"):
         assert (await http.post("/v1/chat/completions", content=text)).status_code == 400
     assert await shop.jobs() == []
+
+
+@pytest.mark.parametrize("erase", ["delete", "forget"])
+async def test_a_request_whose_job_was_erased_does_not_run_again(shop, erase):
+    def order(**headers):
+        messages = [{"role": "user", "content": ORDER}]
+        create = shop.openai().chat.completions.create
+        return create(model="shop", messages=messages, extra_headers=headers)
+
+    id = (await order(**{"Idempotency-Key": "one"})).id.removeprefix("chatcmpl-")
+    await (shop.client.delete(id) if erase == "delete" else shop.client.forget("ann"))
+    with pytest.raises(openai.APIStatusError) as refused:
+        await order(**{"Idempotency-Key": "one"})
+    assert (refused.value.status_code, refused.value.code) == (410, "job_erased")
+    assert shop.orders == ["ink"]
+    await order(**{"Idempotency-Key": "two"})
+    assert shop.orders == ["ink", "ink"]
+
+
+async def test_a_spent_day_is_a_429_and_the_same_request_goes_on_later(open_shop):
+    def ask(shop, stream=False):
+        messages, key = [{"role": "user", "content": "hello"}], {"Idempotency-Key": "one"}
+        create = shop.openai().chat.completions.create
+        return create(model="shop", messages=messages, stream=stream, extra_headers=key)
+
+    shop = await open_shop(sections={"budget": {"per_user": {"tokens": 10}}})
+    for stream in (True, False):
+        with pytest.raises(openai.RateLimitError, match="daily budget") as refused:
+            await ask(shop, stream)
+        assert refused.value.code == "insufficient_quota"
+        assert 0 < int(refused.value.response.headers["retry-after"]) <= 86_400
+    (job,) = await shop.jobs()
+    assert "job.resumed" in [event.type async for event in shop.client.job(job.id).events()]
