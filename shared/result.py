@@ -60,6 +60,7 @@ class Result(_Lazy, Generic[Output]):
     id: str
     status: JobStatus
     goal: str | None = Field(default=None, exclude=True)  # for lists of jobs
+    user: str | None = Field(default=None, exclude=True)  # likewise
     output: Output = None  # type: ignore[assignment]  # None unless the job has an output
     error: str | None = None
     nodes: dict[str, NodeResult] = Field(default_factory=dict)

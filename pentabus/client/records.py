@@ -116,7 +116,8 @@ class Records:
         jobs = list(map(summary, records))
         specs = await self._redis.script("fields", [self._keys.job(j.id) for j in jobs], ["spec"])
         for job, spec in zip(jobs, specs, strict=True):
-            job.goal = SPEC.decode(spec).goal if spec else None
+            if submitted := spec and SPEC.decode(spec):
+                job.goal, job.user = submitted.goal, submitted.user
         return jobs
 
     async def conversation(self, user: str | None, name: str, last: int = 0) -> list[Json]:

@@ -144,35 +144,41 @@ class Archive:
         search: str | None = None,
         status: str | None = None,
         before: float | None = None,
+        user: str | None = None,
     ) -> list[Result]:
         """List jobs without their nodes, the last submitted first.
 
-        `search` is words in the id or the goal. `before` is a time of submission.
+        `search` is words in the id, the goal or the user's name.
+        `before` is a time of submission.
         """
         with self._database.reading() as db:
             if db is None:
                 return []
-            from pentabus.agents.memory.archive.schema import jobs
+            import sqlalchemy as sa
 
-            query = jobs.select().filter_by(namespace=self._namespace)
-            query = query.with_only_columns(
-                jobs.c.job_id, jobs.c.goal, jobs.c.record, jobs.c.output
-            )
+            from pentabus.agents.memory.archive.schema import jobs, readable
+
+            users = next(column for column in readable(db, jobs) if column.name == "user_name")
+            texts = [jobs.c.job_id, jobs.c.goal, sa.cast(users, sa.Text)]
+            query = sa.select(*texts, jobs.c.record, jobs.c.output)
+            query = query.where(jobs.c.namespace == self._namespace)
             for part in ascii_parts(search := plain(search or "")):
-                in_id = jobs.c.job_id.icontains(part, autoescape=True)
-                in_goal = jobs.c.goal.icontains(part, autoescape=True)
-                query = query.where(in_id | in_goal)
+                query = query.where(sa.or_(*(t.icontains(part, autoescape=True) for t in texts)))
+            if user:
+                query = query.where(texts[2] == plain(user))
             if status:
                 query = query.where(jobs.c.status == plain(status))
             if before is not None:
                 query = query.where(jobs.c.submitted_at < before)
             query = query.order_by(jobs.c.submitted_at.desc(), jobs.c.entry.desc())
-            query = query.limit(limit) if search.isascii() else query
+            query = query if search else query.limit(limit)
             with db.execute(query.execution_options(yield_per=100)) as rows:
-                found = (row for row in rows if matches(search, row.job_id, row.goal))
+                found = (row for row in rows if matches(search, *row[:3]))
                 return [
-                    summary(JOB_RECORD.decode(record), output).model_copy(update={"goal": goal})
-                    for _, goal, record, output in islice(found, limit)
+                    summary(JOB_RECORD.decode(record), output).model_copy(
+                        update={"goal": goal, "user": name}
+                    )
+                    for _, goal, name, record, output in islice(found, limit)
                 ]
 
     def spending(self, by: By, since: date | None = None) -> list[Spent]:

@@ -118,7 +118,9 @@ async def test_a_fleet_remembers_and_archives_in_postgresql(fleet, postgres_url,
 
 async def test_a_search_of_the_archive_takes_words_in_any_order_and_case(fleet, database_url):
     client = await fleet(tools=[echo], memory={"url": database_url})
-    for id, goal in enumerate(["Überweisung an Acme Berlin", "ΣΟΦΙΑ pays 100%", "Uberweisung"]):
+    for id, goal in enumerate(
+        ["Überweisung an Acme Berlin, Hauptstraße", "ΣΟΦΙΑ pays 100%", "Uberweisung"]
+    ):
         job = await client.submit(
             {"id": f"j{id}", "goal": goal, "plan": [say("a")], "judge": False}
         )
@@ -127,6 +129,8 @@ async def test_a_search_of_the_archive_takes_words_in_any_order_and_case(fleet, 
         for search, found in [
             ("überweisung", ["j0"]),
             ("berlin U\u0308BER", ["j0"]),
+            ("HAUPTSTRASSE", ["j0"]),
+            ("hauptstraße", ["j0"]),
             ("σοφια %", ["j1"]),
             ("weisung", ["j2", "j0"]),
             ("acme σοφια", []),
