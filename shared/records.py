@@ -200,6 +200,7 @@ class Hold:
     place: tuple[int, int]  # in line: when its outermost holder arrived, then when it did
     under: list[str] = field(default_factory=list)  # the holds of the nodes above it
     fencing: int | None = None  # the fencing token, set once it is granted
+    guest: str | None = None  # the tag of its job's user, unless that is the operator
 
 
 def lock_names(claims: list[Claim]) -> list[str]:
@@ -212,8 +213,11 @@ def name_of(hold: Hold) -> str:
 
 
 def waits_for(hold: Hold, other: Hold) -> str:
+    names = ", ".join(lock_names(hold.claims))
+    if other.guest != hold.guest:  # the ids of a job and its nodes are its user's words
+        return f"lock {names}, behind another user's job"
     relation = "asked for first" if other.fencing is None else "held"
-    return f"lock {', '.join(lock_names(hold.claims))}, {relation} by {name_of(other)}"
+    return f"lock {names}, {relation} by {name_of(other)}"
 
 
 @dataclass(slots=True)

@@ -14,6 +14,8 @@ def break_deadlock(state: State) -> bool:
     steps = [
         f"{name_of(hold)} {'holds' if hold.fencing else 'waits for'} "
         + ", ".join(lock_names(hold.claims))
+        if hold.guest == cycle[0].guest
+        else "another user's job"
         for hold in cycle
     ]
     victim = state.jobs[cycle[0].job].nodes[cycle[0].path]
@@ -32,8 +34,10 @@ def cancel_orphan(state: State) -> bool:
         own = holder.private
         orphan = own and not own.service and own.queue not in alive and not holder.ended
         if orphan and waiter.private and waiter.private.queue in alive:
-            why = f"its process is gone, and job {waiter.id} needs its lock"
-            endings.finish(state, holder, "cancel", why)
+            who = f"job {waiter.id}" if waiter.spec.user == holder.spec.user else "another job"
+            endings.finish(
+                state, holder, "cancel", f"its process is gone, and {who} needs its lock"
+            )
             return True
     return False
 

@@ -2,6 +2,7 @@
 
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
+from pentabus.shared.keys import tag_of
 from pentabus.shared.messages import Claim
 from pentabus.shared.records import Hold, lock_names, waits_for
 from pentabus.shared.users import is_guest
@@ -12,7 +13,7 @@ def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
     table = state.locks
     if node.state.hold is None:
         above = [table.holds[n.state.hold] for n in node.lineage() if n.state.hold]
-        arrival = state.serial()
+        arrival, user = state.serial(), node.job.spec.user
         hold = Hold(
             state.token(),
             node.job.id,
@@ -20,6 +21,7 @@ def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
             table.claims_under(claims, above),
             (above[-1].place[0] if above else arrival, arrival),
             [outer.id for outer in above],
+            guest=tag_of(user) if user and is_guest(user) else None,
         )
         node.state.hold = hold.id
         state.touch(node)
@@ -30,12 +32,7 @@ def acquire(state: State, node: NodeRun, claims: list[Claim]) -> Hold:
 
 
 def explain(state: State, hold: Hold) -> str:
-    """Say what a waiting hold waits for. The ids of another user's job are that user's words."""
-    other = next(state.locks.blockers(hold))
-    theirs = job.spec.user if (job := state.jobs.get(other.job)) else None
-    if is_guest(theirs) and theirs != state.jobs[hold.job].spec.user:
-        return f"lock {', '.join(lock_names(hold.claims))}, behind another user's job"
-    return waits_for(hold, other)
+    return waits_for(hold, next(state.locks.blockers(hold)))
 
 
 def release(state: State, node: NodeRun) -> None:
