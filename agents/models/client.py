@@ -234,7 +234,7 @@ async def _send_with_retries(
         exhausted = failures > _retries(model, fault)
         if fault.kind == "down" or exhausted or wait > model.timeout_seconds:
             raise _DownError(text)
-        account.emit("node.progress", f"{text}; trying again")
+        account.emit("node.progress", f"{text}; trying again", {"pause": wait})
         await asyncio.sleep(wait)
 
 

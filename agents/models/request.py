@@ -84,6 +84,7 @@ async def send(
     if not account.stand_in and dialect.sdk not in _imported:
         # It takes over a second, in which other nodes should run.
         await asyncio.to_thread(_import_sdk, dialect.sdk)
+    from pentabus.agents.models.protocol.reply import Reader
     from pentabus.agents.models.protocol.transport import exchange
 
     model = settings.model(call.model)
@@ -102,12 +103,13 @@ async def send(
     record.context_tokens, record.provider = model.context_tokens, provider_of(model)
     async with account.spend(Reserve(call.model, most, model.rpm, model.tpm)) as spending:
         spending.used = replace(most, estimated=True)
-        began = time.monotonic()
+        began, listener = time.monotonic(), call.listener
+        reader = Reader(body.get("tools", []), dialect)
         try:
             ask = account.stand_in or partial(
-                exchange, account.clients, dialect, call.listener.restart, call.listener.hear_held
+                exchange, account.clients, dialect, reader, listener.restart, listener.hear_held
             )
-            reply = await ask(model, body, call.listener.hear, settings.limits.output_bytes)
+            reply = await ask(model, body, listener.hear, settings.limits.output_bytes)
         except Fault as fault:
             if fault.kind == "quota":
                 fault.kind = "limited" if dialect.quota_returns else "down"
@@ -124,6 +126,8 @@ async def send(
             record.reply, record.finish, record.error = reply.message, reply.finish, None
         finally:
             record.seconds, record.usage = round(time.monotonic() - began, 3), spending.used
+            record.thinking = reader.thinking or None
+            record.received = (record.error and reader.received) or None
             spending.exchange = record
     if reply.finish == "content_filter":
         raise Fault(f"declined to answer: {reply.said or 'its content filter stopped it'}", "final")

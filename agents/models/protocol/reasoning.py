@@ -31,12 +31,14 @@ class ThoughtFilter:
     def __init__(self, expected: bool = False) -> None:
         self.thought = False
         self.retracted = False
+        self.received: list[str] = []
         self._expected = expected
         self._state: Literal["opening", "thinking", "unsure", "closed", "speaking"] = "opening"
         self._held = ""
         self._tail = ""
 
     def feed(self, piece: str) -> str:
+        self.received.append(piece)
         text, self._held = self._held + piece, ""
         if self._state == "opening":
             if text.lstrip().startswith(_OPEN):
@@ -67,6 +69,11 @@ class ThoughtFilter:
         if self._state == "closed" and (text := text.lstrip()):
             self._state = "speaking"
         return text
+
+    @property
+    def dropped(self) -> str:
+        whole = "".join(self.received) if self.thought else ""
+        return whole.partition(_CLOSE)[0].strip().removeprefix(_OPEN).strip()
 
     def finish(self, cut: bool = False) -> str:
         """Return what was held back in case it was a thought."""

@@ -100,11 +100,24 @@ class Reader:
         self._schemas = {one["name"]: one.get("parameters", {}) for one in functions}
         self._calls, self._written = ToolCalls(), WrittenCalls(self._schemas)
         self._text, self._said, self._reasoning = list[str](), list[str](), list[str]()
+        self._thinking: list[str] = []
         self._carried: dict[str, Json] = {DETAILS: [], ITEMS: []}
         self._cached = (0, 0)
         self._held_taken = 0
         self._surrogate = ""  # a high surrogate, whose other half is in the next chunk
         self._reasoned = self._refused = False
+
+    @property
+    def thinking(self) -> str:
+        """The model's reasoning so far, in whichever form it came."""
+        return whole_characters("".join(self._thinking)) + self.thoughts.dropped
+
+    @property
+    def received(self) -> str:
+        """Its text and calls so far."""
+        calls = (f"{call.name} {call.arguments}" for call in self._calls.calls)
+        parts = "".join(self._text) + self._written.held, *calls
+        return whole_characters("\n".join(filter(None, parts)))
 
     def feed(self, chunk: Chunk) -> str:
         """Return the text that a chunk adds for the listener."""
@@ -123,6 +136,7 @@ class Reader:
         words = choice.delta or choice.message or _Message()
         content, thought = _split(words.content)
         thought = thought or words.reasoning or words.reasoning_content or ""
+        self._thinking.append(str(thought))
         self._reasoned |= bool(thought or words.reasoning_details)
         if words.refusal:
             self._refused, self.finish = True, "content_filter"

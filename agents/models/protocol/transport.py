@@ -45,6 +45,7 @@ class _Request:
 async def exchange(
     clients: Clients,
     dialect: Dialect,
+    reader: Reader,
     restart: Callable[[], bool],
     hear_held: Callable[[str | None, str], Awaitable[None]],
     model: ModelSettings,
@@ -56,7 +57,6 @@ async def exchange(
     clock = asyncio.get_running_loop().time
     end = clock() + model.timeout_seconds
     setting, due = "first_token_seconds", clock() + model.first_token_seconds
-    reader = Reader(body.get("tools", []), dialect)
     async with aclosing(_chunks(clients, model, dialect, body)) as chunks:
         while True:
             try:
