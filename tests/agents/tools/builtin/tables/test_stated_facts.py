@@ -187,7 +187,7 @@ async def test_another_column_does_not_settle_a_doubtful_decimal_mark(bench, tmp
         ("Łódź", "cp1250", PLAIN),
         ("Москва", "cp1251", ""),
         ("tea £3", "cp1252", ""),
-        ("Crème", "cp1252", ""),
+        ("Señor", "cp1252", ""),
         ("北京", "utf-16", PLAIN),
     ],
     ids=lambda value: ascii(value[:9]),
