@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 from pentabus.agents.memory.archive.escaping import plain
 from pentabus.shared.errors import InputError
@@ -44,6 +44,12 @@ class Fact:
     said_at: float
     superseded_by: str | None = None
     source: Source = "person"
+
+    @classmethod
+    def of_row(cls, scope: Scope, row: Sequence[Any]) -> Self:
+        """The row starts with the other fields, in their order."""
+        id, text, category, topic, job, said_at, newer, source, *_ = row
+        return cls(id, scope, text, category, topic, job, said_at, newer, source or "person")
 
     @property
     def date(self) -> str:

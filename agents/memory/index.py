@@ -1,87 +1,95 @@
 """The in-memory search index of one scope's memories. It ranks by BM25, embeddings and age."""
 
-import heapq
 import math
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pentabus.agents.memory.facts import Fact
+from pentabus.agents.memory.facts import Fact, Scope
 from pentabus.agents.memory.text.bm25 import Bm25
-from pentabus.agents.memory.text.words import words
+from pentabus.agents.memory.text.words import terms, words
 
 Vectors: TypeAlias = NDArray[np.float32]
 
 _DAY = 86_400
+_TRAITS = np.dtype(
+    [("time", "f8"), ("rate", "f8"), ("current", "?"), ("preference", "?"), ("embedded", "?")]
+)
 
 
 class Index:
-    """Not thread-safe."""
+    """Not thread-safe. It works on many rows at once, and makes a Fact only of what is found."""
 
-    def __init__(self, fade_days: Mapping[str, float | None], dimensions: int = 0) -> None:
-        self.unembedded: dict[str, str] = {}  # id -> text
-        self._fade_days = fade_days
-        self._facts: list[Fact] = []
+    def __init__(self, scope: Scope, fade_days: Mapping[str, float | None], dimensions: int):
+        self._scope = scope
+        self._rates = {name: 1 / ((days or math.inf) * _DAY) for name, days in fade_days.items()}
         self._positions: dict[str, int] = {}
-        self._preferences: dict[str, Fact] = {}
+        self._rows: dict[int, Sequence[Any]] = {}
         self._words = Bm25()
-        self._columns = np.zeros((3, 0))  # per fact: time, decay rate, and 0 once superseded
+        self._traits = np.zeros(0, _TRAITS)
         self._vectors: Vectors = np.zeros((0, dimensions), np.float32)
 
-    def put(self, fact: Fact, vector: bytes | None) -> None:
-        """Add a fact, or update the one with its id."""
-        if (position := self._positions.get(fact.id)) is None:
-            if fact.superseded_by:
-                return
-            position = self._append(fact)
-        self._facts[position] = fact
-        rate = 1 / ((self._fade_days.get(fact.category) or math.inf) * _DAY)
-        self._columns[:, position] = fact.said_at, rate, not fact.superseded_by
-        self._preferences.pop(fact.id, None)
-        if fact.category == "preference" and not fact.superseded_by:
-            self._preferences[fact.id] = fact
-        if vector:
-            self._vectors[position] = np.frombuffer(vector, "<f4")
-            self.unembedded.pop(fact.id, None)
+    def put(self, rows: Sequence[Sequence[Any]]) -> None:
+        """Add facts, or update those with their ids. The rows are those of `FactRows.since`."""
+        positions = self._positions
+        if not (rows := [row for row in rows if not row[6] or row[0] in positions]):
+            return
+        *fields, stored_terms, vectors = zip(*rows, strict=True)
+        ids, texts, categories, _, _, times, superseded_by, _ = fields
+        given = zip(ids, texts, stored_terms, strict=True)
+        self._words.add([own or terms(words(t)) for id, t, own in given if id not in positions])
+        places = [positions.setdefault(id, len(positions)) for id in ids]
+        self._rows.update(zip(places, zip(*fields, strict=True), strict=True))
+        self._make_room(len(positions))
+        traits, at = self._traits, np.array(places)
+        traits["time"][at] = times
+        traits["rate"][at] = [self._rates.get(category, 0) for category in categories]
+        traits["current"][at] = [not newer for newer in superseded_by]
+        traits["preference"][at] = [category == "preference" for category in categories]
+        if len(at := at[list(map(bool, vectors))]):
+            joined = np.frombuffer(b"".join(filter(None, vectors)), "<f4")
+            self._vectors[at], traits["embedded"][at] = joined.reshape(len(at), -1), True
 
     def search(self, query: str, vector: Vectors | None, limit: int, now: float) -> list[Fact]:
-        """Add the BM25 and cosine scores, each scaled by its best. Ties go to the newest."""
-        if not (count := len(self._facts)) or not limit:
+        """Add the BM25 and cosine scores, each scaled by its best."""
+        if not (count := len(self._rows)) or not limit:
             return []
-        times, rates, current = self._columns[:, :count]
-        scores = _share_of_best(self.bm25(query) * current)
+        current = self._traits["current"][:count]
+        scores = _share_of_best(self._words.scores(terms(sorted(set(words(query))))) * current)
         if vector is not None:
             scores += _share_of_best((self._vectors[:count] @ vector).clip(0) * current)
         found = np.flatnonzero(scores)
         # Decay in log space, so that very old facts rank last and are not lost to underflow.
-        scores = np.log(scores[found]) - (now - times[found]).clip(0) * rates[found]
+        decay = (now - self._traits["time"][found]).clip(0) * self._traits["rate"][found]
+        return self._best(found, np.log(scores[found]) - decay, limit)
+
+    def preferences(self, limit: int) -> list[Fact]:
+        traits = self._traits[: len(self._rows)]
+        found = np.flatnonzero(traits["preference"] & traits["current"])
+        return self._best(found, traits["time"][found], limit) if limit else []
+
+    def unembedded(self, limit: int) -> dict[str, str]:
+        """The texts of the latest facts that lack a vector, by id."""
+        found = np.flatnonzero(~self._traits["embedded"][: len(self._rows)])[-limit:]
+        return {self._rows[place][0]: self._rows[place][1] for place in found}
+
+    def _make_room(self, count: int) -> None:
+        """It grows by much, since rows that are never written take no memory."""
+        if count > len(self._traits):
+            traits, vectors = self._traits, self._vectors
+            self._traits = np.zeros(4 * count, _TRAITS)
+            self._vectors = np.zeros((4 * count, vectors.shape[1]), np.float32)
+            self._traits[: len(traits)], self._vectors[: len(traits)] = traits, vectors
+
+    def _best(self, found: NDArray[np.intp], scores: NDArray[np.float64], limit: int) -> list[Fact]:
+        """Ties go to the newest."""
         if len(found) > limit:
             kept = scores >= np.partition(scores, -limit)[-limit]
             found, scores = found[kept], scores[kept]
-        order = np.lexsort((-times[found], -scores))[:limit]
-        return [self._facts[position] for position in found[order]]
-
-    def preferences(self, limit: int) -> list[Fact]:
-        return heapq.nlargest(limit, self._preferences.values(), key=lambda fact: fact.said_at)
-
-    def bm25(self, query: str) -> NDArray[np.float64]:
-        return self._words.scores(sorted(set(words(query))))
-
-    def _append(self, fact: Fact) -> int:
-        position = self._positions[fact.id] = len(self._facts)
-        if position == len(self._vectors):
-            more = max(16, position)
-            self._columns = np.pad(self._columns, ((0, 0), (0, more)))
-            old = self._vectors  # rows that are never written take no memory, unlike np.pad's
-            self._vectors = np.zeros((position + more, old.shape[1]), np.float32)
-            self._vectors[:position] = old
-        self._facts.append(fact)
-        self._words.add(words(fact.text))
-        if self._vectors.shape[1]:
-            self.unembedded[fact.id] = fact.text
-        return position
+        order = np.lexsort((-self._traits["time"][found], -scores))[:limit]
+        return [Fact.of_row(self._scope, self._rows[place]) for place in found[order]]
 
 
 def _share_of_best(scores: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -8,16 +8,17 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
 
 from pentabus.agents.memory.archive.schema import SCOPE, memories, memory_scopes, readable
 from pentabus.agents.memory.facts import Fact, Scope
+from pentabus.agents.memory.text.words import terms, words
 
-Row: TypeAlias = sa.Row[*tuple[Any, ...]]
-
+_FIELDS = ("id", "text", "category", "topic", "job_id", "said_at", "superseded_by", "source")
 _PER_QUERY = 500
+_PER_PAGE = 2000
 _NEXT_REVISION = sa.text(
     "INSERT INTO memory_scopes (namespace, user_name, agent, epoch, revision) "
     "VALUES (:namespace, :user_name, :agent, :epoch, 1) ON CONFLICT (namespace, user_name, agent) "
@@ -38,24 +39,22 @@ class FactRows:
         row = self._db.execute(memory_scopes.select().filter_by(**self._key)).first()
         return (row.epoch, row.revision) if row else None
 
-    def since(self, revision: int, embedder: str | None) -> Iterator[tuple[Fact, bytes | None]]:
-        """Yield the facts that changed, each with its vector if this embedder made it."""
+    def since(self, revision: int, embedder: str | None) -> Iterator[Sequence[Sequence[Any]]]:
+        """Yield pages of changed facts, each with its terms, and a vector by this embedder."""
         vector = sa.case((memories.c.embedder == (embedder or ""), memories.c.vector))
-        query = _select(self._db).add_columns(vector).filter_by(**self._key)
-        query = query.where(memories.c.revision > revision).execution_options(yield_per=1000)
-        for row in self._db.execute(query):
-            yield _fact(row, self._scope), row[-1]
+        query = _select(self._db, "terms").add_columns(vector).filter_by(**self._key)
+        query = query.where(memories.c.revision > revision).execution_options(yield_per=_PER_PAGE)
+        yield from self._db.execute(query).partitions()
 
     def add(self, facts: Sequence[Fact]) -> None:
         revision = self._next_revision()
         for start in range(0, len(facts), _PER_QUERY):
             added = facts[start : start + _PER_QUERY]
-            query = _select(self._db).filter_by(**self._key)
-            same = query.where(memories.c.id.in_([fact.id for fact in added]))
-            known = {row.id: _fact(row, self._scope) for row in self._db.execute(same)}
+            known = self._find(memories.c.id.in_([fact.id for fact in added]))
             if topics := {fact.topic for fact in (*added, *known.values()) if fact.topic}:
-                rivals = query.where(memories.c.topic.in_(topics)).filter_by(superseded_by=None)
-                known |= {row.id: _fact(row, self._scope) for row in self._db.execute(rivals)}
+                known |= self._find(
+                    memories.c.topic.in_(topics), memories.c.superseded_by.is_(None)
+                )
             changed = [fact for fact in _merge(known, added) if fact != known.get(fact.id)]
             if new := [_row(f, revision) | self._key for f in changed if f.id not in known]:
                 self._db.execute(memories.insert(), new)
@@ -73,6 +72,10 @@ class FactRows:
         if not self._db.execute(memories.select().filter_by(**self._key).limit(1)).first():
             self._db.execute(memory_scopes.delete().filter_by(**self._key))  # it names the user
 
+    def _find(self, *conditions: sa.ColumnElement[bool]) -> dict[str, Fact]:
+        rows = self._db.execute(_select(self._db).filter_by(**self._key).where(*conditions))
+        return {row.id: Fact.of_row(self._scope, row) for row in rows}
+
     def _update(self, changes: Mapping[str, dict[str, Any]]) -> None:
         if changes:
             update = memories.update().filter_by(**self._key, id=sa.bindparam("old"))
@@ -85,13 +88,14 @@ class FactRows:
 
 
 def read_facts(db: sa.Connection, **equal: str) -> list[Fact]:
-    query = _select(db).filter_by(**equal).order_by(memories.c.said_at.desc(), "id")
-    return [_fact(row, Scope(row.user_name, row.agent)) for row in db.execute(query)]
+    query = _select(db, "user_name", "agent").filter_by(**equal)
+    rows = db.execute(query.order_by(memories.c.said_at.desc(), "id"))
+    return [Fact.of_row(Scope(*row[-2:]), row) for row in rows]
 
 
-def _select(db: sa.Connection) -> sa.Select[*tuple[Any, ...]]:
-    columns = (c for c in readable(db, memories) if c.name not in ("embedder", "vector"))
-    return sa.select(*columns).select_from(memories)
+def _select(db: sa.Connection, *more: str) -> sa.Select[*tuple[Any, ...]]:
+    columns = readable(db, memories)
+    return sa.select(*(columns[name] for name in (*_FIELDS, *more))).select_from(memories)
 
 
 def _merge(known: Mapping[str, Fact], added: Sequence[Fact]) -> list[Fact]:
@@ -123,16 +127,6 @@ def _rank(fact: Fact) -> tuple[bool, float]:
     return fact.source == "person", fact.said_at
 
 
-def _fact(row: Row, scope: Scope) -> Fact:
-    id, text, category, topic, job, superseded_by, said_at = row[3:10]
-    return Fact(
-        id, scope, text, category, topic, job, said_at, superseded_by, row.source or "person"
-    )
-
-
 def _row(fact: Fact, revision: int) -> dict[str, Any]:
-    names = ("id", "text", "category", "topic", "said_at", "superseded_by", "source")
-    return {name: getattr(fact, name) for name in names} | {
-        "job_id": fact.job,
-        "revision": revision,
-    }
+    fields = {name: getattr(fact, name.removesuffix("_id")) for name in _FIELDS}
+    return fields | {"terms": terms(words(fact.text)), "revision": revision}

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from pentabus.agents.memory.archive.database import Database
@@ -117,7 +116,7 @@ class SqlStore:
         """Embed one batch, and say whether there may be more."""
         self._dimensions = self._dimensions or embedder.embed(["size"]).shape[1]
         with self._index(scope) as index:
-            texts = dict(islice(reversed(index.unembedded.items()), _EMBEDDED_AT_ONCE))
+            texts = index.unembedded(_EMBEDDED_AT_ONCE)
         if texts:
             vectors = embedder.embed(list(texts.values()))
             if vectors.shape[1] != self._dimensions:
@@ -151,12 +150,12 @@ class SqlStore:
                 origin = epoch, self._label
                 # A lower revision means that the database was restored from a backup.
                 if cached.index is None or cached.origin != origin or revision < cached.revision:
-                    cached.index = Index(self._settings.fade_days, self._dimensions)
+                    cached.index = Index(scope, self._settings.fade_days, self._dimensions)
                     cached.origin, cached.revision = origin, 0
                 if rows and revision > cached.revision:
                     with in_bulk():
-                        for fact, vector in rows.since(cached.revision, origin[1]):
-                            cached.index.put(fact, vector)
+                        for page in rows.since(cached.revision, origin[1]):
+                            cached.index.put(page)
                     cached.revision = revision
             yield cached.index
 

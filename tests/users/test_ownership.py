@@ -111,7 +111,8 @@ async def test_a_wait_for_a_lock_names_only_the_users_own_jobs(fleet, holder):
         job = await client.submit({"id": id, "user": user, "locks": "till", "plan": plan})
         async for event in job.events():
             if "waits for" in (event.text or "") or event.type == "job.waiting":
-                return f"{event} {await job.status()}"
+                break
+        return f"{event} {await job.status()}"
 
     await waiting("a-secret", holder)
     seen = await waiting("second", "ann")

@@ -1,1 +1,1 @@
-"""The SQL database, and its archive of ended jobs and their spending. It imports only `shared`."""
+"""The SQL database, with ended jobs and their spending. It imports only `shared` and `text`."""

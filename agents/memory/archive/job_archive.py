@@ -115,7 +115,7 @@ class Archive:
                 return None
             from pentabus.agents.memory.archive.schema import jobs, readable, task_runs
 
-            query = jobs.select().filter_by(**key).with_only_columns(*readable(db, jobs))
+            query = jobs.select().filter_by(**key).with_only_columns(*readable(db, jobs).values())
             job = db.execute(query).one()
             rows = db.execute(task_runs.select().filter_by(**key).order_by("position"))
             nodes = {row.node_id: _node(row, row.input) for row in rows}
@@ -158,7 +158,7 @@ class Archive:
 
             from pentabus.agents.memory.archive.schema import jobs, readable
 
-            users = next(column for column in readable(db, jobs) if column.name == "user_name")
+            users = readable(db, jobs)["user_name"]
             texts = [jobs.c.job_id, jobs.c.goal, sa.cast(users, sa.Text)]
             query = sa.select(*texts, jobs.c.record, jobs.c.output)
             query = query.where(jobs.c.namespace == self._namespace)

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pentabus.agents.memory.archive.backfill import fill_users_and_spending
+from pentabus.agents.memory.text.words import terms, words
 
 JOB = ("job_id", "namespace", "entry")  # an id may be reused once its job has left Redis
 SCOPE = ("namespace", "user_name", "agent")
@@ -20,18 +21,22 @@ def _columns(kind: Any, names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind) for name in names.split()]
 
 
-def _widened(first: sa.Table, names: str) -> sa.Table:
-    """Return a table as it is now, with the columns that format 3 added."""
+def _widened(first: sa.Table, *added: sa.Column[Any]) -> sa.Table:
+    """Return a table as it is now."""
     table = first.to_metadata(_schema)
-    for name in names.split():
-        table.append_column(sa.Column(name, sa.Text, info={"since": 3}))
+    for column in added:
+        table.append_column(column)
     return table
 
 
-def readable(db: sa.Connection, table: sa.Table) -> list[sa.ColumnElement[Any]]:
+def _since(format: int, kind: Any, name: str) -> sa.Column[Any]:
+    return sa.Column(name, kind, info={"since": format})
+
+
+def readable(db: sa.Connection, table: sa.Table) -> dict[str, sa.ColumnElement[Any]]:
     """A table's columns. Reading never migrates, so those that the database lacks are null."""
     lacking = [c.name for c in table.c if c.info.get("since", 0) > db.info["format"]]
-    return [sa.null().label(c.name) if c.name in lacking else c for c in table.c]
+    return {c.name: sa.null().label(c.name) if c.name in lacking else c for c in table.c}
 
 
 _schema, _as_created = sa.MetaData(), sa.MetaData()
@@ -45,7 +50,7 @@ _first_jobs = sa.Table(
     sa.PrimaryKeyConstraint(*JOB),
     sa.Index("jobs_by_end", "namespace", "ended_at"),
 )
-jobs = _widened(_first_jobs, "user_name private")
+jobs = _widened(_first_jobs, _since(3, sa.Text, "user_name"), _since(3, sa.Text, "private"))
 task_runs = sa.Table(
     "task_runs",
     _schema,
@@ -85,7 +90,9 @@ _first_memories = sa.Table(
     sa.Index("memories_by_revision", *SCOPE, "revision"),
     sa.Index("memories_by_topic", *SCOPE, "topic"),
 )
-memories = _widened(_first_memories, "source")
+memories = _widened(
+    _first_memories, _since(3, sa.Text, "source"), _since(4, sa.LargeBinary, "terms")
+)
 memory_scopes = sa.Table(
     "memory_scopes",
     _schema,
@@ -115,9 +122,20 @@ def _users_and_spending(db: sa.Connection) -> None:
     db.execute(sa.text("CREATE INDEX jobs_by_user ON jobs (namespace, user_name)"))
 
 
+def _terms_of_memories(db: sa.Connection) -> None:
+    kind = memories.c.terms.type.compile(db.dialect)
+    db.execute(sa.text(f"ALTER TABLE memories ADD COLUMN terms {kind}"))
+    key = {column.name: sa.bindparam(f"old_{column.name}") for column in memories.primary_key}
+    rows = db.execute(sa.select(memories.c.text, *memories.primary_key)).all()
+    names = [parameter.key for parameter in key.values()]
+    if changes := [dict(zip(names, own, strict=True), terms=terms(words(t))) for t, *own in rows]:
+        db.execute(memories.update().filter_by(**key), changes)
+
+
 # The migration at index n leads from format n to n + 1.
 MIGRATIONS: tuple[Callable[[sa.Connection], None], ...] = (
     _archive,
     _logs_and_memories,
     _users_and_spending,
+    _terms_of_memories,
 )

@@ -1,1 +1,1 @@
-"""Tokenizing, BM25 ranking and a goal's intent, without a model. It imports no other package."""
+"""Words and BM25 ranking, without a model. It imports no other package."""

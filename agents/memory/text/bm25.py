@@ -1,56 +1,55 @@
 """BM25 ranking, for memories, tools and passages. Documents can be added between searches."""
 
 import math
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 _K1, _B = 1.5, 0.75
-_PAIR_BYTES = 8
+_MOST_RECENT = 50_000
 
 
 class Bm25:
+    """Documents and queries are given as `terms`."""
+
     def __init__(self) -> None:
-        self._lengths = array("i")
-        self._numbers: defaultdict[str, int] = defaultdict(count().__next__)  # of words
-        # For each word's number, pairs of a document's number and the word's count in it.
-        self._postings: defaultdict[int, bytearray] = defaultdict(bytearray)
-        self._posted = 0  # documents
-        self._unposted = array("i")  # the words of the others
+        self._lengths = np.zeros(0, np.int64)
+        # Each use of a term is one number: the term in its high half, and the document in its low.
+        # Both arrays are sorted before a search. The recent ones are few, so that is quick.
+        self._earlier = self._recent = np.zeros(0, np.uint64)
+        self._added: list[NDArray[np.uint64]] = []
 
-    def add(self, words: list[str]) -> None:
-        self._unposted.extend(map(self._numbers.__getitem__, words))
-        self._lengths.append(len(words))
+    def add(self, documents: Sequence[bytes]) -> None:
+        lengths, first = np.fromiter(map(len, documents), np.int64) // 4, len(self._lengths)
+        numbers = np.arange(first, first + len(lengths), dtype=np.uint64)
+        self._added.append(_shifted(b"".join(documents)) | numbers.repeat(lengths))
+        self._lengths = np.concatenate([self._lengths, lengths])
 
-    def scores(self, query: Iterable[str]) -> NDArray[np.float64]:
+    def scores(self, query: bytes) -> NDArray[np.float64]:
         """Score every document, in the order in which they were added."""
-        self._post()
-        lengths, total = np.array(self._lengths), len(self._lengths)
+        self._sort()
+        lengths, total = self._lengths, len(self._lengths)
         scores, average = np.zeros(total), lengths.sum() / max(total, 1)
-        for word in filter(self._numbers.__contains__, query):
-            pairs = np.frombuffer(bytes(self._postings[self._numbers[word]]), np.int32)
-            documents, counts = pairs.reshape(-1, 2).T
+        starts = _shifted(query)
+        bounds = np.stack([starts, starts | np.uint64(2**32 - 1)], axis=1)
+        places = self._earlier.searchsorted(bounds), self._recent.searchsorted(bounds)
+        for earlier, recent in zip(*places, strict=True):
+            uses = np.concatenate([self._earlier[slice(*earlier)], self._recent[slice(*recent)]])
+            documents, counts = np.unique(uses.astype(np.uint32), return_counts=True)
             idf = math.log(1 + (total - len(documents) + 0.5) / (len(documents) + 0.5))
-            damping = _K1 * (1 - _B + _B * lengths[documents] / average)
+            damping = _K1 * (1 - _B + _B * lengths[documents] / (average or 1))
             scores[documents] += idf * counts / (counts + damping)
         return scores
 
-    def _post(self) -> None:
-        """Count the words of all new documents at once, which is many times faster than each."""
-        total = len(self._lengths)
-        documents = np.repeat(
-            np.arange(self._posted, total), self._lengths[self._posted :].tolist()
-        )
-        keys = np.array(self._unposted, np.int64) * total + documents
-        keys, counts = np.unique(keys, return_counts=True)
-        words, documents = np.divmod(keys, max(total, 1))
-        pairs = np.stack([documents, counts], axis=1).astype(np.int32).tobytes()
-        starts = np.flatnonzero(np.diff(words, prepend=-1))
-        bounds = [*(starts * _PAIR_BYTES).tolist(), len(pairs)]
-        for word, start, end in zip(words[starts].tolist(), bounds, bounds[1:], strict=False):
-            self._postings[word] += pairs[start:end]
-        self._posted, self._unposted = total, array("i")
+    def _sort(self) -> None:
+        if not self._added:
+            return
+        uses, self._added = np.concatenate([self._recent, *self._added]), []
+        if len(uses) > _MOST_RECENT:
+            self._earlier, uses = np.sort(np.concatenate([self._earlier, uses])), uses[:0]
+        self._recent = np.sort(uses)
+
+
+def _shifted(terms: bytes) -> NDArray[np.uint64]:
+    return np.frombuffer(terms, "<u4").astype(np.uint64) << np.uint64(32)

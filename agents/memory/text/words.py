@@ -1,11 +1,13 @@
 """Split English and Chinese text, and the names in code, into the words that a search matches."""
 
 import re
+import struct
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, filterfalse
 from operator import add
+from zlib import crc32
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"  # kana, Han, Hangul
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
@@ -46,6 +48,14 @@ def _split(piece: str) -> tuple[str, ...]:
 _split_again = lru_cache(maxsize=50_000)(_split)
 
 
+def terms(found: Sequence[str]) -> bytes:
+    """Pack words for BM25, each as its CRC-32.
+
+    The database stores these with each memory, so a change to them or to `words` needs a migration.
+    """
+    return struct.pack(f"<{len(found)}I", *map(crc32, map(str.encode, found)))
+
+
 def spaced(text: str) -> str:
     """Set Latin words apart from other scripts, which may touch them: 请统计sales.csv的行数."""
     return _CHANGE_OF_SCRIPT.sub(" ", text)
@@ -56,9 +66,8 @@ def rank(query: str, texts: Sequence[str]) -> list[int]:
     from pentabus.agents.memory.text.bm25 import Bm25  # NumPy is slow to import
 
     index = Bm25()
-    for text in texts:
-        index.add(words(text))
-    scores = index.scores(words(query))
+    index.add([terms(words(text)) for text in texts])
+    scores = index.scores(terms(words(query)))
     return sorted(range(len(texts)), key=lambda at: -scores[at])
 
 

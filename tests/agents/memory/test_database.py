@@ -61,6 +61,21 @@ def test_an_older_format_is_read_as_it_is_and_migrated_at_the_first_write(
     assert contents(engine)["pentabus_format"] == [(len(schema.MIGRATIONS),)]
 
 
+def test_memories_from_before_terms_were_stored_are_found_and_get_them(
+    engine, open_store, database_url
+):
+    store, facts = open_store(url=database_url), [TEA, new_fact(Scope("安"), "张伟负责财务")]
+    store.add(facts)
+    stored = contents(engine)["memories"]
+    with engine.begin() as db:
+        db.exec_driver_sql("ALTER TABLE memories DROP COLUMN terms")
+        db.execute(schema.version.update().values(version=3))
+    assert open_store(url=database_url).search(Scope("安"), "财务", 5) == facts[1:]
+    open_store(url=database_url).add([TEA])
+    assert sorted(contents(engine)["memories"]) == sorted(stored)
+    assert open_store(url=database_url).search(Scope(), "tea", 5) == [TEA]
+
+
 def test_a_migration_that_fails_changes_nothing(first_format, engine, open_store, database_url):
     with engine.begin() as db:
         db.exec_driver_sql("CREATE TABLE memory_scopes (theirs INTEGER)")

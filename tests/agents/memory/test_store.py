@@ -1,15 +1,17 @@
 """What is kept and what is found, by words alone."""
 
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import bm25s
+import numpy as np
 import pytest
 
 from benchmarks import recall
 from pentabus.agents.memory.facts import Scope, new_fact
-from pentabus.agents.memory.index import Index
-from pentabus.agents.memory.text.words import words
+from pentabus.agents.memory.text.bm25 import Bm25
+from pentabus.agents.memory.text.words import terms, words
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import InputError
 
@@ -130,14 +132,22 @@ def test_scores_fade_by_category(open_store, category, fade_days, days, first):
     assert (len(texts), texts[0][:3]) == (2, first)
 
 
-def test_bm25_agrees_with_the_library():
-    texts = ["tea tea and milk", "green tea from Japan, a long way off", "milk", "绿茶和牛奶"]
-    index, library = Index({}), bm25s.BM25()
-    for text in texts:
-        index.put(fact(text), None)
-    library.index([words(text) for text in texts], show_progress=False)
-    query = "green milk tea 绿茶"
-    assert index.bm25(query) == pytest.approx(library.get_scores(words(query)), rel=1e-5)
+@pytest.mark.parametrize("copies", [1, 4000])
+def test_bm25_agrees_with_the_library_however_documents_are_added(copies):
+    texts = ["tea tea and milk", "green tea from Japan, a long way off", "the", "绿茶和牛奶"]
+    index, library, added = Bm25(), bm25s.BM25(), []
+    query = words("green milk tea 绿茶")
+    for batch in ([*map(words, texts)] * copies, [words("milk")], [words("tea for two")]):
+        index.add([*map(terms, batch)])
+        library.index(added := added + batch, show_progress=False)
+        assert np.allclose(index.scores(terms(query)), library.get_scores(query), rtol=1e-5)
+
+
+def test_terms_are_as_databases_hold_them():
+    """If this must change, add a migration that stores every memory's terms again."""
+    stems = ["copi", "geturl", "get", "url", "绿", "茶", "绿茶"]
+    assert words("She copied getURL's 绿茶") == stems
+    assert terms(["tea"]) == zlib.crc32(b"tea").to_bytes(4, "little")
 
 
 def test_reading_creates_nothing(open_store, tmp_path):
