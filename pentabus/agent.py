@@ -28,7 +28,7 @@ from pentabus.shared.configuration import load_settings, model_named
 from pentabus.shared.errors import InputError
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.jobs import parse_job, read_job
-from pentabus.shared.plan import NODE_ID, Job
+from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.result import Output, Result
@@ -289,7 +289,7 @@ class Agent(Generic[Output]):
         self._team = [*members, *(name for member in team for name in member._team)]
 
     def _enlist(self, member: "Agent[Any]") -> str:
-        if not (name := member.name) or not NODE_ID.fullmatch(name):
+        if not (name := member.name):
             raise InputError('an Agent that is a tool needs a name, such as name="researcher"')
         if member._output:
             raise InputError(f'the agent "{name}" is a tool, so it can have no output_type')

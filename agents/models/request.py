@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pentabus.agents.models.account import Account
-from pentabus.agents.models.faults import Fault
+from pentabus.agents.models.faults import TOO_LONG, Fault
 from pentabus.agents.models.media import as_recorded, with_parts
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.providers.known_models import priced
 from pentabus.agents.models.providers.quirks import MISCALLED, THOUGHT_OUT, Dialect
+from pentabus.agents.models.providers.window import OLLAMA_DEFAULT
 from pentabus.agents.models.text import Message, count_tokens, prompt_tokens
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Reserve, Usage
@@ -23,6 +24,7 @@ from pentabus.shared.records import Exchange
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, shorten
 
+_OVERCOUNT = 2  # about the most by which `count_tokens` errs
 _imported: set[str] = set()  # sys.modules also lists one that another thread is still importing
 
 
@@ -110,6 +112,8 @@ async def send(
                 exchange, account.clients, dialect, reader, listener.restart, listener.hear_held
             )
             reply = await ask(model, body, listener.hear, settings.limits.output_bytes)
+            if reader.is_ollamas and reply.counted and not dialect.truncates:
+                _check_read(model, call, reply.counted[0])
         except Fault as fault:
             if fault.kind == "quota":
                 fault.kind = "limited" if dialect.quota_returns else "down"
@@ -140,6 +144,14 @@ async def send(
         cut = f"the reply was cut off at {limit:,} tokens ({origin})"
         cut += ", most of them spent on reasoning" * thought_out
     return Answer(reply.text, cut, reply.calls, reply.reasoning, thought_out, spending.used)
+
+
+def _check_read(model: ModelSettings, call: ModelCall, counted: int) -> None:
+    """Ollama cuts a long prompt silently, and behind a gateway it cannot be asked for its size."""
+    size = max(OLLAMA_DEFAULT, 1 << (counted - 1).bit_length())
+    if call.size > _OVERCOUNT * size and "context_tokens" not in model.model_fields_set:
+        text = f"{TOO_LONG}: Ollama read {counted:,} tokens of it, so its context length is {size}"
+        raise Fault(text, "overflow" if call.listener.restart() else "final")
 
 
 def _import_sdk(name: str) -> None:

@@ -169,7 +169,6 @@ class _Server:
         try:
             make_ignored(self._folder)
             self._data.mkdir(mode=0o700, exist_ok=True)
-            (self._folder / ".gitignore").write_text("*\n")
             users = self._users.open("a")
         except OSError as error:
             raise SettingsError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field
 
 from pentabus.agents.models.protocol.calls_in_text import WrittenCalls, refused_calls
+from pentabus.agents.models.protocol.plain_names import true_name
 from pentabus.agents.models.protocol.reasoning import (
     BLOCKS,
     DETAILS,
@@ -61,6 +62,7 @@ class Chunk(BaseModel):
 
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
+    system_fingerprint: Json = None
     # The rest are ours, for what the Responses API and the Messages API send.
     busy: bool = False  # the model is still writing an item that will arrive whole
     may_pause: bool = False  # the model is at work on something that is not streamed
@@ -93,6 +95,7 @@ class Reader:
     def __init__(self, tools: list[Json], dialect: Dialect) -> None:
         self.finish: str | None = None
         self.counted: tuple[int, int] | None = None
+        self.is_ollamas = False
         self.size = 0  # characters received, with reasoning and calls
         self.thoughts = ThoughtFilter(dialect.opens_in_thought)
         self._keeps_reasoning = dialect.plain_reasoning
@@ -121,6 +124,7 @@ class Reader:
 
     def feed(self, chunk: Chunk) -> str:
         """Return the text that a chunk adds for the listener."""
+        self.is_ollamas |= chunk.system_fingerprint == "fp_ollama"
         if chunk.usage:
             self._count(chunk.usage)
         if chunk.output_item:
@@ -173,6 +177,7 @@ class Reader:
         rest, written = self._written.finish()
         text, calls = "".join([*self._text, spoken, rest]), self._calls.calls or written
         for call in calls:
+            call.name = true_name(call.name, self._schemas)
             call.arguments = whole_characters(call.arguments)
             call.mend(self._schemas.get(call.name, {}))
         self._carried[DETAILS] = join_details(self._carried[DETAILS])

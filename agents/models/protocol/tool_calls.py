@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from pentabus.agents.models.protocol.plain_names import plain_name
+from pentabus.agents.models.protocol.plain_names import true_name
 from pentabus.agents.models.text import as_text, whole_characters
 from pentabus.shared.values import Json, dump, load
 
@@ -91,8 +91,7 @@ def mend_arguments(arguments: Json, schema: Json) -> Json:
     """
     known = schema.get("properties", {})
     if isinstance(arguments, dict) and arguments.keys() - known.keys():
-        true_names = {plain_name(name): name for name in known}
-        arguments = {true_names.get(name, name): value for name, value in arguments.items()}
+        arguments = {true_name(name, known): value for name, value in arguments.items()}
     return _mended({} if arguments is None else arguments, {"type": "object"} | schema, schema)
 
 

@@ -108,7 +108,7 @@ async def _chunks(
     clients: Clients, model: ModelSettings, dialect: Dialect, body: dict[str, Json]
 ) -> AsyncGenerator[Chunk]:
     address, sdk = address_of(model, dialect.api), import_module(dialect.sdk)
-    request = _translated(with_caching(body, dialect), dialect, address)
+    request = _translated(body, dialect, address)
     answered, key = False, (model.api_key or "").strip()
     try:
         async with clients.one(
@@ -153,8 +153,7 @@ async def _chunks(
 
 
 def _translated(chat: dict[str, Json], dialect: Dialect, address: Address) -> _Request:
-    if dialect.plain_names:
-        chat = with_plain_names(chat)
+    chat = with_plain_names(with_caching(chat, dialect), dialect.plain_names)
     if dialect.api == "messages":
         body, seal = messages.request(chat, dialect)
         return _Request("/messages", body, "stop_reason", messages.Events(seal).chunks)

@@ -9,7 +9,7 @@ from pentabus.shared.settings import ModelSettings
 
 CREDIBLE = range(256, 20_000_001)
 _LARGE = 128_000  # a server with less reports an overflow, and the prompt shrinks
-_OLLAMA_DEFAULT = 4096  # it reports none, so a guess must be low
+OLLAMA_DEFAULT = 4096  # it reports none, so a guess must be low
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def window_of(model: ModelSettings, said: Statement) -> Window:
     if said.tokens:
         return Window(said.tokens, "server", said.server)
     if dialect_of(model).truncates:
-        return Window(_OLLAMA_DEFAULT, "ollama_default")
+        return Window(OLLAMA_DEFAULT, "ollama_default")
     if size := listing(model).context_tokens:
         return Window(size, "listing")
     if size := size_by_name(model.name):

@@ -28,7 +28,7 @@ class Ledger:
     async def write_lessons(self, name, lessons, seconds):
         self.lessons[name] = lessons
 
-    def emit(self, type, text):
+    def emit(self, type, text=None, data=None):
         self.notes.append(text)
 
     @asynccontextmanager

@@ -5,7 +5,7 @@ import json
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 
 import genai_prices
@@ -509,3 +509,13 @@ async def test_the_max_tokens_of_an_ask_is_not_raised(fleet):
         client = await fleet(models={"default": model.settings})
         result = await (await client.submit({"plan": [node]})).wait(30)
     assert "50 tokens (max_tokens), most of them spent on reasoning" in result.error
+
+
+@pytest.mark.parametrize(("read", "context"), [(4090, 4096), (20_000, 128_000)])
+async def test_a_prompt_that_ollama_cut_behind_a_gateway_is_not_answered(read, context):
+    last = {"system_fingerprint": "fp_ollama", "usage": {"prompt_tokens": read}}
+    with ScriptedModel([Stream(["ok", last], usage=False)]) as model:
+        settings, is_cut = configured(model), read < 20_000
+        with pytest.raises(ModelError, match="read 4,090 tokens") if is_cut else nullcontext():
+            assert await say(settings, prompt="word " * 20_000) == "ok"
+    assert settings.model("default").context_tokens == context
