@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from keyword import iskeyword
 
@@ -33,8 +34,9 @@ class CodeWire(Wire):
             parts.append(f"These inputs are variables: {', '.join(names)}")
         return "\n\n".join([*parts, *instructions])
 
-    def message(self, entry: Entry, offered: Catalog) -> Message:
-        return as_words(replace(entry, tool="The program") if entry.tool == PROGRAM else entry)
+    def messages(self, entries: list[Entry], offered: Catalog) -> Iterator[Message]:
+        for entry in entries:
+            yield as_words(replace(entry, tool="The program") if entry.tool == PROGRAM else entry)
 
     def call(
         self, system: str, offered: Catalog, transcript: Transcript, listener: Listener

@@ -59,6 +59,13 @@ def move_in_reply(state: AgentState, policy: Policy, answer: Answer) -> Move | N
     return None
 
 
+def call_of(tool: str, arguments: Json) -> Observation:
+    if isinstance(arguments, dict):
+        return Observation("", tool, arguments)
+    error = f"the arguments must be an object, got {kind_of(arguments)}"
+    return Observation("", tool, {}, error=error)
+
+
 def _read(state: AgentState, policy: Policy, value: Json) -> Move | None:
     """A move with neither `thought` nor `next` is a whole plan, whose last result is the reply."""
     thought, whole = "", policy.may_plan and PLAN.name not in state.catalog
@@ -90,12 +97,8 @@ def _listed(value: Json) -> list[dict[str, Json]]:
 
 
 def _call(written: dict[str, Json]) -> Observation:
-    call = Observation("", str(written.get("name", written.get("action"))), {})
-    if isinstance(given := written.get("arguments", written.get("input")) or {}, dict):
-        call.arguments = given
-    else:
-        call.error = f"the arguments must be an object, got {kind_of(given)}"
-    return call
+    tool = str(written.get("name", written.get("action")))
+    return call_of(tool, written.get("arguments", written.get("input")) or {})
 
 
 def _faulty(answer: Answer, fault: str) -> Move:

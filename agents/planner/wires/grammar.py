@@ -25,7 +25,7 @@ def move_schema(
     if tools:
         choices["calls"] = _calls(tools)
     if reply is not None:
-        choices["reply"] = _value(_inlined(reply, reply.get("$defs", {})), depth=0)
+        choices["reply"] = _value(_inlined(reply, reply), depth=0)
     if may_give_up:
         choices["impossible"] = _TEXT
     # Some servers refuse `anyOf` at the top, hence `next`.
@@ -40,9 +40,7 @@ def _calls(tools: Catalog) -> dict[str, Json]:
         return _closed(fields, [*fields])
 
     def own(tool: ToolSpec) -> dict[str, Json]:
-        return call(
-            [tool.name], _object(_inlined(tool.parameters, tool.parameters.get("$defs", {})))
-        )
+        return call([tool.name], _object(_inlined(tool.parameters, tool.parameters)))
 
     many = len(tools) > _MOST_TOOLS
     item = call([*tools], _open("object")) if many else {"anyOf": [*map(own, tools.values())]}
@@ -79,15 +77,15 @@ def _value(schema: Json, depth: int) -> dict[str, Json]:
     return _open(kind) if kind == "integer" or kind in _KINDS else _anything()
 
 
-def _inlined(schema: Json, defs: dict[str, Json], depth: int = 0) -> Json:
+def _inlined(schema: Json, root: dict[str, Json], depth: int = 0) -> Json:
     """Replace each `$ref` with what it names, as deep as a reply's schema goes."""
     if not isinstance(schema, dict | list) or depth > 4 * _DEEPEST:
         return schema
     if isinstance(schema, list):
-        return [_inlined(part, defs, depth + 1) for part in schema]
-    named = defs.get(str(schema.get("$ref")).removeprefix("#/$defs/"))
+        return [_inlined(part, root, depth + 1) for part in schema]
+    named = root.get("$defs", {}).get(str(schema.get("$ref")).removeprefix("#/$defs/"))
     parts = (named if isinstance(named, dict) else schema).items()
-    return {key: _inlined(part, defs, depth + 1) for key, part in parts if key != "$defs"}
+    return {key: _inlined(part, root, depth + 1) for key, part in parts if key != "$defs"}
 
 
 def _anything() -> dict[str, Json]:

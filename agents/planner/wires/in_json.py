@@ -4,14 +4,15 @@ Small models use it most, and take whatever is put before them. So the prompt na
 look has found a use for.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
 from pentabus.agents.models.request import Answer, Listener, ModelCall
 from pentabus.agents.models.text import Message, clip, count_tokens, prompt_file
-from pentabus.agents.planner.tools import CALL_TOOL, FIND_TOOLS, PLAN, READ_RESULT
+from pentabus.agents.planner.tools import CALL_TOOL, FIND_TOOLS, PLAN, READ_RESULT, is_open
 from pentabus.agents.planner.transcript import Move, Transcript
 from pentabus.agents.planner.turns.findings import Findings, findings_of
 from pentabus.agents.planner.turns.memo import Entry
@@ -23,18 +24,18 @@ from pentabus.agents.planner.wires.wire import Wire, as_words
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.values import dump, load
 
+_RULE = re.compile(r"(?m)^(?:if (\w+): )?(.*)$")  # a line of a prompt, and when it applies
 _ARGUMENT_TOKENS = 40
 _GOAL_TOKENS = 120
 _SHORT_FILE = 2000  # characters. A file this short is written again whole, and not edited
+# After a change the goal is not said again, since a model would then do it again.
+_CHANGED = "If the goal is reached, reply. If not, make the call that is missing."
 _GO_ON = "If that is done, reply. If not, make the call that is missing."
 _ANSWER = "If the results give the answer, reply with it. If not, make the call that is missing."
 
 
 class JsonWire(Wire):
     in_json = True
-    _calls: Sequence[ToolCall] = ()  # of the move whose results are being written
-    _goal = ""  # the user's latest words before that move
-    _has_changed = False  # a call since those words had an effect
 
     def cost(self, tool: ToolSpec) -> int:
         return count_tokens(signature(tool))
@@ -43,24 +44,29 @@ class JsonWire(Wire):
         kind = "on_tables" if self._is_on_tables(offered) else "on_texts"
         rules = prompt_file(f"planner/prompts/{kind if self._is_on_files else 'in_json'}.md")
         listed = sorted(self._listed(offered).values(), key=lambda tool: tool.built_in)
-        unusable = [WRITE] * (not _can_write(offered)) + ['"calls"'] * (not listed)
-        lines = [line for line in rules.splitlines() if not any(map(line.count, unusable))]
+        holds = {"": True, "can_write": _can_write(offered), "has_tools": bool(listed)}
+        lines = [line for condition, line in _RULE.findall(rules) if holds[condition]]
         lines += ["", "Tools:", *map(signature, listed)] * bool(listed)
         return "\n\n".join(["\n".join(lines), *instructions])
 
-    def message(self, entry: Entry, offered: Catalog) -> Message:
-        if entry.role == "tool":
-            return Message(role="user", content=self._result(entry, offered))
-        if entry.role == "user":
-            if entry.said:
-                self._goal, self._has_changed = entry.said, False
-            return as_words(entry)
-        self._calls = entry.calls
-        if entry.written:
-            return Message(role="assistant", content=entry.written)
-        calls = [{"name": call.name, "arguments": load(call.arguments)} for call in entry.calls]
-        move = {"calls": calls} if calls else {"reply": entry.content}
-        return Message(role="assistant", content=dump({"next": move}))
+    def messages(self, entries: list[Entry], offered: Catalog) -> Iterator[Message]:
+        """A move's last result ends with a reminder of what to do next."""
+        calls: list[ToolCall] = []  # of the latest move
+        goal, has_changed = "", False  # the user's latest words, and whether a write followed
+        for entry in entries:
+            if entry.role == "user":
+                if entry.said:
+                    goal, has_changed = entry.said, False
+                yield as_words(entry)
+            elif entry.role == "tool":
+                tool, text = self.state.catalog.get(entry.tool), _result(entry, calls)
+                has_changed |= bool(tool and not tool.read_only)
+                if calls and calls[-1].id == entry.call_id:
+                    text += f"\n\n{_CHANGED if has_changed else self._reminder(goal, offered)}"
+                yield Message(role="user", content=text)
+            else:
+                calls = entry.calls
+                yield Message(role="assistant", content=entry.written or _move(entry))
 
     def call(
         self, system: str, offered: Catalog, transcript: Transcript, listener: Listener
@@ -114,8 +120,7 @@ class JsonWire(Wire):
                 unlisted += map(offered.get, ("append_file", "edit_file", "read_file"))
         if FIND_TOOLS.name in offered:  # the room is short
             hides_own = any(not (t.built_in or n in offered) for n, t in state.catalog.items())
-            is_open = not (self.state.has_own_tools or found.files or found.missing)
-            unlisted += [FIND_TOOLS] * (not (hides_own or is_open))
+            unlisted += [FIND_TOOLS] * (not (hides_own or is_open(state, found)))
             unlisted += [PLAN] * (not state.inputs)
         return {name: tool for name, tool in offered.items() if tool not in unlisted}
 
@@ -131,28 +136,26 @@ class JsonWire(Wire):
             usable[READ_RESULT.name] = offered[READ_RESULT.name]
         return usable
 
-    def _result(self, entry: Entry, offered: Catalog) -> str:
-        """This wire has no ids, so results that came together are told apart by their arguments."""
-        calls = self._calls
-        given = next((call.arguments for call in calls if call.id == entry.call_id), "")
-        name = f"{entry.tool} {clip(given, _ARGUMENT_TOKENS)}" if len(calls) > 1 else entry.tool
-        text = f"{name} returned:{as_rows(entry.content) or ' ' + entry.content}"
-        tool = self.state.catalog.get(entry.tool)
-        self._has_changed |= bool(tool and not tool.read_only)
-        is_last = calls and calls[-1].id == entry.call_id
-        return f"{text}\n\n{self._reminder(offered)}" if is_last else text
-
-    def _reminder(self, offered: Catalog) -> str:
-        """After a change the goal is not said again, since a model would then do it again."""
-        if self._has_changed:
-            return "If the goal is reached, reply. If not, make the call that is missing."
-        goal = f"The goal is: {clip(self._goal, _GOAL_TOKENS)}"
+    def _reminder(self, said: str, offered: Catalog) -> str:
+        goal = f"The goal is: {clip(said, _GOAL_TOKENS)}"
         if self._is_on_files and _can_write(offered) and (missing := self._findings.missing):
             move = dump({"next": {WRITE: missing[0]}})
             return (
                 f"{goal}\nNothing is in {missing[0]} yet. If the goal asks for that, reply {move}"
             )
         return f"{goal}\n{_ANSWER if self._is_on_files else _GO_ON}"
+
+
+def _move(entry: Entry) -> str:
+    calls = [{"name": call.name, "arguments": load(call.arguments)} for call in entry.calls]
+    return dump({"next": {"calls": calls} if calls else {"reply": entry.content}})
+
+
+def _result(entry: Entry, calls: list[ToolCall]) -> str:
+    """This wire has no ids, so results that came together are told apart by their arguments."""
+    given = next((call.arguments for call in calls if call.id == entry.call_id), "")
+    name = f"{entry.tool} {clip(given, _ARGUMENT_TOKENS)}" if len(calls) > 1 else entry.tool
+    return f"{name} returned:{as_rows(entry.content) or ' ' + entry.content}"
 
 
 def _can_write(offered: Catalog) -> bool:

@@ -1,6 +1,7 @@
 """The default wire: the server's own tool calls, and a reply in plain text."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pentabus.agents.models.protocol.tool_calls import ToolCall
@@ -9,10 +10,10 @@ from pentabus.agents.models.request import Answer, Listener, ModelCall
 from pentabus.agents.models.text import Message, prompt_file, schema_tokens
 from pentabus.agents.planner.transcript import Move, Transcript
 from pentabus.agents.planner.turns.memo import Entry, Observation
-from pentabus.agents.planner.wires.decision import move_in_reply
+from pentabus.agents.planner.wires.decision import call_of, move_in_reply
 from pentabus.agents.planner.wires.wire import Wire, as_words
 from pentabus.shared.catalog import Catalog, ToolSpec
-from pentabus.shared.values import Json, kind_of, load
+from pentabus.shared.values import Json, load
 
 
 class NativeWire(Wire):
@@ -27,16 +28,8 @@ class NativeWire(Wire):
     def fixed_tokens(self, system: str, offered: Catalog) -> int:
         return super().fixed_tokens(system, offered) + sum(map(self.cost, offered.values()))
 
-    def message(self, entry: Entry, offered: Catalog) -> Message:
-        if not offered or not (entry.calls or entry.role == "tool"):
-            return as_words(entry)
-        if entry.role == "tool":
-            return Message(role="tool", content=entry.content, tool_call_id=entry.call_id)
-        calls = [replace(call, name=wire_name(call.name)).as_sent() for call in entry.calls]
-        message = Message(role="assistant", content=entry.content, tool_calls=calls)
-        if entry.reasoning:
-            message["reasoning_content"] = entry.reasoning
-        return message
+    def messages(self, entries: list[Entry], offered: Catalog) -> Iterator[Message]:
+        return map(_message if offered else as_words, entries)
 
     def call(
         self, system: str, offered: Catalog, transcript: Transcript, listener: Listener
@@ -66,6 +59,18 @@ def wire_name(tool: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "--", tool)[:64] or "_"
 
 
+def _message(entry: Entry) -> Message:
+    if not (entry.calls or entry.role == "tool"):
+        return as_words(entry)
+    if entry.role == "tool":
+        return Message(role="tool", content=entry.content, tool_call_id=entry.call_id)
+    calls = [replace(call, name=wire_name(call.name)).as_sent() for call in entry.calls]
+    message = Message(role="assistant", content=entry.content, tool_calls=calls)
+    if entry.reasoning:
+        message["reasoning_content"] = entry.reasoning
+    return message
+
+
 def _function(tool: ToolSpec) -> dict[str, Json]:
     parameters = {"type": "object", "properties": {}} | tool.parameters
     function = {"name": wire_name(tool.name), "description": tool.description}
@@ -74,14 +79,8 @@ def _function(tool: ToolSpec) -> dict[str, Json]:
 
 def _read_call(sent: ToolCall, tool: str, cut: str | None) -> Observation:
     """Its arguments go back to the server, which takes only an object."""
-    call = Observation("", tool, {}, call_id=sent.id, extra=sent.extra)
     try:
-        arguments = load(sent.arguments.strip() or "{}")
+        call = call_of(tool, load(sent.arguments.strip() or "{}"))
     except ValueError as error:
-        call.error = cut or f"the arguments are not valid JSON: {error}"
-    else:
-        if isinstance(arguments, dict):
-            call.arguments = arguments
-        else:
-            call.error = f"the arguments must be an object, got {kind_of(arguments)}"
-    return call
+        call = Observation("", tool, {}, error=cut or f"the arguments are not valid JSON: {error}")
+    return replace(call, call_id=sent.id, extra=sent.extra)

@@ -1,6 +1,7 @@
 """`Wire`: how a transcript becomes a request, and an answer a move."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from pentabus.agents.models.media import media_of
@@ -37,7 +38,8 @@ class Wire(ABC):
     def system(self, offered: Catalog, instructions: list[str]) -> str: ...
 
     @abstractmethod
-    def message(self, entry: Entry, offered: Catalog) -> Message: ...
+    def messages(self, entries: list[Entry], offered: Catalog) -> Iterator[Message]:
+        """Write each entry. A wire that `is_stateless` may be given only the new ones."""
 
     @abstractmethod
     def read(self, call: ModelCall, answer: Answer, offered: Catalog) -> Move: ...
@@ -49,7 +51,7 @@ class Wire(ABC):
         self, system: str, offered: Catalog, transcript: Transcript, listener: Listener
     ) -> ModelCall:
         state, agent = self.state, self.state.agent
-        messages, places = self._messages(system, offered, transcript.entries)
+        messages, places = self._request(system, offered, transcript.entries)
         first = int(bool(system))
         # An image stays after the result that brought it, until that is folded away.
         files = [
@@ -67,7 +69,7 @@ class Wire(ABC):
             tokens=transcript.tokens,
         )
 
-    def _messages(
+    def _request(
         self, system: str, offered: Catalog, entries: list[Entry]
     ) -> tuple[list[Message], dict[str, int]]:
         """Return the messages, and the place of each origin. The last turn's are used again."""
@@ -77,9 +79,8 @@ class Wire(ABC):
         ):
             opening = [Message(role="system", content=system)] * bool(system)
             sent = self.state.notes[_Sent] = _Sent(form, [], opening)
-        messages = sent.messages
-        for entry in entries[len(sent.entries) :]:
-            message = self.message(entry, offered)
+        messages, new = sent.messages, entries[len(sent.entries) :]
+        for entry, message in zip(new, self.messages(new, offered), strict=True):
             # Some chat templates refuse two messages in a row from one side.
             if messages and _are_one_sides_words(messages[-1], message):
                 text = f"{messages[-1]['content']}\n\n{message['content']}"
