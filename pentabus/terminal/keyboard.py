@@ -3,22 +3,21 @@
 import asyncio
 import os
 import re
-import select
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 from pentabus.client.async_job import AsyncJob
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.events import Event
 from pentabus.shared.values import shorten
 from pentabus.terminal.io import warn
+from pentabus.terminal.polling import POLL_SECONDS, Poller, take_typed
 from pentabus.terminal.replies import is_own_turn
 
 LEAVING = ("/exit", "/quit")
 _CLOSING = ("/new", *LEAVING)
-_POLL_SECONDS = 0.05
 
 
 def command_in(line: str) -> str | None:
@@ -31,7 +30,7 @@ class _Line:
     state: Literal["held", "new", "sent", "stored", "heard"]
 
 
-class Keyboard:
+class Keyboard(Poller):
     """Sends each typed line to the job as a message. With no terminal, it reads nothing.
 
     The chat's commands wait for the job's end, as does all that follows one which ends the
@@ -45,14 +44,6 @@ class Keyboard:
         self._begun = begun.encode()
         self._lines: list[_Line] = []
         self._listening = os.isatty(0)
-
-    async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self._serve())
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
 
     @property
     def begun(self) -> str:
@@ -95,12 +86,11 @@ class Keyboard:
             self._listening = listening
 
     async def _serve(self) -> None:
-        """Poll, because a thread that blocks on input cannot be cancelled."""
         while os.isatty(0):
             self._read()
             for line in [line for line in self._lines if line.state == "new"]:
                 await self._send(line)
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     async def _send(self, line: _Line) -> None:
         line.state = "sent"
@@ -113,9 +103,8 @@ class Keyboard:
 
     def _read(self) -> None:
         with suppress(OSError):  # the terminal has gone
-            while self._listening and select.select([0], [], [], 0)[0]:
-                if not (typed := os.read(0, 65536)):  # Ctrl-D leaves only at the chat's prompt
-                    break
+            # Ctrl-D leaves only at the chat's prompt.
+            while self._listening and (typed := take_typed()):
                 # Lines pasted at the prompt come all at once, and end as they were typed.
                 *whole, rest = re.split(rb"\r\n?|\n", typed)
                 for part in whole:

@@ -2,26 +2,25 @@
 
 import asyncio
 import os
-import select
 import sys
 import termios
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from difflib import unified_diff
-from typing import Self
 
 from pentabus.client.async_job import AsyncJob
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.events import Event
 from pentabus.shared.result import Waiting
 from pentabus.terminal.io import one_line, paragraphs, warn, write
+from pentabus.terminal.polling import POLL_SECONDS, Poller, take_typed
 from pentabus.terminal.report import answering_command, pretty
 from pentabus.terminal.view import View
 
 _SETTLED = ("node.approved", "node.rejected", "node.answered", "node.failed", "node.cancelled")
 
 
-class Prompts:
+class Prompts(Poller):
     """One prompt at a time. A prompt goes away if somebody answers from elsewhere.
 
     `borrow` takes the terminal's input from whatever else reads it, for as long as a prompt lasts.
@@ -39,14 +38,6 @@ class Prompts:
         self._interactive = os.isatty(0) and os.isatty(2)
         self._open: set[str] = set()
         self._wanted = asyncio.Event()
-
-    async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self._serve())
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
 
     def notice(self, event: Event) -> None:
         if event.type == "node.waiting" and isinstance(event.data, dict) and "needs" in event.data:
@@ -95,13 +86,12 @@ class Prompts:
         await self._job.answer(waiting.node, await self._read(waiting.node, "> "))
 
     async def _read(self, node: str, prompt: str) -> str:
-        """Read a line by polling, because a thread that blocks on input cannot be cancelled."""
         termios.tcflush(0, termios.TCIFLUSH)  # earlier keystrokes must not count as an answer
         print(prompt, end="", file=sys.stderr, flush=True)
         while node in self._open:
-            if not select.select([0], [], [], 0)[0]:
-                await asyncio.sleep(0.05)
-            elif typed := os.read(0, 65536):
+            if (typed := take_typed()) is None:
+                await asyncio.sleep(POLL_SECONDS)
+            elif typed:
                 return typed.decode(errors="replace").rstrip("\r\n")
             else:
                 self._interactive = False
