@@ -7,25 +7,21 @@ from contextlib import aclosing
 from pentabus.evals.cases import Case
 from pentabus.evals.journal import Journal, digest
 from pentabus.evals.scores import Score, call_faults, calls_made, ending_faults
-from pentabus.fleet import Fleet, Tools, open_fleet
+from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.errors import ModelError
 from pentabus.shared.plan import Job
 from pentabus.shared.settings import Settings
 
 
 async def run_cases(
-    cases: Sequence[Case],
-    settings: Settings,
-    journal: Journal,
-    agent: str = "default",
-    tools: Tools = (),
+    cases: Sequence[Case], settings: Settings, journal: Journal, agent: str
 ) -> AsyncGenerator[Score]:
     """Yield each case's score: from the journal, if it has one for this case and these settings."""
     setup = digest(str(settings.folder), settings.model_dump_json(), agent)
     settings = settings.model_copy(deep=True)
     settings.redis.use_memory()
     settings.schedules = {}
-    async with open_fleet(settings, tools, alone=True) as fleet:
+    async with open_fleet(settings, alone=True) as fleet:
         catalog = await fleet.catalog() or {}
         for case in cases:
             case.check_tools(catalog)

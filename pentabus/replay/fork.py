@@ -58,8 +58,7 @@ class Fork:
         """Set the job's input of this name or, if it has none, that argument of the first call."""
         first = self._nodes.get(self.start)
         if name not in self._inputs and first and first.kind == "work" and first.action != "group":
-            literal = load(dump(value).replace("${{", "$${{"))
-            node = first.definition.node
+            node, literal = first.definition.node, references.escaped(value)
             first.definition.node = node.model_copy(update={"input": node.input | {name: literal}})
             self.notes.append(
                 f'the job has no input "{name}", so it is an argument of {self.start}'
@@ -136,13 +135,7 @@ class Fork:
             if other.role == "planner" and (gone or other.path in reset) and _hands_over(sibling):
                 group.hand_over((group.agents or [])[:-1])
             if gone or other.path in reset:
-                for path in self.recording.below(other.path):
-                    self._nodes.pop(path, None)
-            if gone:
-                del self._nodes[other.path]
-            elif other.path in reset:
-                state = NodeState(doubt=sibling.state.doubt)
-                self._nodes[other.path] = StoredNode(copy(other), state)
+                self._undo(sibling, gone)
         if plans:
             group.accept_plan(None, False, None)
         elif own.round < group.round or group.result not in self._nodes:
@@ -157,11 +150,15 @@ class Fork:
             other = sibling.definition
             gone = other.kind == "work" and (own.kind == "run" or other.round > own.round)
             if gone or other.path == start or other.kind == "run":
-                for path in [*self.recording.below(other.path), *[other.path] * gone]:
-                    self._nodes.pop(path, None)
-                if not gone:
-                    state = NodeState(doubt=sibling.state.doubt)
-                    self._nodes[other.path] = StoredNode(copy(other), state)
+                self._undo(sibling, gone)
+
+    def _undo(self, node: StoredNode, gone: bool) -> None:
+        """Drop all that is under a node. The node itself is gone too, or else runs again."""
+        own = node.definition
+        for path in [*self.recording.below(own.path), *[own.path] * gone]:
+            self._nodes.pop(path, None)
+        if not gone:
+            self._nodes[own.path] = StoredNode(copy(own), NodeState(doubt=node.state.doubt))
 
     def _reopen_round(self, group: Group, owner: str, round: int) -> None:
         """Work out what the Planner of an earlier round had asked for."""

@@ -23,17 +23,17 @@ class Recording:
     @classmethod
     async def read(cls, settings: Settings, client: AsyncClient | None, id: str) -> "Recording":
         job = client.job(id) if client else None
-        history = JobReader(settings, client.records if client else None, id)
-        snapshot, earlier = await history.snapshot(), []
+        reader = JobReader(settings, client.records if client else None, id)
+        snapshot, earlier = await reader.snapshot(), []
         if job is None:
-            events = await history.archived_events()
+            events = await reader.archived_events()
         else:
             events = [event async for event in job.events()] if snapshot.record.ended_at else []
         if client and (name := snapshot.spec.conversation):
             turns = await client.records.conversation(snapshot.spec.user, name)
             jobs = [turn["job"] for turn in turns]
             earlier = turns[: jobs.index(id)] if id in jobs else []
-        return cls(snapshot, await history.exchanges(), events, earlier)
+        return cls(snapshot, await reader.exchanges(), events, earlier)
 
     def check_ended(self) -> None:
         record = self.snapshot.record

@@ -91,19 +91,19 @@ def show_status(result: Result) -> None:
         say("\n" + pretty(result.output))
 
 
-def longest_chain(steps: list[CheckedNode]) -> list[str]:
-    after = {step.node.id: step.after for step in steps}
+def longest_chain(plan: list[CheckedNode]) -> list[str]:
+    after = {checked.node.id: checked.after for checked in plan}
     return critical_path(after, dict.fromkeys(after, 1))
 
 
-def show_plan(steps: list[CheckedNode]) -> None:
+def show_plan(plan: list[CheckedNode]) -> None:
     rows = [["NODE", "ACTION", "AFTER", "INPUT"]]
-    for step in steps:
-        node = step.node
+    for checked in plan:
+        node = checked.node
         action = node.action or f"plan of {len(node.plan or ())}"
         if node.for_each is not None:
             action += " for each"
-        after = shorten(", ".join(step.after), 40)
+        after = shorten(", ".join(checked.after), 40)
         rows.append([node.id, action, after, shorten(dump(node.input), 100) if node.input else ""])
     say(table(rows))
-    say(f"\ncritical path: {' -> '.join(longest_chain(steps))}")
+    say(f"\ncritical path: {' -> '.join(longest_chain(plan))}")

@@ -104,7 +104,7 @@ def _tokens_within_limits(expression: str) -> list[str]:
 
 
 def _keys(tokens: list[str], at: int) -> list[str]:
-    """Return the keys of the `.key` and `["key"]` steps that start at a token."""
+    """Return the keys of the path that starts at a token, each written `.key` or `["key"]`."""
     keys: list[str] = []
     while True:
         opening, key, following = tokens[at : at + 3]

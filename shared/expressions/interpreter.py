@@ -101,7 +101,7 @@ def _program(expression: str, decimals: bool) -> tuple[cel.Program, bool]:
 def _make_linear(tokens: list[str], at: int) -> None:
     """Rewrite a map or a filter as an `all` that hands each result to `_collectors`.
 
-    The native ones copy their whole result at every step: 4,000 rows take ten seconds.
+    The native ones copy their whole result at every item: 4,000 rows take ten seconds.
     """
     arguments, depth, end = [""], 1, at + 2
     while depth := depth + (tokens[end] in ("(", "[", "{")) - (tokens[end] in (")", "]", "}")):
@@ -112,14 +112,14 @@ def _make_linear(tokens: list[str], at: int) -> None:
         end += 1
     match tokens[at], arguments:
         case "map", [name, value]:
-            step = f"keep_({at}, {value})"
+            keep = f"keep_({at}, {value})"
         case "map", [name, test, value]:
-            step = f"({test}) ? keep_({at}, {value}) : true"
+            keep = f"({test}) ? keep_({at}, {value}) : true"
         case "filter", [name, test]:
-            step = f"({test}) ? keep_({at}, {name}) : true"
+            keep = f"({test}) ? keep_({at}, {name}) : true"
         case _:
             return
-    tokens[at : end + 1] = [f"begin_({at}).all({name}, {step}).end_({at})"]
+    tokens[at : end + 1] = [f"begin_({at}).all({name}, {keep}).end_({at})"]
 
 
 def _collectors() -> dict[str, Any]:

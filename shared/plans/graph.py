@@ -73,7 +73,7 @@ class Reads:
 def check_plan(
     nodes: Sequence[Node], catalog: Catalog | None = None, outer: Collection[str] = ()
 ) -> list[CheckedNode]:
-    """Return a plan's steps in the order listed, or raise an InputError that names the node.
+    """Return a plan's nodes in the order listed, or raise an InputError that names the node.
 
     `outer` holds names from around the plan. Without a catalog the tools and their arguments go
     unchecked.
@@ -84,23 +84,23 @@ def check_plan(
             raise InputError(f'two nodes have the id "{node.id}"')
         ids.add(node.id)
     known = Names(ids, ALWAYS, outer) if outer else ids | ALWAYS
-    steps: dict[str, CheckedNode] = {}
+    plan: dict[str, CheckedNode] = {}
     readers: list[tuple[str, str]] = []
     for node in nodes:
         try:
-            steps[node.id], variables = _step(node, catalog, known)
+            plan[node.id], variables = _check_node(node, catalog, known)
         except InputError as error:
             raise InputError(f'node "{node.id}": {error}') from None
         if variables:
             readers += [(node.id, variable) for variable in variables]
-    order = _order(steps)
-    if readers and _wait_for_savers(steps, readers):
-        order = _order(steps)
-    for step in reversed(order):
-        for name in step.after:
-            if (earlier := steps.get(name)) and earlier.rank <= step.rank:
-                earlier.rank = step.rank + 1
-    return list(steps.values())
+    order = _order(plan)
+    if readers and _wait_for_savers(plan, readers):
+        order = _order(plan)
+    for checked in reversed(order):
+        for name in checked.after:
+            if (earlier := plan.get(name)) and earlier.rank <= checked.rank:
+                earlier.rank = checked.rank + 1
+    return list(plan.values())
 
 
 def check_names(names: Iterable[str], known: Collection[str]) -> None:
@@ -157,7 +157,7 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
     return Node.model_validate(fields | {"id": names.get(node.id, node.id)})
 
 
-def _step(
+def _check_node(
     node: Node, catalog: Catalog | None, known: Collection[str]
 ) -> tuple[CheckedNode, list[str]]:
     reads = reads_of(node)
@@ -193,35 +193,35 @@ def reads_of(node: Node) -> Reads:
     return reads
 
 
-def _order(steps: dict[str, CheckedNode]) -> list[CheckedNode]:
-    """Put the steps in dependency order. Most plans are listed that way, and need no sorting."""
-    ahead = set(steps)
-    for name, step in steps.items():
-        if not ahead.isdisjoint(step.after):
+def _order(plan: dict[str, CheckedNode]) -> list[CheckedNode]:
+    """Put the nodes in dependency order. Most plans are listed that way, and need no sorting."""
+    ahead = set(plan)
+    for name, checked in plan.items():
+        if not ahead.isdisjoint(checked.after):
             break
         ahead.remove(name)
     else:
-        return list(steps.values())
+        return list(plan.values())
 
     import networkx
 
-    graph = _digraph(steps)
+    graph = _digraph(plan)
     try:
-        return [steps[name] for name in networkx.topological_sort(graph)]
+        return [plan[name] for name in networkx.topological_sort(graph)]
     except networkx.NetworkXUnfeasible:
         # Searching the whole graph for a cycle takes quadratic time, so search one component.
         components = (c for c in networkx.strongly_connected_components(graph) if len(c) > 1)
         component = next(components, None) or set(networkx.nodes_with_selfloops(graph))
-        first = next(name for name in steps if name in component)
+        first = next(name for name in plan if name in component)
         cycle = [edge[0] for edge in networkx.find_cycle(graph.subgraph(component), first)]
     raise InputError(f"the plan has a cycle: {' -> '.join([*cycle, cycle[0]])}")
 
 
-def _wait_for_savers(steps: dict[str, CheckedNode], readers: list[tuple[str, str]]) -> bool:
+def _wait_for_savers(plan: dict[str, CheckedNode], readers: list[tuple[str, str]]) -> bool:
     """Make a variable's readers wait for the nodes that save it, unless those wait for them."""
     savers: dict[str, list[str]] = {}
-    for name, step in steps.items():
-        for variable in _saved_by(step.node):
+    for name, checked in plan.items():
+        for variable in _saved_by(checked.node):
             savers.setdefault(variable, []).append(name)
     edges = [(saver, reader) for reader, variable in readers for saver in savers.get(variable, ())]
     if not edges:
@@ -229,11 +229,11 @@ def _wait_for_savers(steps: dict[str, CheckedNode], readers: list[tuple[str, str
 
     import networkx
 
-    graph = _digraph(steps)
+    graph = _digraph(plan)
     for saver, reader in edges:
         if not graph.has_edge(saver, reader) and not networkx.has_path(graph, reader, saver):
             graph.add_edge(saver, reader)
-            steps[reader].after.append(saver)
+            plan[reader].after.append(saver)
     return True
 
 
@@ -244,12 +244,12 @@ def _saved_by(node: Node) -> Iterator[str]:
         yield from _saved_by(inner)
 
 
-def _digraph(steps: dict[str, CheckedNode]) -> "networkx.DiGraph[str]":
+def _digraph(plan: dict[str, CheckedNode]) -> "networkx.DiGraph[str]":
     import networkx
 
     graph: networkx.DiGraph[str] = networkx.DiGraph()
-    graph.add_nodes_from(steps)
+    graph.add_nodes_from(plan)
     graph.add_edges_from(
-        (e, name) for name, step in steps.items() for e in step.after if e in steps
+        (e, name) for name, checked in plan.items() for e in checked.after if e in plan
     )
     return graph
