@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pentabus.agents.memory.text.words import rank
 from pentabus.agents.planner.strategies import Policy
-from pentabus.agents.planner.turns.findings import findings_of
+from pentabus.agents.planner.turns.findings import Findings, findings_of
 from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.catalog import Catalog, ToolSpec
 from pentabus.shared.records import ROOT
@@ -136,6 +136,11 @@ def tools_offered(state: AgentState) -> list[str] | None:
     return state.past.tools
 
 
+def is_open(state: AgentState, found: Findings) -> bool:
+    """Neither a tool of the user's nor a file hints at what the goal needs."""
+    return not (state.has_own_tools or found.files or found.missing)
+
+
 def best_for(query: str, catalog: Catalog) -> list[str]:
     names = sorted(catalog)
     texts = [
@@ -179,7 +184,6 @@ def _by_use(state: AgentState) -> list[str]:
     texts = [file for file in found.files if not file.tables]
     others = found.has_other_texts and not has_own
     unread = others or any(file.characters > state.room or file.error for file in texts)
-    is_open = not (has_own or found.files or found.missing)
     is_remote = found.has_addresses or not (has_own or found.files)
     is_remote |= any("://" in (file.text or "") for file in texts)
     has_use = {
@@ -192,7 +196,7 @@ def _by_use(state: AgentState) -> list[str]:
         "grep": unread,
         "read_feed": is_remote,
         "read_url": is_remote,
-        "compute": is_open,
+        "compute": is_open(state, found),
         "find": found.more,
     }
     return [name for name in _BY_USE if has_use[name]]
