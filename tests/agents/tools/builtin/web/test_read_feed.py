@@ -64,9 +64,19 @@ async def test_what_is_no_feed_is_refused(bench, tmp_path):
     assert "outside the workspace" in await bench.error("read_feed", url="../feed.xml")
 
 
-async def test_a_zone_is_never_taken_for_utc(bench, tmp_path):
-    dates = {"CEST": "2026-06-21T08:00:00Z", "EST": "2026-06-21T15:00:00Z", "IST": "2026-06-21"}
-    items = (f"<item><pubDate>Sun, 21 Jun 2026 10:00:00 {zone}</pubDate></item>" for zone in dates)
-    (tmp_path / "f.xml").write_text(f'<rss version="2.0"><channel>{"".join(items)}</channel></rss>')
+async def test_a_date_is_read_with_its_zone_or_gives_only_the_day(bench, tmp_path):
+    dates = {
+        "Sun, 21 Jun 2026 10:00:00 CEST": "2026-06-21T08:00:00Z",
+        "Sun, 21 Jun 2026 10:00:00 EST": "2026-06-21T15:00:00Z",
+        "Sun, 21 Jun 2026 10:00:00 CST": "2026-06-21T02:00:00Z",  # in a Chinese feed
+        "Sun, 21 Jun 2026 10:00:00 IST": "2026-06-21",
+        "2026-06-21 10:00 CET": "2026-06-21T09:00:00Z",
+        "2026年6月21日 10:00": "2026-06-21T10:00:00Z",
+        "2026/06/21 10:00:05 +0800": "2026-06-21T02:00:05Z",
+        "2026.6.21": "2026-06-21T00:00:00Z",
+    }
+    items = "".join(f"<item><pubDate>{date}</pubDate></item>" for date in dates)
+    text = f'<rss version="2.0"><channel><language>zh-CN</language>{items}</channel></rss>'
+    (tmp_path / "f.xml").write_text(text)
     feed = await bench.output("read_feed", url="f.xml")
     assert [entry["date"] for entry in feed["entries"]] == list(dates.values())
