@@ -17,7 +17,8 @@ from pentabus.agents.tools.builtin.files.documents import read_document
 from pentabus.agents.tools.builtin.files.search import walk
 from pentabus.agents.tools.builtin.files.workspace import Workspace
 from pentabus.agents.tools.builtin.quoting import identifier
-from pentabus.agents.tools.builtin.tables.preview import is_table, preview
+from pentabus.agents.tools.builtin.tables.preview import preview
+from pentabus.agents.tools.builtin.tables.table_files import is_table
 from pentabus.agents.tools.toolbox import Context, tool
 from pentabus.shared.errors import ToolError
 from pentabus.shared.limits import MIB
@@ -75,9 +76,8 @@ def look(text: str, tools: list[str], files: list[str], *, ctx: Context) -> Find
     named = list(dict.fromkeys(given + named))
     tables = [name for name in present if is_table(name) and name not in named]
     mentioned = set(words(text))
-    prose = (
-        set(words(_PATH.sub(" ", spaced(text)))) if named else mentioned
-    )  # a path names only its file
+    # A path names only its file.
+    prose = set(words(_PATH.sub(" ", spaced(text)))) if named else mentioned
     likely = [t for t in tables if prose >= set(words(PurePosixPath(t).stem) or [""])]
     if not named and len(tables) <= _MOST_UNNAMED:
         likely = tables

@@ -9,8 +9,7 @@ To add one:
 2. If its module is new, add it to `MODULES` below.
 3. To have it offered in a window that is too small for all tools, list it in `_by_use` in
    `agents/planner/tools.py`.
-4. Add a row to `docs/builtin-tools.md` and a test under `tests/agents/tools/builtin/`, and record
-   its name and arguments with `python -m tests.release.surface`.
+4. Add a row to `docs/builtin-tools.md` and a test under `tests/agents/tools/builtin/`.
 """
 
 # `sources/registry.py` loads every tool that it finds in these modules.

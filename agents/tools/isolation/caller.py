@@ -25,9 +25,7 @@ _READS_PER_LEASE = 4
 
 class IsolatedCalls:
     def __init__(self, settings: Settings, toolbox: Toolbox, quarantined: dict[str, str]) -> None:
-        self._quarantined = (
-            quarantined  # import paths by name. A pool of the worker's own runs these
-        )
+        self._quarantined = quarantined  # import paths by name; a pool of its own runs these
         self._settings = settings
         self._toolbox = toolbox
         self._pool: Popen[bytes] | None = None

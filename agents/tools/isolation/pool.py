@@ -14,7 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pentabus.agents.tools.builtin.shell import placeholders
 from pentabus.agents.tools.isolation import PrivatePool
@@ -27,9 +27,6 @@ from pentabus.shared.keys import Keys
 from pentabus.shared.redis.connection import FAULTS, log
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import load
-
-if TYPE_CHECKING:
-    from pentabus.agents.tools.isolation.rq_worker import RqWorker
 
 _PAUSE_SECONDS = 0.5
 
@@ -62,7 +59,7 @@ def serve(
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda got, _: signals.append(got))
-    runners: dict[BaseProcess, RqWorker] = {}
+    runners: dict[BaseProcess, Any] = {}
     gc.freeze()
     on_ready()
     last_error = None
@@ -88,7 +85,7 @@ def serve(
     placeholders.remove(settings)
 
 
-def _drain(runners: "dict[BaseProcess, RqWorker]", seconds: float, signals: list[int]) -> None:
+def _drain(runners: dict[BaseProcess, Any], seconds: float, signals: list[int]) -> None:
     deadline = time.monotonic() + seconds
     for process in runners:
         process.terminate()
@@ -99,11 +96,10 @@ def _drain(runners: "dict[BaseProcess, RqWorker]", seconds: float, signals: list
         process.join()
 
 
-def _reap(runners: "dict[BaseProcess, RqWorker]") -> None:
+def _reap(runners: dict[BaseProcess, Any]) -> None:
     for process in [process for process in runners if not process.is_alive()]:
         with suppress(*FAULTS):
-            runner: Any = runners.pop(process)
-            runner.register_death()  # a killed worker could not do this itself
+            runners.pop(process).register_death()  # a killed worker could not do this itself
 
 
 if __name__ == "__main__":

@@ -1,17 +1,22 @@
 """Build the tools that the settings declare under `tools`: handlers, HTTP, OpenAPI and MCP."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.tools.sources.choice import Choice
-from pentabus.agents.tools.sources.handlers import handler_tool
 from pentabus.agents.tools.sources.http import http_tool
 from pentabus.agents.tools.sources.mcp.entry import McpEntry
 from pentabus.agents.tools.sources.openapi import Service
+from pentabus.agents.tools.sources.parameters import CONTEXT, schema_of, signature_of
 from pentabus.agents.tools.toolbox.definition import Options, Tool
+from pentabus.agents.tools.toolbox.imports import import_object
 from pentabus.agents.tools.toolbox.secrets import Secrets
-from pentabus.shared.errors import InputError, SettingsError
+from pentabus.agents.tools.toolbox.signature import Signature, read_signature
+from pentabus.shared.errors import InputError, SettingsError, suggest
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
@@ -87,5 +92,54 @@ def _build(entry: dict[str, Json], settings: Settings, servers: "list[McpServer]
     one = validate(_ToolEntry, entry)
     options = {key: value for key, value in entry.items() if key in Options.model_fields}
     if one.handler is not None:
-        return [handler_tool(one.handler, one.lazy, one.parameters, options, settings)]
+        return [_handler_tool(one.handler, one, options, settings)]
     return [http_tool(one.http, one.parameters or {}, options)]
+
+
+def _handler_tool(path: str, one: _ToolEntry, options: dict[str, Json], settings: Settings) -> Tool:
+    """If it declares no parameters, they are read from the function's signature."""
+    name = one.name
+    declared = None if one.parameters is None else signature_of(name, schema_of(one.parameters))
+
+    @cache
+    def load() -> tuple[Callable[..., Any], Signature]:
+        function = import_object(path, settings)
+        if isinstance(function, Tool):  # its options, an approval perhaps, would be lost
+            raise InputError(f'"{path}" is a @tool already; list its module in toolbox.modules')
+        if not callable(function):
+            raise InputError(f'the handler "{path}" is not a function')
+        own = read_signature(function, name)
+        return function, _merge_signatures(declared, own, path) if declared else own
+
+    if not one.lazy:
+        return Tool(*load(), **options)
+    if declared is None:
+        raise InputError("a lazy tool must declare its parameters; write {} if it has none")
+    loading = threading.Lock()
+
+    def call(**arguments: Any) -> Any:
+        with loading:
+            function, signature = load()
+        context = arguments.pop(CONTEXT)
+        hidden = {signature.context: context} if signature.context else {}
+        return function(**signature.bind(arguments), **hidden)
+
+    return Tool(call, replace(declared, context=CONTEXT), **options)
+
+
+def _merge_signatures(declared: Signature, own: Signature, path: str) -> Signature:
+    """Check calls against what is declared, then convert them to the function's own types."""
+    offered, taken = declared.parameters.get("properties", {}), own.parameters["properties"]
+    for key in offered:
+        if key not in taken and not own.parameters.get("additionalProperties"):
+            raise InputError(f'"{path}" has no argument "{key}"{suggest(key, taken)}')
+    for key in own.parameters.get("required", ()):
+        if key not in offered:
+            raise InputError(f'"{path}" needs the argument "{key}"; add it to parameters')
+    return replace(
+        own,
+        parameters=declared.parameters,
+        bind=lambda given: own.bind(declared.defaults | declared.bind(given)),
+        defaults=own.defaults | declared.defaults,
+        codecs=None,  # what is declared can only be checked on JSON
+    )

@@ -116,7 +116,7 @@ async def _send(request: Request, ctx: Context, arguments: dict[str, Json]) -> J
 
 def _output(page: "Page", ctx: Context) -> Json:
     # Redact before truncating, which could split a secret.
-    text = ctx.secrets.text(page.body.decode(page.charset or "utf-8-sig", errors="replace"))
+    text = ctx.secrets.text(page.text)
     if page.status >= 300:
         # A gateway's error does not say what the service behind it did.
         kind = UnknownOutcomeError if page.status in (502, 504) else ToolError

@@ -1,5 +1,6 @@
 """Look inside any callable: a partial, a method, a decorated function, or text annotations."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,6 +29,11 @@ def is_async(function: Callable[..., Any]) -> bool:
     """An object with an `async def __call__` counts as an `async def`."""
     inner = innermost(function)
     return any(map(inspect.iscoroutinefunction, (inner, type(inner).__call__)))
+
+
+def in_workflow() -> bool:
+    """Say whether the caller is a workflow's code, under the rules that keep its replay alike."""
+    return getattr(asyncio._get_running_loop(), "is_strict", False)
 
 
 def resolve(annotation: Any, function: Callable[..., Any]) -> Any:

@@ -15,21 +15,9 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator
 
-from pentabus.agents.tools.toolbox.core_schemas import (
-    copied,
-    has_serializer,
-    is_class,
-    read_as_written,
-    rename_for_inits,
-    schemas,
-)
-from pentabus.agents.tools.toolbox.exact import (
-    SECRETS,
-    Packer,
-    Readable,
-    Unpacker,
-    canonical,
-)
+from pentabus.agents.tools.toolbox import core_schemas
+from pentabus.agents.tools.toolbox.core_schemas import copied, read_as_written, schemas
+from pentabus.agents.tools.toolbox.exact import SECRETS, Packer, Readable, Unpacker, canonical
 from pentabus.agents.tools.toolbox.ordinary import ForeignError, ordinary
 from pentabus.agents.tools.toolbox.results import encode
 from pentabus.shared.errors import InputError
@@ -146,8 +134,7 @@ class ValueCodec:
         if self._shape in (Any, str, int, float, bool):
             return set()
         with suppress(PydanticUserError):
-            classes = (one for one in schemas(self.adapter.core_schema) if is_class(one))
-            return {one["cls"] for one in classes if any(map(has_serializer, schemas(one)))}
+            return core_schemas.with_serializers(self.adapter.core_schema)
         return set()
 
     @cached_property
@@ -162,7 +149,7 @@ class ValueCodec:
         schema = copied(self.adapter.core_schema)
         if not any([read_as_written(part) for part in schemas(schema)]):  # noqa: C419
             return self.adapter.validator
-        rename_for_inits(schema, copied(self.adapter.core_schema))
+        core_schemas.rename_for_inits(schema, copied(self.adapter.core_schema))
         return SchemaValidator(schema, _use_prebuilt=False)
 
     @cached_property

@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +97,7 @@ class Context:
     ) -> None:
         self.attempt = attempt
         self.settings = settings
-        self._inputs: JsonText | dict[str, Json] = inputs
+        self._inputs = inputs
         self.vars = Variables(attempt, secrets)
         self.attached: Json = None
         self.media: list[Media] = []
@@ -108,16 +109,10 @@ class Context:
         self._throttled = False
         self._closed = False
 
-    @property
+    @cached_property
     def inputs(self) -> dict[str, Json]:
         """The job's inputs. They may be large, so they are parsed at the first use."""
-        if isinstance(self._inputs, str):
-            self._inputs = dict(load(self._inputs))
-        return self._inputs
-
-    @inputs.setter
-    def inputs(self, inputs: dict[str, Json]) -> None:
-        self._inputs = inputs
+        return dict(load(self._inputs))
 
     @property
     def context(self) -> Any:

@@ -28,7 +28,12 @@ def is_class(schema: dict[str, Any]) -> bool:
     return schema.get("type") in ("model", "dataclass") and "cls" in schema
 
 
-def has_serializer(schema: dict[str, Any]) -> bool:
+def with_serializers(schema: Any) -> set[type]:
+    classes = filter(is_class, schemas(schema))
+    return {one["cls"] for one in classes if any(map(_has_serializer, schemas(one)))}
+
+
+def _has_serializer(schema: dict[str, Any]) -> bool:
     """pydantic's own, as of a path or a URL, can be read back."""
     own = schema.get("serialization")
     function = own.get("function") if type(own) is dict else None

@@ -1,6 +1,5 @@
 """The `@tool` decorator, the `Tool` that it makes, and the options that it takes."""
 
-import asyncio
 import inspect
 import json
 import re
@@ -15,12 +14,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic_core import to_jsonable_python
 from typing_extensions import ParamSpec, TypeVar
 
-from pentabus.agents.tools.toolbox.callables import (
-    bound_keywords,
-    call_by_name,
-    innermost,
-    is_async,
-)
+from pentabus.agents.tools.toolbox import callables
 from pentabus.agents.tools.toolbox.exact import Packer, Readable, canonical
 from pentabus.agents.tools.toolbox.signature import Signature, read_signature
 from pentabus.shared import expressions
@@ -88,7 +82,7 @@ class Tool(Generic[P, R]):
         /,
         **options: Unpack[Keywords],
     ) -> None:
-        inner = innermost(function)
+        inner = callables.innermost(function)
         name = options.get("name") or getattr(inner, "__name__", type(inner).__name__)
         if name == "<lambda>":
             raise SettingsError('a lambda has no name; write tool(lambda ..., name="...")')
@@ -108,8 +102,7 @@ class Tool(Generic[P, R]):
         self.name = name
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        in_workflow = getattr(asyncio._get_running_loop(), "is_strict", False)
-        if in_workflow and not (self.spec.idempotent or self.spec.workflow):
+        if callables.in_workflow() and not (self.spec.idempotent or self.spec.workflow):
             raise InputError(
                 f"a workflow would call {self.name} again at each replay. "
                 f"Write `await flow.call({self.name}, ...)`"
@@ -136,12 +129,12 @@ class Tool(Generic[P, R]):
 
     def invoke(self, arguments: dict[str, Any]) -> Any:
         if positional := self.signature.positional:
-            return call_by_name(self.function, positional, arguments)
+            return callables.call_by_name(self.function, positional, arguments)
         return self.function(**arguments)  # type: ignore[call-arg]
 
     def values(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments as the function gets them, for its locks and approval rules."""
-        bound = bound_keywords(self.function).items()
+        bound = callables.bound_keywords(self.function).items()
         plain = {name: value for name, value in bound if isinstance(value, str | int | float)}
         return plain | self.signature.defaults | arguments
 
@@ -193,7 +186,7 @@ class Tool(Generic[P, R]):
             read_only=options.read_only,
             repeatable=options.repeatable,
             queue=options.queue or (ISOLATED if options.isolation else "executor"),
-            threaded=not (options.isolation or is_async(self.function)),
+            threaded=not (options.isolation or callables.is_async(self.function)),
         )
 
     def _check(self) -> None:

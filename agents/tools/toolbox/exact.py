@@ -201,10 +201,8 @@ class Readable(Unpacker):
         if kind is str:
             self.lost.add("half of a character")
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        if (
-            kind in (bytes, bytearray)
-            and (text := value.decode(errors="replace").encode()) != value
-        ):
+        is_bytes = kind in (bytes, bytearray)
+        if is_bytes and (text := value.decode(errors="replace").encode()) != value:
             self.lost.add(BINARY)
             return text
         if kind is float or issubclass(kind, SECRETS):

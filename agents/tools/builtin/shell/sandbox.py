@@ -4,17 +4,21 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from pentabus.agents.tools.builtin.files.workspace import Workspace
-from pentabus.agents.tools.builtin.shell import placeholders, team_files
+from pentabus.agents.tools.builtin.shell import placeholders
 from pentabus.agents.tools.toolbox.imports import code_paths
 from pentabus.shared.errors import ToolError
+from pentabus.shared.own_files import is_placeholder
 from pentabus.shared.settings import Settings
 
+_MOST_MOUNTS = 2000  # of the team's files; bubblewrap takes 9,000 arguments
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _ETC = (
     *("alternatives", "ld.so.cache", "localtime", "passwd", "group", "os-release", "hosts"),
@@ -71,7 +75,7 @@ def prefix(
     hidden = {path for path in hidden if path.exists() and hidden.isdisjoint(path.parents)}
     fds = []
     if own := workspace.own:
-        args += ["--bind", str(own), str(root), *team_files.mounts(workspace, own, hidden)]
+        args += ["--bind", str(own), str(root), *_team_mounts(workspace, own, hidden)]
         hidden = {path for path in hidden if not path.is_relative_to(root)}
     else:
         # A mount cannot be renamed, so nothing that is protected can be moved with its folder.
@@ -110,3 +114,40 @@ def _open(path: Path, stack: ExitStack) -> int:
     if Path(f"/proc/self/fd/{descriptor}").readlink() != path:
         raise ToolError(f'"{path.name}" was moved while the sandbox was being built; try again')
     return descriptor
+
+
+def _team_mounts(workspace: Workspace, own: Path, hidden: set[Path]) -> list[str]:
+    """Show the team's files, read-only, among a user's. `own` is mounted as the workspace."""
+    root, holders = workspace.root, {folder for path in hidden for folder in path.parents}
+
+    def inside(folder: Path) -> Iterator[list[str]]:
+        for point in (own / folder.relative_to(root)).iterdir():
+            if is_placeholder(point) and not (folder / point.name).is_file():
+                point.unlink(missing_ok=True)
+        for entry in workspace.entries(folder):
+            shown = Path(entry.path)
+            if shown.is_relative_to(own) or shown in hidden:
+                continue
+            with suppress(ToolError):  # no tool may read it
+                real, point = workspace.locate(entry.path), own / shown.relative_to(root)
+                if entry.is_dir(follow_symlinks=False):
+                    point.mkdir(exist_ok=True)
+                    if shown in holders or _has_files(point):
+                        yield from inside(shown)
+                        continue
+                elif real.is_file() and not point.is_dir():
+                    with suppress(FileExistsError):
+                        point.touch(0, exist_ok=False)
+                else:
+                    continue
+                yield ["--ro-bind-try", str(real), str(shown)]
+
+    found = list(islice(inside(root), _MOST_MOUNTS + 1))
+    if len(found) > _MOST_MOUNTS:
+        raise ToolError(f"bash can show {_MOST_MOUNTS:,} of the team's files; put them in folders")
+    return [argument for mount in found for argument in mount]
+
+
+def _has_files(folder: Path) -> bool:
+    files = (Path(inner, name) for inner, _, names in os.walk(folder) for name in names)
+    return not all(map(is_placeholder, files))

@@ -1,12 +1,9 @@
 """The `csv_stats` tool: figures for each column of a table, filtered and grouped."""
 
-import asyncio
-
 from pentabus.agents.tools.builtin.files.workspace import Workspace
 from pentabus.agents.tools.builtin.numbers import Mark
-from pentabus.agents.tools.builtin.tables.table_files import CHILD, child_call, list_files, request
+from pentabus.agents.tools.builtin.tables.table_files import ask_child
 from pentabus.agents.tools.toolbox import Context, tool
-from pentabus.shared.plumbing import confined
 from pentabus.shared.values import Json
 
 _FIGURES = ("count", "missing", "min", "max", "mean", "median", "stdev", "distinct", "sum")
@@ -46,12 +43,7 @@ async def csv_stats(
     Args:
         where: Keeps the rows that match, as in {"city": "Oslo", "age": "> 30"}
     """
-    workspace, limits = Workspace(ctx), ctx.settings.limits
-    files = await asyncio.to_thread(list_files, workspace, {path: path}, walks=False)
     wanted = {"columns": columns or [], "group_by": group_by, "where": where or {}}
-    with child_call() as scratch:
-        asked = request(workspace, files, scratch, encoding=encoding, decimal=decimal, **wanted)
-        summary: dict[str, Json] = await confined.call(
-            f"{CHILD}.summary:summarise", path, asked, limits, f'a summary of "{path}"', "query"
-        )
-    return summary
+    asked = {"tables": {path: path}, "encoding": encoding, "decimal": decimal, **wanted}
+    what = f'a summary of "{path}"'
+    return dict(await ask_child(Workspace(ctx), "summary:summarise", path, what, **asked))

@@ -3,16 +3,8 @@
 from typing import Any
 
 from pentabus.agents.tools.builtin.files.workspace import Workspace
-from pentabus.agents.tools.builtin.tables.table_files import (
-    CHILD,
-    child_call,
-    is_table,
-    list_files,
-    request,
-)
+from pentabus.agents.tools.builtin.tables.table_files import CHILD, child_call, request
 from pentabus.shared.plumbing import confined
-
-__all__ = ["is_table", "preview"]
 
 _MAX_SECONDS = 5
 
@@ -21,10 +13,9 @@ def preview(workspace: Workspace, path: str, rows: int, goal: str = "") -> list[
     """Describe each sheet of a workbook, or the one table of any other file. It blocks."""
     limits = workspace.limits
     path = workspace.name(workspace.file(path, limits.query_bytes))
-    files = list_files(workspace, {}, [path])
     shorter = limits.model_copy(update={"query_seconds": min(_MAX_SECONDS, limits.query_seconds)})
     with child_call() as scratch:
-        asked = request(workspace, files, scratch, rows=rows, goal=goal)
+        asked = request(workspace, scratch, {}, [path], rows=rows, goal=goal)
         previews: list[dict[str, Any]] = confined.call_blocking(
             f"{CHILD}.describe:preview", path, asked, shorter, f'a preview of "{path}"', "query"
         )

@@ -1,6 +1,5 @@
 """The `query` tool: SQL over the workspace's tables."""
 
-import asyncio
 import re
 from typing import NotRequired
 
@@ -9,15 +8,8 @@ from typing_extensions import TypedDict
 from pentabus.agents.tools.builtin.files.workspace import Workspace
 from pentabus.agents.tools.builtin.numbers import Mark
 from pentabus.agents.tools.builtin.quoting import into_sql
-from pentabus.agents.tools.builtin.tables.table_files import (
-    CHILD,
-    add_records,
-    child_call,
-    list_files,
-    request,
-)
+from pentabus.agents.tools.builtin.tables.table_files import ask_child
 from pentabus.agents.tools.toolbox import Context, tool
-from pentabus.shared.plumbing import confined
 from pentabus.shared.values import Json
 
 _PATH = re.compile(r"""['"`]([^'"`\n]{0,1000}\.[A-Za-z]\w{1,6})(?=['"`])""")
@@ -40,19 +32,17 @@ async def query(
     ctx: Context,
 ) -> Rows:
     """Run one DuckDB SQL SELECT that works out the final figures, with all joins and arithmetic."""
-    workspace, limits = Workspace(ctx), ctx.settings.limits
-    paths = {name: path for name, path in (tables or {}).items() if isinstance(path, str)}
-    files = await asyncio.to_thread(list_files, workspace, paths, _PATH.findall(sql)[:100])
-    with child_call() as scratch:
-        for name, records in (tables or {}).items():
-            if not isinstance(records, str):
-                await asyncio.to_thread(add_records, files, name, records, scratch)
-        asked = request(
-            workspace, files, scratch, rows=limits.query_rows, encoding=encoding, decimal=decimal
-        )
-        rows: Rows = await confined.call(
-            f"{CHILD}.engine:run", sql, asked, limits, "the query", "query"
-        )
+    rows: Rows = await ask_child(
+        Workspace(ctx),
+        "engine:run",
+        sql,
+        "the query",
+        tables=tables or {},
+        mentioned=_PATH.findall(sql)[:100],
+        rows=ctx.settings.limits.query_rows,
+        encoding=encoding,
+        decimal=decimal,
+    )
     return rows
 
 

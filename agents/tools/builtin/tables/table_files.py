@@ -1,14 +1,16 @@
 """List the files that a call may read, for a child process that opens no others."""
 
+import asyncio
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from pentabus.shared.errors import InputError, ToolError
+from pentabus.shared.plumbing import confined
 from pentabus.shared.values import Json, dump
 
 if TYPE_CHECKING:
@@ -31,39 +33,43 @@ def is_table(path: str) -> bool:
     return path.lower().endswith(SUFFIXES)
 
 
-def list_files(
-    workspace: "Workspace",
-    given: dict[str, str],
-    mentioned: Iterable[str] = (),
-    *,
-    walks: bool = True,
-) -> TableFiles:
-    from pentabus.agents.tools.builtin.files.search import (
-        walk,  # keeps the toolbox out of the child
-    )
+async def ask_child(workspace: "Workspace", work: str, text: str, what: str, **more: Any) -> Any:
+    """Call `work`, a function in `sql/`. `more` is for `request`."""
+    with child_call() as scratch:
+        asked = await asyncio.to_thread(request, workspace, scratch, **more)
+        return await confined.call(f"{CHILD}.{work}", text, asked, workspace.limits, what, "query")
 
-    files, refused = {}, {}
-    with suppress(ToolError):  # the tree is too large: other files must be named by their paths
-        for path, real in walk(workspace, ".", *(f"*{s}" for s in SUFFIXES)) if walks else ():
-            files[path] = real
-    found, max_bytes = list(files), workspace.limits.query_bytes
-    for path in {*given.values(), *mentioned}:
+
+def request(
+    workspace: "Workspace",
+    scratch: Path,
+    tables: dict[str, Json],
+    mentioned: list[str] | None = None,
+    **more: Json,
+) -> str:
+    """`tables` has a path or records for each name. Without `mentioned`, it gets only those."""
+    from pentabus.agents.tools.builtin.files.search import walk  # the child needs no toolbox
+
+    files, given, refused, most_bytes = {}, {}, {}, workspace.limits.query_bytes
+    if mentioned is not None:
+        with suppress(ToolError):  # the tree is too large: other files must be named by their paths
+            files.update(walk(workspace, ".", *(f"*{suffix}" for suffix in SUFFIXES)))
+    found = list(files)
+    for name, table in tables.items():
+        if isinstance(table, str):
+            given[name], files[table] = table, workspace.file(table, most_bytes)
+        else:
+            path = given[name] = f"<{name}>.jsonl"
+            files[path] = scratch / f"records-{len(files)}.jsonl"
+            files[path].write_text("".join(f"{dump(record)}\n" for record in table), "utf-8")
+    for path in mentioned or ():
         try:
-            files[path] = workspace.file(path, max_bytes)
+            files[path] = workspace.file(path, most_bytes)
         except ToolError as error:
-            if path in given.values():
-                raise
             refused[path] = str(error)
     places = {path: os.fsencode(real).hex() for path, real in files.items()}
-    return {"places": places, "found": found, "given": given, "refused": refused}
-
-
-def add_records(files: TableFiles, name: str, records: list[Json], scratch: Path) -> None:
-    """Write records to a file in the call's temporary folder, and add it as the table `name`."""
-    real = scratch / f"records-{len(files['places'])}.jsonl"
-    real.write_text("".join(f"{dump(record)}\n" for record in records), "utf-8")
-    path = files["given"][name] = f"<{name}>.jsonl"
-    files["places"][path] = os.fsencode(real).hex()
+    listed = TableFiles(places=places, found=found, given=given, refused=refused)
+    return dump({"files": listed, "scratch": str(scratch), "bytes": most_bytes, **more})
 
 
 @contextmanager
@@ -76,11 +82,6 @@ def child_call() -> Iterator[Path]:
             yield Path(scratch).resolve()
         except InputError as error:
             raise ToolError(str(error)) from None
-
-
-def request(workspace: "Workspace", files: TableFiles, scratch: Path, **more: Json) -> str:
-    limit = workspace.limits.query_bytes
-    return dump({"files": files, "scratch": str(scratch), "bytes": limit, **more})
 
 
 @cache

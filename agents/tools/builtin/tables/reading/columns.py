@@ -349,9 +349,8 @@ def _text_in(column: Column, stated: Stated) -> str:
 
 
 def _are_codes(census: _Census) -> bool:
-    return sum(bool(_LETTER_CODE.fullmatch(c.text)) for c in census.present) * 2 > len(
-        census.present
-    )
+    codes = [cell for cell in census.present if _LETTER_CODE.fullmatch(cell.text)]
+    return len(codes) * 2 > len(census.present)
 
 
 def _shape(cell: str) -> str:

@@ -6,13 +6,14 @@ from functools import cache
 
 import duckdb
 
+_RESERVED = """SELECT keyword_name FROM duckdb_keywords()
+    WHERE keyword_category IN ('reserved', 'type_function')"""
+
 
 @cache
-def reserved() -> frozenset[str]:
+def listed_by_duckdb(sql: str) -> frozenset[str]:
     with duckdb.connect() as db:
-        words = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category IN "
-        found = db.execute(words + "('reserved', 'type_function')").fetchall()
-    return frozenset(word for (word,) in found)
+        return frozenset(name for (name,) in db.execute(sql).fetchall())
 
 
 def fold(text: str) -> str:
@@ -38,7 +39,8 @@ def name_key(name: str) -> str:
 def safe_name(name: str, prefix: str = "t") -> str:
     """Return a name's slug, after "t" (table) or "c" (column) if SQL would need it quoted."""
     words = slug(name)
-    return f"{prefix}_{words}" if not words or words[0].isdigit() or words in reserved() else words
+    is_plain = words and not words[0].isdigit() and words not in listed_by_duckdb(_RESERVED)
+    return words if is_plain else f"{prefix}_{words}"
 
 
 def column_names(titles: list[str]) -> list[str]:

@@ -15,15 +15,8 @@ import duckdb
 
 from pentabus.agents.tools.builtin.files.decoding import Encoding, as_text, encoding_of
 from pentabus.agents.tools.builtin.files.separators import find_separator
-from pentabus.agents.tools.builtin.tables.reading.layout import (
-    FIRST_ROWS,
-    LAST_ROWS,
-    Row,
-    clean_text,
-    count_footers,
-    find_data,
-    titles_of,
-)
+from pentabus.agents.tools.builtin.tables.reading import layout
+from pentabus.agents.tools.builtin.tables.reading.layout import Row, clean_text
 from pentabus.agents.tools.builtin.tables.reading.table import (
     LONGEST_ROW,
     Database,
@@ -87,12 +80,12 @@ class _Reader:
         self._is_fenced = bool(fence)
         self._separator = declared[1] if declared else find_separator(cleaned)
         with as_text(file, encoding.name) as text:
-            rows = list(islice(self._rows(text), FIRST_ROWS))
+            rows = list(islice(self._rows(text), layout.FIRST_ROWS))
         notes = [encoding.note] if encoding.note else []
-        header, self._start = find_data(rows, notes)
+        header, self._start = layout.find_data(rows, notes)
         self._header, self._first = rows[header], rows[self._start :]
         self._above = rows[self._start - 1].line
-        titles = titles_of(self._header.cells)
+        titles = layout.titles_of(self._header.cells)
         self._cells = [f"c{at}" for at in range(len(titles))]
         self._raw = Raw(titles, ["nothing"] * len(titles), notes, self._separator)
         if limit:
@@ -144,11 +137,11 @@ class _Reader:
             raise ToolError(problem) from None
 
     def _without_footers(self, rows: Iterator[Row]) -> Iterator[Row]:
-        held = deque(islice(rows, LAST_ROWS))
+        held = deque(islice(rows, layout.LAST_ROWS))
         for row in rows:
             held.append(row)
             yield held.popleft()
-        footers = count_footers(list(held), len(self._cells), self._raw.notes)
+        footers = layout.count_footers(list(held), len(self._cells), self._raw.notes)
         yield from islice(held, len(held) - footers)
 
     def _padded(self, row: Row) -> list[object]:
@@ -208,14 +201,14 @@ class _Reader:
             file.seek(max(0, end - 2**16))
             for line in file.readlines()[:0:-1]:
                 end -= len(line)
-                if line.count(b'"') % 2 or len(rows) == LAST_ROWS:  # a cell of several lines
+                if line.count(b'"') % 2 or len(rows) == layout.LAST_ROWS:  # a cell of several lines
                     break
                 text = " ".join(line.decode(errors="replace").splitlines())
                 cells = next(csv.reader([text], delimiter=self._separator))
                 if (row := Row(0, [cell.strip() for cell in cells])).cells:
                     rows.insert(0, (end, row))
             last = [Row(0, []), *(row for _, row in rows)]
-            if footers := count_footers(last, len(self._cells), notes):
+            if footers := layout.count_footers(last, len(self._cells), notes):
                 file.truncate(rows[-footers][0])
         return notes
 

@@ -54,12 +54,9 @@ def _read(db: Database, call: str, limit: int | None, *, is_json: bool) -> Raw:
             is_number = f"json_type({value}) IN ('BIGINT', 'UBIGINT', 'DOUBLE')"
             values.append(f"{value} ->> '$' AS c{at}, {is_number} AS n{at}")
             stated.append("mixed")
-        elif is_json and kind == "VARCHAR":
-            values.append(f"{value} AS c{at}")
-            stated.append("text")
         else:
             values.append(f"{value} AS c{at}")
-            stated.append("type")
+            stated.append("text" if is_json and kind == "VARCHAR" else "type")
     select = f"SELECT {', '.join(values)} FROM {call} LIMIT {limit or 'ALL'}"
     db.execute(f"CREATE OR REPLACE TABLE raw AS {select}").fetchall()
     [(total,)] = db.execute(f"SELECT count(*) FROM {call}").fetchall() if limit else [(0,)]

@@ -11,17 +11,8 @@ from typing import Any, BinaryIO, Literal, NamedTuple, TypeAlias
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from pentabus.agents.tools.builtin.numbers import int_if_whole
-from pentabus.agents.tools.builtin.tables.reading.layout import (
-    FIRST_ROWS,
-    LAST_ROWS,
-    EmptyError,
-    Row,
-    clean_text,
-    count_footers,
-    find_data,
-    is_year,
-    titles_of,
-)
+from pentabus.agents.tools.builtin.tables.reading import layout
+from pentabus.agents.tools.builtin.tables.reading.layout import Row, clean_text
 from pentabus.agents.tools.builtin.tables.reading.table import Database, Raw, Stated, store
 from pentabus.shared.errors import ToolError
 
@@ -78,17 +69,17 @@ def _read_grid(
     kept_once = _fill_down(grid, merges)
     rows = {line: row for line, row in enumerate(grid, top + 1) if _is_filled(row)}
     if not rows:
-        raise EmptyError("the sheet is empty")
+        raise layout.EmptyError("the sheet is empty")
     lines = list(rows)
     notes: list[str] = []
-    first = [Row(line, list(map(_text, rows[line]))) for line in lines[:FIRST_ROWS]]
-    at, start = find_data(first, notes)
+    first = [Row(line, list(map(_text, rows[line]))) for line in lines[: layout.FIRST_ROWS]]
+    at, start = layout.find_data(first, notes)
     upper = lines[at] - top - 1
     lower = max((bottom for (row, _), (bottom, _) in merges if row == upper), default=upper)
     lower = min(lower, len(grid) - 1)  # the header's last row, if it is merged over several
     start = max(start, bisect_right(lines, top + 1 + lower))
-    last = [Row(line, list(map(_text, rows[line]))) for line in lines[start:][-LAST_ROWS:]]
-    end = len(lines) - count_footers(last, len(first[at].cells), notes)
+    last = [Row(line, list(map(_text, rows[line]))) for line in lines[start:][-layout.LAST_ROWS :]]
+    end = len(lines) - layout.count_footers(last, len(first[at].cells), notes)
     header = _with_groups(grid, upper, lower, merges)
     data = {line: rows[line] for line in lines[start:end]}
     while not header[-1] and all(row[len(header) - 1] == "" for row in data.values()):
@@ -131,7 +122,7 @@ def _fill_down(grid: list[list[Any]], merges: Sequence[Merge]) -> set[int]:
         if top == bottom or not (0 <= top < len(grid) and 0 <= left < len(grid[0])):
             continue
         value = grid[top][left]
-        if type(value) in (int, float) and left > 0 and not is_year(_text(value)):
+        if type(value) in (int, float) and left > 0 and not layout.is_year(_text(value)):
             amounts.add(left)
         else:
             for row in grid[top + 1 : bottom + 1]:
@@ -156,7 +147,7 @@ def _with_groups(
 def _store(
     db: Database, header: list[str], rows: dict[int, list[Any]], copy: Path, notes: list[str]
 ) -> Raw:
-    raw = Raw(titles_of(header), [], notes, has_lines=True)
+    raw = Raw(layout.titles_of(header), [], notes, has_lines=True)
     types: dict[str, str] = {}
     columns: list[list[Any]] = []
     for at in range(len(header)):
@@ -182,7 +173,7 @@ def _typed(cells: list[Any]) -> tuple[Stated, str, list[Any]]:
         return (
             "type",
             "INTERVAL",
-            [(c != "" and f"{c.total_seconds():f} seconds") or "" for c in cells],
+            ["" if c == "" else f"{c.total_seconds():f} seconds" for c in cells],
         )
     if datetime in kinds and kinds <= {date, datetime}:
         has_times = any(type(cell) is datetime and cell.time() != time() for cell in present)

@@ -7,11 +7,9 @@ change the parts that were right: in MySQL, `||` means OR.
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import PurePath
 from typing import ClassVar
 
-import duckdb
 import sqlglot
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
@@ -19,7 +17,7 @@ from sqlglot.errors import SqlglotError
 
 from pentabus.agents.tools.builtin.numbers import parse_number
 from pentabus.agents.tools.builtin.quoting import SQL_QUOTED, sql_text
-from pentabus.agents.tools.builtin.tables.reading.safe_names import safe_name
+from pentabus.agents.tools.builtin.tables.reading.safe_names import listed_by_duckdb, safe_name
 from pentabus.agents.tools.builtin.tables.reading.table import Column
 from pentabus.agents.tools.builtin.tables.sql.hints import Used, owners
 
@@ -29,6 +27,7 @@ _UNQUOTED = (
     (r"(?<![\w\])])\[([^\W\d][^\]\[,'\"]*)\]", r'"\2"'),
     (r"(?<!WITHIN )\b(order|group)\b(?!\s+BY\b)", r'"\2"'),
 )
+_AGGREGATES = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
 _OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "TRIM")
 _ON_TEXT = {"substr", "left", "right", "lower", "upper", "replace", "instr", "length", "strptime"}
 _ON_DATES = re.compile(r"strftime|date_?diff|date_trunc|date_part|year|month(name)?|day(name)?")
@@ -281,15 +280,8 @@ def _types(tree: exp.Expr, _: str, used: list[Used]) -> None:
 
 
 def _is_total(node: exp.Expr) -> bool:
-    is_total = isinstance(node, exp.Filter) or _called(node) in _aggregates()
+    is_total = isinstance(node, exp.Filter) or _called(node) in listed_by_duckdb(_AGGREGATES)
     return is_total and not isinstance(node.parent, exp.Window)
-
-
-@cache
-def _aggregates() -> frozenset[str]:
-    with duckdb.connect() as db:
-        names = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
-        return frozenset(name for (name,) in db.execute(names).fetchall())
 
 
 def _called(node: exp.Expr) -> str:

@@ -8,7 +8,8 @@ import pytest
 
 from pentabus.agents.executor.look import look
 from pentabus.agents.tools.builtin.files.workspace import Workspace
-from pentabus.agents.tools.builtin.tables.preview import is_table, preview
+from pentabus.agents.tools.builtin.tables.preview import preview
+from pentabus.agents.tools.builtin.tables.table_files import is_table
 from pentabus.shared.errors import ToolError
 from tests.support.bench import Bench
 
