@@ -154,7 +154,8 @@ def _agent_tools(settings: Settings) -> Iterator[Tool]:
     async def work(goal: Annotated[str, Field(min_length=1)]) -> None: ...
 
     for name, agent in settings.agents.items():
-        tool = Tool(work, name=name, description=agent.description)
+        tool = Tool(work, description=agent.description)
+        tool.name = tool.spec.name = name  # in any script: a model gets it respelled
         tool.spec.agent, tool.spec.returns = True, None
         yield tool
 
