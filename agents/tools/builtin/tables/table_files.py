@@ -50,7 +50,8 @@ def request(
     """`tables` has a path or records for each name. Without `mentioned`, it gets only those."""
     from pentabus.agents.tools.builtin.files.search import walk  # the child needs no toolbox
 
-    files, given, refused, most_bytes = {}, {}, {}, workspace.limits.query_bytes
+    files: dict[str, Path] = {}
+    given, refused, most_bytes = {}, {}, workspace.limits.query_bytes
     if mentioned is not None:
         with suppress(ToolError):  # the tree is too large: other files must be named by their paths
             files.update(walk(workspace, ".", *(f"*{suffix}" for suffix in SUFFIXES)))
