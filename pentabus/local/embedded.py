@@ -283,7 +283,8 @@ class _Server:
         # If the folder was deleted, what is there now is a new server's.
         if is_ours := os.fstat(pid.fileno()).st_nlink:
             self._url.unlink(missing_ok=True)
-            self._shut_down()
+            if _is_held(pid):
+                self._shut_down()
         _stop_process(pid)
         sockets = self._socket_path().parent
         if sockets != self._data.resolve() and (is_ours or not self._data.exists()):

@@ -57,6 +57,14 @@ def test_only_what_is_needed_is_imported(tmp_path, code, needed):
     assert HEAVY & set(done.stdout.splitlines()[-1].split()) == needed
 
 
+def test_a_file_that_a_script_leaves_open_is_still_written(tmp_path):
+    """It is lost if the collector is frozen or disabled at exit, which would save time."""
+    code = "from pentabus import Agent; f = lambda: 0; file = open('out', 'w'); file.write('kept')"
+    with Processes(tmp_path) as processes:
+        processes.run(sys.executable, "-c", code)
+    assert (tmp_path / "out").read_text() == "kept"
+
+
 def test_loading_leaves_the_collector_as_it_was(tmp_path, monkeypatch):
     (tmp_path / "newly_written.py").touch()
     monkeypatch.syspath_prepend(tmp_path)
