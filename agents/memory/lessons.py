@@ -98,7 +98,7 @@ def prompt(goal: str, result: str, known: list[Fact]) -> list[Message]:
     lines = [f"Known ({f.topic}): {shorten(f.text, 120)}" for f in known if f.topic]
     return [
         {"role": "system", "content": prompt_file("memory/learn.md")},
-        *turns(load(prompt_file("lessons.json"))),
+        *turns(load(prompt_file("memory/lessons.json"))),
         {"role": "user", "content": "\n".join([*lines, f"User: {goal}", f"Result: {result}"])},
     ]
 
