@@ -5,6 +5,7 @@ archived or remembered. Every step can be repeated, so an erasure that broke off
 """
 
 import asyncio
+import shutil
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
@@ -15,6 +16,7 @@ from pentabus.agents.memory.archive.eraser import Eraser
 from pentabus.agents.memory.library import open_store
 from pentabus.client.inbox import Inbox
 from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError
+from pentabus.shared.keys import tag_of
 from pentabus.shared.messages import ASSIGNMENT
 from pentabus.shared.own_files import erase_files
 from pentabus.shared.plan import Job
@@ -91,6 +93,8 @@ class Erasure:
         erased.memories = await asyncio.to_thread(self._forget_memories, [user], None)
         try:
             erased.files = await asyncio.to_thread(erase_files, self._settings.workspace, user)
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self._settings.state_folder / "logins" / tag_of(user))
         except OSError as error:
             raise PentabusError(f"the user's files could not be deleted: {error}") from None
         return await self._finish(erased, stuck)

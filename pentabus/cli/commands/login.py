@@ -10,6 +10,7 @@ from typer import Argument, Option
 from pentabus.agents.tools.sources.declared import mcp_entries
 from pentabus.cli.command import Commands
 from pentabus.cli.connect import find_fleet
+from pentabus.cli.options import User
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings import Settings
 from pentabus.terminal.io import say, warn
@@ -23,6 +24,7 @@ async def login(
     name: Annotated[
         str | None, Argument(metavar="NAME", help="Its name or host, if there are several.")
     ] = None,
+    user: User = None,
     forget: Annotated[bool, Option("--forget", help="Revoke and delete its tokens.")] = False,
 ) -> None:
     if not (entries := [entry for entry in mcp_entries(settings) if entry.url]):
@@ -32,7 +34,7 @@ async def login(
     entry = entry_named(name, entries)
     await find_fleet(settings)
     async with AsyncExitStack() as stack:
-        tokens = Login(entry, settings, stack)
+        tokens = Login(entry, settings, stack, user)
         if forget:
             await tokens.end()
             say(f"logged out of {entry}")
