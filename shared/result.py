@@ -1,8 +1,11 @@
 """The statuses of nodes and jobs, and the `Result` that users get for a job."""
 
-from typing import Any, Generic, Literal, TypeAlias
+from collections import UserDict
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Annotated, Any, Generic, Literal, TypeAlias, cast
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, WrapSerializer
 from typing_extensions import TypeVar
 
 from pentabus.shared.messages import Usage
@@ -36,6 +39,32 @@ class NodeResult(_Lazy):
     edited_from: Json = None  # the input before `decided_by` changed it
 
 
+class UnreadNodes(UserDict[str, NodeResult]):
+    """A result's nodes, built when they are first used. Most callers read only the output."""
+
+    read: Callable[[], dict[str, NodeResult]]
+
+    @classmethod
+    def of(cls, read: Callable[[], dict[str, NodeResult]]) -> dict[str, NodeResult]:
+        nodes = cls.__new__(cls)
+        nodes.read = read
+        return cast(dict[str, NodeResult], nodes)
+
+    @cached_property
+    def data(self) -> dict[str, NodeResult]:  # type: ignore[override]
+        return self.read()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.data,)
+
+    def __copy__(self) -> Any:
+        return dict(self)
+
+
+def _as_dict(nodes: Mapping[str, NodeResult], write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # a return type would replace the schema
+    return write(dict(nodes))
+
+
 class Waiting(_Lazy):
     """A node that waits for a person."""
 
@@ -63,7 +92,7 @@ class Result(_Lazy, Generic[Output]):
     user: str | None = Field(default=None, exclude=True)  # likewise
     output: Output = None  # type: ignore[assignment]  # None unless the job has an output
     error: str | None = None
-    nodes: dict[str, NodeResult] = Field(default_factory=dict)
+    nodes: Annotated[dict[str, NodeResult], WrapSerializer(_as_dict)] = Field(default_factory=dict)
     waiting: list[Waiting] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
     note: str | None = None  # what holds up a running job: a lock, or a missing worker

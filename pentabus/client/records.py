@@ -12,6 +12,7 @@ from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import BusError, UnknownJobError
 from pentabus.shared.events import EVENT, EVENTS, Event
 from pentabus.shared.exchanges import all_shortened, made_whole
+from pentabus.shared.handles import has_handles
 from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import (
@@ -31,10 +32,11 @@ from pentabus.shared.records import (
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.redis.outputs import LARGEST_INLINE, Outputs
-from pentabus.shared.result import Result
+from pentabus.shared.result import Result, UnreadNodes
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, dump, load
 
+_OWN_FIELDS = (b"job", b"spec", b"d:", b"s:", b"o:")  # of a job, without its nodes
 _BATCH = 256
 _FEED_PAGE = 20
 _UNCLAIMED_SECONDS = 3600
@@ -52,7 +54,7 @@ class Records:
         self._outputs = Outputs(redis, settings)
         self._redis, self._keys = redis, redis.keys
         self._records = Batcher(partial(bus.read_records, redis))
-        self._snapshots = Batcher(partial(bus.read_snapshots, redis))
+        self._snapshots = Batcher(partial(bus.read_jobs, redis))
         self.tails = Tails(redis)
         self._live: Batcher[str, int] = Batcher(
             lambda ids: redis.call("SMISMEMBER", redis.keys.live, *ids)
@@ -74,11 +76,23 @@ class Records:
         return bool(await self._live.add(id))
 
     async def snapshot(self, id: str) -> Snapshot | None:
-        snapshot = await self._snapshots.add(id)
+        stored = await self._snapshots.add(id)
         try:
-            return snapshot and await self._outputs.fill_snapshot(snapshot)
+            return stored and await self._outputs.fill_snapshot(Snapshot.decode(*stored))
         except UnknownJobError:
             return None
+
+    async def ending(self, id: str) -> Result | None:
+        """The result of a job that has ended, if Redis holds it and all of its outputs inline."""
+        if not (stored := await self._snapshots.add(id)):
+            return None
+        fields, variables = stored
+        if any(has_handles(text.decode()) for name, text in fields.items() if name[:2] == b"o:"):
+            return None
+        own = {name: fields[name] for name in _OWN_FIELDS if name in fields}
+        result = Snapshot.decode(own, variables).result()
+        result.nodes = UnreadNodes.of(lambda: Snapshot.decode(fields, {}).result().nodes)
+        return result if result.ended else None
 
     async def exchanges(self, id: str) -> list[Exchange]:
         texts = await bus.read_exchanges(self._redis, id)
