@@ -19,6 +19,7 @@ _MOST_BYTES = 8 * 1024 * 1024
 _PAGE_FIELDS = 1000
 _PAGE_EXCHANGES = 50
 RedisCommand: TypeAlias = Sequence[bytes | str]
+Hash: TypeAlias = dict[bytes, bytes]
 
 
 def spread(command: str, key: str, words: Sequence[bytes | str]) -> Iterator[RedisCommand]:
@@ -62,6 +63,11 @@ async def read_catalog(redis: Connection) -> dict[str, ToolSpec] | None:
 
 
 async def read_snapshots(redis: Connection, jobs: Sequence[str]) -> list[Snapshot | None]:
+    return [stored and Snapshot.decode(*stored) for stored in await read_jobs(redis, jobs)]
+
+
+async def read_jobs(redis: Connection, jobs: Sequence[str]) -> list[tuple[Hash, Hash] | None]:
+    """Return each job's fields and variables, as they are stored."""
     keys = [key for job in jobs for key in (redis.keys.job(job), redis.keys.job_variables(job))]
     read = await redis.script("hashes", keys, [_MOST_FIELDS, _MOST_BYTES])
     hashes = [
@@ -69,7 +75,7 @@ async def read_snapshots(redis: Connection, jobs: Sequence[str]) -> list[Snapsho
         for key, words in zip(keys, read, strict=True)
     ]
     return [
-        Snapshot.decode(fields, variables) if b"job" in fields else None
+        (fields, variables) if b"job" in fields else None
         for fields, variables in zip(hashes[::2], hashes[1::2], strict=True)
     ]
 
