@@ -184,3 +184,19 @@ def test_built_in_tools_are_offered_if_none_are_given_or_they_are_named(agent, t
     with ScriptedModel(["Hello."]) as model:
         agent(*tools, model=model).run("Hello")
     assert "read_file" in offered(model.requests[0])
+
+
+def test_an_agent_may_have_a_name_in_any_script(agent):
+    def reply(request):
+        tools = {t["function"]["name"]: t["function"] for t in request.body.get("tools", ())}
+        calls = [call for m in request.messages for call in m.get("tool_calls", ())]
+        assert all(name.isascii() for name in [*tools, *(c["function"]["name"] for c in calls)])
+        if calls:
+            return f"It said: {request.last}"
+        member = [name for name, tool in tools.items() if "客服" in tool["description"]]
+        return Calls((member[0], {"goal": "Greet"})) if member else "你好"
+
+    with ScriptedModel(reply) as model:
+        boss = agent(agent(name="客服", description="Answers customers."), model=model)
+        assert boss.run("Ask").output.endswith("你好")
+        assert boss.run("Greet", agent="客服").output == "你好"

@@ -101,7 +101,7 @@ def join_details(fragments: list[dict[str, Json]]) -> list[dict[str, Json]]:
 
 def unpacked(message: dict[str, Json]) -> tuple[dict[str, Json], dict[str, Json]]:
     """Return a message without the reasoning that its first call carries, and that reasoning."""
-    calls = message.get("tool_calls") or ()
+    calls: Json = message.get("tool_calls")
     extra = calls and calls[0].get("extra_content")
     if not isinstance(extra, dict) or not extra.keys() & _CARRIED:
         return message, {}
