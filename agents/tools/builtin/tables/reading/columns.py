@@ -141,7 +141,7 @@ class _Typing:
         values = list((cells | self.values).values())
         types = self._db.execute(f"DESCRIBE SELECT {', '.join(values)} FROM raw").fetchall()
         numbers = [v for v, (_, kind, *_) in zip(values, types, strict=True) if _NUMBER.match(kind)]
-        texts = [c.column.cell for c in self._censuses if c.odd]
+        texts = {c.column.cell: len(c.cells) < _FIRST_ROWS / 2 for c in self._censuses if c.odd}
         return find_totals(self._db, texts, numbers)
 
     def left_out(self, totals: list[Total]) -> str:

@@ -55,11 +55,11 @@ class Loader:
                     found.append((sheet, self._load(sheet, options, scratch)))
                 except EmptyError:
                     continue
-                if found[-1][1].count:  # one with no rows may be a cover
+                if not found[-1][1].is_cover:
                     break
             if not found:
                 raise EmptyError("the workbook is empty")
-        sheet, table = max(found, key=lambda one: one[1].count)
+        sheet, table = max(found, key=lambda one: (not one[1].is_cover, one[1].count))
         others = [p.label for p in parts if p != sheet and p.part and p.part.kind != "table"]
         which = f"this is the sheet {sheet.label}; the others are {shorten(', '.join(others), 200)}"
         return replace(table, notes=[*table.notes, which]) if others else table

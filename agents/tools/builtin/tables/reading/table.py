@@ -61,6 +61,11 @@ class Table:
     def all_columns(self) -> list[Column]:
         return self.columns + [column.written for column in self.columns if column.written]
 
+    @property
+    def is_cover(self) -> bool:
+        """As a sheet that has only a title, or a few lines of text."""
+        return not self.count or ([c.type for c in self.columns] == ["VARCHAR"] and self.count < 5)
+
     def column(self, name: str) -> Column | None:
         """Find a column by its title, by its safe name or, failing those, by the same words."""
         if found := self._by_name.get(name.lower()):

@@ -5,13 +5,13 @@ A label alone proves nothing, since Total is also a brand. The row's figures mus
 
 from collections import defaultdict
 from math import isclose
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pentabus.agents.tools.builtin.quoting import sql_text
 from pentabus.agents.tools.builtin.tables.reading.layout import TOTAL, is_total
 from pentabus.agents.tools.builtin.tables.reading.table import Database
 
-_LABEL = rf"(?i)(^|\s|\p{{Han}})({TOTAL})($|[\s:：])"  # as in "North Total" and "华北小计"
+_LABEL = sql_text(rf"(?i)(^|\s|\p{{Han}})({TOTAL})($|[\s:：])")  # as "North Total" or "华北小计"
 _MOST_GROUPS = 100  # that one total may span
 
 
@@ -20,43 +20,49 @@ class Total(NamedTuple):
     label: str
 
 
-def find_totals(db: Database, texts: list[str], numbers: list[str]) -> list[Total]:
-    """`texts` are the cells of `raw` that may hold a label; `numbers` is SQL for its figures."""
-    if not (texts and numbers):
+def find_totals(db: Database, texts: dict[str, bool], numbers: list[str]) -> list[Total]:
+    """`numbers` is SQL for the figures of `raw`. `texts` says of its other cells if they repeat."""
+
+    def has_label(cell: str) -> bool:
+        cells = f"SELECT {'DISTINCT' * texts[cell]} {cell} FROM raw"
+        sql = f"SELECT bool_or(regexp_matches({cell}, {_LABEL})) FROM ({cells})"
+        return bool(db.execute(sql).fetchall()[0][0])
+
+    if not (numbers and (labelled_cells := list(filter(has_label, texts)))):
         return []
-    cases = (f"WHEN regexp_matches({c}, {sql_text(_LABEL)}) THEN {c}" for c in texts)
+    cases = (f"WHEN regexp_matches({cell}, {_LABEL}) THEN {cell}" for cell in labelled_cells)
     label = f"CASE {' '.join(cases)} END"
-    if not db.execute(f"SELECT 1 FROM raw WHERE {label} IS NOT NULL LIMIT 1").fetchall():
-        return []
     # Each labelled row, and a last one for the table's end, with the sums of the data above it.
-    sums = (f"sum(if(label IS NULL, n[{at}], 0)) OVER upto" for at, _ in enumerate(numbers, 1))
+    running = (f"sum(if(label IS NULL, n[{at}], 0)) OVER upto" for at, _ in enumerate(numbers, 1))
     rows = db.execute(
-        f"""SELECT place, label, is_sparse, n, [{", ".join(sums)}] FROM (
+        f"""SELECT place, label, is_sparse, n, [{", ".join(running)}] FROM (
             SELECT rowid AS place, {label} AS label, list_count([{", ".join(texts)}]) < {len(texts)}
                 AS is_sparse, [{", ".join(numbers)}]::DOUBLE[] AS n FROM raw
             UNION ALL SELECT count(*), '', false, [] FROM raw
         ) WINDOW upto AS (ORDER BY place) QUALIFY label IS NOT NULL ORDER BY place"""
     ).fetchall()
-    sums_above = [[0.0] * len(numbers), *(row[-1] for row in rows)]
+    # Before each of them and at the start: how many rows of data there are, and their sums.
+    above = [(0, [0.0] * len(numbers)), *((row[0] - at, row[-1]) for at, row in enumerate(rows))]
     by_label: dict[str, list[tuple[int, bool]]] = defaultdict(list)
+    is_proven = False
     for at, (place, text, is_sparse, figures, own) in enumerate(rows[:-1], 1):
-        near = sums_above[max(0, at - _MOST_GROUPS) : at + 2]
-        added = _added(figures, own, [sums_above[0], *near, sums_above[-1]])
         # Without other signs, a product such as "Fresh Total" must not pass by one chance sum.
-        needed = 1 if is_total(text) or is_sparse else sum(map(bool, figures)) // 2 + 1
-        by_label[text].append((place, added >= needed))
+        is_likely = is_total(text) or is_sparse
+        needed = 1 if is_likely else sum(map(bool, figures)) // 2 + 1
+        ends = [above[0], *above[max(0, at - _MOST_GROUPS) : at + 2], above[-1]]
+        spans = [
+            n - above[at][0] for n, sums in ends if sum(map(_adds, figures, own, sums)) >= needed
+        ]
+        is_proven |= any(is_likely or abs(span) > 1 for span in spans)
+        by_label[text].append((place, bool(spans)))
     return sorted(
         Total(place, text)
         for text, labelled in by_label.items()
-        if 2 * sum(adds_up for _, adds_up in labelled) >= len(labelled)
+        if is_proven and 2 * sum(adds_up for _, adds_up in labelled) >= len(labelled)
         for place, _ in labelled
     )
 
 
-def _added(figures: list[Any], own: list[Any], others: list[list[Any]]) -> int:
-    """Count the figures that sum the data between their row and another, but for rounding."""
-
-    def is_sum(figure: float | None, a: float | None, b: float | None) -> bool:
-        return bool(figure) and isclose(abs(figure or 0), abs((a or 0) - (b or 0)), rel_tol=1e-3)
-
-    return max(sum(map(is_sum, figures, own, other)) for other in others)
+def _adds(figure: float | None, a: float | None, b: float | None) -> bool:
+    """Say whether a figure is the difference of two running sums, but for rounding."""
+    return bool(figure) and isclose(abs(figure or 0), abs((a or 0) - (b or 0)), rel_tol=1e-3)

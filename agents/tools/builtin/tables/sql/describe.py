@@ -35,6 +35,7 @@ def preview(session: Session, path: str, request: Json) -> list[Json]:
     limit = PART_ROWS if not sheets and file.real.stat().st_size > LARGEST_WHOLE else None
     previews: list[Json] = []
     errors: list[str] = []
+    has_data = False
     for source in sheets or [file]:
         try:
             table = session.load(source, limit)
@@ -44,7 +45,8 @@ def preview(session: Session, path: str, request: Json) -> list[Json]:
             errors += [] if isinstance(error, EmptyError) else [f"sheet {source.sheet} of {error}"]
             continue
         cells = ", ".join(column.cell for column in table.all_columns)
-        is_first = table.count and not errors and not any(p["count"] for p in previews)
+        is_first = len(sheets) < 2 or not (errors or has_data or table.is_cover)
+        has_data |= not table.is_cover
         notes = table.notes + [note for column in table.columns for note in column.notes]
         previews.append(
             {

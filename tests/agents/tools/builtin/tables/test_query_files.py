@@ -113,6 +113,7 @@ def test_the_preview_of_a_long_file_counts_all_its_rows(workspace, tmp_path):
 async def test_each_sheet_of_a_workbook_is_a_table(bench, workspace, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["A cover"])
+    book.active.append(["Exported in May"])
     book.create_sheet("Empty")
     sales, costs = book.create_sheet("Sales"), book.create_sheet("Fixed costs")
     for row in (

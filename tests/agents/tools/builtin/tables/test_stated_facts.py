@@ -138,6 +138,7 @@ async def test_a_named_table_has_the_cells_that_it_states(ask, bench):
         "id,n 1,1 2,2 Subtotal:,3 3,4",
         "day,n 2024-01-01,1 2024-01-02,2 Sum,3 2024-02-01,4",
         "k,price,n a,5,1 b,6,2 Fresh_Total,9,3 c,4,1",  # a product, whose 3 is chance
+        "k,n a,3 Sum_41,3 c,1",
     ],
 )
 async def test_a_row_that_totals_others_is_not_summed(ask, bench, tmp_path, lines):
