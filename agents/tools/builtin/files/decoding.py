@@ -42,7 +42,7 @@ def encoding_of(file: BinaryIO, given: str | None = None) -> Encoding:
     file.seek(0)
     words = [start] if b"\0" in (start := file.read(2**16)) else _words(file)
     guesses = chardet.detect_all(
-        b"\n".join(word for word in words if not _SIGN.fullmatch(word)),
+        b"\n".join(word for word in words if b"\0" in word or not _SIGN.fullmatch(word)),
         ignore_threshold=True,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,

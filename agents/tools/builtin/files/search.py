@@ -100,7 +100,7 @@ def _next_batch(
             too_large.append(name)
             continue
         batch.append((name, os.fsencode(real).hex()))
-        if (total := total + size + 1000) > _BATCH_BYTES:  # opening a file takes time too
+        if (total := total + size + 50_000) > _BATCH_BYTES:  # finding its encoding takes time too
             break
     return batch, total
 

@@ -81,8 +81,10 @@ def make_table(
     typing = _Typing(db, raw, decimal)
     if totals := [total for total in typing.totals() if total.label not in asked]:
         raw.notes.append(typing.left_out(totals))
-        places = ", ".join(str(total.row) for total in totals)
-        db.execute(f"CREATE OR REPLACE TABLE raw AS FROM raw WHERE rowid NOT IN ({places})")
+        places = f"SELECT unnest('{[total.row for total in totals]}'::BIGINT[])"
+        db.execute(
+            f"CREATE OR REPLACE TABLE raw AS FROM raw WHERE rowid NOT IN ({places}) ORDER BY rowid"
+        )
         raw.total -= len(totals)
         typing = _Typing(db, raw, decimal)  # a label may have stood among dates or numbers
     columns, count = typing.columns, typing.count

@@ -12,7 +12,8 @@ from pentabus.agents.tools.builtin.tables.reading.layout import TOTAL, is_total
 from pentabus.agents.tools.builtin.tables.reading.table import Database
 
 _LABEL = sql_text(rf"(?i)(^|\s|\p{{Han}})({TOTAL})($|[\s:：])")  # as "North Total" or "华北小计"
-_MOST_GROUPS = 100  # that one total may span
+_MOST_JUDGED = 200
+_MOST_GROUPS = 30  # that one total may span
 
 
 class Total(NamedTuple):
@@ -43,24 +44,25 @@ def find_totals(db: Database, texts: dict[str, bool], numbers: list[str]) -> lis
     ).fetchall()
     # Before each of them and at the start: how many rows of data there are, and their sums.
     above = [(0, [0.0] * len(numbers)), *((row[0] - at, row[-1]) for at, row in enumerate(rows))]
-    by_label: dict[str, list[tuple[int, bool]]] = defaultdict(list)
+    # Rows are judged together: those of one plain label, and all whose label only has such a word.
+    verdicts: dict[str, list[bool]] = defaultdict(list)
     is_proven = False
-    for at, (place, text, is_sparse, figures, own) in enumerate(rows[:-1], 1):
+    for at, (_, text, is_sparse, figures, own) in enumerate(rows[:-1], 1):
+        if len(judged := verdicts[_kind(text)]) == _MOST_JUDGED:
+            continue
         # Without other signs, a product such as "Fresh Total" must not pass by one chance sum.
         is_likely = is_total(text) or is_sparse
         needed = 1 if is_likely else sum(map(bool, figures)) // 2 + 1
         ends = [above[0], *above[max(0, at - _MOST_GROUPS) : at + 2], above[-1]]
-        spans = [
-            n - above[at][0] for n, sums in ends if sum(map(_adds, figures, own, sums)) >= needed
-        ]
-        is_proven |= any(is_likely or abs(span) > 1 for span in spans)
-        by_label[text].append((place, bool(spans)))
-    return sorted(
-        Total(place, text)
-        for text, labelled in by_label.items()
-        if is_proven and 2 * sum(adds_up for _, adds_up in labelled) >= len(labelled)
-        for place, _ in labelled
-    )
+        fitting = [n for n, sums in ends if sum(map(_adds, figures, own, sums)) >= needed]
+        is_proven |= any(is_likely or abs(n - above[at][0]) > 1 for n in fitting)
+        judged.append(bool(fitting))
+    kinds = {kind for kind, judged in verdicts.items() if 3 * sum(judged) >= 2 * len(judged)}
+    return [Total(*row[:2]) for row in rows[:-1] if is_proven and _kind(row[1]) in kinds]
+
+
+def _kind(label: str) -> str:
+    return label if is_total(label) else ""
 
 
 def _adds(figure: float | None, a: float | None, b: float | None) -> bool:
