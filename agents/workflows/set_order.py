@@ -13,6 +13,7 @@ from functools import lru_cache, partial
 from types import BuiltinMethodType, CodeType, FunctionType
 from typing import Any
 
+from pentabus.agents.tools.toolbox.callables import in_workflow
 from pentabus.agents.tools.toolbox.exact import identity, state_of
 from pentabus.agents.tools.toolbox.ordinary import ForeignError
 from pentabus.agents.workflows.own_code import codes_in
@@ -85,12 +86,8 @@ class _Items(list[Any]):
         return f"frozenset({text})" if self.frozen else text
 
 
-def _sorts() -> bool:
-    return getattr(asyncio._get_running_loop(), "is_strict", False)
-
-
 def _sorted(value: Any) -> Any:
-    if type(value) in (set, frozenset) and len(value) > 1 and _sorts():
+    if type(value) in (set, frozenset) and len(value) > 1 and in_workflow():
         return _Items(value)
     return value
 
@@ -98,7 +95,7 @@ def _sorted(value: Any) -> Any:
 def _reader(function: Any) -> Any:
     """Let a built-in function get sets as sorted lists. A user's of the same name gets the set."""
     built_in = getattr(function, "__module__", None) in ("builtins", "itertools", "collections")
-    if not ((built_in or isinstance(function, BuiltinMethodType)) and _sorts()):
+    if not ((built_in or isinstance(function, BuiltinMethodType)) and in_workflow()):
         return function
     if function.__name__ == "pop":
         items = getattr(function, "__self__", None)
