@@ -13,6 +13,7 @@ from pentabus.agents.runtime.bus_client import BusClient
 from pentabus.agents.runtime.callers import Caller
 from pentabus.agents.runtime.heartbeat import REVOKED, Heartbeat, RequestSequence, RevokedError
 from pentabus.agents.runtime.loop_watch import WatchedCall
+from pentabus.agents.runtime.reports import Held
 from pentabus.agents.runtime.value_cache import Value
 from pentabus.shared.catalog import Catalog, narrow
 from pentabus.shared.errors import BusError
@@ -55,11 +56,15 @@ class Handler(Protocol):
 
 
 class Attempt:
-    def __init__(self, assignment: Assignment, link: BusClient, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self, assignment: Assignment, link: BusClient, heartbeat: Heartbeat, queue: str = "executor"
+    ) -> None:
         self.assignment = assignment
+        self.queue = queue  # whose slot it takes
         self.link = link
         self.caller = _NO_CALLER
         self.started = False
+        self.behind: Held | None = None  # set if the worker has gone ahead: the outcomes before it
         self.digest: str | None = None  # of its call, to be recorded with the start
         self.stopping = False  # it is being stopped by a cancel, a replan or an expired lease
         self.lingering: asyncio.Future[object] | None = None
@@ -68,7 +73,7 @@ class Attempt:
         self.last_exchange: Exchange | None = None
         self._held: list[Note | Tell] | None = None  # for a start that has been put off
         self._credit = assignment.credit
-        self._told: asyncio.Future[int] | None = None
+        self._told: asyncio.Future[bool] | None = None
         self._heartbeat = heartbeat
         self._requests = RequestSequence()
         self._notes = 0
@@ -98,9 +103,20 @@ class Attempt:
         """Record the start. From here on, a lost attempt that is not idempotent is never rerun."""
         started = self.start_message(idempotent, retry, resolved)
         held, self._held = self._held or (), None
-        if not await self.link.start(started, held, frees_memory=self.assignment.kind == "archive"):
+        if self.behind:
+            accepted: Awaitable[int] = asyncio.shield(self.behind.start(started))
+        else:
+            accepted = self.link.start(
+                started, held, frees_memory=self.assignment.kind == "archive"
+            )
+        if not await accepted:
             raise RevokedError(REVOKED)
         self.started = True
+
+    async def catch_up(self) -> None:
+        """Send the outcomes before this attempt now, as another process is to start it."""
+        if self.behind and not await asyncio.shield(self.behind.send()):
+            raise RevokedError(REVOKED)
 
     def put_off_start(self) -> None:
         """Send the start along with the first model call. If it makes none, call `start`."""

@@ -1,6 +1,7 @@
 """The worker loop of every role: read assignments, run their handlers concurrently, report."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,13 +12,17 @@ from pentabus.agents.runtime.bus_client import BusClient
 from pentabus.agents.runtime.callers import Callers
 from pentabus.agents.runtime.gate import Gate
 from pentabus.agents.runtime.heartbeat import Heartbeat
-from pentabus.shared.catalog import ToolSpec
+from pentabus.agents.runtime.line import Line
+from pentabus.agents.runtime.reports import Held, items_of
+from pentabus.shared.catalog import ToolSpec, threads_of
 from pentabus.shared.errors import BarredError, BusError, PentabusError, describe
 from pentabus.shared.messages import (
     OUTCOMES,
     Done,
+    Expand,
     Failed,
     Lost,
+    Message,
     Outcome,
     Private,
     Report,
@@ -31,6 +36,7 @@ from pentabus.shared.values import shorten
 
 _LARGEST_READ = 128
 _LONGEST_ERROR = 20_000
+_LINE_SECONDS = 0.1  # after that it goes ahead no further, so that other jobs get their turn
 _BLOCK_SECONDS = 1.0  # how long a drain may have to wait for a read to return
 
 
@@ -86,7 +92,7 @@ class Worker:
         self._heartbeat = Heartbeat(
             self._bus.redis,
             self.name,
-            self._attempts,
+            self._leased,
             on_stop=lambda token: loop.call_soon_threadsafe(self._interrupt, token),
             on_unlisted=lambda: loop.call_soon_threadsafe(self._unlisted.set),
             on_stuck=lambda: self.on_stuck(),
@@ -154,34 +160,81 @@ class Worker:
             count = max(2, min(4 * len(found), _LARGEST_READ))
             for assignment in found:
                 if assignment.token not in self._attempts:  # a recreated consumer group redelivers
-                    attempt = Attempt(assignment, self._bus, self._heartbeat)
-                    self._free_slots[queue] -= 1
-                    self._attempts[assignment.token] = attempt
-                    self._tasks[assignment.token] = asyncio.create_task(
-                        self._run_attempt(attempt, queue)
-                    )
+                    attempt = Attempt(assignment, self._bus, self._heartbeat, queue)
+                    self._take(attempt, asyncio.create_task(self._run_line(attempt)))
 
-    async def _run_attempt(self, attempt: Attempt, queue: str) -> None:
-        token, alone = attempt.assignment.token, attempt.assignment.alone
+    def _take(self, attempt: Attempt, task: asyncio.Task[None]) -> None:
+        self._free_slots[attempt.queue] -= 1
+        self._attempts[attempt.assignment.token] = attempt
+        self._tasks[attempt.assignment.token] = task
+
+    def _free_slot(self, attempt: Attempt) -> None:
+        self._free_slots[attempt.queue] += 1
+        self._slot_freed[attempt.queue].set()
+
+    def _forget(self, token: str) -> asyncio.Task[None]:
+        del self._attempts[token]
+        self._lingering.discard(token)
+        self._menders.pop(token, None)
+        return self._tasks.pop(token)
+
+    def _leased(self) -> list[str]:
+        """The tokens to renew. Redis may not know of one yet that the worker has gone ahead to."""
+        attempts = list(self._attempts.values())
+        return [one.assignment.token for one in attempts if not one.behind or one.behind.is_empty]
+
+    async def _run_line(self, attempt: Attempt) -> None:
+        """Run an attempt, and then those that its assignment lets this worker go ahead with."""
+        first, until = attempt.assignment, time.monotonic() + _LINE_SECONDS
+        line = Line(first) if first.then or first.steps else None
         try:
-            await self._gate.enter(alone)
+            await self._gate.enter(first.alone)
             try:
-                await self._report(attempt, await self._handle(attempt))
-                if mend := self._menders.get(token):
+                outcome = await self._handle(attempt)
+                while line and time.monotonic() < until:
+                    if not (following := self._go_ahead(line, attempt, outcome)):
+                        break
+                    attempt = following
+                    outcome = await self._handle(attempt)
+                await self._report(attempt, outcome)
+                if mend := self._menders.get(attempt.assignment.token):
                     with suppress(PentabusError):
                         await self._bus.redis.retry(mend)
             finally:
                 self._gate.leave()
-                self._free_slots[queue] += 1
-                self._slot_freed[queue].set()
+                self._free_slot(attempt)
             if attempt.lingering:
-                self._note_lingering(token)
+                self._note_lingering(attempt.assignment.token)
                 await asyncio.wait([attempt.lingering])
-                await self._bus.send(Lost(token), final=True)
+                await self._bus.send(Lost(attempt.assignment.token))
         finally:
-            del self._attempts[token], self._tasks[token]
-            self._lingering.discard(token)
-            self._menders.pop(token, None)
+            self._forget(attempt.assignment.token)
+
+    def _go_ahead(self, line: Line, attempt: Attempt, outcome: Outcome) -> Attempt | None:
+        ended, behind, queue = attempt.assignment, attempt.behind, attempt.queue
+        if attempt.stopping or attempt.lingering or self._draining.is_set():
+            return None
+        if behind and behind.is_refused:
+            return None
+        if not getattr(self._handlers.get(ended.role), "goes_ahead", False):
+            return None
+        if isinstance(outcome, Expand) and outcome.turn and outcome.turn.runs_on == "thread":
+            queue = threads_of(queue)
+            if self._free_slots.get(queue, 0) <= 0:
+                return None
+        if not (found := line.go_on(ended, outcome, self._bus.reports.now)):
+            return None
+        message, assignment = found
+        queue = queue.removesuffix(threads_of("")) if assignment.kind == "run" else queue
+        following = Attempt(assignment, self._bus, self._heartbeat, queue)
+        following.behind = behind or Held(self._bus.send_row)
+        try:
+            following.behind.add(message)
+        except ValueError:  # it cannot be sent, and its report will say so
+            return None
+        self._free_slot(attempt)
+        self._take(following, self._forget(ended.token))
+        return following
 
     def _note_lingering(self, token: str) -> None:
         self._lingering.add(token)
@@ -241,16 +294,23 @@ class Worker:
                 raise
         return done
 
-    def _report(self, attempt: Attempt, outcome: Outcome) -> asyncio.Future[int]:
+    async def _report(self, attempt: Attempt, outcome: Outcome) -> None:
         token, lingers = attempt.assignment.token, attempt.lingering is not None
+        given_back = Lost(token, handed_back=True)
+        message: Message = Report(token, outcome, lingers)
         if isinstance(outcome, Failed):
-            if outcome.cause == "stopped" and self._stopping.is_set() and not lingers:
-                return self._bus.send(Lost(token, handed_back=True), final=True)
             outcome.error = shorten(outcome.error, _LONGEST_ERROR)
+            if outcome.cause == "stopped" and self._stopping.is_set() and not lingers:
+                message = given_back
         try:
-            return self._bus.send(Report(token, outcome, lingers), final=not lingers)
+            items = items_of(message)
         except ValueError as error:
-            return self._report(attempt, Failed(f"the outcome cannot be sent: {describe(error)}"))
+            await self._report(attempt, Failed(f"the outcome cannot be sent: {describe(error)}"))
+            return
+        if attempt.behind is None:
+            await self._bus.send_row(items)
+        elif not await attempt.behind.send(items):
+            await self._bus.send(given_back)  # it may be live, if only a reply from Redis was lost
 
     def _interrupt(self, token: str) -> None:
         if (attempt := self._attempts.get(token)) and not attempt.stopping:

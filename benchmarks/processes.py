@@ -49,7 +49,7 @@ class Processes:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         address = ["--bind", "127.0.0.1", "--port", str(port)]
-        persistence = ["--appendonly", "yes", "--appendfsync", "everysec", "--save", ""]
+        persistence = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
         self.start("redis", "redis-server", *address, *persistence)
         self.expect("redis", "Ready to accept")
         return f"redis://127.0.0.1:{port}"

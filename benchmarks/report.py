@@ -61,7 +61,7 @@ def setting(systems: Sequence[str], repeats: int) -> str:
             f"- Method: median of {repeats}, submission included, start-up excluded.",
             f"- Machine: {_processor()}, {os.cpu_count()} cores, {gib:.0f} GiB, "
             f"{platform.system()}; load average {os.getloadavg()[0]:.1f} at the start.",
-            f"- Python {platform.python_version()}; {server}, `appendfsync everysec`.",
+            f"- Python {platform.python_version()}; {server}, `appendfsync always`.",
             f"- Packages: {', '.join(f'{name} {version(name)}' for name in packages)}.",
         ]
     )

@@ -279,6 +279,8 @@ class Assignment:
     workflow: str | None = None  # the name of `flow`
     skipped: float = 0  # the seconds that a test has skipped in its job
     credit: str | None = None  # a model that it may call once without asking first
+    then: list["Assignment"] | None = None  # the nodes that its worker may go ahead with
+    steps: int = 0  # for a `run` node: how many steps its worker may go ahead with
 
     def __post_init__(self) -> None:
         self.kind = kind_at(self.path) if self.kind == "work" else self.kind
@@ -295,9 +297,6 @@ class Response:
     ok: bool = True
     error: str | None = None
     kind: Literal["reply"] = "reply"
-
-
-Reply = Response  # its released name
 
 
 @dataclass(slots=True)
@@ -357,7 +356,23 @@ class Report:
     token: str
     outcome: Outcome
     lingers: bool = False  # the tool has not stopped yet; Lost follows when it has
+    went_on_at: float | None = None  # set if its worker goes ahead with what follows the node
     kind: Literal["report"] = "report"
+
+
+@dataclass(slots=True)
+class Turned:
+    """A workflow's turn, whose one step the worker runs itself. It counts among the Notes."""
+
+    token: str
+    seq: int
+    turn: FlowTurn
+    kind: Literal["turned"] = "turned"
+
+    @property
+    def step_token(self) -> str:
+        """The Coordinator has left these numbers free."""
+        return f"{int(self.token, 16) + self.seq:x}"
 
 
 @dataclass(slots=True)
@@ -369,7 +384,9 @@ class Lost:
     handed_back: bool = False  # its worker was told to stop, so the node is not to blame
 
 
-Message: TypeAlias = Annotated[Started | Note | Ask | Tell | Report | Lost, Discriminator("kind")]
+Message: TypeAlias = Annotated[
+    Started | Note | Ask | Tell | Turned | Report | Lost, Discriminator("kind")
+]
 
 
 @dataclass(slots=True)

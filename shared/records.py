@@ -113,6 +113,8 @@ class AttemptRecord:
     last_note: int = 0
     reply: Response | None = None  # to its latest request, in case that comes again
     reserved: Reservation | None = None
+    then: str | None = None  # the token of the attempt that its worker may go ahead with
+    makes_steps: bool = False  # its worker may go ahead with its workflow's steps
 
 
 @dataclass(slots=True)

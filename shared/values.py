@@ -80,3 +80,8 @@ def nests_deeper(value: Json, limit: int) -> bool:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def has_exact_form(output: JsonText) -> bool:
+    """Say whether the output of a workflow's step is the object of `VALUE` and `EXACT`."""
+    return output.startswith(f'{{"{VALUE}":')

@@ -44,7 +44,7 @@ _MOST_INPUT_SEARCHED = 10_000  # characters of the job's inputs to search for fi
 
 
 class Executor:
-    starts_itself = True
+    starts_itself = goes_ahead = True
 
     def __init__(self, settings: Settings, toolbox: Toolbox) -> None:
         self._settings = settings
@@ -213,7 +213,7 @@ class Executor:
             )
         if attempt.assignment.kind == "run":
             return await self._workflows.go_on(attempt, tool, state)
-        if isinstance(once := await self._workflows.once(attempt, tool, state), Failed):
+        if not isinstance(once := await self._workflows.once(attempt, tool, state), Tool):
             return once
         return await self._call(attempt, once, {}, attempt.assignment.node.input)
 
@@ -329,6 +329,7 @@ class Executor:
         resolved = None if given == node.input else dump(given)
         inputs = await self._inputs(attempt, tool)
         if options.isolation or tool.name in self._quarantined:
+            await attempt.catch_up()
             started = attempt.start_message(idempotent, retry, resolved)
             worker = attempt.link.info.name
             order = Order(worker, attempt.assignment, started, given, load(inputs), seconds)

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from pentabus.agents.runtime.conversation_cache import ConversationCache
 from pentabus.agents.runtime.job_cache import JobCache
+from pentabus.agents.runtime.reports import Item, Reports, items_of
 from pentabus.agents.runtime.value_cache import Key, ValueCache
 from pentabus.shared.catalog import ISOLATED, Catalog, ToolSpec
 from pentabus.shared.errors import BusError, UnknownJobError
@@ -52,6 +53,7 @@ class BusClient:
         self._rejoined_at = -math.inf
         self._starts = Batcher(self._send_starts)
         self._freeing = Batcher(partial(self._send_starts, even_when_full=True))
+        self.reports = Reports(self.redis, info.name, copied=True)
         self._reports = Batcher(self._send_reports)
         self._outputs = Batcher(self._fetch_outputs)
         self._snapshots: Batcher[str, Snapshot | None] = Batcher(self._fetch_snapshots)
@@ -112,9 +114,11 @@ class BusClient:
         starts = self._freeing if frees_memory else self._starts
         return starts.add((started.token, text), len(text))
 
-    def send(self, message: Message, *, final: bool = False) -> asyncio.Future[int]:
-        text = MESSAGE.encode(message)
-        return self._reports.add((message.token, int(final), text), len(text))
+    def send(self, message: Message, *, final: bool = False) -> asyncio.Future[bool]:
+        return self.send_row(items_of(message))
+
+    def send_row(self, items: list[Item]) -> asyncio.Future[bool]:
+        return self._reports.add(items, sum(len(text) for _, _, text in items))
 
     async def variables(self, job: str) -> dict[str, Json]:
         """The value of `vars`: the job's variables, and the fleet's under `fleet`."""
@@ -178,13 +182,9 @@ class BusClient:
         accepted: list[int] = await redis.retry(redis.copied_script, "start", keys, arguments)
         return accepted
 
-    async def _send_reports(self, messages: list[tuple[str, int, bytes]]) -> list[int]:
-        redis = self.redis
+    async def _send_reports(self, rows: list[list[Item]]) -> list[bool]:
         read_to, self._read_to = self._read_to, {}
-        keys = [redis.keys.leases, redis.keys.reports, *read_to]
-        arguments = [self.info.name, *read_to.values(), *(w for sent in messages for w in sent)]
-        accepted: list[int] = await redis.retry(redis.copied_script, "report", keys, arguments)
-        return accepted
+        return await self.reports.send(rows, read_to)
 
     async def _fetch_snapshots(self, jobs: list[str]) -> list[Snapshot | None]:
         distinct = list(dict.fromkeys(jobs))  # the agents of one team all ask at once

@@ -5,14 +5,14 @@ It keeps running while a tool blocks the worker's loop, so a tool may block on a
 
 import asyncio
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from pentabus.agents.runtime.loop_watch import LoopWatch, WatchedCall
+from pentabus.agents.runtime.reports import Reports, items_of
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.messages import (
-    MESSAGE,
     SIGNAL,
     Ask,
     Failed,
@@ -48,7 +48,7 @@ class Heartbeat:
         self,
         redis: Connection,
         worker: str,
-        tokens: Collection[str],
+        tokens: Callable[[], list[str]],
         on_stop: Callable[[str], object],
         on_unlisted: Callable[[], object],
         on_stuck: Callable[[], object],
@@ -60,6 +60,7 @@ class Heartbeat:
         self._loop = asyncio.get_running_loop()
         self._redis = Connection(redis.settings, redis.outage)
         self._worker = worker
+        self._reports = Reports(self._redis, worker)
         self._tokens = tokens
         self._on_stop = on_stop
         self._on_unlisted = on_unlisted
@@ -87,14 +88,12 @@ class Heartbeat:
         """Fail the calls that block the loop, hand back the rest, and renew nothing meanwhile."""
         self._awake.clear()
         self._loop.call_soon_threadsafe(self._awake.set)
-        redis, errors = self._redis, {call.token: call.error for call in overdue}
-        keys = [redis.keys.leases, redis.keys.reports]
-        for token in list(self._tokens):
+        errors = {call.token: call.error for call in overdue}
+        for token in self._tokens():
             message: Message = Lost(token, handed_back=True)
             if token in errors:  # it keeps its locks until its lease lapses
                 message = Report(token, Failed(errors[token], True, "timeout"), lingers=True)
-            arguments = [self._worker, token, int(token not in errors), MESSAGE.encode(message)]
-            await redis.retry(redis.script, "report", keys, arguments)
+            await self._reports.send([items_of(message)])
         self._on_stuck()
 
     async def _renew(self) -> None:
@@ -104,7 +103,7 @@ class Heartbeat:
             await asyncio.sleep(redis.lease / 4)
             if not self._awake.is_set():
                 continue
-            arguments = [self._worker, round(redis.lease * 1000), *list(self._tokens)]
+            arguments = [self._worker, round(redis.lease * 1000), *self._tokens()]
             listed, revoked = await redis.retry(redis.script, "renew", keys, arguments)
             for token in revoked:
                 self._on_stop(token.decode())
@@ -131,18 +130,15 @@ class Heartbeat:
                 await redis.retry(redis.call, "XTRIM", key, "MINID", last)
 
     async def _ask(self, token: str, requests: RequestSequence, request: Request) -> bool:
-        redis = self._redis
-        keys = [redis.keys.leases, redis.keys.reports]
         async with requests.lock:
             requests.sent += 1
             ask = Ask(token, requests.sent, request)
-            arguments = [self._worker, token, 0, MESSAGE.encode(ask)]
             answer = self._replies[token, ask.seq] = asyncio.get_running_loop().create_future()
             try:
                 while not answer.done():  # resend: a new leader does not know who was waiting
-                    if await redis.retry(redis.script, "report", keys, arguments) != [1]:
+                    if await self._reports.send([items_of(ask)]) != [True]:
                         raise RevokedError(REVOKED)
-                    await asyncio.wait([answer], timeout=redis.lease / 2)
+                    await asyncio.wait([answer], timeout=self._redis.lease / 2)
             finally:
                 self._replies.pop((token, ask.seq), None)
         reply: Response = answer.result()

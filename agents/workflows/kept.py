@@ -35,6 +35,7 @@ class Place:
     instance: Instance | None = None
     edition: tuple[str, float | None, int] | None = None  # job's entry, last resume, and run
     token: str | None = None  # of its last turn, which may not have been committed
+    is_ahead: bool = False  # it has been told of steps that may not have joined the history
     epoch: int = 0
     used_at: float = 0
     users: int = 0
@@ -101,7 +102,7 @@ class Kept:
     def discard(self, place: Place) -> None:
         if place.instance:
             self._close_soon(place.instance)
-        place.instance = place.token = None
+        place.instance, place.token, place.is_ahead = None, None, False
 
     def _close_soon(self, instance: Instance) -> None:
         self._unwanted.append(instance)

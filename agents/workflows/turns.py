@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Literal
 
 from pentabus.agents.attempt import Attempt
 from pentabus.agents.tools.toolbox import Tool
@@ -12,8 +13,15 @@ from pentabus.agents.workflows.definition import Workflow
 from pentabus.agents.workflows.instance import Instance
 from pentabus.agents.workflows.kept import Kept, Place
 from pentabus.shared.errors import UnknownJobError
-from pentabus.shared.messages import Done, Expand, Failed, Outcome, epoch_of
-from pentabus.shared.plans.workflows import PROGRAM, FlowState, FlowTurn, StepResult, history_field
+from pentabus.shared.messages import Done, Expand, Failed, Outcome, Wait, epoch_of
+from pentabus.shared.plans.workflows import (
+    ONCE,
+    PROGRAM,
+    FlowState,
+    FlowTurn,
+    StepResult,
+    history_field,
+)
 from pentabus.shared.records import NodeDef, Snapshot, step_result
 from pentabus.shared.redis import bus
 from pentabus.shared.settings import Settings
@@ -58,18 +66,36 @@ class Workflows:
         async with self._kept.use(attempt, path, state.runs) as place:
             if (instance := self._current(attempt, place, state)) and news is not None:
                 turn = await self._turn(attempt, place, instance, state, (), news)
+            elif attempt.behind:  # Redis does not hold this history yet
+                return Wait()
             else:
                 if place.instance is None:
                     await attempt.start()  # so that a crash in the replay is counted
                 turn = await self._replay(attempt, place, tool, state, state.heard)
-        return turn if isinstance(turn, Failed) else Expand(turn=turn)
+        if isinstance(turn, Failed):
+            return turn
+        if attempt.assignment.steps and not attempt.started:
+            turn.runs_on = self._where_to_run(turn)
+        return Expand(turn=turn)
 
-    async def once(self, attempt: Attempt, tool: Workflow, state: FlowState) -> Tool | Failed:
+    def _where_to_run(self, turn: FlowTurn) -> Literal["loop", "thread"] | None:
+        if len(turn.steps) != 1 or turn.dropped or turn.ending:
+            return None
+        if (action := turn.steps[0].node.action) == ONCE:
+            return "loop"
+        tool = self._tools.get(action or "")
+        if tool is None or tool.spec.queue != "executor":
+            return None
+        return "thread" if tool.spec.threaded else "loop"
+
+    async def once(self, attempt: Attempt, tool: Workflow, state: FlowState) -> Tool | Outcome:
         """Find the function of a `flow.once`. Only the workflow's code has it."""
         path, _, id = attempt.assignment.path.rpartition(".")
         async with self._kept.use(attempt, path, state.runs) as place:
             self._current(attempt, place, state)
             if place.instance is None or not (found := place.instance.once(id)):
+                if attempt.behind:
+                    return Wait()
                 turn = await self._replay(attempt, place, tool, state, state.told)
                 if isinstance(turn, Failed):
                     return turn
@@ -86,11 +112,16 @@ class Workflows:
 
     def _current(self, attempt: Attempt, place: Place, state: FlowState) -> Instance | None:
         """Return the kept instance if it took the last turn. Drop one that may have gone astray."""
-        if (instance := place.instance) and place.token and place.token == state.token:
+        instance = place.instance
+        took_last = state.token and place.token == state.token
+        if instance and took_last and instance.journal.position == state.told:
             instance.confirm()
+            place.is_ahead = attempt.behind is not None
             return instance
+        if attempt.behind:
+            return None
         failed_over = place.epoch != epoch_of(attempt.assignment.token)  # data may have been lost
-        if instance and (failed_over or instance.contradicts(state)):
+        if instance and (failed_over or place.is_ahead or instance.contradicts(state)):
             self._kept.discard(place)
         return None
 

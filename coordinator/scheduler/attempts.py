@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from pentabus.coordinator.scheduler import (
     agents,
+    ahead,
     endings,
     expansions,
     handovers,
     requests,
+    stops,
     workflows,
 )
 from pentabus.coordinator.scheduler.resources import budgets, dispatch, lock_requests
@@ -29,6 +31,7 @@ from pentabus.shared.messages import (
     Skipped,
     Started,
     Tell,
+    Turned,
     Wait,
 )
 from pentabus.shared.records import ROOT, AttemptRecord
@@ -43,20 +46,14 @@ def receive(state: State, worker: str, message: Message) -> None:
     if node is None or (attempt := node.state.attempt) is None:
         _receive_late(state, worker, message)
     elif isinstance(message, Report):
-        _detach(state, node, attempt, lingers=message.lingers)
-        failure = message.outcome if isinstance(message.outcome, Failed) else None
-        if workflows.is_outdated(node, attempt.token, message.outcome):
-            _requeue(state, node)
-        elif wait := failure and handovers.wait_for_another(state, node, attempt, worker, failure):
-            _requeue(state, node, wait)
-        else:
-            _apply(state, node, attempt, message.outcome)
+        _receive_report(state, node, attempt, worker, message)
     elif isinstance(message, Started):
         if attempt.worker is None:
             _start(state, node, attempt, worker, message)
     elif isinstance(message, Lost):
         _detach(state, node, attempt)
         _handle_loss(state, node, attempt, message.handed_back)
+        _end_line(state, attempt)
     elif isinstance(message, Ask):
         requests.answer(state, node, attempt, message)
     elif message.seq > attempt.last_note:
@@ -64,11 +61,39 @@ def receive(state: State, worker: str, message: Message) -> None:
         state.touch(node)
         if isinstance(message, Tell):
             requests.hear(state, node, attempt, message)
+        elif isinstance(message, Turned):
+            ahead.accept_step(state, node, attempt, message)
         else:
             data, number = message.data and load(message.data), node.state.attempts
             state.emit(
                 message.type, node, attempt=number, worker=worker, text=message.text, data=data
             )
+
+
+def _receive_report(
+    state: State, node: NodeRun, attempt: AttemptRecord, worker: str, report: Report
+) -> None:
+    _detach(state, node, attempt, lingers=report.lingers)
+    failure = report.outcome if isinstance(report.outcome, Failed) else None
+    if workflows.is_outdated(node, attempt.token, report.outcome):
+        _requeue(state, node)
+    elif wait := failure and handovers.wait_for_another(state, node, attempt, worker, failure):
+        _requeue(state, node, wait)
+    else:
+        _apply(state, node, attempt, report.outcome)
+    if report.went_on_at is None:
+        _end_line(state, attempt)
+    else:
+        ahead.note_progress(node, report.went_on_at)
+
+
+def _end_line(state: State, attempt: AttemptRecord) -> None:
+    """Take back what was to follow. None of it can start, as that takes this attempt's report."""
+    while (node := state.attempts.get(attempt.then or "")) and node.state.attempt:
+        attempt, node.job.credit = node.state.attempt, 1
+        state.out.revoked.append(attempt.token)
+        _detach(state, node, attempt)
+        state.agenda.append(node)
 
 
 def _receive_late(state: State, worker: str, message: Message) -> None:
@@ -95,6 +120,7 @@ def _start(
     own.digest = started.digest or own.digest
     own.attempts, own.metered = own.attempts + 1, False
     own.started_at, own.worker = state.now, worker
+    _end_credit(state, node, attempt)  # a token that has started cannot be revoked
     if node is job.archiver:
         return
     state.touch(node)
@@ -119,6 +145,7 @@ def _detach(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: boo
     if state.reserving.pop(attempt.token, None):
         own.close_wait(state.now)
     job.spenders.discard(attempt.token)
+    _end_credit(state, node, attempt)
     if attempt.reserved:
         budgets.settle(state, node, attempt)
     if lingers:
@@ -132,6 +159,12 @@ def _detach(state: State, node: NodeRun, attempt: AttemptRecord, *, lingers: boo
         state.agenda.append(job.root)
     elif node.ended:  # a workflow may be waiting for it to stop
         state.agenda.extend(node.lineage())
+
+
+def _end_credit(state: State, run: NodeRun, attempt: AttemptRecord) -> None:
+    if attempt.makes_steps and run.parent:
+        attempt.makes_steps = False
+        stops.tell_workflow(state, run.parent)
 
 
 def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome) -> None:

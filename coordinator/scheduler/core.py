@@ -203,7 +203,7 @@ class Scheduler:
                 requests.answer(state, node, node.state.attempt, ask)
         self._run_agenda()
         for name, queue in state.queues.items():
-            for node in queue.take():
+            for node in list(queue.take()):  # credit depends on what is left in it
                 state.suspect = node.job.id
                 dispatch.publish(state, node, name)
         state.suspect = None

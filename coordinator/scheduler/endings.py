@@ -39,7 +39,7 @@ def succeed(
             fail(state, node, str(error))
         return
     node.output, node.state.error = output, None
-    node.state.exact = exact and start_of(output).startswith(f'{{"{values.VALUE}":')
+    node.state.exact = exact and values.has_exact_form(start_of(output))
     state.out.values.append((node.job, f"o:{node.path}", output))
     _end(
         state,

@@ -15,6 +15,7 @@ from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText, load
 
 ENDED = frozenset({"done", "failed", "interrupted", "skipped", "cancelled"})
+FIRST_CREDIT, MOST_CREDIT = 8, 64
 STEERING = "steering:"  # the job variable with the user's messages that no turn has had
 
 
@@ -29,6 +30,7 @@ class JobRun:
         self.nodes: dict[str, NodeRun] = {}
         self.variables: dict[str, JsonText] = {}
         self.attempts = 0  # published, and not yet ended
+        self.credit = FIRST_CREDIT  # how many nodes a worker may go ahead with; see ahead.py
         self.planned = 0  # nodes that count against the budget
         self.added = 0  # the `order` of its next node
         self.unused: set[str] = set()  # the digests of forgotten nodes' large outputs

@@ -61,8 +61,11 @@ class State:
         self._serial += 1
         return (self.epoch << 32) + self._serial
 
-    def token(self) -> str:
-        return f"{self.serial():x}"
+    def token(self, spare: int = 0) -> str:
+        """Make a token, and leave this many free after it."""
+        token = f"{self.serial():x}"
+        self._serial += spare
+        return token
 
     def entry(self) -> str:
         """Make up an inbox entry id for a job that the Coordinator starts itself."""

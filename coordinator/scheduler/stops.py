@@ -30,20 +30,34 @@ def stop_children(state: State, node: NodeRun, reason: str) -> None:
         return
     node.group.stop(reason)
     state.touch(node)
-    children = node.family.children
     if node.flow is None:
         node.group.halt()
-        for child in reversed(children):
+        for child in reversed(node.family.children):
             stop(state, child, reason)
-    elif node.flow.cancelled_at is None and not children[0].ended:
-        cancel = expansions.add_runtime_node(state, node, "cancel", {"reason": reason})
-        endings.succeed(state, cancel, "null")
-        history.append(state, cancel, node, node.flow)
-        for step in children[1:]:  # take back those that no worker has started
-            dispatch.unqueue(state, step)
-            if step.state.attempt and step.state.attempt.worker is None:
-                endings.signal_stop(state, step)
+    else:
+        tell_workflow(state, node)
     state.agenda.append(node)
+
+
+def tell_workflow(state: State, workflow: NodeRun) -> None:
+    """Add the cancel to the history of a workflow that is stopping. Always safe to call.
+
+    A worker that has gone ahead has a longer history than ours. So its credit is revoked first,
+    and the cancel is added when its attempt has ended, after all that it has sent.
+    """
+    flow, reason, run = workflow.flow, workflow.group.stopping, workflow.family.children[0]
+    if not (flow and reason) or flow.cancelled_at is not None or run.ended:
+        return
+    if run.state.attempt and run.state.attempt.makes_steps:
+        endings.signal_stop(state, run)
+        return
+    cancel = expansions.add_runtime_node(state, workflow, "cancel", {"reason": reason})
+    endings.succeed(state, cancel, "null")
+    history.append(state, cancel, workflow, flow)
+    for step in workflow.family.children[1:]:  # take back those that no worker has started
+        dispatch.unqueue(state, step)
+        if step.state.attempt and step.state.attempt.worker is None:
+            endings.signal_stop(state, step)
 
 
 def end(state: State, node: NodeRun) -> None:

@@ -29,15 +29,17 @@ def accept_turn(state: State, workflow: NodeRun, turn: FlowTurn, token: str) -> 
         workflow.group.take_output_from(run.path)
         if workflow.parent and workflow.parent.flow:
             workflow.parent.family.flows[workflow] = None
-    flow, family = workflow.group.flow, workflow.family
-    if flow is None or workflow.group.halted:
-        return
+    if (flow := workflow.flow) and not workflow.group.halted:
+        apply_turn(state, workflow, flow, turn, token)
+
+
+def apply_turn(
+    state: State, workflow: NodeRun, flow: FlowState, turn: FlowTurn, token: str
+) -> None:
+    job = workflow.job
     if history.holds_steps(flow):
-        state.agenda.extend(step for step in family.children if not step.ended)
-    if flow.upgraded_at is None:
-        flow.upgraded_at = flow.told + 1
-    flow.told, flow.token, flow.made = turn.told, token, flow.made + len(turn.steps)
-    flow.patches = sorted({*flow.patches, *turn.patches})
+        state.agenda.extend(step for step in workflow.family.children if not step.ended)
+    flow.take(turn, token)
     state.touch(workflow)
     _add_steps(state, workflow, flow, turn)
     _drop_steps(state, workflow, turn)

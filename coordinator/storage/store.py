@@ -1,5 +1,6 @@
 """The leader's Redis calls: take and renew its lease, read batches and stored state, and commit."""
 
+import asyncio
 import math
 import time
 from collections.abc import Sequence
@@ -80,14 +81,18 @@ class LeaderStore:
         """Return inbox and report entries, from the start: a commit deletes what it used.
 
         If `expectant` and only starts were reported, wait briefly for outcomes to share the commit.
+        Nothing waits for the reports of a worker that has gone ahead, so let those gather too.
         """
         redis, inbox, reports = self.redis, self.keys.inbox, self.keys.reports
         found = await redis.retry(redis.read, {inbox: after, reports: 0}, _LARGEST_READ, block)
         batch = found.get(reports, [])
-        if expectant and inbox not in found and batch and all(b"starts" in f for _, f in batch):
+        ahead = all(b"ahead" in fields for _, fields in batch)
+        starts = expectant and all(b"starts" in fields for _, fields in batch)
+        if inbox not in found and 0 < len(batch) < _LARGEST_READ and (ahead or starts):
             since: dict[str, Word] = {inbox: after, reports: batch[-1][0]}
+            await asyncio.sleep(_LINGER_SECONDS * ahead)
             with suppress(BusError):  # the commit will hit the same outage, and retry
-                found = await redis.read(since, _LARGEST_READ, _LINGER_SECONDS)
+                found = await redis.read(since, _LARGEST_READ, _LINGER_SECONDS * starts)
                 batch = batch + found.get(reports, [])
         return found.get(inbox, []), batch
 

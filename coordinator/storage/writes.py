@@ -64,9 +64,8 @@ def commands_for(
     for queue in effects.stale:
         yield "XTRIM", keys.queue(queue), "MINID", str(max(0, int(now * 1000 - lease)))
     deadline = str(int(now * 1000 + lease))
-    yield from spread(
-        "ZADD", keys.leases, [w for _, a in effects.published for w in (deadline, a.token)]
-    )
+    tokens = (one.token for _, first in effects.published for one in (first, *(first.then or ())))
+    yield from spread("ZADD", keys.leases, [word for one in tokens for word in (deadline, one)])
     for queue, assignment in effects.published:
         yield "XADD", keys.queue(queue), "*", "node", ASSIGNMENT.encode(assignment)
     for worker, signal in effects.signals:

@@ -50,6 +50,12 @@ class FlowState:
     def step_id(self, number: int) -> str:
         return f"step{self.earlier + number}"
 
+    def take(self, turn: "FlowTurn", token: str) -> None:
+        if self.upgraded_at is None:
+            self.upgraded_at = self.told + 1
+        self.told, self.token, self.made = turn.told, token, self.made + len(turn.steps)
+        self.patches = sorted({*self.patches, *turn.patches})
+
 
 @dataclass(slots=True)
 class StepResult:
@@ -85,6 +91,8 @@ class FlowTurn:
     patches: list[str] = field(default_factory=list)
     published: dict[str, JsonText] = field(default_factory=dict)
     ending: Ending | None = None
+    # Set if it asks for one step and nothing else, and its worker could run that itself.
+    runs_on: Literal["loop", "thread"] | None = None
 
 
 def history_field(flow: str, position: int) -> str:

@@ -2,8 +2,7 @@
 
 from collections.abc import Container
 
-from pentabus.coordinator.scheduler.expansions import agent_of
-from pentabus.coordinator.scheduler.resources import history
+from pentabus.coordinator.scheduler.resources import credit, history
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import ToolSpec, threads_of
@@ -75,13 +74,28 @@ def forget_archiver(state: State, job: JobRun) -> None:
 
 
 def publish(state: State, node: NodeRun, queue: str) -> None:
-    token = state.token()
-    node.state.attempt = AttemptRecord(token, queue)
+    flow = node.parent.flow if node.parent and node.kind == "run" else None
+    steps = credit.steps(state, node, flow, queue) if flow else 0
+    attempt = register(state, node, queue, state.token(spare=steps))
+    state.queues[queue].unclaimed[node] = None
+    assignment = _assignment(state, node, attempt.token)
+    assignment.steps, attempt.makes_steps = steps, steps > 0
+    for successor in credit.successors(state, node, queue):
+        if queue_of(state, successor) != queue:
+            break
+        attempt.then = token = state.token()
+        attempt = register(state, successor, queue, token)
+        assignment.then = assignment.then or []
+        assignment.then.append(_assignment(state, successor, token))
+    state.out.published.append((queue, assignment))
+
+
+def register(state: State, node: NodeRun, queue: str, token: str) -> AttemptRecord:
+    node.state.attempt = attempt = AttemptRecord(token, queue)
     node.job.attempts += 1
     state.attempts[token] = node
-    state.queues[queue].unclaimed[node] = None
     state.touch(node)
-    state.out.published.append((queue, _assignment(state, node, token)))
+    return attempt
 
 
 def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
@@ -118,7 +132,6 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         assignment.trusted = flow.trusted
         if node.runs_code:
             history.attach(assignment, node.parent, flow)
-            return assignment
     if agents := owner.group.agents:
         *assignment.above, assignment.agent = agents
     if owner is node.parent and node.kind == "work":
@@ -127,7 +140,7 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         may_repeat = job.had_setback and node.spec.action in job.changes
         assignment.repeats = "ask" if may_repeat else "note"
     if node.kind == "plan":
-        assignment.credit = _credit(state, owner)
+        assignment.credit = credit.model(state, owner)
     if node.kind == "work" and not assignment.trusted:
         assignment.by_model, assignment.guarded = owner.group.by_model, owner.group.guarded
     if node.kind == "plan" and not owner.parent and (steering := job.steering):
@@ -142,18 +155,6 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
     if definition.uses or job.inputs != "{}":
         _attach_values(assignment, node)
     return assignment
-
-
-def _credit(state: State, owner: NodeRun) -> str | None:
-    """Return the agent's model, if no budget or pause could hold back a call of it.
-
-    A Planner with credit only tells of its call, which saves it waiting for two commits.
-    """
-    job, model = owner.job, agent_of(state, owner).model
-    budgets = job.record.budget, state.settings.budget.per_user if job.spec.user else None
-    if any(one and (one.tokens is not None or one.usd is not None) for one in budgets):
-        return None
-    return None if model in state.rates and state.rates[model].paused_until > state.now else model
 
 
 def _needs_whole_output(node: NodeRun) -> bool:

@@ -72,7 +72,8 @@ def attach(assignment: Assignment, workflow: NodeRun, flow: FlowState) -> None:
 def _still_runs(state: State, step: NodeRun) -> bool:
     """An undo must not overtake its effect. Only a call that hangs past its timeout is left."""
     job, own = step.job, step.state
-    if any(node.state.attempt and _acts(state, node) for node in step.subtree()):
+    running = ((node, node.state.attempt) for node in step.subtree())
+    if any(attempt and (attempt.makes_steps or _acts(state, node)) for node, attempt in running):
         return True
     strays = {stray.path for stray in job.record.strays or ()}
     if not strays or not any(n.path in strays and _acts(state, n) for n in step.subtree()):

@@ -1,38 +1,55 @@
--- Pass on a worker's messages whose tokens are live. A final message ends its token, so a second
--- outcome for the same attempt is refused.
+-- Pass on a worker's messages whose tokens are live, and do what each does to its token:
 --
--- KEYS     leases, reports, then queues to trim
--- ARGV     worker, for each of those queues the first id not yet read,
---          then triples of token, 1 if the message is final, and the message
--- Returns  1 or 0 for each message
--- Sends    the accepted messages
-local worker, first = ARGV[1], #KEYS
-local members = {}
-for i = first, #ARGV, 3 do
-  members[#members + 1] = started(ARGV[i], worker)
-end
+--   keep   nothing
+--   end    void it, so that a second outcome for the same attempt is refused
+--   start  make it this worker's, as start.lua does, for a worker that goes ahead
+--   open   make it live. It is the token of a step that the message before it has asked for
+--
+-- KEYS     leases, reports, format, then queues to trim
+-- ARGV     worker, lease in ms, for each of those queues the first id not yet read, then for each
+--          message: its token, one of the words above, 1 if it is refused with the message before
+--          it, and its text, which is empty if only the token is to be checked
+-- Returns  {time, 1 or 0 for each message...}
+-- Sends    the accepted messages, in an entry marked `ahead` if the worker needs nothing of them
+local leases, worker, deadline = KEYS[1], ARGV[1], whole(now + ARGV[2])
+local full = is_full(KEYS[3])
+redis.call('ZREM', leases, '') -- as in even_when_full
 
-local verdicts, ended, messages = {}, {}, {}
-for i, live in ipairs(redis.call('ZMSCORE', KEYS[1], unpack(members))) do
-  local at, member = first + 3 * (i - 1), members[i]
-  if not live then -- a node can skip, wait, expand or fail without having started
-    member = ARGV[at]
-    live = redis.call('ZSCORE', KEYS[1], member)
-  end
-  verdicts[i] = live and 1 or 0
-  if live then
-    messages[#messages + 1] = ARGV[at + 2]
-    if ARGV[at + 1] == '1' then
-      ended[#ended + 1] = member
+local result, messages, accepted, ahead = {stamp}, {}, true, true
+for i = #KEYS, #ARGV, 4 do
+  local token, effect, message = ARGV[i], ARGV[i + 1], ARGV[i + 3]
+  local own = started(token, worker)
+  local has_started = redis.call('ZSCORE', leases, own)
+  accepted = accepted or ARGV[i + 2] ~= '1'
+  if has_started and (effect == 'start' or effect == 'open') then
+    accepted = true -- the call is a retry after a lost reply
+  elseif effect == 'open' then
+    accepted = accepted and redis.call('ZADD', leases, deadline, token)
+  -- A node can skip, wait, expand or fail without having started.
+  elseif not (accepted and (has_started or redis.call('ZSCORE', leases, token))) then
+    accepted = false
+  elseif effect == 'start' and full then
+    redis.call('ZREM', leases, token)
+    messages[#messages + 1], accepted = lost(token), false
+  else
+    messages[#messages + 1] = message ~= '' and message or nil
+    if effect ~= 'keep' then
+      redis.call('ZREM', leases, has_started and own or token)
+    end
+    if effect == 'start' then
+      redis.call('ZADD', leases, deadline, own)
     end
   end
+  result[#result + 1] = accepted and 1 or 0
+  ahead = ahead and (ARGV[i + 6] == '1' or (accepted and effect == 'start'))
 end
-redis.call('ZREM', KEYS[1], '') -- as in even_when_full
-send(KEYS[2], worker, messages)
-if #ended > 0 then
-  redis.call('ZREM', KEYS[1], unpack(ended))
+
+if ahead then
+  send(KEYS[2], worker, messages, 'ahead', '')
+else
+  send(KEYS[2], worker, messages)
 end
-for i = 3, #KEYS do
+for i = 4, #KEYS do
   redis.call('XTRIM', KEYS[i], 'MINID', ARGV[i - 1])
 end
-return verdicts
+return result

@@ -7,7 +7,7 @@ from pentabus import CallFailed, Flow, workflow
 from pentabus.agents.workflows.instance import Instance
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Done, Expand, Failed
-from pentabus.shared.plans.workflows import FlowState
+from pentabus.shared.plans.workflows import WAITS, FlowState
 from pentabus.shared.records import step_result
 from pentabus.shared.values import dump
 
@@ -49,27 +49,38 @@ async def saga(flow: Flow, value: object = None, last: bool = False) -> int:
                     heard.append(await chance.choice(steps)())
                 flow.publish("heard", len(heard))
 
-    await asyncio.gather(branch(), branch())
+    if chance.random() < 0.6:
+        await asyncio.gather(branch(), branch())
+    for _ in range(chance.choice([0, 4, 8])):  # a worker can go ahead with these
+        step = chance.choice(
+            [pay, lambda: flow.call("read", value=heard), lambda: flow.once(len, heard)]
+        )
+        with suppress(CallFailed):
+            heard.append(await step())
     if not last and flow.patched("again") and chance.random() < 0.5:
         await flow.continue_as_new(last=True)
     return len(heard)
 
 
-def take_turn(tool, assignment, snapshot, now):
-    """Do what a worker does that has never seen the workflow: take a turn, or run a `once`."""
+def take_turn(tool, assignment, snapshot, now, kept=None):
+    """Take a turn, or run a `once`. Only a worker that goes ahead keeps the code, in `kept`."""
     state, given, children = assignment.flow, assignment.node.input, []
     path, _, id = assignment.path.rpartition(".")
-    if state:
-        given = snapshot.nodes[path].arguments
-        children = [node for node in snapshot.nodes.values() if node.definition.parent == path]
-    else:
-        state = FlowState(now, assignment.token, nested=assignment.trusted, upgraded_at=0)
     is_once = assignment.flow and assignment.kind == "work"
-    end = state.told if is_once else state.heard
-    heard = sorted((n for n in children if n.state.position), key=lambda n: n.state.position)
-    steps = [node.definition for node in children if node.kind == "work"][: state.made]
-    news = [step_result(n.definition.path, n.state, n.output) for n in heard[:end]]
-    instance = Instance(assignment.job, tool, given, state, {}, Limits())
+    if kept:
+        [instance], steps, news = kept, [], assignment.news or []
+        instance.confirm()
+    else:
+        if state:
+            given = snapshot.nodes[path].arguments
+            children = [node for node in snapshot.nodes.values() if node.definition.parent == path]
+        else:
+            state = FlowState(now, assignment.token, nested=assignment.trusted, upgraded_at=0)
+        end = state.told if is_once else state.heard
+        heard = sorted((n for n in children if n.state.position), key=lambda n: n.state.position)
+        steps = [node.definition for node in children if node.kind == "work"][: state.made]
+        news = [step_result(n.definition.path, n.state, n.output) for n in heard[:end]]
+        instance = Instance(assignment.job, tool, given, state, {}, Limits())
     try:
         if isinstance(turn := instance.turn(state, steps, news), Failed):
             return turn
@@ -77,7 +88,12 @@ def take_turn(tool, assignment, snapshot, now):
             once = instance.once(id)
             return Done(once.signature.result.write(once(), Limits())) if once else Failed("gone")
     finally:
-        instance.close()
+        if kept is None:
+            instance.close()
+        else:
+            kept[:] = [instance]
     if not assignment.flow:
         turn.start, turn.input = state, dump(given)
+    if len(turn.steps) == 1 and not (turn.dropped or turn.ending):
+        turn.runs_on = "loop" if turn.steps[0].node.action not in WAITS else None
     return Expand(turn=turn)

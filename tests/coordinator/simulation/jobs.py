@@ -38,13 +38,22 @@ def random_plan(random, prefix="n", depth=0):
     return nodes
 
 
+def random_chain(random):
+    nodes = [{"id": "c0", "action": "read"}]
+    for number in range(1, random.randint(2, 12)):
+        node = {"id": f"c{number}", "action": random.choice(["read", "pay", "pay", "saga"])}
+        node["input"] = {"value": f"${{{{ c{number - 1} }}}}"}
+        nodes.append(node | {"on_failure": random.choice([None, "continue"])})
+    return nodes
+
+
 def random_job(random, id):
     job = {"id": id, "archive": random.random() < 0.5}
     shape = random.random()
     if shape < 0.4:
         job["goal"] = "reach it"
     if shape > 0.2:
-        job["plan"] = random_plan(random)
+        job["plan"] = random_chain(random) if shape > 0.75 else random_plan(random)
     if random.random() < 0.2:
         job["locks"] = random.sample(LOCKS, 1)
     if random.random() < 0.2:

@@ -30,9 +30,15 @@ class Referee:
         self.claims = {}  # by token: what a started tool, and each group around it, has locked
         self.sent = Counter()  # events, by job
         self.forgetful = set()  # jobs in which a workflow has continued as new
+        self.outputs = {}  # by node, as its worker reported it
+        self.gone_ahead = Counter()  # starts that the Coordinator did not send, by kind
         self.fencing = 0
         self.calls = 0
         self.settled = 0  # calls on credit that were settled, and are not charged yet
+
+    def note_outcome(self, assignment, outcome):
+        if outcome.kind == "done":
+            self.outputs[assignment.job, assignment.path] = outcome.output
 
     def check_start(self, attempt):
         assignment = attempt.assignment
@@ -51,7 +57,11 @@ class Referee:
             running = (a for a in self.world.attempts.values() if a.started and not a.lingering)
             inputs = [a.assignment.node.input for a in running if a.assignment.node.action == "pay"]
             assert undone not in [one.get("key") for one in inputs], "an undo overtook its effect"
+        assert snapshot.record.ended_at is None, "it started after its job had ended"
         claims, path = [], assignment.path
+        if attempt.ahead:
+            self.gone_ahead["step" if attempt.credit else "node"] += 1
+            path = self.check_going_ahead(attempt, snapshot)
         while path:
             node = snapshot.nodes[path].definition
             for earlier in node.after or ():
@@ -63,6 +73,19 @@ class Referee:
             path = node.parent
         claims += [(lock.name, (assignment.job, ""), lock.mode) for lock in snapshot.spec.locks]
         self.claims[assignment.token] = claims
+
+    def check_going_ahead(self, attempt, snapshot):
+        """Its dependencies may not be stored yet, nor a step itself. Return its parent's path."""
+        own = attempt.assignment
+        parent = own.path.rpartition(".")[0]
+        if attempt.credit:
+            assert not snapshot.nodes[parent].state.group.stopping, "it started after a cancel"
+            return parent
+        for earlier in snapshot.nodes[own.path].definition.after:
+            output = self.outputs.get((own.job, earlier)) or snapshot.nodes[earlier].output
+            given = (own.values or {}).get(earlier.rpartition(".")[2], output)
+            assert output and given == output, "it lacks the output of a dependency"
+        return parent
 
     def check_turn(self, attempt, outcome):
         """A turn that was called off may have read a history that a resume has since changed."""
@@ -101,7 +124,8 @@ class Referee:
                 assert again or key not in self.done, "two results were committed"
                 assert event.preview != '"late"', "a void attempt committed"
                 self.done.add(key)
-                self.calls += event.action in CATALOG.keys() - {"saga"} and event.worker is not None
+                counts = event.action in CATALOG.keys() - {"saga"} and "plain" not in event.preview
+                self.calls += counts and event.worker is not None
             elif event.type == "node.skipped" and "did not succeed" in event.text:
                 earlier = (event.job, event.text.split('"')[1])
                 assert earlier in self.closed, "it was skipped before its dependency had ended"
@@ -127,7 +151,8 @@ class Referee:
             elif event.type == "node.continued":
                 self.forgetful.add(event.job)
                 self.done = {k for k in self.done if "#" not in k[1] or k[0] != event.job}
-            if event.type in ("plan.added", "lock.granted"):
+            is_step = event.type == "plan.added" and ".step" in event.data[0]["node"]
+            if event.type in ("plan.added", "lock.granted") and not is_step:  # see check_start
                 assert event.job not in self.ended, "an ended job went on"
         for _, assignment in effects.published:
             going_on = assignment.job in self.ended and assignment.token not in effects.revoked
@@ -156,6 +181,8 @@ class Referee:
             assert all(node.status in ENDED for node in result.nodes.values()), "a node is stuck"
             assert result.ended and not result.waiting
             self.check_events(world.snapshot(id))
+        for job, path in (key for key in self.starts if key[0] not in self.forgetful):
+            assert path in world.snapshot(job).nodes, "a call that started is not recorded"
 
     def check_events(self, snapshot):
         """Every event is unread, or has gone to exactly one wait that was not dropped."""

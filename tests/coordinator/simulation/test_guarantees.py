@@ -3,10 +3,10 @@ from collections import Counter
 
 import pytest
 
-from pentabus.coordinator.scheduler import attempts
+from pentabus.coordinator.scheduler import ahead, attempts, endings, stops
 from pentabus.coordinator.scheduler.resources import (
     budgets,
-    dispatch,
+    credit,
     history,
     lock_requests,
     signals,
@@ -27,11 +27,11 @@ def test_the_simulation_reaches_every_kind_of_trouble():
     for seed in range(8):
         world = World(seed)
         world.run()
-        seen += world.referee.events
+        seen += world.referee.events + world.referee.gone_ahead
     kinds = ["done", "failed", "cancelled", "escalated", "resumed", "waiting", "archived"]
     assert {f"job.{kind}" for kind in kinds} <= set(seen)
     assert {"node.interrupted", "node.retrying", "node.rejected", "lock.granted"} <= set(seen)
-    assert {"signal.received", "node.continued", "value.published"} <= set(seen)
+    assert {"signal.received", "node.continued", "value.published", "step", "node"} <= set(seen)
 
 
 def trust_any_token(patch):
@@ -95,11 +95,44 @@ def ignore_budgets(patch):
 
 
 def give_credit_despite_budgets(patch):
-    patch.setattr(dispatch, "_credit", lambda *_: "m")
+    patch.setattr(credit, "model", lambda *_: "m")
 
 
 def forget_credit(patch):
     patch.setattr(budgets, "grant", lambda *_: None)
+
+
+def cancel_before_the_worker_has_caught_up(patch):
+    tell = stops.tell_workflow
+
+    def hasty(state, workflow):
+        if attempt := workflow.family.children[0].state.attempt:
+            endings.signal_stop(state, workflow.family.children[0])
+            attempt.makes_steps = False
+            state.touch(workflow.family.children[0])
+        tell(state, workflow)
+
+    patch.setattr(stops, "tell_workflow", hasty)
+
+
+def ignore_steps_after_the_end(patch):
+    accept = ahead.accept_step
+    patch.setattr(ahead, "accept_step", lambda *given: given[1].ended or accept(*given))
+
+
+def leave_lines_running(patch):
+    stop = endings.signal_stop
+
+    def only_what_was_sent(state, node):
+        attempt = node.state.attempt
+        if attempt and (attempt.worker or node in state.queues[attempt.queue].unclaimed):
+            stop(state, node)
+
+    patch.setattr(endings, "signal_stop", only_what_was_sent)
+
+
+def keep_unused_lines(patch):
+    patch.setattr(attempts, "_end_line", lambda *_: None)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +149,10 @@ def forget_credit(patch):
         (ignore_budgets, "a budget was overspent"),
         (give_credit_despite_budgets, "a budget was overspent"),
         (forget_credit, "a call on credit was not charged once"),
+        (cancel_before_the_worker_has_caught_up, "a workflow's history is wrong"),
+        (ignore_steps_after_the_end, "is not recorded|a lock has too many holders"),
+        (leave_lines_running, "it started after"),
+        (keep_unused_lines, "a job is stuck"),
     ],
 )
 def test_a_broken_rule_is_caught(monkeypatch, sabotage, complaint):

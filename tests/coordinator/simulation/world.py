@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from random import Random
 
+from pentabus.agents.runtime.line import Line
 from pentabus.coordinator.inbox import parse_entry
 from pentabus.coordinator.scheduler.core import Scheduler
 from pentabus.coordinator.storage.writes import commands_for
@@ -37,12 +38,17 @@ class Attempt:
     asked: int = 0
     told: int = 0
     waiting: m.Ask | None = None
-    reply: m.Reply | None = None
+    reply: m.Response | None = None
     plan: list = field(default_factory=list)
+    line: Line | None = None
+    kept: list | None = None  # the workflow's code, in a line of its steps
+    ahead: bool = False  # the Coordinator did not send it
+    credit: str | None = None  # for such a step, the token of its turn
 
 
 class World:
     catalog, workers = CATALOG, WORKERS
+    goes_ahead = 0.9  # how often a worker does, where it may
 
     def __init__(self, seed, jobs=12):
         self.random = Random(seed)
@@ -51,6 +57,7 @@ class World:
         self.hashes, self.live = defaultdict(dict), set()
         self.inbox, self.reports, self.history = [], [], []
         self.attempts = {}  # by token, while the token is good
+        self.spare = set()  # the good tokens of attempts that come later in a line
         self.void = []  # attempts that have lost their token, and may not know
         self.unsent = [random_job(self.random, f"j{number}") for number in range(jobs)]
         self.ids, self.serial = [], 0
@@ -123,6 +130,8 @@ class World:
         for token in effects.revoked:
             if (attempt := self.attempts.get(token)) and not attempt.started:
                 self.expire(attempt)
+            elif token in self.spare:
+                self.expire_spare(token)
         self.referee.check_commit(effects)
 
     def write(self, command, key, words):
@@ -139,7 +148,9 @@ class World:
         elif command == "XADD" and words[1] == "node":
             assignment = m.ASSIGNMENT.decode(words[2])
             worker = self.random.choice(self.workers).name
-            self.attempts[assignment.token] = Attempt(assignment, worker)
+            self.attempts[assignment.token] = attempt = Attempt(assignment, worker)
+            attempt.line, attempt.kept = Line(assignment), [] if assignment.steps else None
+            self.spare.update(later.token for later in assignment.then or ())
         elif command == "XADD" and words[1] == "signal":
             signal = m.SIGNAL.decode(words[2])
             if (attempt := self.attempts.get(signal.token)) is None:
@@ -156,18 +167,39 @@ class World:
         self.history.append(self.reports[-1])
 
     def report(self, attempt, outcome):
-        del self.attempts[attempt.assignment.token]
-        self.send(attempt, m.Report(attempt.assignment.token, outcome))
+        own = attempt.assignment
+        del self.attempts[own.token]
+        self.referee.note_outcome(own, outcome)
+        tired = attempt.stopping or self.random.random() >= self.goes_ahead
+        if tired or not (found := attempt.line.go_on(own, outcome, self.now)):
+            self.send(attempt, m.Report(own.token, outcome))
+            return
+        message, assignment = found
+        self.send(attempt, message)
+        following = Attempt(assignment, attempt.worker, line=attempt.line, kept=attempt.kept)
+        following.ahead = True
+        if isinstance(message, m.Turned):
+            self.spare.add(own.token)
+            following.credit = own.token
+        elif assignment.token in self.spare:
+            self.spare.remove(assignment.token)
+        else:
+            return
+        self.attempts[assignment.token] = following
+        if self.random.random() < 0.08:
+            self.interfere()
+        while self.attempts.get(assignment.token) is following and self.random.random() < 0.6:
+            self.work(following)  # it is quicker than the Coordinator
 
     def ask(self, attempt, request):
         attempt.asked += 1
         attempt.waiting = m.Ask(attempt.assignment.token, attempt.asked, request)
         self.send(attempt, attempt.waiting)
 
-    def work(self):
+    def work(self, attempt=None):
         if not self.attempts:
             return
-        attempt = self.random.choice(list(self.attempts.values()))
+        attempt = attempt or self.random.choice(list(self.attempts.values()))
         if attempt.lingering:
             self.expire(attempt)
         elif not attempt.started:
@@ -205,6 +237,8 @@ class World:
             self.report(attempt, m.Expand(node.plan))
         elif node.action == "saga":
             self.take_turn(attempt)
+        elif attempt.credit and attempt.credit not in self.spare:
+            self.expire(attempt, handed_back=True)
         else:
             attempt.started = True
             self.referee.check_start(attempt)
@@ -212,9 +246,9 @@ class World:
             self.send(attempt, replace(started, digest=digest))
 
     def take_turn(self, attempt):
-        outcome = take_turn(
-            saga, attempt.assignment, self.snapshot(attempt.assignment.job), self.now
-        )
+        assignment = attempt.assignment
+        kept = attempt.kept if assignment.flow else None
+        outcome = take_turn(saga, assignment, self.snapshot(assignment.job), self.now, kept)
         self.referee.check_turn(attempt, outcome)
         self.report(attempt, outcome)
 
@@ -228,6 +262,8 @@ class World:
         elif luck < 0.12:
             attempt.lingering = True
             self.send(attempt, m.Report(token, m.Failed("too slow", True, "timeout"), lingers=True))
+        elif luck < 0.85 and (attempt.ahead or attempt.assignment.then):
+            self.report(attempt, m.Done(dump(f"plain {token}")))
         else:
             self.report(attempt, m.Done(dump(token), [m.Write("fleet", "calls", "incr", "1")]))
 
@@ -282,7 +318,8 @@ class World:
 
     def interfere(self):
         if self.ids:
-            id = self.random.choice(self.ids)
+            in_lines = [one.assignment.job for one in self.attempts.values() if one.ahead]
+            id = self.random.choice(in_lines or self.ids)
             force = {"force": "1"} if self.random.random() < 0.3 else {}
             for command in self.random.choice([["cancel"], ["resume"], ["cancel", "resume"]]):
                 self.command(**{command: id}, **force)
@@ -297,13 +334,19 @@ class World:
         lost = m.Lost(assignment.token, handed_back=handed_back)
         self.reports.append(("", m.MESSAGE.encode(lost)))
 
+    def expire_spare(self, token):
+        self.spare.remove(token)
+        self.reports.append(("", m.MESSAGE.encode(m.Lost(token))))
+
     def hand_back(self):
         """Every worker is told to stop."""
         for attempt in list(self.attempts.values()) if self.random.random() < 0.5 else ():
             self.expire(attempt, handed_back=not attempt.lingering)
 
     def lose(self):
-        if self.attempts:
+        if self.spare and self.random.random() < 0.2:
+            self.expire_spare(self.random.choice(sorted(self.spare)))
+        elif self.attempts:
             self.expire(self.random.choice(list(self.attempts.values())))
 
     def repeat(self):

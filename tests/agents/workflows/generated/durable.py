@@ -51,6 +51,7 @@ class Replayers:
 
 
 class Durable(World):
+    goes_ahead = 0  # every turn is to be a whole replay
     catalog = {name: tool.spec for name, tool in TOOLS.items()}  # noqa: RUF012
     workers = (m.WorkerInfo("w", ["executor"], {"executor": 999, "executor:threads": 999}),)
 
@@ -102,6 +103,8 @@ class Durable(World):
         for token in effects.revoked:
             if (attempt := self.attempts.get(token)) and not attempt.started:
                 self.expire(attempt)
+            elif token in self.spare:
+                self.expire_spare(token)
 
     def _work(self):
         """Calls start before any turn is taken, as one that is asked for does in plain asyncio."""
