@@ -18,7 +18,9 @@ class Line:
     def __init__(self, first: Assignment) -> None:
         self._nodes = deque(first.then or ())
         self._outputs: dict[str, JsonText] = {}  # of those nodes, by id
-        self._turn = first  # a workflow's, as it stands after the last step
+        self._first = (
+            first  # if it is a workflow's turn, it is brought up to date for each next one
+        )
         self._steps = 0
 
     def go_on(
@@ -30,10 +32,11 @@ class Line:
         # The Coordinator may yet refuse a write, and what follows must be able to read it.
         if not isinstance(outcome, Done) or outcome.writes or has_handles(outcome.output):
             return None
-        if self._steps and (flow := self._turn.flow):
+        if self._steps and (flow := self._first.flow):
             heard = StepResult(ended.node.id, now, outcome.output)
             heard.exact = has_exact_form(outcome.output)
-            following = replace(self._turn, flow=replace(flow, heard=flow.heard + 1), news=[heard])
+            following = self._first
+            following.news, flow.heard = [heard], flow.heard + 1
         elif self._nodes:
             self._outputs[ended.node.id] = outcome.output
             following = self._nodes.popleft()
@@ -47,13 +50,8 @@ class Line:
         if not (run.flow and turn.runs_on and self._steps < run.steps):
             return None
         self._steps += 1
-        turned, flow, node = (
-            Turned(run.token, self._steps, turn),
-            replace(run.flow),
-            turn.steps[0].node,
-        )
-        flow.take(turn, run.token)
-        self._turn = replace(run, flow=flow)
+        turned, node = Turned(run.token, self._steps, turn), turn.steps[0].node
+        run.flow.take(turn, run.token)
         return turned, replace(
             run,
             token=turned.step_token,
@@ -62,7 +60,7 @@ class Line:
             kind="work",
             number=1,
             by_reference=True,
-            flow=flow if node.action == ONCE else None,
+            flow=run.flow if node.action == ONCE else None,
             news=None,
             steps=0,
         )

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _MOST_KEPT = 2000
 _THREADS = 8
+_QUICK_SECONDS = 0.001  # the loop blocks this long for a turn, which costs less than to await it
 _SHARE_SECONDS = 0.05  # code that runs for longer no longer counts against those
 _SWEEP_SECONDS = 1
 _IDLE_SECONDS = 600
@@ -87,6 +88,8 @@ class Kept:
         try:
             async with self._threads.slots:
                 running = self._threads.run(call)
+                if call.is_over.acquire(timeout=_QUICK_SECONDS):
+                    return await running
                 await asyncio.wait([running], timeout=_SHARE_SECONDS)
             if not running.done():
                 await asyncio.wait([running], timeout=seconds)
@@ -144,6 +147,8 @@ class _Call(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self._work, self._lock = work, threading.Lock()
         self._thread: int | None = None
+        self._interrupted = False
+        self.is_over = threading.Semaphore(0)
 
     def __call__(self) -> T | Failed:
         try:
@@ -153,13 +158,17 @@ class _Call(Generic[T]):
             finally:
                 with self._lock:
                     self._thread = None
-                    _raise_in(threading.get_ident(), None)  # it may not have arrived yet
+                    if self._interrupted:  # the exception may not have arrived yet
+                        _raise_in(threading.get_ident(), None)
         except BaseException as error:  # such as a SystemExit, which must not end the worker
             return Failed(describe(error))
+        finally:
+            self.is_over.release()
 
     def interrupt(self) -> None:
         with self._lock:
             if self._thread:
+                self._interrupted = True
                 _raise_in(self._thread, ctypes.py_object(SystemExit))
 
 

@@ -30,6 +30,6 @@ def accept_step(state: State, run: NodeRun, attempt: AttemptRecord, turned: Turn
 
 def note_progress(node: NodeRun, at: float) -> None:
     """A job earns credit as its lines are used. A workflow's code has already seen this time."""
-    node.job.credit = min(node.job.credit + 1, MOST_CREDIT)
+    node.job.credit = min(node.job.credit + 3, MOST_CREDIT)
     if node.state.position:
         node.state.ended_at = at

@@ -15,7 +15,7 @@ from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText, load
 
 ENDED = frozenset({"done", "failed", "interrupted", "skipped", "cancelled"})
-FIRST_CREDIT, MOST_CREDIT = 8, 64
+FIRST_CREDIT, MOST_CREDIT = 16, 256
 STEERING = "steering:"  # the job variable with the user's messages that no turn has had
 
 

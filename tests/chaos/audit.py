@@ -19,6 +19,10 @@ class JobFacts:
     events: list = field(default_factory=list)  # pairs of type and node
     counter: int = 0
 
+    @property
+    def counted(self):
+        return [node for node in self.outputs if not node.startswith("quick")]
+
 
 @dataclass
 class Evidence:
@@ -170,14 +174,14 @@ def _leaks(evidence):
 
 
 def _counters_off(evidence):
-    nodes = [node for job in evidence.jobs.values() for node in job.outputs]
+    nodes = [node for job in evidence.jobs.values() for node in job.counted]
     expected = {"calls": len(nodes), "tally": sum(node.startswith("tally") for node in nodes)}
     for name, count in expected.items():
         if (counted := evidence.counters.get(name, 0)) != count:
             yield f"the fleet's {name} is {counted}, after {count} results"
     for id, job in evidence.jobs.items():
-        if job.counter != len(job.outputs):
-            yield f"{id} counted {job.counter}, after {len(job.outputs)} results"
+        if job.counter != len(job.counted):
+            yield f"{id} counted {job.counter}, after {len(job.counted)} results"
 
 
 CHECKS = {

@@ -11,7 +11,7 @@ from tests.chaos.ledger import Ledger
 
 
 @contextmanager
-def recorded(ctx, *, idempotent, holds=None, saw=None, undoes=None):
+def recorded(ctx, *, idempotent, holds=None, saw=None, undoes=None, counted=True):
     ledger, id, assignment = Ledger(ctx.workspace), secrets.token_hex(8), ctx.attempt.assignment
     ledger.write(
         "start",
@@ -26,8 +26,9 @@ def recorded(ctx, *, idempotent, holds=None, saw=None, undoes=None):
         saw=saw,
         undoes=undoes,
     )
-    ctx.vars.incr("calls")
-    ctx.vars.incr("calls", scope="fleet")
+    if counted:
+        ctx.vars.incr("calls")
+        ctx.vars.incr("calls", scope="fleet")
     try:
         yield id
     finally:
@@ -46,6 +47,14 @@ async def step(
     with recorded(ctx, idempotent=True, holds=holds, saw=saw and saw.strip()) as id:
         await asyncio.sleep(seconds)
         return id.ljust(size)
+
+
+@tool
+async def quick(ctx: Context, saw: str | None = None) -> str:
+    """Write no variable, so that a worker can go ahead after it. It must never start twice."""
+    with recorded(ctx, idempotent=False, saw=saw, counted=False) as id:
+        await asyncio.sleep(0.005)
+        return id
 
 
 @tool
@@ -120,3 +129,11 @@ async def branching(flow: Flow, branches: list[list[dict]]) -> list:
         return saw
 
     return await asyncio.gather(*map(follow, branches))
+
+
+@workflow
+async def hurrying(flow: Flow, count: int) -> None:
+    """Make quick calls in a row."""
+    saw = None
+    for _ in range(count):
+        saw = await flow.call(quick, saw=saw)

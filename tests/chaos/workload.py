@@ -20,8 +20,10 @@ def make_order(random, id):
         shape = random.choice([_bulky, _bulky, _huge, _blocking, _stuck, _stuck])
     elif random.random() < 0.12:
         shape = random.choice([_undoing, _collecting])
+    elif random.random() < 0.15:
+        shape = _in_a_line
     job, calls = shape(random)
-    cancel = random.random() < (0.4 if shape is _undoing else 0.06)
+    cancel = random.random() < (0.4 if shape in (_undoing, _in_a_line) else 0.06)
     return Order({"id": id, **job}, calls, cancel, _EVENTS * (shape is _collecting))
 
 
@@ -50,6 +52,16 @@ def _chain(random, **options):
     length = random.randint(3, 6)
     plan = [_node(random, f"n{i}", after=i and f"n{i - 1}", **options) for i in range(length)]
     return {"plan": plan}, length
+
+
+def _in_a_line(random):
+    """Calls with which a worker goes ahead, as a plan or as a workflow."""
+    count = random.randint(10, 40)
+    if random.random() < 0.5:
+        return {"plan": [{"id": "quick", "action": "hurrying", "input": {"count": count}}]}, count
+    inputs = [{}, *({"saw": f"${{{{ quick{i} }}}}"} for i in range(count - 1))]
+    plan = [{"id": f"quick{i}", "action": "quick", "input": one} for i, one in enumerate(inputs)]
+    return {"plan": plan}, count
 
 
 def _each(random):
