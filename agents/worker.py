@@ -296,12 +296,11 @@ class Worker:
 
     async def _report(self, attempt: Attempt, outcome: Outcome) -> None:
         token, lingers = attempt.assignment.token, attempt.lingering is not None
-        given_back = Lost(token, handed_back=True)
         message: Message = Report(token, outcome, lingers)
         if isinstance(outcome, Failed):
             outcome.error = shorten(outcome.error, _LONGEST_ERROR)
             if outcome.cause == "stopped" and self._stopping.is_set() and not lingers:
-                message = given_back
+                message = Lost(token, handed_back=True)
         try:
             items = items_of(message)
         except ValueError as error:
@@ -310,7 +309,9 @@ class Worker:
         if attempt.behind is None:
             await self._bus.send_row(items)
         elif not await attempt.behind.send(items):
-            await self._bus.send(given_back)  # it may be live, if only a reply from Redis was lost
+            # They may still be live, if only a reply from Redis was lost.
+            for own in filter(None, (token, attempt.behind.turn)):
+                await self._bus.send(Lost(own, handed_back=True))
 
     def _interrupt(self, token: str) -> None:
         if (attempt := self._attempts.get(token)) and not attempt.stopping:

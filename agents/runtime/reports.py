@@ -62,9 +62,9 @@ class Held:
 
     def __init__(self, send: Callable[[list[Item]], asyncio.Future[bool]]) -> None:
         self.is_refused = False
+        self.turn: str | None = None  # while a workflow's step runs: the token of its turn
         self._send = send
         self._items: list[Item] = []
-        self._credit: list[Item] = []  # the token under which a workflow's step was asked for
         self._timer: asyncio.TimerHandle | None = None
         self._sending: asyncio.Task[bool] | None = None
         self._unanswered = 0
@@ -76,14 +76,15 @@ class Held:
 
     def add(self, message: Message) -> None:
         items = items_of(message)
-        self._credit = [(message.token, "keep", b"")] if isinstance(message, Turned) else []
+        self.turn = message.token if isinstance(message, Turned) else None
         self._unanswered += len(items)
         self._items += items
         self._timer = self._timer or asyncio.get_running_loop().call_later(_HOLD_SECONDS, self.send)
 
     def start(self, started: Started) -> asyncio.Task[bool]:
-        """A cancel cannot revoke a step that the Coordinator has not heard of, only its credit."""
-        return self.send([*self._credit, *items_of(started)])
+        """A cancel cannot revoke a step that the Coordinator has not heard of, only its turn."""
+        turn: list[Item] = [(self.turn, "keep", b"")] if self.turn else []
+        return self.send(turn + items_of(started))
 
     def send(self, items: Sequence[Item] = ()) -> asyncio.Task[bool]:
         """Send what is held, and then these. The task says whether all was accepted."""

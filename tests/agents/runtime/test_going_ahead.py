@@ -1,4 +1,4 @@
-"""A worker runs a sole successor, or a workflow's next step, without waiting for the Coordinator."""
+"""A worker runs a sole successor, or a workflow's next step, ahead of the Coordinator."""
 
 import asyncio
 from itertools import pairwise
@@ -132,8 +132,8 @@ async def test_a_replay_sees_the_times_that_the_code_saw_when_it_went_ahead(flee
 async def test_a_lost_reply_from_redis_repeats_no_call(fleet, submit, monkeypatch, hold_seconds):
     script, replies = Connection.script, []
 
-    async def lossy(self, name, *arguments):
-        reply = await script(self, name, *arguments)
+    async def lossy(self, name, *arguments, **named):
+        reply = await script(self, name, *arguments, **named)
         replies.append(name)
         if name == "report" and replies.count(name) % 3 == 0:
             raise BusError("the reply was lost")
