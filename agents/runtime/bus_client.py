@@ -114,7 +114,7 @@ class BusClient:
         starts = self._freeing if frees_memory else self._starts
         return starts.add((started.token, text), len(text))
 
-    def send(self, message: Message, *, final: bool = False) -> asyncio.Future[bool]:
+    def send(self, message: Message) -> asyncio.Future[bool]:
         return self.send_row(items_of(message))
 
     def send_row(self, items: list[Item]) -> asyncio.Future[bool]:

@@ -77,7 +77,7 @@ class IsolatedCalls:
                 if isinstance(message, Note):
                     attempt.link.send(message)
         # As when any worker is lost, the Coordinator reruns the node or marks it interrupted.
-        await attempt.link.send(Lost(token), final=True)
+        await attempt.link.send(Lost(token))
         return Failed("its isolated worker was lost during the call", cause="stopped")
 
     async def _hand_over(self, attempt: Attempt, queue: str, order: Order) -> Failed | None:
