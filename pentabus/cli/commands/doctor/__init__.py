@@ -16,7 +16,7 @@ from pentabus.agents.tools.builtin.shell.sandbox import bubblewrap
 from pentabus.agents.tools.sources.registry import Toolbox
 from pentabus.cli.command import Commands, trusted
 from pentabus.cli.commands.doctor.finding import Finding
-from pentabus.cli.commands.doctor.model_checks import check_model
+from pentabus.cli.commands.doctor.models import check_model
 from pentabus.cli.connect import find_fleet
 from pentabus.cli.options import AsJson, Config, Trust
 from pentabus.client import AsyncClient
