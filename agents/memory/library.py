@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.memory.facts import Fact, Scope, Store
-from pentabus.agents.memory.store import SqlStore
-from pentabus.agents.tools.toolbox import import_object
-from pentabus.shared.errors import SettingsError, UnknownJobError
+from pentabus.agents.memory.facts import Fact, Scope
+from pentabus.agents.memory.store import open_store
+from pentabus.shared.errors import UnknownJobError
 from pentabus.shared.records import SPEC
 from pentabus.shared.settings import Settings
 
 _THREADS = 8  # a separate pool: a slow embedding model must not hold up the archive
-_METHODS = ("add", "search", "facts", "forget", "close")
 
 
 class Library:
@@ -41,16 +39,6 @@ class Library:
     def close(self) -> None:
         self._settings.memory.opened.pop("library", None)
         self._store.close()
-
-
-def open_store(settings: Settings) -> Store:
-    if not (path := settings.memory.store):
-        return SqlStore(settings)
-    build = import_object(path, settings)
-    if not isinstance(build, type) or not all(hasattr(build, name) for name in _METHODS):
-        raise SettingsError(f'memory.store: "{path}" must be a class with {", ".join(_METHODS)}')
-    store: Store = build(settings)
-    return store
 
 
 async def scope_of(attempt: Attempt) -> tuple[Scope | None, bool]:

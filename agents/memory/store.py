@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 from pentabus.agents.memory.archive.database import Database
 from pentabus.agents.memory.archive.escaping import plain
 from pentabus.agents.memory.embeddings import Embedder
-from pentabus.agents.memory.facts import Fact, Scope
-from pentabus.shared.errors import ModelError, PentabusError
+from pentabus.agents.memory.facts import Fact, Scope, Store
+from pentabus.shared.errors import ModelError, PentabusError, SettingsError
 from pentabus.shared.plumbing.codec import in_bulk
 from pentabus.shared.settings import Settings
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pentabus.agents.memory.index import Index, Vectors
     from pentabus.agents.memory.rows import FactRows
 
+_METHODS = ("add", "search", "facts", "forget", "close")
 _FORMAT = 2  # the first database format that has memories
 _SCOPES_IN_RAM = 256
 _LONGEST_QUERY = 20_000  # characters; the rest is ignored
@@ -175,6 +176,18 @@ class SqlStore:
 
         with self._database.writing() as db:
             yield FactRows(db, self._namespace, Scope(*map(plain, scope)))
+
+
+def open_store(settings: Settings) -> Store:
+    if not (path := settings.memory.store):
+        return SqlStore(settings)
+    from pentabus.agents.tools.toolbox import import_object
+
+    build = import_object(path, settings)
+    if not isinstance(build, type) or not all(hasattr(build, name) for name in _METHODS):
+        raise SettingsError(f'memory.store: "{path}" must be a class with {", ".join(_METHODS)}')
+    store: Store = build(settings)
+    return store
 
 
 def _by_scope(facts: Sequence[Fact]) -> dict[Scope, list[Fact]]:

@@ -33,7 +33,7 @@ COMMANDS = {
     "replay": ("replay", "Run a job again from its record, calling no model and no tool."),
     "fork": ("replay", "Start a new job that keeps what came before a node, and runs the rest."),
     "chat": ("chat", "Talk with an agent in the terminal."),
-    "serve": ("serve", "Serve the agents over HTTP: the OpenAI API, AG-UI, A2A and MCP."),
+    "serve": ("servers", "Serve the agents over HTTP: the OpenAI API, AG-UI, A2A and MCP."),
     "rpc": ("servers", "Speak JSON-RPC on standard input and output."),
     "mcp": ("servers", "Serve the agents as MCP tools, on standard input and output."),
     "dashboard": ("servers", "Serve the web dashboard and its JSON API."),

@@ -47,9 +47,11 @@ def settings_for(target: str, config: Path | None) -> Settings:
 def job_from(
     target: str,
     limits: Limits,
-    inputs: list[str],
+    inputs: list[str] | None,
     tools: str | None,
     stdin: bool | None = False,
+    secrets: list[str] | None = None,
+    files: list[str] | None = None,
     **fields: str | None,
 ) -> Job:
     """Read the job, apply the options, and check all that needs no fleet.
@@ -58,12 +60,14 @@ def job_from(
     """
     job = _read(target, limits).model_copy(update=job_fields(**fields))
     job.user = job.user or LOCAL_USER
-    for pair in inputs:
-        name, text = split_input(pair)
+    given = edits_from(inputs, job.inputs, limits)
+    for name in given:
         if name not in job.inputs and (near := get_close_matches(name, job.inputs, 1, 0.7)):
             warn(f'the job declares no input "{name}"; did you mean "{near[0]}"?')
-        keep_text = isinstance(job.inputs.get(name), str)
-        job.inputs = job.inputs | {name: text if keep_text else value_of(text, limits)}
+    if files and not job.goal:
+        raise InputError("--file shows a file with the goal, so it needs a job that has one")
+    job.inputs, job.files = job.inputs | given, [*job.files, *(files or ())]
+    job.secrets = job.secrets | secrets_from(secrets)
     if tools is not None:
         named = [name.strip() for name in _require_utf8(tools).split(",") if name.strip()]
         both = [name for name in named if allows(job.tools, name)]
@@ -86,16 +90,10 @@ def secrets_from(pairs: list[str] | None) -> dict[str, str]:
     return validate(Job, {"secrets": secrets}).secrets
 
 
-def attach(job: Job, secrets: list[str] | None, files: list[str] | None) -> None:
-    if files and not job.goal:
-        raise InputError("--file shows a file with the goal, so it needs a job that has one")
-    job.secrets, job.files = job.secrets | secrets_from(secrets), [*job.files, *(files or ())]
-
-
-def edits_from(pairs: list[str] | None, waiting: Json, limits: Limits) -> dict[str, Json]:
-    """Read NAME=VALUE pairs. An argument that is text stays text."""
+def edits_from(pairs: list[str] | None, current: Json, limits: Limits) -> dict[str, Json]:
+    """Read NAME=VALUE pairs. A value that is text now stays text."""
     return {
-        name: text if isinstance(waiting.get(name), str) else value_of(text, limits)
+        name: text if isinstance(current.get(name), str) else value_of(text, limits)
         for name, text in map(split_input, pairs or ())
     }
 

@@ -105,7 +105,6 @@ def execute(command: Callable[[], Coroutine[Any, Any, int | None] | int | None])
     log.addHandler(_Warnings())
     log.setLevel(logging.INFO)
     log.propagate = False
-    gc.set_threshold(50_000, 20, 100)  # imports and messages allocate much, and few cycles
     try:
         work = command()
         code = uvloop.run(work) if isinstance(work, Coroutine) else work

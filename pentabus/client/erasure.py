@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from pentabus.agents.memory.archive.conversations import assign_old_conversations
 from pentabus.agents.memory.archive.database import DatabaseError
 from pentabus.agents.memory.archive.eraser import Eraser
-from pentabus.agents.memory.library import open_store
+from pentabus.agents.memory.store import open_store
 from pentabus.client.inbox import Inbox
 from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError
 from pentabus.shared.keys import tag_of

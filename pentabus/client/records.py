@@ -82,6 +82,11 @@ class Records:
         except UnknownJobError:
             return None
 
+    async def with_node(self, id: str, path: str) -> Snapshot | None:
+        """Read a job with only one of its nodes."""
+        snapshot = await bus.read_nodes(self._redis, id, [path])
+        return snapshot and await self._outputs.fill_snapshot(snapshot)
+
     async def ending(self, id: str) -> Result | None:
         """The result of a job that has ended, if Redis holds it and all of its outputs inline."""
         if not (stored := await self._snapshots.add(id)):

@@ -31,8 +31,8 @@ def app(agent: "Agent[Any]", **settings: Json) -> "Application":
     return Application(own, served, lambda: agent.open_fleet(service=f"serve.{name}"))
 
 
-def check_extra() -> None:
+def check_extra(name: str = "serve") -> None:
     from importlib.util import find_spec
 
     if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise InputError("serving over HTTP needs its extra; type: pip install '.[serve]'")
+        raise InputError(f"serving over HTTP needs its extra; type: pip install '.[{name}]'")

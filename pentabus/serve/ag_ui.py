@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from pentabus.client.records import Records
 from pentabus.serve.chat import Message, Part, job_fields, without_failed_tries
 from pentabus.serve.errors import RefusedError
 from pentabus.serve.gate import visitor_of
@@ -39,8 +40,8 @@ async def routes(jobs: Jobs) -> AsyncIterator[list[BaseRoute]]:
         else:
             fields = job_fields(without_failed_tries([*_messages(asked)]))
             reply = await jobs.start(visitor, agent, fields, dump([asked.thread_id, asked.run_id]))
-        encoder = EventEncoder()
-        return EventStream(encoder.encode(event) async for event in _run(reply, asked))
+        encoder, events = EventEncoder(), _run(jobs.client.records, reply, asked)
+        return EventStream(encoder.encode(event) async for event in events)
 
     yield [Route("/ag-ui/{agent}", run, methods=["POST"])]
 
@@ -80,10 +81,12 @@ def _schema(question: Question) -> dict[str, Json]:
     return {"type": "object", "properties": {name: {"type": kind}}, "required": [name]}
 
 
-async def _run(reply: Reply, asked: core.RunAgentInput) -> AsyncIterator[core.BaseEvent]:
+async def _run(
+    records: Records, reply: Reply, asked: core.RunAgentInput
+) -> AsyncIterator[core.BaseEvent]:
     yield core.RunStartedEvent(thread_id=asked.thread_id, run_id=asked.run_id)
     try:
-        async for event in _content(reply):
+        async for event in _content(records, reply):
             yield event
     except PentabusError as error:
         refused = RefusedError.of(error)
@@ -108,7 +111,7 @@ async def _run(reply: Reply, asked: core.RunAgentInput) -> AsyncIterator[core.Ba
     yield end
 
 
-async def _content(reply: Reply) -> AsyncIterator[core.BaseEvent]:
+async def _content(records: Records, reply: Reply) -> AsyncIterator[core.BaseEvent]:
     """Ids come from the job's events, so a run that is sent again has the same ones."""
     nodes: dict[str, StoredNode] = {}
     place, message = reply.after or "0", None
@@ -123,7 +126,8 @@ async def _content(reply: Reply) -> AsyncIterator[core.BaseEvent]:
                 yield core.TextMessageEndEvent(message_id=message)
             path, place, message = piece.node or "", piece.id or "", None
             if path not in nodes or nodes[path].state.ended_at is None:
-                nodes = (await reply.job.snapshot()).nodes
+                held = await records.with_node(reply.job.id, path)
+                nodes = (held or await reply.job.snapshot()).nodes
             if node := nodes.get(path):
                 for event in _call(f"{reply.job.id}-{place}", node):
                     yield event

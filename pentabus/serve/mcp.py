@@ -55,13 +55,13 @@ async def routes(jobs: Jobs) -> AsyncIterator[list[BaseRoute]]:
 async def _call(
     jobs: Jobs, context: ServerRequestContext, params: types.CallToolRequestParams
 ) -> types.CallToolResult | types.InputRequiredResult:
-    session, steps = context.session, count(1)
+    session, numbers = context.session, count(1)
     try:
         reply = await _open(jobs, cast(Request, context.request), params)
         while True:
             async for piece in reply.follow():
                 if not isinstance(piece, str) and (note := mcp_tools.progress(piece)):
-                    await session.report_progress(next(steps), message=note)
+                    await session.report_progress(next(numbers), message=note)
             question = reply.question
             if not question or question.is_for_operator or not mcp_tools.can_ask(session):
                 reply.delivered()

@@ -11,6 +11,7 @@ from pentabus.terminal.io import one_line
 from pentabus.terminal.report import answering_command, pretty
 
 APPROVE, REJECT = "approve", "reject"
+_SHORTEST_REASON = 5  # letters; a shorter reply may well mean yes, as "ok" and "同意" do
 REFERENCE = re.compile(r"([\w.@=+-]{1,200})/([0-9]{1,19}-[0-9]{1,19})")  # a job, and its event
 DECIDED = {"node.approved": "approve", "node.rejected": "reject", "node.answered": "answer"}
 
@@ -79,7 +80,7 @@ class Question:
         if self.is_for_operator:
             return f"{self.subject} Then send any message to go on, or `{REJECT}` to drop the call."
         if self.is_approval:
-            return f"{self.subject}\n\nReply `{APPROVE}` to run it. Any other reply rejects it."
+            return f"{self.subject}\n\nReply `{APPROVE}` to run it, or `{REJECT}` or say why not."
         return self.subject
 
     def read(self, message: str) -> Decision | None:
@@ -89,9 +90,10 @@ class Question:
             return Decision("answer", message)
         if word == APPROVE:
             return Decision("approve")
-        if word == REJECT:
+        if word.casefold() == REJECT:
             return Decision("reject")
-        is_slip = re.sub(r"\W", "", word).casefold() == APPROVE  # such as "Approve."
+        letters = re.sub(r"\W", "", word).casefold()
+        is_slip = letters == APPROVE or (len(letters) < _SHORTEST_REASON and letters != "no")
         return None if is_slip or self.is_for_operator else Decision("reject", word)
 
     async def outcome(self, job: AsyncJob) -> Event | None:

@@ -1,5 +1,6 @@
 """Follow a job until it ends or asks a person, and turn its model's words into one text."""
 
+import logging
 import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from pentabus.terminal.replies import is_own_turn
 
 _MODELS_ADDRESS = re.compile(r'(?<=") at https?://\S+')  # for the operator, who has it in the log
 _RESTARTED = "\n\n[The reply starts again.]\n\n"
+_log = logging.getLogger("pentabus")
 
 
 def is_out_of_budget(result: Result) -> bool:
@@ -71,6 +73,8 @@ class Reply:
                 question = Question(event, self.visitor.may_approve)
                 if not await question.outcome(job):
                     self.question = question
+                    if question.is_for_operator:
+                        _log.info("a call waits for an operator: %s", question.command)
                     return
             if event.type != "text.delta":
                 yield event

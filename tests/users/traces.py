@@ -5,7 +5,7 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from pentabus.agents.memory.library import open_store
+from pentabus.agents.memory.store import open_store
 
 READS = {
     b"string": ["GET"],

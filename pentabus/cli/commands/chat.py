@@ -67,7 +67,7 @@ class _Chat:
         self._fields["conversation"] = name = name or f"chat-{secrets.token_hex(4)}"
         if sys.stdin.isatty():
             warn(f"/help lists the commands. To come back: pentabus chat --conversation {name}")
-            self._background.call(self._history(_RECALLED_TURNS))
+            self._background.call(self._show_turns(_RECALLED_TURNS))
 
     def handle(self, line: str) -> None:
         command = command_in(line)
@@ -76,7 +76,7 @@ class _Chat:
         elif command == "/new":
             self.begin(None)
         elif command == "/history":
-            self._background.call(self._history(0))
+            self._background.call(self._show_turns(0))
         elif command == "/job":
             say(self._last_job or "there has been no turn yet")
         elif command == "/help":
@@ -130,7 +130,7 @@ class _Chat:
             show_ending(result)
         await self._fleet.finish(job)
 
-    async def _history(self, count: int) -> None:
+    async def _show_turns(self, count: int) -> None:
         user, name = self._fields["user"], self._fields["conversation"]
         for turn in await self._fleet.client.records.conversation(user, name, count):
             reply = pretty(turn["output"]) if turn["status"] == "done" else f"({turn['status']})"

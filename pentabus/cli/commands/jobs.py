@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pentabus.cli import options
-from pentabus.cli.arguments import attach, edits_from, job_from, value_of
+from pentabus.cli.arguments import edits_from, job_from, value_of
 from pentabus.cli.command import Commands, TakesGoal
 from pentabus.cli.connect import connect, read_recording
 from pentabus.client import AsyncClient
@@ -43,8 +43,7 @@ def submit(
     id: options.NewId = None,
 ) -> Coroutine[Any, Any, None]:
     fields = {"id": id, "agent": agent, "conversation": conversation, "user": user}
-    job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
-    attach(job, secrets, files)
+    job = job_from(target, settings.limits, inputs, tools, stdin, secrets, files, **fields)
     return _submit(settings, job)
 
 

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pentabus.agents.memory.facts import Fact, Scope, Store, new_fact
-from pentabus.agents.memory.library import open_store
-from pentabus.agents.memory.store import SqlStore
+from pentabus.agents.memory.store import SqlStore, open_store
 from pentabus.cli.command import Commands, trusted
 from pentabus.cli.options import AsJson, Trust
 from pentabus.shared.errors import InputError

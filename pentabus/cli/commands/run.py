@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from pentabus.cli import options
-from pentabus.cli.arguments import attach, job_from, secrets_from, value_of
+from pentabus.cli.arguments import job_from, secrets_from, value_of
 from pentabus.cli.command import Commands, TakesGoal, Trusted, trusted
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.catalog import narrow, unknown_tool
@@ -58,8 +58,7 @@ def run(
 ) -> Coroutine[Any, Any, int]:
     fields = {"id": id, "agent": agent, "conversation": conversation, "user": user}
     # Piped input is read first, so that the trust prompt can then use the terminal.
-    job = job_from(target, settings.limits, inputs or [], tools, stdin, **fields)
-    attach(job, secrets, files)
+    job = job_from(target, settings.limits, inputs, tools, stdin, secrets, files, **fields)
     display = Display(as_json, as_events, verbose)
     return _run(trusted(settings, trust), job, display, dry_run, save_plan, extensions or [])
 
@@ -144,14 +143,14 @@ async def _check_tools(fleet: Fleet, job: Job) -> None:
 
 
 def _show_plan(plan: list[Node], display: Display) -> None:
-    steps = check_plan(plan)
+    checked = check_plan(plan)
     if display.json:
         nodes = [node.model_dump(mode="json", exclude_defaults=True) for node in plan]
         report.write_json(
-            {"plan": nodes, "critical_path": report.longest_chain(steps)}, display.data
+            {"plan": nodes, "critical_path": report.longest_chain(checked)}, display.data
         )
     else:
-        report.show_plan(steps)
+        report.show_plan(checked)
 
 
 def _save(job: Job, plan: list[Node], path: Path) -> None:

@@ -70,7 +70,7 @@ async def add(
     tools: Tools = None,
 ) -> None:
     """Run a job, as its file is now, at these times."""
-    job = job_from(target, settings.limits, inputs or [], tools)
+    job = job_from(target, settings.limits, inputs, tools)
     async with _changing(settings, name) as client:
         await check_for_fleet(client, job)
         await client.add_schedule(name, cron, job, timezone=timezone, replace=replace)

@@ -1,4 +1,4 @@
-"""`rpc`, `mcp` and `dashboard`: start the servers in `pentabus/servers/` and `dashboard/`."""
+"""`serve`, `rpc`, `mcp` and `dashboard`: start one of the servers."""
 
 from importlib.util import find_spec
 from typing import Annotated
@@ -11,6 +11,7 @@ from pentabus.cli.connect import find_fleet
 from pentabus.cli.options import Host, Port, User
 from pentabus.client import AsyncClient
 from pentabus.local import embedded
+from pentabus.serve import check_extra
 from pentabus.servers.rpc import serve as serve_rpc
 from pentabus.shared.errors import InputError
 from pentabus.shared.settings import Settings
@@ -18,6 +19,20 @@ from pentabus.shared.users import LOCAL_USER
 from pentabus.terminal.io import on_interrupt, say
 
 commands = Commands()
+
+
+@commands.add()
+async def serve(settings: Trusted, port: Port = 8378, host: Host = "127.0.0.1") -> None:
+    check_extra()
+    from pentabus.serve.server import Server
+
+    server = Server(settings, host, port)
+    await find_fleet(settings)
+    async with server.app.lifespan():
+        on_interrupt(server.stop)
+        say(f"the OpenAI API is at {server.url}/v1")
+        say_ready("serve", settings)
+        await server.run_until_stopped()
 
 
 @commands.add()
@@ -35,19 +50,14 @@ async def mcp(
 ) -> None:
     if not find_spec("mcp"):
         raise InputError("`pentabus mcp` needs the extra: pip install '.[mcp]'")
-    from pentabus.servers.mcp import serve
+    from pentabus.servers.mcp import serve as serve_mcp
 
-    await serve(settings, agents or [], {"user": LOCAL_USER} | job_fields(user=user))
+    await serve_mcp(settings, agents or [], {"user": LOCAL_USER} | job_fields(user=user))
 
 
 @commands.add()
-async def dashboard(
-    settings: Settings,
-    port: Port = 8377,
-    host: Host = "127.0.0.1",
-) -> None:
-    if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise InputError("the dashboard needs its extra; type: pip install '.[dashboard]'")
+async def dashboard(settings: Settings, port: Port = 8377, host: Host = "127.0.0.1") -> None:
+    check_extra("dashboard")
     from pentabus.dashboard.guard import VARIABLE, configured_token, new_token
     from pentabus.dashboard.server import Server, listen
 

@@ -1,8 +1,8 @@
 """`forget`, `delete` and `spend`: erase a user or a job, and show what has been spent."""
 
 import sys
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, closing
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import closing
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -40,23 +40,14 @@ def forget(
         raise InputError(f"this erases {what} for good; confirm it with --yes")
     if not yes:
         typer.confirm(f"Erase {what} for good?", abort=True, err=True)
-
-    async def erase() -> None:
-        async with _connect(settings) as client:
-            _show(await client.forget(user))
-
     _settle_trust(settings, trust)
-    return erase()
+    return _erase(settings, lambda client: client.forget(user))
 
 
 @commands.add()
 def delete(settings: Settings, id: Id, trust: Trust = None) -> Coroutine[Any, Any, None]:
-    async def erase() -> None:
-        async with _connect(settings) as client:
-            _show(await client.delete(id))
-
     _settle_trust(settings, trust)
-    return erase()
+    return _erase(settings, lambda client: client.delete(id))
 
 
 @commands.add()
@@ -90,14 +81,13 @@ def _settle_trust(settings: Settings, trust: bool | None) -> None:
         raise InputError("memory.store holds memories too, so erasing needs --trust")
 
 
-@asynccontextmanager
-async def _connect(settings: Settings) -> AsyncIterator[AsyncClient]:
+async def _erase(settings: Settings, erase: Callable[[AsyncClient], Awaitable[Erased]]) -> None:
     if not await find_fleet(settings):
         warn("no Redis was found, so this erases only from the database")
         settings.redis.url = "memory"
     is_embedded = not settings.redis.url
     async with connect(settings, commands=True) as client:
-        yield client
+        _show(await erase(client))
         if is_embedded:
             await client.records.rewrite_log()
 

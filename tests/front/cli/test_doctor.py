@@ -4,7 +4,7 @@ import pytest
 
 from pentabus import testing
 from pentabus.cli.commands.doctor import examine
-from pentabus.cli.commands.doctor.model_checks import check_model
+from pentabus.cli.commands.doctor.models import check_model
 from pentabus.testing import Calls, HttpError, ScriptedModel
 from tests.agents.models.test_limits import PROPS, Site
 

@@ -84,7 +84,8 @@ async def test_only_the_exact_word_approves_and_it_approves_one_call_once(shop, 
     first = await chat(client, goal, stream=stream)
     assert "`approve`" in first and not shop.refunds
     shown = int(re.search(r'"eur": (\d)', first)[1])
-    assert await chat(client, goal, first, "Approve.", stream=stream) == first
+    for slip in ("Approve.", "yes", "同意！"):
+        assert await chat(client, goal, first, slip, stream=stream) == first
     with pytest.raises(openai.NotFoundError):
         await chat(shop.openai("bo"), goal, first, "approve", stream=stream)
 
