@@ -3,11 +3,14 @@
 import asyncio
 
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.memory.archive.database import Database, DatabaseError
 from pentabus.agents.memory.archiver import Archiver
 from pentabus.agents.memory.facts import Fact, Scope, is_wish
 from pentabus.agents.memory.library import Library, scope_of
 from pentabus.agents.runtime.bus_client import BusClient
+from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Done, Failed, Outcome
+from pentabus.shared.redis.bus import read_workers
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import shorten
 
@@ -37,11 +40,26 @@ class Memory:
 
     async def start_upkeep(self, link: BusClient) -> None:
         """Its worker takes no node until this returns."""
+        if not link.info.private:
+            await self._share_database(link)
         await self._archiver.start_upkeep(link.redis)
 
     async def close(self) -> None:
         await self._archiver.close()
         self._library.close()
+
+    async def _share_database(self, link: BusClient) -> None:
+        """Workers with a database each would each hold a part of the jobs and memories."""
+        try:
+            own = link.info.database = await asyncio.to_thread(Database(self._settings).identity)
+        except DatabaseError:  # each job's archiving reports it
+            return
+        for other in await link.redis.retry(read_workers, link.redis):
+            if other.database not in (None, own):
+                raise SettingsError(
+                    f"the Memory worker {other.name} uses another database; stop it, "
+                    "or set memory.url to one database that all Memory workers reach"
+                )
 
     async def _recall(self, attempt: Attempt, goal: str) -> list[Fact]:
         """Search the memories, after a short wait for preferences that are still being stored."""

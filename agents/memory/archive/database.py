@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,6 +67,15 @@ class Database:
             with self.writing():
                 pass
 
+    def identity(self) -> str:
+        """Tell SQLite files apart by a token beside them: hosts and containers share paths."""
+        if self._file is None:
+            return "a server"
+        with self._locked(self._file):
+            if not (token := Path(f"{self._file}.id")).exists():
+                token.write_text(secrets.token_hex(8))
+            return token.read_text()
+
     def empty_log(self) -> None:
         """SQLite's write-ahead log still holds the pages that a deletion has changed."""
         if self._file and not self._missing:
@@ -118,18 +128,23 @@ class Database:
     @contextmanager
     def _sqlite_lock(self) -> Iterator[None]:
         """Put SQLite in WAL mode under a file lock: if two processes try at once, one fails."""
-        from filelock import FileLock
-
         if self._file is None:
             yield
             return
+        with self._locked(self._file):
+            with self._engine.connect() as db:
+                db.exec_driver_sql("PRAGMA journal_mode=WAL")
+            yield
+
+    @contextmanager
+    def _locked(self, file: Path) -> Iterator[None]:
+        from filelock import FileLock
+
         with self._wrap_errors():
-            self._file.parent.mkdir(parents=True, exist_ok=True)
+            file.parent.mkdir(parents=True, exist_ok=True)
             if self._url is None:
-                make_ignored(self._file.parent)
-            with FileLock(f"{self._file}.lock", timeout=_BUSY_SECONDS):
-                with self._engine.connect() as db:
-                    db.exec_driver_sql("PRAGMA journal_mode=WAL")
+                make_ignored(file.parent)
+            with FileLock(f"{file}.lock", timeout=_BUSY_SECONDS):
                 yield
 
     @contextmanager

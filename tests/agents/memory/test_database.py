@@ -10,7 +10,9 @@ from pentabus.agents.memory.archive import schema
 from pentabus.agents.memory.archive.database import DatabaseError
 from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.agents.memory.facts import Scope, new_fact
+from pentabus.agents.roles import build_worker
 from pentabus.shared.configuration import settings_from
+from pentabus.shared.errors import SettingsError
 from pentabus.shared.plan import Job
 from pentabus.shared.records import JOB_RECORD, SPEC, JobRecord, Snapshot
 from tests.support.tools import echo, say
@@ -101,6 +103,13 @@ def test_a_newer_format_is_refused_untouched(archive, engine, open_store, databa
             with pytest.raises(DatabaseError, match=refusal):
                 use(*arguments)
     assert contents(engine) == before
+
+
+async def test_a_memory_worker_with_a_database_of_its_own_does_not_join(fleet, configure):
+    await fleet()
+    await fleet(roles=["memory"])
+    with pytest.raises(SettingsError, match="uses another database"):
+        await build_worker(configure(memory={"url": "sqlite:///mine.db"}), ["memory"]).run()
 
 
 def test_a_server_that_is_down_is_named_without_its_password(open_store):
