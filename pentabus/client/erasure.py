@@ -106,8 +106,8 @@ class Erasure:
         users |= {run.user for run in await self._archive.runs(jobs=[id])}
         if not users:
             raise UnknownJobError(f'there is no job "{id}", in Redis or in the archive')
-        for user in filter(None, users):
-            await self._end_requests(user, id)
+        for named in filter(None, users):
+            await self._end_requests(named, id)
         stuck = await self._leave_redis({id}, held, ())
 
         runs = await self._archive.runs(jobs=[id])

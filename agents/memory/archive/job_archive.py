@@ -160,7 +160,7 @@ class Archive:
 
             users = readable(db, jobs)["user_name"]
             texts = [jobs.c.job_id, jobs.c.goal, sa.cast(users, sa.Text)]
-            query = sa.select(*texts, jobs.c.record, jobs.c.output)
+            query: sa.Select[*tuple[Any, ...]] = sa.select(*texts, jobs.c.record, jobs.c.output)
             query = query.where(jobs.c.namespace == self._namespace)
             for part in ascii_parts(search := plain(search or "")):
                 query = query.where(sa.or_(*(t.icontains(part, autoescape=True) for t in texts)))

@@ -125,7 +125,7 @@ def _users_and_spending(db: sa.Connection) -> None:
 def _terms_of_memories(db: sa.Connection) -> None:
     kind = memories.c.terms.type.compile(db.dialect)
     db.execute(sa.text(f"ALTER TABLE memories ADD COLUMN terms {kind}"))
-    key = {column.name: sa.bindparam(f"old_{column.name}") for column in memories.primary_key}
+    key: dict[str, Any] = {name: sa.bindparam(f"old_{name}") for name in (*SCOPE, "id")}
     rows = db.execute(sa.select(memories.c.text, *memories.primary_key)).all()
     names = [parameter.key for parameter in key.values()]
     if changes := [dict(zip(names, own, strict=True), terms=terms(words(t))) for t, *own in rows]:
