@@ -397,6 +397,7 @@ class WorkerInfo:
     private: bool = False  # it serves only the jobs of its own process
     service: str | None = None  # or those of any process of this name that has stopped
     tools: str | None = None  # a digest of their specs
+    database: str | None = None  # what tells a Memory worker's database from another
 
 
 @dataclass(slots=True)
