@@ -130,7 +130,7 @@ class AsyncJob:
                 while await self._records.is_live(self.id):
                     if (record := await self.record()) and record.archived:
                         break
-                    await asyncio.sleep(pause := min(1.5 * pause, 0.05))
+                    await asyncio.sleep(pause := min(1.15 * pause, 0.05))
                 return True
         return False
 

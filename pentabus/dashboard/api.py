@@ -17,25 +17,29 @@ from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.agents.memory.archive.spending import By
 from pentabus.client import AsyncClient
 from pentabus.client.async_job import AsyncJob
+from pentabus.client.idle import IdleJobs
 from pentabus.client.job_commands import command_models
 from pentabus.client.job_reader import JobReader
 from pentabus.client.locks import explain_locks
+from pentabus.client.tails import position
 from pentabus.dashboard import listing
 from pentabus.dashboard.fleet import read_fleet
 from pentabus.dashboard.outline import UnknownNodeError, detail, outline
 from pentabus.dashboard.stream import as_sse, frame
+from pentabus.dashboard.transcript import transcript
 from pentabus.fleet import check_for_fleet
 from pentabus.shared.documents import parse_document
-from pentabus.shared.errors import InputError, PentabusError, UnknownJobError
+from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
 from pentabus.shared.plumbing.validation import Strict, validate
+from pentabus.shared.records import ROOT
 from pentabus.shared.values import Json, dump
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Json]]
 
 _SSE = "text/event-stream"
-_COMMANDS = command_models(Strict, by=(str, Field("dashboard", min_length=1, max_length=200)))
+_STATUS_SECONDS = 4  # less than the page waits, so that it learns which server is silent
 
 
 class _Cursor(Strict):
@@ -51,11 +55,15 @@ class _Spend(Strict):
     since: date | None = None
 
 
+_COMMANDS = command_models(_Run, by=(str, Field("dashboard", min_length=1, max_length=200)))
+
+
 class Api:
     def __init__(self, client: AsyncClient) -> None:
         self.stopping = asyncio.Event()  # ends the streams of events
         self._client = client
         self._archive = Archive(client.settings)
+        self._idle = IdleJobs(client.redis)
         routes: dict[str, Endpoint] = {
             "GET /status": self._status,
             "GET /fleet": lambda _: read_fleet(client),
@@ -68,6 +76,7 @@ class Api:
             "GET /jobs/{id}": lambda request: self._job(request).status(),
             "GET /jobs/{id}/graph": self._graph,
             "GET /jobs/{id}/nodes/{path}": self._node,
+            "GET /jobs/{id}/transcript": self._transcript,
             "GET /jobs/{id}/events": self._job_events,
             "POST /jobs/{id}/{command}": self._command,
         }
@@ -83,11 +92,15 @@ class Api:
 
     async def _status(self, request: Request) -> Json:
         client = self._client
-        records = await client.records.jobs()
+        try:
+            async with asyncio.timeout(_STATUS_SECONDS):
+                leader, records = await client.leader(), await client.records.jobs()
+        except TimeoutError:
+            raise BusError(f"Redis at {client.redis.address} does not answer") from None
         counts = Counter(record.status for record in records)
         return {
             "namespace": client.settings.redis.namespace,
-            "coordinator": await client.leader(),
+            "coordinator": leader,
             "running": counts["running"],
             "waiting": counts["waiting"],
             "requests": sum(r.asking or 1 for r in records if r.status == "waiting"),
@@ -96,7 +109,8 @@ class Api:
 
     async def _jobs(self, request: Request) -> Json:
         given = {name: value for name, value in request.query_params.items() if value}
-        return await listing.find_jobs(self._client, self._archive, validate(listing.Search, given))
+        query = validate(listing.Search, given)
+        return await listing.find_jobs(self._client, self._archive, self._idle, query)
 
     async def _spend(self, request: Request) -> Json:
         query = validate(_Spend, dict(request.query_params))
@@ -112,33 +126,37 @@ class Api:
         return _json({"id": (await client.submit(job)).id, **more}, 202)
 
     async def _graph(self, request: Request) -> Json:
-        job, earlier = self._job(request), await self._earlier(request)
-        try:
-            snapshot = await (earlier or job).snapshot()
-            await explain_locks(self._client.records, snapshot)
-            archived = bool(earlier) or not await job.record()
-            replaced = earlier and (await job.status()).submitted_at != snapshot.record.submitted_at
-            return outline(snapshot) | {"archived": archived, "replaced": bool(replaced)}
-        except UnknownJobError:  # it may be in the inbox still
-            empty: Json = {"nodes": [], "critical_path": [], "requests": []}
-            return listing.row(await job.status()) | empty
+        job, reader = self._job(request), self._reader(request)
+        latest = None if await reader.is_in_redis() else await job.status()
+        if latest and not (latest.submitted_at or reader.run):  # it is in the inbox still
+            return listing.row(latest) | {"nodes": [], "critical_path": [], "requests": []}
+        snapshot = await reader.snapshot()
+        await explain_locks(self._client.records, snapshot)
+        replaced = bool(latest and latest.submitted_at != snapshot.record.submitted_at)
+        return outline(snapshot) | {"archived": bool(latest), "replaced": replaced}
 
     async def _node(self, request: Request) -> Json:
-        job = await self._earlier(request) or self._job(request)
-        return detail(await job.snapshot(), request.path_params["path"], await job.exchanges())
+        reader, path = self._reader(request), request.path_params["path"]
+        limits = self._client.settings.limits
+        return detail(await reader.snapshot(), path, await reader.exchanges(), limits)
+
+    async def _transcript(self, request: Request) -> Json:
+        job, records = await self._reader(request).snapshot(), self._client.records
+        name = job.spec.conversation
+        before = await records.conversation(job.spec.user, name) if name else []
+        return transcript(job, request.query_params.get("agent", ROOT), before)
 
     async def _job_events(self, request: Request) -> Response:
-        job = self._job(request)
+        job, reader = self._job(request), self._reader(request)
         given = request.headers.get("last-event-id") or request.query_params.get("after")
-        cursor = validate(_Cursor, {"after": given or None})
-        if earlier := await self._earlier(request):  # it is sent whole, and so only once
-            events = [] if cursor.after else await earlier.archived_events()
-            return Response(b"".join(map(frame, events)), 200 if events else 204, media_type=_SSE)
+        after = validate(_Cursor, {"after": given or None}).after
         # `status` refuses an unknown job before the stream opens.
-        if not await job.record() and (await job.status()).ended and not await job.record():
-            text = b"".join([frame(event) async for event in job.events(cursor.after)])
-            return Response(text, 200 if text else 204, media_type=_SSE)
-        return self._stream(job.events(cursor.after))
+        over = not await reader.is_in_redis() and (reader.run or (await job.status()).ended)
+        if not over or await reader.is_in_redis():
+            return self._stream(job.of_run(reader.run).events(after))
+        events = await reader.archived_events()
+        text = b"".join(frame(e) for e in events if position(e.id or "0") > position(after or "0"))
+        return Response(text, 200 if text else 204, media_type=_SSE)
 
     async def _fleet_events(self, request: Request) -> Response:
         return self._stream(self._client.watch())
@@ -150,6 +168,7 @@ class Api:
         if (command := request.path_params["command"]) not in _COMMANDS:
             raise HTTPException(404, f"the commands are {', '.join(_COMMANDS)}")
         given = validate(_COMMANDS[command], body).model_dump(exclude_none=True)
+        job = job.of_run(given.pop("run", None))
         match command:
             case "cancel":
                 await job.cancel(**given)
@@ -173,13 +192,9 @@ class Api:
         queued, error = await self._client.receipt(entry or "")
         return {"queued": queued, "refusal": error}
 
-    async def _earlier(self, request: Request) -> JobReader | None:
-        """The run that the request names, unless that is the one in Redis."""
+    def _reader(self, request: Request) -> JobReader:
         run = validate(_Run, {"run": request.query_params.get("run") or None}).run
-        job = self._job(request)
-        if run is None or ((record := await job.record()) and record.submitted_at == run):
-            return None
-        return JobReader(self._client.settings, None, job.id, run)
+        return JobReader(self._client.settings, self._client.records, self._job(request).id, run)
 
     def _job(self, request: Request) -> AsyncJob:
         return self._client.job(request.path_params["id"])

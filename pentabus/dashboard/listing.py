@@ -5,12 +5,14 @@ Pages ask for these every few seconds, so only the rows that are sent become Res
 
 import asyncio
 import time
+from collections.abc import Sequence
 
 from pydantic import Field
 
 from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.agents.memory.archive.search import matches
 from pentabus.client import AsyncClient
+from pentabus.client.idle import IdleJobs
 from pentabus.client.locks import blocked, note_for
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.plumbing.validation import Strict
@@ -26,24 +28,30 @@ _INBOX_JOBS = 50
 class Search(Strict):
     search: str = Field(default="", max_length=500)
     status: JobStatus | None = None
+    user: str | None = None
     before: float | None = None
     offset: int = Field(default=0, ge=0, le=100_000)
     limit: int = Field(default=50, ge=1, le=1000)
 
 
-async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Json:
-    search, status, before = query.search.strip(), query.status, query.before
+async def find_jobs(client: AsyncClient, archive: Archive, idle: IdleJobs, query: Search) -> Json:
+    """A running job that only waits has `waits`, and is found among the waiting ones."""
+    search, status, before, user = query.search.strip(), query.status, query.before, query.user
     end, held = query.offset + query.limit, await client.records.jobs(ended=True)
+    wanted = {status, "running"} if status == "waiting" else {status}
     matching = [
         job
         for job in sorted(held, key=lambda job: (job.submitted_at, job.entry), reverse=True)
-        if status in (None, job.status) and (before is None or job.submitted_at < before)
+        if (not status or job.status in wanted) and (before is None or job.submitted_at < before)
     ]
     found: list[Result] = []
-    step = _BATCH if search else min(end + 1, _BATCH)
+    waits: dict[str, list[Json]] = {}
+    step = _BATCH if search or user else min(end + 1, _BATCH)
     for start in range(0, len(matching), step):
         some = await client.records.with_goals(matching[start : start + step])
-        found += (job for job in some if matches(search, job.id, job.goal))
+        some = [j for j in some if user in (None, j.user) and matches(search, j.id, j.goal, j.user)]
+        waits |= await idle.among([job.id for job in some if job.status == "running"])
+        found += (j for j in some if status in (None, "waiting" if j.id in waits else j.status))
         if len(found) > end:
             break
 
@@ -51,24 +59,30 @@ async def find_jobs(client: AsyncClient, archive: Archive, query: Search) -> Jso
     known, note = {(job.id, job.submitted_at) for job in held}, None
     most = end + 1 + sum(job.resumed_at is not None for job in held)
     try:
-        older = await asyncio.to_thread(archive.recent, most, search, status, before)
+        older = await asyncio.to_thread(archive.recent, most, search, status, before, user)
     except PentabusError as error:
         older, note = [], str(error)
     found += (job for job in older if (job.id, job.submitted_at) not in known)
     found.sort(key=lambda job: job.submitted_at or 0, reverse=True)
     page = found[query.offset : end]
-    waits = blocked(await client.records.holds()) if any(not j.ended for j in page) else {}
-    for job in (job for job in page if not job.ended and job.id in waits):
-        job.note = note_for(job.id, waits[job.id]) or job.note
-    jobs = [row(job) | {"archived": (job.id, job.submitted_at) not in known} for job in page]
+    locked = blocked(await client.records.holds()) if any(not j.ended for j in page) else {}
+    for job in (job for job in page if not job.ended and job.id in locked):
+        job.note = note_for(job.id, locked[job.id]) or job.note
+    jobs = [
+        row(job, () if job.ended else waits.get(job.id, ()))
+        | {"archived": (job.id, job.submitted_at) not in known}
+        for job in page
+    ]
     return {"jobs": jobs, "more": len(found) > end, "note": note, "now": time.time()}
 
 
-def row(job: Result) -> Json:
-    texts = {"goal": job.goal, "error": job.error, "note": job.note}
+def row(job: Result, waits: Sequence[Json] = ()) -> Json:
+    is_early = any(wait["node"] is None and wait["until"] for wait in waits)  # its note is stale
+    texts = {"goal": job.goal, "error": job.error, "note": None if is_early else job.note}
     fields = job.model_dump(
         include={"id", "status", "submitted_at", "ended_at", "usage", "failures"}
     )
+    fields |= {"user": job.user, "waits": waits}
     return fields | {name: text and shorten(text, _LONGEST_TEXT) for name, text in texts.items()}
 
 
@@ -88,6 +102,8 @@ def requests_of(snapshot: Snapshot) -> list[Json]:
     return [
         {
             "job": snapshot.record.id,
+            "run": snapshot.record.submitted_at,
+            "user": snapshot.spec.user,
             "goal": goal and shorten(goal, _LONGEST_TEXT),
             "node": path,
             "action": node.action,

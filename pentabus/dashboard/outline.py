@@ -3,11 +3,15 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
+from pentabus.client.idle import idle_waits, wait_of
 from pentabus.dashboard.listing import requests_of, row
 from pentabus.shared.errors import InputError, suggest
+from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Usage
 from pentabus.shared.plans.display_order import display_order
+from pentabus.shared.plans.references import resolve
 from pentabus.shared.plans.workflows import PUBLISHED
 from pentabus.shared.plumbing.media import without_media
 from pentabus.shared.records import (
@@ -21,6 +25,7 @@ from pentabus.shared.records import (
 from pentabus.shared.values import Json, load, shorten, shown
 
 _LONGEST_TEXT = 200
+_OUR_VARIABLES = (PUBLISHED, "signal:", "steering:")
 _LOST = "the request and its reply were lost with the worker, so all that was reserved is charged"
 
 
@@ -38,8 +43,8 @@ def outline(snapshot: Snapshot) -> Json:
     after = {
         path: before for group in children.values() for path, before in display_order(group).items()
     }
-    own = {name: t for name, t in snapshot.variables.items() if not name.startswith(PUBLISHED)}
-    return row(summary(record)) | {
+    own = {name: t for name, t in snapshot.variables.items() if not name.startswith(_OUR_VARIABLES)}
+    return row(summary(record), idle_waits(snapshot)) | {
         "now": time.time(),
         "goal": snapshot.spec.goal,
         "error": record.error,
@@ -47,28 +52,32 @@ def outline(snapshot: Snapshot) -> Json:
         "refused": record.refused,
         "agent": snapshot.spec.agent,
         "user": snapshot.spec.user,
+        "conversation": snapshot.spec.conversation,
+        "has_turns": any(node.kind == "plan" for node in children[ROOT]),
         "budget": record.budget,
+        "secret_names": record.secret_names or [],
         "inputs": load(snapshot.inputs),
         "output": load(root.output) if root and root.output else None,
         "variables": {name: load(text) for name, text in own.items()},
         "published": published(snapshot.variables),
         "waited": root.state.waited if root else None,
         "requests": requests_of(snapshot),
-        "awaited": [
-            {"node": path, "name": wait.event, "until": node.state.due_at}
-            for path, node in nodes.items()
-            if node.state.needs == "event" and (wait := node.state.wait)
-        ],
+        "awaited": [wait_of(node) for node in nodes.values() if node.state.needs == "event"],
         "nodes": [_brief(node, after[path]) for path, node in nodes.items()],
         "critical_path": _critical_path(snapshot, children, after, ROOT),
     }
 
 
-def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json:
-    """All about one node. Its usage includes that of the nodes under it."""
+def find_node(snapshot: Snapshot, path: str) -> StoredNode:
     if (node := snapshot.nodes.get(path)) is None:
         others = suggest(path, snapshot.nodes)
         raise UnknownNodeError(f'the job has no node "{shorten(path, 80)}"{others}')
+    return node
+
+
+def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange], limits: Limits) -> Json:
+    """All about one node. Its usage includes that of the nodes under it."""
+    node = find_node(snapshot, path)
     within = (f"{path}.", f"{path}[")
     spent = [e.usage for e in exchanges if e.usage and f"{e.node}.".startswith(within)]
     inside = (n for p, n in snapshot.nodes.items() if f"{p}.".startswith(within))
@@ -81,7 +90,7 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json
         if not call.recorded
     )
     return _brief(node, node.definition.after or []) | {
-        "input": shown(node.arguments),
+        **_input(snapshot, node, limits),
         "output": node.shown_output,
         "details": without_media(node.details),
         "error": state.error,
@@ -93,6 +102,34 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange]) -> Json
         "usage": sum(spent, Usage()),
         "exchanges": sorted(calls, key=lambda call: call.attempt),
     }
+
+
+def _input(snapshot: Snapshot, node: StoredNode, limits: Limits) -> dict[str, Json]:
+    """A node that failed before its call has only its plan stored, so its references are followed.
+
+    `refers_to` has what they name. For a node that ran, or has yet to, that is only its item.
+    """
+    scope = _scope(snapshot, node)
+    if node.state.status != "failed" or node.state.group or node.input or node.state.frozen:
+        item = {name: load(scope[name]) for name in ("item", "index") if name in scope}
+        return {"input": shown(node.arguments), "refers_to": item}
+    given, names = node.arguments, ("item", "index", *(node.definition.uses or ()))
+    values = {name: load(scope[name]) for name in names if name in scope}
+    with suppress(InputError):  # then that is why it failed
+        given = resolve(given, values, limits) if node.definition.uses else given
+    return {"input": shown(given), "refers_to": values}
+
+
+def _scope(snapshot: Snapshot, node: StoredNode) -> dict[str, str]:
+    """The JSON that each name stands for at a node. Inner names hide outer ones."""
+    own = node.definition
+    outer = snapshot.nodes.get(own.parent)
+    scope = _scope(snapshot, outer) if outer else {"inputs": snapshot.inputs}
+    if own.index is not None:
+        return scope | {"item": own.item or "null", "index": str(own.index)}
+    siblings = (n for n in snapshot.nodes.values() if n.definition.parent == own.parent)
+    earlier = (n for n in siblings if n.definition.order < own.order)
+    return scope | {n.definition.node.id: n.output for n in earlier if n.output}
 
 
 def _brief(node: StoredNode, after: list[str]) -> dict[str, Json]:

@@ -6,7 +6,8 @@ from functools import partial
 from ipaddress import ip_address
 
 import uvicorn
-from starlette.routing import Mount, Router
+from starlette.applications import Starlette
+from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from pentabus.client import AsyncClient
@@ -31,7 +32,8 @@ class Server(uvicorn.Server):
         self._api = Api(client)
         self._listener = listener
         files = StaticFiles(packages=[("pentabus.dashboard", "static")], html=True)
-        app = Router([Mount("/api", require_token(self._api.app, token)), Mount("/", files)])
+        api = require_token(self._api.app, token)
+        app = Starlette(routes=[Mount("/api", api), Mount("/", files)])
         super().__init__(
             uvicorn.Config(
                 partial(add_headers, app),

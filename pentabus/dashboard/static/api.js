@@ -1,5 +1,7 @@
 // Talk to /api. Nothing is asked while the tab is hidden, and less is asked of a busy server.
 
+import { parse } from "./json.js";
+
 const KEY = "pentabus.token";
 
 export const token = {
@@ -8,14 +10,23 @@ export const token = {
 };
 
 export const jobPath = (id) => `jobs/${encodeURIComponent(id)}`;
-export const get = request;
 
-export const post = (path, body = {}) =>
-  request(path, { method: "POST", body: typeof body === "string" ? body : JSON.stringify(body) });
+// A browser opens only six connections to a host, so a page that is left gives its own back.
+let page = new AbortController();
+addEventListener("hashchange", () => {
+  page.abort();
+  page = new AbortController();
+});
 
 /** A frozen server refuses nothing, so only a time limit shows that it is away. */
-async function request(path, { seconds = 60, ...options } = {}) {
-  const response = await send(path, { ...options, signal: AbortSignal.timeout(seconds * 1000) });
+export const get = (path, seconds = 60) =>
+  request(path, { signal: AbortSignal.any([page.signal, AbortSignal.timeout(seconds * 1000)]) });
+
+export const post = (path, body) =>
+  request(path, { method: "POST", body, signal: AbortSignal.timeout(60_000) });
+
+async function request(path, options) {
+  const response = await send(path, options);
   return parse(await response.text().catch(silent));
 }
 
@@ -30,15 +41,20 @@ export const accepts = (given) =>
     () => null,
   );
 
-/** A small map that outlasts a reload of this tab. It keeps the latest 200 entries. */
+/** A small map that outlasts a reload of this tab. It stores the latest 200 entries. */
 export function saved(name) {
   const map = new Map(JSON.parse(sessionStorage.getItem(name)));
   return {
     get: (key) => map.get(key),
     entries: () => [...map],
     set(key, value) {
-      map.set(key, value);
-      sessionStorage.setItem(name, JSON.stringify([...map].slice(-200)));
+      map.delete(key);
+      if (value !== undefined) map.set(key, value);
+      try {
+        sessionStorage.setItem(name, JSON.stringify([...map].slice(-200)));
+      } catch {
+        // It is too large to store, and lasts until the reload.
+      }
     },
   };
 }
@@ -50,15 +66,6 @@ async function send(path, options = {}) {
   if (response.status === 401) dispatchEvent(new Event("refused"));
   const { error } = await response.json().catch(() => ({}));
   throw new Error(error ?? `the server answered ${response.status}`);
-}
-
-/** A JavaScript number would round a long integer, and somebody would approve the wrong call. */
-export function parse(text) {
-  if (!/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text);
-  const long = (context) => /^-?\d{16,}$/.test(context?.source);
-  return JSON.parse(text, (_, value, context) =>
-    long(context) ? JSON.rawJSON(context.source) : value,
-  );
 }
 
 /** Keeps `value` or `error` up to date, with one request at a time, until the signal aborts. */
@@ -101,28 +108,25 @@ export class Reader {
   }
 }
 
-/** Pass on a job's events in batches, and reconnect after the last one: the job may be resumed. */
-export async function follow(path, signal, take) {
-  let last = "";
+/**
+ * Pass on a job's events in batches, and ask again after the last one: the job may be resumed.
+ * `left` is called when the job has left Redis.
+ */
+export async function follow(path, signal, take, left) {
+  let [last, archived] = ["", false];
   do {
     const leaving = new AbortController();
     const either = AbortSignal.any([signal, leaving.signal]);
-    // A browser opens only six connections to a host, so a hidden tab gives its own back.
+    // A hidden tab gives its connection back too.
     document.addEventListener("visibilitychange", () => leaving.abort(), { signal: either });
     try {
       if (!document.hidden) {
-        const options = { signal: either, headers: { "Last-Event-ID": last } };
-        const { body, status } = await send(path, options);
-        if (status === 204) return;
-        const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-        for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
-          const lines = (rest + chunk.value).split("\n");
-          rest = lines.pop();
-          const events = lines
-            .filter((line) => line.startsWith("data:"))
-            .map((line) => parse(line.slice(5)));
-          last = events.at(-1)?.id ?? last;
-          if (events.length) take(events);
+        const response = await send(path, { signal: either, headers: { "Last-Event-ID": last } });
+        if (response.status === 204 && !archived) left();
+        archived = response.status === 204;
+        for await (const events of archived ? [] : batches(response.body)) {
+          last = events.at(-1).id;
+          take(events);
         }
       }
     } catch {
@@ -130,6 +134,24 @@ export async function follow(path, signal, take) {
     } finally {
       leaving.abort();
     }
-    await new Promise((resolve) => setTimeout(resolve, 1500));
+    await pause(archived ? 10 : 1.5);
   } while (!signal.aborted);
 }
+
+async function* batches(body) {
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop();
+    const data = lines.filter((line) => line.startsWith("data:"));
+    if (data.length) yield data.map((line) => JSON.parse(line.slice(5)));
+  }
+}
+
+/** It ends early once a command has been sent. */
+const pause = (seconds) =>
+  new Promise((resolve) => {
+    const end = () => resolve(removeEventListener("stale", end));
+    addEventListener("stale", end);
+    setTimeout(end, seconds * 1000);
+  });

@@ -12,6 +12,7 @@ import { jobPage } from "./job.js";
 import { askForJob, jobsPage } from "./jobs.js";
 import { field, icon, iconButton, notice, submitting } from "./parts.js";
 import { watchingMoves } from "./requests.js";
+import { listenFor } from "./shortcuts.js";
 
 const PAGES = { jobs: jobsPage, inbox: inboxPage, fleet: fleetPage };
 const root = document.documentElement;
@@ -29,6 +30,7 @@ async function open() {
     signInFault = refused && OLD_LINK;
   }
   leaving?.abort();
+  document.querySelector("dialog").close(); // it was opened for the page that is left
   const { signal } = (leaving = new AbortController());
   if (!token.get()) return render(document.getElementById("app"), signIn());
   const [path, search] = location.hash.slice(2).split("?");
@@ -37,13 +39,15 @@ async function open() {
   function go(changes) {
     for (const [key, value] of Object.entries(changes))
       value ? query.set(key, value) : query.delete(key);
+    if (signal.aborted) return;
     history.replaceState(null, "", `#/${path}${query.size ? `?${query}` : ""}`);
     redraw();
   }
   const redraw = () => signal.aborted || draw();
   const context = { signal, redraw, query, go, path };
   name = Object.hasOwn(PAGES, first) ? first : "jobs";
-  status = Object.assign(new Reader(context, readStatus, 3000), { value: status?.value });
+  const last = { value: status?.value, error: status?.error };
+  status = Object.assign(new Reader(context, readStatus, 3000), last);
   describe = (id ? jobPage : PAGES[name])(context);
   draw();
   scrollTo(0, 0);
@@ -51,7 +55,7 @@ async function open() {
 }
 
 async function readStatus() {
-  const read = await get("status", { seconds: 5 });
+  const read = await get("status", 6);
   await followUp();
   return read;
 }
@@ -163,7 +167,6 @@ function signIn() {
 
 function signOut() {
   token.set(null);
-  document.querySelector("dialog").close();
   open();
 }
 
@@ -175,27 +178,12 @@ function switchTheme() {
 }
 
 const newJob = () => askForJob(status.value?.agents ?? []);
-const SHORTCUTS = {
+listenFor({
   j: () => (location.hash = "#/jobs"),
   i: () => (location.hash = "#/inbox"),
   f: () => (location.hash = "#/fleet"),
-  n: newJob,
+  n: () => token.get() && newJob(),
   "/": () => document.querySelector("[type=search]")?.focus(),
-};
-
-addEventListener("keydown", (event) => {
-  const typing = event.target.closest("input, textarea, select, dialog");
-  if (
-    typing ||
-    event.ctrlKey ||
-    event.metaKey ||
-    event.altKey ||
-    !SHORTCUTS[event.key] ||
-    !token.get()
-  )
-    return;
-  event.preventDefault();
-  SHORTCUTS[event.key]();
 });
 addEventListener("refused", () => signOut((signInFault ||= REFUSED)));
 addEventListener("hashchange", open);

@@ -2,28 +2,46 @@
 
 import { get, jobPath, post, saved } from "./api.js";
 import { h } from "./dom.js";
+import { objectOf } from "./json.js";
 import { iconButton } from "./parts.js";
 
-const sent = saved("pentabus.commands"); // by key: {label, tone, text, receipt}
+const sent = saved("pentabus.commands"); // by key: {name, label, tone, text, receipt}
+const unanswered = saved("pentabus.unanswered"); // by command: the key that it was sent with
 
-/** Send a command. If the server refuses it at once, that is thrown. */
-export async function command(key, label, job, name, body) {
+const newKey = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
+
+/**
+ * Send a command to one run of a job. If the server refuses it at once, that is thrown.
+ * `written` has the fields that are JSON already.
+ */
+export async function command({ job, run }, name, fields, { written = {}, key = newKey() } = {}) {
+  const plain = Object.entries({ ...fields, run }).map(([k, v]) => [k, JSON.stringify(v ?? null)]);
+  const body = objectOf([...plain, ...Object.entries(written)]);
   const { receipt } = await post(`${jobPath(job)}/${name}`, body);
-  const text = "Sent. It takes effect once a Coordinator runs.";
-  if (receipt) sent.set(key, { label, tone: "waiting", text, receipt });
-  else sent.set(key, { label, tone: "done" });
+  const label = [`${name} ${job}`, fields.node ?? fields.name].filter(Boolean).join(" › ");
+  const text = receipt && "Sent. It takes effect once a Coordinator runs.";
+  sent.set(key, { name, label, tone: receipt ? "waiting" : "done", text, receipt });
   dispatchEvent(new Event("stale"));
+}
+
+/** For a command that would count twice. Until a reply has come, it keeps its key. */
+export async function commandOnce(target, name, fields, written) {
+  const same = JSON.stringify([target, name, { ...fields, secrets: null }, written]);
+  const key = unanswered.get(same) ?? newKey();
+  unanswered.set(same, key);
+  await command(target, name, { ...fields, key }, { written });
+  unanswered.set(same, undefined);
 }
 
 export const outcomeOf = (key) => sent.get(key);
 export const noteRefusal = (key, text) => sent.set(key, { tone: "failed", text });
 
 export async function followUp() {
-  for (const [key, { label, receipt }] of sent.entries()) {
+  for (const [key, { name, label, receipt }] of sent.entries()) {
     if (!receipt) continue;
     const { queued, refusal } = await get(`receipts/${receipt}`);
     if (refusal) sent.set(key, { label, tone: "failed", text: `Refused: ${refusal}` });
-    else if (!queued) sent.set(key, { label, tone: "done" });
+    else if (!queued) sent.set(key, { name, tone: "done" });
   }
 }
 

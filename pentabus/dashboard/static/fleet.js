@@ -2,9 +2,10 @@
 
 import { Reader, get } from "./api.js";
 import { h } from "./dom.js";
-import { cost, cut, json, moment, number } from "./format.js";
+import { cost, cut, moment, number, tokenCount } from "./format.js";
 import { jobTable } from "./jobs.js";
-import { jobLink, notice, table } from "./parts.js";
+import { json } from "./json.js";
+import { jobLink, notice, table, userLink } from "./parts.js";
 
 const DAYS = 30;
 const GROUPS = ["user", "agent", "model", "day"];
@@ -36,7 +37,9 @@ export function fleetPage(context) {
 }
 
 function describe({ now, workers, figures, locks, variables, schedules, spending }, spend, choose) {
-  const sum = (name) => spend.value.rows.reduce((total, row) => total + row[name], 0);
+  const sum = (name) => [name, spend.value.rows.reduce((total, row) => total + row[name], 0)];
+  const total =
+    spend.value && Object.fromEntries(["tokens", "usd", "estimated", "unpriced"].map(sum));
   const tile = (label, figure) => h("div.card", h("dt", label), h("dd", figure));
   const queues = Object.entries(figures?.queues ?? {});
   const serving = (queue) => workers.filter((worker) => queue in worker.slots).length;
@@ -45,11 +48,8 @@ function describe({ now, workers, figures, locks, variables, schedules, spending
       "dl.tiles",
       tile("Workers", number(workers.length)),
       tile("Nodes running", number(workers.reduce((sum, worker) => sum + worker.running, 0))),
-      tile(`Tokens, last ${DAYS} days`, spend.value ? number(sum("tokens")) : "–"),
-      tile(
-        `Cost, last ${DAYS} days`,
-        spend.value ? cost({ usd: sum("usd"), unpriced: sum("unpriced") }) : "–",
-      ),
+      tile(`Tokens, last ${DAYS} days`, total ? tokenCount(total, total.tokens) : "–"),
+      tile(`Cost, last ${DAYS} days`, total ? cost(total) : "–"),
     ),
     h(
       "div.panels",
@@ -81,10 +81,10 @@ function describe({ now, workers, figures, locks, variables, schedules, spending
       panel(
         "Variables",
         "No fleet variable is set.",
-        Object.entries(variables).map(([name, value]) => ({ name, value })),
+        Object.keys(variables).map((name) => ({ name })),
         {
           Name: (variable) => h("code", variable.name),
-          Value: (variable) => h("code", cut(json(variable.value), 500)),
+          Value: (variable) => h("code", cut(json(variables, variable.name), 500)),
         },
       ),
       panel("Schedules", "There is no schedule.", schedules, {
@@ -120,9 +120,10 @@ function spendingPanel({ value, error }, choose) {
     ),
     rows.length > 0 &&
       table(rows.slice(0, MOST_ROWS), (row) => `${by} ${row[by]}`, {
-        [by[0].toUpperCase() + by.slice(1)]: (row) => row[by] ?? "(none)",
-        "Tokens in.right": (row) => number(row.prompt_tokens),
-        "Tokens out.right": (row) => number(row.completion_tokens),
+        [by[0].toUpperCase() + by.slice(1)]: (row) =>
+          (by === "user" ? userLink(row.user) : row[by]) ?? "(none)",
+        "Tokens in.right": (row) => tokenCount(row, row.prompt_tokens),
+        "Tokens out.right": (row) => tokenCount(row, row.completion_tokens),
         "Cost.right": cost,
       }),
     rows.length > MOST_ROWS && h("p.quiet", `and ${number(rows.length - MOST_ROWS)} more`),

@@ -1,10 +1,11 @@
-// What a job's events add to its stored state: earlier attempts, progress and streamed text.
+// What a job's events add to its stored state: earlier attempts, pauses, progress, streamed text.
 
 import { h } from "./dom.js";
 import { clock, cut, spent } from "./format.js";
 
 const MOST_EVENTS = 300; // of the job, and of each node
 const ATTEMPT_ENDS = /^node\.(retrying|done|failed|interrupted|cancelled|skipped)$/;
+const JOB_ENDS = /^job\.(done|failed|cancelled|escalated)$/;
 const TONES = {
   retrying: "waiting",
   stalled: "waiting",
@@ -18,12 +19,14 @@ const TONES = {
 
 export class History {
   latest = [];
+  stops = []; // from each end of the job to its resume
+  #endedAt;
   #nodes = new Map();
 
   of(path) {
     return (
       this.#nodes.get(path) ??
-      this.#nodes.set(path, { events: [], attempts: [], text: "" }).get(path)
+      this.#nodes.set(path, { events: [], attempts: [], pauses: [], text: "" }).get(path)
     );
   }
 
@@ -39,6 +42,10 @@ export class History {
         own.attempts.push({ since: event.at });
         own.text = "";
       } else if (open && ATTEMPT_ENDS.test(event.type)) open.until ??= event.at;
+      if (event.type === "node.progress" && event.data?.pause)
+        own.pauses.push({ since: event.at, until: event.at + event.data.pause });
+      if (JOB_ENDS.test(event.type)) this.#endedAt = event.at;
+      if (event.type === "job.resumed") this.stops.push({ since: this.#endedAt, until: event.at });
       own.progress = event.type === "node.progress" ? event.text : null;
       for (const list of [own.events, this.latest])
         if (list.push(event) > MOST_EVENTS) list.shift();
@@ -52,7 +59,7 @@ export function eventList(events, select) {
     const verb = type.split(".")[1];
     const by =
       type === "node.started" ? `attempt ${attempt} on ${worker}` : data?.by && `by ${data.by}`;
-    const used = type === "model.used" && `: ${spent(data)}`;
+    const used = type === "model.used" && data && `: ${spent(data)}`;
     return h(
       "li",
       { key: id, class: TONES[verb] ?? verb },

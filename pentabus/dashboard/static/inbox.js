@@ -5,9 +5,15 @@ import { h } from "./dom.js";
 import { empty, jobLink, notice } from "./parts.js";
 import { Requests } from "./requests.js";
 
+/** Jobs may share a goal, so a card also names the job and its user. */
+const origin = ({ job, run, node, goal, user }) => [
+  jobLink(job, node, goal ?? job, run),
+  h("small", goal && ` · job ${job}`, user && ` · for ${user}`),
+];
+
 export function inboxPage(context) {
   const inbox = new Reader(context, () => get("inbox"), 2000);
-  const desk = new Requests(context, ({ job, node, goal }) => jobLink(job, node, goal ?? job));
+  const desk = new Requests(context, origin);
   return (offline) => {
     const { requests, more } = inbox.value ?? {};
     return h(

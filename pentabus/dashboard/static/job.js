@@ -1,17 +1,29 @@
-// One job: its graph, timeline or events, beside its result or one of its nodes.
+// One job: its transcript, graph, timeline or events, beside its result or one of its nodes.
 //
 // Events say when to read the job again, so the page holds no second copy of the scheduler.
 
 import { Reader, follow, get } from "./api.js";
 import { controls } from "./controls.js";
 import { h } from "./dom.js";
-import { cost, count, duration, ended, moment, number, tokens } from "./format.js";
+import {
+  cost,
+  count,
+  duration,
+  ended,
+  moment,
+  number,
+  statusOf,
+  tokenCount,
+  tokens,
+  waiting,
+} from "./format.js";
 import { graphView } from "./graph.js";
 import { History, eventList } from "./history.js";
 import { nodePanel } from "./node.js";
-import { empty, facts, notice, pill, section, value } from "./parts.js";
+import { empty, facts, jobLink, notice, pill, section, userLink, value } from "./parts.js";
 import { Requests } from "./requests.js";
 import { timelineView } from "./timeline.js";
+import { transcriptView } from "./transcript.js";
 
 const MOST_REQUESTS = 3;
 // These change nothing that is stored.
@@ -20,34 +32,56 @@ const CHATTER = ["text.delta", "node.progress", "filter.applied"];
 export function jobPage(context) {
   const { path, query, go, signal, redraw } = context;
   const history = new History();
-  const run = query.has("run") ? `?${new URLSearchParams({ run: query.get("run") })}` : "";
-  const graph = new Reader(context, async () => index(await get(`${path}/graph${run}`)));
-  const desk = new Requests(context);
   const selected = () => query.get("node");
+  const address = (part, more) =>
+    `${path}/${part}?${new URLSearchParams({ run: query.get("run") ?? "", ...more })}`;
+  const graph = new Reader(context, readGraph);
   const detail = new Reader(
     context,
-    () => selected() && get(`${path}/nodes/${encodeURIComponent(selected())}${run}`),
+    () => selected() && get(address(`nodes/${encodeURIComponent(selected())}`)),
   );
+  const desk = new Requests(context);
   function select(node) {
     go({ node });
     detail.now();
   }
-  const shared = { select, selected, history, redraw };
+  function turnTo(view) {
+    go({ view });
+    transcript.reader.now();
+  }
+  const isShown = () => graph.value && viewOf(graph.value) === "transcript";
+  const shared = { select, selected, history, redraw, address, isShown };
+  const transcript = transcriptView(context, shared);
   const views = {
+    transcript: transcript.draw,
     graph: graphView(shared),
     timeline: timelineView(shared),
     events: () => eventList(history.latest, select),
   };
+  const viewsOf = (job) => Object.keys(views).slice(job.has_turns || isPlanning(job) ? 0 : 1);
+  const viewOf = (job) => viewsOf(job).find((v) => v === query.get("view")) ?? viewsOf(job)[0];
 
-  let heard = false;
+  // An id can be used again, so the page and its address keep to the first run that they show.
+  // A job that is still in the inbox has no run yet, and a refused one gives way to its correction.
+  let [following, heard] = [false, false];
+  async function readGraph() {
+    const job = index(await get(address("graph")));
+    if (!job.submitted_at || (job.refused && !query.has("run"))) graph.soon(job.refused ? 2000 : 250);
+    else if (!following) {
+      following = true;
+      go({ run: job.submitted_at });
+      follow(address("events"), signal, take, () => graph.soon());
+    }
+    transcript.reader.soon();
+    return job;
+  }
   function take(events) {
     heard = true;
     history.add(events);
     const changes = events.filter((event) => !CHATTER.includes(event.type));
     if (changes.length) graph.soon();
-    if (changes.some((event) => event.node === selected())) detail.soon();
+    if (changes.some(({ node }) => !node || node.startsWith(selected()))) detail.soon();
   }
-  follow(`${path}/events${run}`, signal, take);
   let ticks = 0;
   const ticker = setInterval(() => {
     const running = graph.value && !graph.value.last;
@@ -70,11 +104,11 @@ export function jobPage(context) {
         ? !offline && empty("This job cannot be shown", graph.error)
         : empty("Loading…");
     const now = job.last ?? Date.now() / 1000 + job.skew;
-    const view = Object.hasOwn(views, query.get("view")) ? query.get("view") : "graph";
+    const view = viewOf(job);
     const tab = (name) =>
       h(
         "button",
-        { "aria-pressed": String(name === view), onclick: () => go({ view: name }) },
+        { key: name, "aria-pressed": String(name === view), onclick: () => turnTo(name) },
         name,
       );
     const node = job.byPath.get(selected());
@@ -85,7 +119,9 @@ export function jobPage(context) {
       notice("failed", !offline && graph.error),
       notice(job.status, job.error),
       notice("waiting", job.note),
-      notice("waiting", job.awaited?.slice(0, MOST_REQUESTS).map(awaiting).join("\n")),
+      notice("waiting", waitsOf(job).join("\n")),
+      job.replaced &&
+        notice("waiting", ["A later job has the same id. ", jobLink(job.id, null, "Open it")]),
       h(
         "div.split",
         cards[0].length > 0 &&
@@ -99,10 +135,10 @@ export function jobPage(context) {
           "section.card.stage",
           h(
             "header",
-            h("div.switch", { role: "group", "aria-label": "View" }, Object.keys(views).map(tab)),
+            h("div.switch", { role: "group", "aria-label": "View" }, viewsOf(job).map(tab)),
             tally(job, select),
           ),
-          job.nodes.length || view === "events"
+          job.nodes.length || view === "events" || view === "transcript"
             ? views[view](job, now)
             : empty(ended(job) ? "No node ran" : "No nodes yet"),
         ),
@@ -112,8 +148,14 @@ export function jobPage(context) {
   };
 }
 
-const awaiting = ({ node, name, until }) =>
-  `${node} waits for the event "${name}"${until ? `, until ${moment(until)}` : ""}`;
+/** It has a goal, and no written plan to run first. */
+const isPlanning = ({ goal, nodes }) => goal && nodes.every(({ path }) => path.includes("#"));
+
+/** An event can be sent at any time. A sleep matters only while nothing else runs. */
+function waitsOf({ awaited = [], waits }) {
+  const lines = [...awaited.slice(0, MOST_REQUESTS), ...waits].map(waiting);
+  return [...new Set(lines)].filter(Boolean);
+}
 
 function index(job) {
   const byPath = new Map(job.nodes.map((node) => [node.path, node]));
@@ -127,21 +169,23 @@ function index(job) {
   const last = over
     ? job.nodes.reduce((at, node) => Math.max(at, node.ended_at ?? 0), job.ended_at)
     : null;
-  return { ...job, byPath, children, critical, last, skew: job.now - Date.now() / 1000 };
+  const target = { job: job.id, run: job.submitted_at }; // of its commands
+  return { ...job, byPath, children, critical, last, target, skew: job.now - Date.now() / 1000 };
 }
 
 function heading(job, now) {
   return h(
     "div.title",
-    h("div", h("h1", { title: job.goal }, job.goal ?? job.id), pill(job.status)),
+    h("div", h("h1", { title: job.goal }, job.goal ?? job.id), pill(statusOf(job))),
     h("footer", controls(job)),
     facts({
       Job: job.goal && job.id,
       Agent: job.goal && job.agent,
-      User: job.user,
+      User: userLink(job.user),
+      Conversation: job.conversation,
       Submitted: job.submitted_at && moment(job.submitted_at),
       Time: job.submitted_at && duration((job.ended_at ?? now) - job.submitted_at),
-      Tokens: tokens(job.usage) ? number(tokens(job.usage)) : null,
+      Tokens: tokens(job.usage) ? tokenCount(job.usage) : null,
       Cost: tokens(job.usage) ? cost(job.usage) : null,
       From: job.archived && "the archive",
     }),
@@ -171,22 +215,21 @@ function tally(job, select) {
 
 function overview(job) {
   const some = (object) => Object.keys(object ?? {}).length > 0;
-  const budget = Object.fromEntries(
-    Object.entries(job.budget ?? {}).filter(([, most]) => most !== null),
-  );
+  const limits = Object.entries(job.budget ?? {}).filter(([, most]) => most !== null);
   return h(
     "aside.card.side",
     { "aria-label": "Result" },
+    some(job.published) && section("Published", value(job, "published")),
     section(
       "Output",
       job.status === "done" || job.output != null
-        ? value(job.output)
+        ? value(job, "output")
         : h("p.quiet", ended(job) ? "There is none." : "It comes when the job ends."),
     ),
-    some(job.published) && section("Published", value(job.published)),
-    some(job.inputs) && section("Inputs", value(job.inputs)),
-    some(job.variables) && section("Variables", value(job.variables)),
-    some(budget) && section("Budget", value(budget)),
+    some(job.inputs) && section("Inputs", value(job, "inputs")),
+    some(job.variables) && section("Variables", value(job, "variables")),
+    limits.length > 0 &&
+      section("Budget", facts(Object.fromEntries(limits.map(([k, most]) => [k, String(most)])))),
     h("p.quiet", "Choose a node to see its input, output, attempts and model calls."),
   );
 }

@@ -2,11 +2,22 @@
 
 import { Reader, get, jobPath, post } from "./api.js";
 import { h } from "./dom.js";
-import { cost, count, duration, moment, number, tokens } from "./format.js";
-import { ask, empty, field, jobLink, notice, pill, table } from "./parts.js";
+import {
+  cost,
+  count,
+  duration,
+  moment,
+  statusOf,
+  tokenCount,
+  tokens,
+  waiting,
+} from "./format.js";
+import { ask, empty, field, jobLink, notice, pill, table, userLink } from "./parts.js";
 
 const PAGE = 25; // a flood of jobs replaces every row at each read, so keep them few
-const JOB_FILE = /^\s*(#.*\n\s*|---\s*)*(\[\s*{|{\s*"|- +(id|action):|(id|goal|plan|inputs|budget|agent):)/;
+// A job starts as JSON or YAML does, and has one of these keys. A goal's words do not.
+const OPENING = /^\s*(([#%].*|---|```\w*)\s*\n\s*)*(--- +)?([[{]|-\s|["']?\w+["']?\s*:)/;
+const JOB_KEY = /(^|[{[,-])\s*["']?(goal|plan|nodes|action)["']?\s*:|^\s*(\[\s*{|{\s*")|^id:/m;
 const STATUSES = ["running", "waiting", "done", "failed", "escalated", "cancelled"];
 
 export function jobsPage(context) {
@@ -34,10 +45,11 @@ export function jobsPage(context) {
     return [
       h(
         "div.heading",
-        h("h1", "Jobs"),
+        h("h1", "Jobs", query.get("user") && ` of ${query.get("user")}`),
+        query.has("user") && h("button.link", { onclick: () => show({ user: null }) }, "All users"),
         h("input", {
           type: "search",
-          placeholder: "Search goals and ids",
+          placeholder: "Search goals, ids and users",
           "aria-label": "Search jobs",
           maxlength: 500,
           value: query.get("search"),
@@ -65,36 +77,41 @@ export function jobsPage(context) {
   };
 }
 
+const remark = (job) => job.error ?? job.note ?? job.waits.map(waiting).find(Boolean);
+
 /** A narrow screen has room for the time or the cost, whichever `lead` names. */
 export const jobTable = (jobs, now, lead = "Time") =>
   table(jobs, (job) => `${job.id} ${job.submitted_at}`, {
-    "Status.narrow": (job) => pill(job.status),
+    "Status.narrow": (job) => pill(statusOf(job)),
     "Job.fill": (job) => [
-      jobLink(job.id, null, job.goal ?? job.id, job.archived && job.submitted_at),
+      jobLink(job.id, null, job.goal ?? job.id, job.submitted_at),
       h(
         "small",
         job.goal ? job.id : "a written plan",
         job.failures > 0 && ` · ${count(job.failures, "failure")}`,
-        (job.error ?? job.note) && ` · ${job.error ?? job.note}`,
+        remark(job) && ` · ${remark(job)}`,
       ),
     ],
+    ...(jobs.some((job) => job.user) && { "User.user.wide": (job) => userLink(job.user) }),
     "Submitted.right.wide": (job) => moment(job.submitted_at),
     [`Time.right${lead === "Time" ? "" : ".wide"}`]: (job) =>
       duration((job.ended_at ?? now) - job.submitted_at),
-    "Tokens.right.wide": (job) => (tokens(job.usage) ? number(tokens(job.usage)) : "–"),
+    "Tokens.right.wide": (job) => (tokens(job.usage) ? tokenCount(job.usage) : "–"),
     [`Cost.right${lead === "Cost" ? "" : ".wide"}`]: (job) =>
       tokens(job.usage) ? cost(job.usage) : "–",
   });
 
 export function askForJob(agents) {
   async function send({ text, kind, agent }) {
-    const { id, existing } = await post("jobs", kind === "goal" ? { goal: text, agent } : text);
-    if (existing) throw new Error(`a job "${id}" exists already, so this one is not run; change its id`);
+    const document = kind === "goal" ? JSON.stringify({ goal: text, agent }) : text;
+    const { id, existing } = await post("jobs", document);
+    if (existing)
+      throw new Error(`a job "${id}" exists already, so this one is not run; change its id`);
     location.hash = `#/${jobPath(id)}`;
   }
   let chosen = false;
   function oninput({ target: { form, value } }) {
-    if (!chosen) form.kind.value = JOB_FILE.test(value) ? "document" : "goal";
+    if (!chosen) form.kind.value = OPENING.test(value) && JOB_KEY.test(value) ? "document" : "goal";
   }
   const onchange = () => (chosen = true);
   const kind = (value, label) =>

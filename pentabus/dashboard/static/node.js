@@ -3,15 +3,16 @@
 import { h } from "./dom.js";
 import { count, duration, ended, moment, spent, tokens } from "./format.js";
 import { eventList } from "./history.js";
-import { facts, iconButton, notice, pill, section, value } from "./parts.js";
+import { keysOf } from "./json.js";
+import { facts, iconButton, longText, notice, pill, section, value } from "./parts.js";
 import { split } from "./spans.js";
 
 const MOST_LINKS = 30;
 
 export function nodePanel(job, node, detail, now, { select, history }) {
   const full = detail.value?.path === node.path ? detail.value : null;
-  const { events, attempts, text, progress } = history.of(node.path);
-  const { sums } = split(job, node, attempts, now);
+  const { events, text, progress } = history.of(node.path);
+  const { sums } = split(job, node, history, now);
   const whole = sums.reduce((sum, { seconds }) => sum + seconds, 0);
   const live = !ended(node);
   const link = (other) =>
@@ -50,7 +51,7 @@ export function nodePanel(job, node, detail, now, { select, history }) {
     }),
     notice("failed", detail.error),
     notice("failed", full?.error),
-    notice(node.status, full?.reason ?? (live && progress)),
+    notice(node.status, live && node.due_at ? null : (full?.reason ?? (live && progress))),
     sums.length > 1 &&
       section(
         "Where the time went",
@@ -59,13 +60,14 @@ export function nodePanel(job, node, detail, now, { select, history }) {
           sums.map(({ text, seconds }) => h("li", h("span", text), h("b", duration(seconds)))),
         ),
       ),
-    live && text && section("Text so far", value(text)),
+    live && text && section("Text so far", longText(text)),
     full && [
       full.exchanges.length > 0 && section("Model calls", full.exchanges.map(exchange)),
-      section("Input", value(full.input)),
-      full.edited_from && section("Input before it was changed", value(full.edited_from)),
-      node.status === "done" && section("Output", value(full.output)),
-      full.details != null && section("Details", value(full.details)),
+      section("Input", value(full, "input")),
+      Object.keys(full.refers_to).length > 0 && section("Refers to", value(full, "refers_to")),
+      full.edited_from && section("Input before it was changed", value(full, "edited_from")),
+      node.status === "done" && section("Output", value(full, "output")),
+      full.details != null && section("Details", value(full, "details")),
     ],
     events.length > 0 && section("Attempts and events", eventList(events)),
     links(
@@ -76,12 +78,14 @@ export function nodePanel(job, node, detail, now, { select, history }) {
   );
 }
 
-function exchange({ attempt, model, request, reply, finish, error, seconds, usage }, at, all) {
-  const message = ({ role, content, ...rest }) => [
-    h("h4", role ?? "assistant"),
-    content && value(content),
-    Object.keys(rest).length > 0 && value(rest),
-  ];
+/** Its content, and then its other fields, such as its calls. */
+const body = (message) =>
+  keysOf(message)
+    .filter((key) => key !== "role" && message[key])
+    .map((key) => [key !== "content" && h("h4", key), value(message, key)]);
+
+function exchange(call, at, all) {
+  const { attempt, model, request, reply, finish, error, seconds, usage } = call;
   const messages = request.messages ?? [];
   return h(
     "details.exchange",
@@ -97,16 +101,22 @@ function exchange({ attempt, model, request, reply, finish, error, seconds, usag
       h(
         "details",
         h("summary", `Request: ${count(messages.length, "message")}`),
-        messages.map(message),
+        messages.map((message) => [h("h4", message.role), body(message)]),
       ),
-      h("details", h("summary", "Request as sent"), value(request)),
+      h("details", h("summary", "Request as sent"), value(call, "request")),
     ],
-    reply &&
+    (reply || call.received || call.thinking) &&
       h(
         "details",
         { open: true },
-        h("summary", `Reply: ${finish ?? "no finish reason"}`),
-        message(reply).slice(1),
+        h("summary", `Reply: ${reply ? (finish ?? "no finish reason") : "as far as it came"}`),
+        call.thinking &&
+          call.thinking !== reply?.reasoning_content && [
+            h("h4", "thinking"),
+            value(call, "thinking"),
+            h("h4", "content"),
+          ],
+        reply ? body(reply) : call.received && value(call, "received"),
       ),
   );
 }

@@ -2,7 +2,8 @@
 
 import { jobPath } from "./api.js";
 import { h, render } from "./dom.js";
-import { json, number } from "./format.js";
+import { number } from "./format.js";
+import { json } from "./json.js";
 
 const LONGEST_TEXT = 20000;
 const RING = "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2";
@@ -15,6 +16,7 @@ const SHAPES = {
   interrupted: `${RING}M8 5v3.3M8 11h0`,
   escalated: `${RING}M8 11V5.3M5.8 7.3 8 5l2.2 2.3`,
   cancelled: `${RING}M4 12l8-8`,
+  refused: `${RING}M4 12l8-8`,
   skipped: `${RING}M5.5 8h5`,
   theme: `${RING}v12M8 5h4.5M8 8h6M8 11h4.5`,
   leave: "M6 2.5H3v11h3M10.5 5l3 3-3 3M13 8H6.5",
@@ -46,11 +48,14 @@ export const facts = (pairs) =>
     ),
   );
 
-/** `run` is the time of submission. It tells archived jobs of one id apart. */
+/** `run` is the time of submission. It tells the jobs of one id apart. */
 export function jobLink(id, node, text = node ? `${id} › ${node}` : id, run = null) {
   const query = new URLSearchParams({ ...(node && { node }), ...(run && { run }) });
   return h("a", { href: `#/${jobPath(id)}${query.size ? `?${query}` : ""}` }, text);
 }
+
+export const userLink = (user) =>
+  user && h("a", { href: `#/jobs?${new URLSearchParams({ user })}`, title: "Their jobs" }, user);
 
 /** Columns map a heading to a function of the row. "Cost.right.wide" also gives two classes. */
 export function table(rows, key, columns) {
@@ -77,9 +82,14 @@ export function table(rows, key, columns) {
   );
 }
 
-/** Text as it is, and anything else as JSON. A long value is cut, and can be saved whole. */
-export function value(shown) {
-  const text = typeof shown === "string" && shown ? shown : json(shown ?? null);
+/** A member of what the server sent: text as it is, and anything else as JSON. */
+export function value(holder, key) {
+  const shown = holder[key];
+  return longText(typeof shown === "string" && shown ? shown : json(holder, key));
+}
+
+/** It is cut, and can be saved whole. */
+export function longText(text) {
   function save() {
     const href = URL.createObjectURL(new Blob([text], { type: "text/plain" }));
     Object.assign(document.createElement("a"), { href, download: "value.txt" }).click();
@@ -92,6 +102,9 @@ export function value(shown) {
   ];
 }
 
+/** Enter sends, unless it starts a line or ends the composing of a word. */
+export const isSendKey = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing;
+
 /** A handler for a form. `send` gets its fields, and what it throws shows in the form's <output>. */
 export const submitting = (send) => async (event) => {
   event.preventDefault();
@@ -100,7 +113,7 @@ export const submitting = (send) => async (event) => {
   const output = form.querySelector("output");
   [form.ariaBusy, output.textContent] = ["true", ""];
   try {
-    await send(Object.fromEntries(new FormData(form, event.submitter)));
+    await send(Object.fromEntries(new FormData(form, event.submitter)), form);
   } catch (error) {
     output.textContent = error.message;
   }
@@ -110,11 +123,15 @@ export const submitting = (send) => async (event) => {
 /** Show a form in a dialog, which closes once `send` has succeeded. */
 export function ask(title, action, send, ...content) {
   const dialog = document.querySelector("dialog");
-  const onsubmit = submitting((fields) => send(fields).then(() => dialog.close()));
+  const onsubmit = submitting(async (fields, form) => {
+    await send(fields);
+    if (form.isConnected) dialog.close(); // or else it shows another form by now
+  });
   function onkeydown(event) {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
       event.currentTarget.requestSubmit();
   }
+  dialog.onclose = () => dialog.open || render(dialog); // it may hold secrets
   render(dialog);
   render(
     dialog,

@@ -1,12 +1,15 @@
 // The cards of approvals and questions. A card keeps its place and its size once it is decided.
 
-import { get, jobPath, parse, saved } from "./api.js";
+import { get, jobPath, saved } from "./api.js";
 import { command, noteRefusal, outcomeOf } from "./commands.js";
 import { h } from "./dom.js";
-import { json, moment } from "./format.js";
-import { icon, submitting } from "./parts.js";
+import { editOf } from "./edits.js";
+import { moment } from "./format.js";
+import { json } from "./json.js";
+import { icon, isSendKey, submitting } from "./parts.js";
 
 const STILL_MS = 800; // how long a card that has moved takes no click
+const ASKS = ["approval", "answer"];
 const drafts = saved("pentabus.drafts");
 const keyOf = ({ job, node, since }) => `${job} ${node} ${since}`;
 
@@ -40,14 +43,18 @@ export class Requests {
   }
 
   async #learnEnding(entry) {
-    const { job, node } = entry.request;
-    entry.ending = "It no longer waits.";
-    const found = await get(`${jobPath(job)}/nodes/${encodeURIComponent(node)}`).catch(() => null);
-    if (!found || !entry.ending) return;
-    const { verdict, decided_by, edited_from, status } = found;
-    entry.ending = verdict
-      ? `It was ${verdict} by ${decided_by}${edited_from ? ", with changed arguments" : ""}.`
-      : `Nobody decided it, and it is ${status}.`;
+    const { job, run, node, since } = entry.request;
+    entry.ending = { text: "It no longer waits." };
+    const path = `${jobPath(job)}/nodes/${encodeURIComponent(node)}?run=${run}`;
+    const found = await get(path).catch(() => null);
+    const wait = found?.waited?.findLast((wait) => wait.since === since);
+    if (!wait || !entry.ending) return;
+    const latest = !found.waited.some((other) => other.since > since && ASKS.includes(other.need));
+    const now = latest ? `it is ${found.status}` : "it has asked again since";
+    entry.ending = {
+      text: wait.decision ? `It was ${wait.decision}.` : `Nobody decided it, and ${now}.`,
+      call: wait.decision && latest && found.edited_from && json(found, "input"),
+    };
     this.redraw();
   }
 }
@@ -61,37 +68,31 @@ export function watchingMoves(draw) {
     if (Math.abs(top(footer) - was) > 4) footer.movedAt = performance.now();
 }
 
-/** The arguments that differ from the waiting call's. */
-function changes(before, text) {
-  if (text === json(before)) return null;
-  let after;
-  try {
-    after = parse(text);
-  } catch (error) {
-    throw new Error(`the arguments are not valid JSON: ${error.message}`);
-  }
-  if (after?.constructor !== Object) throw new Error("the arguments must be a JSON object");
-  const removed = Object.keys(before).find((name) => !(name in after));
-  if (removed) throw new Error(`"${removed}" can be changed, but not taken out`);
-  const changed = ([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name]);
-  return Object.fromEntries(Object.entries(after).filter(changed));
-}
-
 function card({ request, ending }, link, redraw) {
-  const { job, node, action, input, needs, reason, since, expires_at } = request;
+  const { job, run, node, action, needs, reason, since, expires_at } = request;
   const [key, question] = [keyOf(request), needs === "answer"];
   const draft = drafts.get(key) ?? {};
-  async function send({ command: name, ...fields }) {
-    const body = { node };
-    if (name === "approve") body.input = changes(input, fields.input);
-    if (name === "reject") body.reason = fields.reason || fields.text || null;
-    if (name === "answer") body.text = fields.text;
+  const { name: sent, tone, text } = outcomeOf(key) ?? {};
+  const closed = Boolean(ending) || tone === "waiting" || tone === "done";
+  const edit = closed && sent !== "approve" ? null : editOf(request, draft.input);
+
+  async function send({ command: name, ...typed }) {
+    const [fields, written] = [{ node, since }, {}];
+    if (name === "approve" && edit?.fault) throw new Error(edit.fault);
+    if (name === "approve" && edit) written.input = edit.changes;
+    if (name === "reject") fields.reason = typed.reason || typed.text || null;
+    if (name === "answer") fields.text = typed.text;
     try {
-      await command(key, `${name} ${job} › ${node}`, job, name, body);
+      await command({ job, run }, name, fields, { written, key });
     } catch (error) {
       noteRefusal(key, error.message);
     }
     redraw();
+  }
+  /** A card that its own reader has moved takes a click at once. */
+  function write({ form }, name, value) {
+    redraw(drafts.set(key, { ...drafts.get(key), [name]: value }));
+    form.querySelector("footer").movedAt = undefined;
   }
   function onclick({ detail, currentTarget: { parentElement: footer } }) {
     if (!detail || !(performance.now() - footer.movedAt < STILL_MS)) return detail < 2;
@@ -99,22 +100,20 @@ function card({ request, ending }, link, redraw) {
     redraw();
     return false;
   }
-  // Enter presses the form's first button, which is never Approve, and only if there is text.
+  // Enter presses the footer's first button, which is never Approve, and only if there is text.
   function onkeydown(event) {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (!isSendKey(event)) return;
     event.preventDefault();
     const { form, value } = event.target;
-    if (value.trim()) form.requestSubmit(form.querySelector("button"));
+    if (value.trim()) form.requestSubmit(form.querySelector("footer button"));
   }
-  const oninput = ({ target }) =>
-    drafts.set(key, { ...drafts.get(key), [target.name]: target.value });
+  const oninput = ({ target }) => write(target, target.name, target.value);
+  const discard = ({ target }) => write(target, "input", undefined);
   const button = (selector, value, label) =>
     h(selector, { name: "command", value, onclick, formnovalidate: value === "reject" }, label);
   const box = (selector, name, label, more) =>
     h(selector, { name, "aria-label": label, value: draft[name], onkeydown, ...more });
 
-  const { tone, text } = outcomeOf(key) ?? {};
-  const closed = Boolean(ending) || tone === "waiting" || tone === "done";
   const when = `since ${moment(since)}${expires_at ? `, expires ${moment(expires_at)}` : ""}`;
   return h(
     "form.card.request",
@@ -133,7 +132,8 @@ function card({ request, ending }, link, redraw) {
     ),
     link && h("p", link),
     h(question ? "p.question" : "p.quiet", reason),
-    !question && h("pre", json(input)), // never cut: this is the call that will run
+    // Never cut: this is the call that will run.
+    !question && h("pre", ending?.call || edit?.call || json(request, "input")),
     !question &&
       h(
         "details",
@@ -141,10 +141,17 @@ function card({ request, ending }, link, redraw) {
         h("summary", "Change the arguments"),
         box("textarea", "input", "Arguments", {
           rows: 6,
-          value: draft.input ?? json(input),
+          value: draft.input ?? json(request, "input"),
           readonly: closed,
           onkeydown: null,
         }),
+      ),
+    edit &&
+      h(
+        "p.notice.edit",
+        { class: edit.fault ? "failed" : "waiting", role: "status" },
+        h("span", edit.fault ?? `You changed ${edit.summary}`),
+        h("button.link", { type: "button", onclick: discard }, "Discard the changes"),
       ),
     h(
       "footer",
@@ -163,7 +170,7 @@ function card({ request, ending }, link, redraw) {
             button("button", "reject", "Reject"),
             button("button.primary", "approve", "Approve"),
           ],
-      closed && h("p.outcome", { class: tone, role: "status" }, [ending, text].join(" ").trim()),
+      closed && h("p.outcome", { class: tone, role: "status" }, [ending?.text, text].join(" ").trim()),
     ),
     !closed && text && h("p.alarm", { role: "alert" }, text),
     h("output"),

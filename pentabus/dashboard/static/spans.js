@@ -12,7 +12,7 @@ function causeOf({ need, reason }, node) {
 }
 
 /** Returns spans that neither overlap nor leave a gap, and their sums by cause, longest first. */
-export function split(job, node, attempts, now) {
+export function split(job, node, history, now) {
   const before = node.after.map((path) => job.byPath.get(path));
   const blocking = before.find((other) => !ended(other));
   const last = before.reduce((a, b) => ((b.ended_at ?? 0) > (a?.ended_at ?? 0) ? b : a), null);
@@ -27,31 +27,32 @@ export function split(job, node, attempts, now) {
       until: wait.until ?? end,
     }));
   const ran = node.started_at && (ended(node) || node.status === "running");
-  // Where two of these overlap, the first one counts.
-  const known = [
+  const { attempts, pauses } = history.of(node.path);
+  const spansOf = (list, kind, text) =>
+    list.filter(({ until }) => until).map((span) => ({ ...span, kind, text }));
+  const own = [
     ...waits(node),
+    ...spansOf(pauses, "wait", "pause before a retry"),
     ...(ran ? [{ kind: "run", text: "running", since: node.started_at, until: end }] : []),
-    ...attempts
-      .filter(({ until }) => until)
-      .map((span) => ({ ...span, kind: "lost", text: "earlier attempts" })),
-    ...(parent || last || blocking ? [] : waits(job, "the job: ")),
+    ...spansOf(attempts, "lost", "earlier attempts"),
   ];
-  if (blocking || (!known.length && ended(node))) return { spans: [], sums: [], dependency };
+  if (blocking || (!own.length && ended(node))) return { spans: [], sums: [], dependency };
 
+  // Where two of these overlap, the first one counts.
+  const stops = spansOf(history.stops, "wait", "until the resume");
+  const known = [...stops, ...waits(job, "the job: "), ...own];
   const ready = Math.max(job.submitted_at, parent?.started_at ?? 0, last?.ended_at ?? 0);
-  const start = Math.min(ready, ...known.map((span) => span.since));
+  const start = Math.min(ready, ...own.map((span) => span.since));
   const unadmitted = parent?.concurrency && !node.started_at && !node.waited;
   const idle = unadmitted
     ? { kind: "wait", text: `its turn (concurrency: ${parent.concurrency})` }
     : { kind: "queue", text: "in the queue" };
-  const edges = [start, end, job.resumed_at, ...known.flatMap((s) => [s.since, s.until])];
+  const edges = [start, end, ...known.flatMap((s) => [s.since, s.until])];
   const times = [...new Set(edges)].filter((at) => at >= start && at <= end).sort((a, b) => a - b);
   const [spans, sums] = [[], new Map()];
   times.slice(1).forEach((until, at) => {
     const since = times[at];
-    const stopped = until === job.resumed_at && { kind: "queue", text: "until the resume" };
-    const { kind, text } =
-      known.find((span) => span.since <= since && until <= span.until) || stopped || idle;
+    const { kind, text } = known.find((span) => span.since <= since && until <= span.until) ?? idle;
     if (spans.at(-1)?.text === text) spans.at(-1).until = until;
     else spans.push({ kind, text, since, until });
     sums.set(text, { kind, text, seconds: (sums.get(text)?.seconds ?? 0) + until - since });

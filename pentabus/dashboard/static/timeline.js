@@ -52,7 +52,7 @@ export function timelineView({ select, selected, history, redraw }) {
       });
 
     function row(node, index) {
-      const { spans, sums, dependency } = split(job, node, history.of(node.path).attempts, now);
+      const { spans, sums, dependency } = split(job, node, history, now);
       const cause = delays(sums) || dependency;
       const depth = search || onlyCritical ? 0 : node.path.match(/[.[]/g)?.length;
       const [chosen, critical] = [node.path === selected(), job.critical.has(node.path)];

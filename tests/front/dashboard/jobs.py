@@ -1,5 +1,7 @@
 """Tools and jobs for the dashboard's tests."""
 
+import asyncio
+
 from pentabus import ToolError, tool
 
 TOKEN = "a-token-for-tests"
@@ -41,6 +43,30 @@ async def expire(client, job):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def card(page, path):
+    return page.get_by_role("form", name=f"Request of {path}")
+
+
+def section(page, title):
+    return page.locator(f"section:has(> h3:text-is('{title}')) > pre")
+
+
+async def hold_back(page, pattern):
+    """Keep these answers from the page, so that it shows what it has, until the event is set."""
+    released = asyncio.Event()
+
+    async def later(route):
+        await released.wait()
+        await route.continue_()
+
+    await page.route(pattern, later)
+    return released
+
+
+async def go(page, route):
+    await page.goto(f"{page.url.partition('#')[0]}#/{route}")
 
 
 def box(page, path, status):

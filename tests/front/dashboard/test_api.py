@@ -29,7 +29,7 @@ async def events(api, job, **options):
 async def test_every_documented_route_exists_and_needs_the_token(dashboard):
     client, api = await dashboard()
     await (await client.submit({"id": "ID", "plan": [node("PATH")]})).wait()
-    assert len(ROUTES) == 19
+    assert len(ROUTES) == 20
     for method, path in ROUTES:
         for wrong in ("", "Bearer", "Bearer wrong", "Basic a-token-for-tests"):
             refused = await api.request(method, path, headers={"Authorization": wrong})
@@ -72,12 +72,18 @@ async def test_bad_requests_name_their_fault(dashboard):
         ("GET jobs/j/events?after=x", "", 400, "after"),
         ("POST jobs/j/approve", "{}", 400, "node is missing"),
         ("POST jobs/j/approve", "[1]", 400, "must be an object"),
+        ("POST jobs/j/signal", '{"name": "n", "value": 1e999}', 400, "not valid JSON: 1e999"),
+        ("POST jobs/j/cancel", '{"run": 1}', 400, "belongs to another job"),
+        ("GET jobs/j/transcript?agent=frist", "", 404, 'did you mean "first"'),
         ("POST jobs/j/resume", "", 400, "is done"),
         ("POST jobs/j/delete", "", 404, "cancel, resume"),
     ]:
         response = await api.request(*request.split(), content=body)
         assert error in response.json()["error"]
         assert response.status_code == status, request
+    for path in ("/nowhere", "/vendor/", "/a%00b", "/api/nowhere", "/favicon.ico"):
+        assert (await api.get(api.base_url.join(path))).status_code == 404
+    assert (await api.post(api.base_url.join("/"))).status_code == 405
 
 
 async def test_the_list_joins_redis_and_the_archive_and_pages_through_both(dashboard):

@@ -1,16 +1,10 @@
 """Approvals, questions and other commands, in a real browser."""
 
-import asyncio
-
 import pytest
 from playwright.async_api import expect
 
 from pentabus import Flow, InputError, tool, workflow
-from tests.front.dashboard.jobs import box, button, node, question, reach
-
-
-def card(page, path):
-    return page.get_by_role("form", name=f"Request of {path}")
+from tests.front.dashboard.jobs import box, button, card, hold_back, node, question, reach
 
 
 async def test_no_card_moves_and_the_loser_of_a_race_is_told(dashboard, visit):
@@ -21,13 +15,7 @@ async def test_no_card_moves_and_the_loser_of_a_race_is_told(dashboard, visit):
     await expect(page.locator(".badge")).to_have_text("2")
     place = await button(card(page, "large"), "Approve").bounding_box()
 
-    held = asyncio.Event()  # the page does not hear of the first decision until it has made its own
-
-    async def slowly(route):
-        await held.wait()
-        await route.continue_()
-
-    await page.route("**/api/inbox", slowly)
+    held = await hold_back(page, "**/api/inbox")
     await job.approve("small", by="the night shift")
     await button(card(page, "small"), "Reject").click()
     lost = "already approved by the night shift; your rejection had no effect"

@@ -6,9 +6,9 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from pentabus import ToolError, tool
+from pentabus import Flow, ToolError, tool, workflow
 from pentabus.testing import HttpError, ScriptedModel
-from tests.front.dashboard.jobs import button, expire, node, reach
+from tests.front.dashboard.jobs import button, expire, go, node, reach, section
 from tests.support.tools import Doors, hold
 
 
@@ -114,3 +114,73 @@ async def test_jobs_are_found_and_an_id_that_was_used_again_opens_each_run(dashb
     await expect(page.locator("dialog output")).to_contain_text(
         'the id "j" belongs to a different job'
     )
+
+
+async def test_a_node_that_failed_before_its_call_shows_what_it_was_given(dashboard, visit):
+    @tool
+    async def double(n: int) -> int:
+        return 2 * n
+
+    client, api = await dashboard([double])
+    each = {"id": "each", "action": "double", "input": {"n": "${{ item.n }}"}}
+    each |= {"for_each": [{"n": 1}, {"n": "many"}, {"m": 3}], "on_failure": "continue"}
+    later = {"id": "later", "action": "double", "input": {"n": "${{ word }}"}, "depends_on": "each"}
+    await (await client.submit({"id": "j", "plan": [node("word", "two"), each, later]})).wait()
+    page = await visit(api)
+    for path, title, text in [
+        ("each[1]", "Input", '"n": "many"'),
+        ("each[2]", "Refers to", '"m": 3'),
+        ("later", "Input", '"n": "two"'),
+    ]:
+        await go(page, f"jobs/j?node={path}")
+        await expect(section(page, title)).to_contain_text(text)
+
+
+async def test_a_job_that_only_waits_says_so_and_until_when(dashboard, visit):
+    @workflow
+    async def patient(flow: Flow) -> None:
+        await flow.sleep(86_400)
+
+    doors = Doors()
+    client, api = await dashboard([doors.tool, patient])
+    nap = {"id": "nap", "action": "sleep", "input": {"seconds": 3600}}
+    event = {"id": "e", "action": "wait_for_event", "input": {"name": "paid"}}
+    jobs = {
+        "early": ({"plan": [node("a")], "start_at": "2099-01-04T08:00:00Z"}, "starts at Jan 4"),
+        "event": ({"plan": [event, node("a", after="e")]}, 'e waits for the event "paid"'),
+        "flow": ({"plan": [{"id": "p", "action": "patient"}]}, r"p.step1 sleeps until \w+ \d"),
+        "nap": ({"plan": [nap]}, r"nap sleeps until .*\d:\d\d"),
+    }
+    for id, (spec, _) in jobs.items():
+        await client.submit({"id": id, **spec})
+    await client.submit({"id": "busy", "plan": [nap, hold("a")]})
+    await doors.arrival()
+    page = await visit(api, "jobs?status=waiting", locale="en-US", timezone_id="UTC")
+    lines = [re.compile(text) for _, text in reversed(jobs.values())]
+    await expect(page.locator("td.fill")).to_have_text(lines)
+    await button(page, "running").click()
+    await expect(page.locator("td.fill a")).to_have_text(["busy"])
+    doors.open("a")
+    await expect(page.get_by_text("No job matches")).to_be_visible()
+    for id, (_, text) in jobs.items():
+        await go(page, f"jobs/{id}")
+        await expect(page.locator("main > .notice")).to_have_text([re.compile(text)])
+        await expect(page.locator(".title .pill")).to_have_text("waiting")
+
+
+async def test_every_stop_before_a_resume_is_told_from_the_queue(dashboard, visit):
+    tries = []
+
+    @tool
+    async def third_time() -> None:
+        tries.append(1)
+        assert len(tries) == 3
+
+    client, api = await dashboard([third_time])
+    job = await client.submit({"id": "j", "plan": [{"id": "a", "action": "third_time"}]})
+    for _ in range(2):
+        await job.wait()
+        await asyncio.sleep(0.3)
+        await job.resume()
+    await job.wait()
+    assert (await times(await visit(api), api, "j?node=a"))["until the resume"] >= 0.59

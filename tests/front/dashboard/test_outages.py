@@ -37,6 +37,10 @@ async def test_commands_that_wait_for_a_coordinator_show_what_became_of_them(
     coordinator.terminate()
     coordinator.exit_code()
     page = await visit(serve()[1], "jobs/j")
+    for name in ("no such name", "paid"):
+        await button(page, "Send an event").click()
+        await page.get_by_label("Name").fill(name)
+        await button(page, "Send").click()
     await button(page, "Cancel").click()
     await button(page, "Cancel the job").click()
     await button(page, "Approve").click()
@@ -49,21 +53,27 @@ async def test_commands_that_wait_for_a_coordinator_show_what_became_of_them(
     refused = "it is cancelled; your approval had no effect"
     await expect(page.locator(".outcome")).to_contain_text(refused)
     await page.keyboard.press("f")
-    await expect(page.locator(".toasts .notice")).to_have_text([re.compile(refused)])
-    await button(page, "Dismiss").click()
+    refusals = [re.compile("no such name: Refused"), re.compile(refused)]
+    await expect(page.locator(".toasts .notice")).to_have_text(refusals)
+    for _ in refusals:
+        await button(page, "Dismiss").first.click()
     await expect(page.locator(".toasts .notice")).to_have_count(0)
 
 
-async def test_a_frozen_server_an_old_link_and_a_new_token(rig, redis_url, serve, visit):
-    rig.connect(redis_url, lease=10)
+async def test_a_frozen_server_or_redis_an_old_link_and_a_new_token(rig, serve, visit):
+    redis = rig.redis()
+    rig.connect(redis.url, lease=30)
     rig.up("coordinator")
     server, api = serve()
     page = await visit(api)
     await expect(page.locator(".namespace.done")).to_be_visible()
     rig.freeze(server)
     await expect(page.locator(".namespace.failed")).to_be_visible()
-    await expect(page.get_by_text("Not live")).to_be_visible()
+    await expect(page.get_by_text("Not live: the dashboard's server")).to_be_visible()
+    rig.freeze(redis)
     rig.thaw(server)
+    await expect(page.get_by_text(f"Not live: Redis at {redis.url}")).to_be_visible()
+    rig.thaw(redis)
 
     await page.goto(f"{api.base_url.join('/')}#token=old")
     await expect(page.get_by_text("You are still signed in")).to_be_visible()

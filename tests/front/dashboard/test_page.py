@@ -27,6 +27,7 @@ async def test_a_goal_is_submitted_grows_as_it_is_planned_and_is_approved(dashbo
         await page.keyboard.insert_text(json.dumps({"goal": f"Pay {MARKUP}", "judge": True}))
         await page.keyboard.press("Control+Enter")
 
+        await button(page, "graph").click()
         await expect(box(page, "look", "done")).to_be_visible()
         await expect(box(page, "plan#1", "running")).to_be_visible()
         rest.set()
