@@ -32,6 +32,7 @@ from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
+from pentabus.shared.plan import Job
 from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.records import ROOT
 from pentabus.shared.values import Json, dump
@@ -122,6 +123,8 @@ class Api:
         job = parse_job(await self._body(request), limits)
         await check_for_fleet(client, job)
         held = await client.records.record(job.id) if job.id else None
+        if not job.id and (id := request.query_params.get("id")):  # a repeat then runs once
+            job.id = validate(Job, {"id": id}).id
         more = {"existing": True} if held and not held.refused else {}
         return _json({"id": (await client.submit(job)).id, **more}, 202)
 
@@ -132,8 +135,9 @@ class Api:
             return listing.row(latest) | {"nodes": [], "critical_path": [], "requests": []}
         snapshot = await reader.snapshot()
         await explain_locks(self._client.records, snapshot)
+        archived = bool(latest) and not await reader.is_in_redis()  # it may just have come
         replaced = bool(latest and latest.submitted_at != snapshot.record.submitted_at)
-        return outline(snapshot) | {"archived": bool(latest), "replaced": replaced}
+        return outline(snapshot) | {"archived": archived, "replaced": replaced}
 
     async def _node(self, request: Request) -> Json:
         reader, path = self._reader(request), request.path_params["path"]

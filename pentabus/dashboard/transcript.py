@@ -7,6 +7,7 @@ from itertools import islice
 from pentabus.agents.models.text import as_text
 from pentabus.agents.planner.turns.memo import MEMO, Memo, Turn
 from pentabus.dashboard.outline import find_node
+from pentabus.shared.plans.workflows import PROGRAM
 from pentabus.shared.records import ROOT, Snapshot, StoredNode
 from pentabus.shared.values import Json, load, shorten
 
@@ -31,7 +32,7 @@ def transcript(job: Snapshot, owner: str, conversation: list[Json]) -> Json:
         elif state.error and node.kind in ("check", "evaluate", "output"):
             entries.append({"kind": "refusal", "node": path, "text": state.error})
     unread = load(job.variables.get("steering:", "[]")) if owner == ROOT else []
-    entries += ({"kind": "user", "text": text, "unread": True} for text in unread)
+    entries += ({"kind": "steer", "text": text, "unread": True} for text in unread)
     return {
         "agent": owner,
         "entries": entries[-_MOST_ENTRIES:],
@@ -60,7 +61,7 @@ def _opening(job: Snapshot, owner: str, conversation: list[Json]) -> Iterator[Js
 def _turn(node: StoredNode, memo: Memo, ids: set[str], results: dict[str, str]) -> Iterator[Json]:
     """What the agent was told and what it said, and those of its calls that made no node."""
     path, state, turn = node.definition.path, node.state, memo.turn or Turn()
-    yield from ({"kind": "user", "text": text} for text in memo.steering)
+    yield from ({"kind": "steer", "text": text} for text in memo.steering)
     move = memo.added[-1] if memo.added and memo.added[-1].role == "assistant" else None
     text, thinking = turn.text or (move and move.content), move and move.reasoning
     if text or thinking or state.status != "done":
@@ -87,7 +88,7 @@ def _call(node: StoredNode) -> Json:
         "node": node.definition.path,
         "action": node.action,
         "status": state.status,
-        "input": _cut(node.arguments),
+        "input": _cut(node.arguments.get("code") if node.action == PROGRAM else node.arguments),
         "result": _cut(result),
         "decision": next((w.decision for w in reversed(state.waited or ()) if w.decision), None),
         "is_agent": bool(state.group and state.group.goal),

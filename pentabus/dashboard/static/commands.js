@@ -6,9 +6,9 @@ import { objectOf } from "./json.js";
 import { iconButton } from "./parts.js";
 
 const sent = saved("pentabus.commands"); // by key: {name, label, tone, text, receipt}
-const unanswered = saved("pentabus.unanswered"); // by command: the key that it was sent with
+const unanswered = saved("pentabus.unanswered"); // by content: the key that it was sent with
 
-const newKey = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
+const newKey = () => `${Date.now()}-${crypto.getRandomValues(new Uint32Array(1))}`;
 
 /**
  * Send a command to one run of a job. If the server refuses it at once, that is thrown.
@@ -24,13 +24,14 @@ export async function command({ job, run }, name, fields, { written = {}, key = 
   dispatchEvent(new Event("stale"));
 }
 
-/** For a command that would count twice. Until a reply has come, it keeps its key. */
-export async function commandOnce(target, name, fields, written) {
-  const same = JSON.stringify([target, name, { ...fields, secrets: null }, written]);
-  const key = unanswered.get(same) ?? newKey();
-  unanswered.set(same, key);
-  await command(target, name, { ...fields, key }, { written });
-  unanswered.set(same, undefined);
+/** For what would count twice. Until a reply has come, the same `content` has the same key. */
+export async function once(content, send) {
+  const name = JSON.stringify(content);
+  const key = unanswered.get(name) ?? newKey();
+  unanswered.set(name, key);
+  const reply = await send(key);
+  unanswered.set(name, undefined);
+  return reply;
 }
 
 export const outcomeOf = (key) => sent.get(key);

@@ -1,6 +1,6 @@
 // The buttons that act on a whole job, and their dialogs.
 
-import { command, commandOnce } from "./commands.js";
+import { command, once } from "./commands.js";
 import { h } from "./dom.js";
 import { count, cut, ended, moment } from "./format.js";
 import { ask, field } from "./parts.js";
@@ -25,8 +25,12 @@ const subject = ({ id, goal, submitted_at }) =>
   );
 
 function askForEvent(job) {
-  const send = ({ name, text }) =>
-    commandOnce(job.target, "signal", { name }, { value: eventValue(text) });
+  function send({ name, text }) {
+    const written = { value: eventValue(text) };
+    return once([job.target, name, written], (key) =>
+      command(job.target, "signal", { name, key }, { written }),
+    );
+  }
   ask(
     "Send an event",
     "Send",
@@ -105,7 +109,9 @@ function askToResume(job) {
 
 function resume(job, fields, more) {
   const secrets = job.secret_names.map((name) => [name, fields[`secret ${name}`]]);
-  return commandOnce(job.target, "resume", { ...more, secrets: Object.fromEntries(secrets) });
+  return once([job.target, job.ended_at, more], (key) =>
+    command(job.target, "resume", { ...more, key, secrets: Object.fromEntries(secrets) }),
+  );
 }
 
 /** Not password fields: those drop a key's line breaks, and a browser fills them with the token. */

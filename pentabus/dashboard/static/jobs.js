@@ -1,6 +1,7 @@
 // The list of jobs, and the form for a new one.
 
 import { Reader, get, jobPath, post } from "./api.js";
+import { once } from "./commands.js";
 import { h } from "./dom.js";
 import {
   cost,
@@ -103,8 +104,8 @@ export const jobTable = (jobs, now, lead = "Time") =>
 
 export function askForJob(agents) {
   async function send({ text, kind, agent }) {
-    const document = kind === "goal" ? JSON.stringify({ goal: text, agent }) : text;
-    const { id, existing } = await post("jobs", document);
+    const job = kind === "goal" ? JSON.stringify({ goal: text, agent }) : text;
+    const { id, existing } = await once(job, (id) => post(`jobs?id=${id}`, job));
     if (existing)
       throw new Error(`a job "${id}" exists already, so this one is not run; change its id`);
     location.hash = `#/${jobPath(id)}`;

@@ -1,40 +1,56 @@
 // JSON that passes through the page as it was written.
 //
 // JavaScript rounds a long integer, turns 48.0 into 48 and sorts keys such as "10". So each object
-// and list that is parsed here keeps its members' text, and users' values are shown and sent from
-// that text alone.
+// that is parsed here keeps its members' text, and users' values are shown and sent from that.
 
-const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[^\s"{}[\],:]+|[{}[\]]/g;
-const LAYOUT = /"[^"\\]*(?:\\.[^"\\]*)*"|\s+|[{[]\s*[}\]]|[{}[\],:]/g;
 const MEMBERS = Symbol("members");
+
+/** Yields {token, start, end}. One pattern for a whole string would overflow on a long one. */
+function* tokensOf(text) {
+  const [any, closingQuote] = [/[^\s"{}[\],:]+|[{[]\s*[}\]]|\S/g, /(?<!\\)(?:\\\\)*"/g];
+  for (let found; (found = any.exec(text)); ) {
+    if (found[0] === '"') {
+      closingQuote.lastIndex = any.lastIndex;
+      closingQuote.test(text);
+      any.lastIndex = closingQuote.lastIndex;
+    }
+    yield { token: text.slice(found.index, any.lastIndex), start: found.index, end: any.lastIndex };
+  }
+}
 
 export function parse(text) {
   JSON.parse(text); // it names any fault
-  const tokens = text.matchAll(TOKEN);
-  let token;
-  const next = () => (token = tokens.next().value)[0];
-  function read(opening) {
-    if (opening !== "{" && opening !== "[") return JSON.parse(opening);
-    const [entries, members] = [[], new Map()];
-    while (!"]}".includes(next())) {
-      const key = opening === "{" ? JSON.parse(token[0]) : entries.length;
-      if (opening === "{") next();
-      const start = token.index;
-      entries.push([key, read(token[0])]);
-      members.set(key, { text: text.slice(start, token.index + token[0].length) });
-    }
-    const value = opening === "{" ? Object.fromEntries(entries) : entries.map(([, item]) => item);
-    return Object.assign(value, { [MEMBERS]: members });
+  const tokens = tokensOf(text);
+  let last;
+  const next = () => (last = tokens.next().value).token;
+  function readList() {
+    const items = [];
+    do items.push(read(next()));
+    while (next() === ",");
+    return items;
   }
+  function readObject() {
+    const members = new Map();
+    do {
+      const key = JSON.parse(next());
+      next(); // the colon
+      const [first, start] = [next(), last.start];
+      members.set(key, { value: read(first), text: text.slice(start, last.end) });
+    } while (next() === ",");
+    const pairs = [...members].map(([key, { value }]) => [key, value]);
+    return Object.fromEntries([...pairs, [MEMBERS, members]]);
+  }
+  const read = (token) =>
+    token === "[" ? readList() : token === "{" ? readObject() : JSON.parse(token);
   return read(next());
 }
 
 /** The keys of a parsed object, in their written order. */
-export const keysOf = (holder) => [...holder[MEMBERS].keys()];
+export const keysOf = (holder) => [...(holder[MEMBERS]?.keys() ?? [])];
 
 /** A member's JSON. It may be megabytes, and is shown again at each redraw, so it is kept. */
 export function json(holder, key) {
-  const member = holder[MEMBERS].get(key);
+  const member = holder[MEMBERS]?.get(key);
   return member && (member.indented ??= indented(member.text));
 }
 
@@ -47,14 +63,15 @@ export function indented(text) {
   let depth = 0;
   const line = (change) => `\n${"  ".repeat((depth += change))}`;
   const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return text.replace(LAYOUT, (found) => {
-    if (found[0] === '"')
-      return JSON.stringify(JSON.parse(found)).replace(/\p{Cf}/gu, (hidden) =>
+  function laidOut({ token }) {
+    if (token[0] === '"')
+      return JSON.stringify(JSON.parse(token)).replace(/\p{Cf}/gu, (hidden) =>
         hidden.split("").map(escape).join(""),
       );
-    if (found === "{" || found === "[") return found + line(1);
-    if (found === "}" || found === "]") return line(-1) + found;
-    if (found === ",") return found + line(0);
-    return found === ":" ? ": " : found.replace(/\s/g, "");
-  });
+    if (token === "{" || token === "[") return token + line(1);
+    if (token === "}" || token === "]") return line(-1) + token;
+    if (token === ",") return token + line(0);
+    return token === ":" ? ": " : token.replace(/\s/g, "");
+  }
+  return Array.from(tokensOf(text), laidOut).join("");
 }

@@ -1,7 +1,7 @@
 // An agent's job as a conversation, and the box that steers it.
 
 import { Reader, get, saved } from "./api.js";
-import { commandOnce } from "./commands.js";
+import { command, once } from "./commands.js";
 import { h } from "./dom.js";
 import { count, ended } from "./format.js";
 import { empty, isSendKey, notice, pill, submitting } from "./parts.js";
@@ -27,10 +27,8 @@ export function transcriptView(context, { select, selected, history, address, is
     "guard.refused";
 
   const kinds = {
-    user: ({ text, unread }, job) => [
-      h("small", agent() ? "Its task" : (job.user ?? "User"), unread && " · not read yet"),
-      h("p", text),
-    ],
+    user: ({ text }, job) => [h("small", agent() ? "Task" : (job.user ?? "User")), h("p", text)],
+    steer: ({ text, unread }) => [h("small", "Steering", unread && ", not read yet"), h("p", text)],
     agent({ node, text, thinking, status, error }, job) {
       const writing = status === "running" && (history.of(node).text || "…");
       return [
@@ -91,12 +89,12 @@ function followEnd() {
 
 /** It stays after the job's end for as long as it holds a message that was not sent. */
 function steeringBox(job, redraw) {
-  const key = JSON.stringify(job.target);
-  if (job.replaced || (ended(job) && !drafts.get(key))) return null;
+  const draft = JSON.stringify(job.target);
+  if (job.replaced || (ended(job) && !drafts.get(draft))) return null;
   async function send({ text }) {
-    await commandOnce(job.target, "steer", { text });
-    const typedSince = drafts.get(key)?.replace(text, "");
-    redraw(drafts.set(key, typedSince || undefined));
+    await once([job.target, text], (key) => command(job.target, "steer", { text, key }));
+    const typedSince = drafts.get(draft)?.replace(text, "");
+    redraw(drafts.set(draft, typedSince || undefined));
   }
   function onkeydown(event) {
     if (!isSendKey(event)) return;
@@ -112,8 +110,8 @@ function steeringBox(job, redraw) {
       required: true,
       "aria-label": "Steer the agent",
       placeholder: "A message for the agent's next turn",
-      value: drafts.get(key),
-      oninput: ({ target }) => redraw(drafts.set(key, target.value)),
+      value: drafts.get(draft),
+      oninput: ({ target }) => redraw(drafts.set(draft, target.value)),
       onkeydown,
     }),
     h("button.primary", "Steer"),

@@ -65,6 +65,14 @@ async def hold_back(page, pattern):
     return released
 
 
+async def lose_a_reply(page, pattern):
+    async def lose(route):
+        await route.fetch()
+        await route.abort()
+
+    await page.route(pattern, lose, times=1)
+
+
 async def go(page, route):
     await page.goto(f"{page.url.partition('#')[0]}#/{route}")
 

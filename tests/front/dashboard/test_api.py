@@ -5,7 +5,7 @@ from urllib.parse import quote
 import httpx2
 import pytest
 
-from pentabus.testing import ScriptedModel
+from pentabus.testing import Calls, ScriptedModel
 from tests.front.dashboard.jobs import expire, node, question, reach
 from tests.support.processes import ROOT, Processes
 
@@ -213,3 +213,23 @@ def test_the_command_prints_a_link_refuses_a_taken_port_and_stops_with_a_stream_
             assert stream.read() == b": open\n\n"
         assert server.exit_code() == 0
         assert "Traceback" not in server.output
+
+
+async def test_a_transcript_has_earlier_messages_a_plans_calls_and_a_rejection(dashboard):
+    no, yes = ({"reason": "too short", "verdict": verdict} for verdict in ("reject", "accept"))
+    replies = [Calls(("plan", {"nodes": [node("a", 1)]})), "One.", no, "It is one.", yes]
+    with ScriptedModel(replies) as model:
+        client, api = await dashboard(models={"default": model.settings})
+        before = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+        job = await client.submit({"goal": "Echo 1", "judge": True, "messages": before})
+        await job.wait()
+    entries = (await get(api, f"jobs/{job.id}/transcript"))["entries"]
+    assert [f"{each['kind']}: {each.get('text') or each['result']}" for each in entries] == [
+        "user: Hi",
+        "agent: Hello",
+        "user: Echo 1",
+        "call: 1",
+        "agent: One.",
+        "refusal: the judge rejected the result: too short",
+        "agent: It is one.",
+    ]

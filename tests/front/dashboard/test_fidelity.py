@@ -12,6 +12,7 @@ from tests.front.dashboard.jobs import (
     expire,
     go,
     hold_back,
+    lose_a_reply,
     node,
     question,
     reach,
@@ -60,17 +61,13 @@ async def test_json_passes_unchanged_and_what_is_sent_again_counts_once(dashboar
     page = await visit(api, "jobs/j")
     await expect(page.get_by_text('a waits for the event "n"')).to_be_visible()
 
-    async def lose_the_reply(route):
-        await route.fetch()
-        await route.abort()
-
     async def send(value):
         await button(page, "Send an event").click()
         await page.get_by_label("Name").fill("n")
         await page.get_by_label("Value").fill(value)
         await button(page, "Send").click()
 
-    await page.route("**/signal", lose_the_reply, times=1)
+    await lose_a_reply(page, "**/signal")
     await send(ODD)
     await expect(page.locator("dialog output")).to_contain_text("does not answer")
     await page.reload()
@@ -183,3 +180,11 @@ async def test_typing_is_never_taken_for_shortcuts_nor_a_job_for_a_goal(dashboar
     }.items():
         await page.get_by_label("The goal or the job").fill(text)
         assert await page.get_by_label("A job, in YAML").is_checked() == is_job, text
+
+    await page.get_by_label("The goal or the job").fill("- {id: once, action: echo}")
+    await lose_a_reply(page, "**/jobs?id=*")
+    await button(page, "Submit").click()
+    await expect(page.locator("dialog output")).to_contain_text("does not answer")
+    await button(page, "Submit").click()
+    await expect(page.locator(".title .pill")).to_have_text("done")
+    assert len(await client.jobs()) == 2

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from pentabus import tool
 from pentabus.strategy import Call, Retry
 from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
-from tests.front.dashboard.jobs import button, expire, go
+from tests.front.dashboard.jobs import button, expire, go, lose_a_reply
 
 MARKUP = "<b id=made>bold</b>"
 
@@ -43,8 +43,11 @@ async def test_a_job_opens_on_its_transcript_and_is_steered_there(dashboard, vis
         await expect(entries.last).to_contain_text("plan#4")
         box = page.get_by_label("Steer the agent")
         await box.fill("用中文")
+        await lose_a_reply(page, "**/steer")
         await box.press("Enter")
-        await expect(entries.last).to_have_text("小李 · not read yet用中文")
+        await expect(page.locator(".steering output")).to_contain_text("does not answer")
+        await box.press("Enter")
+        await expect(entries.last).to_have_text("Steering, not read yet用中文")
         await expect(box).to_have_value("")
         steered.set()
         await job.wait()
@@ -55,7 +58,7 @@ async def test_a_job_opens_on_its_transcript_and_is_steered_there(dashboard, vis
         re.compile('refnudrefused{"eur":5}.*did you mean "refund"'),
         f'refunddone{{"eur":50}}paid 50 {MARKUP}',
         "default · plan#4It is paid.",
-        "小李用中文",
+        "Steering用中文",
         f"default · plan#5已退款 {MARKUP}",
     ]
     await expect(entries).to_have_text(expected)
