@@ -58,11 +58,11 @@ export function jobPage(context) {
     timeline: timelineView(shared),
     events: () => eventList(history.latest, select),
   };
-  const viewsOf = (job) => Object.keys(views).slice(job.has_turns || isPlanning(job) ? 0 : 1);
+  const viewsOf = (job) => Object.keys(views).filter((v) => v !== "transcript" || isAgent(job));
   const viewOf = (job) => viewsOf(job).find((v) => v === query.get("view")) ?? viewsOf(job)[0];
 
   // An id can be used again, so the page and its address keep to the first run that they show.
-  // A job that is still in the inbox has no run yet, and a refused one gives way to its correction.
+  // A job in the inbox has no run yet, and a refused one gives way to its correction.
   let [following, heard] = [false, false];
   async function readGraph() {
     const job = index(await get(address("graph")));
@@ -148,8 +148,9 @@ export function jobPage(context) {
   };
 }
 
-/** It has a goal, and no written plan to run first. */
-const isPlanning = ({ goal, nodes }) => goal && nodes.every(({ path }) => path.includes("#"));
+/** A written plan that has a goal becomes an agent's work only if it fails. */
+const isAgent = ({ goal, has_turns, nodes }) =>
+  has_turns || (goal && nodes.every(({ path }) => path.includes("#")));
 
 /** An event can be sent at any time. A sleep matters only while nothing else runs. */
 function waitsOf({ awaited = [], waits }) {
