@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pentabus.fleet import Fleet
 from pentabus.serve.errors import RefusedError
+from pentabus.serve.files import LINK
 from pentabus.serve.gate import Gate
 from pentabus.serve.jobs import Jobs, Served
 from pentabus.serve.openai import error_body
@@ -77,7 +78,8 @@ class Application:
             async with AsyncExitStack() as stack:
                 names = {name for name, package, _ in _PROTOCOLS.values() if find_spec(package)}
                 modules = [import_module(f"pentabus.serve.{name}") for name in sorted(names)]
-                jobs = Jobs(await stack.enter_async_context(self._open_fleet()), self._served)
+                fleet = await stack.enter_async_context(self._open_fleet())
+                jobs = Jobs(fleet, self._served, self._gate.keys)
                 stack.push_async_callback(jobs.requests.close)
                 routes = [await stack.enter_async_context(one.routes(jobs)) for one in modules]
                 if key := self._gate.keys.local:
@@ -92,7 +94,7 @@ class Application:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = _path(scope)
         try:
-            if _CARD.fullmatch(path):  # it is public, since it says how to get in
+            if _CARD.fullmatch(path) or LINK.fullmatch(path):  # neither needs a key
                 await self._route(scope, receive, send)
             else:
                 await self._gate.admit(self._route, scope, receive, send)

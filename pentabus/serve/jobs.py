@@ -12,7 +12,7 @@ from pentabus.client.erasure import ERASED
 from pentabus.client.requests import Requests
 from pentabus.fleet import Fleet
 from pentabus.serve.errors import RefusedError
-from pentabus.serve.keys import Visitor
+from pentabus.serve.keys import Keys, Visitor
 from pentabus.serve.questions import DECIDED, REFERENCE, Decision, Question
 from pentabus.serve.replies import Reply, is_out_of_budget
 from pentabus.shared.errors import InputError, UnknownJobError, suggest
@@ -34,8 +34,8 @@ class Served:
 
 
 class Jobs:
-    def __init__(self, fleet: Fleet, served: Served) -> None:
-        self.client, self.settings = fleet.client, fleet.settings
+    def __init__(self, fleet: Fleet, served: Served, keys: Keys) -> None:
+        self.client, self.settings, self.keys = fleet.client, fleet.settings, keys
         self.agents = {name: self.settings.agent(key) for name, key in served.agents.items()}
         self.requests = Requests(fleet.client.redis)
         self._fleet, self._served = fleet, served

@@ -24,6 +24,7 @@ class Visitor:
     may_approve: bool
     has_own_files: bool = True
     unnamed: str | None = None  # the header in which a chat front should have named its user
+    front_key: str = ""  # that of the chat front which speaks for it, if one does
     gone: bool = False  # it has hung up
 
     @property
@@ -38,6 +39,7 @@ class Keys:
         self._settings = serve = settings.serve
         self.local = None if serve.keys else _local_key(settings)
         keys = {LOCAL_USER: self.local} if self.local else serve.keys
+        self.of_fronts = [keys[name] for name in serve.user_headers]
         self._users = {_hashed(key): user for user, key in keys.items()}
 
     def visitor(self, request: HTTPConnection) -> Visitor:
@@ -59,7 +61,10 @@ class Keys:
                 raise RefusedError(403, "reserved_user", f'{header} may not name "{LOCAL_USER}"')
         listed = any(fnmatchcase(user, pattern) for pattern in self._settings.approvers)
         is_local = bool(self.local)
-        return Visitor(user, listed or is_local, not (is_local or self._settings.shared_files))
+        has_own_files = not (is_local or self._settings.shared_files)
+        return Visitor(
+            user, listed or is_local, has_own_files, front_key=key.strip() if header else ""
+        )
 
 
 def is_loopback(host: str) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import pairwise
 from time import time
@@ -80,13 +80,22 @@ async def routes(jobs: Jobs) -> AsyncIterator[list[BaseRoute]]:
         asked = await read_body(request, _Completion, jobs.settings.limits)
         reply = await _reply(jobs, request, asked)
         head = {"id": f"chatcmpl-{reply.job.id}", "created": int(time()), "model": asked.model}
+
+        async def last_words() -> str:
+            if reply.question:
+                return _asking(reply.question)
+            if not (reply.result and reply.visitor.front_key) or reply.spec.output_schema:
+                return ""
+            since = reply.result.submitted_at or 0
+            return await asyncio.to_thread(files.links, jobs.settings.workspace, request, since)
+
         if asked.stream and not (has_cap and await _is_turned_away(reply)):
             counts = bool(asked.stream_options and asked.stream_options.include_usage)
-            return EventStream(_chunks(reply, head, counts))
+            return EventStream(_chunks(reply, head, counts, last_words))
         await reply.complete()
         reply.delivered()
         _raise_failure(reply)
-        text = _asking(reply.question) if reply.question else reply.output
+        text = reply.output + await last_words()
         message = {"role": "assistant", "content": reply.notice + text}
         choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
         whole = {"object": "chat.completion", "choices": choices, "usage": _usage(reply)}
@@ -96,7 +105,7 @@ async def routes(jobs: Jobs) -> AsyncIterator[list[BaseRoute]]:
         Route("/v1/models", models),
         Route("/v1/models/{name:path}", models),
         Route("/v1/chat/completions", complete, methods=["POST"]),
-        *files.routes(jobs.settings.workspace),
+        *files.routes(jobs.settings.workspace, jobs.keys.of_fronts),
     ]
 
 
@@ -136,7 +145,9 @@ def _asking(question: Question) -> str:
     return f"{question.text}\n\n({kind} {question.reference})"
 
 
-async def _chunks(reply: Reply, head: dict[str, Json], counts: bool) -> AsyncIterator[str]:
+async def _chunks(
+    reply: Reply, head: dict[str, Json], counts: bool, last_words: Callable[[], Awaitable[str]]
+) -> AsyncIterator[str]:
     def frame(**fields: Json) -> str:
         return f"data: {dump({**head, 'object': 'chat.completion.chunk', **fields})}\n\n"
 
@@ -154,7 +165,7 @@ async def _chunks(reply: Reply, head: dict[str, Json], counts: bool) -> AsyncIte
     except PentabusError as error:
         end = f"data: {dump(error_body(RefusedError.of(error)))}\n\n"
     else:
-        end = chunk(content=gap + _asking(reply.question)) if reply.question else ""
+        end = chunk(content=gap + text.lstrip("\n")) if (text := await last_words()) else ""
         end += chunk("stop") + (frame(choices=[], usage=_usage(reply)) if counts else "")
     yield f"{end}data: [DONE]\n\n"
     if reply.question or reply.result:

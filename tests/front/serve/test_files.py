@@ -1,12 +1,15 @@
 """The team's files are for all to read. What a served user's job writes is that user's alone."""
 
 import os
+import re
+import time
 
 import openai
 import pytest
 
 from tests.agents.tools.isolation.test_bash import sandboxed
 from tests.front.serve.conftest import calls
+from tests.front.serve.test_openai import chat
 
 STOCK = "item,count\nink,3\n"
 
@@ -151,3 +154,19 @@ async def test_a_user_downloads_their_own_files_and_nothing_else(open_team):
     for id in (file.id, "rules.txt", "file-", str(ann / file.filename), *outside):
         with pytest.raises(openai.NotFoundError):
             await his.content(id)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_chat_fronts_user_gets_links_to_what_the_job_wrote(open_team, stream, monkeypatch):
+    team = await open_team(user_headers={"bo": "X-User"})
+    front, browser = team.openai("bo", default_headers={"X-User": "cy"}), team.http("no key")
+    goal = calls(("write_file", {"path": "图](x).md", "content": "hers"}))
+    said = await chat(front, goal, stream=stream)
+    (link,) = re.findall(r"\n\n- \[图\\]\\\(x\\\)\\.md]\((\S+)\)$", said)
+    assert (await browser.get(link)).text == "hers"
+    assert "/files/" not in await chat(front, "Thanks", stream=stream)
+    assert "/files/" not in await chat(team.openai("ann"), goal, stream=stream)
+
+    assert (await browser.get(link.replace("/files/W", "/files/X"))).status_code == 404
+    monkeypatch.setattr("pentabus.serve.files.time", lambda: time.time() + 8 * 86_400)
+    assert (await browser.get(link)).status_code == 404
