@@ -27,8 +27,10 @@ def read_job(path: Path, limits: Limits) -> Job:
         raise InputError(f"{path}: {error}") from None
 
 
-def take_job(job: Job | Mapping[str, Json], limits: Limits) -> tuple[Job, JsonText]:
-    """Take a job from a program, and return it with the document to send."""
+def take_job(
+    job: Job | Mapping[str, Json], limits: Limits, plan: list[Node] | None = None
+) -> tuple[Job, JsonText]:
+    """Return a program's job with the document to send. `plan` is its own, if already parsed."""
     if isinstance(job, Job):
         text = job.model_dump_json(exclude_defaults=True)
     else:
@@ -38,7 +40,9 @@ def take_job(job: Job | Mapping[str, Json], limits: Limits) -> tuple[Job, JsonTe
             raise InputError(f"the job is not JSON: {error}") from None
     if len(text) > limits.job_bytes:
         raise InputError(limits.exceeded("the job has too many bytes", "job_bytes"))
-    return job if isinstance(job, Job) else parse_job(dict(job), limits), text
+    if isinstance(job, Job):
+        return job, text
+    return parse_job({**job, "plan": plan} if plan else dict(job), limits), text
 
 
 @in_bulk()
@@ -64,13 +68,18 @@ def parse_job(document: Json, limits: Limits) -> Job:
 
 
 @in_bulk()
-def check_job(job: Job, limits: Limits, catalog: Catalog | None = None) -> list[CheckedNode]:
+def check_job(
+    job: Job,
+    limits: Limits,
+    catalog: Catalog | None = None,
+    checked: list[CheckedNode] | None = None,
+) -> list[CheckedNode]:
     """Return the steps of the job's plan, or raise an InputError that names the first fault."""
     if _depth(job.plan) > limits.expansion_depth:
         raise InputError(limits.exceeded("plans are nested too deeply", "expansion_depth"))
     if catalog is not None:
         catalog = narrow(catalog, job.tools)
-    steps = check_plan(job.plan, catalog)
+    steps = checked or check_plan(job.plan, catalog)
     known = ALWAYS.union(node.id for node in job.plan)
     place = "output"
     try:

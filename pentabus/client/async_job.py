@@ -87,6 +87,8 @@ class AsyncJob:
                     if not over:
                         record = await redis.retry(self.record)
                         over = record.ended_at is not None if record else not sent
+                    if over and (result := await redis.retry(self._records.ending, self.id)):
+                        return result
                     if over and (result := await redis.retry(self.status)).ended:
                         return result
                     with suppress(TimeoutError):

@@ -170,7 +170,8 @@ function card({ request, ending }, link, redraw) {
             button("button", "reject", "Reject"),
             button("button.primary", "approve", "Approve"),
           ],
-      closed && h("p.outcome", { class: tone, role: "status" }, [ending?.text, text].join(" ").trim()),
+      closed &&
+        h("p.outcome", { class: tone, role: "status" }, [ending?.text, text].join(" ").trim()),
     ),
     !closed && text && h("p.alarm", { role: "alert" }, text),
     h("output"),
