@@ -148,8 +148,8 @@ class Attempt:
                 if assignment.by_model and is_guest(assignment.user):
                     scope[name]["fleet"] = {}
             elif name == "job":
-                submitted = datetime.fromtimestamp(self.submitted_at, UTC)
-                scope[name] = {"id": assignment.job, "date": submitted.date().isoformat()}
+                day = assignment.day or datetime.fromtimestamp(self.submitted_at, UTC).date()
+                scope[name] = {"id": assignment.job, "date": day.isoformat()}
             elif name == "inputs":
                 scope[name] = {}
         if wanted:

@@ -7,6 +7,7 @@ token. Users' values travel as JsonText, which neither the Coordinator nor Lua l
 
 import re
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Annotated, Literal, TypeAlias, cast
 
 from pydantic import Discriminator
@@ -14,7 +15,7 @@ from pydantic import Discriminator
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.workflows import FlowState, FlowTurn, StepResult
-from pentabus.shared.plumbing.codec import Codec
+from pentabus.shared.plumbing.codec import Codec, Record, RecordCodec
 from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, JsonText, dump
 
@@ -235,8 +236,7 @@ Request: TypeAlias = Annotated[AddNodes | CompareAndSet | Reserve | Settle, Disc
 # From the Coordinator to workers
 
 
-@dataclass(slots=True)
-class Assignment:
+class Assignment(Record):
     """One attempt at one node."""
 
     token: str
@@ -278,6 +278,7 @@ class Assignment:
     user: str | None = None
     workflow: str | None = None  # the name of `flow`
     skipped: float = 0  # the seconds that a test has skipped in its job
+    day: date | None = None  # of its job's `start_at`
     credit: str | None = None  # a model that it may call once without asking first
     then: list["Assignment"] | None = None  # the nodes that its worker may go ahead with
     steps: int = 0  # for a `run` node: how many steps its worker may go ahead with
@@ -412,7 +413,7 @@ class Private:
     offered: dict[str, list[str]] = field(default_factory=dict)  # by agent: all its model may call
 
 
-ASSIGNMENT: Codec[Assignment] = Codec(Assignment)
+ASSIGNMENT = RecordCodec(Assignment)
 MESSAGE: Codec[Message] = Codec(Message, tagged=True)
 MESSAGES: Codec[list[Message]] = Codec(list[Message])
 SIGNAL: Codec[Signal] = Codec(Signal, tagged=True)

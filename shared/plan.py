@@ -1,7 +1,7 @@
 """The documents that users and Planners write: a job, its plan's nodes, and its checks."""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -192,6 +192,12 @@ class Job(Strict):
         if value is not None and not JOB_ID.fullmatch(value):
             raise ValueError("use up to 200 letters, digits and _ . @ = + -")
         return value
+
+    def day(self, submitted_at: float) -> date | None:
+        """Return the day on which it starts, in the time zone of its `start_at`, if it has one."""
+        if (start := self.start_at) is None:
+            return None
+        return datetime.fromtimestamp(max(submitted_at, start.timestamp()), start.tzinfo).date()
 
     @field_validator("start_at")
     @classmethod

@@ -60,8 +60,8 @@ async def task(state: AgentState, show: Filters, files: str) -> str:
 
 
 def _today(state: AgentState) -> str:
-    start = state.snapshot.spec.start_at
-    day = date.fromtimestamp(max(state.attempt.submitted_at, start.timestamp() if start else 0))
+    submitted = state.attempt.submitted_at
+    day = state.snapshot.spec.day(submitted) or date.fromtimestamp(submitted)
     return f"Unless you are told otherwise, today is {day:%A, %Y-%m-%d}."
 
 

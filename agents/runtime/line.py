@@ -6,7 +6,8 @@ line by revoking the token of what comes next. See `coordinator/scheduler/ahead.
 """
 
 from collections import deque
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pentabus.shared.handles import has_handles
 from pentabus.shared.messages import Assignment, Done, Expand, Outcome, Report, Turned

@@ -6,7 +6,7 @@ and a new leader carries on by putting every node on the agenda. The job is the 
 """
 
 from pentabus.coordinator.scheduler import agents, endings, new_runs, stops, waits, workflows
-from pentabus.coordinator.scheduler.expansions import catalog_of
+from pentabus.coordinator.scheduler.expansions import catalog_of, needs_order
 from pentabus.coordinator.scheduler.resources import dispatch, history, signals
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -53,7 +53,7 @@ def advance(state: State, node: NodeRun) -> None:
         endings.fail(state, node, "nobody approved the call in time (toolbox.approval_seconds)")
     elif _skip_if_blocked(state, node) or (parent.parent and agents.reuse_result(state, node)):
         return
-    elif _within_concurrency(node, parent):
+    elif _within_concurrency(state, node, parent):
         if own.wait and own.wait.mail:
             agents.deliver_mail(state, node, own.wait)
         if not waits.granted(state, node):
@@ -86,10 +86,12 @@ def _skip_if_blocked(state: State, node: NodeRun) -> bool:
     return False
 
 
-def _within_concurrency(node: NodeRun, parent: NodeRun) -> bool:
+def _within_concurrency(state: State, node: NodeRun, parent: NodeRun) -> bool:
     """Give a child of for_each a `concurrency` slot, or add it to its parent's backlog."""
-    family, cap = parent.family, parent.spec.concurrency
-    if not cap or not parent.group.listed or node in family.admitted:
+    family = parent.family
+    if not parent.group.listed or node in family.admitted:
+        return True
+    if not (cap := 1 if needs_order(state, parent, node.spec) else parent.spec.concurrency):
         return True
     if len(family.admitted) >= cap:
         family.backlog.append(node)

@@ -171,7 +171,7 @@ def _end(
 
 def _note_turn(state: State, node: NodeRun, parent: NodeRun) -> None:
     since = max(parent.state.started_at or 0, node.job.record.resumed_at or 0)
-    reason = f"its turn (concurrency: {parent.spec.concurrency})"
+    reason = f"its turn (concurrency: {parent.spec.concurrency or 1})"
     node.state.note_wait(Waited("turn", reason, since, state.now))
     state.touch(node)
 

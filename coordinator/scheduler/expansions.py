@@ -1,6 +1,7 @@
 """Add nodes to a job's graph: a plan, one child per item, or a runtime node such as `plan#1`."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun, link
 from pentabus.coordinator.scheduler.state import State
@@ -80,7 +81,18 @@ def add_plan(
                 guarded=guarded,
             )
         )
+    changing = (one for one in definitions if needs_order(state, parent, one.node))
+    for earlier, later in pairwise(sorted(changing, key=lambda one: -one.rank)):
+        later.after = list(dict.fromkeys([*(later.after or ()), earlier.path]))
     add_nodes(state, job, definitions)
+
+
+def needs_order(state: State, parent: NodeRun, node: Node) -> bool:
+    """An agent with guards makes one change at a time, so that they see every earlier one."""
+    if not (parent if parent.goal else parent.owner).group.guarded:
+        return False
+    tool = state.tool_of(parent.job, node.action)
+    return not (tool and (tool.read_only or tool.agent))
 
 
 def expand_into_plan(state: State, node: NodeRun, nodes: list[Node], result: str | None) -> None:

@@ -1,5 +1,7 @@
 """Hold a node for, in this order: its time, a message or an answer, approval, a rate, locks."""
 
+from datetime import UTC, datetime
+
 from pentabus.coordinator.scheduler.resources import lock_requests, throttles
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
@@ -7,6 +9,8 @@ from pentabus.coordinator.scheduler.transitions import move_job, move_node
 from pentabus.coordinator.scheduler.triggers import webhooks
 from pentabus.shared.records import Need, Waited
 from pentabus.shared.values import load, shorten, shown
+
+_LONG_SECONDS = 60
 
 
 def granted(state: State, node: NodeRun) -> bool:
@@ -16,7 +20,7 @@ def granted(state: State, node: NodeRun) -> bool:
         return True
     if wait.until is not None and wait.until > state.now:
         state.wake(node, wait.until)
-        begin(state, node, "time", f"{wait.until - state.now:.1f} s")
+        begin(state, node, "time", span(state, wait.until))
     elif wait.mail:
         begin(state, node, "message", "a message from a peer")
     elif wait.message is not None:
@@ -35,6 +39,14 @@ def granted(state: State, node: NodeRun) -> bool:
         move_node(node, "grant")
         return True
     return False
+
+
+def span(state: State, until: float) -> str:
+    """Say how long a wait is. Its text is written once, so a long one also says when it ends."""
+    text = f"{until - state.now:.1f} s"
+    if until - state.now > _LONG_SECONDS:
+        text += f", until {datetime.fromtimestamp(until, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return text
 
 
 def end(state: State, node: NodeRun) -> None:

@@ -7,14 +7,18 @@ going on would let through what it was there to keep back. A replay runs neither
 import asyncio
 import inspect
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.planner.turns.memo import Observation
 from pentabus.agents.planner.turns.moves import Call, Escalate, Reply, Retry, TurnContext
+from pentabus.agents.planner.turns.past import observe
 from pentabus.agents.planner.turns.state import AgentState
 from pentabus.agents.tools.toolbox.imports import import_object
 from pentabus.shared.errors import BarredError, describe
-from pentabus.shared.records import ROOT
+from pentabus.shared.records import ROOT, StoredNode
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import Function
 from pentabus.shared.values import Json, shorten
@@ -32,13 +36,32 @@ def filters_of(settings: Settings, agents: Sequence[str]) -> list[str]:
     return [path for name in agents for path in settings.agent(name).filters]
 
 
+class _GuardContext(TurnContext):
+    @cached_property
+    def calls(self) -> list[Observation]:
+        """A guard is asked about each call of a for_each, a plan or a program, and sees each."""
+        state = self._state
+        nodes = [node for node in state.snapshot.within(state.owner) if node.kind == "work"]
+        expanded = (n for n in nodes if n.state.group and not n.state.group.goal)
+        groups = {n.definition.path for n in expanded if not _is_workflow(n)}
+        inner = (n for n in nodes if n.definition.parent in groups and not n.state.group)
+        split = {state.snapshot.nodes[path].definition.node.id for path in groups}
+        whole = [call for call in super().calls if call.id not in split]
+        return whole + deepcopy([observe(node) for node in inner if node.state.ended_at])
+
+
+def _is_workflow(node: StoredNode) -> bool:
+    """A workflow that a person wrote is one call, whose steps no guard is asked about."""
+    return bool(node.state.group and node.state.group.flow and node.state.group.flow.trusted)
+
+
 async def objection_to(state: AgentState, move: Call | Reply) -> str | None:
     """Return what the first guard that refuses the move tells the model, or raise a BarredError."""
     attempt, agents = state.attempt, state.attempt.assignment.agents
     if isinstance(move, Reply) and state.owner != ROOT:  # to the agent above, it is a result
         agents = agents[-1:]
     for path in () if attempt.stand_in else guards_of(state.settings, agents):
-        verdict = await _run("guard", path, state, move)
+        verdict = await _run("guard", path, state, move, _GuardContext)
         if isinstance(verdict, Retry):
             text = str(verdict.message) or f"the guard {path} refused it"
             await _announce(attempt, text, path, stops=False)
@@ -91,13 +114,15 @@ async def call_users(function: Callable[..., Any], *arguments: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-async def _run(kind: str, path: str, state: AgentState, value: Json) -> Any:
+async def _run(
+    kind: str, path: str, state: AgentState, value: Json, context: type[TurnContext] = TurnContext
+) -> Any:
     try:
         if isinstance(path, Function):
             function = path.function
         else:
             function = import_object(path, state.settings)
-        return await call_users(function, TurnContext(state), value)
+        return await call_users(function, context(state), value)
     except Exception as error:
         text = f"the {kind} {path} stopped the job: {describe(error)}"
         raise await _barred(state.attempt, text, path) from error

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pentabus.agents.tools.toolbox import Tool
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Assignment, Started
-from pentabus.shared.plumbing.codec import Codec
+from pentabus.shared.plumbing.codec import RecordCodec
 from pentabus.shared.values import Json
 
 KEY_TTL_SECONDS = 3600  # in case the Executor dies before it deletes a call's keys
@@ -39,7 +39,7 @@ class PrivatePool:
     only_extra: bool
 
 
-ORDER: Codec[Order] = Codec(Order)
+ORDER = RecordCodec(Order)
 
 
 def import_paths(tools: Sequence[Tool], every: bool = False) -> dict[str, str]:

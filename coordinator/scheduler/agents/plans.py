@@ -29,14 +29,14 @@ def accept_plan(state: State, planner: NodeRun, plan: Expand) -> None:
         raise InputError(f'the plan has no node "{result}" to take its output from')
     if plan.agent in owner.agents:
         raise InputError(f'the goal cannot go back to the agent "{plan.agent}"')
+    group.note_move(plan)
+    state.touch(owner)
     add_planned(state, planner, plan.nodes)
     group.accept_plan(names[result].path if result in names else None, plan.again, plan.watch)
-    group.note_move(plan)
     if plan.agent:
         group.hand_over([*owner.agents, plan.agent])
     else:
         note_heard(state, planner)
-    state.touch(owner)
     if plan.details is not None:
         state.out.values.append((planner.job, f"x:{planner.path}", plan.details))
         planner.keep_details(plan.details)

@@ -127,6 +127,7 @@ def _assignment(state: State, node: NodeRun, token: str) -> Assignment:
         metered=own.metered,
         resumed_at=job.record.resumed_at,
         skipped=job.record.skipped or 0,
+        day=job.spec.day(job.record.submitted_at),
     )
     if node.parent and (flow := node.parent.flow):
         assignment.trusted = flow.trusted

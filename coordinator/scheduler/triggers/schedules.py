@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
-from pentabus.coordinator.inbox import ChangeSchedules, Command, parse_entry
+from pentabus.coordinator.inbox import ChangeSchedules, Command, Submit, parse_entry
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.plans.cron import following
@@ -49,6 +50,8 @@ def due(state: State) -> Iterator[tuple[str, Command]]:
             continue
         entry, text = state.entry(), state.scheduled[schedule.name]
         command = parse_entry(entry, {b"job": text.encode()}, state.settings.limits)
+        if isinstance(command, Submit):  # so that its "today" is that of the schedule's time zone
+            command.spec.start_at = datetime.fromtimestamp(at, ZoneInfo(schedule.timezone))
         command.job = f"{schedule.name}@{datetime.fromtimestamp(at, UTC):%Y%m%dT%H%MZ}"
         schedule.last_job, schedule.last_at, schedule.skipped = command.job, state.now, 0
         yield entry, command

@@ -196,3 +196,28 @@ async def test_the_settings_name_guards_and_they_hold_for_a_custom_strategy(staf
         client = await staffed(model, {"strategy": "own_rules.decide", "guards": "own_rules.guard"})
         assert (await solve(client))[0].output == "Hush."
     assert "own_rules.guard" in client.settings.code()
+
+
+def within_100(context, move):
+    if isinstance(move, Call) and move.tool == "refund":
+        spent = sum(call.arguments["eur"] for call in context.calls if call.output == "paid")
+        return Retry("That is too much.") if spent + move.arguments["eur"] > 100 else None
+    return None
+
+
+def refund_node(eur, **fields):
+    return {"action": "refund", "input": {"eur": eur}, "on_failure": "continue", **fields}
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        Calls(*(("refund", {"eur": eur}) for eur in (60, 70, 30))),
+        Calls(("plan", {"nodes": [refund_node(60), refund_node(70), refund_node(30)]})),
+        Calls(("plan", {"nodes": [refund_node("${{ item }}", for_each=[60, 70, 30])]})),
+    ],
+    ids=["calls", "a plan", "for_each"],
+)
+def test_a_guard_that_adds_up_sees_the_earlier_calls_of_the_same_turn(run, paid, move):
+    run([move, "Done."], guards=[within_100])
+    assert paid == [60, 30]

@@ -10,6 +10,7 @@ from pentabus.client import AsyncClient
 from pentabus.coordinator.inbox import parse_entry
 from pentabus.coordinator.process import Coordinator
 from pentabus.coordinator.scheduler.core import Scheduler
+from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.records import SCHEDULE
 from tests.front.commandline import CommandLine
@@ -211,3 +212,13 @@ def test_the_command_adds_pauses_lists_and_removes_with_no_fleet_up(configure, t
         assert cli("schedule", "remove", "s").stdout == "schedule s removed\n"
     finally:
         cli.close()
+
+
+def test_a_run_has_the_date_of_its_schedules_time_zone(configure):
+    leader = Leader(configure())
+    job = json.dumps(JOB)
+    leader.send(DAY, schedule="add", name="s", cron="0 7 * * *", timezone="Asia/Shanghai", job=job)
+    leader.scheduler.set_catalog({"say": ToolSpec("say"), "echo": ToolSpec("echo")})
+    leader.scheduler.fire(now := DAY + 23 * HOUR)  # 1970-01-02 in UTC
+    [(_, assignment)] = leader.scheduler.flush(now).published
+    assert str(assignment.day) == "1970-01-03"

@@ -103,7 +103,7 @@ async def test_the_pause_that_a_receiver_asks_for_is_kept(fleet, receiver, asked
     job = await client.submit(hooked(receiver.hook))
     await job.wait()
     waiting = await first(client.job((await job.record()).delivery), "node.waiting")
-    assert waiting.text == f"waits for {seconds}.0 s"
+    assert waiting.text.startswith(f"waits for {seconds}.0 s")
 
 
 def test_tries_go_on_for_days_unless_they_would_fill_the_backlog():
