@@ -1,35 +1,33 @@
 """`AsyncClient`: submit jobs to a running fleet, and read and change the fleet's state."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import closing
-from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 from pentabus.client.async_job import AsyncJob
 from pentabus.client.endings import Endings
 from pentabus.client.inbox import Inbox
 from pentabus.client.records import Records
+from pentabus.client.submissions import Submission as Submission
+from pentabus.client.submissions import Submissions
 from pentabus.local.embedded import locate, require_redis
 from pentabus.shared.catalog import Catalog
 from pentabus.shared.configuration import load_settings
 from pentabus.shared.errors import UnknownJobError
 from pentabus.shared.events import EVENTS, Event
-from pentabus.shared.jobs import check_job, read_job, take_job
+from pentabus.shared.jobs import take_job
 from pentabus.shared.messages import PRIVATE_LEADER, Private, WorkerInfo
 from pentabus.shared.plan import JOB_ID
-from pentabus.shared.plan import Job as JobSpec
 from pentabus.shared.plans.schedules import draft
 from pentabus.shared.records import Schedule, summary
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.connection import FULL, Connection
 from pentabus.shared.result import Erased, Result
 from pentabus.shared.settings import Settings
-from pentabus.shared.values import Json, JsonText, dump, load
+from pentabus.shared.values import Json, dump, load
 
 if TYPE_CHECKING:
     from pentabus.client.erasure import Erasure
-
-Submission: TypeAlias = JobSpec | Mapping[str, Json] | list[Json] | Path | str
 
 
 class AsyncClient:
@@ -51,6 +49,7 @@ class AsyncClient:
         self.settings = self.settings.model_copy(update={"redis": self.redis.settings})
         self.endings = Endings(self.redis)
         self.records = Records(self.redis, self.settings)
+        self._submissions = Submissions(self.settings.limits)
         self._inbox = Inbox(self.redis, self.settings.limits)
 
     async def __aenter__(self) -> Self:
@@ -69,11 +68,9 @@ class AsyncClient:
         self, job: Submission, *, private: Private | None = None, dry_run: bool = False
     ) -> AsyncJob:
         """Send a job: a dict, a plan, a file's Path, or a goal. A fault in it raises InputError."""
-        limits = self.settings.limits
-        spec, text = self._parse(job)
-        check_job(spec, limits)
+        spec, text = self._submissions.take(job)
         if dry_run:  # it must leave the id free for the real run
-            spec, text = take_job(spec.model_copy(update={"id": None}), limits)
+            spec, text = take_job(spec.model_copy(update={"id": None}), self.settings.limits)
         sent = self._job(await self._inbox.submit(spec, text, private, dry_run), just_sent=True)
         await sent.skip_time_in_tests()
         return sent
@@ -155,7 +152,7 @@ class AsyncClient:
         self, name: str, cron: str, job: Submission, *, timezone: str = "UTC", replace: bool = False
     ) -> None:
         require_redis(self.settings, "a schedule")
-        checked = draft(name, cron, timezone, self._parse(job)[0], self.settings.limits)
+        checked = draft(name, cron, timezone, self._submissions.take(job)[0], self.settings.limits)
         await self._inbox.command(schedule="replace" if replace else "add", **checked.model_dump())
 
     async def pause_schedule(self, name: str) -> None:
@@ -182,10 +179,3 @@ class AsyncClient:
         from pentabus.client.erasure import Erasure  # it imports the memory store
 
         return closing(Erasure(self.settings, self.redis, self._inbox))
-
-    def _parse(self, job: Submission) -> tuple[JobSpec, JsonText]:
-        if isinstance(job, Path):
-            job = read_job(job, self.settings.limits)
-        if isinstance(job, str | list):
-            job = {"goal" if isinstance(job, str) else "plan": job}
-        return take_job(job, self.settings.limits)
