@@ -48,7 +48,6 @@ def outline(snapshot: Snapshot) -> Json:
         "now": time.time(),
         "goal": snapshot.spec.goal,
         "error": record.error,
-        "resumed_at": record.resumed_at,
         "refused": record.refused,
         "agent": snapshot.spec.agent,
         "user": snapshot.spec.user,

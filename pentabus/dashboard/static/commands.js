@@ -25,12 +25,12 @@ export async function command({ job, run }, name, fields, { written = {}, key = 
 }
 
 /** For what would count twice. Until a reply has come, the same `content` has the same key. */
-export async function once(content, send) {
+export async function once(content, send, keys = unanswered) {
   const name = JSON.stringify(content);
-  const key = unanswered.get(name) ?? newKey();
-  unanswered.set(name, key);
+  const key = keys.get(name) ?? newKey();
+  keys.set(name, key);
   const reply = await send(key);
-  unanswered.set(name, undefined);
+  keys.set(name, undefined);
   return reply;
 }
 

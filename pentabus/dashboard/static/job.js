@@ -66,7 +66,8 @@ export function jobPage(context) {
   let [following, heard] = [false, false];
   async function readGraph() {
     const job = index(await get(address("graph")));
-    if (!job.submitted_at || (job.refused && !query.has("run"))) graph.soon(job.refused ? 2000 : 250);
+    if (!job.submitted_at || (job.refused && !query.has("run")))
+      setTimeout(() => graph.soon(), job.refused ? 2000 : 500);
     else if (!following) {
       following = true;
       go({ run: job.submitted_at });

@@ -20,6 +20,7 @@ const PAGE = 25; // a flood of jobs replaces every row at each read, so keep the
 const OPENING = /^\s*(([#%].*|---|```\w*)\s*\n\s*)*(--- +)?([[{]|-\s|["']?\w+["']?\s*:)/;
 const JOB_KEY = /(^|[{[,-])\s*["']?(goal|plan|nodes|action)["']?\s*:|^\s*(\[\s*{|{\s*")|^id:/m;
 const STATUSES = ["running", "waiting", "done", "failed", "escalated", "cancelled"];
+const unansweredJobs = new Map(); // not stored, since a job may hold secrets
 
 export function jobsPage(context) {
   const { query, go } = context;
@@ -105,7 +106,7 @@ export const jobTable = (jobs, now, lead = "Time") =>
 export function askForJob(agents) {
   async function send({ text, kind, agent }) {
     const job = kind === "goal" ? JSON.stringify({ goal: text, agent }) : text;
-    const { id, existing } = await once(job, (id) => post(`jobs?id=${id}`, job));
+    const { id, existing } = await once(job, (id) => post(`jobs?id=${id}`, job), unansweredJobs);
     if (existing)
       throw new Error(`a job "${id}" exists already, so this one is not run; change its id`);
     location.hash = `#/${jobPath(id)}`;

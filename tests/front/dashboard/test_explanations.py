@@ -83,7 +83,7 @@ async def test_the_banner_names_who_holds_the_lock_now(dashboard, visit, of_job)
 
 async def test_jobs_are_found_and_an_id_that_was_used_again_opens_each_run(dashboard, visit):
     client, api = await dashboard()
-    goal = "Reconcile the March invoices for Acme Berlin"
+    goal = "Reconcile the March invoices for Acme, Hauptstraße 1"
     old = {"id": "j", "goal": goal, "judge": False, "plan": [node("old", 1)]}
     await expire(client, await client.submit(old))
     nested = {"id": "new", "plan": [{"id": "inner", "plan": [node("leaf", "bad")]}]}
@@ -91,7 +91,7 @@ async def test_jobs_are_found_and_an_id_that_was_used_again_opens_each_run(dashb
     page = await visit(api)
     rows, search = page.locator("tbody tr"), page.get_by_label("Search jobs")
     await expect(rows).to_have_count(2)
-    await search.fill("acme  Invoices")
+    await search.fill("HAUPTSTRASSE  Invoices")
     await expect(rows).to_have_count(1)
     await page.get_by_role("link", name="Jobs").click()
     await expect(rows).to_have_count(2)

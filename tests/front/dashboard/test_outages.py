@@ -68,10 +68,12 @@ async def test_a_frozen_server_or_redis_an_old_link_and_a_new_token(rig, serve, 
     page = await visit(api)
     await expect(page.locator(".namespace.done")).to_be_visible()
     rig.freeze(server)
+    await page.evaluate("dispatchEvent(new Event('stale'))")
     await expect(page.locator(".namespace.failed")).to_be_visible()
     await expect(page.get_by_text("Not live: the dashboard's server")).to_be_visible()
     rig.freeze(redis)
     rig.thaw(server)
+    await page.evaluate("dispatchEvent(new Event('stale'))")
     await expect(page.get_by_text(f"Not live: Redis at {redis.url}")).to_be_visible()
     rig.thaw(redis)
 
