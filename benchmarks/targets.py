@@ -11,14 +11,14 @@ from benchmarks.workloads import AS_CODE, CELERY, DBOS, DURABLE, IN_MEMORY, PENT
 Bound = Literal["at least", "over", "at most", "under"]
 
 _AGAINST_PEERS: Sequence[tuple[str, str, Bound, float]] = (
-    ("chain", DURABLE, "at most", 0.8),
+    ("chain", DURABLE, "at most", 0.33),
     ("fan", DURABLE, "at least", 8),
     ("fan", CELERY, "at least", 8),
     ("fan", IN_MEMORY, "over", 1),
-    ("many", DURABLE, "at least", 8),
+    ("many", DURABLE, "at least", 10),
     ("many", CELERY, "at least", 8),
     ("many", IN_MEMORY, "over", 1),
-    (f"chain, {AS_CODE}", DBOS, "at most", 1),
+    (f"chain, {AS_CODE}", DBOS, "at most", 0.5),
     (f"fan, {AS_CODE}", DBOS, "at least", 2),
     (f"many, {AS_CODE}", DBOS, "at least", 2),
 )
