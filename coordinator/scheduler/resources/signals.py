@@ -68,10 +68,11 @@ def hold_or_end(state: State, node: NodeRun, wait: Wait) -> None:
     # An event that was sent in time may still be in the inbox.
     now = min(state.now, state.heard_until + (0 if name else _SLACK_SECONDS))
     if own.due_at is None or own.due_at > now:
+        awaited = [f'the event "{name}"'] if name else []
         if own.due_at is not None:
             state.wake(node, own.due_at if own.due_at > state.now else state.now + _RECHECK_SECONDS)
-        reason = f'the event "{name}"' if name else f"{(own.due_at or 0) - state.now:.1f} s"
-        waits.begin(state, node, "event" if name else "time", reason)
+            awaited.append(waits.span(state, own.due_at))
+        waits.begin(state, node, "event" if name else "time", " for ".join(awaited))
     elif node.parent and node.parent.flow:
         node.parent.family.overdue[node] = None
         state.touch(node)

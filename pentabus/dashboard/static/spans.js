@@ -7,6 +7,7 @@ const LEAST = 0.05; // seconds; a shorter stay in the queue is not worth naming
 function causeOf({ need, reason }, node) {
   if (need === "locks") return reason.replace(/, (held|asked for first) by .*/, "");
   if (need === "approval" || need === "answer") return need;
+  if (need === "event") return reason.split(" for ")[0];
   if (need !== "time") return reason;
   return node.due_at ? "sleep" : node.path ? "pause before a retry" : "its start time";
 }

@@ -184,3 +184,13 @@ async def test_an_edit_counts_even_if_python_finds_the_values_equal(fleet, befor
     await first(job, "job.waiting")
     await job.approve("a", input={"value": after})
     assert repr((await job.wait()).output) == repr(after)
+
+
+async def test_a_long_sleep_or_timeout_says_when_it_ends(fleet):
+    client = await fleet([echo])
+    for action, given, reason in [
+        ("sleep", {"seconds": 86_400}, "86400.0 s"),
+        ("wait_for_event", {"name": "n", "timeout": 86_400}, 'the event "n" for 86400.0 s'),
+    ]:
+        job = await client.submit({"plan": [{"id": "a", "action": action, "input": given}]})
+        assert (await first(job, "node.waiting")).text.startswith(f"waits for {reason}, until 2")
