@@ -25,9 +25,11 @@ def pretty(value: Json) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    from rich.cells import cell_len, set_cell_size  # a Chinese character takes two columns
+
     cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
 
 
 def answering_command(job: str, node: str, needs: str) -> str:

@@ -8,6 +8,7 @@ from pentabus.shared.values import dump
 from pentabus.terminal.io import paragraphs, safe_json
 from pentabus.terminal.live import Board, LiveView
 from pentabus.terminal.log import Log, line
+from pentabus.terminal.report import table
 
 HOSTILE = "\x1b[2J\x9b31m\r\n\x07\u202e[bold]中文"
 SPELT_OUT = r"\x1b[2J\x9b31m\r\n\x07\u202e[bold]中文"
@@ -85,3 +86,8 @@ async def test_what_changes_a_jobs_course_is_printed_above_the_live_graph():
         view.show(events)
     assert all(line(event) in screen.getvalue() for event in events)
     assert line(events[2]).endswith('j a.send_1: to b -> "hello"')
+
+
+def test_a_table_lines_up_with_wide_characters():
+    rows = [["NAME", "CRON"], ["每日摘要", "0 9 * * *"], ["cafe\u0301", ""]]
+    assert table(rows).splitlines() == ["NAME      CRON", "每日摘要  0 9 * * *", "cafe\u0301"]
