@@ -414,6 +414,7 @@ class Snapshot:
                         input=shown(node.arguments),
                         needs="answer" if state.needs == "answer" else "approval",
                         reason=wait.message or wait.approval or "",
+                        since=state.waited[-1].since if state.waited else None,
                     )
                 )
         return result

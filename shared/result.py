@@ -73,6 +73,7 @@ class Waiting(_Lazy):
     input: Json
     needs: Literal["approval", "answer"]
     reason: str
+    since: float | None = None  # a decision that names this counts for no later request of the node
 
 
 class Erased(_Lazy):

@@ -141,15 +141,29 @@ class Job:
         self._background.call(self._job.steer(text))
 
     def approve(
-        self, node: str, by: str | None = None, *, input: Mapping[str, Json] | None = None
+        self,
+        node: str,
+        by: str | None = None,
+        *,
+        input: Mapping[str, Json] | None = None,
+        since: float | None = None,
     ) -> None:
-        self._background.call(self._job.approve(node, by, input=input))
+        self._background.call(self._job.approve(node, by, input=input, since=since))
 
-    def reject(self, node: str, reason: str | None = None, by: str | None = None) -> None:
-        self._background.call(self._job.reject(node, reason, by))
+    def reject(
+        self,
+        node: str,
+        reason: str | None = None,
+        by: str | None = None,
+        *,
+        since: float | None = None,
+    ) -> None:
+        self._background.call(self._job.reject(node, reason, by, since=since))
 
-    def answer(self, node: str, text: str, by: str | None = None) -> None:
-        self._background.call(self._job.answer(node, text, by))
+    def answer(
+        self, node: str, text: str, by: str | None = None, *, since: float | None = None
+    ) -> None:
+        self._background.call(self._job.answer(node, text, by, since=since))
 
 
 def _close(background: BackgroundLoop, client: AsyncClient) -> None:

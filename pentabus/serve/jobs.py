@@ -166,12 +166,13 @@ def digest(value: Json) -> str:
 
 async def _decide(reply: Reply, question: Question, decision: Decision) -> None:
     job, node, user = reply.job, question.event.node or "", reply.visitor.user
+    since = question.event.at
     if decision.verdict == "approve":
-        await job.approve(node, by=user)
+        await job.approve(node, by=user, since=since)
     elif decision.verdict == "answer":
-        await job.answer(node, decision.text or "", by=user)
+        await job.answer(node, decision.text or "", by=user, since=since)
     else:
-        await job.reject(node, decision.text, by=user)
+        await job.reject(node, decision.text, by=user, since=since)
 
 
 def _is_outcome_of(event: Event, decision: Decision | None, visitor: Visitor) -> bool:

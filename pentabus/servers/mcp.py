@@ -138,8 +138,8 @@ async def _decide(job: AsyncJob, waiting: Waiting, reply: object) -> None:
     given = mcp_tools.consent(waiting, reply)
     with suppress(InputError):  # somebody has answered from elsewhere
         if isinstance(given, str):
-            await job.answer(waiting.node, given)
+            await job.answer(waiting.node, given, since=waiting.since)
         elif given:
-            await job.approve(waiting.node)
+            await job.approve(waiting.node, since=waiting.since)
         else:
-            await job.reject(waiting.node, mcp_tools.DECLINED)
+            await job.reject(waiting.node, mcp_tools.DECLINED, since=waiting.since)
