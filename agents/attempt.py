@@ -41,7 +41,7 @@ from pentabus.shared.values import Json, JsonText, dump, load
 
 __all__ = ["Attempt", "Handler", "RevokedError", "Spending"]
 
-_LARGEST_RECORDED_INPUT = 64 * 1024
+LARGEST_RECORDED_INPUT = 64 * 1024
 _NO_CALLER = Caller()
 
 
@@ -123,7 +123,7 @@ class Attempt:
         self._held = []
 
     def start_message(self, idempotent: bool, retry: int, resolved: JsonText | None) -> Started:
-        if resolved is not None and len(resolved) > _LARGEST_RECORDED_INPUT:
+        if resolved is not None and len(resolved) > LARGEST_RECORDED_INPUT:
             resolved = None
         return Started(self.assignment.token, idempotent, retry, resolved, digest=self.digest)
 

@@ -13,7 +13,7 @@ from pentabus.coordinator.scheduler.effects import Effects
 from pentabus.coordinator.scheduler.runs import break_cycles
 from pentabus.coordinator.scheduler.state import State
 from pentabus.coordinator.storage.intake import Arrival, Intake
-from pentabus.coordinator.storage.lease_renewer import LeaseKeeper
+from pentabus.coordinator.storage.lease_renewer import LeaseRenewer
 from pentabus.coordinator.storage.store import DeposedError, LeaderStore
 from pentabus.coordinator.storage.writes import commands_for
 from pentabus.shared.errors import BusError, describe
@@ -102,15 +102,15 @@ class Coordinator:
             self._stopped.clear()
 
     async def close(self) -> None:
-        if "_keeper" in vars(self):
-            self._keeper.close()
+        if "_renewer" in vars(self):
+            self._renewer.close()
         await self._store.redis.close()
         for observer in self._observers:
             await asyncio.to_thread(observer.close)
 
     @cached_property
-    def _keeper(self) -> LeaseKeeper:
-        return LeaseKeeper(self._store)
+    def _renewer(self) -> LeaseRenewer:
+        return LeaseRenewer(self._store)
 
     async def _serve(self, ready: Callable[[], None]) -> None:
         store, redis = self._store, self._store.redis
@@ -150,7 +150,7 @@ class Coordinator:
             await store.declare(self._declared)  # Redis may have come back empty
         ids, snapshots = [id for id in await store.live_jobs() if id not in shut_out], []
         for start in range(0, len(ids), _JOBS_PER_LOAD):
-            with self._keeper.busy():
+            with self._renewer.busy():
                 snapshots += await store.snapshots(ids[start : start + _JOBS_PER_LOAD])
             await store.sweep()  # renew the leader's lease during a long load
         snapshots.sort(key=lambda snapshot: snapshot.record.submitted_at)
@@ -211,7 +211,7 @@ class Coordinator:
             inbox, reports = await store.read(
                 block, after=intake.after, expectant=scheduler.expects_outcomes()
             )
-            with self._keeper.busy():
+            with self._renewer.busy():
                 arrivals = intake.take(inbox, store.now, busy)
                 await self._apply_batch(scheduler, arrivals, reports)
             sent = [int(arrival.entry.partition("-")[0]) / 1000 for arrival in arrivals]
@@ -219,9 +219,9 @@ class Coordinator:
 
     @contextmanager
     def _deciding(self, scheduler: Scheduler) -> Iterator[None]:
-        """Keep the lease through a step of the scheduler, and blame an error on the job in hand."""
+        """Keep the lease while the scheduler works, and blame an error on the job in hand."""
         try:
-            with self._keeper.busy():
+            with self._renewer.busy():
                 yield
         except Exception as error:
             if job := scheduler.state.suspect:

@@ -74,12 +74,12 @@ def check_job(
     catalog: Catalog | None = None,
     checked: list[CheckedNode] | None = None,
 ) -> list[CheckedNode]:
-    """Return the steps of the job's plan, or raise an InputError that names the first fault."""
+    """Return the nodes of the job's plan, or raise an InputError that names the first fault."""
     if _depth(job.plan) > limits.expansion_depth:
         raise InputError(limits.exceeded("plans are nested too deeply", "expansion_depth"))
     if catalog is not None:
         catalog = narrow(catalog, job.tools)
-    steps = checked or check_plan(job.plan, catalog)
+    plan = checked or check_plan(job.plan, catalog)
     known = ALWAYS.union(node.id for node in job.plan)
     place = "output"
     try:
@@ -93,14 +93,14 @@ def check_job(
                 check_names(reads.names, known | {"output"})
             if catalog is not None and check.action is not None:
                 check_call(catalog, check.action, check.input)
-        for step in steps:
-            if "inputs" in step.uses and step.node.when is None:
-                place = f'node "{step.node.id}"'
-                for reference in references.find([step.node.input, step.node.for_each]):
+        for one in plan:
+            if "inputs" in one.uses and one.node.when is None:
+                place = f'node "{one.node.id}"'
+                for reference in references.find([one.node.input, one.node.for_each]):
                     if reference.name == "inputs":
-                        if reference.steps and not job.inputs:
+                        if reference.keys and not job.inputs:
                             raise InputError(
-                                f'{reference}: inputs has no key "{reference.steps[0]}"; '
+                                f'{reference}: inputs has no key "{reference.keys[0]}"; '
                                 "set it under `inputs` in the job, or with --input NAME=VALUE"
                             )
                         reference.follow({"inputs": job.inputs})
@@ -109,7 +109,7 @@ def check_job(
             _check_schema(job.output_schema)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
-    return steps
+    return plan
 
 
 def check_agent(job: Job, settings: Settings, published: Catalog) -> None:

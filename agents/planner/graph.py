@@ -96,10 +96,10 @@ class Graph:
         if node in self._kept(nodes):
             return []
         before = {earlier.id: earlier for earlier in nodes[:-1]}
-        [step] = check_plan([node], self._state.catalog, before)
+        [one] = check_plan([node], self._state.catalog, before)
         check_references(node, before, self._state)
-        ready = {*self.started, *(kept.id for kept in self._kept(nodes))}.issuperset(step.after)
-        if node.id in before or not ready or node.save_as or node.approval or "vars" in step.uses:
+        ready = {*self.started, *(kept.id for kept in self._kept(nodes))}.issuperset(one.after)
+        if node.id in before or not ready or node.save_as or node.approval or "vars" in one.uses:
             return []
         if node.action is None or not self._state.catalog[node.action].read_only:
             return []
@@ -169,13 +169,13 @@ class Graph:
         if twice := next((node.id for node in nodes if node.id in self._nodes), None):
             raise InputError(f'two nodes have the id "{twice}"')
         known = self._finished | self._nodes
-        steps = check_plan(nodes, self._state.catalog, known)
+        checked = check_plan(nodes, self._state.catalog, known)
         known |= {node.id: node for node in nodes}
         for node in nodes:
             check_references(node, known, self._state)
         if (most := self._policy.most_nodes) and len(nodes) > most:
-            first = sorted(steps, key=lambda step: -step.rank)[:most]  # each before its dependants
-            nodes, self.is_cut_short = [step.node for step in first], True
+            first = sorted(checked, key=lambda one: -one.rank)[:most]  # each before its dependants
+            nodes, self.is_cut_short = [one.node for one in first], True
         self._nodes |= {node.id: node for node in nodes}
         self.last, call.nodes, call.arguments = listed[-1].id, [node.id for node in listed], None
         call.kept = [node.id for node in self._kept(listed)]

@@ -61,11 +61,11 @@ def check_references(node: Node, nodes: Mapping[str, Node], state: AgentState) -
             except InputError as error:
                 raise InputError(f'node "{node.id}": {error}') from None
         source = nodes.get(reference.name)
-        if not reference.steps or not source or source.for_each is not None:
+        if not reference.keys or not source or source.for_each is not None:
             continue
         tool = state.catalog.get(source.action or "")
         returns = (tool and tool.returns) or {}
-        key, keys = reference.steps[0], returns.get("properties", {})
+        key, keys = reference.keys[0], returns.get("properties", {})
         closed = keys and not returns.get("additionalProperties")
         if returns.get("type") in ("string", "number", "integer", "boolean"):
             fault = f"a {returns['type']}, with no parts; write ${{{{ {source.id} }}}}"

@@ -67,7 +67,7 @@ def _hybrid(state: AgentState) -> Policy:
     elif switch.failures and failures >= switch.failures:
         reason = f"{failures} plans in a row failed"
     elif switch.steps and ran >= switch.steps:
-        reason = f"{ran} planned steps have run"
+        reason = f"{ran} planned nodes have run"
     else:
         return replace(_PLAN, watch=switch.when, most_nodes=switch.steps and switch.steps - ran)
     state.memo.reacting = True

@@ -1,6 +1,6 @@
 """Keep a job between a Planner's turns, and fetch only the nodes that its events have named.
 
-So a node that has not ended may be a step behind, where that step has no event.
+So a node that has not ended may lack a change that has no event.
 """
 
 import asyncio

@@ -1,7 +1,7 @@
-"""Decide each node's next step: skip it, make it wait, queue it, or end its group or its job.
+"""Advance each node: skip it, make it wait, queue it, or end its group or its job.
 
-A step never calls the next one. It puts the nodes that it may have unblocked on the agenda, and
-`advance` works out each one's next step from its record alone. So a long chain needs no recursion,
+One node never advances another. It puts those that it may have unblocked on the agenda, and
+`advance` works out what each does next from its record alone. So a long chain needs no recursion,
 and a new leader carries on by putting every node on the agenda. The job is the outermost group.
 """
 
@@ -24,7 +24,7 @@ _ARCHIVING = Node(id="_archive", action="archive")
 
 
 def advance(state: State, node: NodeRun) -> None:
-    """Take a node's next step, if it has one. It is always safe to call."""
+    """Do what is next for a node, if anything. It is always safe to call."""
     own, parent, job = node.state, node.parent, node.job
     if job.ended:
         _clean_up(state, job)

@@ -108,7 +108,7 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
         catalog = expansions.catalog_of(state, root)
         if catalog is not None and catalog is not job.tools:
             check_agent(spec, state.settings, state.catalog or {})
-        steps = check_job(spec, limits, catalog)
+        plan = check_job(spec, limits, catalog)
     except InputError as error:
         record.refused = True
         endings.finish(state, job, "fail", str(error))
@@ -122,9 +122,9 @@ def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
         record.paused_seconds = max(spec.start_at.timestamp() - state.now, 0)  # not of its budget
         root.state.wait = Wait(root.group.locks or [], until=spec.start_at.timestamp())
     agents.note_arrival(state, job)
-    if steps:
-        expansions.add_plan(state, root, steps, None)
-        root.group.take_output_from(steps[-1].node.id)
+    if plan:
+        expansions.add_plan(state, root, plan, None)
+        root.group.take_output_from(plan[-1].node.id)
     elif spec.learn != "only":
         agents.ask_planner(state, root)
     state.agenda.append(root)

@@ -4,8 +4,8 @@
     worker's message -> attempts.py --+--> agenda --> advancing.py --> queues.py --> Effects
     periodic tick ----> watchdog.py --+
 
-Each input changes `State` and puts the affected nodes on the agenda. `advancing.advance` takes each
-node's next step, and `flush` publishes ready nodes and returns the `Effects` to commit.
+Each input changes `State` and puts the affected nodes on the agenda. `advancing.py` moves
+each of them on, and `flush` publishes ready nodes and returns the `Effects` to commit.
 """
 
 from collections import Counter

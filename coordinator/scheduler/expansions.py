@@ -59,24 +59,24 @@ def add_job(state: State, job: JobRun, text: str | None = None) -> NodeRun:
 
 
 def add_plan(
-    state: State, parent: NodeRun, steps: Sequence[CheckedNode], guarded: dict[str, str] | None
+    state: State, parent: NodeRun, plan: Sequence[CheckedNode], guarded: dict[str, str] | None
 ) -> None:
     job, names = parent.job, parent.family.names
     prefix = parent.inner("")
-    paths = {step.node.id: _free_path(job, prefix + step.node.id) for step in steps}
+    paths = {one.node.id: _free_path(job, prefix + one.node.id) for one in plan}
     ahead = parent.definition.rank - 1
     definitions = []
-    for order, step in enumerate(steps, job.added):
-        after = [paths.get(id) or names[id].path for id in step.after if id in paths or id in names]
+    for order, one in enumerate(plan, job.added):
+        after = [paths.get(id) or names[id].path for id in one.after if id in paths or id in names]
         definitions.append(
             NodeDef(
-                paths[step.node.id],
-                step.node,
+                paths[one.node.id],
+                one.node,
                 order,
                 parent.path,
-                uses=step.uses or None,
+                uses=one.uses or None,
                 after=after or None,
-                rank=step.rank + ahead,
+                rank=one.rank + ahead,
                 round=parent.group.round,
                 guarded=guarded,
             )
@@ -99,11 +99,11 @@ def expand_into_plan(state: State, node: NodeRun, nodes: list[Node], result: str
     check_room(state, node, len(nodes))
     outer = [n.family.names for n in node.lineage() if n.state.group]
     per_item = any(n.definition.index is not None for n in node.lineage())
-    steps = check_plan(nodes, outer=Names(PER_ITEM if per_item else (), *outer))
+    plan = check_plan(nodes, outer=Names(PER_ITEM if per_item else (), *outer))
     if result is not None and all(inner.id != result for inner in nodes):
         raise InputError(f'the expansion has no node "{result}" to take its output from')
     node.state.group = Group()
-    add_plan(state, node, steps, node.definition.guarded)
+    add_plan(state, node, plan, node.definition.guarded)
     if nodes:
         node.group.take_output_from(node.family.names[result or nodes[-1].id].path)
 

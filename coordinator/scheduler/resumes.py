@@ -107,11 +107,11 @@ def _redo(state: State, parent: NodeRun, failed: set[NodeRun]) -> None:
 
 
 def _replace(state: State, parent: NodeRun, nodes: list[NodeRun]) -> None:
-    steps = []
+    plan = []
     for node in nodes:
         own = node.definition
         after = [node.job.nodes[path].spec.id for path in own.after or ()]
-        steps.append(CheckedNode(node.spec, own.uses or [], after, own.rank))
+        plan.append(CheckedNode(node.spec, own.uses or [], after, own.rank))
         node.state.superseded = True
         state.touch(node)
-    expansions.add_plan(state, parent, steps, nodes[0].definition.guarded if nodes else None)
+    expansions.add_plan(state, parent, plan, nodes[0].definition.guarded if nodes else None)

@@ -30,7 +30,7 @@ class State:
         self.unfinished = 0
         self.attempts: dict[str, NodeRun] = {}  # by token
         self.strays: dict[str, JobRun] = {}  # by token: calls still running after their report
-        self.agenda: deque[NodeRun] = deque()  # nodes that may be able to take their next step
+        self.agenda: deque[NodeRun] = deque()  # nodes that may be able to advance
         self.timers: list[tuple[float, str, str]] = []  # when to put a job's node on the agenda
         self.queues = Queues()
         self.locks = LockTable(settings.resources)

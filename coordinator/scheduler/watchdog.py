@@ -11,7 +11,7 @@ def break_deadlock(state: State) -> bool:
     changed, state.locks_changed = state.locks_changed, False
     if not changed or not (cycle := state.locks.deadlock()):
         return False
-    steps = [
+    links = [
         f"{name_of(hold)} {'holds' if hold.fencing else 'waits for'} "
         + ", ".join(lock_names(hold.claims))
         if hold.guest == cycle[0].guest
@@ -20,7 +20,7 @@ def break_deadlock(state: State) -> bool:
     ]
     victim = state.jobs[cycle[0].job].nodes[cycle[0].path]
     state.suspect = victim.job.id
-    endings.fail(state, victim, f"a cycle of waits for locks: {' -> '.join(steps)}")
+    endings.fail(state, victim, f"a cycle of waits for locks: {' -> '.join(links)}")
     return True
 
 

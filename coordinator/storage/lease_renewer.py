@@ -1,6 +1,6 @@
-"""Renew the leader's lease from a second thread while one long step keeps its loop busy.
+"""Renew the leader's lease from a second thread while one long batch keeps its loop busy.
 
-Otherwise a standby would take over, meet the same step, and lose the lead in its turn.
+Otherwise a standby would take over, meet the same batch, and lose the lead in its turn.
 """
 
 import asyncio
@@ -13,10 +13,10 @@ from pentabus.shared.errors import BusError
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.redis.connection import Connection
 
-_LONGEST_SECONDS = 300  # a step that takes longer is stuck, and a standby should take over
+_LONGEST_SECONDS = 300  # a batch that takes longer is stuck, and a standby should take over
 
 
-class LeaseKeeper:
+class LeaseRenewer:
     def __init__(self, store: LeaderStore) -> None:
         self._store = store
         self._redis = Connection(store.redis.settings)

@@ -72,7 +72,7 @@ class Fork:
             for found in references.find(
                 [node.definition.node.input, node.definition.node.for_each]
             )
-            if found.name == "inputs" and found.steps[:1] in ((), (name,))
+            if found.name == "inputs" and found.keys[:1] in ((), (name,))
         ]:
             self.notes.append(f'{stale[0]} is kept as it ran, with the old "{name}"')
 

@@ -10,7 +10,7 @@ import time
 from functools import partial
 from typing import Any
 
-from pentabus.agents.attempt import Attempt, Handler
+from pentabus.agents.attempt import LARGEST_RECORDED_INPUT, Attempt, Handler
 from pentabus.agents.executor.handler import Executor
 from pentabus.agents.models.faults import TOO_LONG, Fault
 from pentabus.agents.models.media import as_recorded
@@ -30,10 +30,11 @@ from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.values import Json, dump, load
 
 _FOREVER_SECONDS = 1e6
-_LARGEST_RECORDED_INPUT = 64 * 1024
 
 
 class Player(Executor):
+    goes_ahead = False  # it must keep the recorded order
+
     def __init__(self, settings: Settings, toolbox: Toolbox, recording: Recording) -> None:
         super().__init__(settings, toolbox)
         self.found: list[Divergence] = []
@@ -205,7 +206,7 @@ class Player(Executor):
         if (
             old.state.attempts
             and given != old.arguments
-            and len(resolved) <= _LARGEST_RECORDED_INPUT
+            and len(resolved) <= LARGEST_RECORDED_INPUT
         ):
             self.found.append(Divergence.of(path, "its input differs", old.arguments, given))
         return _recorded(old)

@@ -76,14 +76,15 @@ class Prompts(Poller):
         while reply not in ("y", "yes", "n", "no"):
             reply = (await self._read(node, "Run this call? [y/n] ")).strip().lower()
         if reply.startswith("y"):
-            await self._job.approve(node)
+            await self._job.approve(node, since=waiting.since)
         else:
             reason = await self._read(node, "Why not? (optional) ")
-            await self._job.reject(node, reason or None)
+            await self._job.reject(node, reason or None, since=waiting.since)
 
     async def _question(self, waiting: Waiting) -> None:
         write(sys.stderr, f"\n{one_line(waiting.node)} asks: {paragraphs(waiting.reason)}")
-        await self._job.answer(waiting.node, await self._read(waiting.node, "> "))
+        text = await self._read(waiting.node, "> ")
+        await self._job.answer(waiting.node, text, since=waiting.since)
 
     async def _read(self, node: str, prompt: str) -> str:
         termios.tcflush(0, termios.TCIFLUSH)  # earlier keystrokes must not count as an answer

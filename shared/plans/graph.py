@@ -59,8 +59,8 @@ class Reads:
         for reference in references.find(value):
             self.names[reference.name] = None
             if reference.name == "vars":
-                depth = 2 if reference.steps[:1] == ("fleet",) else 1
-                self.variables.append(".".join(map(str, reference.steps[:depth])))
+                depth = 2 if reference.keys[:1] == ("fleet",) else 1
+                self.variables.append(".".join(map(str, reference.keys[:depth])))
         return self
 
     def condition(self, expression: str | None) -> "Reads":

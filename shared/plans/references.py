@@ -18,32 +18,32 @@ Filled: TypeAlias = tuple[str, bool]  # a piece of text, and whether a reference
 Join: TypeAlias = Callable[[list[Filled]], str]
 
 _OPENING = re.compile(r"\$?\$\{\{")
-_STEP = r"""\.([\w-]+)|\[(-?[0-9]{1,18})\]|\["([^"]*)"\]|\['([^']*)'\]"""
-_PATH = re.compile(rf"\s*+(?P<path>(?P<name>[A-Za-z_]\w*+)(?P<steps>(?:{_STEP})*+))\s*+\}}\}}")
+_KEY = r"""\.([\w-]+)|\[(-?[0-9]{1,18})\]|\["([^"]*)"\]|\['([^']*)'\]"""
+_PATH = re.compile(rf"\s*+(?P<path>(?P<name>[A-Za-z_]\w*+)(?P<keys>(?:{_KEY})*+))\s*+\}}\}}")
 
 
 @dataclass(frozen=True, slots=True)
 class Reference:
     text: str
     name: str
-    steps: tuple[str | int, ...]
+    keys: tuple[str | int, ...]
 
     def follow(self, scope: Mapping[str, Json]) -> Json:
         if self.name not in scope:
             raise InputError(f'{self}: "{self.name}" has no value here')
         value, path = scope[self.name], self.name
-        for step in self.steps:
-            if isinstance(step, str) and isinstance(value, dict):
-                if step not in value:
-                    raise InputError(f'{self}: {path} has no key "{step}"{suggest(step, value)}')
-            elif isinstance(step, int) and isinstance(value, list):
-                if not -len(value) <= step < len(value):
+        for key in self.keys:
+            if isinstance(key, str) and isinstance(value, dict):
+                if key not in value:
+                    raise InputError(f'{self}: {path} has no key "{key}"{suggest(key, value)}')
+            elif isinstance(key, int) and isinstance(value, list):
+                if not -len(value) <= key < len(value):
                     raise InputError(f"{self}: {path} has only {len(value)} items")
             else:
-                wanted = "a list" if isinstance(step, int) else "an object"
+                wanted = "a list" if isinstance(key, int) else "an object"
                 raise InputError(f"{self}: {path} is {kind_of(value)}, not {wanted}")
-            value = value[step]
-            path += f"[{step}]" if isinstance(step, int) else f".{step}"
+            value = value[key]
+            path += f"[{key}]" if isinstance(key, int) else f".{key}"
         return value
 
     def __str__(self) -> str:
@@ -71,11 +71,11 @@ def _split(text: str) -> tuple[str | Reference, ...]:
                 "as ${{ node.key[0] }}; use the compute tool for an expression, "
                 "and $${{ for a literal ${{"
             )
-        steps = tuple(
+        keys = tuple(
             int(index) if index else key or double or single
-            for key, index, double, single in re.findall(_STEP, found["steps"])
+            for key, index, double, single in re.findall(_KEY, found["keys"])
         )
-        pieces.append(Reference(found["path"], found["name"], steps))
+        pieces.append(Reference(found["path"], found["name"], keys))
         position = found.end()
     pieces.append(text[position:])
     return tuple(piece for piece in pieces if piece != "")

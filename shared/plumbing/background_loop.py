@@ -38,12 +38,12 @@ class BackgroundLoop:
             future.cancel()  # on Ctrl-C
 
     def iterate(self, items: AsyncIterator[T]) -> Iterator[T]:
-        async def step() -> list[T]:
+        async def following() -> list[T]:
             async for item in items:
                 return [item]
             return []
 
-        while found := self.call(step()):
+        while found := self.call(following()):
             yield found[0]
 
     def close(self, last: Coroutine[Any, Any, object] | None = None) -> None:

@@ -74,11 +74,11 @@ def _complaint(fault: ErrorDetails) -> str:
 def _place(location: Sequence[int | str], value: Json, path: str) -> tuple[str, str]:
     """Split a location into the node that it lies in, if any, and the path from there."""
     node = ""
-    for step in location:
+    for part in location:
         in_plan = path in ("plan", "nodes")
-        path += f"[{step}]" if isinstance(step, int) else f".{step}" if path else step
+        path += f"[{part}]" if isinstance(part, int) else f".{part}" if path else part
         try:
-            value = value[step]
+            value = value[part]
         except (LookupError, TypeError):
             value = None
         if in_plan and isinstance(value, dict) and isinstance(value.get("id"), str):
@@ -87,9 +87,9 @@ def _place(location: Sequence[int | str], value: Json, path: str) -> tuple[str, 
 
 
 def _fields_at(model: type[BaseModel], location: Sequence[int | str]) -> list[str]:
-    keyed = False  # the next step is a mapping's key or a list's index, not a field
-    for step in location:
-        field = None if keyed else model.model_fields.get(str(step))
+    keyed = False  # the next part is a mapping's key or a list's index, not a field
+    for part in location:
+        field = None if keyed else model.model_fields.get(str(part))
         keyed = False
         if field and (inner := _model_in(field.annotation)):
             model = inner

@@ -92,8 +92,8 @@ def add_planned(state: State, planner: NodeRun, nodes: list[Node]) -> None:
     expansions.check_room(state, parent, len(nodes))
     catalog = expansions.catalog_of(state, parent)
     allowed = catalog and {**narrow(catalog, job.spec.tools), PROGRAM: ToolSpec(PROGRAM)}
-    steps = check_plan(nodes, allowed, current | finished)  # an id may be used again
-    expansions.add_plan(state, parent, steps, _guarded_tools(job, catalog or {}) or None)
+    checked = check_plan(nodes, allowed, current | finished)  # an id may be used again
+    expansions.add_plan(state, parent, checked, _guarded_tools(job, catalog or {}) or None)
 
 
 def _guarded_tools(job: JobRun, catalog: Catalog) -> dict[str, str]:

@@ -7,12 +7,12 @@
 --          '', a type and the data, goes both to that stream and to the fleet's feed
 -- Returns  {time, the errors of single writes...}, or false if the leader must rebuild
 local leader = redis.call('HMGET', KEYS[1], 'epoch', 'seq')
-local step = tonumber(ARGV[2]) - tonumber(leader[2] or 0)
-if leader[1] ~= ARGV[1] or (step ~= 0 and step ~= 1) then
+local gap = tonumber(ARGV[2]) - tonumber(leader[2] or 0)
+if leader[1] ~= ARGV[1] or (gap ~= 0 and gap ~= 1) then
   return false
 end
 local result = {stamp}
-if step == 0 then -- a retry after a lost reply
+if gap == 0 then -- a retry after a lost reply
   return result
 end
 

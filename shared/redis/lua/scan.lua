@@ -1,4 +1,4 @@
--- One step of SCAN. As a script with a key, it runs on the namespace's node of a Cluster.
+-- One page of SCAN. As a script with a key, it runs on the namespace's node of a Cluster.
 --
 -- KEYS     any key of the namespace
 -- ARGV     the cursor, the pattern

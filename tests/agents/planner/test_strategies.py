@@ -195,7 +195,7 @@ CHAIN = [say("a", 1), say("b", "${{ a }}"), say("c", "${{ b }}")]
     ("switch", "plans", "reason", "ran"),
     [
         ({"failures": 2}, [BOOM, BOOM], "2 plans in a row failed", set()),
-        ({"steps": 2}, [CHAIN], "2 planned steps have run", {"a", "b"}),
+        ({"steps": 2}, [CHAIN], "2 planned nodes have run", {"a", "b"}),
         ({"when": "output == 1"}, [CHAIN], "output == 1", {"a"}),
     ],
 )

@@ -1,4 +1,5 @@
 import os
+import re
 from collections import Counter
 
 import pytest
@@ -150,13 +151,20 @@ def keep_unused_lines(patch):
         (give_credit_despite_budgets, "a budget was overspent"),
         (forget_credit, "a call on credit was not charged once"),
         (cancel_before_the_worker_has_caught_up, "a workflow's history is wrong"),
-        (ignore_steps_after_the_end, "is not recorded|a lock has too many holders"),
+        (ignore_steps_after_the_end, "a call that started is not recorded"),
         (leave_lines_running, "it started after"),
         (keep_unused_lines, "a job is stuck"),
     ],
 )
 def test_a_broken_rule_is_caught(monkeypatch, sabotage, complaint):
     sabotage(monkeypatch)
-    with pytest.raises(AssertionError, match=complaint):
-        for seed in range(40):
-            World(seed).run()
+    assert any(re.search(complaint, fault_of(seed)) for seed in range(80))
+
+
+def fault_of(seed):
+    """A broken rule may trip another check first, or the scheduler itself."""
+    try:
+        World(seed).run()
+    except (AssertionError, KeyError) as error:
+        return str(error)
+    return ""

@@ -188,7 +188,7 @@ def test_by_default_a_run_imports_none_of_it(configure, tmp_path):
     (tmp_path / "job.json").write_text('{"plan": [{"id": "a", "action": "ls"}], "archive": false}')
     with Processes(tmp_path) as processes:
         done = processes.run(*processes.pentabus, "run", "job.json", PYTHONPROFILEIMPORTTIME="1")
-    assert done.returncode == 0 and "pentabus.coordinator.process" in done.stderr
+    assert done.returncode == 0 and "pentabus.coordinator.scheduler.core" in done.stderr
     # redis-py imports part of OpenTelemetry by itself, wherever that is installed.
     for name in ("opentelemetry.exporter", "opentelemetry.sdk.trace", "prometheus", "croniter"):
         assert name not in done.stderr
