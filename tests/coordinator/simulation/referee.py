@@ -32,6 +32,7 @@ class Referee:
         self.forgetful = set()  # jobs in which a workflow has continued as new
         self.outputs = {}  # by node, as its worker reported it
         self.gone_ahead = Counter()  # starts that the Coordinator did not send, by kind
+        self.steps = {}  # by token: those of them that the leader has yet to hear of
         self.fencing = 0
         self.calls = 0
         self.settled = 0  # calls on credit that were settled, and are not charged yet
@@ -80,12 +81,20 @@ class Referee:
         parent = own.path.rpartition(".")[0]
         if attempt.credit:
             assert not snapshot.nodes[parent].state.group.stopping, "it started after a cancel"
+            self.steps[own.token] = own.job, own.path
             return parent
         for earlier in snapshot.nodes[own.path].definition.after:
             output = self.outputs.get((own.job, earlier)) or snapshot.nodes[earlier].output
             given = (own.values or {}).get(earlier.rpartition(".")[2], output)
             assert output and given == output, "it lacks the output of a dependency"
         return parent
+
+    def check_recorded(self, messages):
+        """The leader has committed these."""
+        for message in messages:
+            job, path = self.steps.pop(message.token, (None, None))
+            if job and job not in self.forgetful:
+                assert path in self.world.snapshot(job).nodes, "a call that started is not recorded"
 
     def check_turn(self, attempt, outcome):
         """A turn that was called off may have read a history that a resume has since changed."""
@@ -181,8 +190,6 @@ class Referee:
             assert all(node.status in ENDED for node in result.nodes.values()), "a node is stuck"
             assert result.ended and not result.waiting
             self.check_events(world.snapshot(id))
-        for job, path in (key for key in self.starts if key[0] not in self.forgetful):
-            assert path in world.snapshot(job).nodes, "a call that started is not recorded"
 
     def check_events(self, snapshot):
         """Every event is unread, or has gone to exactly one wait that was not dropped."""

@@ -124,6 +124,7 @@ class World:
 
     def coordinate(self):
         effects, commands, reports = self.decide_batch()
+        heard = [m.MESSAGE.decode(text) for _, text in self.reports[:reports]]
         del self.inbox[:commands], self.reports[:reports]
         for command, key, *words in commands_for(effects, KEYS, self.settings, self.now):
             self.write(command, key, words)
@@ -133,6 +134,7 @@ class World:
             elif token in self.spare:
                 self.expire_spare(token)
         self.referee.check_commit(effects)
+        self.referee.check_recorded(heard)
 
     def write(self, command, key, words):
         raw = [word if isinstance(word, bytes) else str(word).encode() for word in words]
