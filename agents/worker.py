@@ -178,10 +178,14 @@ class Worker:
         self._menders.pop(token, None)
         return self._tasks.pop(token)
 
-    def _leased(self) -> list[str]:
-        """The tokens to renew. Redis may not know of one yet that the worker has gone ahead to."""
-        attempts = list(self._attempts.values())
-        return [one.assignment.token for one in attempts if not one.behind or one.behind.is_empty]
+    def _leased(self) -> dict[str, bool]:
+        """While outcomes are on their way, Redis may not know of the attempt that follows them."""
+        tokens: dict[str, bool] = {}
+        for attempt in list(self._attempts.values()):
+            unanswered = attempt.behind.unanswered if attempt.behind else ()
+            tokens |= dict.fromkeys(unanswered, False)
+            tokens[attempt.assignment.token] = not unanswered
+        return tokens
 
     async def _run_line(self, attempt: Attempt) -> None:
         """Run an attempt, and then those that its assignment lets this worker go ahead with."""
@@ -220,12 +224,13 @@ class Worker:
             return None
         if isinstance(outcome, Expand) and outcome.turn and outcome.turn.runs_on == "thread":
             queue = threads_of(queue)
-            if self._free_slots.get(queue, 0) <= 0:
-                return None
+        elif behind and behind.turn:  # a step has ended, and its workflow's turn comes next
+            queue = queue.removesuffix(threads_of(""))
+        if queue != attempt.queue and self._free_slots.get(queue, 0) <= 0:
+            return None
         if not (found := line.go_on(ended, outcome, self._bus.reports.now)):
             return None
         message, assignment = found
-        queue = queue.removesuffix(threads_of("")) if assignment.kind == "run" else queue
         following = Attempt(assignment, self._bus, self._heartbeat, queue)
         following.behind = behind or Held(self._bus.send_row)
         try:
@@ -308,7 +313,9 @@ class Worker:
             return
         if attempt.behind is None:
             await self._bus.send_row(items)
-        elif not await attempt.behind.send(items):
+        elif await attempt.behind.send(items):
+            attempt.behind.is_settled = True
+        else:
             # They may still be live, if only a reply from Redis was lost.
             for own in filter(None, (token, attempt.behind.turn)):
                 await self._bus.send(Lost(own, handed_back=True))

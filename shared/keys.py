@@ -16,6 +16,7 @@ class Keys:
         self.reports = prefix + "reports"  # stream: batches of messages from workers
         self.leader = prefix + "leader"  # hash: the leading Coordinator, its epoch and its lease
         self.leases = prefix + "leases"  # sorted set: live tokens, by the end of their lease
+        self.turns = prefix + "turn:"  # with a token, a string: the worker that goes ahead under it
         self.workers = prefix + "workers"  # hash: worker -> WorkerInfo
         self.worker_leases = prefix + "workers:leases"  # sorted set: workers, by lease end
         self.tools = prefix + "tools"  # hash: queue -> its ToolSpecs

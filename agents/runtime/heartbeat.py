@@ -48,7 +48,7 @@ class Heartbeat:
         self,
         redis: Connection,
         worker: str,
-        tokens: Callable[[], list[str]],
+        tokens: Callable[[], dict[str, bool]],
         on_stop: Callable[[str], object],
         on_unlisted: Callable[[], object],
         on_stuck: Callable[[], object],
@@ -61,7 +61,7 @@ class Heartbeat:
         self._redis = Connection(redis.settings, redis.outage)
         self._worker = worker
         self._reports = Reports(self._redis, worker)
-        self._tokens = tokens
+        self._tokens = tokens  # each with whether its attempt must stop if Redis lacks it
         self._on_stop = on_stop
         self._on_unlisted = on_unlisted
         self._replies: dict[tuple[str, int], asyncio.Future[Response]] = {}
@@ -103,10 +103,12 @@ class Heartbeat:
             await asyncio.sleep(redis.lease / 4)
             if not self._awake.is_set():
                 continue
-            arguments = [self._worker, round(redis.lease * 1000), *self._tokens()]
+            tokens = self._tokens()
+            arguments = [self._worker, round(redis.lease * 1000), *tokens]
             listed, revoked = await redis.retry(redis.script, "renew", keys, arguments)
             for token in revoked:
-                self._on_stop(token.decode())
+                if tokens[token.decode()]:
+                    self._on_stop(token.decode())
             if not listed:
                 self._on_unlisted()
 

@@ -11,13 +11,13 @@ from pentabus.shared.redis.connection import Connection, Word
 _HOLD_SECONDS = 0.002  # the longest that an outcome waits for the start that follows it
 
 # A token, what becomes of it (see report.lua), and a message.
-Item: TypeAlias = tuple[str, Literal["keep", "end", "start", "open"], bytes]
+Item: TypeAlias = tuple[str, Literal["keep", "end", "start", "claim", "open"], bytes]
 
 
 def items_of(message: Message) -> list[Item]:
     token, text = message.token, MESSAGE.encode(message)
     if isinstance(message, Turned):
-        return [(token, "keep", text), (message.step_token, "open", b"")]
+        return [(token, "claim", text), (message.step_token, "open", b"")]
     if isinstance(message, Started):
         return [(token, "start", text)]
     ends = isinstance(message, Lost) or (isinstance(message, Report) and not message.lingers)
@@ -42,7 +42,13 @@ class Reports:
         Queues are trimmed up to the ids in `read_to`.
         """
         redis, last = self._redis, []
-        keys = [redis.keys.leases, redis.keys.reports, redis.keys.format, *read_to]
+        keys = [
+            redis.keys.leases,
+            redis.keys.reports,
+            redis.keys.format,
+            redis.keys.turns,
+            *read_to,
+        ]
         words: list[Word] = []
         for row in rows:
             for at, (token, effect, text) in enumerate(row):
@@ -62,22 +68,18 @@ class Held:
 
     def __init__(self, send: Callable[[list[Item]], asyncio.Future[bool]]) -> None:
         self.is_refused = False
+        self.is_settled = False  # the line has ended, and Redis has taken all of it
         self.turn: str | None = None  # while a workflow's step runs: the token of its turn
         self._send = send
         self._items: list[Item] = []
         self._timer: asyncio.TimerHandle | None = None
         self._sending: asyncio.Task[bool] | None = None
-        self._unanswered = 0
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether Redis has answered all that was held. Any thread may ask."""
-        return not self._unanswered
+        self.unanswered: tuple[str, ...] = ()  # the tokens of held outcomes, for any thread
 
     def add(self, message: Message) -> None:
         items = items_of(message)
         self.turn = message.token if isinstance(message, Turned) else None
-        self._unanswered += len(items)
+        self.unanswered += tuple(token for token, _, _ in items)
         self._items += items
         self._timer = self._timer or asyncio.get_running_loop().call_later(_HOLD_SECONDS, self.send)
 
@@ -101,5 +103,5 @@ class Held:
             await asyncio.wait([earlier])
         if (held or items) and not self.is_refused:
             self.is_refused = not await self._send([*held, *items])
-        self._unanswered -= len(held)
+        self.unanswered = self.unanswered[len(held) :]
         return not self.is_refused

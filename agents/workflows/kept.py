@@ -12,6 +12,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from pentabus.agents.attempt import Attempt
+from pentabus.agents.runtime.reports import Held
 from pentabus.agents.tools.toolbox.threads import Threads
 from pentabus.agents.workflows.instance import Instance
 from pentabus.shared.errors import PentabusError, describe
@@ -36,7 +37,7 @@ class Place:
     instance: Instance | None = None
     edition: tuple[str, float | None, int] | None = None  # job's entry, last resume, and run
     token: str | None = None  # of its last turn, which may not have been committed
-    is_ahead: bool = False  # it has been told of steps that may not have joined the history
+    line: Held | None = None  # until that is settled, what it was told may not be the history
     epoch: int = 0
     used_at: float = 0
     users: int = 0
@@ -105,7 +106,7 @@ class Kept:
     def discard(self, place: Place) -> None:
         if place.instance:
             self._close_soon(place.instance)
-        place.instance, place.token, place.is_ahead = None, None, False
+        place.instance, place.token, place.line = None, None, None
 
     def _close_soon(self, instance: Instance) -> None:
         self._unwanted.append(instance)

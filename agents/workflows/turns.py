@@ -116,12 +116,13 @@ class Workflows:
         took_last = state.token and place.token == state.token
         if instance and took_last and instance.journal.position == state.told:
             instance.confirm()
-            place.is_ahead = attempt.behind is not None
+            place.line = attempt.behind
             return instance
         if attempt.behind:
             return None
         failed_over = place.epoch != epoch_of(attempt.assignment.token)  # data may have been lost
-        if instance and (failed_over or place.is_ahead or instance.contradicts(state)):
+        is_ahead = place.line and not place.line.is_settled
+        if instance and (failed_over or is_ahead or instance.contradicts(state)):
             self._kept.discard(place)
         return None
 

@@ -75,7 +75,7 @@ def _receive_report(
 ) -> None:
     _detach(state, node, attempt, lingers=report.lingers)
     failure = report.outcome if isinstance(report.outcome, Failed) else None
-    if workflows.is_outdated(node, attempt.token, report.outcome):
+    if workflows.is_outdated(node, attempt, report.outcome):
         _requeue(state, node)
     elif wait := failure and handovers.wait_for_another(state, node, attempt, worker, failure):
         _requeue(state, node, wait)

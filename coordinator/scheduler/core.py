@@ -92,6 +92,10 @@ class Scheduler:
                     state.queues[attempt.queue].claimed(node, attempt.worker)
                 if attempt.reserved:
                     budgets.hold(state, job, attempt.reserved.most)
+        for attempt in filter(None, (node.state.attempt for node in job.nodes.values())):
+            if (following := state.attempts.get(attempt.then or "")) and following.state.attempt:
+                # What comes next in a line is not in a queue, and takes no room there.
+                state.queues[following.state.attempt.queue].unclaimed.pop(following, None)
         relink(job)
         done = (n for n in job.nodes.values() if n.state.status == "done" and n.owner.goal)
         for node in sorted(done, key=lambda node: node.state.ended_at or 0):

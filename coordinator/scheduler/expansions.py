@@ -16,6 +16,7 @@ from pentabus.shared.settings.agents import AgentSettings
 from pentabus.shared.values import Json, JsonText, dump
 
 _WHOLE_JOB = Node(id="_job", action="job")
+_WAITS = "wait_for_event", "receive_message"
 _ROLES: dict[NodeKind, Role] = {
     "recall": "memory",
     "plan": "planner",
@@ -92,7 +93,8 @@ def needs_order(state: State, parent: NodeRun, node: Node) -> bool:
     if not (parent if parent.goal else parent.owner).group.guarded:
         return False
     tool = state.tool_of(parent.job, node.action)
-    return not (tool and (tool.read_only or tool.agent))
+    waits = tool and tool.built_in and tool.name in _WAITS  # perhaps for a call that comes later
+    return not (waits or (tool and (tool.read_only or tool.agent)))
 
 
 def expand_into_plan(state: State, node: NodeRun, nodes: list[Node], result: str | None) -> None:

@@ -6,9 +6,9 @@ from pentabus.coordinator.scheduler.runs import NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.errors import InputError
 from pentabus.shared.group import Group
-from pentabus.shared.messages import Done, Outcome
+from pentabus.shared.messages import Done, Expand, Outcome
 from pentabus.shared.plans.workflows import PUBLISHED, SLEEP, WAITS, Ending, FlowState, FlowTurn
-from pentabus.shared.records import NodeDef
+from pentabus.shared.records import AttemptRecord, NodeDef
 from pentabus.shared.values import shorten
 
 _CLEANED_UP = "it has cleaned up after a cancel, and cannot go on from there; submit it again"
@@ -51,10 +51,17 @@ def apply_turn(
     state.agenda.extend(node for node in workflow.lineage() if node.family.overdue)
 
 
-def is_outdated(node: NodeRun, token: str, outcome: Outcome) -> bool:
-    """Say whether an outcome comes from a history that a resume has since changed."""
+def is_outdated(node: NodeRun, attempt: AttemptRecord, outcome: Outcome) -> bool:
+    """Say whether an outcome comes from a history that has since changed.
+
+    A resume changes it. So does a worker that goes ahead, for another that read the same turn.
+    """
     flow = node.parent.flow if node.parent and node.runs_code and not node.ended else None
-    return bool(flow and int(token, 16) < flow.reopened and not isinstance(outcome, Done))
+    if flow is None or isinstance(outcome, Done):
+        return False
+    turn = outcome.turn if isinstance(outcome, Expand) else None
+    overtaken = turn and attempt.last_note and turn.told <= flow.told
+    return bool(overtaken or int(attempt.token, 16) < flow.reopened)
 
 
 def _add_steps(state: State, workflow: NodeRun, flow: FlowState, turn: FlowTurn) -> None:

@@ -44,10 +44,18 @@ class _GuardContext(TurnContext):
         nodes = [node for node in state.snapshot.within(state.owner) if node.kind == "work"]
         expanded = (n for n in nodes if n.state.group and not n.state.group.goal)
         groups = {n.definition.path for n in expanded if not _is_workflow(n)}
-        inner = (n for n in nodes if n.definition.parent in groups and not n.state.group)
-        split = {state.snapshot.nodes[path].definition.node.id for path in groups}
-        whole = [call for call in super().calls if call.id not in split]
-        return whole + deepcopy([observe(node) for node in inner if node.state.ended_at])
+        inner = [n for n in nodes if n.definition.parent in groups and not n.state.group]
+        calls = []
+        for round in state.rounds:
+            for call in round.calls:
+                node = round.nodes.get(call.id)
+                if node and (path := node.definition.path) in groups:
+                    below = f"{path}.", f"{path}["
+                    own = (n for n in inner if n.definition.path.startswith(below))
+                    calls += [observe(n) for n in own if n.state.ended_at]
+                elif not node or node.state.ended_at or round is not state.rounds[-1]:
+                    calls.append(call)
+        return deepcopy(calls)
 
 
 def _is_workflow(node: StoredNode) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pentabus.coordinator.scheduler.expansions import agent_of
-from pentabus.coordinator.scheduler.runs import NodeRun
+from pentabus.coordinator.scheduler.runs import MOST_CREDIT, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.catalog import threads_of
 from pentabus.shared.plans.workflows import WAITS, FlowState
@@ -59,7 +59,8 @@ def steps(state: State, run: NodeRun, flow: FlowState, queue: str) -> int:
     threads = state.queues.get(threads_of(queue))
     if (threads and threads.depth) or not _may_go_ahead(state, run, queue):
         return 0
-    return max(0, min(job.credit, state.settings.limits.nodes - job.planned))
+    lent = MOST_CREDIT * (job.attempts + 2)  # at most, and with room to spare
+    return job.credit if job.planned + lent <= state.settings.limits.nodes else 0
 
 
 def _may_go_ahead(state: State, node: NodeRun, queue: str) -> bool:

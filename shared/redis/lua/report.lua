@@ -3,9 +3,10 @@
 --   keep   nothing
 --   end    void it, so that a second outcome for the same attempt is refused
 --   start  make it this worker's, as start.lua does, for a worker that goes ahead
+--   claim  refuse any other worker that would claim it. It stays unstarted, and can be revoked
 --   open   make it live. It is the token of a step that the message before it has asked for
 --
--- KEYS     leases, reports, format, then queues to trim
+-- KEYS     leases, reports, format, the start of the keys of claims, then queues to trim
 -- ARGV     worker, lease in ms, for each of those queues the first id not yet read, then for each
 --          message: its token, one of the words above, 1 if it is refused with the message before
 --          it, and its text, which is empty if only the token is to be checked
@@ -15,8 +16,14 @@ local leases, worker, deadline = KEYS[1], ARGV[1], whole(now + ARGV[2])
 local full = is_full(KEYS[3])
 redis.call('ZREM', leases, '') -- as in even_when_full
 
+-- Two workers read one assignment if Redis forgets their group in between.
+local function claim(token)
+  local key = KEYS[4] .. token
+  return redis.call('SET', key, worker, 'NX', 'EX', 600) or redis.call('GET', key) == worker
+end
+
 local result, messages, accepted, ahead = {stamp}, {}, true, true
-for i = #KEYS, #ARGV, 4 do
+for i = #KEYS - 1, #ARGV, 4 do
   local token, effect, message = ARGV[i], ARGV[i + 1], ARGV[i + 3]
   local own = started(token, worker)
   local has_started = redis.call('ZSCORE', leases, own)
@@ -28,12 +35,14 @@ for i = #KEYS, #ARGV, 4 do
   -- A node can skip, wait, expand or fail without having started.
   elseif not (accepted and (has_started or redis.call('ZSCORE', leases, token))) then
     accepted = false
+  elseif effect == 'claim' and not claim(token) then
+    accepted = false
   elseif effect == 'start' and full then
     redis.call('ZREM', leases, token)
     messages[#messages + 1], accepted = lost(token), false
   else
     messages[#messages + 1] = message ~= '' and message or nil
-    if effect ~= 'keep' then
+    if effect == 'end' or effect == 'start' then
       redis.call('ZREM', leases, has_started and own or token)
     end
     if effect == 'start' then
@@ -49,7 +58,7 @@ if ahead then
 else
   send(KEYS[2], worker, messages)
 end
-for i = 4, #KEYS do
-  redis.call('XTRIM', KEYS[i], 'MINID', ARGV[i - 1])
+for i = 5, #KEYS do
+  redis.call('XTRIM', KEYS[i], 'MINID', ARGV[i - 2])
 end
 return result

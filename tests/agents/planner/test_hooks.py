@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from pentabus import Agent, tool
+from pentabus import Agent, AsyncClient, Context, tool
+from pentabus.agents.tools.builtin.waiting import wait_for_event
 from pentabus.strategy import Call, Escalate, Reply, Retry
 from pentabus.testing import Calls, ScriptedModel
 from tests.support.tools import solve, texts
@@ -221,3 +222,26 @@ def refund_node(eur, **fields):
 def test_a_guard_that_adds_up_sees_the_earlier_calls_of_the_same_turn(run, paid, move):
     run([move, "Done."], guards=[within_100])
     assert paid == [60, 30]
+
+
+def test_a_guard_sees_calls_in_order_though_an_id_is_used_again(run, paid):
+    seen = []
+
+    def watching(context, move):
+        seen.append([call.arguments["eur"] for call in context.calls if call.output == "paid"])
+
+    first = Calls(("plan", {"nodes": [refund_node(1, id="pay")]}))
+    again = Calls(("plan", {"nodes": [refund_node("${{ item }}", id="pay", for_each=[2, 3])]}))
+    run([first, again, refunding(4), "Done."], guards=[watching])
+    assert seen[-1] == paid == [1, 2, 3, 4]
+
+
+def test_with_guards_a_wait_does_not_hold_up_the_call_that_ends_it(run):
+    @tool
+    async def export(ctx: Context) -> None:
+        async with AsyncClient(settings=ctx.settings) as client:
+            await client.job(ctx.attempt.assignment.job).signal("ready")
+
+    move = Calls(("wait_for_event", {"name": "ready", "timeout": 20}), ("export", {}))
+    _, events, _ = run([move, "Done."], guards=[small_refunds], tools=[wait_for_event, export])
+    assert [event.type for event in events if event.action == "wait_for_event"][-1] == "node.done"

@@ -1,6 +1,9 @@
 """A worker runs a sole successor, or a workflow's next step, ahead of the Coordinator."""
 
 import asyncio
+import threading
+import time
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -8,9 +11,13 @@ import pytest
 from pentabus import Context, Flow, tool, workflow
 from pentabus.agents import worker
 from pentabus.agents.runtime import reports
+from pentabus.coordinator.scheduler import ahead
 from pentabus.shared.errors import BusError
 from pentabus.shared.redis.connection import Connection
-from tests.agents.workflows.starting import eventually, start
+from pentabus.shared.values import dump
+from tests.agents.workflows.starting import eventually, executor, start
+from tests.coordinator.simulation.world import World
+from tests.support.tools import echo
 
 LENGTH = 12
 
@@ -53,10 +60,10 @@ class Counting:
         self.tools = [add, count]
 
 
-def chain(**fields):
+def chain():
     inputs = [0, *(f"${{{{ n{at} }}}}" for at in range(LENGTH - 1))]
     nodes = enumerate(inputs)
-    return [{"id": f"n{at}", "action": "add", "input": {"number": n}, **fields} for at, n in nodes]
+    return [{"id": f"n{at}", "action": "add", "input": {"number": n}} for at, n in nodes]
 
 
 @pytest.fixture(params=["plan", "workflow"])
@@ -145,3 +152,86 @@ async def test_a_lost_reply_from_redis_repeats_no_call(fleet, submit, monkeypatc
     job = await submit(await fleet(tools=own.tools))
     assert (await job.wait(9)).output == LENGTH  # sooner than a lease could lapse
     assert own.calls == list(range(LENGTH)) and own.ahead
+
+
+async def test_a_neighbour_that_blocks_the_loop_for_a_lease_interrupts_nothing(fleet, submit):
+    inside, go = asyncio.Event(), asyncio.Event()
+
+    @tool
+    async def block() -> None:
+        inside.set()
+        await go.wait()
+        await asyncio.sleep(0)
+        time.sleep(1.5)
+
+    async def let_go(ctx):
+        go.set()
+
+    own = Counting(3, let_go)
+    client = await fleet(tools=[*own.tools, block], redis={"lease_seconds": 1})
+    await client.submit({"plan": [{"id": "b", "action": "block"}]})
+    await inside.wait()
+    assert (await (await submit(client)).wait()).output == LENGTH
+
+
+async def test_two_workers_that_read_one_turn_make_its_step_once(fleet):
+    calls, reading, both = [], threading.Semaphore(0), threading.Barrier(2)
+
+    @tool
+    async def pay(number: int) -> None:
+        calls.append(number)
+        await asyncio.sleep(0.3 * number)  # the other worker's turn ends meanwhile
+
+    @workflow
+    async def pays(flow: Flow) -> None:
+        for _ in range(8):  # both workers come to keep the code, and so need no start
+            await flow.sleep(0)
+        await flow.call(pay, number=0)
+        if len(calls) == 1 and not both.broken:
+            reading.release()
+            with suppress(threading.BrokenBarrierError):
+                both.wait(3)
+            both.abort()
+        await flow.call(pay, number=1)
+
+    client = await fleet(tools=[pay, pays], roles=["executor"])
+    async with executor(client, pay, pays):
+        job = await start(client, "pays")
+        await asyncio.to_thread(reading.acquire)
+        await client.redis.call("XGROUP", "DESTROY", client.redis.keys.queue("executor"), "workers")
+        assert (await job.wait()).status == "done"
+    assert calls == [0, 1]
+
+
+async def test_several_workers_replay_a_workflow_once_each(fleet, monkeypatch):
+    monkeypatch.setattr(ahead, "MOST_CREDIT", 4)
+    begun = []
+
+    @workflow
+    async def long(flow: Flow) -> None:
+        begun.append(1)
+        for number in range(150):
+            await flow.call(echo, value=number)
+
+    client = await fleet(tools=[echo, long], roles=["executor"])
+    async with executor(client, echo, long):
+        assert (await (await start(client, "long")).wait()).status == "done"
+    assert len(begun) <= 2
+
+
+async def test_workflows_side_by_side_keep_to_the_limit_of_nodes(fleet):
+    own = Counting()
+    client = await fleet(tools=own.tools, limits={"nodes": 40})
+    job = await client.submit({"plan": [{"id": f"w{at}", "action": "count"} for at in range(8)]})
+    assert "limits.nodes" in (await job.wait()).error
+    assert len(own.calls) <= 32
+
+
+def test_a_new_leader_keeps_no_room_for_the_rest_of_a_line():
+    world = World(0, jobs=0)
+    plan = [node | {"action": "read"} for node in chain()]
+    world.command(job=dump({"id": "j", "plan": plan}))
+    world.coordinate()
+    assert len(world.spare) == LENGTH - 1
+    world.take_over()
+    assert len(world.scheduler.state.queues["executor"].unclaimed) == 1
