@@ -51,6 +51,11 @@ class _Run(Strict):
     run: float | None = None  # the time of submission, for an id that was used more than once
 
 
+class _Part(_Run):
+    agent: str = ROOT
+    limit: int = Field(default=500, ge=1)
+
+
 class _Spend(Strict):
     by: By = "user"
     since: date | None = None
@@ -67,7 +72,7 @@ class Api:
         self._idle = IdleJobs(client.redis)
         routes: dict[str, Endpoint] = {
             "GET /status": self._status,
-            "GET /fleet": lambda _: read_fleet(client),
+            "GET /fleet": lambda _: read_fleet(client, self._idle),
             "GET /spend": self._spend,
             "GET /inbox": lambda _: listing.read_inbox(client),
             "GET /events": self._fleet_events,
@@ -109,8 +114,7 @@ class Api:
         }
 
     async def _jobs(self, request: Request) -> Json:
-        given = {name: value for name, value in request.query_params.items() if value}
-        query = validate(listing.Search, given)
+        query = validate(listing.Search, _query(request))
         return await listing.find_jobs(self._client, self._archive, self._idle, query)
 
     async def _spend(self, request: Request) -> Json:
@@ -148,7 +152,8 @@ class Api:
         job, records = await self._reader(request).snapshot(), self._client.records
         name = job.spec.conversation
         before = await records.conversation(job.spec.user, name) if name else []
-        return transcript(job, request.query_params.get("agent", ROOT), before)
+        part = validate(_Part, _query(request))
+        return transcript(job, part.agent, before, part.limit, self._client.settings.limits)
 
     async def _job_events(self, request: Request) -> Response:
         job, reader = self._job(request), self._reader(request)
@@ -222,6 +227,10 @@ def _route(name: str, endpoint: Endpoint) -> Route:
 
     method, path = name.split()
     return Route(path, respond, methods=[method])
+
+
+def _query(request: Request) -> dict[str, str]:
+    return {name: value for name, value in request.query_params.items() if value}
 
 
 def _json(value: Json, status: int = 200) -> Response:

@@ -3,6 +3,7 @@
 import time
 
 from pentabus.client import AsyncClient
+from pentabus.client.idle import IdleJobs
 from pentabus.dashboard.listing import row
 from pentabus.shared.messages import Usage
 from pentabus.shared.records import Hold, lock_names
@@ -12,7 +13,7 @@ _COSTLIEST = 5
 _MOST_WAITERS = 20
 
 
-async def read_fleet(client: AsyncClient) -> Json:
+async def read_fleet(client: AsyncClient, idle: IdleJobs) -> Json:
     leader, status = await client.leader(), await client.records.fleet_status()
     running = await client.records.running()
     return {
@@ -26,7 +27,7 @@ async def read_fleet(client: AsyncClient) -> Json:
         "locks": _locks(await client.records.holds()),
         "variables": await client.variables(),
         "schedules": await client.schedules(),
-        "spending": await _spending(client),
+        "spending": await _spending(client, idle),
     }
 
 
@@ -46,13 +47,15 @@ def _locks(holds: list[Hold]) -> Json:
     return [locks[name] for name in sorted(locks)]
 
 
-async def _spending(client: AsyncClient) -> Json:
+async def _spending(client: AsyncClient, idle: IdleJobs) -> Json:
     jobs = await client.records.jobs(ended=True)
     spent = [(job.usage, job) for job in jobs if job.usage and job.usage.tokens]
     spent.sort(key=lambda pair: (pair[0].usd, pair[0].tokens), reverse=True)
     costliest = await client.records.with_goals([job for _, job in spent[:_COSTLIEST]])
+    waits = await idle.among([job.id for job in costliest if job.status == "running"])
     return {
         "jobs": len(jobs),
         "usage": sum((usage for usage, _ in spent), Usage()),
-        "costliest": list(map(row, costliest)),
+        "unfinished": sum((usage for usage, job in spent if not job.ended_at), Usage()),
+        "costliest": [row(job, waits.get(job.id, ())) for job in costliest],
     }

@@ -16,7 +16,7 @@ from pentabus.client.idle import IdleJobs
 from pentabus.client.locks import blocked, note_for
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.plumbing.validation import Strict
-from pentabus.shared.records import Snapshot
+from pentabus.shared.records import Snapshot, StoredNode
 from pentabus.shared.result import JobStatus, Result
 from pentabus.shared.values import Json, shorten, shown
 
@@ -97,6 +97,11 @@ async def read_inbox(client: AsyncClient) -> Json:
     return {"requests": requests[:_BATCH], "more": more}
 
 
+def _is_one_call(node: StoredNode) -> bool:
+    has_action = node.definition.node.action is not None
+    return node.kind in ("work", "check") and has_action and not node.state.group
+
+
 def requests_of(snapshot: Snapshot) -> list[Json]:
     goal = snapshot.spec.goal
     return [
@@ -109,6 +114,7 @@ def requests_of(snapshot: Snapshot) -> list[Json]:
             "action": node.action,
             "input": shown(node.arguments),
             "needs": state.needs,
+            "editable": state.needs == "approval" and _is_one_call(node),
             "reason": state.wait.message or state.wait.approval,
             "since": state.waited[-1].since if state.waited else None,
             "expires_at": state.expires_at,

@@ -50,6 +50,7 @@ def outline(snapshot: Snapshot) -> Json:
         "error": record.error,
         "refused": record.refused,
         "agent": snapshot.spec.agent,
+        "routed_to": agent_of(root),
         "user": snapshot.spec.user,
         "conversation": snapshot.spec.conversation,
         "has_turns": any(node.kind == "plan" for node in children[ROOT]),
@@ -65,6 +66,12 @@ def outline(snapshot: Snapshot) -> Json:
         "nodes": [_brief(node, after[path]) for path, node in nodes.items()],
         "critical_path": _critical_path(snapshot, children, after, ROOT),
     }
+
+
+def agent_of(owner: StoredNode | None) -> str | None:
+    """The agent at work there, which a route may have chosen."""
+    group = owner and owner.state.group
+    return group.agents[-1] if group and group.agents else None
 
 
 def find_node(snapshot: Snapshot, path: str) -> StoredNode:
@@ -89,7 +96,8 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange], limits:
         if not call.recorded
     )
     return _brief(node, node.definition.after or []) | {
-        **_input(snapshot, node, limits),
+        "input": input_of(snapshot, node, limits),
+        "refers_to": _referred(snapshot, node),
         "output": node.shown_output,
         "details": without_media(node.details),
         "error": state.error,
@@ -103,20 +111,24 @@ def detail(snapshot: Snapshot, path: str, exchanges: Sequence[Exchange], limits:
     }
 
 
-def _input(snapshot: Snapshot, node: StoredNode, limits: Limits) -> dict[str, Json]:
-    """A node that failed before its call has only its plan stored, so its references are followed.
+def input_of(snapshot: Snapshot, node: StoredNode, limits: Limits) -> Json:
+    if _is_unresolved(node):
+        with suppress(InputError):  # then that is why it failed
+            return shown(resolve(node.arguments, _referred(snapshot, node), limits))
+    return shown(node.arguments)
 
-    `refers_to` has what they name. For a node that ran, or has yet to, that is only its item.
-    """
-    scope = _scope(snapshot, node)
-    if node.state.status != "failed" or node.state.group or node.input or node.state.frozen:
-        item = {name: load(scope[name]) for name in ("item", "index") if name in scope}
-        return {"input": shown(node.arguments), "refers_to": item}
-    given, names = node.arguments, ("item", "index", *(node.definition.uses or ()))
-    values = {name: load(scope[name]) for name in names if name in scope}
-    with suppress(InputError):  # then that is why it failed
-        given = resolve(given, values, limits) if node.definition.uses else given
-    return {"input": shown(given), "refers_to": values}
+
+def _is_unresolved(node: StoredNode) -> bool:
+    """Before its call, only a node's plan is stored. A failed node or an item has all it names."""
+    own, state = node.definition, node.state
+    is_stored = not own.uses or state.group or node.input or state.frozen
+    return not is_stored and (state.status == "failed" or own.index is not None)
+
+
+def _referred(snapshot: Snapshot, node: StoredNode) -> dict[str, Json]:
+    """Its item and, if its input was never stored, what its references name."""
+    scope, uses = _scope(snapshot, node), node.definition.uses if _is_unresolved(node) else None
+    return {name: load(scope[name]) for name in ("item", "index", *(uses or ())) if name in scope}
 
 
 def _scope(snapshot: Snapshot, node: StoredNode) -> dict[str, str]:
@@ -127,12 +139,13 @@ def _scope(snapshot: Snapshot, node: StoredNode) -> dict[str, str]:
     if own.index is not None:
         return scope | {"item": own.item or "null", "index": str(own.index)}
     siblings = (n for n in snapshot.nodes.values() if n.definition.parent == own.parent)
-    earlier = (n for n in siblings if n.definition.order < own.order)
-    return scope | {n.definition.node.id: n.output for n in earlier if n.output}
+    known = (n for n in siblings if n.definition.round <= own.round and n is not node)
+    return scope | {n.definition.node.id: n.output for n in known if n.output}
 
 
 def _brief(node: StoredNode, after: list[str]) -> dict[str, Json]:
     state = node.state
+    flow = state.group and state.group.flow
     optional = {
         "parent": node.definition.parent,
         "attempts": state.attempts,
@@ -141,6 +154,7 @@ def _brief(node: StoredNode, after: list[str]) -> dict[str, Json]:
         "waited": state.waited,
         "concurrency": node.definition.node.concurrency,
         "due_at": state.due_at,
+        "continued_at": flow and flow.runs and flow.started_at,
         "error": state.error and shorten(state.error, _LONGEST_TEXT),
     }
     fields = {"path": node.definition.path, "action": node.action, "status": state.status}

@@ -1,24 +1,32 @@
 """An agent's work as a conversation: what its user said, its words, its calls and their results."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from pentabus.agents.models.text import as_text
 from pentabus.agents.planner.turns.memo import MEMO, Memo, Turn
-from pentabus.dashboard.outline import find_node
+from pentabus.agents.planner.turns.past import EarlierJob
+from pentabus.dashboard.outline import agent_of, find_node, input_of
+from pentabus.shared.limits import Limits
 from pentabus.shared.plans.workflows import PROGRAM
 from pentabus.shared.records import ROOT, Snapshot, StoredNode
 from pentabus.shared.values import Json, load, shorten
 
-_MOST_ENTRIES = 500
+_MOST_INSIDE = 20  # of the calls of one loop, program or workflow
 _LONGEST_VALUE = 1500  # the call's node has all of it
 
 
-def transcript(job: Snapshot, owner: str, conversation: list[Json]) -> Json:
+def transcript(
+    job: Snapshot, owner: str, conversation: list[Json], most: int, limits: Limits
+) -> Json:
     """The latest entries of the job's own agent, or of one that works for it."""
     entries = list(_opening(job, owner, conversation))
-    nodes = [node for node in job.nodes.values() if node.definition.parent == owner]
+    children: defaultdict[str, list[StoredNode]] = defaultdict(list)
+    for node in job.nodes.values():
+        children[node.definition.parent].append(node)
+    nodes = children[owner]
     memos = {node.definition.path: _memo(node) for node in nodes if node.kind == "plan"}
     told = (entry for memo in memos.values() for entry in memo.added if entry.role == "tool")
     results = {entry.id.rpartition("/")[2]: entry.content for entry in told}
@@ -28,15 +36,16 @@ def transcript(job: Snapshot, owner: str, conversation: list[Json]) -> Json:
         if node.kind == "plan":
             entries += _turn(node, memos[path], ids, results)
         elif node.kind == "work":
-            entries.append(_call(node))
+            entries += _calls(job, node, children, limits)
         elif state.error and node.kind in ("check", "evaluate", "output"):
             entries.append({"kind": "refusal", "node": path, "text": state.error})
     unread = load(job.variables.get("steering:", "[]")) if owner == ROOT else []
     entries += ({"kind": "steer", "text": text, "unread": True} for text in unread)
     return {
         "agent": owner,
-        "entries": entries[-_MOST_ENTRIES:],
-        "earlier": max(0, len(entries) - _MOST_ENTRIES),
+        "name": agent_of(job.nodes.get(owner) or job.root) or job.spec.agent,
+        "entries": entries[-most:],
+        "earlier": max(0, len(entries) - most),
     }
 
 
@@ -45,12 +54,12 @@ def _opening(job: Snapshot, owner: str, conversation: list[Json]) -> Iterator[Js
         group = find_node(job, owner).state.group
         yield {"kind": "user", "text": group and group.goal}
         return
-    ids = [turn["job"] for turn in conversation]
+    own, jobs = (job.record.id, job.spec.goal), [(t["job"], t["goal"]) for t in conversation]
     # A conversation lists its jobs as they end, so all of it comes before one that still runs.
-    place = ids.index(job.record.id) if job.record.id in ids else None
+    place = jobs.index(own) if own in jobs else None
     for turn in islice(conversation, 0 if place is None and job.record.ended_at else place):
-        yield {"kind": "user", "text": turn["goal"], "before": True}
-        yield {"kind": "agent", "text": as_text(turn["output"]), "before": True}
+        yield {"kind": "user", "text": EarlierJob(turn).goal, "before": True}
+        yield {"kind": "agent", "text": EarlierJob(turn).reply, "before": True}
     for message in job.spec.messages:
         if message.text and message.role in ("user", "assistant"):
             kind = "user" if message.role == "user" else "agent"
@@ -64,9 +73,12 @@ def _turn(node: StoredNode, memo: Memo, ids: set[str], results: dict[str, str]) 
     yield from ({"kind": "steer", "text": text} for text in memo.steering)
     move = memo.added[-1] if memo.added and memo.added[-1].role == "assistant" else None
     text, thinking = turn.text or (move and move.content), move and move.reasoning
+    if text and any(call.tool == PROGRAM for call in turn.calls):
+        text = text.partition("```")[0].strip()  # the call shows the program
     if text or thinking or state.status != "done":
         said = {"text": text, "thinking": thinking, "status": state.status, "error": state.error}
-        yield {"kind": "agent", "node": path, **said}
+        reason = state.reason if state.status == "waiting" else None
+        yield {"kind": "agent", "node": path, "reason": reason, **said}
     for call in turn.calls:
         if call.error or not (call.nodes or call.id in ids):
             yield {
@@ -80,7 +92,25 @@ def _turn(node: StoredNode, memo: Memo, ids: set[str], results: dict[str, str]) 
         yield {"kind": "refusal", "node": path, "text": turn.objection}
 
 
-def _call(node: StoredNode) -> Json:
+def _calls(
+    job: Snapshot, node: StoredNode, children: dict[str, list[StoredNode]], limits: Limits
+) -> Iterator[Json]:
+    """A call, and then those that it made. Of many, the ones that need attention are kept."""
+    yield (call := _call(node, input_of(job, node, limits)))
+    if call["is_agent"]:
+        return
+    path = node.definition.path
+    inside = [child for child in children.get(path, ()) if child.kind == "work"]
+    dull = ("done", "pending", "skipped", "cancelled")
+    kept = sorted(inside, key=lambda child: child.state.status in dull)[:_MOST_INSIDE]
+    for child in sorted(kept, key=lambda child: child.definition.order):
+        for entry in _calls(job, child, children, limits):
+            yield entry | {"depth": entry.get("depth", 0) + 1}
+    if len(inside) > len(kept):
+        yield {"kind": "more", "node": path, "calls": len(inside) - len(kept), "depth": 1}
+
+
+def _call(node: StoredNode, given: Json) -> Json:
     state = node.state
     result = node.shown_output if state.status == "done" else state.error or state.reason or ""
     return {
@@ -88,7 +118,7 @@ def _call(node: StoredNode) -> Json:
         "node": node.definition.path,
         "action": node.action,
         "status": state.status,
-        "input": _cut(node.arguments.get("code") if node.action == PROGRAM else node.arguments),
+        "input": _cut(given.get("code") if node.action == PROGRAM else given),
         "result": _cut(result),
         "decision": next((w.decision for w in reversed(state.waited or ()) if w.decision), None),
         "is_agent": bool(state.group and state.group.goal),

@@ -2,7 +2,7 @@
 
 import { Reader, get } from "./api.js";
 import { h } from "./dom.js";
-import { cost, cut, moment, number, tokenCount } from "./format.js";
+import { cost, cut, moment, number, tokenCount, tokens } from "./format.js";
 import { jobTable } from "./jobs.js";
 import { json } from "./json.js";
 import { jobLink, notice, table, userLink } from "./parts.js";
@@ -40,7 +40,10 @@ function describe({ now, workers, figures, locks, variables, schedules, spending
   const sum = (name) => [name, spend.value.rows.reduce((total, row) => total + row[name], 0)];
   const total =
     spend.value && Object.fromEntries(["tokens", "usd", "estimated", "unpriced"].map(sum));
-  const tile = (label, figure) => h("div.card", h("dt", label), h("dd", figure));
+  const tile = (label, figure, more) => h("div.card", h("dt", label), h("dd", figure), more);
+  const unfinished = (format) =>
+    tokens(spending.unfinished) > 0 &&
+    h("dd.more", `Unfinished jobs: ${format(spending.unfinished)}`);
   const queues = Object.entries(figures?.queues ?? {});
   const serving = (queue) => workers.filter((worker) => queue in worker.slots).length;
   return [
@@ -48,8 +51,12 @@ function describe({ now, workers, figures, locks, variables, schedules, spending
       "dl.tiles",
       tile("Workers", number(workers.length)),
       tile("Nodes running", number(workers.reduce((sum, worker) => sum + worker.running, 0))),
-      tile(`Tokens, last ${DAYS} days`, total ? tokenCount(total, total.tokens) : "–"),
-      tile(`Cost, last ${DAYS} days`, total ? cost(total) : "–"),
+      tile(
+        `Tokens, last ${DAYS} days`,
+        total ? tokenCount(total, total.tokens) : "–",
+        unfinished(tokenCount),
+      ),
+      tile(`Cost, last ${DAYS} days`, total ? cost(total) : "–", unfinished(cost)),
     ),
     h(
       "div.panels",

@@ -10,14 +10,16 @@ const MARGIN = 16;
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export function graphView({ select, selected, redraw }) {
-  let size, drawing, zoom, followed;
+  let shape, drawing, zoom, followed;
   return (job, now) => {
     if (job.nodes.length > MOST_NODES)
       return empty(
         `A graph has up to ${number(MOST_NODES)} nodes`,
         "The timeline shows all of this job's.",
       );
-    if (size !== job.nodes.length) [size, drawing] = [job.nodes.length, place(job.children)]; // a graph only grows
+    // New nodes come last. A workflow that continues as new also loses its old ones.
+    const latest = `${job.nodes.length} ${job.nodes.at(-1).path}`;
+    if (shape !== latest) [shape, drawing] = [latest, place(job.children)];
     const boxes = drawing.boxes.filter((box) => box.node);
     const current = shown(job, boxes, selected());
     const [width, height] = [drawing.width + 2 * MARGIN, drawing.height + 2 * MARGIN];

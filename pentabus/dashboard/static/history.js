@@ -36,6 +36,7 @@ export class History {
       const open = own.attempts.at(-1);
       if (event.type === "text.delta") {
         own.text = (event.data?.restart ? "" : own.text) + (event.text ?? "");
+        own.progress = null;
         continue;
       }
       if (event.type === "node.started") {

@@ -182,7 +182,7 @@ function heading(job, now) {
     h("footer", controls(job)),
     facts({
       Job: job.goal && job.id,
-      Agent: job.goal && job.agent,
+      Agent: job.goal && [...new Set([job.agent, job.routed_to ?? job.agent])].join(" → "),
       User: userLink(job.user),
       Conversation: job.conversation,
       Submitted: job.submitted_at && moment(job.submitted_at),
@@ -194,9 +194,10 @@ function heading(job, now) {
   );
 }
 
-/** How many nodes have each status, without the groups that only pass on a child's. */
+/** How many nodes have each status, without the groups that only pass on or await a child's. */
 function tally(job, select) {
-  const own = ({ path, status }) => !job.children.get(path)?.some((c) => c.status === status);
+  const own = ({ path, status }) =>
+    !job.children.get(path)?.some((c) => c.status === status || c.status === "waiting");
   return h(
     "div.tally",
     [...Map.groupBy(job.nodes.filter(own), (node) => node.status)]

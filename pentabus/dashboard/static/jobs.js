@@ -17,7 +17,7 @@ import { ask, empty, field, jobLink, notice, pill, table, userLink } from "./par
 
 const PAGE = 25; // a flood of jobs replaces every row at each read, so keep them few
 // A job starts as JSON or YAML does, and has one of these keys. A goal's words do not.
-const OPENING = /^\s*(([#%].*|---|```\w*)\s*\n\s*)*(--- +)?([[{]|-\s|["']?\w+["']?\s*:)/;
+const OPENING = /^\s*(([#%].*|\/\/.*|---|```\w*)\s*\n\s*)*(--- +)?([[{]|-\s|["']?\w+["']?\s*:)/;
 const JOB_KEY = /(^|[{[,-])\s*["']?(goal|plan|nodes|action)["']?\s*:|^\s*(\[\s*{|{\s*")|^id:/m;
 const STATUSES = ["running", "waiting", "done", "failed", "escalated", "cancelled"];
 const unansweredJobs = new Map(); // not stored, since a job may hold secrets
@@ -103,9 +103,11 @@ export const jobTable = (jobs, now, lead = "Time") =>
       tokens(job.usage) ? cost(job.usage) : "–",
   });
 
+const unfenced = (text) => text.replace(/^\s*```\w* *\n([^]*)\n\s*```\s*$/, "$1");
+
 export function askForJob(agents) {
   async function send({ text, kind, agent }) {
-    const job = kind === "goal" ? JSON.stringify({ goal: text, agent }) : text;
+    const job = kind === "goal" ? JSON.stringify({ goal: text, agent }) : unfenced(text);
     const { id, existing } = await once(job, (id) => post(`jobs?id=${id}`, job), unansweredJobs);
     if (existing)
       throw new Error(`a job "${id}" exists already, so this one is not run; change its id`);

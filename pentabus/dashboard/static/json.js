@@ -58,16 +58,17 @@ export function json(holder, key) {
 export const objectOf = (pairs) =>
   `{${pairs.map(([key, text]) => `${JSON.stringify(key)}:${text}`)}}`;
 
+const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+
 /** Characters that are invisible, or that reorder text, are spelled out. */
+export const visible = (text) =>
+  text.replace(/\p{Cf}/gu, (hidden) => hidden.split("").map(escape).join(""));
+
 export function indented(text) {
   let depth = 0;
   const line = (change) => `\n${"  ".repeat((depth += change))}`;
-  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
   function laidOut({ token }) {
-    if (token[0] === '"')
-      return JSON.stringify(JSON.parse(token)).replace(/\p{Cf}/gu, (hidden) =>
-        hidden.split("").map(escape).join(""),
-      );
+    if (token[0] === '"') return visible(JSON.stringify(JSON.parse(token)));
     if (token === "{" || token === "[") return token + line(1);
     if (token === "}" || token === "]") return line(-1) + token;
     if (token === ",") return token + line(0);

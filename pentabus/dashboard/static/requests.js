@@ -69,7 +69,7 @@ export function watchingMoves(draw) {
 }
 
 function card({ request, ending }, link, redraw) {
-  const { job, run, node, action, needs, reason, since, expires_at } = request;
+  const { job, run, node, action, needs, reason, since, expires_at, editable } = request;
   const [key, question] = [keyOf(request), needs === "answer"];
   const draft = drafts.get(key) ?? {};
   const { name: sent, tone, text } = outcomeOf(key) ?? {};
@@ -134,7 +134,7 @@ function card({ request, ending }, link, redraw) {
     h(question ? "p.question" : "p.quiet", reason),
     // Never cut: this is the call that will run.
     !question && h("pre", ending?.call || edit?.call || json(request, "input")),
-    !question &&
+    editable &&
       h(
         "details",
         { open: draft.input !== undefined },

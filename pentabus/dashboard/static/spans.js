@@ -42,7 +42,8 @@ export function split(job, node, history, now) {
   // Where two of these overlap, the first one counts.
   const stops = spansOf(history.stops, "wait", "until the resume");
   const known = [...stops, ...waits(job, "the job: "), ...own];
-  const ready = Math.max(job.submitted_at, parent?.started_at ?? 0, last?.ended_at ?? 0);
+  const opened = parent?.continued_at ?? parent?.started_at ?? 0;
+  const ready = Math.max(job.submitted_at, opened, last?.ended_at ?? 0);
   const start = Math.min(ready, ...own.map((span) => span.since));
   const unadmitted = parent?.concurrency && !node.started_at && !node.waited;
   const idle = unadmitted

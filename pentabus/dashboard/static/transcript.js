@@ -4,38 +4,50 @@ import { Reader, get, saved } from "./api.js";
 import { command, once } from "./commands.js";
 import { h } from "./dom.js";
 import { count, ended } from "./format.js";
+import { visible } from "./json.js";
 import { empty, isSendKey, notice, pill, submitting } from "./parts.js";
 
+const PAGE = 500;
 const NEAR_END = 40; // pixels
 const drafts = saved("pentabus.messages");
 
 export function transcriptView(context, { select, selected, history, address, isShown }) {
   const { query, go } = context;
   const agent = () => query.get("agent") ?? "";
+  let limit = PAGE;
   const reader = new Reader(
     context,
-    () => isShown() && get(address("transcript", { agent: agent() })),
+    () => isShown() && get(address("transcript", { agent: agent(), limit })),
   );
   function show(path) {
     go({ agent: path });
     reader.now();
   }
+  function showEarlier() {
+    limit += PAGE;
+    reader.now();
+  }
   const link = (node, text = node) =>
     node && h("button.link", { onclick: () => select(node), title: `Open ${node}` }, text);
+  const progressOf = (node, status) => status === "running" && history.of(node).progress;
   const wasRefused = (node) =>
     history.of(node).events.findLast(({ type }) => /^(guard|node\.started)/.test(type))?.type ===
     "guard.refused";
 
   const kinds = {
     user: ({ text }, job) => [h("small", agent() ? "Task" : (job.user ?? "User")), h("p", text)],
-    steer: ({ text, unread }) => [h("small", "Steering", unread && ", not read yet"), h("p", text)],
-    agent({ node, text, thinking, status, error }, job) {
-      const writing = status === "running" && (history.of(node).text || "…");
+    steer: ({ text, unread }, job) => [
+      h("small", "Steering", unread && (ended(job) ? ", not read" : ", not read yet")),
+      h("p", text),
+    ],
+    agent({ node, text, thinking, status, error, reason }) {
+      const writing = node && (history.of(node).text || (status === "running" && "…"));
       return [
-        h("small", agent() || job.agent, node && " · ", link(node)),
+        h("small", node ? [reader.value.name, " · ", link(node)] : "Earlier reply"),
         status && status !== "done" && pill(status),
         thinking && h("details", h("summary", "Thinking"), h("p.quiet", thinking)),
-        (text || writing) && h("p", text || writing),
+        (text || status !== "done") && h("p", text || writing),
+        notice("waiting", reason ?? progressOf(node, status)),
         notice("failed", error),
       ];
     },
@@ -44,14 +56,31 @@ export function transcriptView(context, { select, selected, history, address, is
         "header",
         link(node, h("code", action)) ?? h("code", action),
         pill(status === "failed" && wasRefused(node) ? "refused" : status),
-        decision && h("small", decision),
+        h("small", [node, decision].filter((text) => text && text !== action).join(" · ")),
         is_agent && h("button.link", { onclick: () => show(node) }, "Its transcript"),
       ),
-      h("pre", input),
+      h("pre", visible(input)),
       result && h("pre.result", { class: status }, result),
+      notice("waiting", progressOf(node, status)),
     ],
     refusal: ({ node, text }) => [h("small", pill("refused"), " ", link(node)), h("p", text)],
+    more: ({ node, calls }) => link(node, `and ${count(calls, "more call")}`),
   };
+
+  /** Each key that is typed redraws the page, and render() skips what it has seen. */
+  function item(entry, key, job) {
+    const { kind, node, status, before, depth } = entry;
+    const current = Boolean(node) && node === selected();
+    const look = `${current} ${job.status}`;
+    if (entry.look === look && (status ?? "done") === "done") return entry.item;
+    const props = {
+      key,
+      class: [kind, before && "before"],
+      style: depth ? `--indent: ${Math.min(depth, 4) * 20}px` : null,
+      "aria-current": current && "true",
+    };
+    return Object.assign(entry, { look, item: h("li", props, kinds[kind](entry, job)) }).item;
+  }
 
   function draw(job) {
     const { entries, earlier } = reader.value?.agent === agent() ? reader.value : {};
@@ -61,18 +90,10 @@ export function transcriptView(context, { select, selected, history, address, is
       h(
         "ol.transcript.scroll",
         { key: agent(), "aria-label": "Transcript", tabindex: 0 },
-        earlier > 0 && h("li.quiet", `The graph has the ${count(earlier, "earlier message")}.`),
-        entries?.map((entry, at) =>
-          h(
-            "li",
-            {
-              key: earlier + at,
-              class: [entry.kind, entry.before && "before"],
-              "aria-current": entry.node && entry.node === selected() && "true",
-            },
-            kinds[entry.kind](entry, job),
-          ),
-        ) ?? h("li", empty(reader.error ?? "Loading…")),
+        earlier > 0 &&
+          h("li", h("button.link", { onclick: showEarlier }, `Show earlier messages (${earlier})`)),
+        entries?.map((entry, at) => item(entry, earlier + at, job)) ??
+          h("li", empty(reader.error ?? "Loading…")),
       ),
       !agent() && steeringBox(job, context.redraw),
     ];

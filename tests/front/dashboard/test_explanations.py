@@ -2,13 +2,14 @@
 
 import asyncio
 import re
+import time
 
 import pytest
 from playwright.async_api import expect
 
 from pentabus import Flow, ToolError, tool, workflow
 from pentabus.testing import HttpError, ScriptedModel
-from tests.front.dashboard.jobs import button, expire, go, node, reach, section
+from tests.front.dashboard.jobs import box, button, expire, go, node, reach, section
 from tests.support.tools import Doors, hold
 
 
@@ -184,3 +185,31 @@ async def test_every_stop_before_a_resume_is_told_from_the_queue(dashboard, visi
         await job.resume()
     await job.wait()
     assert (await times(await visit(api), api, "j?node=a"))["until the resume"] >= 0.59
+
+
+@workflow
+async def count_on(flow: Flow, number: int = 0) -> int:
+    await flow.call("echo", value=number)
+    await flow.event("next")
+    return await flow.continue_as_new(number=number + 1)
+
+
+async def test_a_page_follows_a_workflow_that_continues_as_new(dashboard, visit):
+    client, api = await dashboard(tools=[count_on])
+    job = await client.submit({"id": "j", "plan": [{"id": "w", "action": "count_on"}]})
+    page = await visit(api, "jobs/j")
+    await expect(box(page, "w.step2", "waiting")).to_be_visible()
+    sent = time.time()
+    await job.signal("next")
+    await expect(box(page, "w.step4", "waiting")).to_be_visible()
+    await expect(page.locator(".tally .pill")).to_have_text(["1 done", "1 waiting"])
+    took = (await api.get("jobs/j/nodes/w.step3")).json()["ended_at"] - sent
+    assert sum((await times(page, api, "j?node=w.step3")).values()) < 1.1 * took + 0.005
+
+
+async def test_a_failed_input_follows_a_reference_to_a_node_listed_later(dashboard, visit):
+    client, api = await dashboard()
+    pause = {"id": "pause", "action": "sleep", "input": {"seconds": "${{ word }}"}}
+    await (await client.submit({"id": "j", "plan": [pause, node("word", "五")]})).wait()
+    page = await visit(api, "jobs/j?node=pause")
+    await expect(section(page, "Input")).to_contain_text('"seconds": "五"')

@@ -176,12 +176,12 @@ async def test_typing_is_never_taken_for_shortcuts_nor_a_job_for_a_goal(dashboar
         "[urgent] Pay the invoice": False,
         "{goal: Pay}": True,
         "# Report\nWrite it up": False,
-        "```yaml\n- input: {}\n  action: echo\n```": True,
+        '// mine\n{"goal": "Pay"}': True,
     }.items():
         await page.get_by_label("The goal or the job").fill(text)
         assert await page.get_by_label("A job, in YAML").is_checked() == is_job, text
 
-    await page.get_by_label("The goal or the job").fill("- {id: once, action: echo}")
+    await page.get_by_label("The goal or the job").fill("```yaml\n- {id: once, action: echo}\n```")
     await lose_a_reply(page, "**/jobs?id=*")
     await button(page, "Submit").click()
     await expect(page.locator("dialog output")).to_contain_text("does not answer")

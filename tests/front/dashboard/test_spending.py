@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from pentabus import Flow, ToolError, workflow
 from pentabus.testing import ScriptedModel
+from tests.front.dashboard.jobs import reach
 from tests.users.traces import call, run
 
 
@@ -37,3 +38,15 @@ async def test_a_job_that_has_left_redis_still_counts_and_shows_its_state(dashbo
     async with page.expect_response("**/resume") as resumed:
         await page.locator("dialog").get_by_role("button", name="Resume").click()
     assert (await resumed.value).ok and (await client.job("j").record()).resumed_at
+
+
+async def test_what_an_unfinished_job_has_spent_is_not_left_out(dashboard, visit):
+    ask = {"id": "a", "action": "ask", "input": {"prompt": "Hello"}}
+    pause = {"id": "b", "action": "sleep", "input": {"seconds": 9999}, "depends_on": "a"}
+    with ScriptedModel(["Hi"]) as model:
+        priced = model.settings | {"price": {"input": 1000, "output": 1000}}
+        client, api = await dashboard(models={"default": priced})
+        job = await reach(await client.submit({"plan": [ask, pause]}), "node.done")
+    page, spent = await visit(api, "fleet"), (await job.status()).usage.usd
+    await expect(page.locator(".tiles")).to_contain_text(f"Unfinished jobs: ${spent:.4f}")
+    await expect(page.locator("tbody .pill")).to_have_text("waiting")

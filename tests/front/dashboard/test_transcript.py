@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from pentabus import tool
 from pentabus.strategy import Call, Retry
 from pentabus.testing import Calls, HttpError, ScriptedModel, Stream
-from tests.front.dashboard.jobs import button, expire, go, lose_a_reply
+from tests.front.dashboard.jobs import button, card, expire, go, lose_a_reply, node
 
 MARKUP = "<b id=made>bold</b>"
 
@@ -56,7 +56,7 @@ async def test_a_job_opens_on_its_transcript_and_is_steered_there(dashboard, vis
         "小李Refund it",
         'refundrefused{"eur":500}A manager must do that.',
         re.compile('refnudrefused{"eur":5}.*did you mean "refund"'),
-        f'refunddone{{"eur":50}}paid 50 {MARKUP}',
+        f'refunddonerefund_2{{"eur":50}}paid 50 {MARKUP}',
         "default · plan#4It is paid.",
         "Steering用中文",
         f"default · plan#5已退款 {MARKUP}",
@@ -111,3 +111,62 @@ async def test_estimates_thinking_broken_replies_and_pauses_are_shown_as_such(da
     await expect(pauses).to_have_text(re.compile(r"[5-9]\d\d ms|\d\.\d s"))
     await go(page, "jobs")
     await expect(page.locator("tbody")).to_contain_text(f"about {tokens:,}about $")
+
+
+async def test_the_calls_inside_a_loop_or_a_program_are_shown(dashboard, visit):
+    amounts = [*range(24), "2\u202e5"]
+    loop = {"id": "each", "action": "refund", "for_each": amounts, "input": {"eur": "${{ item }}"}}
+    program = "I pay.\n```python\nrefund(eur=7)\n```"
+    with ScriptedModel([Calls(("plan", {"nodes": [loop]})), "No.", program]) as model:
+        agents = {"default": {}, "coder": {"strategy": "code"}}
+        client, api = await dashboard([refund], models={"default": model.settings}, agents=agents)
+        await (await client.submit({"id": "loop", "goal": "Refund all"})).wait()
+        await (await client.submit({"id": "code", "goal": "Refund", "agent": "coder"})).wait()
+    page = await visit(api, "jobs/loop")
+    entries = page.get_by_label("Transcript").get_by_role("listitem")
+    await expect(entries.nth(-2)).to_have_text("and 5 more calls")
+    await expect(entries.nth(-3)).to_contain_text('failedeach[24]{"eur":"2\\u202e5"}')
+    await go(page, "jobs/code")
+    await expect(entries).to_have_text(
+        [
+            "UserRefund",
+            "coder · plan#1I pay.",
+            re.compile(r"flow.programdoneprogramrefund\(eur=7\)"),
+            f'refunddoneprogram.step1{{"eur":7}}paid 7 {MARKUP}',
+        ]
+    )
+
+
+async def test_a_transcript_says_who_speaks_why_it_waits_and_what_came_before(dashboard, visit):
+    routes = {"all": {"when": "true", "agent": "billing", "approval": True}}
+    agents = {"default": {"routes": routes}, "billing": {}}
+    with ScriptedModel([HttpError(503, "overloaded", retry_after=30)]) as model:
+        client, api = await dashboard(models={"default": model.settings}, agents=agents)
+        await (await client.submit({"plan": [node("a", "bad")], "conversation": "c"})).wait()
+        job = await client.submit({"id": "j", "goal": "Again", "conversation": "c"})
+        page = await visit(api, "jobs/j")
+        entries = page.get_by_label("Transcript").get_by_role("listitem")
+        await expect(entries.last).to_contain_text('the route "all" needs approval')
+        await expect(card(page, "plan#1")).not_to_contain_text("Change the arguments")
+        await job.approve("plan#1")
+        await expect(entries).to_have_text(
+            [
+                "User(a written plan)",
+                "Earlier reply(this ended as failed)",
+                "UserAgain",
+                re.compile("billing · plan#2running.*overloaded"),
+            ]
+        )
+        await expect(page.locator(".title")).to_contain_text("default → billing")
+        await job.cancel()
+
+
+async def test_a_long_transcript_can_be_read_to_its_start(dashboard, visit):
+    client, api = await dashboard()
+    messages = [{"role": "user", "content": f"第{number}条"} for number in range(600)]
+    await client.submit(
+        {"id": "j", "goal": "Go", "messages": messages, "start_at": "2999-01-01T00:00Z"}
+    )
+    page = await visit(api, "jobs/j")
+    await page.get_by_role("button", name="Show earlier messages").click()
+    await expect(page.locator(".transcript > li").first).to_have_text("User第0条")
