@@ -28,7 +28,7 @@ def team(**scripts):
 
     def reply(request):
         system = request.messages[0]["content"]
-        if system.startswith("You judge") or system == prompt_file("learn.md"):
+        if system.startswith("You judge") or system == prompt_file("memory/learn.md"):
             return {"reason": "It is right.", "verdict": "accept", "memories": []}
         opening = system + str(request.messages[1:2])
         script = next(s for name, s in scripts.items() if name.replace("_", " ") in opening)
