@@ -1,9 +1,7 @@
 """A worker runs a sole successor, or a workflow's next step, ahead of the Coordinator."""
 
 import asyncio
-import threading
 import time
-from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -13,6 +11,8 @@ from pentabus.agents import worker
 from pentabus.agents.runtime import reports
 from pentabus.coordinator.scheduler import ahead
 from pentabus.shared.errors import BusError
+from pentabus.shared.messages import Started, Turned
+from pentabus.shared.plans.workflows import FlowTurn
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.values import dump
 from tests.agents.workflows.starting import eventually, executor, start
@@ -174,33 +174,15 @@ async def test_a_neighbour_that_blocks_the_loop_for_a_lease_interrupts_nothing(f
     assert (await (await submit(client)).wait()).output == LENGTH
 
 
-async def test_two_workers_that_read_one_turn_make_its_step_once(fleet):
-    calls, reading, both = [], threading.Semaphore(0), threading.Barrier(2)
-
-    @tool
-    async def pay(number: int) -> None:
-        calls.append(number)
-        await asyncio.sleep(0.3 * number)  # the other worker's turn ends meanwhile
-
-    @workflow
-    async def pays(flow: Flow) -> None:
-        for _ in range(8):  # both workers come to keep the code, and so need no start
-            await flow.sleep(0)
-        await flow.call(pay, number=0)
-        if len(calls) == 1 and not both.broken:
-            reading.release()
-            with suppress(threading.BrokenBarrierError):
-                both.wait(3)
-            both.abort()
-        await flow.call(pay, number=1)
-
-    client = await fleet(tools=[pay, pays], roles=["executor"])
-    async with executor(client, pay, pays):
-        job = await start(client, "pays")
-        await asyncio.to_thread(reading.acquire)
-        await client.redis.call("XGROUP", "DESTROY", client.redis.keys.queue("executor"), "workers")
-        assert (await job.wait()).status == "done"
-    assert calls == [0, 1]
+async def test_of_two_workers_that_read_one_turn_only_one_starts_its_step(configure):
+    """That happens when Redis forgets their group."""
+    redis = Connection(configure().redis)
+    await redis.call("ZADD", redis.keys.leases, 2e12, "a0")
+    turned = Turned("a0", 1, FlowTurn())
+    row = reports.items_of(turned) + reports.items_of(Started(turned.step_token))
+    verdicts = [await reports.Reports(redis, worker).send([row]) for worker in ("w1", "w2", "w1")]
+    assert verdicts == [[True], [False], [True]]
+    await redis.close()
 
 
 async def test_several_workers_replay_a_workflow_once_each(fleet, monkeypatch):
@@ -214,9 +196,9 @@ async def test_several_workers_replay_a_workflow_once_each(fleet, monkeypatch):
             await flow.call(echo, value=number)
 
     client = await fleet(tools=[echo, long], roles=["executor"])
-    async with executor(client, echo, long):
+    async with executor(client, echo, long), executor(client, echo, long):
         assert (await (await start(client, "long")).wait()).status == "done"
-    assert len(begun) <= 2
+    assert len(begun) <= 3
 
 
 async def test_workflows_side_by_side_keep_to_the_limit_of_nodes(fleet):

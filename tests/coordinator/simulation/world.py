@@ -58,6 +58,7 @@ class World:
         self.inbox, self.reports, self.history = [], [], []
         self.attempts = {}  # by token, while the token is good
         self.spare = set()  # the good tokens of attempts that come later in a line
+        self.twins = {}  # by token: what a second worker that read the same turn would report
         self.void = []  # attempts that have lost their token, and may not know
         self.unsent = [random_job(self.random, f"j{number}") for number in range(jobs)]
         self.ids, self.serial = [], 0
@@ -252,6 +253,8 @@ class World:
         kept = attempt.kept if assignment.flow else None
         outcome = take_turn(saga, assignment, self.snapshot(assignment.job), self.now, kept)
         self.referee.check_turn(attempt, outcome)
+        if assignment.steps and not attempt.ahead:
+            self.twins[assignment.token] = m.MESSAGE.encode(m.Report(assignment.token, outcome))
         self.report(attempt, outcome)
 
     def as_executor(self, attempt):
@@ -346,7 +349,10 @@ class World:
             self.expire(attempt, handed_back=not attempt.lingering)
 
     def lose(self):
-        if self.spare and self.random.random() < 0.2:
+        if twins := sorted(self.spare & self.twins.keys()):
+            self.spare.remove(twins[0])
+            self.reports.append(("w2", self.twins[twins[0]]))
+        elif self.spare and self.random.random() < 0.2:
             self.expire_spare(self.random.choice(sorted(self.spare)))
         elif self.attempts:
             self.expire(self.random.choice(list(self.attempts.values())))
