@@ -9,7 +9,7 @@ from pentabus.shared.errors import InputError, describe
 from pentabus.shared.jobs import claimed_id, parse_job
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private, Write
-from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, Job
+from pentabus.shared.plan import JOB_ID, VARIABLE, Budget, JobSpec
 from pentabus.shared.plans.schedules import ScheduleSpec, draft
 from pentabus.shared.plans.workflows import EVENT_NAME, LONGEST_NAME
 from pentabus.shared.plumbing.validation import validate
@@ -25,7 +25,7 @@ _LONGEST_MESSAGE = 20_000  # characters
 @dataclass(slots=True)
 class Submit:
     job: str
-    spec: Job
+    spec: JobSpec
     private: Private | None = None
     dry_run: bool = False
 
@@ -154,7 +154,7 @@ def _parse_command(fields: dict[bytes, bytes], limits: Limits) -> Command:
     if job := _text(fields, "resume"):
         asked = parse_document(fields.get(b"budget", b"{}"), limits)
         budget = validate(Budget, asked, "budget") if asked else None
-        secrets = validate(Job, {"secrets": _document(fields, "secrets", limits)}).secrets
+        secrets = validate(JobSpec, {"secrets": _document(fields, "secrets", limits)}).secrets
         return Resume(
             job, budget, private_in(fields), secrets, b"failed" in fields, run=run, key=key
         )

@@ -28,7 +28,7 @@ from pentabus.shared.configuration import load_settings, model_named
 from pentabus.shared.errors import InputError
 from pentabus.shared.events import ENDINGS, Event
 from pentabus.shared.jobs import parse_job, read_job
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.result import Output, Result
@@ -40,7 +40,7 @@ from pentabus.trust import settle
 if TYPE_CHECKING:
     from pentabus.agents.tools.toolbox import Tool
 
-Task = str | Mapping[str, Json] | list[Json] | Job | Path  # a goal, a job, a plan or a job file
+Task = str | Mapping[str, Json] | list[Json] | JobSpec | Path  # a goal, a job, a plan or a job file
 
 
 class HasSettings(Protocol):
@@ -328,7 +328,7 @@ class Agent(Generic[Output]):
             if not kept:
                 await fleet.await_lessons()
 
-    def _job(self, task: Task, fields: dict[str, Json]) -> Job:
+    def _job(self, task: Task, fields: dict[str, Json]) -> JobSpec:
         limits = self.settings.limits
         if isinstance(task, str):
             task = {"goal": task}
@@ -336,7 +336,7 @@ class Agent(Generic[Output]):
             task = {"plan": task}
         elif isinstance(task, Path):
             task = read_job(task, limits)
-        if isinstance(task, Job):
+        if isinstance(task, JobSpec):
             task = task.model_dump(exclude_unset=True)
         if not isinstance(task, Mapping):
             raise InputError(f"expected a goal, a job, a plan or a Path, got {kind_of(task)}")

@@ -23,7 +23,7 @@ from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError
 from pentabus.shared.jobs import check_agent, check_job
 from pentabus.shared.messages import ROLES, Private
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.plumbing.loading import load_module
 from pentabus.shared.records import LEARNING
@@ -52,7 +52,9 @@ class Fleet:
     served: embedded.Served
     coordinator: "OwnCoordinator | None" = None  # none if a fleet stands
     unfinished: set[str] = field(default_factory=set)  # the jobs that need this process
-    _unclaimed: dict[str, Job] = field(default_factory=dict)  # another process may still own these
+    _unclaimed: dict[str, JobSpec] = field(
+        default_factory=dict
+    )  # another process may still own these
     learning: set[asyncio.Task[bool]] = field(default_factory=set)  # awaited only at exit
     callers: Callers = field(default_factory=Callers)
     following: set[asyncio.Task[None]] = field(default_factory=set)
@@ -74,7 +76,7 @@ class Fleet:
         published = await self.client.tools()
         return {**published, **mine} if published else None
 
-    async def check(self, job: Job) -> None:
+    async def check(self, job: JobSpec) -> None:
         """Raise any error that can be found before the job runs."""
         catalog = await self.catalog()
         if self.own and catalog:
@@ -87,7 +89,7 @@ class Fleet:
             if job.judged or (not job.plan and agent.strategy in STRATEGIES and not agent.routes):
                 self.settings.model(agent.model)
 
-    async def submit(self, job: Job, *, dry_run: bool = False, **lent: Any) -> AsyncJob:
+    async def submit(self, job: JobSpec, *, dry_run: bool = False, **lent: Any) -> AsyncJob:
         """`lent` are fields of the job's Caller."""
         await self.check(job)
         self.has_users |= job.user is not None
@@ -209,7 +211,7 @@ class Fleet:
                 await self.client.submit(self._unclaimed[id], private=self.private)
 
 
-async def check_for_fleet(client: AsyncClient, job: Job) -> None:
+async def check_for_fleet(client: AsyncClient, job: JobSpec) -> None:
     """Check a job for a standing fleet, and against that fleet's tools if it has published any."""
     catalog = await client.tools() if await client.standing() else {}
     check_job(job, client.settings.limits, catalog or None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from pentabus.shared.plan import Check, Job, Lock, Node
+from pentabus.shared.plan import Check, JobSpec, Lock, Node
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
 
@@ -44,7 +44,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def job_schema() -> Json:
-    job = Job.model_json_schema(schema_generator=_AsWritten)
+    job = JobSpec.model_json_schema(schema_generator=_AsWritten)
     plan = {"type": "array", "items": {"$ref": f"#/$defs/{Node.__name__}"}}
     job["properties"]["nodes"] = plan | {"description": "`plan`, in a document with no other key"}
     return job | plan | {"type": ["object", "array"]}

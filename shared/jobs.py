@@ -10,7 +10,7 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.keys import tag_of
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Claim
-from pentabus.shared.plan import JOB_ID, Job, Node
+from pentabus.shared.plan import JOB_ID, JobSpec, Node
 from pentabus.shared.plans import references
 from pentabus.shared.plans.graph import ALWAYS, CheckedNode, Reads, check_names, check_plan
 from pentabus.shared.plumbing.codec import in_bulk
@@ -19,7 +19,7 @@ from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json, JsonText, dump
 
 
-def read_job(path: Path, limits: Limits) -> Job:
+def read_job(path: Path, limits: Limits) -> JobSpec:
     document = read_document(path, limits)
     try:
         return parse_job(document, limits)
@@ -28,10 +28,10 @@ def read_job(path: Path, limits: Limits) -> Job:
 
 
 def take_job(
-    job: Job | Mapping[str, Json], limits: Limits, plan: list[Node] | None = None
-) -> tuple[Job, JsonText]:
+    job: JobSpec | Mapping[str, Json], limits: Limits, plan: list[Node] | None = None
+) -> tuple[JobSpec, JsonText]:
     """Return a program's job with the document to send. `plan` is its own, if already parsed."""
-    if isinstance(job, Job):
+    if isinstance(job, JobSpec):
         text = job.model_dump_json(exclude_defaults=True)
     else:
         try:
@@ -40,13 +40,13 @@ def take_job(
             raise InputError(f"the job is not JSON: {error}") from None
     if len(text) > limits.job_bytes:
         raise InputError(limits.exceeded("the job has too many bytes", "job_bytes"))
-    if isinstance(job, Job):
+    if isinstance(job, JobSpec):
         return job, text
     return parse_job({**job, "plan": plan} if plan else dict(job), limits), text
 
 
 @in_bulk()
-def parse_job(document: Json, limits: Limits) -> Job:
+def parse_job(document: Json, limits: Limits) -> JobSpec:
     """Build a job from its document. A bare list, or `{"nodes": [...]}`, is taken as its plan."""
     if document is None:
         document = {}
@@ -57,7 +57,7 @@ def parse_job(document: Json, limits: Limits) -> Job:
     plan = document.get("plan") if isinstance(document, dict) else None
     if isinstance(plan, list) and len(plan) > limits.nodes:
         raise InputError(limits.exceeded(f"the plan has {len(plan):,} nodes", "nodes"))
-    job = validate(Job, document)
+    job = validate(JobSpec, document)
     if not job.plan and not (job.goal or "").strip():
         raise InputError("a job needs a goal, a plan, or both")
     if job.files and not job.goal:
@@ -69,7 +69,7 @@ def parse_job(document: Json, limits: Limits) -> Job:
 
 @in_bulk()
 def check_job(
-    job: Job,
+    job: JobSpec,
     limits: Limits,
     catalog: Catalog | None = None,
     checked: list[CheckedNode] | None = None,
@@ -112,7 +112,7 @@ def check_job(
     return plan
 
 
-def check_agent(job: Job, settings: Settings, published: Catalog) -> None:
+def check_agent(job: JobSpec, settings: Settings, published: Catalog) -> None:
     """Refuse a tool that exists but is not allowed to the agent: "did you mean" would mislead."""
     if settings.agent(job.agent).tools == ["*"]:
         return
@@ -129,7 +129,7 @@ def check_agent(job: Job, settings: Settings, published: Catalog) -> None:
             )
 
 
-def job_claims(job: Job, limits: Limits) -> list[Claim]:
+def job_claims(job: JobSpec, limits: Limits) -> list[Claim]:
     """The locks of a whole job. Their names may refer to its inputs."""
     scope = {"inputs": job.inputs}
     claims = [

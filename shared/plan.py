@@ -147,7 +147,7 @@ class Budget(Strict):
     nodes: NonNegativeInt | None = None
 
 
-class Job(Strict):
+class JobSpec(Strict):
     id: str | None = Field(default=None, coerce_numbers_to_str=True)
     goal: str | None = None
     agent: str = "default"

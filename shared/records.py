@@ -1,7 +1,7 @@
 """What Redis holds about a job: the fields of its hash, and the snapshot that readers get.
 
     job          JobRecord, rewritten as the job moves on
-    spec         the Job as submitted, without its plan
+    spec         the JobSpec as submitted, without its plan
     claim        the digest of a job that is still in the inbox; then the only field
     private      Private, if the submitting process serves part of it
     d:<path>     NodeDef, written once
@@ -20,7 +20,7 @@ from typing import Literal, TypeAlias
 
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Claim, NodeKind, Private, Response, Role, Usage, Wait, kind_at
-from pentabus.shared.plan import Budget, Job, Node
+from pentabus.shared.plan import Budget, JobSpec, Node
 from pentabus.shared.plans.workflows import PUBLISHED, StepResult
 from pentabus.shared.plumbing.codec import Codec, Record, RecordCodec, in_bulk
 from pentabus.shared.plumbing.media import without_media
@@ -282,7 +282,7 @@ UNLEARNT: Codec[Unlearnt] = Codec(Unlearnt)
 SCHEDULE: Codec[Schedule] = Codec(Schedule)
 EXCHANGE: Codec[Exchange] = Codec(Exchange)
 JOB_RECORD: Codec[JobRecord] = Codec(JobRecord)
-SPEC: Codec[Job] = Codec(Job)
+SPEC: Codec[JobSpec] = Codec(JobSpec)
 PRIVATE: Codec[Private] = Codec(Private)
 NODE_DEF = RecordCodec(NodeDef)
 NODE_STATE = RecordCodec(NodeState)
@@ -322,7 +322,7 @@ class Snapshot:
     """Everything stored about a job. A small job is read atomically, and a large one in pages."""
 
     record: JobRecord
-    spec: Job
+    spec: JobSpec
     inputs: JsonText
     private: Private | None
     root: StoredNode | None  # none for a job that was refused

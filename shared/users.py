@@ -4,7 +4,7 @@ import json
 from hashlib import sha256
 
 from pentabus.shared.errors import IdTakenError
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.records import JobRecord
 from pentabus.shared.values import JsonText, load
 
@@ -17,12 +17,12 @@ def is_guest(user: str | None) -> bool:
     return user not in (None, LOCAL_USER)
 
 
-def digest_of(job: Job) -> str:
+def digest_of(job: JobSpec) -> str:
     fields = job.model_dump(mode="json", exclude_defaults=True, exclude=_MAY_DIFFER)
     return sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def check_same(job: Job, record: JobRecord, spec: Job, inputs: JsonText) -> None:
+def check_same(job: JobSpec, record: JobRecord, spec: JobSpec, inputs: JsonText) -> None:
     """Refuse a job unless it is the one that was stored under its id."""
     if record.digest:
         same = record.digest == digest_of(job)

@@ -34,7 +34,7 @@ from pentabus.shared.catalog import check_call
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.jobs import check_agent, check_job, job_claims
 from pentabus.shared.messages import Wait
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.records import JobRecord, Waited
 from pentabus.shared.users import check_same, digest_of
 from pentabus.shared.values import Json, differing, dump, edited, load, shorten, shown
@@ -92,7 +92,7 @@ def _apply(state: State, job: JobRun, command: ToJob) -> None:
 
 
 def _admit(state: State, entry: str, command: Submit | Refuse) -> None:
-    submit = command if isinstance(command, Submit) else Submit(command.job, Job())
+    submit = command if isinstance(command, Submit) else Submit(command.job, JobSpec())
     spec, limits = submit.spec, state.settings.limits
     record = JobRecord(command.job, entry, state.now, dry_run=submit.dry_run)
     record.digest = spec.id and digest_of(spec)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.group import Group
 from pentabus.shared.messages import Private, Usage
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plans.workflows import ONCE, FlowState
 from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
 from pentabus.shared.values import JsonText, load
@@ -21,7 +21,7 @@ STEERING = "steering:"  # the job variable with the user's messages that no turn
 
 class JobRun:
     def __init__(
-        self, record: JobRecord, spec: Job, inputs: JsonText, private: Private | None
+        self, record: JobRecord, spec: JobSpec, inputs: JsonText, private: Private | None
     ) -> None:
         self.id = record.id
         self.record = record

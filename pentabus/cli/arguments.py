@@ -19,7 +19,7 @@ from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_job, parse_job, read_job
 from pentabus.shared.limits import Limits
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.users import LOCAL_USER
@@ -53,7 +53,7 @@ def job_from(
     secrets: list[str] | None = None,
     files: list[str] | None = None,
     **fields: str | None,
-) -> Job:
+) -> JobSpec:
     """Read the job, apply the options, and check all that needs no fleet.
 
     Standard input is added to the goal if `stdin` is true, or if it is None and input is piped.
@@ -87,7 +87,7 @@ def secrets_from(pairs: list[str] | None) -> dict[str, str]:
         if not (value := os.environ.get(variable or name)):
             raise InputError(f"--secret {name}: that environment variable is not set")
         secrets[name] = value
-    return validate(Job, {"secrets": secrets}).secrets
+    return validate(JobSpec, {"secrets": secrets}).secrets
 
 
 def edits_from(pairs: list[str] | None, current: Json, limits: Limits) -> dict[str, Json]:
@@ -109,7 +109,7 @@ def job_fields(**fields: str | None) -> dict[str, str]:
     """Validate the options that set a job's fields, such as `--agent`, and return those given."""
     given = {name: _require_utf8(value) for name, value in fields.items() if value is not None}
     try:
-        validate(Job, given)
+        validate(JobSpec, given)
     except InputError as error:
         raise InputError(f"--{error}") from None
     return given
@@ -162,7 +162,7 @@ def value_of(text: str, limits: Limits) -> Json:
     return parse_document(b"[%s]" % os.fsencode(text), limits)[0]
 
 
-def _read(target: str, limits: Limits) -> Job:
+def _read(target: str, limits: Limits) -> JobSpec:
     if target == "-":
         piped = sys.stdin.buffer.read(limits.job_bytes + 1)
         return parse_job(parse_document(piped, limits), limits)

@@ -19,7 +19,7 @@ from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJ
 from pentabus.shared.keys import tag_of
 from pentabus.shared.messages import ASSIGNMENT
 from pentabus.shared.own_files import erase_files
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.records import SPEC, JobRecord
 from pentabus.shared.redis import bus
@@ -60,7 +60,7 @@ class Erasure:
         self._archive.close()
 
     async def forget(self, user: str) -> Erased:
-        if not user or validate(Job, {"user": user}).user != user:
+        if not user or validate(JobSpec, {"user": user}).user != user:
             raise InputError("name the user to forget")
         redis, keys = self._redis, self._redis.keys
         await self._prepare()
@@ -154,7 +154,7 @@ class Erasure:
         async for found in scan(self._redis, self._redis.keys.request(user, "")):
             await self._redis.call("EVAL", _END_REQUESTS, len(found), *found, job)
 
-    async def _held(self, start: str = "") -> list[tuple[JobRecord, Job]]:
+    async def _held(self, start: str = "") -> list[tuple[JobRecord, JobSpec]]:
         """The jobs in Redis whose ids begin so, each with nothing of its spec but the user."""
         redis, prefix, held = self._redis, self._redis.keys.job(""), []
         async for found in scan(redis, prefix + start[:160]):
@@ -164,11 +164,11 @@ class Erasure:
             specs = await redis.script("fields", list(map(redis.keys.job, ids)), ["spec"])
             for record, spec in zip(await bus.read_records(redis, ids), specs, strict=True):
                 if record and spec:
-                    held.append((record, Job(user=SPEC.decode(spec).user)))
+                    held.append((record, JobSpec(user=SPEC.decode(spec).user)))
         return held
 
     async def _leave_redis(
-        self, ids: set[str], held: list[tuple[JobRecord, Job]], archived: Collection[str]
+        self, ids: set[str], held: list[tuple[JobRecord, JobSpec]], archived: Collection[str]
     ) -> list[str]:
         """Delete jobs with their webhooks' deliveries, and return those that a call holds back."""
         redis, keys = self._redis, self._redis.keys

@@ -7,7 +7,7 @@ from pentabus.shared.errors import BusError, IdTakenError, InputError
 from pentabus.shared.jobs import claimed_id
 from pentabus.shared.limits import Limits
 from pentabus.shared.messages import Private
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import PRIVATE
 from pentabus.shared.redis.bus import read_snapshots
@@ -44,7 +44,9 @@ class Inbox:
     async def is_full(self) -> bool:
         return bool(await self._redis.script("full", [self._redis.keys.format]))
 
-    async def submit(self, spec: Job, job: JsonText, private: Private | None, dry_run: bool) -> str:
+    async def submit(
+        self, spec: JobSpec, job: JsonText, private: Private | None, dry_run: bool
+    ) -> str:
         """Add a job, and return its id. A different job under a taken id is refused."""
         id = spec.id or ""
         fields: list[Word] = ["job", job, "id", id]

@@ -13,7 +13,7 @@ from pentabus.shared.errors import BusError, UnknownJobError
 from pentabus.shared.events import EVENT, EVENTS, Event
 from pentabus.shared.exchanges import all_shortened, made_whole
 from pentabus.shared.handles import has_handles
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.records import (
     EXCHANGE,
@@ -184,7 +184,7 @@ class Records:
         seconds, micros = await self._redis.call("TIME")
         return float(seconds + micros / 1e6)
 
-    async def add_conversation(self, job: Job, turns: list[Json], days: float) -> None:
+    async def add_conversation(self, job: JobSpec, turns: list[Json], days: float) -> None:
         key = self._keys.conversation(job.conversation or "", job.user)
         for command in bus.spread("RPUSH", key, [dump(turn) for turn in turns]):
             await self._redis.call(*command)

@@ -9,11 +9,11 @@ from typing import TypeAlias
 from pentabus.shared.errors import InputError
 from pentabus.shared.jobs import check_job, parse_job, read_job, take_job
 from pentabus.shared.limits import Limits
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plans.graph import CheckedNode, check_plan
 from pentabus.shared.values import Json, JsonText, dump, load
 
-Submission: TypeAlias = Job | Mapping[str, Json] | list[Json] | Path | str
+Submission: TypeAlias = JobSpec | Mapping[str, Json] | list[Json] | Path | str
 
 _MOST_PLANS = 32
 _LONGEST_PLAN = 100_000  # characters
@@ -24,14 +24,14 @@ class Submissions:
         self._limits = limits
         self._checked = lru_cache(_MOST_PLANS)(self._check)
 
-    def take(self, job: Submission) -> tuple[Job, JsonText]:
+    def take(self, job: Submission) -> tuple[JobSpec, JsonText]:
         """Return the job and its document, or raise an InputError that names its first fault."""
         if isinstance(job, Path):
             job = read_job(job, self._limits)
         if isinstance(job, str | list):
             job = {"goal" if isinstance(job, str) else "plan": job}
         checked = None
-        if not isinstance(job, Job) and isinstance(job.get("plan"), list):
+        if not isinstance(job, JobSpec) and isinstance(job.get("plan"), list):
             with suppress(ValueError, InputError):  # `check_job` names the fault
                 if len(plan := dump(job["plan"])) <= _LONGEST_PLAN:
                     checked = self._checked(plan)

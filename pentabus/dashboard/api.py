@@ -32,7 +32,7 @@ from pentabus.shared.documents import parse_document
 from pentabus.shared.errors import BusError, InputError, PentabusError, UnknownJobError
 from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.validation import Strict, validate
 from pentabus.shared.records import ROOT
 from pentabus.shared.values import Json, dump
@@ -128,7 +128,7 @@ class Api:
         await check_for_fleet(client, job)
         held = await client.records.record(job.id) if job.id else None
         if not job.id and (id := request.query_params.get("id")):  # a repeat then runs once
-            job.id = validate(Job, {"id": id}).id
+            job.id = validate(JobSpec, {"id": id}).id
         more = {"existing": True} if held and not held.refused else {}
         return _json({"id": (await client.submit(job)).id, **more}, 202)
 

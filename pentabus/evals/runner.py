@@ -9,7 +9,7 @@ from pentabus.evals.journal import Journal, digest
 from pentabus.evals.scores import Score, call_faults, calls_made, ending_faults
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.errors import ModelError
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.settings import Settings
 
 
@@ -34,7 +34,7 @@ async def run_cases(
 
 async def _run(fleet: Fleet, case: Case, agent: str) -> Score:
     began = time.monotonic()
-    spec = Job(goal=case.goal, inputs=case.inputs, agent=agent, judge=False, archive=False)
+    spec = JobSpec(goal=case.goal, inputs=case.inputs, agent=agent, judge=False, archive=False)
     job = await fleet.submit(spec)
     async with aclosing(job.events()) as events:  # type: ignore[type-var]
         async for event in events:

@@ -22,7 +22,7 @@ from pentabus.replay.recording import Recording
 from pentabus.shared.catalog import threads_of
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import ROLES, Private, WorkerInfo
-from pentabus.shared.plan import Job, Node
+from pentabus.shared.plan import JobSpec, Node
 from pentabus.shared.plans.workflows import OWN_STEPS, PROGRAM
 from pentabus.shared.records import ROOT
 from pentabus.shared.result import Result
@@ -113,7 +113,7 @@ async def staged(settings: Settings, recording: Recording) -> AsyncIterator[Stag
         yield Stage(await client.submit(job, private=private), recording, player, client)
 
 
-def _job(recording: Recording) -> Job:
+def _job(recording: Recording) -> JobSpec:
     snapshot = recording.snapshot
     written = [] if "plan#1" in snapshot.nodes else recording.work(ROOT, 0)
     start = snapshot.spec.start_at  # a past one is kept, since "today" is counted from it
@@ -146,7 +146,7 @@ def _isolate(settings: Settings, recording: Recording) -> None:
     recall_limits(settings, recording.exchanges)
 
 
-def _toolbox(settings: Settings, recording: Recording, job: Job) -> Toolbox:
+def _toolbox(settings: Settings, recording: Recording, job: JobSpec) -> Toolbox:
     """Load the current tools for their schemas. A missing tool gets a stub that takes anything."""
     toolbox, private = Toolbox(settings), recording.snapshot.private
     specs = {spec.name: spec for spec in private.tools} if private else {}

@@ -20,7 +20,7 @@ from pentabus.shared.events import Event
 from pentabus.shared.jobs import parse_job
 from pentabus.shared.messages import ROLES, Private
 from pentabus.shared.own_files import own_folder
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.values import Json, dump, shorten
 
 _UNREAD_SECONDS = 3600  # after this, a reply that nobody has read is too old to give
@@ -149,7 +149,7 @@ class Jobs:
             reply.notice = f"{_describe(outcome)}, so your message changed nothing.\n\n"
         return reply
 
-    async def _private(self, spec: Job) -> Private | None:
+    async def _private(self, spec: JobSpec) -> Private | None:
         """Check a job, and choose who serves it: this process, or else a standing fleet."""
         if self._served.prefers_fleet and monotonic() > self._looked_at + 1:
             roles = {r for w in await self.client.workers() if not w.private for r in w.roles}

@@ -10,7 +10,7 @@ from pentabus.serve.keys import Visitor
 from pentabus.serve.questions import Question
 from pentabus.shared.events import Event
 from pentabus.shared.messages import Usage
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.result import Result
 from pentabus.shared.values import dump
 from pentabus.terminal.replies import is_own_turn
@@ -31,7 +31,7 @@ class Reply:
 
     visitor: Visitor
     job: AsyncJob
-    spec: Job
+    spec: JobSpec
     after: str | None = None  # the event that the last reply ended with
     is_repeat: bool = False  # what the job has said so far may be of an attempt that has died
     notice: str = ""  # why the request's message had no effect

@@ -3,7 +3,7 @@
 from pentabus.shared.errors import InputError, SettingsError
 from pentabus.shared.jobs import check_job, parse_job, read_job, take_job
 from pentabus.shared.limits import Limits
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.schedules import ScheduleName, Timing
@@ -18,7 +18,7 @@ class ScheduleSpec(Timing):
     job: JsonText
 
 
-def draft(name: str, cron: str, timezone: str, job: Job, limits: Limits) -> ScheduleSpec:
+def draft(name: str, cron: str, timezone: str, job: JobSpec, limits: Limits) -> ScheduleSpec:
     check_job(job, limits)
     if job.secrets:
         raise InputError("a schedule would keep its job's secrets for ever; use toolbox.hosts")

@@ -21,10 +21,10 @@ from pentabus.evals.cases import Case
 from pentabus.shared import events
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.keys import Keys
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.settings import Settings
 
-DOCUMENTS = {"settings": Settings, "job": Job, "result": Result, "event": Event, "case": Case}
+DOCUMENTS = {"settings": Settings, "job": JobSpec, "result": Result, "event": Event, "case": Case}
 
 
 def members(owner):

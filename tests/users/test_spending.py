@@ -11,7 +11,7 @@ from pentabus.coordinator.inbox import Submit
 from pentabus.coordinator.scheduler.core import Scheduler
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.messages import Ask, Reserve, Settle, Started, Usage, WorkerInfo
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.testing import ScriptedModel
 from tests.support.tools import boom
 from tests.users.traces import call, run
@@ -80,7 +80,7 @@ def test_a_day_outlasts_its_leader_and_ends_at_midnight(tmp_path):
         scheduler.restore_fleet([], {}, {name: text for name, text in stored.items() if text})
         scheduler.set_catalog({})
         scheduler.set_workers([WorkerInfo("w", ["planner"], {"planner": 1})])
-        scheduler.command("1-0", Submit("j", Job(goal="Go", user="ann", archive=False)), now)
+        scheduler.command("1-0", Submit("j", JobSpec(goal="Go", user="ann", archive=False)), now)
         [(_, assignment)] = scheduler.flush(now).published
         token = assignment.token
         scheduler.receive("w", Started(token), now)

@@ -14,7 +14,7 @@ from pentabus.coordinator.scheduler.runs import JobRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.keys import tag_of
 from pentabus.shared.messages import Private
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.records import LEARNING, LESSON, UNLEARNT, JobRecord, Unlearnt
 from pentabus.shared.values import shorten
 
@@ -93,7 +93,7 @@ def restore_unlearnt(state: State, fleet: dict[str, str]) -> None:
 def _distil(state: State, one: Unlearnt) -> None:
     _remove(state, one)
     entry = f"{int(one.at * 1000)}-{state.serial()}"  # its memories date from when they were said
-    spec = Job(goal="\n".join(one.said.values()), user=one.user, agent=one.agent, learn="only")
+    spec = JobSpec(goal="\n".join(one.said.values()), user=one.user, agent=one.agent, learn="only")
     budget = budgets.allowed(state.settings.budget, None)
     record = JobRecord(LESSON + state.token(), entry, state.now, budget, checked=True)
     state.agenda.append(expansions.add_job(state, JobRun(record, spec, "{}", one.private)))

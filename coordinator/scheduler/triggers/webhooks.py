@@ -10,7 +10,7 @@ from pentabus.coordinator.scheduler import expansions
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.messages import Failed
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.records import DELIVERY, JobRecord, summary
 from pentabus.shared.values import Json, dump, load, shown
 
@@ -65,7 +65,7 @@ def _send(state: State, job: JobRun, fields: dict[str, Json], output: str) -> No
 
     record = JobRecord(id, state.entry(), state.now, checked=True)
     root = expansions.add_job(
-        state, JobRun(record, Job(archive=False, user=job.spec.user), inputs, job.private)
+        state, JobRun(record, JobSpec(archive=False, user=job.spec.user), inputs, job.private)
     )
     expansions.add_runtime_node(state, root, "webhook", {"job": job.id})
     root.group.take_output_from(DELIVERY)

@@ -18,7 +18,7 @@ from pentabus.cli.options import AgentName, Conversation, User
 from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.errors import InputError, PentabusError, suggest
 from pentabus.shared.jobs import parse_job
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
 from pentabus.shared.settings import Settings
 from pentabus.shared.users import LOCAL_USER
@@ -99,7 +99,7 @@ class _Chat:
                 self._ahead.clear()
                 self._begun = ""
 
-    async def _turn(self, spec: Job, stop: asyncio.Event) -> None:
+    async def _turn(self, spec: JobSpec, stop: asyncio.Event) -> None:
         job, view = await self._fleet.submit(spec), Transcript()
         self._last_job = job.id
         self._fleet.unfinished.add(job.id)  # cancel it when we exit, even on a standing fleet

@@ -15,7 +15,7 @@ from pentabus.client import AsyncClient
 from pentabus.fleet import check_for_fleet
 from pentabus.local import embedded
 from pentabus.shared.errors import BusError, InputError
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import shorten
 from pentabus.terminal import report
@@ -47,7 +47,7 @@ def submit(
     return _submit(settings, job)
 
 
-async def _submit(settings: Settings, job: Job) -> None:
+async def _submit(settings: Settings, job: JobSpec) -> None:
     private_memory = settings.redis.url == "memory"
     was_running = embedded.running_url(settings)
     async with connect(settings) as client:

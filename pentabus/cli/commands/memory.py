@@ -12,7 +12,7 @@ from pentabus.agents.memory.store import SqlStore, open_store
 from pentabus.cli.command import Commands, trusted
 from pentabus.cli.options import AsJson, Trust
 from pentabus.shared.errors import InputError
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.memory import Category
@@ -83,7 +83,7 @@ def add(
     """Add a memory."""
     with _open(settings, trust) as store:
         settings.agent(agent)  # no job could recall it under a misspelt agent or an invalid user
-        validate(Job, {"user": user})
+        validate(JobSpec, {"user": user})
         if date and not 1970 <= date.year <= datetime.now(UTC).year + 1:
             raise InputError(f"--date {date.date()} is not a day on which it can have been said")
         said_at = date.replace(tzinfo=UTC).timestamp() if date else None

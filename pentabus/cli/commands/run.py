@@ -14,7 +14,7 @@ from pentabus.fleet import Fleet, open_fleet
 from pentabus.shared.catalog import narrow, unknown_tool
 from pentabus.shared.documents import dump_yaml
 from pentabus.shared.errors import InputError
-from pentabus.shared.plan import Budget, Job, Node
+from pentabus.shared.plan import Budget, JobSpec, Node
 from pentabus.shared.plans.graph import check_plan
 from pentabus.shared.plumbing.validation import validate
 from pentabus.shared.settings import Settings
@@ -65,7 +65,7 @@ def run(
 
 async def _run(
     settings: Settings,
-    job: Job,
+    job: JobSpec,
     display: Display,
     dry_run: bool,
     save_plan: Path | None,
@@ -135,7 +135,7 @@ async def resume(
         return display.conclude(await follow(fleet, job, display))
 
 
-async def _check_tools(fleet: Fleet, job: Job) -> None:
+async def _check_tools(fleet: Fleet, job: JobSpec) -> None:
     if job.tools and (catalog := await fleet.catalog()):
         for pattern in job.tools:
             if not narrow(catalog, [pattern]):
@@ -153,7 +153,7 @@ def _show_plan(plan: list[Node], display: Display) -> None:
         report.show_plan(checked)
 
 
-def _save(job: Job, plan: list[Node], path: Path) -> None:
+def _save(job: JobSpec, plan: list[Node], path: Path) -> None:
     """Write a job file that runs the same plan as a new job, with no Planner or judge."""
     left_out: dict[str, Json] = {
         "id": None,

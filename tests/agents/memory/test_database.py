@@ -13,12 +13,12 @@ from pentabus.agents.memory.facts import Scope, new_fact
 from pentabus.agents.roles import build_worker
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.records import JOB_RECORD, SPEC, JobRecord, Snapshot
 from tests.support.tools import echo, say
 
 TEA = new_fact(Scope(), "tea")
-JOB = Snapshot(JobRecord("j", "1-0", 1), Job(goal="总结"), "{}", None, None, {}, {})
+JOB = Snapshot(JobRecord("j", "1-0", 1), JobSpec(goal="总结"), "{}", None, None, {}, {})
 
 
 @pytest.fixture

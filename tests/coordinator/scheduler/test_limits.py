@@ -13,7 +13,7 @@ from pentabus.coordinator.scheduler.core import Scheduler
 from pentabus.coordinator.storage.writes import commands_for
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.keys import Keys
-from pentabus.shared.plan import Job, Node
+from pentabus.shared.plan import JobSpec, Node
 from pentabus.shared.settings import Settings
 from tests.support.tools import Doors, echo, hold, say
 
@@ -113,7 +113,7 @@ async def test_the_backlog_also_bounds_jobs_that_were_taken_in(fleet):
 
 
 WORDS = ["a", "b", "echo", "${{ a }}", "${{ inputs.a[0] }}", "${{", "item", "shared", "a > 1", ""]
-KEYS = st.sampled_from([*Job.model_fields, *Node.model_fields, "name", "mode", "expect", "usd"])
+KEYS = st.sampled_from([*JobSpec.model_fields, *Node.model_fields, "name", "mode", "expect", "usd"])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(WORDS),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),

@@ -5,13 +5,13 @@ import pytest
 from pentabus.coordinator.scheduler import transitions
 from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.transitions import TransitionError, move_job, move_node
-from pentabus.shared.plan import Job, Node
+from pentabus.shared.plan import JobSpec, Node
 from pentabus.shared.records import NODE_DEF, JobRecord, NodeDef, NodeState
 from pentabus.shared.result import JobStatus, NodeStatus
 
 
 def test_an_illegal_transition_names_the_status_and_the_event():
-    job = JobRun(JobRecord("j", "1-0", 0), Job(), "{}", None)
+    job = JobRun(JobRecord("j", "1-0", 0), JobSpec(), "{}", None)
     node = NodeRun(job, NodeDef("", Node(id="a", action="ls"), 0), NodeState("done"))
     with pytest.raises(TransitionError, match='is done, so "start" cannot happen'):
         move_node(node, "start")

@@ -14,7 +14,7 @@ from pentabus.agents.memory.archiver import Archiver
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Done, Usage
-from pentabus.shared.plan import Job, Node
+from pentabus.shared.plan import JobSpec, Node
 from pentabus.shared.records import JobRecord, NodeDef, NodeState, Snapshot, StoredNode
 from pentabus.shared.values import dump, load
 from pentabus.testing import ScriptedModel
@@ -32,7 +32,7 @@ def job(id="j", entry="1000-0", *, output=1, nodes=("a", "b"), ended_at=9.5, err
     record = JobRecord(id, entry, int(entry.split("-")[0]) / 1000, status="done", error=error)
     record.ended_at, record.usage = ended_at, Usage(3, 4, 0.1)
     stored = {path: node(order, path) for order, path in enumerate(nodes, 1)}
-    return Snapshot(record, Job(goal="总结"), '{"x":1}', None, node(0, ""), stored, {"n": "5"})
+    return Snapshot(record, JobSpec(goal="总结"), '{"x":1}', None, node(0, ""), stored, {"n": "5"})
 
 
 def query(folder, sql):
@@ -168,13 +168,13 @@ def test_processes_may_create_the_database_at_once(tmp_path):
     code = """
 import pathlib, sys, sqlalchemy
 from pentabus.agents.memory.archive.job_archive import Archive
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.records import JobRecord, Snapshot
 from pentabus.shared.configuration import settings_from
 for _ in range(10):
     print(flush=True)
     archive = Archive(settings_from({}, pathlib.Path(input())))
-    archive.save([Snapshot(JobRecord(sys.argv[1], "1-0", 1), Job(), "{}", None, None, {}, {})])
+    archive.save([Snapshot(JobRecord(sys.argv[1], "1-0", 1), JobSpec(), "{}", None, None, {}, {})])
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0, "cwd": tmp_path}
     writers = [subprocess.Popen([sys.executable, "-c", code, id], **pipes) for id in "abc"]

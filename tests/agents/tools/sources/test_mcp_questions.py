@@ -12,7 +12,7 @@ from pentabus.agents.tools.sources.mcp.forms import read_answer
 from pentabus.fleet import open_fleet, working
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.testing import Calls, ScriptedModel
 from tests.agents.tools.sources.hosted import hosted
 from tests.support.processes import ROOT, until
@@ -153,5 +153,5 @@ async def test_a_lone_run_can_call_a_tool_that_its_last_call_added(configure):
     with hosted() as server, ScriptedModel(script) as model:
         settings = configure(tools=[{"mcp": server.url}], models={"default": model.settings})
         async with open_fleet(settings) as fleet:
-            result = await fleet.finish(await fleet.submit(Job(goal="Go")))
+            result = await fleet.finish(await fleet.submit(JobSpec(goal="Go")))
     assert result.output == "Done" and "from the server" in model.requests[2].last

@@ -14,7 +14,7 @@ from pentabus.coordinator.scheduler.triggers.webhooks import pause
 from pentabus.fleet import open_fleet
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import Failed
-from pentabus.shared.plan import Job
+from pentabus.shared.plan import JobSpec
 from pentabus.shared.settings import Settings
 from tests.chaos.rig import Rig
 from tests.support.processes import until
@@ -169,7 +169,7 @@ async def test_a_job_that_is_refused_for_the_backlog_adds_no_delivery_to_it(flee
 
 
 async def test_a_fleet_of_one_stays_for_the_delivery_and_a_dry_run_sends_none(configure, receiver):
-    job = Job(**hooked(receiver.hook))
+    job = JobSpec(**hooked(receiver.hook))
     async with open_fleet(configure(toolbox=LOOPBACK), [echo]) as fleet:
         dry = await fleet.submit(job, dry_run=True)
         await fleet.finish(dry)
