@@ -35,7 +35,8 @@ from pentabus.shared.messages import (
 )
 from pentabus.shared.plan import Budget, Node
 from pentabus.shared.plumbing.clients import Clients
-from pentabus.shared.records import EXCHANGE, Exchange, Snapshot
+from pentabus.shared.records import EXCHANGE, Exchange
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.users import is_guest
 from pentabus.shared.values import Json, JsonText, dump, load
 

@@ -6,8 +6,8 @@ from pentabus.shared.errors import InputError
 from pentabus.shared.json_schema import misfit
 from pentabus.shared.messages import Done, Failed, Outcome
 from pentabus.shared.plan import Check
-from pentabus.shared.records import Snapshot, StoredNode
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.values import Json, dump, kind_of, load
 
 _SHOWN = 2000  # characters from each end of a value, since a test run's summary comes last

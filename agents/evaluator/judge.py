@@ -13,8 +13,8 @@ from pentabus.agents.planner.turns.hooks import Filters
 from pentabus.agents.planner.turns.past import observe
 from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.errors import InputError
-from pentabus.shared.records import StoredNode
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import StoredNode
 from pentabus.shared.values import Json, dump
 
 _LEAST_TOKENS = 80  # of a line; a shorter one would be useless

@@ -12,11 +12,11 @@ from pentabus.agents.memory.archive.job_archive import Archive, Logs
 from pentabus.shared.errors import PentabusError, describe
 from pentabus.shared.messages import Done, Failed, Outcome
 from pentabus.shared.plumbing.batcher import Batcher
-from pentabus.shared.records import Snapshot
 from pentabus.shared.redis.bus import read_exchanges
 from pentabus.shared.redis.connection import Connection, log
 from pentabus.shared.redis.outputs import Outputs
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot
 
 _JOBS_PER_TRANSACTION = 500
 _SWEEP_SECONDS = 60

@@ -7,7 +7,7 @@ from pentabus.agents.models.providers.quirks import Dialect
 from pentabus.agents.models.text import Message
 from pentabus.shared.errors import ModelError
 from pentabus.shared.plumbing.media import LARGEST, PDF, Media, media_in
-from pentabus.shared.records import StoredNode
+from pentabus.shared.snapshot import StoredNode
 from pentabus.shared.values import Json
 
 _MOST_FILES = 20

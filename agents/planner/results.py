@@ -11,7 +11,7 @@ from pentabus.agents.planner.turns.state import AgentState
 from pentabus.agents.planner.wires.signatures import signature
 from pentabus.shared.catalog import SHOWS_FILE
 from pentabus.shared.errors import suggest
-from pentabus.shared.records import StoredNode
+from pentabus.shared.snapshot import StoredNode
 from pentabus.shared.values import dump, load
 
 _TOOLS_PER_SEARCH = 5

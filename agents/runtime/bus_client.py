@@ -26,12 +26,13 @@ from pentabus.shared.messages import (
 )
 from pentabus.shared.plumbing.batcher import Batcher
 from pentabus.shared.plumbing.clients import Clients
-from pentabus.shared.records import JobRecord, Snapshot
+from pentabus.shared.records import JobRecord
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.bus import GROUP
 from pentabus.shared.redis.connection import Connection, Word, log
 from pentabus.shared.redis.outputs import Outputs
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json, JsonText, load
 
 _NodeKey: TypeAlias = tuple[str, str]  # a job's id and a node's path

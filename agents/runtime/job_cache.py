@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 from pentabus.agents.runtime.recent import Recent
 from pentabus.shared.errors import UnknownJobError
 from pentabus.shared.plumbing.batcher import Batcher
-from pentabus.shared.records import JOB_RECORD, ROOT, Snapshot, decode_nodes, private_in
+from pentabus.shared.records import JOB_RECORD, ROOT, private_in
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.redis.outputs import Outputs
+from pentabus.shared.snapshot import Snapshot, decode_nodes
 
 _MOST_FIELDS = 4000
 _MOST_BYTES = 8 * 1024 * 1024

@@ -22,9 +22,10 @@ from pentabus.shared.plans.workflows import (
     StepResult,
     history_field,
 )
-from pentabus.shared.records import NodeDef, Snapshot, step_result
+from pentabus.shared.records import NodeDef, step_result
 from pentabus.shared.redis import bus
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json, shorten
 
 _SECONDS_A_STEP = 0.01  # of a replay, on top of a turn's timeout

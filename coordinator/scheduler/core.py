@@ -32,8 +32,9 @@ from pentabus.coordinator.scheduler.triggers import schedules
 from pentabus.shared.catalog import Catalog, threads_of
 from pentabus.shared.errors import InputError
 from pentabus.shared.messages import ROLES, Message, WorkerInfo
-from pentabus.shared.records import ROOT, Hold, Schedule, Snapshot
+from pentabus.shared.records import ROOT, Hold, Schedule
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json, JsonText
 
 

@@ -11,9 +11,10 @@ from pydantic_core import to_json
 
 from pentabus.shared.errors import BusError
 from pentabus.shared.messages import WORKER, WorkerInfo
-from pentabus.shared.records import FORMAT, HOLD, Hold, Schedule, Snapshot
+from pentabus.shared.records import FORMAT, HOLD, Hold, Schedule
 from pentabus.shared.redis.bus import RedisCommand, read_hash, read_schedules, read_snapshots
 from pentabus.shared.redis.connection import FULL, Connection, Entry, Word, log
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json, JsonText, dump
 
 _LARGEST_READ = 128

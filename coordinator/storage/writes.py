@@ -9,18 +9,10 @@ from pentabus.shared.events import EVENT
 from pentabus.shared.handles import start_of
 from pentabus.shared.keys import Keys
 from pentabus.shared.messages import ASSIGNMENT, SIGNAL
-from pentabus.shared.records import (
-    HOLD,
-    JOB_RECORD,
-    NODE_DEF,
-    NODE_STATE,
-    PRIVATE,
-    SCHEDULE,
-    SPEC,
-    summary,
-)
+from pentabus.shared.records import HOLD, JOB_RECORD, NODE_DEF, NODE_STATE, PRIVATE, SCHEDULE, SPEC
 from pentabus.shared.redis.bus import RedisCommand, spread
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import summary
 from pentabus.shared.values import dump, preview, shorten
 
 _MOST_ENDINGS = "1000"

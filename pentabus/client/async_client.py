@@ -19,11 +19,12 @@ from pentabus.shared.jobs import take_job
 from pentabus.shared.messages import PRIVATE_LEADER, Private, WorkerInfo
 from pentabus.shared.plan import JOB_ID
 from pentabus.shared.plans.schedules import draft
-from pentabus.shared.records import Schedule, summary
+from pentabus.shared.records import Schedule
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.connection import FULL, Connection
 from pentabus.shared.result import Erased, Result
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import summary
 from pentabus.shared.values import Json, dump, load
 
 if TYPE_CHECKING:

@@ -21,10 +21,11 @@ from pentabus.shared.events import ENDINGS, EVENT, Event
 from pentabus.shared.messages import Private
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.graph import in_turns
-from pentabus.shared.records import PRIVATE, ROOT, Exchange, JobRecord, Snapshot
+from pentabus.shared.records import PRIVATE, ROOT, Exchange, JobRecord
 from pentabus.shared.redis.connection import FULL, Connection, Word
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json, dump
 
 _RECHECK_SECONDS = 2  # how often an idle reader checks that its job still exists

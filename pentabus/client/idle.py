@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from pentabus.shared.plans.workflows import SLEEP
-from pentabus.shared.records import Snapshot, StoredNode
 from pentabus.shared.redis.bus import read_snapshots
 from pentabus.shared.redis.connection import Connection
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.values import Json
 
 _MOST_WAITS = 3

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, TypeVar
 from pentabus.client.records import Records
 from pentabus.shared.errors import UnknownJobError
 from pentabus.shared.events import Event
-from pentabus.shared.records import Exchange, Snapshot
+from pentabus.shared.records import Exchange
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import shorten
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pentabus.client.records import Records
-from pentabus.shared.records import ROOT, Hold, Snapshot, waits_for
+from pentabus.shared.records import ROOT, Hold, waits_for
+from pentabus.shared.snapshot import Snapshot
 
 
 def blocked(holds: Sequence[Hold]) -> dict[str, dict[str, tuple[str, Hold]]]:

@@ -25,15 +25,13 @@ from pentabus.shared.records import (
     Exchange,
     Hold,
     JobRecord,
-    Snapshot,
-    published,
-    summary,
 )
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.redis.outputs import LARGEST_INLINE, Outputs
 from pentabus.shared.result import Result, UnreadNodes
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot, published, summary
 from pentabus.shared.values import Json, dump, load
 
 _OWN_FIELDS = (b"job", b"spec", b"d:", b"s:", b"o:")  # of a job, without its nodes

@@ -16,8 +16,8 @@ from pentabus.client.idle import IdleJobs
 from pentabus.client.locks import blocked, note_for
 from pentabus.shared.errors import PentabusError
 from pentabus.shared.plumbing.validation import Strict
-from pentabus.shared.records import Snapshot, StoredNode
 from pentabus.shared.result import JobStatus, Result
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.values import Json, shorten, shown
 
 _LONGEST_TEXT = 500

@@ -14,14 +14,8 @@ from pentabus.shared.plans.display_order import display_order
 from pentabus.shared.plans.references import resolve
 from pentabus.shared.plans.workflows import PUBLISHED
 from pentabus.shared.plumbing.media import without_media
-from pentabus.shared.records import (
-    ROOT,
-    Exchange,
-    Snapshot,
-    StoredNode,
-    published,
-    summary,
-)
+from pentabus.shared.records import ROOT, Exchange
+from pentabus.shared.snapshot import Snapshot, StoredNode, published, summary
 from pentabus.shared.values import Json, load, shorten, shown
 
 _LONGEST_TEXT = 200

@@ -11,7 +11,8 @@ from pentabus.agents.planner.turns.past import EarlierJob
 from pentabus.dashboard.outline import agent_of, find_node, input_of
 from pentabus.shared.limits import Limits
 from pentabus.shared.plans.workflows import PROGRAM
-from pentabus.shared.records import ROOT, Snapshot, StoredNode
+from pentabus.shared.records import ROOT
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.values import Json, load, shorten
 
 _MOST_INSIDE = 20  # of the calls of one loop, program or workflow

@@ -11,8 +11,8 @@ from pentabus.shared import expressions
 from pentabus.shared.catalog import allows
 from pentabus.shared.errors import InputError
 from pentabus.shared.limits import Limits
-from pentabus.shared.records import Snapshot
 from pentabus.shared.result import Result
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json, dump, shorten
 
 Kind = Literal["wrong_calls", "missed_calls", "repeated_calls", "wrong_endings"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from os.path import commonprefix
 
-from pentabus.shared.records import StoredNode
+from pentabus.shared.snapshot import StoredNode
 from pentabus.shared.values import Json, dump
 
 _CHARACTERS_BEFORE = 30

@@ -16,8 +16,9 @@ from pentabus.shared.events import Event
 from pentabus.shared.group import Group
 from pentabus.shared.jobs import job_claims
 from pentabus.shared.plans import references
-from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState, Snapshot, StoredNode
+from pentabus.shared.records import ROOT, JobRecord, NodeDef, NodeState
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.values import Json, dump, load
 
 _OPENING = ("recall", "look", "plan")  # the kinds of node that open a round

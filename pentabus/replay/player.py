@@ -25,8 +25,9 @@ from pentabus.replay.recording import Recording
 from pentabus.shared import expressions
 from pentabus.shared.errors import describe
 from pentabus.shared.messages import Done, Expand, Failed, Outcome, Role, Skipped, Wait
-from pentabus.shared.records import Exchange, StoredNode, step_result
+from pentabus.shared.records import Exchange, step_result
 from pentabus.shared.settings import ModelSettings, Settings
+from pentabus.shared.snapshot import StoredNode
 from pentabus.shared.values import Json, dump, load
 
 _FOREVER_SECONDS = 1e6

@@ -8,8 +8,9 @@ from pentabus.client import AsyncClient
 from pentabus.client.job_reader import JobReader
 from pentabus.shared.errors import InputError, suggest
 from pentabus.shared.events import Event
-from pentabus.shared.records import Exchange, Snapshot, StoredNode
+from pentabus.shared.records import Exchange
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.values import Json, shorten
 
 

@@ -21,7 +21,7 @@ from pentabus.serve.streams import EventStream, read_body
 from pentabus.shared.errors import InputError, PentabusError
 from pentabus.shared.events import Event
 from pentabus.shared.messages import kind_at
-from pentabus.shared.records import StoredNode
+from pentabus.shared.snapshot import StoredNode
 from pentabus.shared.values import Json, dump, shorten
 
 _LONGEST_RESULT = 20_000  # characters; the front end sends each result back with every later run

@@ -1,7 +1,7 @@
 """The edges of a job's graph as the dashboard and Mermaid draw it."""
 
 from pentabus.shared.messages import kind_at
-from pentabus.shared.records import StoredNode
+from pentabus.shared.snapshot import StoredNode
 
 
 def display_order(siblings: list[StoredNode]) -> dict[str, list[str]]:

@@ -8,8 +8,9 @@ from typing import TypeAlias
 
 from pentabus.shared.catalog import ToolSpec
 from pentabus.shared.messages import TOOLS, WORKER, WorkerInfo
-from pentabus.shared.records import JOB_RECORD, NODE_DEF, SCHEDULE, JobRecord, Schedule, Snapshot
+from pentabus.shared.records import JOB_RECORD, NODE_DEF, SCHEDULE, JobRecord, Schedule
 from pentabus.shared.redis.connection import Connection
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import JsonText
 
 GROUP = "workers"

@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 
 from pentabus.shared.errors import BusError, PentabusError, SettingsError, UnknownJobError, describe
 from pentabus.shared.handles import Handle, filled, handles_in, has_handles
-from pentabus.shared.records import Snapshot
 from pentabus.shared.redis import bus
 from pentabus.shared.redis.connection import Connection
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import JsonText
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from pentabus.agents.memory.archive.escaping import plain
 from pentabus.agents.memory.archive.spending import spending_rows
-from pentabus.shared.records import JOB_RECORD, NODE_DEF, NODE_STATE, SPEC, Snapshot, StoredNode
+from pentabus.shared.records import JOB_RECORD, NODE_DEF, NODE_STATE, SPEC
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.users import LOCAL_USER
 from pentabus.shared.values import dump, load
 

@@ -22,19 +22,10 @@ from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.exchanges import made_whole
 from pentabus.shared.messages import Private, Usage
 from pentabus.shared.plumbing.codec import Codec, in_bulk
-from pentabus.shared.records import (
-    JOB_RECORD,
-    NODE_DEF,
-    NODE_STATE,
-    PRIVATE,
-    SPEC,
-    Exchange,
-    Snapshot,
-    StoredNode,
-    summary,
-)
+from pentabus.shared.records import JOB_RECORD, NODE_DEF, NODE_STATE, PRIVATE, SPEC, Exchange
 from pentabus.shared.result import Result
 from pentabus.shared.settings import Settings
+from pentabus.shared.snapshot import Snapshot, StoredNode, summary
 from pentabus.shared.values import Json, dump, load
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from typing import Literal, TypeAlias
 from pentabus.agents.memory.archive.escaping import plain
 from pentabus.shared.events import EVENT
 from pentabus.shared.messages import Usage
-from pentabus.shared.records import EXCHANGE, ROOT, Snapshot
+from pentabus.shared.records import EXCHANGE, ROOT
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json
 
 By: TypeAlias = Literal["user", "agent", "model", "day"]

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from pentabus.shared.plumbing.codec import Codec
-from pentabus.shared.records import ROOT, Snapshot
+from pentabus.shared.records import ROOT
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json
 
 _TABLE = re.compile(r"\.(csv|tsv|xlsx?|ods|parquet|jsonl)$", re.IGNORECASE)

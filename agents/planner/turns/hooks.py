@@ -18,9 +18,10 @@ from pentabus.agents.planner.turns.past import observe
 from pentabus.agents.planner.turns.state import AgentState
 from pentabus.agents.tools.toolbox.imports import import_object
 from pentabus.shared.errors import BarredError, describe
-from pentabus.shared.records import ROOT, StoredNode
+from pentabus.shared.records import ROOT
 from pentabus.shared.settings import Settings
 from pentabus.shared.settings.agents import Function
+from pentabus.shared.snapshot import StoredNode
 from pentabus.shared.values import Json, shorten
 
 

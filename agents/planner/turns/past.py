@@ -8,7 +8,8 @@ from itertools import islice
 
 from pentabus.agents.models.text import as_text
 from pentabus.agents.planner.turns.memo import MEMO, Memo, Observation, Turn
-from pentabus.shared.records import Exchange, Snapshot, StoredNode
+from pentabus.shared.records import Exchange
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.values import Json, differing, dump, load
 
 NOT_AGAIN = (

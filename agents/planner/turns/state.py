@@ -13,9 +13,10 @@ from pentabus.shared.catalog import Catalog
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.group import Group
 from pentabus.shared.plans.chat import ChatMessage
-from pentabus.shared.records import ROOT, Snapshot
+from pentabus.shared.records import ROOT
 from pentabus.shared.settings import ModelSettings, Settings
 from pentabus.shared.settings.agents import AgentSettings
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import Json, load
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from pentabus.agents.planner.transcript import Move, Transcript
 from pentabus.agents.planner.turns.memo import Entry
 from pentabus.agents.planner.turns.state import AgentState
 from pentabus.shared.catalog import Catalog, ToolSpec
-from pentabus.shared.records import StoredNode
+from pentabus.shared.snapshot import StoredNode
 
 
 @dataclass

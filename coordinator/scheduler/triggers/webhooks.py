@@ -11,7 +11,8 @@ from pentabus.coordinator.scheduler.runs import JobRun, NodeRun
 from pentabus.coordinator.scheduler.state import State
 from pentabus.shared.messages import Failed
 from pentabus.shared.plan import JobSpec
-from pentabus.shared.records import DELIVERY, JobRecord, summary
+from pentabus.shared.records import DELIVERY, JobRecord
+from pentabus.shared.snapshot import summary
 from pentabus.shared.values import Json, dump, load, shown
 
 _LARGEST_VALUE = 256 * 1024  # of an output, or of a waiting call's input

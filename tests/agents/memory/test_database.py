@@ -14,7 +14,8 @@ from pentabus.agents.roles import build_worker
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.plan import JobSpec
-from pentabus.shared.records import JOB_RECORD, SPEC, JobRecord, Snapshot
+from pentabus.shared.records import JOB_RECORD, SPEC, JobRecord
+from pentabus.shared.snapshot import Snapshot
 from tests.support.tools import echo, say
 
 TEA = new_fact(Scope(), "tea")

@@ -17,7 +17,8 @@ from pentabus.shared import messages as m
 from pentabus.shared.configuration import settings_from
 from pentabus.shared.keys import Keys
 from pentabus.shared.plan import Node
-from pentabus.shared.records import HOLD, Snapshot
+from pentabus.shared.records import HOLD
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.values import dump
 from tests.coordinator.simulation.flows import saga, take_turn
 from tests.coordinator.simulation.jobs import CATALOG, RESOURCES, random_job, random_plan

@@ -15,7 +15,8 @@ from pentabus.shared.configuration import settings_from
 from pentabus.shared.errors import SettingsError
 from pentabus.shared.messages import Done, Usage
 from pentabus.shared.plan import JobSpec, Node
-from pentabus.shared.records import JobRecord, NodeDef, NodeState, Snapshot, StoredNode
+from pentabus.shared.records import JobRecord, NodeDef, NodeState
+from pentabus.shared.snapshot import Snapshot, StoredNode
 from pentabus.shared.values import dump, load
 from pentabus.testing import ScriptedModel
 
