@@ -8,10 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pentabus.agents.attempt import Attempt
-from pentabus.agents.executor import crashes
+from pentabus.agents.executor import crashes, needs
 from pentabus.agents.executor.look import look
 from pentabus.agents.tools.builtin.files.read_write import write_file
-from pentabus.agents.tools.builtin.shell.bash import approval_reason, bash
 from pentabus.agents.tools.builtin.tables.chart import chart
 from pentabus.agents.tools.isolation import Order
 from pentabus.agents.tools.sources.registry import Toolbox
@@ -28,8 +27,7 @@ from pentabus.agents.workflows.turns import Workflows
 from pentabus.shared import expressions
 from pentabus.shared.catalog import FILE_TOOLS, ToolSpec, allows, check_retry, unknown_tool
 from pentabus.shared.errors import BarredError, InputError, describe
-from pentabus.shared.limits import Limits
-from pentabus.shared.messages import Assignment, Claim, Done, Expand, Failed, Outcome, Skipped, Wait
+from pentabus.shared.messages import Assignment, Done, Expand, Failed, Outcome, Skipped, Wait
 from pentabus.shared.plan import Node
 from pentabus.shared.plans.references import resolve
 from pentabus.shared.plans.workflows import PROGRAM, FlowState
@@ -148,11 +146,13 @@ class Executor:
                 return Wait(input=encode(given, self._limits, "the input"), digest=attempt.digest)
         approval = None
         if not assignment.approved:
-            approval = await self._approval_reason(assignment, tool, arguments)
+            approval = await needs.approval(self._settings, assignment, tool, arguments)
         if approval and tool:
             defaults = {k: v for k, v in tool.signature.defaults.items() if k not in given and v}
             approval += f" (with the defaults {dump(defaults)})" if defaults else ""
-        claims = [] if assignment.locked else _claims(node, scope, tool, arguments, self._limits)
+        claims = (
+            [] if assignment.locked else needs.claims(node, scope, tool, arguments, self._limits)
+        )
         entry = None
         sees_caller = tool and tool.signature.context and attempt.caller.context is not None
         if tool and tool.options.cache and not sees_caller:
@@ -279,38 +279,6 @@ class Executor:
             return tools[name]
         raise InputError(unknown_tool(name, (k for k in tools if allows(assignment.tools, k))))
 
-    async def _approval_reason(
-        self, assignment: Assignment, tool: Tool | None, arguments: dict[str, Any]
-    ) -> str | None:
-        """Return why a person must approve the call, or None."""
-        if assignment.doubt:
-            return assignment.doubt
-        if tool is bash and (why := await asyncio.to_thread(approval_reason, self._settings)):
-            return why
-        if assignment.node.approval:
-            return "the plan asks for approval"
-        if tool is None:
-            return None
-        rules = self._settings.toolbox.approvals
-        matching = (rule for pattern, rule in rules.items() if allows([pattern], tool.name))
-        for rule in (tool.options.approval, *matching):
-            if rule and (reason := await self._rule_reason(rule, tool, arguments)):
-                return reason
-        return None
-
-    async def _rule_reason(
-        self, rule: bool | str, tool: Tool, arguments: dict[str, Any]
-    ) -> str | None:
-        if not isinstance(rule, str):
-            return f"every call of {tool.name} needs approval"
-        values = tool.values(arguments)
-        try:
-            if await expressions.evaluate(rule, values, self._limits) is False:
-                return None
-        except InputError as error:
-            return f"the approval rule of {tool.name} could not be evaluated: {error}"
-        return f"{tool.name} needs approval when {rule}"
-
     def _inherit(self, inner: Node, outer: Node) -> Node:
         """Give a nested plan's node the timeout and retry of the node around it."""
         if outer.timeout is None and outer.retry is None:
@@ -392,21 +360,3 @@ def _has_effect(tool: Tool, given: dict[str, Json]) -> bool:
     if tool.spec.built_in and tool.name == "http_request":
         return str(given.get("method", "GET")).upper() not in ("GET", "HEAD")
     return not (tool.spec.idempotent or tool.spec.agent or tool.spec.workflow)
-
-
-def _claims(
-    node: Node, scope: dict[str, Json], tool: Tool | None, arguments: dict[str, Any], limits: Limits
-) -> list[Claim]:
-    """Return the locks of the node and its tool. A lock is shared only if all its uses are."""
-    if not node.locks and not (tool and (tool.options.locks or tool.options.concurrency)):
-        return []
-    claims = tool.claims(arguments) if tool else []
-    for lock in node.locks:
-        name = resolve(lock.name, scope, limits)
-        if type(name) not in (str, int) or name == "":
-            raise InputError(f"a lock's name must be text, but {lock.name} is {dump(name)[:40]}")
-        claims.append(Claim(str(name), lock.mode == "shared"))
-    merged: dict[str, Claim] = {}
-    for claim in claims:
-        merged.setdefault(claim.name, claim).shared &= claim.shared
-    return list(merged.values())

@@ -7,7 +7,7 @@ from pentabus.agents.planner.turns.state import AgentState
 from pentabus.agents.tools.builtin.files.formats import render
 from pentabus.agents.tools.builtin.files.workspace import Workspace
 from pentabus.agents.tools.toolbox import Context
-from pentabus.shared.catalog import SHOWS_FILE
+from pentabus.shared.catalog import SHOWS_FILE, allows
 from pentabus.shared.errors import InputError, ToolError
 from pentabus.shared.values import Json
 
@@ -31,9 +31,12 @@ async def check_overwrite(ctx: Context, arguments: dict[str, Json]) -> None:
         with suppress(ToolError):
             if isinstance(name, str) and workspace.locate(name) == real:
                 return
+    own = attempt.assignment
+    may_read = ctx.settings.permits(own.agents, "read_file") and allows(own.tools, "read_file")
+    advice = "Read it with read_file first, or write" if may_read else "Write"
     raise InputError(
         f'"{path}" exists already, and you have not seen its {size:,} bytes, which would be lost. '
-        "Read it with read_file first, or write to another path"
+        f"{advice} to another path"
     )
 
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pentabus.agents.memory.archive.database import Database
 from pentabus.agents.memory.archive.escaping import plain
-from pentabus.agents.memory.archive.search import ascii_parts, matches
+from pentabus.agents.memory.archive.search import matches, narrowing
 from pentabus.agents.memory.archive.spending import AMOUNTS, FLAGS, By, Spent, spending_rows
 from pentabus.shared.events import EVENTS, Event
 from pentabus.shared.exchanges import made_whole
@@ -153,8 +153,9 @@ class Archive:
             texts = [jobs.c.job_id, jobs.c.goal, sa.cast(users, sa.Text)]
             query: sa.Select[*tuple[Any, ...]] = sa.select(*texts, jobs.c.record, jobs.c.output)
             query = query.where(jobs.c.namespace == self._namespace)
-            for part in ascii_parts(search := plain(search or "")):
-                query = query.where(sa.or_(*(t.icontains(part, autoescape=True) for t in texts)))
+            for forms in narrowing(search := plain(search or "")):
+                holds = (t.icontains(form, autoescape=True) for t in texts for form in forms)
+                query = query.where(sa.or_(*holds))
             if user:
                 query = query.where(texts[2] == plain(user))
             if status:

@@ -144,7 +144,7 @@ async def test_a_fleet_remembers_and_archives_in_postgresql(fleet, postgres_url,
 async def test_a_search_of_the_archive_takes_words_in_any_order_and_case(fleet, database_url):
     client = await fleet(tools=[echo], memory={"url": database_url})
     for id, goal in enumerate(
-        ["Überweisung an Acme Berlin, Hauptstraße", "ΣΟΦΙΑ pays 100%", "Uberweisung"]
+        ["Überweisung an Acme Berlin, Hauptstraße", "ΣΟΦΙΑ pays 100% 订单ＡＢ７", "Uberweisung"]
     ):
         job = await client.submit(
             {"id": f"j{id}", "goal": goal, "plan": [say("a")], "judge": False}
@@ -157,6 +157,7 @@ async def test_a_search_of_the_archive_takes_words_in_any_order_and_case(fleet, 
             ("HAUPTSTRASSE", ["j0"]),
             ("hauptstraße", ["j0"]),
             ("σοφια %", ["j1"]),
+            ("单ab7 ｐａｙｓ", ["j1"]),
             ("weisung", ["j2", "j0"]),
             ("acme σοφια", []),
         ]:

@@ -170,7 +170,8 @@ def test_processes_may_create_the_database_at_once(tmp_path):
 import pathlib, sys, sqlalchemy
 from pentabus.agents.memory.archive.job_archive import Archive
 from pentabus.shared.plan import JobSpec
-from pentabus.shared.records import JobRecord, Snapshot
+from pentabus.shared.records import JobRecord
+from pentabus.shared.snapshot import Snapshot
 from pentabus.shared.configuration import settings_from
 for _ in range(10):
     print(flush=True)
