@@ -149,7 +149,8 @@ class _Call(Generic[T]):
         self._work, self._lock = work, threading.Lock()
         self._thread: int | None = None
         self._interrupted = False
-        self.is_over = threading.Semaphore(0)
+        self.is_over = threading.Lock()
+        self.is_over.acquire()  # until the function has returned
 
     def __call__(self) -> T | Failed:
         try:
