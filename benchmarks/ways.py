@@ -37,6 +37,12 @@ def cases(scale: int) -> Iterator[tuple[str, Job]]:
     yield f"a workflow of {10 * scale:,} steps", one("poller", input={"left": 10 * scale})
     size = 50_000 * scale
     yield f"an output of {size:,} bytes", one("bulky_step", input={"name": "a", "size": size})
+    rows = "n,kind\n" + "".join(f"{number},k{number % 7}\n" for number in range(2000 * scale))
+    saving = one("write_file", input={"path": "rows.csv", "content": rows})["plan"]
+    asking = {"id": "q", "action": "query", "input": {"sql": "SELECT sum(n) FROM 'rows.csv'"}}
+    yield f"a table of {2000 * scale:,} rows", {"plan": [*saving, asking | {"depends_on": ["a"]}]}
+    locked = job_for(graphs.fan(10 * scale - 2), locks=["one"])
+    yield f"{10 * scale:,} nodes with one lock", locked
     yield f"an agent's {2 * scale:,} turns", {"goal": f"turns {2 * scale}"}
     yield f"a reply of {100 * scale:,} words", {"goal": f"words {100 * scale}"}
     said = [{"role": role, "content": "word " * 20} for role in ("user", "assistant")] * 5 * scale

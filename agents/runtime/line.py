@@ -19,9 +19,7 @@ class Line:
     def __init__(self, first: Assignment) -> None:
         self._nodes = deque(first.then or ())
         self._outputs: dict[str, JsonText] = {}  # of those nodes, by id
-        self._first = (
-            first  # if it is a workflow's turn, it is brought up to date for each next one
-        )
+        self._first = first  # a workflow's turn is brought up to date, and used again
         self._steps = 0
 
     def go_on(
