@@ -1,1 +1,1 @@
-"""The worker loop's bus client, heartbeat and concurrency limit. It imports only `shared`."""
+"""The worker loop's bus client, heartbeat, caches and lines. It imports only `shared`."""

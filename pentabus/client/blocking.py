@@ -11,7 +11,7 @@ from pentabus.shared.events import Event
 from pentabus.shared.messages import WorkerInfo
 from pentabus.shared.plan import Node
 from pentabus.shared.plumbing.background_loop import BackgroundLoop
-from pentabus.shared.records import Schedule
+from pentabus.shared.records import Exchange, Schedule
 from pentabus.shared.result import Erased, Result
 from pentabus.shared.settings import Settings
 from pentabus.shared.values import Json
@@ -136,6 +136,9 @@ class Job:
 
     def signal(self, name: str, value: Json = None, *, id: str | None = None) -> None:
         self._background.call(self._job.signal(name, value, id=id))
+
+    def exchanges(self) -> list[Exchange]:
+        return self._background.call(self._job.exchanges())
 
     def steer(self, text: str) -> None:
         self._background.call(self._job.steer(text))
