@@ -24,6 +24,10 @@ def accept_step(state: State, run: NodeRun, attempt: AttemptRecord, turned: Turn
     step = workflow.family.children[-1]
     queue = dispatch.queue_of(state, step)
     dispatch.register(state, step, queue, turned.step_token).then = attempt.token
+    for tokens in (run.job.record.deferred or {}).values():
+        if attempt.token in tokens:  # locks that are being released must outlast the step too
+            tokens.append(turned.step_token)
+            state.touch_job(run.job)
     if run.ended:
         endings.cancel(state, [step])
 

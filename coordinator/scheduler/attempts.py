@@ -179,6 +179,8 @@ def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome
         lock_requests.release(state, node)
     elif isinstance(outcome, Skipped):
         endings.skip(state, node, "when", outcome.reason)
+    elif isinstance(outcome, Expand) and _is_too_early(node):
+        _requeue(state, node)
     elif isinstance(outcome, Expand):
         _expand(state, node, outcome, attempt.token)
     else:
@@ -188,6 +190,12 @@ def _apply(state: State, node: NodeRun, attempt: AttemptRecord, outcome: Outcome
             node.state.answer = None  # it was to an earlier question
         if not (outcome.digest and agents.check_repeat(state, node, outcome)):
             _requeue(state, node, outcome)
+
+
+def _is_too_early(node: NodeRun) -> bool:
+    """After a resume, a group around it may wait for its locks again. Its children must too."""
+    above = node.parent.lineage() if node.parent and node.kind == "work" else ()
+    return any(group.state.status != "running" for group in above)
 
 
 def _succeed(state: State, node: NodeRun, outcome: Done) -> None:

@@ -138,7 +138,8 @@ class LockTable:
             cycle = [self.holds[edge[0]] for edge in networkx.find_cycle(graph)]
         except networkx.NetworkXNoCycle:
             return []
-        youngest = max((hold for hold in cycle if hold.fencing is not None), key=lambda h: h.place)
+        holders = [hold for hold in cycle if hold.fencing is not None]
+        youngest = max(holders or cycle, key=lambda h: h.place)  # waiters can block one another
         start = cycle.index(youngest) + 1
         return cycle[start:] + cycle[:start]
 

@@ -18,7 +18,8 @@ from tests.coordinator.simulation.world import World
 SEEDS = int(os.environ.get("PENTABUS_SIMULATION_SEEDS", "24"))
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+# In these, only waiters form a cycle, and a resume overtakes a line that runs under a lock.
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 162, 293}))
 def test_the_guarantees_hold_after_every_step(seed):
     World(seed).run()
 
