@@ -20,6 +20,7 @@ def break_deadlock(state: State) -> bool:
     ]
     victim = state.jobs[cycle[0].job].nodes[cycle[0].path]
     state.suspect = victim.job.id
+    endings.cancel(state, list(victim.subtree())[1:])  # a resume may have reopened children of it
     endings.fail(state, victim, f"a cycle of waits for locks: {' -> '.join(links)}")
     return True
 

@@ -18,8 +18,8 @@ from tests.coordinator.simulation.world import World
 SEEDS = int(os.environ.get("PENTABUS_SIMULATION_SEEDS", "24"))
 
 
-# In these, only waiters form a cycle, and a resume overtakes a line that runs under a lock.
-@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 162, 293}))
+# Rare cases: a cycle of mere waiters, a resume during a line, and a resumed group in a deadlock.
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 162, 293, 627}))
 def test_the_guarantees_hold_after_every_step(seed):
     World(seed).run()
 
