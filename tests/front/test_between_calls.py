@@ -55,10 +55,10 @@ async def test_calls_share_a_worker_and_leave_no_leader_and_nothing_to_archive(a
 
 
 async def test_a_call_that_comes_as_the_last_one_resigns_gets_a_leader(agent, monkeypatch):
-    resign, later = OwnCoordinator.resign, []
+    resign, later, loop = OwnCoordinator.resign, [], asyncio.get_running_loop()
 
     async def resign_as_a_call_comes(coordinator):
-        if not later:
+        if not later and asyncio.get_running_loop() is loop:  # an earlier test's fleet may close
             later.append(asyncio.create_task(agent.arun(PLAN)))
         await resign(coordinator)
 
